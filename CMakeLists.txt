@@ -1,0 +1,21 @@
+cmake_minimum_required(VERSION 3.30)
+project(quantbin VERSION 0.1.0 LANGUAGES CXX
+        DESCRIPTION "Quantile cuts and compressed bin matrices for gradient-boosted trees")
+
+include(GNUInstallDirs)
+include(cmake/Options.cmake)
+include(cmake/Targets.cmake)
+
+add_subdirectory(kernels)
+add_subdirectory(modules)
+file(GLOB areas CONFIGURE_DEPENDS cmake/areas/*.cmake)
+foreach(area IN LISTS areas)
+  include("${area}")
+endforeach()
+if(QUANTBIN_BENCH)
+  add_subdirectory(bench)
+endif()
+if(QUANTBIN_TESTS)
+  enable_testing()
+  add_subdirectory(test)
+endif()

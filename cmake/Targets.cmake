@@ -1,0 +1,40 @@
+# Compiler settings for everything in this project. None reaches a consumer.
+function(quantbin_configure target)
+  target_compile_features(${target} PUBLIC cxx_std_20)
+  set_target_properties(${target} PROPERTIES
+    POSITION_INDEPENDENT_CODE ON CXX_EXTENSIONS OFF CUDA_STANDARD 20 CUDA_STANDARD_REQUIRED ON)
+  # Fused multiply-adds would make ranks depend on the instruction set.
+  set(cxx -ffp-contract=off -fno-semantic-interposition -Wall -Wextra -Wpedantic -Wshadow)
+  # Without the errors, nvcc turns a kernel that calls a host function into an empty one.
+  set(cuda --expt-relaxed-constexpr --extended-lambda --fmad=false -lineinfo --diag-error=20011,20013,20014,20015
+      -Xcompiler=-Wall,-Wextra)
+  if(QUANTBIN_WERROR)
+    list(APPEND cxx -Werror)
+    list(APPEND cuda --Werror=all-warnings -Xcompiler=-Werror)
+  endif()
+  target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:${cxx}>" "$<$<COMPILE_LANGUAGE:CUDA>:${cuda}>")
+endfunction()
+
+# Adds the `.cppm` files of the folders to a target as module interfaces, and their `.cpp` and `.cu` as sources.
+function(quantbin_add_folders target)
+  foreach(folder IN LISTS ARGN)
+    file(GLOB interfaces CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/${folder}/*.cppm")
+    file(GLOB sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/${folder}/*.cpp")
+    if(QUANTBIN_CUDA)
+      file(GLOB kernels CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/${folder}/*.cu")
+    endif()
+    target_sources(${target} PRIVATE ${sources} ${kernels})
+    if(interfaces)
+      target_sources(${target} PUBLIC FILE_SET CXX_MODULES BASE_DIRS "${PROJECT_SOURCE_DIR}" FILES ${interfaces})
+    endif()
+  endforeach()
+endfunction()
+
+# The static library quantbin_<name>, known to consumers as quantbin::<name>, made of the given folders.
+function(quantbin_library name)
+  add_library(quantbin_${name} STATIC)
+  add_library(quantbin::${name} ALIAS quantbin_${name})
+  set_target_properties(quantbin_${name} PROPERTIES EXPORT_NAME ${name})
+  quantbin_configure(quantbin_${name})
+  quantbin_add_folders(quantbin_${name} ${ARGN})
+endfunction()

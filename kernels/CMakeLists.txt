@@ -1,0 +1,17 @@
+find_package(TBB CONFIG REQUIRED)
+find_package(hwy CONFIG REQUIRED)
+
+# Headers are included as <quantbin/api/...> both here and once installed.
+file(MAKE_DIRECTORY "${PROJECT_BINARY_DIR}/include")
+file(CREATE_LINK "${CMAKE_CURRENT_SOURCE_DIR}" "${PROJECT_BINARY_DIR}/include/quantbin" SYMBOLIC)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+
+quantbin_library(host_kernels kernels/host)
+target_include_directories(quantbin_host_kernels PUBLIC
+  "$<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/include>" "$<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>")
+target_link_libraries(quantbin_host_kernels PRIVATE TBB::tbb hwy::hwy hwy::hwy_contrib)
+
+if(QUANTBIN_CUDA)
+  quantbin_library(cuda_kernels kernels/cuda)
+  target_link_libraries(quantbin_cuda_kernels PUBLIC quantbin_host_kernels PRIVATE CUDA::cudart_static)
+endif()

@@ -1,0 +1,209 @@
+#pragma once
+
+// Operations on one feature's summary (Chen and Guestrin 2016, appendix A), with thinning measured
+// against the even share. A function that takes a sink emits this member's part of the result.
+
+#include <quantbin/algebra/team.hpp>
+#include <quantbin/api/summary.hpp>
+
+namespace quantbin::detail {
+
+template <class Rank>
+struct BasicEntries {
+  const BasicEntry<Rank>* data = nullptr;
+  std::uint64_t size = 0;
+
+  QUANTBIN_PORTABLE const BasicEntry<Rank>& operator[](std::uint64_t index) const { return data[index]; }
+  [[nodiscard]] QUANTBIN_PORTABLE Rank weight() const { return size == 0 ? Rank{} : data[size - 1].rmax; }
+
+  /// The first entry whose key is at least `key`.
+  [[nodiscard]] QUANTBIN_PORTABLE std::uint64_t find(std::uint64_t key) const {
+    return first_where(0, size, [&](std::uint64_t i) { return data[i].key >= key; });
+  }
+};
+
+using Entries = BasicEntries<double>;
+
+QUANTBIN_PORTABLE inline Entries entries_of(const SummaryView& view, std::uint64_t feature) {
+  return {view.entries + view.offsets[feature], view.offsets[feature + 1] - view.offsets[feature]};
+}
+
+/// The most weight that can lie strictly between two entries.
+template <class Rank>
+QUANTBIN_PORTABLE Rank gap(const BasicEntry<Rank>& low, const BasicEntry<Rank>& high) {
+  return high.most_below() - low.least_through();
+}
+
+template <class Team>
+QUANTBIN_PORTABLE double widest_gap(const Team& team, Entries entries) {
+  double widest = 0;
+  for (std::uint64_t i = team.member() + 1; i < entries.size; i += Team::size) {
+    widest = larger(widest, gap(entries[i - 1], entries[i]));
+  }
+  return team.max(widest);
+}
+
+/// The values heavier than some share, taken together.
+struct HeavyValues {
+  std::uint64_t count = 0;
+  double weight = 0;
+};
+
+/// Solves sum(min(weight, s)) = max_bin x s by Newton's method from above. `heavier_than(s)` gives
+/// this member's part of the values that weigh more than s.
+template <class Team, class Heavier>
+QUANTBIN_PORTABLE double even_share(const Team& team, double total, std::uint32_t max_bin,
+                                    const Heavier& heavier_than) {
+  double share = total / max_bin;
+  for (std::uint64_t known = 0; share > 0;) {
+    const HeavyValues own = heavier_than(share);
+    const std::uint64_t count = team.sum(own.count);
+    if (count <= known) return share;
+    if (count >= max_bin) break;
+    known = count;
+    share = (total - team.sum(own.weight)) / static_cast<double>(max_bin - count);
+  }
+  return 0;
+}
+
+/// A lower bound on the data's even share, from the summary alone.
+template <class Team>
+QUANTBIN_PORTABLE double least_even_share(const Team& team, Entries entries, std::uint32_t max_bin, bool lossy) {
+  if (entries.size <= max_bin) return 0;
+  const double share = even_share(team, entries.weight(), max_bin, [&](double limit) {
+    HeavyValues heavy;
+    for (std::uint64_t i = team.member(); i < entries.size; i += Team::size) {
+      const double most = entries[i].rmax - entries[i].rmin;
+      if (most > limit) heavy = {heavy.count + 1, heavy.weight + most};
+    }
+    return heavy;
+  });
+  // The bound assumes that no heavy value hides in a gap.
+  return lossy && widest_gap(team, entries) > share ? 0 : share;
+}
+
+/// The header of `merged`, before thinning. Even shares are superadditive, so their sum is a bound too.
+template <class Team>
+QUANTBIN_PORTABLE SummaryHeader merged_header(const Team& team, const SummaryHeader& left, const SummaryHeader& right,
+                                              Entries merged, FeatureRule rule) {
+  const double drift = left.drift + right.drift;
+  SummaryHeader header{left.present + right.present, left.share + right.share,
+                       drift > 0 ? drift + merged.weight() * 0x1p-51 : 0, left.lossy | right.lossy};
+  if (!rule.categorical) {
+    header.share = larger(header.share, least_even_share(team, merged, rule.max_bin, header.lossy != 0));
+  }
+  return header;
+}
+
+/// The widest gap that thinning may leave; not positive if it may drop nothing.
+QUANTBIN_PORTABLE inline double gap_limit(const SummaryHeader& header, FeatureRule rule, double allowance) {
+  if (rule.categorical || header.present <= exact_rows) return 0;
+  return allowance * header.share - (4 + allowance * rule.max_bin) * header.drift;
+}
+
+/// `entry`, with the bounds that `other` implies for a value just before its entry `next`.
+QUANTBIN_PORTABLE inline SummaryEntry placed_among(SummaryEntry entry, Entries other, std::uint64_t next) {
+  entry.rmin += next == 0 ? 0 : other[next - 1].least_through();
+  entry.rmax += next == other.size ? other.weight() : other[next].most_below();
+  return entry;
+}
+
+/// The union of two summaries. Its gaps are at most the sum of theirs.
+template <class Team, class Sink>
+QUANTBIN_PORTABLE void merge_entries(const Team& team, Entries one, Entries two, Sink&& sink) {
+  const Entries big = one.size < two.size ? two : one;
+  const Entries small = one.size < two.size ? one : two;
+  const IndexRange part = own_part(team, big.size);
+  if (part.first == part.last) return;
+  std::uint64_t i = part.first;
+  std::uint64_t j = i == 0 ? 0 : small.find(big[i].key);
+  const std::uint64_t small_last = part.last == big.size ? small.size : small.find(big[part.last].key);
+  while (i < part.last && j < small_last) {
+    if (big[i].key < small[j].key) {
+      sink(placed_among(big[i++], small, j));
+    } else if (small[j].key < big[i].key) {
+      sink(placed_among(small[j++], big, i));
+    } else {
+      sink(SummaryEntry{big[i].key, big[i].rmin + small[j].rmin, big[i].rmax + small[j].rmax,
+                        big[i].wmin + small[j].wmin});
+      ++i;
+      ++j;
+    }
+  }
+  for (; i < part.last; ++i) sink(placed_among(big[i], small, j));
+  for (; j < small_last; ++j) sink(placed_among(small[j], big, i));
+}
+
+/// Greedily drops entries while no gap grows beyond `limit`. It keeps both ends, the value after any
+/// that outweighs `limit`, and the lowest `max_bin` + 1, so a summary of at most `max_bin` entries
+/// is always complete.
+template <class Team, class Sink>
+QUANTBIN_PORTABLE void thin_entries(const Team& team, Entries entries, std::uint32_t max_bin, double limit,
+                                    Sink&& sink) {
+  const IndexRange part = own_part(team, entries.size);
+  double reach = 0;
+  for (std::uint64_t i = part.first; i < part.last; ++i) {
+    if (i == part.first || i <= max_bin || i + 1 == entries.size || limit <= 0 || entries[i + 1].most_below() > reach ||
+        entries[i - 1].wmin > limit) {
+      sink(entries[i]);
+      reach = entries[i].least_through() + limit;
+    }
+  }
+}
+
+/// The entry whose ranks are nearest `rank`: within half the widest gap.
+QUANTBIN_PORTABLE inline std::uint64_t entry_at_rank(Entries entries, double rank) {
+  return first_where(0, entries.size - 1, [&](std::uint64_t i) {
+    return 2 * rank < entries[i].least_through() + entries[i + 1].most_below();
+  });
+}
+
+/// Keeps at most `size` >= 2 entries, evenly spaced in rank. Gaps grow by at most weight / (size - 1).
+template <class Team, class Sink>
+QUANTBIN_PORTABLE void prune_entries(const Team& team, Entries entries, std::uint64_t size, Sink&& sink) {
+  const auto pick = [&](std::uint64_t step) {
+    if (entries.size <= size || step == 0) return step;
+    if (step + 1 == size) return entries.size - 1;
+    return entry_at_rank(entries, entries.weight() * static_cast<double>(step) / static_cast<double>(size - 1));
+  };
+  const IndexRange part = own_part(team, smaller(size, entries.size));
+  for (std::uint64_t step = part.first; step < part.last; ++step) {
+    if (step == 0 || pick(step) != pick(step - 1)) sink(entries[pick(step)]);
+  }
+}
+
+/// Replaces entries of equal key by one with the tightest of their bounds.
+template <class Team, class Sink>
+QUANTBIN_PORTABLE void fold_entries(const Team& team, Entries entries, Sink&& sink) {
+  const IndexRange part = own_part(team, entries.size);
+  for (std::uint64_t i = part.first; i < part.last; ++i) {
+    if (i > 0 && entries[i - 1].key == entries[i].key) continue;
+    SummaryEntry folded = entries[i];
+    for (std::uint64_t j = i + 1; j < entries.size && entries[j].key == folded.key; ++j) {
+      folded = {folded.key, larger(folded.rmin, entries[j].rmin), smaller(folded.rmax, entries[j].rmax),
+                larger(folded.wmin, entries[j].wmin)};
+    }
+    sink(folded);
+  }
+}
+
+/// Lifts bounds that rounding has left out of order. One member does all the work.
+template <class Team, class Sink>
+QUANTBIN_PORTABLE void repair_entries(const Team& team, Entries entries, Sink&& sink) {
+  if (team.member() != 0) return;
+  SummaryEntry last{};
+  for (std::uint64_t i = 0; i < entries.size; ++i) {
+    SummaryEntry entry = entries[i];
+    entry.rmin = larger(entry.rmin, last.least_through());
+    entry.rmax = larger(entry.rmax, larger(entry.least_through(), last.rmax + entry.wmin));
+    sink(entry);
+    last = entry;
+  }
+}
+
+/// Whether the summary's ranks are taken as exact.
+QUANTBIN_PORTABLE inline bool is_exact(const SummaryHeader& header) {
+  return header.lossy == 0 && (header.drift == 0 || header.present <= exact_rows);
+}
+
+}  // namespace quantbin::detail

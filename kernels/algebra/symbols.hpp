@@ -1,0 +1,50 @@
+#pragma once
+
+// Writing one row of an ELLPACK page as unpacked symbols.
+
+#include <quantbin/api/ellpack_view.hpp>
+
+namespace quantbin::detail {
+
+/// Takes a row's cells in any order, if the format is dense, or else in feature order.
+/// `target` gives the format and the cuts; its words are not read.
+class RowWriter {
+ public:
+  /// `absent` holds the bin of each feature's unwritten cell, or is null if those are missing.
+  QUANTBIN_PORTABLE RowWriter(const EllpackView& target, const std::uint32_t* absent, std::uint32_t* symbols)
+      : target_(&target), symbols_(symbols) {
+    const bool implied = absent != nullptr && !target.format.is_sparse();
+    for (std::uint32_t slot = 0; slot < target.format.stride; ++slot) {
+      symbols[slot] = implied && absent[slot] != missing_bin ? absent[slot] : target.format.null_symbol;
+    }
+  }
+
+  QUANTBIN_PORTABLE void put(std::uint32_t feature, std::uint32_t bin) {
+    if (!target_->format.is_sparse()) {
+      symbols_[feature] = bin == missing_bin ? target_->format.null_symbol : bin;
+    } else if (bin != missing_bin) {
+      symbols_[filled_++] = target_->first_symbol(feature) + bin;
+    } else if (target_->format.layout == EllpackLayout::sparse_zero) {
+      symbols_[filled_++] = target_->first_symbol(feature + 1) - 1;
+    }
+  }
+
+ private:
+  const EllpackView* target_;
+  std::uint32_t* symbols_;
+  std::uint32_t filled_ = 0;
+};
+
+/// Writes a row of `source` in the format of `target`, which must be able to hold it.
+QUANTBIN_PORTABLE inline void recode_row(const EllpackView& source, std::uint64_t row, const EllpackView& target,
+                                         std::uint32_t* symbols) {
+  RowWriter writer(target, nullptr, symbols);
+  const auto put = [&](std::uint32_t feature, std::uint32_t bin) { writer.put(feature, bin); };
+  if (target.format.layout == EllpackLayout::sparse_zero) {
+    source.for_each_stored(row, put);
+  } else {
+    source.for_each_present(row, put);
+  }
+}
+
+}  // namespace quantbin::detail

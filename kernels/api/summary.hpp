@@ -1,0 +1,82 @@
+#pragma once
+
+// Weighted quantile summaries, as plain data. docs/sketch.md gives the algebra.
+
+#include <cstdint>
+#include <quantbin/api/key.hpp>
+#include <vector>
+
+namespace quantbin {
+
+/// Bounds on the rank of one value that occurs in the data.
+template <class Rank>
+struct BasicEntry {
+  std::uint64_t key;
+  Rank rmin;  ///< At least this much weight is below the value.
+  Rank rmax;  ///< At most this much is at or below it.
+  Rank wmin;  ///< At least this much is on it.
+
+  [[nodiscard]] QUANTBIN_PORTABLE Rank least_through() const { return rmin + wmin; }
+  [[nodiscard]] QUANTBIN_PORTABLE Rank most_below() const { return rmax - wmin; }
+  [[nodiscard]] QUANTBIN_PORTABLE Rank doubt() const { return rmax - wmin - rmin; }
+
+  friend bool operator==(const BasicEntry&, const BasicEntry&) = default;
+};
+
+using SummaryEntry = BasicEntry<double>;
+
+/// What a feature's summary knows besides its entries.
+struct SummaryHeader {
+  std::uint64_t present = 0;  ///< Cells seen that were not missing, at any weight.
+  double share = 0;           ///< A lower bound on the even share, the weight of one ordinary bin.
+  double drift = 0;           ///< A bound on what rounding has done to any rank.
+  std::uint64_t lossy = 0;    ///< 1 once any distinct value has been left out.
+
+  friend bool operator==(const SummaryHeader&, const SummaryHeader&) = default;
+};
+
+/// Every feature's summary: feature f has entries offsets[f] to offsets[f + 1], in rising key order.
+struct SummaryView {
+  MemorySpace space = MemorySpace::host;  ///< Of `offsets`, `entries` and `headers`.
+  std::uint64_t features = 0;
+  std::uint64_t entry_count = 0;
+  const std::uint64_t* offsets = nullptr;
+  const SummaryEntry* entries = nullptr;
+  const SummaryHeader* headers = nullptr;
+  const Domain* domains = nullptr;  ///< Always in host memory.
+};
+
+namespace detail {
+
+/// Tables of up to this many rows are summarised exactly.
+inline constexpr std::uint64_t exact_rows = 4096;
+
+/// How a feature is summarised. A categorical one keeps every value and ignores weights.
+struct FeatureRule {
+  std::uint32_t max_bin = 0;
+  bool categorical = false;
+};
+
+/// The widest rank gaps that a push may leave, in even shares.
+struct Allowance {
+  double leaf = 0;     ///< In the summary of one sorted run or counted batch.
+  double running = 0;  ///< After that has been merged into the feature's summary.
+  double sole = 0;     ///< If not 0, this batch is the whole table, and exact ranks may be this far apart.
+};
+
+/// The bins that the rule for cuts chose, for every feature.
+struct ChosenBins {
+  std::vector<std::uint64_t> offsets;          ///< Per feature, plus one. A feature with no values has none.
+  std::vector<std::uint64_t> lower;            ///< Per bin: the least key in it.
+  std::vector<std::uint64_t> representatives;  ///< Per bin.
+  struct Feature {
+    std::uint64_t maximum = 0;  ///< A key.
+    std::uint64_t present = 0;
+    double rank_error = 0;  ///< As a share of `weight`.
+    double weight = 0;
+  };
+  std::vector<Feature> features;
+};
+
+}  // namespace detail
+}  // namespace quantbin

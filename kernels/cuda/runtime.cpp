@@ -1,0 +1,163 @@
+#include <map>
+#include <mutex>
+#include <quantbin/api/message.hpp>
+#include <quantbin/cuda/runtime.hpp>
+
+namespace quantbin {
+namespace gpu {
+
+void check(cudaError_t status, const char* action) {
+  if (status == cudaSuccess) return;
+  cudaGetLastError();  // Clears it, so that the next launch is not blamed.
+  throw DeviceError(detail::message("CUDA failed while {}: {}", action, cudaGetErrorString(status)));
+}
+
+// A failure here is reported by the next checked call.
+DeviceScope::DeviceScope(int device) noexcept {
+  int current = device;
+  cudaGetDevice(&current);
+  if (current != device && cudaSetDevice(device) == cudaSuccess) previous_ = current;
+}
+
+DeviceScope::~DeviceScope() {
+  if (previous_ >= 0) cudaSetDevice(previous_);
+}
+
+Event::Event() { check(cudaEventCreateWithFlags(&event_, cudaEventDisableTiming), "making an event"); }
+Event::~Event() { cudaEventDestroy(event_); }
+void Event::record(Stream stream) { check(cudaEventRecord(event_, stream), "recording an event"); }
+void Event::hold_back(Stream stream) const { check(cudaStreamWaitEvent(stream, event_), "ordering two streams"); }
+
+int device_attribute(const Cuda& policy, cudaDeviceAttr attribute) {
+  int value = 0;
+  check(cudaDeviceGetAttribute(&value, attribute, policy.options().device), "querying the device");
+  return value;
+}
+
+}  // namespace gpu
+
+using gpu::check;
+using gpu::DeviceScope;
+
+namespace {
+
+constexpr std::size_t least_scratch = std::size_t{1} << 20U;
+
+class PooledMemory final : public DeviceMemoryResource {
+ public:
+  void* allocate(std::size_t bytes, Stream stream) override {
+    void* data = nullptr;
+    const cudaError_t status = cudaMallocFromPoolAsync(&data, bytes, current_pool(), stream);
+    if (status != cudaSuccess) check(status, detail::message("allocating {} bytes", bytes).c_str());
+    return data;
+  }
+
+  void deallocate(void* data, std::size_t /*bytes*/, Stream stream) noexcept override { cudaFreeAsync(data, stream); }
+
+ private:
+  /// Pools last as long as the process: CUDA may have shut down by the time that statics are destroyed.
+  cudaMemPool_t current_pool() {
+    cudaMemPoolProps properties{};
+    properties.allocType = cudaMemAllocationTypePinned;
+    properties.location.type = cudaMemLocationTypeDevice;
+    check(cudaGetDevice(&properties.location.id), "finding the current device");
+    const std::scoped_lock lock(mutex_);
+    cudaMemPool_t& pool = pools_[properties.location.id];
+    if (pool == nullptr) {
+      std::uint64_t kept_bytes = std::uint64_t{2} << 30U;
+      check(cudaMemPoolCreate(&pool, &properties), "making a memory pool");
+      check(cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &kept_bytes), "making a memory pool");
+    }
+    return pool;
+  }
+
+  std::mutex mutex_;
+  std::map<int, cudaMemPool_t> pools_;
+};
+
+class PinnedMemory final : public std::pmr::memory_resource {
+  void* do_allocate(std::size_t bytes, std::size_t /*alignment*/) override {
+    void* data = nullptr;
+    check(cudaHostAlloc(&data, bytes, cudaHostAllocPortable), "allocating pinned memory");
+    return data;
+  }
+
+  void do_deallocate(void* data, std::size_t /*bytes*/, std::size_t /*alignment*/) override { cudaFreeHost(data); }
+  [[nodiscard]] bool do_is_equal(const memory_resource& other) const noexcept override { return this == &other; }
+};
+
+}  // namespace
+
+DeviceMemoryResource* default_device_memory() {
+  static PooledMemory memory;
+  return &memory;
+}
+
+std::pmr::memory_resource* pinned_memory() {
+  static PinnedMemory memory;
+  return &memory;
+}
+
+int cuda_device_count() {
+  int count = 0;
+  if (cudaGetDeviceCount(&count) == cudaSuccess) return count;
+  cudaGetLastError();
+  return 0;
+}
+
+Cuda::Cuda(Stream stream, CudaOptions options) : stream_(std::shared_ptr<void>(), stream), options_(options) {
+  if (options.scratch_bytes < least_scratch) {
+    throw UsageError(
+        detail::message("scratch_bytes is {}; it must be at least {}", options.scratch_bytes, least_scratch));
+  }
+  int count = 0;
+  check(cudaGetDeviceCount(&count), "looking for a GPU");
+  if (options.device < 0) check(cudaGetDevice(&options_.device), "finding the current device");
+  if (options_.device >= count)
+    throw DeviceError(detail::message("there is no GPU {}; {} were found", options_.device, count));
+  if (options.memory == nullptr) options_.memory = default_device_memory();
+}
+
+Cuda Cuda::with_own_stream(CudaOptions options) {
+  Cuda policy(nullptr, options);
+  const DeviceScope scope(policy);
+  cudaStream_t stream = nullptr;
+  check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "making a stream");
+  policy.stream_ = {stream, cudaStreamDestroy};
+  return policy;
+}
+
+void* Cuda::allocate(std::size_t bytes) const {
+  const DeviceScope scope(*this);
+  return options_.memory->allocate(bytes, stream());
+}
+
+void Cuda::deallocate(void* data, std::size_t bytes) const noexcept {
+  const DeviceScope scope(*this);
+  options_.memory->deallocate(data, bytes, stream());
+}
+
+void Cuda::copy(void* to, const void* from, std::size_t bytes) const {
+  const DeviceScope scope(*this);
+  if (bytes != 0) check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream()), "copying");
+}
+
+void Cuda::zero(void* data, std::size_t bytes) const {
+  const DeviceScope scope(*this);
+  if (bytes != 0) check(cudaMemsetAsync(data, 0, bytes, stream()), "clearing memory");
+}
+
+void Cuda::wait() const {
+  const DeviceScope scope(*this);
+  check(cudaStreamSynchronize(stream()), "waiting for the stream");
+}
+
+void Cuda::wait_for(Stream other) const {
+  if (other == stream()) return;
+  const DeviceScope scope(*this);
+  gpu::Event event;
+  event.record(other);
+  event.hold_back(stream());
+}
+
+}  // namespace quantbin

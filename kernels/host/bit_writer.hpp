@@ -1,0 +1,45 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <quantbin/api/ellpack_view.hpp>
+#include <span>
+#include <utility>
+
+namespace quantbin::host {
+
+/// Packs whole rows of symbols into the target from its row `row`. Threads may write neighbouring rows at
+/// once: the two words that can be shared are updated atomically.
+inline void write_symbols(std::span<const std::uint32_t> symbols, const detail::PackTarget& target, std::uint64_t row) {
+  const std::uint32_t bits = target.format.bits;
+  const std::uint64_t first_bit = (target.first_row + row) * target.format.stride * bits;
+  const std::uint64_t symbol_mask = (std::uint64_t{1} << bits) - 1;
+  const auto blend = [](std::uint32_t& word, std::uint64_t value, std::uint32_t mask) {
+    const std::atomic_ref shared(word);
+    shared &= ~mask;
+    shared |= static_cast<std::uint32_t>(value) & mask;
+  };
+  std::uint32_t* word = target.words + first_bit / 32;
+  auto filled = static_cast<std::uint32_t>(first_bit % 32);
+  std::uint32_t own_bits = ~std::uint32_t{0} << filled;
+  std::uint64_t pending = 0;
+  std::size_t i = 0;
+  for (; i < symbols.size() && filled < 32; ++i, filled += bits) pending |= (symbols[i] & symbol_mask) << filled;
+  if (filled >= 32) {
+    blend(*word++, pending, std::exchange(own_bits, ~std::uint32_t{0}));
+    pending >>= 32U;
+    filled -= 32;
+  }
+  for (; i < symbols.size(); ++i) {
+    pending |= (symbols[i] & symbol_mask) << filled;
+    filled += bits;
+    if (filled >= 32) {
+      *word++ = static_cast<std::uint32_t>(pending);
+      pending >>= 32U;
+      filled -= 32;
+    }
+  }
+  if (filled > 0) blend(*word, pending, own_bits & ((std::uint32_t{1} << filled) - 1));
+}
+
+}  // namespace quantbin::host

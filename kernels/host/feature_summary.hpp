@@ -1,0 +1,93 @@
+#pragma once
+
+// One feature's running summary on the host, and the sort that feeds it.
+
+#include <memory_resource>
+#include <quantbin/algebra/summary_ops.hpp>
+#include <quantbin/api/policy.hpp>
+#include <quantbin/host/host.hpp>
+#include <span>
+#include <vector>
+
+namespace quantbin::host {
+
+struct Summary {
+  explicit Summary(std::pmr::memory_resource* memory) : entries(memory) {}
+  [[nodiscard]] detail::Entries view() const { return {entries.data(), entries.size()}; }
+
+  std::pmr::vector<SummaryEntry> entries;
+  SummaryHeader header;
+};
+
+/// Keys in any order. Missing cells, if any, have the key of all ones and weight 0.
+template <class Key>
+struct RawRun {
+  std::span<Key> keys;
+  const double* weights = nullptr;
+  std::size_t missing = 0;
+};
+
+/// One worker's scratch for sorting and merging.
+class Summarizer {
+ public:
+  explicit Summarizer(const Host& policy) : pairs_(policy), ranks_(policy), merged_(policy), result_(policy.memory()) {}
+
+  /// Sorts the run in place and returns its summary, which is valid until the next call.
+  template <class Key>
+  const Summary& summarize(RawRun<Key> run, detail::FeatureRule rule, double allowance);
+
+  /// Merges `entries` into `summary` and thins the result. If it throws, `summary` is unchanged.
+  void merge(Summary& summary, detail::Entries entries, const SummaryHeader& header, detail::FeatureRule rule,
+             double allowance);
+
+ private:
+  template <class Key>
+  std::size_t sort_weighted(RawRun<Key> run);
+
+  Buffer<std::uint64_t, Host> pairs_;
+  Buffer<double, Host> ranks_;
+  Buffer<SummaryEntry, Host> merged_;
+  Summary result_;
+};
+
+/// Values held back until there are enough to be worth a sort and a merge.
+class Backlog {
+ public:
+  explicit Backlog(std::pmr::memory_resource* memory) : bytes_(memory), weights_(memory) {}
+
+  [[nodiscard]] std::size_t size() const { return bytes_.size() / key_bytes_; }
+
+  /// Adds room for `count` keys, and for their weights if `weighted`. A feature keeps one key width.
+  template <class Key>
+  std::pair<Key*, double*> extend(std::size_t count, bool weighted) {
+    key_bytes_ = sizeof(Key);
+    const std::size_t old_size = size();
+    if (weighted || !weights_.empty()) weights_.resize(old_size + count, 1.0);
+    bytes_.resize((old_size + count) * sizeof(Key));
+    return {reinterpret_cast<Key*>(bytes_.data()) + old_size, weighted ? weights_.data() + old_size : nullptr};
+  }
+
+  void clear() {
+    bytes_.clear();
+    weights_.clear();
+  }
+
+  /// Summarizes a copy, so the backlog is as it was.
+  const Summary& summarize(Summarizer& summarizer, Buffer<std::uint64_t, Host>& scratch, detail::FeatureRule rule,
+                           double allowance) const;
+
+  void release() { *this = Backlog(bytes_.get_allocator().resource()); }
+
+ private:
+  /// Unlike `std::byte`, it is not zeroed when a vector grows.
+  struct RawByte {
+    RawByte() {}  // NOLINT(modernize-use-equals-default,*-member-init)
+    std::byte value;
+  };
+
+  std::pmr::vector<RawByte> bytes_;
+  std::pmr::vector<double> weights_;
+  std::size_t key_bytes_ = sizeof(std::uint32_t);
+};
+
+}  // namespace quantbin::host

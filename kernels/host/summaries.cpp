@@ -1,0 +1,161 @@
+#include <quantbin/algebra/cut_rule.hpp>
+#include <quantbin/host/feature_set.hpp>
+#include <quantbin/host/operations.hpp>
+
+namespace quantbin::host {
+
+using detail::Solo;
+using Feature = FeatureSet::Feature;
+using Worker = FeatureSet::Worker;
+
+struct Summaries::State {
+  explicit State(const Host& policy) : set(policy), offsets(policy), entries(policy), headers(policy) {}
+
+  void drop_flat_copy() {
+    flat = false;
+    entries = Buffer<SummaryEntry, Host>(set.policy());
+  }
+
+  /// Replaces each summary by what `produce(entries, rule, sink)` emits; dropping any is a loss if `lossy`.
+  template <class Produce>
+  void rewrite(bool lossy, const Produce& produce) {
+    drop_flat_copy();
+    set.for_each([&](std::size_t, Feature& feature, Worker& worker) {
+      set.flush(feature, worker);
+      std::pmr::vector<SummaryEntry> result(set.policy().memory());
+      produce(feature.summary.view(), feature.rule, [&](const SummaryEntry& entry) { result.push_back(entry); });
+      if (lossy && result.size() < feature.summary.entries.size()) feature.summary.header.lossy = 1;
+      feature.summary.entries = std::move(result);
+    });
+  }
+
+  FeatureSet set;
+  bool flat = false;  ///< Whether the three buffers below are current.
+  Buffer<std::uint64_t, Host> offsets;
+  Buffer<SummaryEntry, Host> entries;
+  Buffer<SummaryHeader, Host> headers;
+};
+
+Summaries::Summaries(const Host& policy) : state_(std::make_unique<State>(policy)) {}
+Summaries::Summaries(Summaries&&) noexcept = default;
+Summaries& Summaries::operator=(Summaries&&) noexcept = default;
+Summaries::~Summaries() = default;
+
+void Summaries::set_rules(std::span<const detail::FeatureRule> rules) {
+  state_->drop_flat_copy();
+  state_->set.set_rules(rules);
+}
+
+void Summaries::push(const BatchView& batch, const detail::MissingKeys& missing, detail::Allowance allowance) {
+  state_->drop_flat_copy();
+  state_->set.push(batch, missing, allowance);
+}
+
+void Summaries::assign(const SummaryView& summaries) {
+  state_->set.for_each([&](std::size_t f, Feature& feature, Worker&) {
+    const detail::Entries given = detail::entries_of(summaries, f);
+    feature.summary.entries.assign(given.data, given.data + given.size);
+    feature.summary.header = summaries.headers[f];
+    feature.backlog.clear();
+  });
+  state_->drop_flat_copy();
+}
+
+void Summaries::merge(const SummaryView& summaries, double allowance) {
+  state_->set.for_each([&](std::size_t f, Feature& feature, Worker& worker) {
+    if (f >= summaries.features) return;
+    state_->set.flush(feature, worker);
+    worker.summarizer.merge(feature.summary, detail::entries_of(summaries, f), summaries.headers[f], feature.rule,
+                            allowance);
+  });
+  state_->drop_flat_copy();
+}
+
+void Summaries::prune(std::uint64_t entries) {
+  state_->rewrite(true, [&](detail::Entries all, detail::FeatureRule rule, const auto& sink) {
+    detail::prune_entries(Solo(), all, rule.categorical ? all.size : entries, sink);
+  });
+}
+
+void Summaries::fold_duplicates() {
+  state_->rewrite(false, [](detail::Entries all, detail::FeatureRule, const auto& sink) {
+    detail::fold_entries(Solo(), all, sink);
+  });
+}
+
+void Summaries::repair_rounding() {
+  state_->rewrite(false, [](detail::Entries all, detail::FeatureRule, const auto& sink) {
+    detail::repair_entries(Solo(), all, sink);
+  });
+}
+
+void Summaries::shrink() {
+  state_->drop_flat_copy();
+  state_->set.for_each([&](std::size_t, Feature& feature, Worker& worker) {
+    state_->set.flush(feature, worker);
+    feature.backlog.release();
+    feature.summary.entries.shrink_to_fit();
+  });
+  state_->set.release_scratch();
+}
+
+SummaryView Summaries::view() {
+  State& state = *state_;
+  const std::span<Feature> features = state.set.features();
+  if (!state.flat) {
+    state.set.for_each([&](std::size_t, Feature& feature, Worker& worker) { state.set.flush(feature, worker); });
+    std::uint64_t* offsets = state.offsets.ensure(features.size() + 1);
+    offsets[0] = 0;
+    for (std::size_t f = 0; f < features.size(); ++f) offsets[f + 1] = offsets[f] + features[f].summary.entries.size();
+    SummaryEntry* entries = state.entries.ensure(offsets[features.size()]);
+    SummaryHeader* headers = state.headers.ensure(features.size());
+    for (std::size_t f = 0; f < features.size(); ++f) {
+      std::ranges::copy(features[f].summary.entries, entries + offsets[f]);
+      headers[f] = features[f].summary.header;
+    }
+    state.flat = true;
+  }
+  return {.features = features.size(),
+          .entry_count = state.offsets.data()[features.size()],
+          .offsets = state.offsets.data(),
+          .entries = state.entries.data(),
+          .headers = state.headers.data()};
+}
+
+// Backlogs are summarized on the side, so asking for cuts changes nothing and stores no summary.
+detail::ChosenBins Summaries::choose_bins(std::span<const detail::FeatureRule> rules) {
+  FeatureSet& set = state_->set;
+  std::pmr::memory_resource* memory = set.policy().memory();
+  detail::ChosenBins chosen;
+  chosen.features.resize(rules.size());
+  std::pmr::vector<std::pmr::vector<std::uint64_t>> keys(rules.size(), memory);  // Cuts, then representatives.
+  set.for_each([&](std::size_t f, Feature& feature, Worker& worker) {
+    Summary with_backlog(memory);
+    const Summary* summary = &feature.summary;
+    if (feature.backlog.size() != 0) {
+      summary = &feature.backlog.summarize(worker.summarizer, worker.keys, feature.rule, set.allowance().leaf);
+      if (feature.summary.header.present != 0) {
+        with_backlog = feature.summary;
+        worker.summarizer.merge(with_backlog, summary->view(), summary->header, feature.rule, 0);
+        summary = &with_backlog;
+      }
+    }
+    const std::size_t bins = std::min<std::size_t>(summary->entries.size(), rules[f].max_bin);
+    const std::size_t most_runs = bins < summary->entries.size() ? bins : 0;
+    Buffer<detail::LightRun<double>, Host> runs(set.policy(), most_runs);
+    Buffer<std::uint32_t, Host> queue(set.policy(), most_runs);
+    keys[f].resize(2 * bins);
+    chosen.features[f] = detail::choose_bins(Solo(), summary->view(), summary->header, rules[f],
+                                             {runs.data(), queue.data(), keys[f].data() + bins, keys[f].data()});
+  });
+  chosen.offsets.push_back(0);
+  for (const auto& own : keys) {
+    const auto middle = own.begin() + std::ssize(own) / 2;
+    chosen.lower.insert(chosen.lower.end(), own.begin(), middle);
+    chosen.representatives.insert(chosen.representatives.end(), middle, own.end());
+    chosen.offsets.push_back(chosen.lower.size());
+  }
+  return chosen;
+}
+
+}  // namespace quantbin::host

@@ -1,0 +1,43 @@
+module;
+#include <new>
+#include <quantbin/api/cuts_view.hpp>
+#include <quantbin/api/ellpack_view.hpp>
+#include <quantbin/api/error.hpp>
+#include <quantbin/api/policy.hpp>
+#include <quantbin/api/source.hpp>
+#include <quantbin/api/summary.hpp>
+
+/// The names of the plain headers, which `.cu` files include and everyone else imports.
+export module quantbin.core:api;
+
+// GCC cannot otherwise instantiate `std::vector` for an importer that includes nothing.
+export using ::operator new;  // NOLINT(misc-unused-using-decls)
+
+export namespace quantbin {
+// NOLINTBEGIN(misc-unused-using-decls)
+using quantbin::Cancelled, quantbin::DataError, quantbin::DeviceError, quantbin::Error, quantbin::FormatError,
+    quantbin::IoError, quantbin::LimitError, quantbin::UsageError;
+
+using quantbin::largest_max_bin, quantbin::max_categories, quantbin::max_features, quantbin::max_missing_values,
+    quantbin::max_total_bins;
+
+using quantbin::Domain, quantbin::Float16, quantbin::Quantizable, quantbin::Scalar, quantbin::ScalarTraits;
+
+using quantbin::ArrayView, quantbin::BatchLayout, quantbin::BatchView, quantbin::BorrowedArray, quantbin::ColumnView,
+    quantbin::Element, quantbin::ElementType, quantbin::MatrixView, quantbin::MemorySpace, quantbin::RowData,
+    quantbin::SparseView, quantbin::Stream, quantbin::TypedBatch;
+
+using quantbin::Batch, quantbin::BatchOf, quantbin::BatchSource, quantbin::CellBatch, quantbin::DeviceBatch,
+    quantbin::DeviceSource, quantbin::ReplayableSource, quantbin::SizedSource, quantbin::SparseBatch,
+    quantbin::StableSource, quantbin::ViewBatch, quantbin::WeightedBatch;
+
+using quantbin::Buffer, quantbin::DevicePolicy;
+
+using quantbin::SummaryEntry, quantbin::SummaryHeader, quantbin::SummaryView;
+
+using quantbin::Absent, quantbin::BinBounds, quantbin::CutsView, quantbin::FeatureKind, quantbin::FeatureType,
+    quantbin::missing_bin;
+
+using quantbin::EllpackFormat, quantbin::EllpackLayout, quantbin::EllpackView;
+// NOLINTEND(misc-unused-using-decls)
+}  // namespace quantbin

@@ -1,0 +1,7 @@
+/// What every other module shares: views, concepts, errors, options and the walk over a source.
+export module quantbin.core;
+
+export import :api;
+export import :control;
+export import :options;
+export import :traverse;

@@ -1,0 +1,67 @@
+module;
+#include <cstdint>
+#include <quantbin/api/cuts_view.hpp>
+#include <span>
+#include <string>
+#include <vector>
+
+export module quantbin.core:options;
+
+import :control;
+
+export namespace quantbin {
+
+/// Settings for one numeric feature.
+struct FeatureOptions {
+  std::uint64_t feature = 0;
+  std::uint32_t max_bin = 0;  ///< 0: the table's.
+  /// Always among the cuts. Each takes one of the feature's bins; the rule places the rest.
+  std::vector<Scalar> forced_cuts{};
+};
+
+/// How cuts are made.
+struct Options {
+  std::uint32_t max_bin = 256;  ///< 2 to 65,536.
+  double max_error = 0.125;     ///< The most certified rank error, in bins. 0 keeps every distinct value.
+  /// Values that mean missing, besides NaN; at most 16. For floats the nearest float is meant.
+  std::vector<Scalar> missing{};
+  Absent absent = Absent::missing;
+  std::vector<std::uint64_t> categorical{};  ///< Features to treat so, besides those that batches mark.
+  std::vector<FeatureOptions> per_feature{};
+  std::vector<double> group_weights{};  ///< One for each ranking group, in order of appearance.
+  /// Spends extra passes so that the cuts depend on the weighted values alone. For `quantize`; a sketch ignores it.
+  bool exact = false;
+  Control control{};
+};
+
+/// What becomes of a category that given cuts lack.
+enum class Unseen : std::uint8_t { missing, error };
+
+/// How rows are binned under given cuts. Missing values and `Absent` come with the cuts.
+struct PackOptions {
+  Unseen unseen = Unseen::missing;
+  std::uint64_t first_row = 0;  ///< The page's place in a larger table.
+  Control control{};
+};
+
+/// The shortest text that reads back as the same number.
+std::string to_string(Scalar value);
+
+namespace detail {
+
+/// Throws `UsageError` for an invalid option. Sorts the lists of features, and makes absent cells
+/// missing if zero is a missing value.
+Options checked(Options options);
+
+void check_max_bin(std::uint64_t max_bin);
+
+MissingKeys missing_keys(std::span<const Scalar> values);
+
+/// The feature's own settings in checked options, or null.
+const FeatureOptions* options_of(const Options& options, std::uint64_t feature);
+
+/// `feature 3`, or `feature 3 ("age")` if it has a name.
+std::string describe_feature(std::span<const std::string> names, std::uint64_t feature);
+
+}  // namespace detail
+}  // namespace quantbin

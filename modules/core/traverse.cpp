@@ -1,0 +1,89 @@
+module;
+#include <quantbin/api/batch.hpp>
+#include <quantbin/api/error.hpp>
+#include <quantbin/api/message.hpp>
+
+module quantbin.core;
+
+namespace quantbin::detail {
+namespace {
+
+void check_length(const ArrayView& array, std::uint64_t rows, std::string_view what) {
+  if (array.size != rows) throw DataError(message("the batch has {} rows but {} {}", rows, array.size, what));
+  if (rows != 0 && array.data == nullptr) throw DataError(message("the batch's {} are a null pointer", what));
+}
+
+void check_numbers(const ArrayView& array, std::uint64_t rows, std::string_view what) {
+  check_length(array, rows, what);
+  if (array.type == ElementType::string) throw DataError(message("{} must be numbers, not strings", what));
+}
+
+void check_integers(const ArrayView& array, std::string_view what) {
+  if (!array.empty() && !is_integer(array.type)) throw DataError(message("{} must be integers", what));
+}
+
+void check_columns(const BatchView& batch) {
+  if (batch.columns.size() != batch.cols) {
+    throw DataError(message("the batch declares {} columns but has {}", batch.cols, batch.columns.size()));
+  }
+  for (std::uint64_t col = 0; col < batch.cols; ++col) {
+    const ColumnView& column = batch.columns[col];
+    if (column.values.size != batch.rows || column.values.data == nullptr) {
+      check_length(column.values, batch.rows, "values in " + describe_feature(batch.names, col));
+    }
+    if (!column.dictionary.empty()) check_integers(column.values, "dictionary codes");
+    if (column.holds_text() && batch.space == MemorySpace::device) {
+      throw DataError(describe_feature(batch.names, col) + " holds strings, which must be in host memory");
+    }
+  }
+}
+
+void check_sparse(const BatchView& batch) {
+  const SparseView& sparse = batch.sparse;
+  if (batch.rows != 0 && sparse.offsets.size != batch.rows + 1) {
+    throw DataError(message("a sparse batch of {} rows needs {} offsets but has {}", batch.rows, batch.rows + 1,
+                            sparse.offsets.size));
+  }
+  if (sparse.indices.size != sparse.values.size) {
+    throw DataError(message("the sparse batch has {} indices but {} values", sparse.indices.size, sparse.values.size));
+  }
+  check_numbers(sparse.offsets, sparse.offsets.size, "row offsets");
+  check_numbers(sparse.indices, sparse.indices.size, "column indices");
+  check_numbers(sparse.values, sparse.values.size, "sparse values");
+  check_integers(sparse.offsets, "row offsets");
+  check_integers(sparse.indices, "column indices");
+}
+
+void check_row_data(const RowData& data, std::uint64_t rows) {
+  const auto check = [rows](const ArrayView& array, std::string_view what) {
+    if (!array.empty()) check_numbers(array, rows, what);
+  };
+  check(data.weights, "weights");
+  check(data.hessians, "hessians");
+  check(data.groups, "group ids");
+  check_integers(data.groups, "group ids");
+  check(data.labels.first_column, "labels");
+  check(data.base_margins.first_column, "base margins");
+  check(data.label_lower_bounds, "lower label bounds");
+  check(data.label_upper_bounds, "upper label bounds");
+}
+
+}  // namespace
+
+void check_structure(const BatchView& batch) {
+  if (batch.cols > max_features) {
+    throw LimitError(message("the table has {} columns; the limit is {}", batch.cols, max_features));
+  }
+  if (batch.cols == 0 && batch.layout != BatchLayout::sparse) throw DataError("the table has no columns");
+  if (!batch.names.empty() && batch.names.size() != batch.cols) {
+    throw DataError(message("the batch has {} columns but {} names", batch.cols, batch.names.size()));
+  }
+  switch (batch.layout) {
+    case BatchLayout::dense: check_numbers(batch.dense.first_column, batch.rows, "rows of values"); break;
+    case BatchLayout::columns: check_columns(batch); break;
+    case BatchLayout::sparse: check_sparse(batch); break;
+  }
+  check_row_data(batch.row_data, batch.rows);
+}
+
+}  // namespace quantbin::detail

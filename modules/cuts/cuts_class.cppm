@@ -1,0 +1,126 @@
+module;
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <quantbin/api/cuts_view.hpp>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+export module quantbin.cuts:cuts;
+
+import quantbin.core;
+
+export namespace quantbin {
+
+/// What the pass that made the cuts saw of a feature.
+struct FeatureStats {
+  Scalar minimum{};  ///< Of the values of positive weight; NaN if there were none.
+  Scalar maximum{};
+  double rank_error = 0;      ///< Certified, as a share of the feature's weight.
+  std::uint64_t present = 0;  ///< Cells that were not missing.
+
+  friend bool operator==(const FeatureStats&, const FeatureStats&) = default;
+};
+
+namespace detail {
+
+/// The contents of `Cuts`. `CutsView` says what the first four hold.
+struct CutsData {
+  std::vector<std::uint32_t> offsets{0};
+  std::vector<FeatureType> types;
+  std::vector<std::uint64_t> lower;
+  std::vector<std::uint64_t> representatives;
+  std::vector<FeatureStats> stats;
+  std::vector<std::string> names;                           ///< Empty, or one per feature.
+  std::map<std::uint64_t, std::vector<std::string>> texts;  ///< Each text feature's categories, in byte order.
+  std::vector<Scalar> missing;
+  Absent absent = Absent::missing;
+  std::uint32_t max_bin = 256;
+
+  /// Appends a feature whose bins have been added to `lower` and `representatives`.
+  void close_feature(FeatureType type, FeatureStats feature_stats);
+
+  friend bool operator==(const CutsData&, const CutsData&) = default;
+};
+
+}  // namespace detail
+
+/// Every feature's bins, with the missing values and the meaning of absent cells that they were made under.
+/// Immutable: copies share their contents, and any number of threads may read them.
+/// A feature or bin that does not exist is a `UsageError`.
+class Cuts {
+ public:
+  /// Throws `DataError` if the contents contradict each other.
+  explicit Cuts(detail::CutsData data);
+
+  /// Numeric features with the user's own strictly rising cuts. Of `options`, `missing` and `absent` are used.
+  static Cuts from_values(const std::vector<std::vector<Scalar>>& cuts, const Options& options = {});
+
+  [[nodiscard]] std::uint32_t features() const { return view_.features; }
+  [[nodiscard]] std::uint32_t total_bins() const { return data().offsets.back(); }
+
+  /// Feature f owns global bins offsets()[f] to offsets()[f + 1].
+  [[nodiscard]] std::span<const std::uint32_t> offsets() const { return data().offsets; }
+  [[nodiscard]] std::uint32_t bins(std::uint64_t feature) const { return view_.bins(checked(feature)); }
+  [[nodiscard]] FeatureType type(std::uint64_t feature) const { return data().types[checked(feature)]; }
+  [[nodiscard]] FeatureKind kind(std::uint64_t feature) const { return type(feature).kind; }
+  [[nodiscard]] const FeatureStats& stats(std::uint64_t feature) const { return data().stats[checked(feature)]; }
+
+  /// Empty if the features have no names.
+  [[nodiscard]] std::span<const std::string> names() const { return data().names; }
+  [[nodiscard]] std::span<const Scalar> missing() const { return data().missing; }
+  [[nodiscard]] Absent absent() const { return data().absent; }
+
+  /// The table-wide setting that the cuts were made with.
+  [[nodiscard]] std::uint32_t max_bin() const { return data().max_bin; }
+
+  /// A numeric feature's cuts, or a categorical one's categories, rising. Empty for a text feature.
+  [[nodiscard]] std::vector<Scalar> values(std::uint64_t feature) const;
+
+  /// The same in the user's type; exact if that is the type that was quantized.
+  template <Quantizable T>
+  [[nodiscard]] std::vector<T> values(std::uint64_t feature) const {
+    std::vector<T> result;
+    for (const Scalar& value : values(feature)) result.push_back(value.as<T>());
+    return result;
+  }
+
+  /// A text feature's categories in byte order, one for each bin. Empty for other features.
+  [[nodiscard]] std::span<const std::string> strings(std::uint64_t feature) const;
+
+  /// The bin of one value, or `missing_bin`. These do not allocate.
+  [[nodiscard]] std::uint32_t bin(std::uint64_t feature, Scalar value) const {
+    return view_.bin(checked(feature), value);
+  }
+  [[nodiscard]] std::uint32_t bin(std::uint64_t feature, std::string_view text) const;
+
+  template <Quantizable T>
+  [[nodiscard]] std::uint32_t bin(std::uint64_t feature, const std::optional<T>& value) const {
+    return bin(feature, value ? Scalar(*value) : Scalar());
+  }
+
+  /// In host memory; valid while any copy of these cuts lives.
+  [[nodiscard]] const CutsView& view() const { return view_; }
+  [[nodiscard]] const detail::CutsData& data() const { return contents_->data; }
+
+  /// Whether the two give every value the same bin. Names and statistics may differ.
+  [[nodiscard]] bool same_bins(const Cuts& other) const;
+
+  friend bool operator==(const Cuts& left, const Cuts& right) { return left.data() == right.data(); }
+
+ private:
+  struct Contents {
+    detail::CutsData data;
+    detail::MissingKeys missing;
+  };
+
+  [[nodiscard]] std::uint32_t checked(std::uint64_t feature) const;
+
+  std::shared_ptr<const Contents> contents_;
+  CutsView view_;
+};
+
+}  // namespace quantbin

@@ -1,0 +1,72 @@
+module;
+#include <cstdint>
+#include <quantbin/api/ellpack_view.hpp>
+#include <quantbin/host/operations.hpp>
+#include <span>
+#include <utility>
+
+export module quantbin.pages:ellpack;
+
+import quantbin.core;
+import quantbin.policies;
+import quantbin.cuts;
+
+export namespace quantbin {
+
+/// Where a page stands in its table.
+struct PageExtent {
+  std::uint64_t rows = 0;
+  std::uint64_t first_row = 0;
+  std::uint64_t unseen = 0;  ///< Cells stored as missing because the cuts lack their category.
+};
+
+/// Rows of bins, bit-packed in a policy's memory. Move-only and immutable; read it through `view()`.
+template <DevicePolicy P = Host>
+class Ellpack {
+ public:
+  /// Adopts `format.words(extent.rows)` words.
+  Ellpack(ResidentCuts<P> cuts, EllpackFormat format, PageExtent extent, Buffer<std::uint32_t, P> words)
+      : cuts_(std::move(cuts)), format_(format), extent_(extent), words_(std::move(words)) {
+    if (words_.size() != format.words(extent.rows)) throw UsageError("the words do not fit the page's format and rows");
+  }
+
+  /// In the policy's memory; valid while the page lives, even if it is moved.
+  [[nodiscard]] EllpackView view() const {
+    return {words_.data(), format_, extent_.rows, extent_.first_row, cuts_.view()};
+  }
+
+  [[nodiscard]] const Cuts& cuts() const { return cuts_.cuts(); }
+  [[nodiscard]] const ResidentCuts<P>& resident_cuts() const { return cuts_; }
+  [[nodiscard]] const EllpackFormat& format() const { return format_; }
+  [[nodiscard]] const PageExtent& extent() const { return extent_; }
+  [[nodiscard]] std::uint64_t rows() const { return extent_.rows; }
+  [[nodiscard]] std::uint64_t first_row() const { return extent_.first_row; }
+  [[nodiscard]] std::uint64_t unseen() const { return extent_.unseen; }
+  [[nodiscard]] std::uint32_t features() const { return cuts().features(); }
+  [[nodiscard]] std::span<const std::uint32_t> words() const { return words_.span(); }
+  [[nodiscard]] std::size_t bytes() const { return words_.bytes(); }
+  [[nodiscard]] const P& policy() const { return cuts_.policy(); }
+
+  /// A copy in another policy's memory. Waits for both.
+  template <DevicePolicy Other>
+  [[nodiscard]] Ellpack<Other> to(const Other& other) const {
+    Buffer<std::uint32_t, Other> copy(other, words_.size());
+    other.wait();
+    if constexpr (P::space == MemorySpace::device) {
+      policy().copy(copy.data(), words_.data(), bytes());
+      policy().wait();
+    } else {
+      other.copy(copy.data(), words_.data(), bytes());
+      other.wait();
+    }
+    return {ResidentCuts<Other>(other, cuts()), format_, extent_, std::move(copy)};
+  }
+
+ private:
+  ResidentCuts<P> cuts_;
+  EllpackFormat format_;
+  PageExtent extent_;
+  Buffer<std::uint32_t, P> words_;
+};
+
+}  // namespace quantbin

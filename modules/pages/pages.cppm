@@ -1,0 +1,6 @@
+/// Pages of bins.
+export module quantbin.pages;
+
+export import :format;
+export import :ellpack;
+export import :builder;

@@ -1,0 +1,5 @@
+/// The stages, put together.
+export module quantbin.pipeline;
+
+export import :passes;
+export import :quantize;

@@ -1,0 +1,152 @@
+module;
+#include <algorithm>
+#include <map>
+#include <quantbin/api/batch.hpp>
+#include <quantbin/api/function_ref.hpp>
+#include <quantbin/api/message.hpp>
+#include <quantbin/api/summary.hpp>
+#include <set>
+#include <span>
+#include <vector>
+
+module quantbin.sketch;
+
+import quantbin.core;
+import quantbin.policies;
+
+namespace quantbin::detail {
+namespace {
+
+FeatureKind kind_of(std::uint64_t feature, bool marked, const Options& options) {
+  return marked || std::ranges::binary_search(options.categorical, feature) ? FeatureKind::categorical
+                                                                            : FeatureKind::numeric;
+}
+
+FeatureType type_in(const BatchView& batch, std::uint64_t col, const Options& options) {
+  const ColumnView column = batch.layout == BatchLayout::columns ? batch.columns[col] : ColumnView();
+  if (column.holds_text()) return {Domain::u32, FeatureKind::categorical, true};
+  return {batch.domain(col), kind_of(col, column.categorical, options), false};
+}
+
+const char* describe(FeatureType type) {
+  if (type.text) return "text";
+  return type.kind == FeatureKind::numeric ? "numeric" : "categorical";
+}
+
+/// `type_of(f)` gives the newcomer's type of feature f.
+template <class TypeOf>
+void widen(Schema& schema, std::uint64_t cols, bool fixed, std::span<const std::string> names, const TypeOf& type_of) {
+  const std::uint64_t known = schema.types.size();
+  if ((fixed && cols < known) || (schema.fixed_width && cols > known)) {
+    throw DataError(message("the table has {} columns, but the rows from row {} on have {}", known, schema.rows, cols));
+  }
+  check_names(schema.names, names);
+  for (std::uint64_t f = 0; f < std::min(known, cols); ++f) {
+    const FeatureType type = type_of(f);
+    if (type.kind != schema.types[f].kind || type.text != schema.types[f].text) {
+      throw DataError(message("{} is {}, but {} from row {} on", describe_feature(schema.names, f),
+                              describe(schema.types[f]), describe(type), schema.rows));
+    }
+  }
+  for (std::uint64_t f = known; f < cols; ++f) schema.types.push_back(type_of(f));
+  if (names.size() > schema.names.size()) schema.names.assign(names.begin(), names.end());
+  if (schema.names.size() < schema.types.size()) schema.names.clear();
+  schema.fixed_width = schema.fixed_width || fixed;
+}
+
+void check_category_count(const Schema& schema, std::uint64_t feature, std::size_t count) {
+  if (count <= max_categories) return;
+  throw LimitError(message("{} has more than {} categories", describe_feature(schema.names, feature), max_categories));
+}
+
+}  // namespace
+
+bool Schema::admit(const BatchView& batch, const Options& options) {
+  const std::size_t known = types.size();
+  widen(*this, batch.cols, batch.layout != BatchLayout::sparse, batch.names,
+        [&](std::uint64_t col) { return type_in(batch, col, options); });
+  return types.size() != known;
+}
+
+void Schema::join(const Schema& other) {
+  widen(*this, other.types.size(), other.fixed_width, other.names, [&](std::uint64_t f) { return other.types[f]; });
+  for (const auto& [feature, strings] : other.texts) {
+    texts[feature].insert(strings.begin(), strings.end());
+    check_category_count(*this, feature, texts[feature].size());
+  }
+  rows += other.rows;
+  longest_row = std::max(longest_row, other.longest_row);
+}
+
+BatchView Schema::note_text(const BatchView& batch, TextCoder& coder) {
+  return coder.encode(batch, rows, [this](std::uint64_t feature, std::uint64_t, std::string_view text) {
+    auto& seen = texts[feature];
+    if (!seen.contains(text)) {
+      check_category_count(*this, feature, seen.size() + 1);
+      seen.emplace(text);
+    }
+    return std::uint32_t{0};
+  });
+}
+
+bool Schema::matches_domains(const BatchView& batch) const {
+  for (std::uint64_t col = 0; col < batch.cols; ++col) {
+    if (batch.domain(col) != types[col].domain) return false;
+  }
+  return true;
+}
+
+std::vector<Domain> Schema::domains() const {
+  std::vector<Domain> result(types.size());
+  std::ranges::transform(types, result.begin(), &FeatureType::domain);
+  return result;
+}
+
+std::vector<FeatureRule> Schema::rules(const Options& options) const {
+  std::vector<FeatureRule> result(types.size());
+  for (std::uint64_t f = 0; f < types.size(); ++f) {
+    const FeatureOptions* own = options_of(options, f);
+    result[f] = {own == nullptr ? options.max_bin : own->max_bin, false};
+    // One more than the limit, so that too many categories show as too many bins.
+    if (types[f].kind == FeatureKind::categorical) result[f] = {max_categories + 1, true};
+  }
+  return result;
+}
+
+std::vector<Domain> domains_of(const BatchView& batch) {
+  std::vector<Domain> result(batch.cols);
+  for (std::uint64_t col = 0; col < batch.cols; ++col) result[col] = batch.domain(col);
+  return result;
+}
+
+Schema schema_of(const SummaryTable& table, const Options& options) {
+  Schema schema;
+  for (std::uint64_t f = 0; f < table.features(); ++f) {
+    schema.types.push_back({table.domains[f], kind_of(f, false, options), false});
+    schema.rows = std::max(schema.rows, table.headers[f].present);
+  }
+  schema.longest_row = table.features();
+  return schema;
+}
+
+void check_mergeable(const Options& one, const Options& two) {
+  const auto require = [](bool same, std::string_view option) {
+    if (!same) throw UsageError(message("cannot merge sketches that differ in {}", option));
+  };
+  const auto same_settings = [](const FeatureOptions& left, const FeatureOptions& right) {
+    return left.feature == right.feature && left.max_bin == right.max_bin && left.forced_cuts == right.forced_cuts;
+  };
+  require(one.max_bin == two.max_bin, message("max_bin ({} and {})", one.max_bin, two.max_bin));
+  require(one.max_error == two.max_error, message("max_error ({} and {})", one.max_error, two.max_error));
+  require(std::ranges::is_permutation(one.missing, two.missing), "their missing values");
+  require(one.absent == two.absent, "what an absent cell means");
+  require(std::ranges::equal(one.per_feature, two.per_feature, same_settings), "their per-feature options");
+}
+
+void check_names(std::span<const std::string> known, std::span<const std::string> given) {
+  const auto [ours, theirs] = std::ranges::mismatch(known, given);
+  if (ours == known.end() || theirs == given.end()) return;
+  throw DataError(message(R"(column {} is named "{}", but "{}" was expected)", ours - known.begin(), *theirs, *ours));
+}
+
+}  // namespace quantbin::detail

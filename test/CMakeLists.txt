@@ -1,0 +1,48 @@
+find_package(doctest CONFIG REQUIRED)
+
+add_library(quantbin_testing STATIC)
+quantbin_configure(quantbin_testing)
+quantbin_add_folders(quantbin_testing test/support)
+target_include_directories(quantbin_testing PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}")
+target_link_libraries(quantbin_testing PUBLIC quantbin::quantbin doctest::doctest)
+target_compile_definitions(quantbin_testing
+  PUBLIC DOCTEST_CONFIG_SUPER_FAST_ASSERTS
+  PRIVATE "QUANTBIN_SOURCE_DIR=\"${PROJECT_SOURCE_DIR}\"")
+if(QUANTBIN_CUDA)
+  target_link_libraries(quantbin_testing PUBLIC quantbin::cuda)
+  target_compile_definitions(quantbin_testing PUBLIC QUANTBIN_TEST_CUDA)
+endif()
+
+# Builds the calling folder as test_<name>, linked with any further arguments, and registers it in up to three
+# parts: <name>.gpu has the cases whose names end in <Cuda>, <name>.data those that read the public data
+# sets, and <name> the rest. The first two report as skipped where they cannot run.
+function(quantbin_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 HAS "GPU;DATA" "" "")
+  add_executable(test_${name})
+  quantbin_configure(test_${name})
+  file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+  if(QUANTBIN_CUDA)
+    file(GLOB kernels CONFIGURE_DEPENDS *.cu)
+  endif()
+  target_sources(test_${name} PRIVATE ${sources} ${kernels})
+  # Optimizing the test bodies would double the build and save next to nothing.
+  target_compile_options(test_${name} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:-O0>")
+  target_link_libraries(test_${name} PRIVATE quantbin_testing ${HAS_UNPARSED_ARGUMENTS})
+  set(parts ${name})
+  add_test(NAME ${name} COMMAND test_${name} --part=host)
+  if(HAS_GPU AND QUANTBIN_CUDA)
+    add_test(NAME ${name}.gpu COMMAND test_${name} --part=gpu)
+    list(APPEND parts ${name}.gpu)
+  endif()
+  if(HAS_DATA)
+    add_test(NAME ${name}.data COMMAND test_${name} --part=data)
+    list(APPEND parts ${name}.data)
+  endif()
+  set_tests_properties(${parts} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 600)
+endfunction()
+
+file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)
+foreach(suite IN LISTS suites)
+  cmake_path(GET suite PARENT_PATH folder)
+  add_subdirectory("${folder}")
+endforeach()
