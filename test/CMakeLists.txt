@@ -25,8 +25,8 @@ function(quantbin_test name)
     file(GLOB kernels CONFIGURE_DEPENDS *.cu)
   endif()
   target_sources(test_${name} PRIVATE ${sources} ${kernels})
-  # Optimizing the test bodies would double the build and save next to nothing.
-  target_compile_options(test_${name} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:-O0>")
+  # Optimizing test bodies doubles the build. As a target's option it would make CMake compile every module again.
+  set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS -O0)
   target_link_libraries(test_${name} PRIVATE quantbin_testing ${HAS_UNPARSED_ARGUMENTS})
   set(parts ${name})
   add_test(NAME ${name} COMMAND test_${name} --part=host)
