@@ -1,0 +1,1 @@
+quantbin_test(bridges quantbin_bridges)
