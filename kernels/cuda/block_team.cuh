@@ -1,0 +1,59 @@
+#pragma once
+
+#include <cub/block/block_reduce.cuh>
+#include <cub/block/block_scan.cuh>
+#include <cuda/functional>
+#include <quantbin/cuda/launch.cuh>
+
+namespace quantbin::gpu {
+
+/// One CUDA block as a team for the algorithms of kernels/algebra. Sums are added in a fixed order.
+struct BlockTeam {
+  static constexpr std::uint32_t size = block_threads;
+  __device__ static std::uint32_t member() { return threadIdx.x; }
+  __device__ static void sync() { __syncthreads(); }
+
+  template <class T>
+  __device__ static T sum(T value) {
+    return reduce(value, cuda::std::plus<>());
+  }
+
+  template <class T>
+  __device__ static T max(T value) {
+    return reduce(value, cuda::maximum<>());
+  }
+
+  template <class T>
+  __device__ static T sum_before(T value) {
+    __shared__ typename cub::BlockScan<T, size>::TempStorage storage;
+    cub::BlockScan<T, size>(storage).ExclusiveSum(value, value);
+    sync();
+    return value;
+  }
+
+ private:
+  template <class T, class Combine>
+  __device__ static T reduce(T value, Combine combine) {
+    __shared__ typename cub::BlockReduce<T, size>::TempStorage storage;
+    __shared__ T result;
+    value = cub::BlockReduce<T, size>(storage).Reduce(value, combine);
+    if (member() == 0) result = value;
+    sync();
+    value = result;
+    sync();
+    return value;
+  }
+};
+
+template <class Body>
+__global__ void __launch_bounds__(block_threads) for_each_team_kernel(const __grid_constant__ Body body) {
+  body(BlockTeam(), std::uint64_t{blockIdx.x});
+}
+
+/// Queues `body(team, i)` for each i below `count`, a block to each.
+template <class Body>
+void for_each_team(const Cuda& policy, std::uint64_t count, const Body& body) {
+  launch(policy, for_each_team_kernel<Body>, {count}, body);
+}
+
+}  // namespace quantbin::gpu

@@ -1,0 +1,71 @@
+#pragma once
+
+// The two ways from a batch to summaries of its columns. Both work on a list of columns, whose positions
+// in the list are called slots.
+
+#include <optional>
+#include <quantbin/cuda/cells.cuh>
+#include <quantbin/cuda/table.cuh>
+#include <span>
+#include <vector>
+
+namespace quantbin::gpu {
+
+struct LeafJob {
+  const Cuda& policy;
+  const BatchView& batch;
+  const detail::MissingKeys& missing;
+  const detail::MissingKeys* missing_on_device;
+  const detail::FeatureRule* rules;  ///< In device memory, for every feature.
+  double allowance;
+};
+
+/// Half of the scratch; the rest is for uploads and weights.
+inline std::uint64_t sort_bytes(const Cuda& policy) { return policy.options().scratch_bytes / 2; }
+
+/// The most items that one sort may take.
+inline std::uint64_t sort_capacity(const Cuda& policy, bool wide_items) {
+  const std::uint64_t item_bytes = 2 * (wide_items ? sizeof(WideItem) : sizeof(NarrowItem)) + 1;
+  return std::min<std::uint64_t>(sort_bytes(policy) / item_bytes, 1U << 29U);
+}
+
+/// Cells sorted by slot and key.
+template <class Item>
+struct SortedCells {
+  DeviceBuffer<Item> items;
+  /// Slot s has items starts[s] to starts[s + 1]. If there are weights, slot `slots` + s has its cells of weight 0.
+  DeviceBuffer<std::uint64_t> starts;
+};
+
+/// Sorts the present cells of some rows of the listed columns, all of one key width, ignoring weights.
+template <class Item>
+SortedCells<Item> sort_sample(const LeafJob& job, const Cells& cells, std::span<const std::uint32_t> columns_on_device,
+                              std::span<const std::uint32_t> rows_on_device);
+
+/// Summarizes the listed columns, all of one key width, by sorting them. They must fit `sort_capacity`.
+Table sort_dense(const LeafJob& job, std::span<const std::uint32_t> columns);
+
+/// Summarizes every column of a sparse batch over a range of its entries, which must fit `sort_capacity`.
+Table sort_sparse(const LeafJob& job, EntryRange entries);
+
+/// How finely a batch is counted.
+struct CountPlan {
+  std::uint32_t levels;       ///< There are 2^levels - 1 pivots.
+  std::uint64_t sample_rows;  ///< To choose them from.
+};
+
+/// A plan under which all of a column's gaps are likely to be within the allowance, if shared memory allows one.
+std::optional<CountPlan> plan_count(const Cuda& policy, std::uint32_t max_bin, double allowance, bool wide_keys);
+
+struct CountedLeaves {
+  Table table;
+  std::vector<std::uint8_t> certified;  ///< By slot. Summaries that are not certified must not be used.
+};
+
+/// Summarizes the listed numeric columns, all of one key width, by counting them against sampled pivots.
+/// Gives nothing if the weights are too large or small to count in fixed point. If `will_merge`, a summary
+/// whose rounded weights could matter after a later merge is not certified.
+std::optional<CountedLeaves> count_dense(const LeafJob& job, std::span<const std::uint32_t> columns, CountPlan plan,
+                                         bool will_merge);
+
+}  // namespace quantbin::gpu

@@ -1,0 +1,122 @@
+#include <quantbin/api/slice.hpp>
+#include <quantbin/cuda/operations.hpp>
+#include <quantbin/cuda/pack_kernels.cuh>
+
+namespace quantbin::gpu {
+namespace {
+
+using detail::PackTarget;
+
+/// Has `fill(first_row, rows, symbols)` write unpacked symbols a chunk at a time, and packs them into the target.
+template <class Symbol, class Fill>
+void pack_in_chunks(const Cuda& policy, std::uint64_t rows, const PackTarget& target, const Fill& fill) {
+  const EllpackFormat& format = target.format;
+  if (rows == 0 || format.stride == 0) return;
+  const std::uint64_t capacity =
+      std::min<std::uint64_t>(policy.options().scratch_bytes / 2 / sizeof(Symbol), 1U << 26U);
+  const std::uint64_t step = std::clamp<std::uint64_t>(capacity / format.stride, 1, rows);
+  DeviceBuffer<Symbol> symbols(policy, step * format.stride);
+  for (std::uint64_t first = 0; first < rows; first += step) {
+    const std::uint64_t count = std::min(step, rows - first);
+    fill(first, count, symbols.data());
+    const std::uint64_t bit = (target.first_row + first) * format.stride * format.bits;
+    const PackWords<Symbol> pack{symbols.data(), static_cast<std::uint32_t>(count * format.stride), format.bits,
+                                 static_cast<std::uint32_t>(bit % 32), target.words + bit / 32};
+    for_each(policy, detail::divide_up(bit % 32 + std::uint64_t{pack.count} * format.bits, 32), pack);
+  }
+}
+
+}  // namespace
+
+struct Packer::State {
+  State(const Cuda& its_policy, const CutsView& on_host, const CutsView& resident, Absent absent)
+      : policy(its_policy), missing(*on_host.missing), cuts(resident), absent_bins(policy), counters(policy, 1) {
+    std::vector<std::uint32_t> zero_bins;
+    for (std::uint32_t f = 0; f < on_host.features; ++f) {
+      few_numeric_bins =
+          few_numeric_bins && on_host.types[f].kind == FeatureKind::numeric && on_host.bins(f) <= float_bins;
+      if (absent == Absent::zero) zero_bins.push_back(on_host.bin(f, 0));
+    }
+    absent_bins = upload<std::uint32_t>(policy, zero_bins);
+  }
+
+  template <class Out>
+  void bin_dense(const BatchView& batch, std::uint32_t null_symbol, Out* symbols) {
+    const BinTask<Out> task{cuts, null_symbol, symbols, counters.data()};
+    if (few_numeric_bins && is_float_rows(batch, missing)) {
+      const std::uint64_t groups = detail::divide_up(batch.cols, 32);
+      const std::uint64_t splits = row_splits(groups, resident_blocks(policy, bin_float_rows<Out>, float_threads, 0),
+                                              batch.rows * std::min<std::uint64_t>(batch.cols, 32) >> 14U);
+      launch(policy, bin_float_rows<Out>, {groups * splits, float_threads}, batch.dense,
+             static_cast<std::uint32_t>(groups), task);
+    } else {
+      const CellsOwner owner(policy, batch, cuts.missing);
+      read_columns(policy, owner.cells(), nullptr, batch.cols, batch.rows, BinColumns<Out>{task});
+    }
+  }
+
+  /// Symbols as wide as `Out` go straight into the page.
+  template <class Out>
+  void pack_dense(const BatchView& batch, const PackTarget& target) {
+    const std::uint32_t null_symbol = target.format.null_symbol;
+    if (target.format.bits == 8 * sizeof(Out)) {
+      return bin_dense(batch, null_symbol,
+                       reinterpret_cast<Out*>(target.words) + target.first_row * target.format.stride);
+    }
+    std::vector<ColumnView> columns;
+    pack_in_chunks<Out>(policy, batch.rows, target, [&](std::uint64_t first, std::uint64_t rows, Out* symbols) {
+      bin_dense(detail::slice_rows(batch, first, rows, columns), null_symbol, symbols);
+    });
+  }
+
+  void pack_sparse(const BatchView& batch, const PackTarget& target) {
+    pack_in_chunks<std::uint32_t>(
+        policy, batch.rows, target, [&](std::uint64_t first, std::uint64_t rows, std::uint32_t* symbols) {
+          SparseView sparse = batch.sparse;
+          sparse.offsets = sparse.offsets.slice(first, rows + 1);
+          for_each(policy, rows,
+                   BinSparseRows{
+                       sparse, {.format = target.format, .cuts = cuts}, absent_bins.data(), symbols, counters.data()});
+        });
+  }
+
+  Cuda policy;
+  detail::MissingKeys missing;
+  CutsView cuts;
+  bool few_numeric_bins = true;
+  DeviceBuffer<std::uint32_t> absent_bins;
+  DeviceBuffer<PackCounters> counters;
+};
+
+Packer::Packer(const Cuda& policy, const CutsView& on_host, const CutsView& resident, Absent absent)
+    : state_(std::make_unique<State>(policy, on_host, resident, absent)) {}
+Packer::Packer(Packer&&) noexcept = default;
+Packer& Packer::operator=(Packer&&) noexcept = default;
+Packer::~Packer() = default;
+
+detail::PackReport Packer::pack(const BatchView& batch, const PackTarget& target) {
+  State& state = *state_;
+  state.policy.zero(state.counters.data(), state.counters.bytes());
+  if (batch.layout == BatchLayout::sparse) {
+    state.pack_sparse(batch, target);
+  } else if (target.format.bits <= 8) {
+    state.pack_dense<std::uint8_t>(batch, target);
+  } else if (target.format.bits <= 16) {
+    state.pack_dense<std::uint16_t>(batch, target);
+  } else {
+    state.pack_dense<std::uint32_t>(batch, target);
+  }
+  const PackCounters counters = read_back(state.policy, state.counters.data());
+  return {counters.missing != 0, counters.unseen};
+}
+
+void Packer::recode(const Cuda& policy, const EllpackView& source, std::uint64_t rows, const std::uint64_t* selection,
+                    const PackTarget& target) {
+  pack_in_chunks<std::uint32_t>(
+      policy, rows, target, [&](std::uint64_t first, std::uint64_t count, std::uint32_t* symbols) {
+        for_each(policy, count,
+                 RecodeRows{source, {.format = target.format, .cuts = source.cuts}, selection, first, symbols});
+      });
+}
+
+}  // namespace quantbin::gpu

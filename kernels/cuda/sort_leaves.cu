@@ -1,0 +1,207 @@
+#include <quantbin/algebra/sorted_run.hpp>
+#include <quantbin/cuda/leaves.cuh>
+
+namespace quantbin::gpu {
+namespace {
+
+using detail::FeatureRule;
+
+/// Decides which slot a cell sorts into: its own, the one for its cells of weight 0, or the last, if it is missing.
+struct Slots {
+  std::uint32_t count;
+  const std::uint32_t* columns;  ///< Null if slots are features.
+  const FeatureRule* rules;
+  ArrayView weights;
+  ArrayView hessians;
+
+  [[nodiscard]] __host__ __device__ bool weighted() const { return !weights.empty() || !hessians.empty(); }
+  [[nodiscard]] __host__ __device__ std::uint32_t last() const { return weighted() ? 2 * count : count; }
+  [[nodiscard]] __device__ FeatureRule rule(std::uint64_t slot) const {
+    return rules[columns != nullptr ? columns[slot] : slot];
+  }
+  [[nodiscard]] __device__ bool weighs(std::uint64_t slot) const { return weighted() && !rule(slot).categorical; }
+
+  template <class Item>
+  [[nodiscard]] __device__ Item item(std::uint32_t slot, std::uint64_t key, bool present, std::uint64_t row) const {
+    if (!present) return Item::make(last(), 0, 0);
+    const bool idle = weighs(slot) && detail::row_weight(weights, hessians, row) == 0;
+    return Item::make(idle ? count + slot : slot, key, static_cast<std::uint32_t>(row));
+  }
+};
+
+template <class Item>
+struct GatherColumns {
+  Slots slots;
+  const std::uint32_t* sampled_rows;
+  std::uint64_t rows;
+  Item* items;
+
+  [[nodiscard]] __device__ std::uint64_t row(std::uint64_t i) const {
+    return sampled_rows != nullptr ? sampled_rows[i] : i;
+  }
+  [[nodiscard]] __device__ auto open(std::uint32_t slot, std::uint32_t, Domain) const {
+    return [this, slot](std::uint64_t i, std::uint64_t key, bool present) {
+      items[slot * rows + i] = slots.item<Item>(slot, key, present, i);
+    };
+  }
+  template <class Visit>
+  __device__ void close(const Visit&) const {}
+};
+
+template <class Item>
+struct GatherEntries {
+  Slots slots;
+  SparseView sparse;
+  std::uint64_t first_entry;
+  Item* items;
+
+  [[nodiscard]] __device__ std::uint64_t row(std::uint64_t i) const { return first_entry + i; }
+  [[nodiscard]] __device__ auto open(std::uint32_t, std::uint32_t, Domain) const {
+    return [this](std::uint64_t i, std::uint64_t key, bool present) {
+      const auto ends_after = [&](std::uint64_t at) { return sparse.offsets.as<std::uint64_t>(at + 1) > row(i); };
+      const std::uint64_t table_row =
+          slots.weighted() ? detail::first_where(0, sparse.offsets.size - 1, ends_after) : 0;
+      items[i] = slots.item<Item>(sparse.indices.as<std::uint32_t>(row(i)), key, present, table_row);
+    };
+  }
+  template <class Visit>
+  __device__ void close(const Visit&) const {}
+};
+
+template <class Item>
+struct FindStarts {
+  const Item* items;
+  std::uint64_t count;
+  std::uint64_t* starts;
+
+  __device__ void operator()(std::uint64_t slot) const {
+    starts[slot] = detail::first_where(0, count, [&](std::uint64_t i) { return items[i].slot() >= slot; });
+  }
+};
+
+template <class Item>
+SortedCells<Item> sort_gathered(DeviceBuffer<Item> items, const Slots& slots, bool wide_keys) {
+  sort_items(items, slots.last(), wide_keys);
+  DeviceBuffer<std::uint64_t> starts(items.policy(), slots.last() + 1);
+  for_each(items.policy(), starts.size(), FindStarts<Item>{items.data(), items.size(), starts.data()});
+  return {std::move(items), std::move(starts)};
+}
+
+template <class Item>
+SortedCells<Item> sort_columns(const LeafJob& job, const Cells& cells, const Slots& slots,
+                               const std::uint32_t* sampled_rows, std::uint64_t rows, bool wide_keys) {
+  DeviceBuffer<Item> items(job.policy, slots.count * rows);
+  read_columns(job.policy, cells, slots.columns, slots.count, rows,
+               GatherColumns<Item>{slots, sampled_rows, rows, items.data()});
+  return sort_gathered(std::move(items), slots, wide_keys);
+}
+
+/// The running weight within each slot. A device-wide scan of doubles would differ from run to run.
+struct AddUpWeights {
+  Slots slots;
+  const WideItem* items;
+  const std::uint64_t* starts;
+  double* ranks;
+
+  __device__ void operator()(BlockTeam team, std::uint64_t slot) const {
+    if (!slots.weighs(slot)) return;
+    const detail::IndexRange part = detail::own_part(team, starts[slot + 1] - starts[slot]);
+    double rank = 0;
+    for (std::uint64_t i = starts[slot] + part.first; i < starts[slot] + part.last; ++i) {
+      ranks[i] = rank += detail::row_weight(slots.weights, slots.hessians, items[i].row);
+    }
+    const double before = team.sum_before(rank);
+    for (std::uint64_t i = starts[slot] + part.first; i < starts[slot] + part.last; ++i) ranks[i] += before;
+  }
+};
+
+template <class Item>
+struct ItemKeys {
+  const Item* items;
+  __host__ __device__ std::uint64_t operator[](std::uint64_t i) const { return items[i].key(); }
+};
+
+template <class Item>
+struct WalkRuns {
+  Slots slots;
+  const Item* items;
+  const std::uint64_t* starts;
+  const double* ranks;
+  double allowance;
+
+  [[nodiscard]] __device__ detail::SortedRun<ItemKeys<Item>> run(std::uint64_t slot) const {
+    return {
+        {items + starts[slot]}, starts[slot + 1] - starts[slot], slots.weighs(slot) ? ranks + starts[slot] : nullptr};
+  }
+
+  __device__ SummaryHeader header(BlockTeam team, std::uint64_t slot) const {
+    const std::uint64_t idle = slots.weighted() ? starts[slots.count + slot + 1] - starts[slots.count + slot] : 0;
+    return detail::run_header(team, run(slot), run(slot).size + idle, slots.rule(slot));
+  }
+
+  template <class Sink>
+  __device__ bool produce(BlockTeam team, std::uint64_t slot, const SummaryHeader& header, Sink&& sink) const {
+    const FeatureRule rule = slots.rule(slot);
+    const double limit = detail::gap_limit(header, rule, allowance);
+    return detail::walk_run(team, run(slot), limit > 0 ? rule.max_bin + 1 : 0, limit, sink);
+  }
+};
+
+template <class Item>
+Table summarize(const LeafJob& job, const Slots& slots, const SortedCells<Item>& sorted) {
+  DeviceBuffer<double> ranks(job.policy, slots.weighted() ? sorted.items.size() : 0);
+  if constexpr (std::is_same_v<Item, WideItem>) {
+    for_each_team(job.policy, slots.count,
+                  AddUpWeights{slots, sorted.items.data(), sorted.starts.data(), ranks.data()});
+  }
+  return build_table(job.policy, slots.count,
+                     WalkRuns<Item>{slots, sorted.items.data(), sorted.starts.data(), ranks.data(), job.allowance});
+}
+
+Slots weighted_slots(const LeafJob& job, std::uint64_t count, const std::uint32_t* columns) {
+  return {static_cast<std::uint32_t>(count), columns, job.rules, job.batch.row_data.weights,
+          job.batch.row_data.hessians};
+}
+
+template <class Item>
+Table sort_entries(const LeafJob& job, EntryRange entries) {
+  const Slots slots = weighted_slots(job, job.batch.cols, nullptr);
+  const Cells values{{job.batch.sparse.values, 1, 0}, nullptr, job.missing_on_device};
+  DeviceBuffer<Item> items(job.policy, entries.last - entries.first);
+  read_columns(job.policy, values, nullptr, 1, items.size(),
+               GatherEntries<Item>{slots, job.batch.sparse, entries.first, items.data()});
+  return summarize(job, slots, sort_gathered(std::move(items), slots, detail::is_wide(job.batch.domain(0))));
+}
+
+}  // namespace
+
+template <class Item>
+SortedCells<Item> sort_sample(const LeafJob& job, const Cells& cells, std::span<const std::uint32_t> columns_on_device,
+                              std::span<const std::uint32_t> rows_on_device) {
+  const Slots slots{static_cast<std::uint32_t>(columns_on_device.size()), columns_on_device.data(), job.rules, {}, {}};
+  return sort_columns<Item>(job, cells, slots, rows_on_device.data(), rows_on_device.size(),
+                            std::is_same_v<Item, WideItem>);
+}
+
+template SortedCells<NarrowItem> sort_sample(const LeafJob&, const Cells&, std::span<const std::uint32_t>,
+                                             std::span<const std::uint32_t>);
+template SortedCells<WideItem> sort_sample(const LeafJob&, const Cells&, std::span<const std::uint32_t>,
+                                           std::span<const std::uint32_t>);
+
+Table sort_dense(const LeafJob& job, std::span<const std::uint32_t> columns) {
+  const CellsOwner owner(job.policy, job.batch, job.missing_on_device);
+  const DeviceBuffer<std::uint32_t> listed = upload(job.policy, columns);
+  const Slots slots = weighted_slots(job, columns.size(), listed.data());
+  const bool wide = detail::is_wide(job.batch.domain(columns.front()));
+  if (wide || slots.weighted()) {
+    return summarize(job, slots, sort_columns<WideItem>(job, owner.cells(), slots, nullptr, job.batch.rows, wide));
+  }
+  return summarize(job, slots, sort_columns<NarrowItem>(job, owner.cells(), slots, nullptr, job.batch.rows, wide));
+}
+
+Table sort_sparse(const LeafJob& job, EntryRange entries) {
+  const bool wide_items = detail::is_wide(job.batch.domain(0)) || job.batch.weighted();
+  return wide_items ? sort_entries<WideItem>(job, entries) : sort_entries<NarrowItem>(job, entries);
+}
+
+}  // namespace quantbin::gpu

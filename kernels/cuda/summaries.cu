@@ -1,0 +1,142 @@
+#include <quantbin/algebra/cut_rule.hpp>
+#include <quantbin/cuda/operations.hpp>
+#include <quantbin/cuda/summary_set.cuh>
+
+namespace quantbin::gpu {
+namespace {
+
+using detail::ChosenBins;
+using detail::FeatureRule;
+
+Table copy_of(const Cuda& policy, const SummaryView& view) {
+  Table table(policy, view.features);
+  table.entries.ensure(view.entry_count);
+  if (view.features != 0) policy.copy(table.offsets.data(), view.offsets, table.offsets.bytes());
+  policy.copy(table.entries.data(), view.entries, table.entries.bytes());
+  policy.copy(table.headers.data(), view.headers, table.headers.bytes());
+  policy.wait();
+  return table;
+}
+
+struct Rewrite {
+  enum class Kind : std::uint8_t { prune, fold, repair };
+
+  SummaryView table;
+  const FeatureRule* rules;
+  Kind kind;
+  std::uint64_t most_entries;
+
+  __device__ SummaryHeader header(BlockTeam team, std::uint64_t feature) const {
+    SummaryHeader header = table.headers[feature];
+    if (kind == Kind::prune && size_after_pruning(feature) < detail::entries_of(table, feature).size) header.lossy = 1;
+    return header;
+  }
+
+  template <class Sink>
+  __device__ bool produce(BlockTeam team, std::uint64_t feature, const SummaryHeader&, Sink&& sink) const {
+    const detail::Entries entries = detail::entries_of(table, feature);
+    switch (kind) {
+      case Kind::prune: detail::prune_entries(team, entries, size_after_pruning(feature), sink); break;
+      case Kind::fold: detail::fold_entries(team, entries, sink); break;
+      case Kind::repair: detail::repair_entries(team, entries, sink); break;
+    }
+    return false;
+  }
+
+  [[nodiscard]] __device__ std::uint64_t size_after_pruning(std::uint64_t feature) const {
+    return rules[feature].categorical ? detail::entries_of(table, feature).size : most_entries;
+  }
+};
+
+struct CountBins {
+  SummaryView table;
+  const FeatureRule* rules;
+  std::uint64_t* bins;
+
+  __device__ void operator()(std::uint64_t feature) const {
+    bins[feature] = min(detail::entries_of(table, feature).size, std::uint64_t{rules[feature].max_bin});
+  }
+};
+
+struct ChooseBins {
+  SummaryView table;
+  const FeatureRule* rules;
+  const std::uint64_t* offsets;
+  detail::CutWork<double> work;
+  ChosenBins::Feature* features;
+
+  __device__ void operator()(BlockTeam team, std::uint64_t feature) const {
+    const std::uint64_t first = offsets[feature];
+    const ChosenBins::Feature chosen =
+        detail::choose_bins(team, detail::entries_of(table, feature), table.headers[feature], rules[feature],
+                            {work.runs + first, work.queue + first, work.starts + first, work.lower + first});
+    if (team.member() == 0) features[feature] = chosen;
+  }
+};
+
+}  // namespace
+
+struct Summaries::State : SummarySet {
+  using SummarySet::SummarySet;
+
+  void rewrite(Rewrite::Kind kind, std::uint64_t most_entries = 0) {
+    replace(build_table(policy(), view().features, Rewrite{view(), rules_on_device(), kind, most_entries}));
+  }
+};
+
+Summaries::Summaries(const Cuda& policy) : state_(std::make_unique<State>(policy)) {}
+Summaries::Summaries(Summaries&&) noexcept = default;
+Summaries& Summaries::operator=(Summaries&&) noexcept = default;
+Summaries::~Summaries() = default;
+
+void Summaries::set_rules(std::span<const FeatureRule> rules) { state_->set_rules(rules); }
+
+void Summaries::push(const BatchView& batch, const detail::MissingKeys& missing, detail::Allowance allowance) {
+  state_->push(batch, missing, allowance);
+}
+
+void Summaries::assign(const SummaryView& summaries) { state_->replace(copy_of(state_->policy(), summaries)); }
+
+void Summaries::merge(const SummaryView& summaries, double allowance) {
+  state_->merge(copy_of(state_->policy(), summaries).view(), {}, allowance);
+}
+
+void Summaries::prune(std::uint64_t entries) { state_->rewrite(Rewrite::Kind::prune, entries); }
+void Summaries::fold_duplicates() { state_->rewrite(Rewrite::Kind::fold); }
+void Summaries::repair_rounding() { state_->rewrite(Rewrite::Kind::repair); }
+
+// Tables are allocated to size and no scratch outlives a call, so all there is to do is let queued frees happen.
+void Summaries::shrink() { state_->policy().wait(); }
+
+SummaryView Summaries::view() {
+  state_->policy().wait();
+  return state_->view();
+}
+
+ChosenBins Summaries::choose_bins(std::span<const FeatureRule> rules) {
+  const Cuda& policy = state_->policy();
+  const DeviceBuffer<FeatureRule> rules_on_device = upload(policy, rules);
+  DeviceBuffer<std::uint64_t> offsets = zeroed<std::uint64_t>(policy, rules.size() + 1);
+  for_each(policy, rules.size(), CountBins{state_->view(), rules_on_device.data(), offsets.data()});
+  exclusive_sum(offsets);
+  ChosenBins chosen;
+  chosen.offsets = offsets.to_vector();
+  const std::uint64_t bins = chosen.offsets.back();
+  DeviceBuffer<detail::LightRun<double>> runs(policy, bins);
+  DeviceBuffer<std::uint32_t> queue(policy, bins);
+  DeviceBuffer<std::uint64_t> starts(policy, bins);
+  DeviceBuffer<std::uint64_t> lower(policy, bins);
+  DeviceBuffer<ChosenBins::Feature> features(policy, rules.size());
+  for_each_team(policy, rules.size(),
+                ChooseBins{state_->view(),
+                           rules_on_device.data(),
+                           offsets.data(),
+                           {runs.data(), queue.data(), starts.data(), lower.data()},
+                           features.data()});
+  chosen.lower = lower.to_vector();
+  chosen.representatives = starts.to_vector();
+  chosen.features = features.to_vector();
+  return chosen;
+}
+
+}  // namespace quantbin::gpu

@@ -1,0 +1,69 @@
+#pragma once
+
+// Summaries in device memory. They are never edited in place: each operation builds a new table, with a
+// block to each feature, in two launches and one wait whatever the number of features.
+
+#include <quantbin/algebra/summary_ops.hpp>
+#include <quantbin/cuda/block_team.cuh>
+#include <quantbin/cuda/primitives.hpp>
+
+namespace quantbin::gpu {
+
+struct Table {
+  /// Of empty summaries.
+  Table(const Cuda& policy, std::uint64_t features)
+      : offsets(zeroed<std::uint64_t>(policy, features + 1)),
+        entries(policy),
+        headers(zeroed<SummaryHeader>(policy, features)) {}
+
+  [[nodiscard]] SummaryView view() const {
+    return {MemorySpace::device, headers.size(), entries.size(), offsets.data(), entries.data(), headers.data()};
+  }
+
+  DeviceBuffer<std::uint64_t> offsets;
+  DeviceBuffer<SummaryEntry> entries;
+  DeviceBuffer<SummaryHeader> headers;
+};
+
+template <class Recipe>
+struct MeasureSummaries {
+  Recipe recipe;
+  std::uint64_t* sizes;
+  SummaryHeader* headers;
+
+  __device__ void operator()(BlockTeam team, std::uint64_t feature) const {
+    SummaryHeader header = recipe.header(team, feature);
+    std::uint64_t count = 0;
+    const bool dropped = recipe.produce(team, feature, header, [&](const SummaryEntry&) { ++count; });
+    header.lossy |= team.max(std::uint64_t{dropped});
+    count = team.sum(count);
+    if (team.member() != 0) return;
+    sizes[feature] = count;
+    headers[feature] = header;
+  }
+};
+
+template <class Recipe>
+struct WriteSummaries {
+  Recipe recipe;
+  SummaryView table;
+
+  __device__ void operator()(BlockTeam team, std::uint64_t feature) const {
+    detail::collect(team, const_cast<SummaryEntry*>(table.entries) + table.offsets[feature],
+                    [&](auto&& sink) { recipe.produce(team, feature, table.headers[feature], sink); });
+  }
+};
+
+/// `recipe.header(team, f)` gives a summary's header. `recipe.produce(team, f, header, sink)` emits the member's
+/// part of its entries, and says whether it left a value out; it must not depend on `header.lossy`.
+template <class Recipe>
+Table build_table(const Cuda& policy, std::uint64_t features, const Recipe& recipe) {
+  Table table(policy, features);
+  for_each_team(policy, features, MeasureSummaries<Recipe>{recipe, table.offsets.data(), table.headers.data()});
+  exclusive_sum(table.offsets);
+  table.entries.ensure(read_back(policy, table.offsets.data() + features));
+  for_each_team(policy, features, WriteSummaries<Recipe>{recipe, table.view()});
+  return table;
+}
+
+}  // namespace quantbin::gpu
