@@ -3,3 +3,5 @@ foreach(source IN LISTS benchmarks)
   cmake_path(GET source STEM name)
   quantbin_program(bench_${name} "${source}")
 endforeach()
+
+add_subdirectory(workloads)

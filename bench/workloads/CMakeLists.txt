@@ -1,0 +1,11 @@
+find_package(hwy CONFIG REQUIRED)
+
+add_executable(bench_workloads "${PROJECT_SOURCE_DIR}/test/support/oracle.cpp")
+quantbin_configure(bench_workloads)
+quantbin_add_folders(bench_workloads bench/workloads)
+target_include_directories(bench_workloads PRIVATE "${PROJECT_SOURCE_DIR}/test")
+target_link_libraries(bench_workloads PRIVATE quantbin::quantbin hwy::hwy ${CMAKE_DL_LIBS})
+if(QUANTBIN_CUDA)
+  target_link_libraries(bench_workloads PRIVATE quantbin::cuda)
+  target_compile_definitions(bench_workloads PRIVATE QUANTBIN_BENCH_CUDA)
+endif()

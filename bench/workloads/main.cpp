@@ -1,0 +1,195 @@
+#include <fnmatch.h>
+#include <getopt.h>
+#include <hwy/targets.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdio>
+#include <memory_resource>
+#include <optional>
+#include <quantbin/api/message.hpp>
+#include <string>
+#include <vector>
+
+#include "peers.hpp"
+
+import quantbin;
+import bench.measure;
+#ifdef QUANTBIN_BENCH_CUDA
+import quantbin.cuda;
+#endif
+
+namespace qb = quantbin;
+using namespace bench;
+using qb::detail::message;
+
+namespace {
+
+constexpr const char* usage = R"(usage: bench_workloads [OPTIONS] [PATTERN...]
+Runs the workloads whose names match a shell pattern (default: all but cliff-*) and prints a table.
+  --cuda          on the GPU, beside its copy bandwidth
+  --threads N     host threads, for quantbin and its peers alike (default: all)
+  --xgboost DIR   also time DIR/libxgboost.so, on the workloads that have a target
+  --lightgbm DIR  also time DIR/lib_lightgbm.so
+  --avx2          use no wider instruction set
+  --repeats N     runs to take the median of, after one to warm up (default 5)
+  --check N       columns to check against the oracle (default 8)
+)";
+
+struct Settings {
+  bool cuda = false;
+  unsigned threads = 0;
+  std::string xgboost;
+  std::string lightgbm;
+  Effort effort;
+  std::vector<std::string> patterns;
+
+  [[nodiscard]] bool wants(const std::string& name) const {
+    if (patterns.empty()) return !name.starts_with("cliff-");
+    return std::ranges::any_of(
+        patterns, [&](const std::string& pattern) { return fnmatch(pattern.c_str(), name.c_str(), 0) == 0; });
+  }
+};
+
+std::optional<Settings> parse(int argc, char** argv) {
+  const std::array<option, 8> options{{{"cuda", 0, nullptr, 'g'},
+                                       {"threads", 1, nullptr, 't'},
+                                       {"xgboost", 1, nullptr, 'x'},
+                                       {"lightgbm", 1, nullptr, 'l'},
+                                       {"avx2", 0, nullptr, 'a'},
+                                       {"repeats", 1, nullptr, 'r'},
+                                       {"check", 1, nullptr, 'c'},
+                                       {}}};
+  Settings settings;
+  for (int flag = 0; (flag = getopt_long(argc, argv, "", options.data(), nullptr)) != -1;) {
+    switch (flag) {
+      case 'g': settings.cuda = true; break;
+      case 't': settings.threads = std::stoul(optarg); break;
+      case 'x': settings.xgboost = optarg; break;
+      case 'l': settings.lightgbm = optarg; break;
+      case 'a': hwy::DisableTargets(HWY_AVX2 - 1); break;
+      case 'r': settings.effort.repeats = std::max(std::stoul(optarg), 1UL); break;
+      case 'c': settings.effort.checked_columns = std::stoul(optarg); break;
+      default: return std::nullopt;
+    }
+  }
+  settings.patterns.assign(argv + optind, argv + argc);
+  return settings;
+}
+
+void print(const std::string& line) {
+  std::puts(line.c_str());
+  std::fflush(stdout);
+}
+
+constexpr const char* detail_header = "sketch ms | cuts ms | pack ms | error, bins | certified | peak MiB | page MiB |";
+
+std::string details(const Measurement& result) {
+  return message("{:.2f} | {:.2f} | {:.2f} | {:.3f} | {:.3f} | {} | {} |", result.stages.sketch * 1e3,
+                 result.stages.cuts * 1e3, result.stages.pack * 1e3, result.measured_error, result.certified_error,
+                 result.peak_bytes >> 20U, result.page_bytes >> 20U);
+}
+
+template <class Run>
+void for_each_wanted(const std::vector<Workload>& workloads, const Settings& settings, const Run& run) {
+  std::optional<Table> table;
+  for (const Workload& workload : workloads) {
+    if (!settings.wants(workload.name)) continue;
+    if (!table || table->spec != workload.table) table.emplace(workload.table);
+    run(workload, *table);
+  }
+}
+
+struct WatchedHostMemory final : std::pmr::memory_resource, MemoryUse {
+  void* do_allocate(std::size_t bytes, std::size_t alignment) override {
+    add(bytes);
+    return std::pmr::new_delete_resource()->allocate(bytes, alignment);
+  }
+  void do_deallocate(void* data, std::size_t bytes, std::size_t alignment) override {
+    in_use -= bytes;
+    std::pmr::new_delete_resource()->deallocate(data, bytes, alignment);
+  }
+  [[nodiscard]] bool do_is_equal(const memory_resource& other) const noexcept override { return this == &other; }
+};
+
+void run_on_host(const Settings& settings) {
+  WatchedHostMemory memory;
+  const qb::Host policy = qb::Host::with_threads(settings.threads, &memory);
+  const std::int64_t targets = hwy::SupportedTargets();
+  print(message("{} threads, {}; rates in M present values/s", policy.concurrency(),
+                hwy::TargetName(targets & -targets)));
+  print(message("| workload | quantbin | XGBoost | ratio | target | LightGBM | {}", detail_header));
+  for_each_wanted(host_workloads(), settings, [&](const Workload& workload, const Table& table) {
+    const Measurement ours = measure(policy, memory, nullptr, workload, table, settings.effort);
+    const auto time_peer = [&](const std::string& folder, const auto& time) {
+      return folder.empty() || workload.target == 0 ? 0 : time(folder, workload, table, policy.concurrency());
+    };
+    const auto rate = [&](double seconds) {
+      return seconds == 0 ? "" : message("{:.1f}", static_cast<double>(table.present) / seconds / 1e6);
+    };
+    const auto factor = [](double times) { return times == 0 ? "" : message("{:.0f}x", times); };
+    const double xgboost = time_peer(settings.xgboost, time_xgboost);
+    print(message("| {} | {} | {} | {} | {} | {} | {}", workload.name, rate(ours.seconds), rate(xgboost),
+                  factor(xgboost / ours.seconds), factor(workload.target),
+                  rate(time_peer(settings.lightgbm, time_lightgbm)), details(ours)));
+  });
+}
+
+#ifdef QUANTBIN_BENCH_CUDA
+struct WatchedDeviceMemory final : qb::DeviceMemoryResource, MemoryUse {
+  void* allocate(std::size_t bytes, qb::Stream stream) override {
+    add(bytes);
+    return qb::default_device_memory()->allocate(bytes, stream);
+  }
+  void deallocate(void* data, std::size_t bytes, qb::Stream stream) noexcept override {
+    in_use -= bytes;
+    qb::default_device_memory()->deallocate(data, bytes, stream);
+  }
+};
+
+void print_copy_limits(const qb::Cuda& policy) {
+  constexpr std::size_t bytes = std::size_t{1} << 30U;
+  qb::Buffer<std::byte, qb::Cuda> buffer(policy, 2 * bytes);
+  const std::pmr::vector<std::byte> pinned(bytes, qb::pinned_memory());
+  const auto gigabytes_per_second = [&](const std::byte* from) {
+    const auto copy = [&] {
+      policy.copy(buffer.data(), from, bytes);
+      policy.wait();
+    };
+    return bytes / 1e9 / std::min({seconds_of(copy), seconds_of(copy), seconds_of(copy)});
+  };
+  const double memory = 2 * gigabytes_per_second(buffer.data() + bytes);
+  const double link = gigabytes_per_second(pinned.data());
+  print(message("device copy {:.0f} GB/s: two reads and a byte written allow {:.0f} G values/s", memory, memory / 9));
+  print(message("pinned upload {:.1f} GB/s: two passes allow {:.2f} G values/s", link, link / 8));
+}
+
+void run_on_gpu(const Settings& settings) {
+  WatchedDeviceMemory memory;
+  const qb::Cuda policy = qb::Cuda::with_own_stream({.memory = &memory});
+  print_copy_limits(policy);
+  print(message("| workload | G values/s | target | {}", detail_header));
+  for_each_wanted(gpu_workloads(), settings, [&](const Workload& workload, const Table& table) {
+    const Measurement ours = measure(policy, memory, qb::pinned_memory(), workload, table, settings.effort);
+    print(message("| {} | {:.2f} | {} | {}", workload.name, static_cast<double>(table.present) / ours.seconds / 1e9,
+                  workload.target == 0 ? "" : message("{}", workload.target), details(ours)));
+  });
+}
+#else
+void run_on_gpu(const Settings&) { throw qb::DeviceError("this build has no CUDA"); }
+#endif
+
+}  // namespace
+
+int main(int argc, char** argv) try {
+  const std::optional<Settings> settings = parse(argc, argv);
+  if (!settings) {
+    std::fputs(usage, stderr);
+    return 2;
+  }
+  settings->cuda ? run_on_gpu(*settings) : run_on_host(*settings);
+  return 0;
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "%s\n", error.what());
+  return 1;
+}

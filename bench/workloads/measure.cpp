@@ -1,0 +1,58 @@
+module;
+#include <algorithm>
+#include <mutex>
+#include <quantbin/api/function_ref.hpp>
+#include <quantbin/api/message.hpp>
+#include <stdexcept>
+#include <vector>
+
+#include "support/oracle.hpp"
+#include "workloads.hpp"
+
+module bench.measure;
+
+import quantbin;
+
+namespace bench {
+
+void check(const Workload& workload, const Table& table, const qb::Ellpack<qb::Host>& page, Effort effort,
+           Measurement& result) {
+  const std::vector<double> weights(table.weights.begin(),
+                                    workload.weighted ? table.weights.end() : table.weights.begin());
+  const qb::EllpackView view = page.view();
+  std::mutex mutex;
+  qb::Host().parallel_for(
+      std::min<std::size_t>(effort.checked_columns, table.spec.cols), [&](std::size_t col, unsigned) {
+        const std::vector<oracle::Value> column = table.column(col);
+        const std::vector<double> exact_cuts = page.cuts().values<double>(col);
+        const std::vector<oracle::Value> cuts(exact_cuts.begin(), exact_cuts.end());
+        const std::vector<std::uint32_t> bins = oracle::bins(column, cuts);
+        for (std::size_t row = 0; row < bins.size(); ++row) {
+          if (view.bin(row, static_cast<std::uint32_t>(col)) == bins[row]) continue;
+          throw std::runtime_error(qb::detail::message("{}: wrong bin in row {}, column {}", workload.name, row, col));
+        }
+        const oracle::Distribution data(column, weights);
+        const double certified = page.cuts().stats(col).rank_error;
+        const double measured = data.cut_error(cuts, workload.max_bin, certified);
+        const auto bin = static_cast<double>(data.even_share(workload.max_bin) / data.total());
+        if (measured > certified + 1e-14 || certified > workload.max_error * bin + 1e-10) {
+          throw std::runtime_error(qb::detail::message("{}: column {} has error {}, certified {}, with bins of {}",
+                                                       workload.name, col, measured, certified, bin));
+        }
+        if (bin == 0) return;
+        const std::scoped_lock lock(mutex);
+        result.measured_error = std::max(result.measured_error, measured / bin);
+        result.certified_error = std::max(result.certified_error, certified / bin);
+      });
+}
+
+std::vector<float> transposed(const Table& table) {
+  std::vector<float> cells(table.values.size());
+  qb::Host().parallel_for(table.spec.cols, [&](std::size_t col, unsigned) {
+    for (std::size_t row = 0; row < table.spec.rows; ++row)
+      cells[col * table.spec.rows + row] = table.values[row * table.spec.cols + col];
+  });
+  return cells;
+}
+
+}  // namespace bench
