@@ -1,0 +1,153 @@
+module;
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <initializer_list>
+#include <memory>
+#include <memory_resource>
+#include <quantbin/api/message.hpp>
+#include <quantbin/api/source.hpp>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+module quantbin.more;
+
+import quantbin.core;
+
+namespace quantbin::detail {
+namespace {
+
+/// An odd number of cache lines keeps the columns out of each other's cache sets.
+std::size_t padded(std::size_t bytes) { return (divide_up(bytes, 64) | 1U) * 64; }
+
+/// Whether the columns are adjacent members of one type, which kernels read faster as a dense table.
+bool are_adjacent(std::span<const ColumnView> columns) {
+  const ArrayView& first = columns.front().values;
+  for (std::size_t col = 0; col < columns.size(); ++col) {
+    const ColumnView& column = columns[col];
+    if (column.validity != nullptr || column.categorical || column.holds_text() || column.values.type != first.type ||
+        column.values.stride != first.stride ||
+        reinterpret_cast<std::uintptr_t>(column.values.data) !=
+            reinterpret_cast<std::uintptr_t>(first.data) + col * size_of(first.type)) {
+      return false;
+    }
+  }
+  return true;
+}
+
+}  // namespace
+
+FieldNames feature_names(std::initializer_list<NamedRole> fields) {
+  auto names = std::make_shared<std::vector<std::string>>();
+  bool any = false;
+  for (const NamedRole& field : fields) {
+    if (!is_feature_role(field.role)) continue;
+    names->push_back(field.name.empty() ? std::to_string(names->size()) : std::string(field.name));
+    any = any || !field.name.empty();
+  }
+  if (!any) names->clear();
+  return names;
+}
+
+void throw_record_width(std::uint64_t cuts_features, std::uint64_t record_features) {
+  throw DataError(message("the cuts have {} features, but the record has {}", cuts_features, record_features));
+}
+
+void throw_record_kind(std::span<const std::string> names, std::uint64_t feature, bool text) {
+  throw DataError(message("{} holds {} here, but {} where the cuts were made", describe_feature(names, feature),
+                          text ? "text" : "numbers", text ? "numbers" : "text"));
+}
+
+struct RecordBlock::State {
+  struct Field {
+    FieldLayout layout;
+    FieldSlot slot;
+    ArrayView values;
+  };
+
+  std::vector<Field> fields;
+  FieldNames names;
+  std::unique_ptr<std::byte[]> storage;  // NOLINT(*-avoid-c-arrays): left uninitialised.
+  std::pmr::monotonic_buffer_resource text;
+  std::vector<ColumnView> columns;
+  BatchView view;
+};
+
+RecordBlock::RecordBlock(std::span<const FieldLayout> fields, FieldNames names, std::size_t capacity)
+    : state_(std::make_unique<State>()) {
+  const auto value_bytes = [capacity](const FieldLayout& field) {
+    return field.in_place ? 0 : padded(capacity * size_of(field.type));
+  };
+  const auto validity_bytes = [capacity](const FieldLayout& field) {
+    return field.nullable ? padded(divide_up(capacity, 8)) : 0;
+  };
+  std::size_t bytes = 0;
+  for (const FieldLayout& field : fields) bytes += value_bytes(field) + validity_bytes(field);
+  state_->names = std::move(names);
+  state_->storage = std::make_unique_for_overwrite<std::byte[]>(bytes);  // NOLINT(*-avoid-c-arrays)
+  state_->fields.resize(fields.size());
+  state_->columns.reserve(fields.size());
+  std::byte* free = state_->storage.get();
+  for (const bool labels : {true, false}) {  // Labels go side by side, to make a matrix.
+    for (std::size_t index = 0; index < fields.size(); ++index) {
+      const FieldLayout& field = fields[index];
+      if ((field.role == FieldRole::label) != labels) continue;
+      auto* validity = field.nullable ? reinterpret_cast<std::uint8_t*>(free + value_bytes(field)) : nullptr;
+      state_->fields[index] = {
+          field, {free, validity}, {free, 0, static_cast<std::int64_t>(size_of(field.type)), field.type}};
+      free += value_bytes(field) + validity_bytes(field);
+    }
+  }
+}
+
+RecordBlock::~RecordBlock() = default;
+
+FieldSlot RecordBlock::slot(std::size_t field) const { return state_->fields[field].slot; }
+
+void RecordBlock::borrow(std::size_t field, const void* first, std::size_t record_bytes) {
+  state_->fields[field].values.data = first;
+  state_->fields[field].values.stride = static_cast<std::int64_t>(record_bytes);
+}
+
+std::string_view RecordBlock::keep(std::string_view text) {
+  if (text.empty()) return {};
+  auto* copy = static_cast<char*>(state_->text.allocate(text.size(), 1));
+  std::ranges::copy(text, copy);
+  return {copy, text.size()};
+}
+
+void RecordBlock::forget_text() { state_->text.release(); }
+
+const BatchView& RecordBlock::seal(std::size_t rows) {
+  std::vector<ColumnView>& columns = state_->columns;
+  RowData data;
+  columns.clear();
+  for (auto& [layout, slot, values] : state_->fields) {
+    values.size = rows;
+    if (is_feature_role(layout.role)) {
+      columns.push_back(
+          {.values = values, .validity = slot.validity, .categorical = layout.role == FieldRole::category});
+    } else if (layout.role != FieldRole::label) {
+      (layout.role == FieldRole::weight ? data.weights : data.groups) = values;
+    } else if (++data.labels.columns == 1) {
+      data.labels.first_column = values;
+    } else if (data.labels.columns == 2) {
+      data.labels.column_stride = values.address(0) - data.labels.first_column.address(0);
+    }
+  }
+  BatchView& view = state_->view;
+  view = {.rows = rows, .cols = columns.size(), .row_data = data, .names = *state_->names};
+  if (are_adjacent(columns)) {
+    const ArrayView& first = columns.front().values;
+    view.dense = {first, columns.size(), static_cast<std::int64_t>(size_of(first.type))};
+  } else {
+    view.layout = BatchLayout::columns;
+    view.columns = columns;
+  }
+  return view;
+}
+
+}  // namespace quantbin::detail

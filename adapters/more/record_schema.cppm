@@ -1,0 +1,200 @@
+module;
+#include <array>
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <functional>
+#include <memory>
+#include <quantbin/api/cuts_view.hpp>
+#include <quantbin/api/source.hpp>
+#include <span>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <utility>
+
+export module quantbin.more:record_schema;
+
+import :shared_batch;
+import :record_fields;
+import :record_block;
+
+export namespace quantbin {
+namespace detail {
+
+template <std::size_t Index, class Field>
+struct IndexedField {
+  Field field;
+};
+
+template <class Indices, class... Fields>
+struct FieldList;
+
+/// The fields of a schema, and the loops over them.
+template <std::size_t... Index, class... Fields>
+struct FieldList<std::index_sequence<Index...>, Fields...> : IndexedField<Index, Fields>... {
+  using Slots = std::array<FieldSlot, sizeof...(Fields)>;
+
+  template <FieldRole Role>
+  static constexpr std::size_t count = (std::size_t{0} + ... + (Fields::role == Role ? 1 : 0));
+
+  /// Several labels must share a type, so they are gathered as doubles.
+  template <class Field>
+  static constexpr bool widened = Field::role == FieldRole::label && count<FieldRole::label> > 1;
+
+  template <class Field, class Record>
+  using Stored = std::conditional_t<widened<Field>, double, typename FieldTraits<Field, Record>::Value>;
+
+  /// `InArray` says that the records lie side by side and outlive the block.
+  template <class Record, bool InArray>
+  static constexpr std::array<FieldLayout, sizeof...(Fields)> layout{
+      FieldLayout{Fields::role, element_type_of<Stored<Fields, Record>>(), FieldTraits<Fields, Record>::nullable,
+                  InArray&& FieldTraits<Fields, Record>::plain && !widened<Fields>}...};
+
+  template <class Record>
+  static constexpr bool all_members = (FieldTraits<Fields, Record>::member && ...);
+
+  template <class Record, bool InArray>
+  static constexpr bool all_in_place = (layout<Record, InArray>[Index].in_place && ...);
+
+  template <class Record, bool InArray>
+  static constexpr bool copies_text =
+      ((FieldTraits<Fields, Record>::text && !(InArray && FieldTraits<Fields, Record>::member)) || ...);
+
+  explicit FieldList(Fields... fields) : IndexedField<Index, Fields>{std::move(fields)}... {}
+
+  [[nodiscard]] FieldNames names() const {
+    return feature_names({NamedRole{Fields::role, IndexedField<Index, Fields>::field.name}...});
+  }
+
+  static Slots slots(const RecordBlock& block) { return {block.slot(Index)...}; }
+
+  template <class Record>
+  void borrow(const Record& first, RecordBlock& block) const {
+    (borrow_field<Index>(IndexedField<Index, Fields>::field, first, block), ...);
+  }
+
+  /// Rows must be stored in order from a multiple of 8.
+  template <bool InArray, class Record>
+  void store(const Record& record, std::size_t row, const Slots& to, RecordBlock& block) const {
+    (store_field<Index, InArray>(IndexedField<Index, Fields>::field, record, row, to[Index], block), ...);
+  }
+
+  template <class Lookup, class Record>
+  void bin(const Lookup& cuts, const Record& record, std::uint32_t* bins) const {
+    std::uint32_t feature = 0;
+    (bin_field(IndexedField<Index, Fields>::field, record, cuts, feature, bins), ...);
+  }
+
+ private:
+  template <std::size_t At, class Field, class Record>
+  static void borrow_field(const Field& field, const Record& first, RecordBlock& block) {
+    if constexpr (layout<Record, true>[At].in_place) block.borrow(At, &(first.*field.projection), sizeof(Record));
+  }
+
+  template <std::size_t At, bool InArray, class Field, class Record>
+  static void store_field(const Field& field, const Record& record, std::size_t row, FieldSlot slot,
+                          RecordBlock& block) {
+    using Traits = FieldTraits<Field, Record>;
+    if constexpr (!layout<Record, InArray>[At].in_place) {
+      Stored<Field, Record> stored{};
+      [[maybe_unused]] const bool present = Traits::read(field, record, [&](typename Traits::Value value) {
+        if constexpr (Traits::text && !(InArray && Traits::member)) {
+          stored = block.keep(value);
+        } else if constexpr (widened<Field>) {
+          stored = Scalar(value).template as<double>();
+        } else {
+          stored = value;
+        }
+      });
+      std::memcpy(slot.values + row * sizeof(stored), &stored, sizeof(stored));
+      if constexpr (Traits::nullable) {
+        const unsigned earlier = row % 8 == 0 ? 0U : slot.validity[row / 8];
+        slot.validity[row / 8] = static_cast<std::uint8_t>(earlier | ((present ? 1U : 0U) << (row % 8)));
+      }
+    }
+  }
+
+  template <class Field, class Record, class Lookup>
+  static void bin_field(const Field& field, const Record& record, const Lookup& cuts, std::uint32_t& feature,
+                        std::uint32_t* bins) {
+    using Traits = FieldTraits<Field, Record>;
+    if constexpr (is_feature_role(Field::role)) {
+      if (cuts.type(feature).text != Traits::text) throw_record_kind(cuts.names(), feature, Traits::text);
+      bins[feature] = missing_bin;
+      Traits::read(field, record, [&](typename Traits::Value value) {
+        bins[feature] = cuts.bin(feature, std::conditional_t<Traits::text, std::string_view, Scalar>(value));
+      });
+      ++feature;
+    }
+  }
+};
+
+template <class... Fields>
+using FieldListOf = FieldList<std::index_sequence_for<Fields...>, Fields...>;
+
+/// What a schema needs of `Cuts`, which adapters do not import.
+template <class T>
+concept CutsLookup = requires(const T& cuts, std::uint64_t feature, Scalar number, std::string_view text) {
+  { cuts.features() } -> std::convertible_to<std::uint64_t>;
+  { cuts.type(feature) } -> std::convertible_to<FeatureType>;
+  { cuts.names() } -> std::convertible_to<std::span<const std::string>>;
+  { cuts.bin(feature, number) } -> std::same_as<std::uint32_t>;
+  { cuts.bin(feature, text) } -> std::same_as<std::uint32_t>;
+};
+
+}  // namespace detail
+
+/// How to read a user's record: its features in order, and any weight, labels and group. See `record_schema`.
+template <class... Fields>
+class RecordSchema {
+  using List = detail::FieldListOf<Fields...>;
+
+ public:
+  static constexpr std::size_t features =
+      List::template count<FieldRole::feature> + List::template count<FieldRole::category>;
+
+  static_assert(features > 0, "quantbin: records need at least one feature");
+  static_assert(List::template count<FieldRole::weight> <= 1 && List::template count<FieldRole::group> <= 1,
+                "quantbin: records can have only one weight and one group");
+
+  explicit RecordSchema(Fields... its_fields) : fields_(std::move(its_fields)...), names_(fields_.names()) {}
+
+  /// A copy of one record as a batch, for `Sketch::push` and `EllpackBuilder::append`.
+  template <class Record>
+  [[nodiscard]] SharedBatch row(const Record& record) const {
+    const auto block = std::make_shared<detail::RecordBlock>(List::template layout<Record, false>, names_, 1);
+    fields_.template store<false>(record, 0, List::slots(*block), *block);
+    return SharedBatch({block, &block->seal(1)});
+  }
+
+  /// The record's bin in each feature of a `Cuts`; `missing_bin` for a missing value or an unseen category.
+  /// It does not allocate. Cuts of another width, or with text where the record has numbers, are a `DataError`.
+  template <detail::CutsLookup Lookup, class Record>
+  [[nodiscard]] std::array<std::uint32_t, features> bin(const Lookup& cuts, const Record& record) const {
+    if (cuts.features() != features) detail::throw_record_width(cuts.features(), features);
+    std::array<std::uint32_t, features> bins{};
+    fields_.bin(cuts, record, bins.data());
+    return bins;
+  }
+
+  /// Empty if no feature is named.
+  [[nodiscard]] std::span<const std::string> names() const { return *names_; }
+
+  /// For `Records`.
+  [[nodiscard]] const detail::FieldListOf<Fields...>& fields() const { return fields_; }
+  [[nodiscard]] const detail::FieldNames& shared_names() const { return names_; }
+
+ private:
+  List fields_;
+  detail::FieldNames names_;
+};
+
+/// A field gives a `Quantizable` value, a string, or an optional one.
+template <class... Fields>
+[[nodiscard]] RecordSchema<detail::FieldOf<Fields>...> record_schema(Fields... fields) {
+  return RecordSchema<detail::FieldOf<Fields>...>(detail::as_field(std::move(fields))...);
+}
+
+}  // namespace quantbin
