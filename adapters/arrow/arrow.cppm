@@ -1,0 +1,17 @@
+module;
+#include <string>
+#include <vector>
+
+/// The file formats that Apache Arrow decodes.
+export module quantbin.arrow;
+
+export import quantbin.files;
+export import :formats;
+
+export namespace quantbin {
+
+/// Opens any mix of CSV, TSV, Parquet, folders of Parquet and `.npy`, or else LIBSVM files, as one table.
+/// Text may be compressed (`.gz`, `.bz2`, `.zst`, `.lz4`, `.br`).
+[[nodiscard]] FileSource open_files(const std::vector<std::string>& paths, const FileOptions& options = {});
+
+}  // namespace quantbin

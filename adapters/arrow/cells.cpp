@@ -1,0 +1,191 @@
+module;
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <optional>
+#include <quantbin/api/batch.hpp>
+#include <span>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "../files/numbers.hpp"
+#include "looks.hpp"
+#include "parsers.hpp"
+
+module quantbin.arrow;
+
+import quantbin.files;
+
+namespace quantbin::detail::files {
+namespace {
+
+constexpr std::int64_t billion = 1'000'000'000;
+
+std::optional<bool> read_boolean(std::string_view cell) {
+  if (same_letters(cell, "true")) return true;
+  if (same_letters(cell, "false")) return false;
+  return std::nullopt;
+}
+
+}  // namespace
+
+Spelling::Spelling(const FileOptions& options) : options_(&options) {
+  if (!options.date_format.empty()) read_formatted_ = time_parser(options.date_format);
+}
+
+bool Spelling::is_users_missing(std::string_view cell) const {
+  return std::ranges::find(options_->missing, cell) != options_->missing.end();
+}
+
+bool Spelling::is_missing(std::string_view cell, CellKind kind) const {
+  return (kind == CellKind::text ? is_missing_text(cell) : is_missing_number(cell)) || is_users_missing(cell);
+}
+
+std::optional<Spelling::Instant> Spelling::read_time(std::string_view cell) const {
+  Instant instant;
+  if ((read_formatted_ && read_formatted_(cell, instant.seconds)) || parse_iso_time(cell, instant.seconds)) {
+    return instant;
+  }
+  if (cell.empty() || !is_digit(cell[0])) return std::nullopt;
+  if (parse_iso_time(as_iso_time(cell, instant.nanoseconds), instant.seconds)) return instant;
+  return std::nullopt;
+}
+
+template <class T>
+bool Spelling::read(std::string_view cell, CellKind kind, T& value) const {
+  if (kind == CellKind::time) {
+    const std::optional<Instant> instant = read_time(cell);
+    // 64 bits of nanoseconds reach from 1677 to 2262.
+    if (!instant || (std::is_integral_v<T> && std::abs(instant->seconds) > 9'223'372'035)) return false;
+    value = static_cast<T>(instant->seconds) * static_cast<T>(billion) + static_cast<T>(instant->nanoseconds);
+    return true;
+  }
+  if (parse_number(cell, value, options_->decimal)) return true;
+  if (const std::optional<bool> truth = kind == CellKind::boolean ? read_boolean(cell) : std::nullopt) {
+    value = static_cast<T>(*truth);
+    return true;
+  }
+  return !is_missing_number(cell) &&
+         parse_number(as_plain_number(cell, options_->decimal, options_->thousands), value, options_->decimal);
+}
+
+CellKind Spelling::look(std::string_view cell) const {
+  if (double number = 0; read(cell, CellKind::number, number)) return CellKind::number;
+  if (read_boolean(cell).has_value()) return CellKind::boolean;
+  if (read_time(cell) || looks_like_time(cell)) return CellKind::time;
+  return looks_like_number(cell) ? CellKind::number : CellKind::text;
+}
+
+void Spelling::count(std::string_view cell, ColumnTally& tally) const {
+  if (tally.settled() || is_missing(cell, CellKind::number)) return;
+  if (tally.cells() < ColumnTally::sample_size) tally.hashes.insert(std::hash<std::string_view>()(cell));
+  double number = 0;
+  const bool readable = read(cell, CellKind::number, number);
+  switch (readable ? CellKind::number : look(cell)) {
+    case CellKind::number: ++tally.numbers; break;
+    case CellKind::boolean: ++tally.booleans; break;
+    case CellKind::time: ++tally.times; break;
+    case CellKind::text: ++tally.words; break;
+  }
+  if (readable || starts_like_number(cell)) ++tally.numerals;
+  // As categories, 007 and 7 differ, and so do identifiers too long for a double.
+  std::int64_t integer = 0;
+  const bool padded = cell.size() > 1 && cell[0] == '0' && is_digit(cell[1]);
+  if (readable && !padded && (std::abs(number) < 0x1p53 || parse_number(cell, integer))) ++tally.plain;
+}
+
+std::string Spelling::complaint(std::string_view cell, CellKind kind, std::string_view column) const {
+  const std::string as_text = "--categorical " + std::string(column) + " reads the column as text";
+  if (kind == CellKind::time && looks_like_time(cell)) {
+    return "is not an ISO 8601 date or time, and other orders of day and month are not guessed; "
+           "give its pattern, like --date-format %d/%m/%Y or --date-format \"%m/%d/%Y %H:%M\"";
+  }
+  if (kind == CellKind::number && looks_like_number(cell)) {
+    const std::string marks = marks_that_read(cell);
+    if (!marks.empty()) return "is a number spelled another way; use " + marks;
+    return "is not a plain number; save it without currency or percent signs and brackets, or else " + as_text;
+  }
+  const char* expected = kind == CellKind::number ? "a number" : kind == CellKind::time ? "a date" : "true or false";
+  return "is not " + std::string(expected) + "; --missing " + quote(cell) + " skips it, and " + as_text;
+}
+
+CellColumn::CellColumn(const Spelling& spelling, const ColumnRequest& request, bool stored)
+    : spelling_(&spelling), kind_(request.kind), stored_(stored) {
+  if (request.domain == Domain::f64) type_ = ElementType::f64;
+  if (request.domain == Domain::f32 && kind_ == CellKind::number) type_ = ElementType::f32;
+  if (request.domain == Domain::u64 && kind_ == CellKind::number) type_ = ElementType::u64;
+  if (kind_ == CellKind::text) type_ = ElementType::u32;
+}
+
+void CellColumn::resize(std::size_t rows) {
+  values_.resize(rows);
+  present_.resize(rows);
+  if (kind_ == CellKind::text) texts_.resize(rows);
+}
+
+template <class T>
+std::size_t CellColumn::put_values(std::span<const std::string_view> cells, std::size_t first) {
+  auto* out = reinterpret_cast<std::byte*>(values_.data()) + first * sizeof(T);
+  std::uint8_t* present = present_.data() + first;
+  for (std::size_t row = 0; row < cells.size(); ++row) {
+    const std::string_view cell = cells[row];
+    T value{};
+    const bool read = !cell.empty() && !spelling_->is_users_missing(cell) && spelling_->read(cell, kind_, value);
+    if (!read && !spelling_->is_missing(cell, kind_)) return row;
+    std::memcpy(out + row * sizeof(T), &value, sizeof(T));
+    present[row] = read ? 1 : 0;
+  }
+  return cells.size();
+}
+
+std::size_t CellColumn::put(std::span<const std::string_view> cells, std::size_t first) {
+  switch (type_) {
+    case ElementType::i64: return put_values<std::int64_t>(cells, first);
+    case ElementType::u64: return put_values<std::uint64_t>(cells, first);
+    case ElementType::f32: return put_values<float>(cells, first);
+    case ElementType::f64: return put_values<double>(cells, first);
+    default: break;
+  }
+  for (std::size_t row = 0; row < cells.size(); ++row) {
+    const std::string_view cell = cells[row];
+    const bool missing = stored_ ? spelling_->is_users_missing(cell) : spelling_->is_missing(cell, kind_);
+    texts_[first + row] = cell;
+    present_[first + row] = cell.data() == nullptr || missing ? 0 : 1;
+  }
+  return cells.size();
+}
+
+bool CellColumn::widen() {
+  if (type_ != ElementType::i64 && type_ != ElementType::u64) return false;
+  type_ = ElementType::f64;
+  return true;
+}
+
+ColumnView CellColumn::finish() {
+  const std::size_t rows = present_.size();
+  ColumnView view{.values = {values_.data(), rows, static_cast<std::int64_t>(size_of(type_)), type_}};
+  if (rows != 0 && std::memchr(present_.data(), 0, rows) != nullptr) {
+    validity_.assign((rows + 7) / 8, 0);
+    for (std::size_t row = 0; row < rows; ++row)
+      validity_[row / 8] |= static_cast<std::uint8_t>(present_[row] << (row % 8));
+    view.validity = validity_.data();
+  }
+  if (kind_ != CellKind::text) return view;
+  // The first entry keeps the dictionary from being empty; no cell has its code.
+  dictionary_.assign(1, "");
+  std::unordered_map<std::string_view, std::uint32_t> codes;
+  for (std::size_t row = 0; row < rows; ++row) {
+    std::uint32_t code = 0;
+    if (present_[row] != 0) {
+      const auto [entry, added] = codes.try_emplace(texts_[row], static_cast<std::uint32_t>(dictionary_.size()));
+      if (added) dictionary_.push_back(texts_[row]);
+      code = entry->second;
+    }
+    std::memcpy(reinterpret_cast<std::byte*>(values_.data()) + row * sizeof(code), &code, sizeof(code));
+  }
+  view.dictionary = dictionary_;
+  return view;
+}
+
+}  // namespace quantbin::detail::files

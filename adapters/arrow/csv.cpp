@@ -1,0 +1,245 @@
+module;
+#include <algorithm>
+#include <memory>
+#include <numeric>
+#include <optional>
+#include <quantbin/api/batch.hpp>
+#include <quantbin/api/error.hpp>
+#include <quantbin/api/message.hpp>
+#include <quantbin/host/host.hpp>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "../files/numbers.hpp"
+#include "parsers.hpp"
+
+module quantbin.arrow;
+
+import quantbin.files;
+
+namespace quantbin::detail::files {
+namespace {
+
+/// Small enough that a piece's cells stay in cache while its columns are visited one by one.
+constexpr std::size_t piece_bytes = std::size_t{256} << 10U;
+constexpr std::size_t longest_row = std::size_t{512} << 20U;
+
+/// Whole rows that one task parses and converts.
+struct Piece {
+  std::string_view text{};
+  CsvBlock block{};
+  std::uint64_t lines = 0;
+  std::size_t first_row = 0;  ///< In the batch.
+  std::vector<bool> empty_rows{};
+  std::vector<std::pair<std::size_t, std::size_t>> misfits{};  ///< Row and column, where reading a column stopped.
+};
+
+/// Cuts the stream into pieces at row ends; then Arrow splits the pieces into cells, and those are converted, in
+/// parallel.
+class CsvInput final : public Input {
+ public:
+  CsvInput(const InputFile& file, TextWindow text, const FileOptions& options)
+      : path_(file.path),
+        text_(std::move(text)),
+        options_(&options),
+        spelling_(options),
+        host_(options.threads == 0 ? Host() : Host::with_threads(options.threads)),
+        cells_(host_.concurrency()),
+        keep_empty_rows_(options.keep_empty_rows) {
+    Dialect dialect = read_dialect(text_, path_, options, spelling_);
+    names = std::move(dialect.names);
+    width = dialect.width;
+    delimiter_ = dialect.delimiter;
+    lines_ = header_lines_ = dialect.lines;
+  }
+
+  void tally(std::span<const ColumnRequest> columns, std::span<ColumnTally> tallies) override {
+    for (std::size_t size = piece_bytes; !std::ranges::all_of(tallies, &ColumnTally::settled) && load(size);) {
+      host_.parallel_for(columns.size(), [&](std::size_t column, unsigned worker) {
+        for (std::size_t piece = 0; piece < pieces_.size() && !tallies[column].settled(); ++piece) {
+          pieces_[piece].block.column(columns[column].position, cells_[worker]);
+          for (const std::string_view cell : cells_[worker]) spelling_.count(cell, tallies[column]);
+        }
+      });
+      size = std::min(4 * size, batch_bytes);
+    }
+  }
+
+  std::optional<BatchView> next(std::span<const ColumnRequest> requests) override {
+    if (!load(batch_bytes)) return std::nullopt;
+    settle_empty_rows();
+    std::size_t count = 0;
+    for (Piece& piece : pieces_) piece.first_row = std::exchange(count, count + piece.block.rows());
+    for (std::size_t column = columns_.size(); column < requests.size(); ++column) {
+      columns_.emplace_back(spelling_, requests[column]);
+    }
+    for (CellColumn& column : columns_) column.resize(count);
+    std::vector<std::size_t> pending(requests.size());
+    std::iota(pending.begin(), pending.end(), std::size_t{0});
+    while (!pending.empty()) pending = convert(requests, pending);
+    views_.resize(columns_.size());
+    host_.parallel_for(columns_.size(),
+                       [&](std::size_t column, unsigned) { views_[column] = columns_[column].finish(); });
+    return BatchView{.layout = BatchLayout::columns, .rows = count, .cols = views_.size(), .columns = views_};
+  }
+
+  [[nodiscard]] std::uint64_t position() const override { return text_.position(); }
+
+ private:
+  [[nodiscard]] std::uint64_t lines_before(const char* place) const {
+    return lines_ + count_lines({window_.data(), place});
+  }
+
+  /// Replaces the pieces by those of about `size` more bytes. False at the end.
+  bool load(std::size_t size) {
+    for (const Piece& piece : pieces_) {
+      lines_ += piece.lines;
+      text_.consume(piece.text.size());
+    }
+    std::vector<std::string_view> texts;
+    for (; texts.empty(); size *= 2) {
+      window_ = text_.peek(size);
+      if (window_.empty()) break;
+      texts = cut_window();
+    }
+    pieces_.resize(texts.size());
+    host_.parallel_for(texts.size(), [&](std::size_t piece, unsigned) { parse(texts[piece], pieces_[piece]); });
+    return !pieces_.empty();
+  }
+
+  /// Leaves out a last row that the window holds only part of.
+  [[nodiscard]] std::vector<std::string_view> cut_window() const {
+    std::vector<std::string_view> texts;
+    std::string_view rest = window_;
+    for (std::size_t size = piece_bytes; !rest.empty();) {
+      if (const std::size_t length = whole_rows(rest.substr(0, size), delimiter_); length != 0) {
+        texts.push_back(rest.substr(0, length));
+        rest.remove_prefix(length);
+      } else if (size < rest.size()) {
+        size *= 2;
+      } else {
+        break;
+      }
+    }
+    if (rest.empty() || (!text_.ended() && rest.size() < longest_row)) return texts;
+    if (!text_.ended() || whole_rows(std::string(rest) + '\n', delimiter_) == 0) {
+      throw DataError(
+          message("{}, line {}: the row never ends; is a quote left open? Inside a quoted cell, a quote is "
+                  "written twice",
+                  path_, lines_before(rest.data()) + 1));
+    }
+    texts.push_back(rest);
+    return texts;
+  }
+
+  void parse(std::string_view text, Piece& piece) const {
+    piece.text = text;
+    piece.lines = count_lines(text);
+    if (!is_utf8(text)) check_encoding(text, path_, lines_before(text.data()));
+    if (const std::optional<CsvBlock::Ragged> ragged = piece.block.parse(text, delimiter_, width)) {
+      const std::string_view row = text.substr(ragged->offset);
+      throw DataError(message(
+          "{}, line {}: ragged row {} has {} cells, not {}; give every row the same number and quote "
+          "cells that hold the delimiter, or check --delimiter, --decimal and --skip-rows",
+          path_, lines_before(row.data()) + 1, quote(row.substr(0, row.find_first_of("\r\n"))), ragged->width, width));
+    }
+    piece.empty_rows = width > 1 ? piece.block.empty_rows() : std::vector<bool>();
+  }
+
+  /// Whether each column has an empty cell in a row that is not all empty.
+  bool every_column_has_gaps() {
+    const auto has_gap = [&](const Piece& piece, std::size_t column) {
+      piece.block.column(column, cells_[0]);
+      return std::ranges::count(cells_[0], "") > std::count(piece.empty_rows.begin(), piece.empty_rows.end(), true);
+    };
+    for (std::size_t column = 0; column < width; ++column) {
+      if (std::ranges::none_of(pieces_, [&](const Piece& piece) { return has_gap(piece, column); })) return false;
+    }
+    return true;
+  }
+
+  /// Spreadsheets save a blank row as bare delimiters, and so do programs a row of missing values.
+  void settle_empty_rows() {
+    const auto found = std::ranges::find_if(pieces_, [](const Piece& piece) { return !piece.empty_rows.empty(); });
+    if (found == pieces_.end()) return;
+    if (!keep_empty_rows_) {
+      keep_empty_rows_ = every_column_has_gaps();
+      const auto row = std::find(found->empty_rows.begin(), found->empty_rows.end(), true) - found->empty_rows.begin();
+      const std::size_t end = found->block.end_of(static_cast<std::size_t>(row));
+      if (options_->warn) {
+        options_->warn(message("{}, line {}: rows of nothing but delimiters are {}", path_,
+                               lines_before(found->text.data() + end) + 1,
+                               *keep_empty_rows_ ? "kept as missing values; --skip-empty-rows skips them"
+                                                 : "skipped; --keep-empty-rows keeps them as missing values"));
+      }
+    }
+    if (*keep_empty_rows_) return;
+    for (Piece& piece : pieces_) piece.block.drop_rows(std::move(piece.empty_rows));
+  }
+
+  /// Returns the columns that turned from integers to doubles, and so need converting again.
+  std::vector<std::size_t> convert(std::span<const ColumnRequest> requests, std::span<const std::size_t> pending) {
+    host_.parallel_for(pieces_.size(), [&](std::size_t index, unsigned worker) {
+      Piece& piece = pieces_[index];
+      piece.misfits.clear();
+      for (const std::size_t column : pending) {
+        piece.block.column(requests[column].position, cells_[worker]);
+        const std::size_t row = columns_[column].put(cells_[worker], piece.first_row);
+        if (row != piece.block.rows()) piece.misfits.emplace_back(row, column);
+      }
+    });
+    std::vector<std::size_t> widened;
+    std::vector<bool> seen(columns_.size());
+    for (Piece& piece : pieces_) {
+      std::ranges::sort(piece.misfits);
+      for (const auto& [row, column] : piece.misfits) {
+        if (seen[column]) continue;
+        if (!columns_[column].widen()) refuse(piece, row, requests[column]);
+        seen[column] = true;
+        widened.push_back(column);
+      }
+    }
+    return widened;
+  }
+
+  [[noreturn]] void refuse(const Piece& piece, std::size_t row, const ColumnRequest& request) {
+    piece.block.column(request.position, cells_[0]);
+    const std::string_view cell = cells_[0][row];
+    const std::uint64_t before = lines_before(piece.text.data() + piece.block.end_of(row));
+    const bool named = !names.empty() && !names[request.position].empty();
+    std::string problem = spelling_.complaint(
+        cell, request.kind, named ? quote(names[request.position]) : std::to_string(request.position));
+    if (named && cell == names[request.position]) {
+      problem = "repeats the header; give the files that were joined here as separate inputs";
+    } else if (before < header_lines_ + 3 && spelling_.look(cell) == CellKind::text) {
+      problem += message("; if this line is the header, use --header --skip-rows {}", before);
+    }
+    throw DataError(message("{}, line {}, {}: {} {}", path_, before + 1, describe_column(names, request.position),
+                            quote(cell), problem));
+  }
+
+  std::string path_;
+  TextWindow text_;
+  const FileOptions* options_;
+  Spelling spelling_;
+  Host host_;
+  std::vector<std::vector<std::string_view>> cells_;  ///< Scratch for each worker.
+  std::optional<bool> keep_empty_rows_;
+  char delimiter_ = ',';
+  std::uint64_t header_lines_ = 0;
+  std::uint64_t lines_ = 0;  ///< Before the window.
+  std::string_view window_;
+  std::vector<Piece> pieces_;
+  std::vector<CellColumn> columns_;
+  std::vector<ColumnView> views_;
+};
+
+}  // namespace
+
+std::unique_ptr<Input> open_csv(const InputFile& file, TextWindow text, const FileOptions& options) {
+  return std::make_unique<CsvInput>(file, std::move(text), options);
+}
+
+}  // namespace quantbin::detail::files

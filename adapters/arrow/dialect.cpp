@@ -1,0 +1,147 @@
+module;
+#include <algorithm>
+#include <map>
+#include <quantbin/api/error.hpp>
+#include <quantbin/api/message.hpp>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "../files/numbers.hpp"
+#include "parsers.hpp"
+
+module quantbin.arrow;
+
+import quantbin.files;
+
+namespace quantbin::detail::files {
+namespace {
+
+constexpr std::size_t top_bytes = std::size_t{256} << 10U;
+constexpr std::size_t top_rows = 50;
+
+/// The first rows under one delimiter.
+struct Split {
+  char delimiter = ',';
+  std::vector<CsvRow> rows;
+  std::size_t width = 1;     ///< The commonest above 1, if there is one; on a tie, the first to get there.
+  std::size_t agreeing = 0;  ///< Rows of that width.
+
+  Split(std::string_view text, char its_delimiter)
+      : delimiter(its_delimiter), rows(first_rows(text, its_delimiter, top_rows)) {
+    std::map<std::size_t, std::size_t> counts;
+    for (const CsvRow& row : rows) {
+      if (row.cells.size() == 1 || ++counts[row.cells.size()] <= agreeing) continue;
+      width = row.cells.size();
+      ++agreeing;
+    }
+  }
+};
+
+/// Commas come after semicolons, because decimal commas can split such a file just as evenly.
+Split best_split(std::string_view text, const FileOptions& options) {
+  if (options.delimiter != '\0') return {text, options.delimiter};
+  Split best(text, '\t');
+  for (const char delimiter : {';', ',', '|'}) {
+    Split split(text, delimiter);
+    const bool ours = delimiter == options.decimal || delimiter == options.thousands;
+    if (ours && text.find('"') == std::string_view::npos) continue;
+    if (split.agreeing > best.agreeing) best = std::move(split);
+  }
+  if (best.agreeing != 0 && (best.rows[0].cells.size() > 1 || 2 * best.agreeing >= best.rows.size())) return best;
+  Split spaced(text, ' ');
+  const auto numeric = [&](const std::string& cell) {
+    double number = 0;
+    return parse_number(cell, number, options.decimal);
+  };
+  if (spaced.agreeing != 0 && options.thousands != ' ' && 2 * spaced.agreeing > spaced.rows.size() &&
+      std::ranges::count_if(spaced.rows.back().cells, numeric) >= 2 && numeric(spaced.rows.back().cells[0])) {
+    return spaced;
+  }
+  return {text, '\x1f'};  // A single column, in which no character splits cells.
+}
+
+std::size_t count_words(const CsvRow& row, const Spelling& spelling) {
+  return static_cast<std::size_t>(std::ranges::count_if(row.cells, [&](const std::string& cell) {
+    return !spelling.is_missing(cell, CellKind::number) && spelling.look(cell) == CellKind::text;
+  }));
+}
+
+/// The row at which the table starts, if those before it look like a title; otherwise the first.
+const CsvRow& table_start(const Split& split, const FileOptions& options, const Spelling& spelling) {
+  const CsvRow& first = split.rows[0];
+  const auto filled = [](const CsvRow& row) {
+    return row.cells.size() - static_cast<std::size_t>(std::ranges::count(row.cells, ""));
+  };
+  const auto full = std::ranges::find_if(split.rows, [&](const CsvRow& row) { return filled(row) == split.width; });
+  if (first.cells.size() < split.width) {
+    return *std::ranges::find(split.rows, split.width, [](const CsvRow& row) { return row.cells.size(); });
+  }
+  // Spreadsheets pad a title with delimiters.
+  const bool padded = !options.header && !first.cells[0].empty() && 2 * filled(first) <= split.width &&
+                      count_words(first, spelling) != 0;
+  return padded && full != split.rows.end() && count_words(*full, spelling) == split.width ? *full : first;
+}
+
+}  // namespace
+
+void check_encoding(std::string_view text, const std::string& path, std::uint64_t lines) {
+  if (text.find('\0') != std::string_view::npos) {
+    throw DataError(
+        message("{} is not UTF-8 text; if it is UTF-16, use --encoding utf-16, and if it is a workbook or "
+                "an archive, save the table as CSV",
+                path));
+  }
+  if (is_utf8(text)) return;
+  for (; is_utf8(text.substr(0, line_length(text))); text.remove_prefix(line_length(text))) ++lines;
+  throw DataError(
+      message("{}, line {}: the text is not UTF-8; name its encoding, like --encoding windows-1252", path, lines + 1));
+}
+
+Dialect read_dialect(TextWindow& text, const std::string& path, const FileOptions& options, const Spelling& spelling) {
+  if (options.delimiter == '"' || options.delimiter == '\n' || options.delimiter == '\r') {
+    throw UsageError("--delimiter cannot be a quote or a line break");
+  }
+  Dialect dialect{.lines = options.skip_rows};
+  text.skip_top(options.skip_rows);
+  std::string_view top = text.peek_lines(top_bytes);
+  if (const std::size_t length = line_length(top); top.starts_with("sep=") && length <= 7) {  // Excel's hint.
+    text.consume(length);
+    top.remove_prefix(length);
+    ++dialect.lines;
+  }
+  check_encoding(top, path, dialect.lines);
+  const Split split = best_split(top, options);
+  if (split.rows.empty()) throw DataError(message("{} has no rows", path));
+  const auto lines_before = [&](const CsvRow& row) { return dialect.lines + count_lines(top.substr(0, row.begin)); };
+  const CsvRow& first = split.rows[0];
+  if (const CsvRow& start = table_start(split, options, spelling); &start != &first) {
+    throw DataError(
+        message("{}, line {}: {} does not fill the {} columns that start on line {}; if it is a title or a "
+                "comment, use --skip-rows {}; if not, check --delimiter and --decimal",
+                path, lines_before(first) + 1, quote(first.cells[0]), split.width, lines_before(start) + 1,
+                lines_before(start)));
+  }
+  dialect.delimiter = split.delimiter;
+  dialect.width = first.cells.size();
+  if (dialect.width > max_features) {
+    throw LimitError(message("{} has {} columns; the limit is {}", path, dialect.width, max_features));
+  }
+  const std::size_t words = count_words(first, spelling);
+  if (!options.header.value_or(words != 0)) return dialect;
+  const auto number = std::ranges::find_if(first.cells, [&](const std::string& cell) {
+    return !spelling.is_missing(cell, CellKind::number) && spelling.look(cell) != CellKind::text;
+  });
+  if (!options.header && options.warn && number != first.cells.end()) {
+    options.warn(
+        message("{}: line {} is taken for a header although it holds {}; use --no-header if it is data, or "
+                "--header to confirm",
+                path, lines_before(first) + 1, quote(*number)));
+  }
+  dialect.names = first.cells;
+  dialect.lines += count_lines(top.substr(0, first.end));
+  text.consume(first.end);
+  return dialect;
+}
+
+}  // namespace quantbin::detail::files

@@ -1,0 +1,101 @@
+module;
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <quantbin/api/batch.hpp>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+/// What this module's formats share. None of it is exported.
+export module quantbin.arrow:formats;
+
+import quantbin.files;
+
+namespace quantbin::detail::files {
+
+/// How cells are spelled under some options, which it borrows. Any number of threads may use it.
+class Spelling {
+ public:
+  explicit Spelling(const FileOptions& options);
+
+  /// Words like `None` and `-` mean missing only where they cannot be categories.
+  [[nodiscard]] bool is_missing(std::string_view cell, CellKind kind) const;
+  [[nodiscard]] bool is_users_missing(std::string_view cell) const;
+
+  /// What a cell that is not missing looks like, whether or not it can be read as that.
+  [[nodiscard]] CellKind look(std::string_view cell) const;
+  void count(std::string_view cell, ColumnTally& tally) const;
+
+  /// `T` is a 64-bit integer or a floating type. Times are nanoseconds since 1970.
+  template <class T>
+  bool read(std::string_view cell, CellKind kind, T& value) const;
+
+  /// Why a column cannot hold the cell, and which options mend that. `column` is as the user would type it.
+  [[nodiscard]] std::string complaint(std::string_view cell, CellKind kind, std::string_view column) const;
+
+ private:
+  struct Instant {
+    std::int64_t seconds = 0;
+    std::int64_t nanoseconds = 0;
+  };
+
+  [[nodiscard]] std::optional<Instant> read_time(std::string_view cell) const;
+
+  const FileOptions* options_;
+  std::function<bool(std::string_view, std::int64_t&)> read_formatted_;
+};
+
+/// One column of a batch, made from cells of text. A cell with a null pointer is missing.
+class CellColumn {
+ public:
+  /// `stored` strings are missing only if the user says so.
+  CellColumn(const Spelling& spelling, const ColumnRequest& request, bool stored = false);
+
+  void resize(std::size_t rows);
+
+  /// Reads cells into the rows from `first` on, and returns how many it could. Threads may fill different rows.
+  std::size_t put(std::span<const std::string_view> cells, std::size_t first);
+
+  /// Turns integers into doubles from now on, after which every cell must be put again. False if they already are.
+  bool widen();
+
+  /// Text stays borrowed from the cells.
+  ColumnView finish();
+
+ private:
+  template <class T>
+  std::size_t put_values(std::span<const std::string_view> cells, std::size_t first);
+
+  const Spelling* spelling_;
+  CellKind kind_;
+  bool stored_;
+  ElementType type_ = ElementType::i64;
+  std::vector<std::uint64_t> values_;  ///< Room for one of `type_`, or a dictionary code, in each row.
+  std::vector<std::string_view> texts_;
+  std::vector<std::string_view> dictionary_;
+  std::vector<std::uint8_t> present_;
+  std::vector<std::uint8_t> validity_;
+};
+
+/// What the top of a delimited file says of the rest.
+struct Dialect {
+  char delimiter = ',';
+  std::size_t width = 0;
+  std::vector<std::string> names{};
+  std::uint64_t lines = 0;  ///< Before the data.
+};
+
+/// Consumes everything before the first row of data.
+Dialect read_dialect(TextWindow& text, const std::string& path, const FileOptions& options, const Spelling& spelling);
+
+/// Throws `DataError` unless the text, which follows `lines` lines of the file, is UTF-8.
+void check_encoding(std::string_view text, const std::string& path, std::uint64_t lines);
+
+std::unique_ptr<Input> open_csv(const InputFile& file, TextWindow text, const FileOptions& options);
+std::unique_ptr<Input> open_parquet(const InputFile& file, const FileOptions& options);
+
+}  // namespace quantbin::detail::files

@@ -1,0 +1,154 @@
+#include "parsers.hpp"
+
+#include <arrow/buffer.h>
+#include <arrow/csv/chunker.h>
+#include <arrow/csv/parser.h>
+#include <arrow/util/utf8.h>
+#include <arrow/util/value_parsing.h>
+
+#include <algorithm>
+#include <quantbin/api/error.hpp>
+
+namespace quantbin::detail::files {
+namespace {
+
+namespace csv = ::arrow::csv;
+
+void check(const ::arrow::Status& status) {
+  if (!status.ok()) throw DataError(status.message());
+}
+
+bool is_blank(std::string_view line) { return line.find_first_not_of(" \t\r\n\x1a") == std::string_view::npos; }
+
+csv::ParseOptions parse_options(char delimiter) {
+  csv::ParseOptions options;
+  options.delimiter = delimiter;
+  options.newlines_in_values = true;
+  return options;
+}
+
+/// Padding in front of a quote hides it from the parser, so such quotes come off here.
+std::string_view trimmed(const std::uint8_t* data, std::uint32_t size, bool quoted) {
+  std::string_view cell(reinterpret_cast<const char*>(data), size);
+  const auto padding = [](char letter) { return letter == ' ' || letter == '\t'; };
+  if (cell.empty() || (!padding(cell.front()) && !padding(cell.back()))) return cell;
+  while (!cell.empty() && padding(cell.front())) cell.remove_prefix(1);
+  while (!cell.empty() && padding(cell.back())) cell.remove_suffix(1);
+  const bool hidden = !quoted && cell.size() >= 2 && cell.front() == '"' && cell.back() == '"';
+  return hidden ? cell.substr(1, cell.size() - 2) : cell;
+}
+
+/// Parses up to `rows` rows, and says in `used` how much of the text they take.
+std::shared_ptr<csv::BlockParser> parse_rows(std::string_view text, char delimiter, std::size_t width, std::size_t rows,
+                                             std::uint32_t& used, std::optional<CsvBlock::Ragged>& ragged) {
+  csv::ParseOptions options = parse_options(delimiter);
+  options.invalid_row_handler = [&](const csv::InvalidRow& row) {
+    if (is_blank(row.text)) return csv::InvalidRowResult::Skip;
+    ragged = {static_cast<std::size_t>(row.text.data() - text.data()), static_cast<std::size_t>(row.actual_columns)};
+    return csv::InvalidRowResult::Error;
+  };
+  auto parser = std::make_shared<csv::BlockParser>(std::move(options), static_cast<std::int32_t>(width), -1,
+                                                   static_cast<std::int32_t>(rows));
+  const ::arrow::Status status = parser->ParseFinal(text, &used);
+  if (!ragged) check(status);
+  return parser;
+}
+
+}  // namespace
+
+std::vector<CsvRow> first_rows(std::string_view text, char delimiter, std::size_t count) {
+  std::vector<CsvRow> rows;
+  for (std::size_t begin = 0; rows.size() < count;) {
+    begin = text.find_first_not_of("\r\n", begin);
+    if (begin == std::string_view::npos) break;
+    csv::BlockParser parser(parse_options(delimiter), -1, -1, 1);
+    std::uint32_t used = 0;
+    check(parser.ParseFinal(text.substr(begin), &used));
+    if (parser.num_rows() == 0) break;
+    CsvRow row{.begin = begin, .end = begin + used};
+    check(parser.VisitLastRow([&](const std::uint8_t* data, std::uint32_t size, bool quoted) {
+      row.cells.emplace_back(trimmed(data, size, quoted));
+      return ::arrow::Status::OK();
+    }));
+    begin = row.end;
+    if (!std::ranges::all_of(row.cells, is_blank)) rows.push_back(std::move(row));
+  }
+  return rows;
+}
+
+std::size_t whole_rows(std::string_view text, char delimiter) {
+  if (text.find('"') == std::string_view::npos) return text.find_last_of("\r\n") + 1;
+  std::shared_ptr<::arrow::Buffer> whole;
+  std::shared_ptr<::arrow::Buffer> partial;
+  check(csv::MakeChunker(parse_options(delimiter))->Process(std::make_shared<::arrow::Buffer>(text), &whole, &partial));
+  return static_cast<std::size_t>(whole->size());
+}
+
+std::optional<CsvBlock::Ragged> CsvBlock::parse(std::string_view text, char delimiter, std::size_t width) {
+  text_ = text;
+  delimiter_ = delimiter;
+  dropped_.clear();
+  parser_.reset();
+  std::uint32_t used = 0;
+  std::optional<Ragged> ragged;
+  // Each cell takes a byte or more. The bound keeps the parser from reserving room for rows that cannot be there.
+  parser_ = parse_rows(text, delimiter, width, text.size() / width + 2, used, ragged);
+  rows_ = static_cast<std::size_t>(parser_->num_rows());
+  return ragged;
+}
+
+void CsvBlock::column(std::size_t position, std::vector<std::string_view>& cells) const {
+  cells.resize(static_cast<std::size_t>(parser_->num_rows()));
+  std::string_view* out = cells.data();
+  check(parser_->VisitColumn(static_cast<std::int32_t>(position),
+                             [&out](const std::uint8_t* data, std::uint32_t size, bool quoted) {
+                               *out++ = trimmed(data, size, quoted);
+                               return ::arrow::Status::OK();
+                             }));
+  for (std::size_t row = 0, kept = 0; row < dropped_.size(); ++row) {
+    if (!dropped_[row]) cells[kept++] = cells[row];
+  }
+  cells.resize(rows_);
+}
+
+std::vector<bool> CsvBlock::empty_rows() const {
+  std::vector<bool> empty(rows_, true);
+  std::vector<std::string_view> cells;
+  for (std::size_t position = 0; position < static_cast<std::size_t>(parser_->num_cols()); ++position) {
+    column(position, cells);
+    for (std::size_t row = 0; row < rows_; ++row) empty[row] = empty[row] && cells[row].empty();
+    if (std::find(empty.begin(), empty.end(), true) == empty.end()) return {};
+  }
+  return empty;
+}
+
+void CsvBlock::drop_rows(std::vector<bool> dropped) {
+  dropped_ = std::move(dropped);
+  rows_ -= static_cast<std::size_t>(std::count(dropped_.begin(), dropped_.end(), true));
+}
+
+std::size_t CsvBlock::end_of(std::size_t row) const {
+  for (std::size_t parsed = 0; parsed <= row && parsed < dropped_.size(); ++parsed) row += dropped_[parsed] ? 1 : 0;
+  std::uint32_t used = 0;
+  std::optional<Ragged> ragged;
+  parse_rows(text_, delimiter_, static_cast<std::size_t>(parser_->num_cols()), row + 1, used, ragged);
+  return text_.substr(0, used).find_last_not_of("\r\n") + 1;
+}
+
+bool is_utf8(std::string_view text) {
+  ::arrow::util::InitializeUTF8();
+  return ::arrow::util::ValidateUTF8(text);
+}
+
+bool parse_iso_time(std::string_view text, std::int64_t& seconds) {
+  static const std::shared_ptr<::arrow::TimestampParser> parser = ::arrow::TimestampParser::MakeISO8601();
+  return (*parser)(text.data(), text.size(), ::arrow::TimeUnit::SECOND, &seconds);
+}
+
+std::function<bool(std::string_view, std::int64_t&)> time_parser(const std::string& pattern) {
+  return [parser = ::arrow::TimestampParser::MakeStrptime(pattern)](std::string_view text, std::int64_t& seconds) {
+    return (*parser)(text.data(), text.size(), ::arrow::TimeUnit::SECOND, &seconds);
+  };
+}
+
+}  // namespace quantbin::detail::files

@@ -1,0 +1,80 @@
+module;
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <quantbin/api/batch.hpp>
+#include <span>
+#include <string>
+#include <vector>
+
+/// Tables in LIBSVM and `.npy` files. `quantbin.arrow` adds CSV and Parquet.
+export module quantbin.files;
+
+export import :options;
+export import :input;
+export import :plan;
+
+import quantbin.core;
+
+namespace quantbin::detail::files {
+class FileTable;
+}
+
+export namespace quantbin {
+
+/// Rows of a file, valid until the next are asked for.
+struct FileBatch {
+  BatchView rows{};
+
+  [[nodiscard]] const BatchView& view() const { return rows; }
+};
+
+/// Files read as one table, in order, with named columns matched by name. A replayable source that keeps one file
+/// open and one batch in memory. Labels and weights arrive as doubles, and groups as 64-bit integers.
+///
+/// Throws `IoError` for a file that cannot be read, `FormatError` for a damaged one, `DataError` for a bad cell or
+/// row, and `UsageError` for options that do not fit the files.
+class FileSource {
+ public:
+  /// Reads LIBSVM and `.npy`; `open_files` in `quantbin.arrow` makes a source that reads every format.
+  explicit FileSource(const std::vector<std::string>& paths, const FileOptions& options = {});
+  FileSource(const std::vector<std::string>& paths, const FileOptions& options, detail::files::InputOpener open);
+  FileSource(FileSource&& other) noexcept;
+  FileSource& operator=(FileSource&& other) noexcept;
+  ~FileSource();
+
+  std::optional<FileBatch> next();
+  void reset();
+
+  /// `options`, plus what batches cannot say: the numbers that mean missing, and a sparse file's categorical features.
+  [[nodiscard]] Options complete(Options options) const;
+
+  /// The label columns' names, each empty if it has none.
+  [[nodiscard]] std::vector<std::string> label_names() const;
+
+  /// For a label column of text: its values in byte order, which the labels number from 0. Otherwise empty.
+  [[nodiscard]] std::span<const std::string> label_classes(std::size_t label) const;
+
+  /// Progress through this pass, in bytes on disk.
+  [[nodiscard]] std::uint64_t bytes_read() const;
+  [[nodiscard]] std::uint64_t total_bytes() const;
+
+ private:
+  std::unique_ptr<detail::files::FileTable> table_;
+};
+
+/// One `.npy` file, mapped into memory. It knows its row count, and its passes are not compared.
+class NpySource : public FileSource {
+ public:
+  static constexpr bool stable = true;
+
+  explicit NpySource(const std::string& path, const FileOptions& options = {});
+
+  [[nodiscard]] std::uint64_t rows() const { return rows_; }
+
+ private:
+  std::uint64_t rows_ = 0;
+};
+
+}  // namespace quantbin

@@ -1,0 +1,40 @@
+#pragma once
+
+// Text to numbers, for the readers' implementation units.
+
+#include <fast_float/fast_float.h>
+
+#include <algorithm>
+#include <cstdint>
+#include <string_view>
+#include <system_error>
+#include <type_traits>
+
+namespace quantbin::detail::files {
+
+/// False unless all of `text` is a `T`. Floating types round to nearest, and overflow to infinity.
+template <class T>
+bool parse_number(std::string_view text, T& value, char decimal = '.') {
+  using Format = fast_float::chars_format;
+  const char* last = text.data() + text.size();
+  const fast_float::parse_options options(Format::general | Format::allow_leading_plus, decimal);
+  const auto [end, status] = fast_float::from_chars_advanced(text.data(), last, value, options);
+  return end == last &&
+         (status == std::errc() || (std::is_floating_point_v<T> && status == std::errc::result_out_of_range));
+}
+
+inline bool is_digit(char letter) { return letter >= '0' && letter <= '9'; }
+
+/// The lines that `text` ends, whether with LF, CRLF or CR.
+inline std::uint64_t count_lines(std::string_view text) {
+  return static_cast<std::uint64_t>(std::ranges::count(text, text.find('\n') == std::string_view::npos ? '\r' : '\n'));
+}
+
+/// The length of the first line, with its ending.
+inline std::size_t line_length(std::string_view text) {
+  const auto end = std::ranges::find_if(text, [](char letter) { return letter == '\n' || letter == '\r'; });
+  const auto length = static_cast<std::size_t>(end - text.begin());
+  return std::min(text.size(), length + (text.substr(length).starts_with("\r\n") ? 2 : 1));
+}
+
+}  // namespace quantbin::detail::files

@@ -1,0 +1,250 @@
+module;
+#include <algorithm>
+#include <map>
+#include <memory>
+#include <optional>
+#include <quantbin/api/cuts_view.hpp>
+#include <quantbin/api/error.hpp>
+#include <quantbin/api/message.hpp>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "numbers.hpp"
+
+module quantbin.files;
+
+namespace quantbin::detail::files {
+namespace {
+
+constexpr std::size_t nowhere = ~std::size_t{0};
+
+void warn(const FileOptions& options, const std::string& text) {
+  if (options.warn) options.warn(text);
+}
+
+/// Where each wanted name is among `names`, or `nowhere`. Repeats of a name pair off in order.
+std::vector<std::size_t> match_names(std::span<const std::string> wanted, std::span<const std::string> names) {
+  std::map<std::string_view, std::vector<std::size_t>> places;
+  for (std::size_t position = names.size(); position-- > 0;) places[names[position]].push_back(position);
+  std::vector<std::size_t> found;
+  for (const std::string& name : wanted) {
+    std::vector<std::size_t>& left = places[name];
+    found.push_back(left.empty() ? nowhere : left.back());
+    if (!left.empty()) left.pop_back();
+  }
+  return found;
+}
+
+std::string list_columns(const Input& input) {
+  if (input.names.empty()) return message("its {} columns have no names, and count from 0", input.width);
+  std::string list = "its columns are ";
+  for (std::size_t position = 0; position < std::min<std::size_t>(input.width, 12); ++position) {
+    list += (position == 0 ? "" : ", ") + quote(input.names[position]);
+  }
+  return input.width > 12 ? message("{} and {} more", list, input.width - 12) : list;
+}
+
+std::size_t find_column(const Input& input, const std::string& path, std::string_view option, const std::string& name) {
+  const auto count = std::ranges::count(input.names, name);
+  if (count > 1)
+    throw UsageError(message("{}: {} has {} columns {}; give a position", option, path, count, quote(name)));
+  if (count == 1) return static_cast<std::size_t>(std::ranges::find(input.names, name) - input.names.begin());
+  std::uint64_t position = 0;
+  if (parse_number(name, position) && position < input.width) return position;
+  throw UsageError(message("{}: {} has no column {}; {}", option, path, quote(name), list_columns(input)));
+}
+
+std::vector<std::size_t> reference_features(const Input& input, const std::string& path, const FileOptions& options) {
+  std::vector<std::size_t> positions = match_names(options.reference_names, input.names);
+  for (std::size_t feature = 0; feature < positions.size(); ++feature) {
+    if (positions[feature] != nowhere) continue;
+    throw DataError(message("{} lacks the reference's {}; {}", path, describe_column(options.reference_names, feature),
+                            list_columns(input)));
+  }
+  return positions;
+}
+
+/// `text` is what the reference says, if there is one.
+CellKind choose_kind(const ColumnTally& tally, std::optional<bool> text) {
+  if (text.value_or(tally.categorical && tally.plain < tally.cells())) return CellKind::text;
+  if (tally.declared) return text && tally.declared == CellKind::text ? CellKind::number : *tally.declared;
+  if (!text && tally.words != 0 && 2 * tally.words >= tally.cells()) return CellKind::text;
+  if (tally.times > tally.numbers + tally.booleans) return CellKind::time;
+  return tally.booleans > tally.numbers ? CellKind::boolean : CellKind::number;
+}
+
+void warn_of_text(const ColumnTally& tally, const std::string& column, const FileOptions& options) {
+  if (tally.cells() != 0 && 4 * tally.numerals >= tally.cells()) {
+    warn(options, message("{} is read as categories, though {} of its first {} values start like numbers; "
+                          "--missing WORD skips a word among numbers, and --categorical confirms it",
+                          column, tally.numerals, tally.cells()));
+  } else if (tally.cells() >= 20 && 10 * tally.hashes.size() >= 9 * tally.cells()) {
+    warn(options, message("{} is text, and nearly every value differs ({} of the first {}); each gets a bin, "
+                          "so use --ignore if it is an identifier",
+                          column, tally.hashes.size(), tally.cells()));
+  }
+}
+
+/// A delimiter at the end of every line makes a column with no name and no cells, which is no feature.
+void drop_phantoms(TablePlan& plan, std::vector<ColumnTally>& tallies) {
+  while (plan.features > 1 && !plan.names.empty() && plan.names.back().empty()) {
+    const std::size_t last = plan.features - 1;
+    if (tallies[last].cells() != 0 || tallies[last].declared) return;
+    const auto offset = static_cast<std::ptrdiff_t>(last);
+    tallies.erase(tallies.begin() + offset);
+    plan.columns.erase(plan.columns.begin() + offset);
+    plan.categorical.erase(plan.categorical.begin() + offset);
+    plan.names.pop_back();
+    plan.features = last;
+  }
+}
+
+std::uint32_t sparse_position(std::string_view option, const std::string& column) {
+  std::uint32_t position = 0;
+  if (parse_number(column, position)) return position;
+  throw UsageError(message("{}: LIBSVM columns have no names, so {} must be a position", option, quote(column)));
+}
+
+}  // namespace
+
+TablePlan select_columns(const Input& first, const std::string& path, const FileOptions& options) {
+  TablePlan plan{.header = first.names, .width = first.width, .sparse = first.sparse};
+  if (first.sparse) return plan;
+  std::vector<std::string_view> roles(first.width);
+  const auto claim = [&](std::string_view option, const std::string& name) {
+    const std::size_t position = find_column(first, path, option, name);
+    if (!roles[position].empty()) {
+      throw UsageError(
+          message("{} is given to both {} and {}", describe_column(first.names, position), roles[position], option));
+    }
+    roles[position] = option;
+    return position;
+  };
+  std::vector<std::size_t> others;
+  for (const std::string& name : options.labels) others.push_back(claim("--label", name));
+  if (!options.weight.empty()) others.push_back(claim("--weight", options.weight));
+  if (!options.group.empty()) others.push_back(claim("--group", options.group));
+  for (const std::string& name : options.ignore) claim("--ignore", name);
+  std::vector<std::size_t> positions;
+  for (const std::string& name : options.features) positions.push_back(claim("--features", name));
+  if (!options.reference_names.empty() && !first.names.empty()) {
+    positions = reference_features(first, path, options);
+  } else if (options.features.empty()) {
+    for (std::size_t position = 0; position < first.width; ++position) {
+      if (roles[position].empty()) positions.push_back(position);
+    }
+  }
+  if (positions.empty()) throw DataError(message("{} has no columns left to be features", path));
+  if (!options.reference_types.empty() && positions.size() != options.reference_types.size()) {
+    throw DataError(message("{} has {} features, but the reference has {}; use --label, --ignore or --features", path,
+                            positions.size(), options.reference_types.size()));
+  }
+  plan.features = positions.size();
+  if (!first.names.empty()) {
+    for (const std::size_t position : positions) plan.names.push_back(first.names[position]);
+  }
+  positions.insert(positions.end(), others.begin(), others.end());
+  std::vector<bool> marked(first.width);
+  for (const std::string& name : options.categorical) marked[find_column(first, path, "--categorical", name)] = true;
+  for (const std::size_t position : positions) {
+    plan.columns.push_back({.position = position});
+    plan.categorical.push_back(marked[position]);
+  }
+  return plan;
+}
+
+std::vector<ColumnRequest> locate_columns(const TablePlan& plan, const Input& input, const std::string& path,
+                                          const FileOptions& options) {
+  if (input.sparse != plan.sparse) throw DataError(message("{}: LIBSVM cannot be mixed with other formats", path));
+  std::vector<ColumnRequest> columns = plan.columns;
+  if (plan.header.empty() || input.names.empty()) {
+    if (input.width == plan.width) return columns;
+    throw DataError(message("{} has {} columns, but the first file has {}", path, input.width, plan.width));
+  }
+  const std::vector<std::size_t> places = match_names(plan.header, input.names);
+  for (ColumnRequest& column : columns) {
+    if (places[column.position] == nowhere) {
+      throw DataError(message("{} lacks the first file's {}; {}", path, describe_column(plan.header, column.position),
+                              list_columns(input)));
+    }
+    column.position = places[column.position];
+  }
+  if (!options.features.empty() || !options.reference_names.empty()) return columns;
+  const std::vector<std::size_t> origins = match_names(input.names, plan.header);
+  for (std::size_t position = 0; position < input.width; ++position) {
+    if (origins[position] != nowhere || input.names[position].empty()) continue;
+    throw DataError(message("{} has a {} that the first file lacks; choose among them with --features", path,
+                            describe_column(input.names, position)));
+  }
+  return columns;
+}
+
+TablePlan plan_table(std::span<const InputFile> files, InputOpener open, const FileOptions& options) {
+  if (files.empty()) return {};
+  std::unique_ptr<Input> input = open(files[0], options);
+  TablePlan plan = select_columns(*input, files[0].path, options);
+  const bool referenced = !options.reference_types.empty();
+  std::vector<ColumnTally> tallies(plan.columns.size());
+  for (std::size_t column = 0; column < plan.features; ++column) {
+    tallies[column].categorical = !referenced && plan.categorical[column];
+    if (referenced && options.reference_types[column].text) tallies[column].declared = CellKind::text;
+  }
+  for (std::size_t file = 0; file < files.size() && !std::ranges::all_of(tallies, &ColumnTally::settled); ++file) {
+    if (file != 0) input = open(files[file], options);
+    input->tally(locate_columns(plan, *input, files[file].path, options), tallies);
+  }
+  if (options.features.empty() && options.reference_names.empty() && !referenced) drop_phantoms(plan, tallies);
+  for (std::size_t column = 0; column < plan.columns.size(); ++column) {
+    ColumnRequest& request = plan.columns[column];
+    const bool feature = column < plan.features;
+    if (feature && referenced) {
+      const FeatureType type = options.reference_types[column];
+      request.kind = choose_kind(tallies[column], type.text);
+      request.domain = type.domain;
+      plan.categorical[column] = type.kind == FeatureKind::categorical;
+      continue;
+    }
+    request.kind = choose_kind(tallies[column], std::nullopt);
+    if (!feature || plan.categorical[column]) continue;
+    const std::string name = describe_column(plan.header, request.position);
+    if (request.kind == CellKind::text) warn_of_text(tallies[column], name, options);
+    if (!plan.names.empty() && plan.names[column].empty()) {
+      warn(options, message("{} has no name; if it numbers the rows, use --ignore {}", name, request.position));
+    }
+  }
+  return plan;
+}
+
+SparseSelection::SparseSelection(const FileOptions& options) {
+  for (const std::string& column : options.ignore) ignored_.push_back(sparse_position("--ignore", column));
+  std::ranges::sort(ignored_);
+  ignored_.erase(std::ranges::unique(ignored_).begin(), ignored_.end());
+  for (const std::string& column : options.features) {
+    const std::uint32_t position = sparse_position("--features", column);
+    if (std::ranges::binary_search(ignored_, position) ||
+        !listed_.emplace(position, static_cast<std::uint32_t>(listed_.size())).second) {
+      throw UsageError(message("column {} is given twice to --features or --ignore", position));
+    }
+  }
+  for (const std::string& column : options.categorical) {
+    if (const auto found = feature(sparse_position("--categorical", column))) categorical_.push_back(*found);
+  }
+}
+
+std::optional<std::uint32_t> SparseSelection::feature(std::uint32_t position) const {
+  if (listed_.empty()) {
+    if (std::ranges::binary_search(ignored_, position)) return std::nullopt;
+    return features(position);
+  }
+  const auto found = listed_.find(position);
+  if (found == listed_.end()) return std::nullopt;
+  return found->second;
+}
+
+std::uint32_t SparseSelection::features(std::uint32_t positions) const {
+  if (!listed_.empty()) return static_cast<std::uint32_t>(listed_.size());
+  return positions - static_cast<std::uint32_t>(std::ranges::lower_bound(ignored_, positions) - ignored_.begin());
+}
+
+}  // namespace quantbin::detail::files

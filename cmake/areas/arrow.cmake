@@ -1,0 +1,10 @@
+if(QUANTBIN_ARROW)
+  find_package(Parquet CONFIG REQUIRED)
+  find_package(FastFloat CONFIG REQUIRED)
+  find_package(Iconv REQUIRED)
+
+  quantbin_library(arrow adapters/arrow)
+  target_link_libraries(quantbin_arrow
+    PUBLIC quantbin_files
+    PRIVATE Parquet::parquet_shared Arrow::arrow_shared Iconv::Iconv "$<BUILD_INTERFACE:FastFloat::fast_float>")
+endif()
