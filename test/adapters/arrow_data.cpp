@@ -1,0 +1,146 @@
+#include "arrow_fixture.hpp"
+#include "support/test.hpp"
+
+import quantbin.more;
+
+using namespace testing;
+using fixture::Node, fixture::Producer;
+
+namespace {
+
+using Strings = std::vector<std::string>;
+
+qb::SharedBatch batch_of(const Node& node, const qb::ArrowRoles& roles = {}) {
+  return qb::from_arrow(node.schema, node.array, roles);
+}
+
+template <class P = qb::Host>
+qb::Ellpack<P> page_of(const Node& node, const qb::ArrowRoles& roles = {}) {
+  return qb::quantize(make_policy<P>(), batch_of(node, roles));
+}
+
+static_assert(qb::BatchSource<qb::ArrowStreamReader<ArrowArrayStream>>);
+static_assert(!qb::ReplayableSource<qb::ArrowStreamReader<ArrowArrayStream>>);
+
+}  // namespace
+
+TEST_CASE_TEMPLATE("Arrow: each format is read as its values, after an offset and with nulls", P, POLICIES) {
+  Producer arrow;
+  const std::string valid = "0111111110111";
+  const auto check = [&]<class T>(std::initializer_list<const char*> formats, T low, T high) {
+    std::vector<T> values(13, high);
+    values[10] = low;
+    for (const char* format : formats) {
+      INFO(std::string(format));
+      const auto page = page_of<P>(Producer::slice(arrow.numbers(format, "x", values, valid), 8, 4));
+      CHECK(bins_of(page) == Bins{1, M, 0, 1});
+      CHECK((page.cuts().stats(0).minimum == low && page.cuts().stats(0).maximum == high));
+    }
+  };
+  const auto check_ends = [&]<class T>(std::initializer_list<const char*> formats, T) {
+    check(formats, std::numeric_limits<T>::lowest(), std::numeric_limits<T>::max());
+  };
+  check_ends({"c"}, std::int8_t{});
+  check_ends({"C"}, std::uint8_t{});
+  check_ends({"s"}, std::int16_t{});
+  check_ends({"S"}, std::uint16_t{});
+  check_ends({"i", "tdD", "tts", "ttm"}, std::int32_t{});
+  check_ends({"I"}, std::uint32_t{});
+  check_ends({"l", "tdm", "ttu", "ttn", "tss:", "tsn:Europe/Paris", "tDu"}, std::int64_t{});
+  check_ends({"L"}, std::uint64_t{});
+  check_ends({"f"}, float{});
+  check_ends({"g"}, double{});
+  check({"e"}, qb::Float16{0xbc00}, qb::Float16{0x3c00});
+  const Node& flags = arrow.node("b", "x", 13, {arrow.bits(valid), arrow.bits("0000000011011")});
+  CHECK(bins_of(page_of<P>(Producer::slice(flags, 8, 4))) == Bins{1, M, 0, 1});
+  CHECK(bins_of(page_of<P>(arrow.node("n", "x", 2, {}))) == Bins{M, M});
+}
+
+TEST_CASE_TEMPLATE("Arrow: strings and dictionaries are matched by value", P, POLICIES) {
+  Producer arrow;
+  const Strings trees{"skipped", "oak", "", "null", "elm"};
+  const std::vector<std::int16_t> codes{0, 1, 2, 3, 4};
+  const std::vector<std::uint8_t> wild{99, 0, 1, 99, 3};
+  Node& sliced = arrow.strings("", trees);
+  sliced = Producer::slice(sliced, 1, 4);
+  for (const Node& node : {arrow.strings("x", trees, "11101"), arrow.strings<std::int64_t>("x", trees, "11101"),
+                           Producer::coded(arrow.numbers("C", "x", wild, "11101"), sliced),
+                           Producer::coded(arrow.numbers("s", "x", codes), arrow.strings("", trees, "11101"))}) {
+    const auto page = page_of<P>(Producer::slice(node, 1, 4));
+    CHECK(std::ranges::equal(page.cuts().strings(0), Strings{"", "elm", "oak"}));
+    CHECK(bins_of(page) == Bins{2, 0, M, 1});
+  }
+  const auto years = page_of<P>(
+      Producer::coded(arrow.numbers("s", "x", codes), arrow.numbers<int>("i", "", {2020, 1999, 0, 1999, 7}, "11011")));
+  CHECK(years.cuts().kind(0) == qb::FeatureKind::categorical);
+  CHECK(bins_of(years) == Bins{2, 1, M, 1, 0});
+  const auto nothing = page_of<P>(Producer::coded(arrow.numbers<int>("i", "x", {0, 0}, "00"), arrow.strings("", {})));
+  CHECK(nothing.cuts().type(0).text);
+  CHECK(bins_of(nothing) == Bins{M, M});
+}
+
+TEST_CASE("Arrow: a table's offset and nulls add to its columns'") {
+  Producer arrow;
+  Node& late = arrow.numbers<int>("i", "late", {0, 0, 9, 8, 7, 6}, "111110");
+  late = Producer::slice(late, 2, 4);
+  const Node& table = arrow.table({&arrow.numbers<float>("f", "early", {1, 2, 3, 4}), &late}, "1101");
+  const auto page = page_of(Producer::slice(table, 1, 3));
+  CHECK(std::ranges::equal(page.cuts().names(), Strings{"early", "late"}));
+  CHECK(bins_of(page) == Bins{0, 0, M, M, 1, M});
+}
+
+TEST_CASE("Arrow: columns take roles by name") {
+  Producer arrow;
+  const Node& table = arrow.table({&arrow.numbers<float>("f", "w", {3, 1}), &arrow.numbers<int>("i", "x", {1, 2}),
+                                   &arrow.numbers<int>("i", "y", {0, 1}), &arrow.numbers<double>("g", "z", {5, 6}),
+                                   &arrow.numbers<int>("i", "q", {7, 9}), &arrow.strings("id", {"a", "b"}, "10")});
+  const qb::SharedBatch batch = batch_of(table, {.ignore = {"id"}, .labels = {"z", "y"}, .weight = "w", .group = "q"});
+  const qb::RowData& data = batch.view().row_data;
+  CHECK(std::ranges::equal(batch.view().names, Strings{"x"}));
+  CHECK(qb::sketch(batch).weight(0) == 4);
+  CHECK(data.groups.as<int>(1) == 9);
+  CHECK(data.labels.column(0).as<int>(1) == 6);
+  CHECK(data.labels.column(1).as<int>(1) == 1);
+  CHECK(std::ranges::equal(page_of(table, {.features = {"z", "x"}}).cuts().names(), Strings{"z", "x"}));
+  CHECK_REFUSED(batch_of(table, {.weight = "mass"}), qb::UsageError, "0 columns named \"mass\"");
+  CHECK_REFUSED(batch_of(table, {.group = "id"}), qb::DataError, "\"id\" holds strings");
+  CHECK_REFUSED(batch_of(arrow.numbers<int>("i", "y", {0, 1}, "10"), {.labels = {"y"}}), qb::DataError,
+                "null in row 1");
+}
+
+TEST_CASE("Arrow: a stream's arrays are released, also when it fails") {
+  Producer arrow;
+  const Node& table = arrow.table({&arrow.numbers<int>("i", "x", {4, 3, 2, 1})});
+  const std::vector parts{Producer::slice(table, 0, 1), Producer::slice(table, 1, 0), Producer::slice(table, 1, 3)};
+  ArrowArrayStream stream = arrow.stream(parts);
+  CHECK(qb::sketch(qb::from_arrow(stream)).rows() == 4);
+  CHECK(arrow.outstanding == 0);
+  stream = arrow.stream(parts, 5);
+  CHECK_REFUSED(qb::sketch(qb::from_arrow(stream)), qb::IoError, "code 5: the disk is on fire");
+  stream = arrow.stream({table, Producer::slice(table, 2, 3)});
+  CHECK_REFUSED(qb::sketch(qb::from_arrow(stream)), qb::DataError, "too few");
+  CHECK(arrow.outstanding == 0);
+  stream.release(&stream);
+  CHECK_REFUSED(qb::sketch(qb::from_arrow(stream)), qb::DataError, "released");
+}
+
+TEST_CASE("Arrow: malformed and unsupported arrays are named") {
+  Producer arrow;
+  const auto ints = [&]() -> Node& { return arrow.numbers<int>("i", "x", {0, 2}); };
+  CHECK_REFUSED(page_of(arrow.node("d:9,2", "price", 1, {})), qb::DataError, "\"price\" has the format \"d:9,2\"");
+  CHECK_REFUSED(page_of(arrow.table({&arrow.table({&ints()})})), qb::DataError, "format \"+s\"");
+  CHECK_REFUSED(page_of(arrow.node("i", "x", 1, {nullptr})), qb::DataError, "buffer 1 is absent");
+  CHECK_REFUSED(page_of(arrow.node("u", "x", 2, {nullptr, arrow.keep<int>({0, 2, 1}), "ab"})), qb::DataError,
+                "offsets of row 1 run from 2 to 1");
+  CHECK_REFUSED(page_of(Producer::coded(ints(), arrow.strings("", {"a", "b"}))), qb::DataError, "row 1: code 2");
+  CHECK_REFUSED(page_of(Producer::coded(ints(), ints())), qb::DataError, "code 2 of row 1");
+  Node broken = ints();
+  broken.array.null_count = 1;
+  CHECK_REFUSED(page_of(broken), qb::DataError, "no validity bitmap");
+  broken.array.offset = -1;
+  CHECK_REFUSED(page_of(broken), qb::DataError, "negative");
+  broken.array.n_children = 1;
+  CHECK_REFUSED(page_of(broken), qb::DataError, "does not match its schema");
+  broken.array.release = nullptr;
+  CHECK_REFUSED(page_of(broken), qb::DataError, "released");
+}
