@@ -120,7 +120,8 @@ void Host::parallel_for(std::size_t count, detail::FunctionRef<void(std::size_t,
   run_in_arena([&] {
     // Isolated, so that a cancellation in the caller's own task group cannot skip tasks.
     tbb::task_group_context context(tbb::task_group_context::isolated);
-    tbb::parallel_for(0U, workers, drain, tbb::simple_partitioner(), context);
+    // While it waits, this thread must not take up the caller's other tasks: they may need a lock that it holds.
+    tbb::this_task_arena::isolate([&] { tbb::parallel_for(0U, workers, drain, tbb::simple_partitioner(), context); });
   });
   if (failure) std::rethrow_exception(failure);
 }

@@ -1,0 +1,8 @@
+quantbin_library(metadata modules/metadata)
+target_link_libraries(quantbin_metadata PUBLIC quantbin_quantbin)
+
+quantbin_library(layouts modules/layouts)
+target_link_libraries(quantbin_layouts PUBLIC quantbin_quantbin)
+
+quantbin_library(matrix modules/matrix)
+target_link_libraries(quantbin_matrix PUBLIC quantbin_metadata quantbin_layouts)

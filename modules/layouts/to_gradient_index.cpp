@@ -1,0 +1,154 @@
+module;
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <numeric>
+#include <quantbin/api/ellpack_view.hpp>
+#include <quantbin/host/operations.hpp>
+#include <span>
+#include <utility>
+#include <vector>
+
+module quantbin.layouts;
+
+import quantbin.core;
+import quantbin.policies;
+import quantbin.cuts;
+import quantbin.pages;
+
+namespace quantbin {
+namespace {
+
+/// Counts a page's cells, from which the layout follows, and then writes them.
+class IndexMaker {
+ public:
+  IndexMaker(const Ellpack<Host>& page, const Host& host)
+      : host_(host),
+        cuts_(page.cuts()),
+        page_(page.view()),
+        absent_(detail::absent_bins(cuts_)),
+        blocks_(page_.rows, page_.format.stride),
+        first_slots_(blocks_.count() + 1),
+        hits_(host, cuts_.total_bins()) {
+    count();
+  }
+
+  [[nodiscard]] std::uint64_t present() const { return std::reduce(hits_.span().begin(), hits_.span().end()); }
+
+  GradientIndexParts make() {
+    const std::uint64_t cells = page_.rows * cuts_.features();
+    const std::uint64_t unusual = first_slots_.back();
+    const IndexLayout sparse = cuts_.absent() == Absent::zero ? IndexLayout::sparse_zero : IndexLayout::sparse;
+    const std::uint64_t dense_words = present() < cells ? detail::divide_up(cells, 32) : 0;
+    const std::uint64_t sparse_words = stores_missing_ ? detail::divide_up(unusual, 32) : 0;
+    const std::uint64_t dense_bytes = cells * detail::bin_width(cuts_, IndexLayout::dense);
+    const std::uint64_t sparse_bytes = unusual * detail::bin_width(cuts_, sparse);
+    const bool dense = dense_bytes + 4 * dense_words <= sparse_bytes + 4 * sparse_words + 8 * (page_.rows + 1);
+    GradientIndexParts parts{dense ? IndexLayout::dense : sparse,
+                             Buffer<std::byte, Host>(host_, dense ? dense_bytes : sparse_bytes),
+                             Buffer<std::uint64_t, Host>(host_, dense ? 0 : page_.rows + 1),
+                             Buffer<std::uint32_t, Host>(host_, dense ? dense_words : sparse_words), std::move(hits_)};
+    Host::zero(parts.missing.data(), parts.missing.bytes());
+    if (!dense) parts.row_offsets.data()[0] = 0;
+    detail::visit_width(detail::bin_width(cuts_, parts.layout), [&](auto zero) {
+      auto* bins = static_cast<decltype(zero)*>(static_cast<void*>(parts.bins.data()));
+      host_.parallel_for(blocks_.count(), [&](std::size_t block, unsigned) {
+        if (dense) return write_dense(block, bins, parts.missing.data());
+        write_sparse(block, bins, parts.missing.data(), parts.row_offsets.data());
+      });
+    });
+    return parts;
+  }
+
+ private:
+  /// A worker's tally has the global bins, and then each feature's missing cells.
+  void count() {
+    const std::size_t total_bins = cuts_.total_bins();
+    const std::size_t tally_size = total_bins + cuts_.features();
+    const std::size_t workers = blocks_.count() > 1 ? host_.concurrency() : 1;
+    Buffer<std::uint64_t, Host> tallies(host_, workers * tally_size);
+    Host::zero(tallies.data(), tallies.bytes());
+    host_.parallel_for(blocks_.count(), [&](std::size_t block, unsigned worker) {
+      const EllpackView page = page_;
+      const std::uint32_t* absent = absent_.data();
+      std::uint64_t* tally = tallies.data() + worker * tally_size;
+      std::uint64_t unusual = 0;
+      for (std::uint64_t row = blocks_.first(block), end = blocks_.first(block + 1); row < end; ++row) {
+        page.for_each_stored(row, [&](std::uint32_t feature, std::uint32_t bin) {
+          ++tally[bin == missing_bin ? total_bins + feature : page.cuts.offsets[feature] + bin];
+          unusual += bin != absent[feature] ? 1 : 0;
+        });
+      }
+      first_slots_[block + 1] = unusual;
+    });
+    std::partial_sum(first_slots_.begin(), first_slots_.end(), first_slots_.begin());
+    std::uint64_t* sums = tallies.data();
+    for (std::size_t worker = 1; worker < workers; ++worker) {
+      std::transform(sums, sums + tally_size, sums + worker * tally_size, sums, std::plus());
+    }
+    for (std::uint32_t f = 0; f < cuts_.features(); ++f) {
+      if (absent_[f] == missing_bin) continue;
+      std::uint64_t* own = sums + page_.cuts.offsets[f];
+      own[absent_[f]] += page_.rows - std::reduce(own, own + page_.cuts.bins(f), sums[total_bins + f]);
+      stores_missing_ = stores_missing_ || sums[total_bins + f] != 0;
+    }
+    std::copy_n(sums, total_bins, hits_.data());
+  }
+
+  template <class Bin>
+  void write_dense(std::size_t block, Bin* bins, std::uint32_t* missing) const {
+    const EllpackView page = page_;
+    const std::uint32_t features = page.cuts.features;
+    const std::uint64_t first = blocks_.first(block);
+    const std::uint64_t end = blocks_.first(block + 1);
+    if (page.format.layout == EllpackLayout::dense && page.format.bits == 8 * sizeof(Bin)) {
+      const auto* symbols = static_cast<const Bin*>(static_cast<const void*>(page.words));
+      return Host::copy(bins + first * features, symbols + first * features, (end - first) * features * sizeof(Bin));
+    }
+    for (std::uint64_t row = first; row < end; ++row) {
+      const auto put = [&](std::uint32_t feature, std::uint32_t bin) {
+        const std::uint64_t slot = row * features + feature;
+        bins[slot] = static_cast<Bin>(bin == missing_bin ? 0 : bin);
+        if (bin == missing_bin) detail::mark_missing(missing[slot / 32], slot, true);
+      };
+      std::uint32_t next = 0;
+      page.for_each_stored(row, [&](std::uint32_t feature, std::uint32_t bin) {
+        for (; next < feature; ++next) put(next, absent_[next]);
+        put(next++, bin);
+      });
+      for (; next < features; ++next) put(next, absent_[next]);
+    }
+  }
+
+  template <class Bin>
+  void write_sparse(std::size_t block, Bin* bins, std::uint32_t* missing, std::uint64_t* row_offsets) const {
+    std::uint64_t slot = first_slots_[block];
+    for (std::uint64_t row = blocks_.first(block); row < blocks_.first(block + 1); ++row) {
+      detail::for_each_unusual(page_, row, absent_, [&](std::uint32_t feature, std::uint32_t bin) {
+        if (bin == missing_bin) detail::mark_missing(missing[slot / 32], slot, true);
+        bins[slot++] = static_cast<Bin>(page_.cuts.offsets[feature] + (bin == missing_bin ? 0 : bin));
+      });
+      row_offsets[row + 1] = slot;
+    }
+  }
+
+  const Host& host_;
+  const Cuts& cuts_;
+  EllpackView page_;
+  std::vector<std::uint32_t> absent_;
+  detail::RowBlocks blocks_;
+  std::vector<std::uint64_t> first_slots_;  ///< Of each block, in a sparse index.
+  Buffer<std::uint64_t, Host> hits_;
+  bool stores_missing_ = false;  ///< Whether a sparse index would.
+};
+
+}  // namespace
+
+GradientIndex to_gradient_index(const Ellpack<Host>& page, const Host& host) {
+  return {page.cuts(), page.extent(), IndexMaker(page, host).make()};
+}
+
+std::uint64_t detail::count_present(const Ellpack<Host>& page) { return IndexMaker(page, page.policy()).present(); }
+
+}  // namespace quantbin

@@ -1,0 +1,75 @@
+module;
+#include <cstdint>
+#include <quantbin/api/batch.hpp>
+#include <quantbin/api/function_ref.hpp>
+#include <quantbin/host/operations.hpp>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+export module quantbin.matrix:build;
+
+import quantbin.core;
+import quantbin.policies;
+import quantbin.cuts;
+import quantbin.pages;
+import quantbin.pipeline;
+import quantbin.metadata;
+import :matrix;
+
+export namespace quantbin {
+
+/// How a matrix is built under given cuts.
+struct ReferenceOptions {
+  std::uint32_t max_bin = 0;  ///< If not 0, it must be the one that the cuts were made with.
+  Unseen unseen = Unseen::missing;
+  std::uint64_t first_row = 0;          ///< The matrix's place in a larger table.
+  std::vector<double> group_weights{};  ///< For the metadata: one for each ranking group, in order of appearance.
+  Control control{};
+};
+
+/// As `quantize`, and gathers the metadata during the first pass.
+template <QuantizePolicy P, SourceFor<P> S>
+  requires ReplayableSource<S>
+[[nodiscard]] QuantizedMatrix<P> quantize_matrix(const P& policy, S&& source, const Options& options = {}) {
+  detail::Passes<P, std::remove_reference_t<S>> passes(policy, source, options);
+  MetadataBuilder gathered(options.group_weights);
+  const detail::Survey found =
+      detail::survey(policy, passes, options, [&](const BatchView& batch) { gathered.push(policy, batch); });
+  std::uint64_t present = 0;
+  for (const FeatureStats& stats : found.cuts.data().stats) present += stats.present;
+  Metadata metadata = detail::described(gathered.finish(), found.cuts, found.rows, present);
+  return {detail::pack_surveyed(policy, passes, found, options.control), std::move(metadata)};
+}
+
+/// Bins the source under given cuts and gathers its metadata, in one pass. For validation data, pass the training
+/// matrix's `cuts()`, whichever device that is on.
+template <PackPolicy P, SourceFor<P> S>
+[[nodiscard]] QuantizedMatrix<P> quantize_matrix(const P& policy, S&& source, const Cuts& cuts,
+                                                 const ReferenceOptions& options = {}) {
+  detail::check_same_max_bin(cuts, options.max_bin);
+  const std::uint64_t declared = detail::declared_rows(source);
+  detail::Monitor monitor(options.control, Stage::pack, declared);
+  MetadataBuilder gathered(options.group_weights);
+  EllpackBuilder<P> builder(policy, cuts, {.unseen = options.unseen, .first_row = options.first_row});
+  builder.reserve(declared);
+  detail::for_each_batch(source, [&](const BatchView& batch) {
+    gathered.push(policy, batch);
+    builder.append(batch, monitor);
+  });
+  return {builder.finish(), gathered.finish()};
+}
+
+template <SourceFor<Host> S>
+  requires ReplayableSource<S>
+[[nodiscard]] QuantizedMatrix<Host> quantize_matrix(S&& source, const Options& options = {}) {
+  return quantize_matrix(Host(), source, options);
+}
+
+template <SourceFor<Host> S>
+[[nodiscard]] QuantizedMatrix<Host> quantize_matrix(S&& source, const Cuts& cuts,
+                                                    const ReferenceOptions& options = {}) {
+  return quantize_matrix(Host(), source, cuts, options);
+}
+
+}  // namespace quantbin

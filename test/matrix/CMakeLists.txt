@@ -1,0 +1,1 @@
+quantbin_test(matrix GPU quantbin_matrix)
