@@ -164,7 +164,7 @@ class RecordSchema {
   /// A copy of one record as a batch, for `Sketch::push` and `EllpackBuilder::append`.
   template <class Record>
   [[nodiscard]] SharedBatch row(const Record& record) const {
-    const auto block = std::make_shared<detail::RecordBlock>(List::template layout<Record, false>, names_, 1);
+    const auto block = detail::share<detail::RecordBlock>(List::template layout<Record, false>, names_, 1);
     fields_.template store<false>(record, 0, List::slots(*block), *block);
     return SharedBatch({block, &block->seal(1)});
   }

@@ -103,8 +103,7 @@ class RecordCursor {
   std::shared_ptr<const BatchView> next() {
     if (block_.get() != nullptr && at_ == records_end(*range_)) return nullptr;
     if (block_.use_count() != 1) {
-      block_ =
-          std::make_shared<RecordBlock>(List::template layout<Record, in_array>, schema_->shared_names(), capacity_);
+      block_ = share<RecordBlock>(List::template layout<Record, in_array>, schema_->shared_names(), capacity_);
     }
     block_->forget_text();
     return {block_, &block_->seal(fill(*block_))};
@@ -216,7 +215,7 @@ template <RecordRange R, class... Fields>
   if constexpr (std::is_lvalue_reference_v<R>) {
     return {range, nullptr, std::move(schema)};
   } else {
-    const auto owned = std::make_shared<R>(std::forward<R>(range));
+    const auto owned = detail::share<R>(std::forward<R>(range));
     return {*owned, owned, std::move(schema)};
   }
 }

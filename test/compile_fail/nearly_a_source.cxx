@@ -1,0 +1,12 @@
+// Expect: must give an optional batch or a pointer to one
+
+import quantbin;
+import quantbin.stages;
+
+namespace qb = quantbin;
+
+struct Endless {
+  qb::TypedBatch<qb::BatchLayout::dense> next();
+};
+
+auto use(Endless& source, const qb::Cuts& cuts) { return qb::quantize(qb::Host(), source, cuts); }

@@ -1,0 +1,12 @@
+// Expect: quantize reads its source twice, but this one is single-pass
+
+import quantbin;
+import quantbin.stages;
+
+namespace qb = quantbin;
+
+struct Once {
+  const qb::TypedBatch<qb::BatchLayout::dense>* next();
+};
+
+auto use(Once& source) { return source | qb::quantize({.max_bin = 16}); }

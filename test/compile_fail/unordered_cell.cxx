@@ -1,0 +1,16 @@
+// Expect: type has no ordering; specialize ScalarTraits
+
+import quantbin;
+import quantbin.stages;
+
+namespace qb = quantbin;
+
+struct Colour {};
+
+struct Picture {
+  int rows() const;
+  int cols() const;
+  Colour operator()(unsigned long row, unsigned long col) const;
+};
+
+auto use(const Picture& picture) { return qb::sketch(picture); }
