@@ -1,0 +1,109 @@
+// What happens between and around the two passes.
+
+#include <stdexcept>
+#include <stop_token>
+#include <utility>
+
+#include "support/test.hpp"
+
+using namespace testing;
+
+namespace {
+
+/// Gives each pass its own cells, in batches of another size. It throws after `batches_left` batches.
+struct Shifty {
+  std::vector<std::vector<float>> passes;
+  std::size_t batches_left = 1000;
+  std::size_t resets = 0;
+  std::size_t row = 0;
+
+  void reset() {
+    ++resets;
+    row = 0;
+  }
+
+  std::optional<qb::TypedBatch<qb::BatchLayout::dense>> next() {
+    if (batches_left-- == 0) throw std::runtime_error("the disk went away");
+    const std::vector<float>& cells = passes[(resets - 1) % passes.size()];
+    const std::size_t rows = std::min(resets, cells.size() / 2 - row);
+    if (rows == 0) return std::nullopt;
+    return qb::dense(&cells[2 * std::exchange(row, row + rows)], rows, 2);
+  }
+};
+
+}  // namespace
+
+TEST_CASE_TEMPLATE("a source that changes between passes is refused", P, POLICIES) {
+  const P policy = make_policy<P>();
+  const std::vector<float> first{1, 2, 3, 4, 5, 6};
+  Shifty same{{first}};
+  CHECK((bins_of(qb::quantize(policy, same)) == Bins{0, 0, 1, 1, 2, 2}));
+  CHECK(same.resets == 2);
+  CHECK_REFUSED(qb::quantize(policy, Shifty{{first, {1, 2, 3, 4}}}), qb::DataError, "3 rows on its first pass and 2");
+  for (const std::vector<float>& other : {std::vector<float>{1, 2, 3, 4, 5, 6.5},
+                                          {3, 4, 1, 2, 5, 6},
+                                          {2, 1, 3, 4, 5, 6},
+                                          {1, 2, 3, std::nanf(""), 5, 6}}) {
+    CHECK_REFUSED(qb::quantize(policy, Shifty{{first, other}}), qb::DataError, "other values");
+  }
+}
+
+TEST_CASE("given cuts, a source is read once") {
+  Shifty source{{{1, 2, 3, 4}}};
+  CHECK((bins_of(qb::quantize(source, qb::Cuts::from_values({{2}, {}}))) == Bins{0, 0, 1, 0}));
+  CHECK(source.resets == 1);
+}
+
+TEST_CASE("a failing source or allocation leaks nothing") {
+  CountingMemory memory;
+  for (std::size_t batches = 0; batches < 7; ++batches) {
+    CHECK_REFUSED(qb::quantize(qb::Host(&memory), Shifty{{{1, 2, 3, 4, 5, 6}}, batches}), std::runtime_error, "disk");
+    CHECK(memory.in_use == 0);
+  }
+  const std::vector<float> cells = samples::table<float>(34'000, 3, 1);
+  const Bins expected = bins_of(qb::quantize(qb::dense(cells, 34'000, 3), {.max_bin = 8}));
+  std::size_t failures = 0;
+  for (bool done = false; !done; CHECK(memory.in_use == 0)) {
+    memory.allocations_left = failures;
+    try {
+      CHECK((bins_of(qb::quantize(qb::Host(&memory), qb::dense(cells, 34'000, 3), {.max_bin = 8})) == expected));
+      done = true;
+    } catch (const std::bad_alloc&) {
+      ++failures;
+    }
+  }
+  CHECK(failures > 10);
+}
+
+TEST_CASE_TEMPLATE("long calls report progress and times, and can be stopped", P, POLICIES) {
+  const P policy = make_policy<P>();
+  std::vector<std::pair<qb::Stage, std::uint64_t>> seen;
+  qb::StageTimes times;
+  const auto note = [&](const qb::Progress& progress) { seen.emplace_back(progress.stage, progress.rows_done); };
+  CHECK(qb::quantize(policy, Shifty{{{1, 2, 3, 4}}}, {.control = {.progress = note, .times = &times}}).rows() == 2);
+  CHECK((seen == decltype(seen){{qb::Stage::sketch, 1}, {qb::Stage::sketch, 2}, {qb::Stage::pack, 2}}));
+  CHECK(std::min({times.sketch, times.cuts, times.pack}) > 0);
+
+  std::stop_source stop;
+  Shifty source{{{1, 2, 3, 4}}};
+  const qb::Control control{.stop = stop.get_token(), .progress = [&](const qb::Progress&) { stop.request_stop(); }};
+  CHECK_THROWS_AS(static_cast<void>(qb::quantize(policy, source, {.control = control})), qb::Cancelled);
+  CHECK(source.row == 1);
+}
+
+TEST_CASE_TEMPLATE("bad options and weights are refused by name", P, POLICIES) {
+  const P policy = make_policy<P>();
+  const std::vector<float> cells{1, 2, 3};
+  const auto table = qb::dense(cells, 3, 1);
+  CHECK_REFUSED(qb::quantize(policy, table, {.max_bin = 1}), qb::UsageError, "max_bin is 1");
+  CHECK_REFUSED(qb::quantize(policy, table, {.max_bin = 65'537}), qb::UsageError, "65537");
+  CHECK_REFUSED(qb::quantize(policy, table, {.max_error = -1}), qb::UsageError, "max_error");
+  CHECK_REFUSED(qb::quantize(policy, qb::dense(cells.data(), 3, 0)), qb::DataError, "no columns");
+  CHECK_REFUSED(qb::quantize(policy, qb::dense(cells.data(), 1, qb::max_features + 1)), qb::LimitError, "67108865");
+  const auto values = place(policy, cells);
+  for (const float bad : {-1.F, HUGE_VALF, std::nanf("")}) {
+    const auto weights = place(policy, std::vector<float>{1, bad, bad});
+    CHECK_REFUSED(qb::quantize(policy, resident(policy, qb::dense(values.data(), 3, 1).with_weights(weights.span()))),
+                  qb::DataError, ("row 1 has weight " + qb::to_string(bad)).c_str());
+  }
+}

@@ -1,0 +1,105 @@
+#ifdef QUANTBIN_TEST_CUDA
+
+#include <cuda_runtime_api.h>
+
+#include <chrono>
+#include <new>
+#include <thread>
+
+#include "support/test.hpp"
+
+using namespace testing;
+
+namespace {
+
+struct WatchedMemory final : qb::DeviceMemoryResource {
+  std::size_t in_use = 0;
+  std::size_t peak = 0;
+  std::size_t allocations_left = ~std::size_t{0};
+
+  void* allocate(std::size_t bytes, qb::Stream stream) override {
+    if (allocations_left == 0) throw std::bad_alloc();
+    --allocations_left;
+    peak = std::max(peak, in_use += bytes);
+    return qb::default_device_memory()->allocate(bytes, stream);
+  }
+
+  void deallocate(void* data, std::size_t bytes, qb::Stream stream) noexcept override {
+    in_use -= bytes;
+    qb::default_device_memory()->deallocate(data, bytes, stream);
+  }
+};
+
+}  // namespace
+
+TEST_CASE("a GPU that is not there is a typed error") {
+  CHECK_REFUSED(qb::Cuda(nullptr, {.device = qb::cuda_device_count()}), qb::DeviceError, "GPU");
+}
+
+TEST_CASE("small scratch and host input change nothing but the route<Cuda>") {
+  constexpr std::size_t rows = 100'000;
+  constexpr std::size_t cols = 13;
+  WatchedMemory memory;
+  const qb::Cuda policy = qb::Cuda::with_own_stream({.memory = &memory, .scratch_bytes = 2U << 20U});
+  const std::vector<float> cells = samples::table<float>(rows, cols, 1);
+  for (const Truth& truth : {Truth(cells, cols), Truth(cells, cols, samples::weights(rows, 2))}) {
+    const auto page = qb::quantize(policy, qb::dense(cells, rows, cols).with_weights(truth.weights), {.max_bin = 20});
+    CHECK(truth.breach(page.cuts()) == "");
+    CHECK((bins_of(page) == truth.bins(page.cuts())));
+    CHECK(memory.peak <= page.bytes() + (5U << 20U));
+  }
+  const auto sparse = samples::sparse_table(rows, cols, 0.5, std::nanf(""), 3);
+  const Truth truth(sparse.dense, cols);
+  const auto page = qb::quantize(policy, qb::csr(sparse.offsets, sparse.indices, sparse.values, cols));
+  CHECK(truth.breach(page.cuts()) == "");
+  CHECK((bins_of(page) == truth.bins(page.cuts())));
+}
+
+TEST_CASE("every run gives the same bytes, and the host's under the same cuts<Cuda>") {
+  constexpr std::size_t rows = 700'000;
+  constexpr std::size_t cols = 12;
+  const auto policy = make_policy<qb::Cuda>();
+  const std::vector<float> cells = samples::table<float>(rows, cols, 4);
+  const auto values = place(policy, cells);
+  const auto weights = place(policy, samples::weights(rows, 5));
+  const auto table = resident(policy, qb::dense(values.data(), rows, cols).with_weights(weights.span()));
+  const auto first = qb::quantize(policy, table).to(qb::Host());
+  for (int run = 0; run < 3; ++run) CHECK((qb::quantize(policy, table).cuts() == first.cuts()));
+  CHECK(std::ranges::equal(first.words(), qb::quantize(qb::dense(cells, rows, cols), first.cuts()).words()));
+}
+
+TEST_CASE("a batch is read only once its own stream has produced it<Cuda>") {
+  const auto policy = make_policy<qb::Cuda>();
+  const auto producer = make_policy<qb::Cuda>();
+  auto values = place(producer, std::vector<float>(4));
+  auto groups = place(producer, std::vector<int>(4));
+  const auto late_values = place(producer, std::vector<float>{1, 2, 3, 4});
+  const auto late_groups = place(producer, std::vector<int>{7, 7, 7, 9});
+  const auto pause = [](void*) { std::this_thread::sleep_for(std::chrono::milliseconds(100)); };
+  REQUIRE(cudaLaunchHostFunc(producer.stream(), pause, nullptr) == cudaSuccess);
+  producer.copy(values.data(), late_values.data(), values.bytes());
+  producer.copy(groups.data(), late_groups.data(), groups.bytes());
+  const auto table = qb::on_device(qb::dense(values.data(), 4, 1).with_groups(groups.span()), producer.stream());
+  CHECK((bins_of(qb::quantize(policy, table, {.max_bin = 2, .group_weights = {1, 3}})) == Bins{0, 0, 0, 1}));
+}
+
+TEST_CASE("a failed device allocation leaks nothing<Cuda>") {
+  WatchedMemory memory;
+  const qb::Cuda policy = qb::Cuda::with_own_stream({.memory = &memory});
+  const std::vector<float> cells = samples::table<float>(20'000, 8, 6);
+  const Truth truth(cells, 8);
+  std::size_t failures = 0;
+  for (bool done = false; !done; CHECK(memory.in_use == 0)) {
+    memory.allocations_left = failures;
+    try {
+      CHECK(truth.breach(qb::quantize(policy, qb::dense(cells, 20'000, 8), {.max_bin = 8}).cuts()) == "");
+      done = true;
+    } catch (const std::bad_alloc&) {
+      ++failures;
+    }
+  }
+  CHECK(failures > 10);
+  CHECK_REFUSED((qb::Buffer<char, qb::Cuda>(policy, std::size_t{1} << 50U)), qb::DeviceError, "allocating");
+}
+
+#endif
