@@ -23,6 +23,14 @@ namespace {
 /// An odd number of cache lines keeps the columns out of each other's cache sets.
 std::size_t padded(std::size_t bytes) { return (divide_up(bytes, 64) | 1U) * 64; }
 
+/// Null if every cell is present, which spares kernels the bitmap.
+const std::uint8_t* unless_full(const std::uint8_t* validity, std::size_t rows) {
+  if (validity == nullptr) return nullptr;
+  const bool full = std::all_of(validity, validity + rows / 8, [](std::uint8_t byte) { return byte == 0xff; }) &&
+                    (rows % 8 == 0 || validity[rows / 8] == (1U << (rows % 8)) - 1);
+  return full ? nullptr : validity;
+}
+
 /// Whether the columns are adjacent members of one type, which kernels read faster as a dense table.
 bool are_adjacent(std::span<const ColumnView> columns) {
   const ArrayView& first = columns.front().values;
@@ -128,8 +136,9 @@ const BatchView& RecordBlock::seal(std::size_t rows) {
   for (auto& [layout, slot, values] : state_->fields) {
     values.size = rows;
     if (is_feature_role(layout.role)) {
-      columns.push_back(
-          {.values = values, .validity = slot.validity, .categorical = layout.role == FieldRole::category});
+      columns.push_back({.values = values,
+                         .validity = unless_full(slot.validity, rows),
+                         .categorical = layout.role == FieldRole::category});
     } else if (layout.role != FieldRole::label) {
       (layout.role == FieldRole::weight ? data.weights : data.groups) = values;
     } else if (++data.labels.columns == 1) {

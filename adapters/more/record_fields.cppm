@@ -71,20 +71,26 @@ struct FieldTraits {
   static constexpr bool optional = !std::is_same_v<Cell, Result>;
   static constexpr bool text = TextCell<Cell>;
   static constexpr bool usable = callable && (text || Quantizable<Cell>);
-  static constexpr bool nullable = optional || std::is_pointer_v<Cell>;
   static constexpr bool member = is_own_member<Projection, Record>;
   /// Whether kernels can read the member's own bytes.
   static constexpr bool plain = member && (Element<Result> || std::is_enum_v<Result>);
   using Value = std::conditional_t<text, std::string_view,
                                    typename ScalarTraits<std::conditional_t<Quantizable<Cell>, Cell, int>>::Value>;
+  /// A missing float is stored as NaN, which kernels read faster than a bitmap.
+  static constexpr bool needs_bitmap = (optional || std::is_pointer_v<Cell>) && !std::is_floating_point_v<Value>;
 
-  static_assert(callable, "quantbin: a field must be a member pointer of the record, or callable with a const record");
-  static_assert(text || Quantizable<Cell>,
-                "quantbin: a field's type has no ordering; specialize ScalarTraits for it, or project it to a number");
-  static_assert(is_feature_role(Field::role) || !(text || optional),
-                "quantbin: a weight, label or group must be a number, and cannot be optional");
-  static_assert(Field::role != FieldRole::group || text || std::is_integral_v<Value>,
-                "quantbin: a group id must be an integer");
+  /// In a function, so that a failure leaves the class whole and causes no further errors.
+  static void check() {
+    static_assert(callable,
+                  "quantbin: a field must be a member pointer of the record, or callable with a const record");
+    static_assert(
+        text || Quantizable<Cell>,
+        "quantbin: a field's type has no ordering; specialize ScalarTraits for it, or project it to a number");
+    static_assert(is_feature_role(Field::role) || !(text || optional),
+                  "quantbin: a weight, label or group must be a number, and cannot be optional");
+    static_assert(Field::role != FieldRole::group || text || std::is_integral_v<Value>,
+                  "quantbin: a group id must be an integer");
+  }
 
   /// Calls `take(Value)` unless the cell is missing, and says whether it did. Text is valid during the call.
   template <class Take>

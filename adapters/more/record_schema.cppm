@@ -49,7 +49,7 @@ struct FieldList<std::index_sequence<Index...>, Fields...> : IndexedField<Index,
   /// `InArray` says that the records lie side by side and outlive the block.
   template <class Record, bool InArray>
   static constexpr std::array<FieldLayout, sizeof...(Fields)> layout{
-      FieldLayout{Fields::role, element_type_of<Stored<Fields, Record>>(), FieldTraits<Fields, Record>::nullable,
+      FieldLayout{Fields::role, element_type_of<Stored<Fields, Record>>(), FieldTraits<Fields, Record>::needs_bitmap,
                   InArray&& FieldTraits<Fields, Record>::plain && !widened<Fields>}...};
 
   template <class Record>
@@ -99,6 +99,7 @@ struct FieldList<std::index_sequence<Index...>, Fields...> : IndexedField<Index,
     using Traits = FieldTraits<Field, Record>;
     if constexpr (!layout<Record, InArray>[At].in_place) {
       Stored<Field, Record> stored{};
+      if constexpr (std::is_floating_point_v<decltype(stored)>) stored = from_key<decltype(stored)>(~std::uint64_t{0});
       [[maybe_unused]] const bool present = Traits::read(field, record, [&](typename Traits::Value value) {
         if constexpr (Traits::text && !(InArray && Traits::member)) {
           stored = block.keep(value);
@@ -109,7 +110,7 @@ struct FieldList<std::index_sequence<Index...>, Fields...> : IndexedField<Index,
         }
       });
       std::memcpy(slot.values + row * sizeof(stored), &stored, sizeof(stored));
-      if constexpr (Traits::nullable) {
+      if constexpr (Traits::needs_bitmap) {
         const unsigned earlier = row % 8 == 0 ? 0U : slot.validity[row / 8];
         slot.validity[row / 8] = static_cast<std::uint8_t>(earlier | ((present ? 1U : 0U) << (row % 8)));
       }
@@ -164,6 +165,7 @@ class RecordSchema {
   /// A copy of one record as a batch, for `Sketch::push` and `EllpackBuilder::append`.
   template <class Record>
   [[nodiscard]] SharedBatch row(const Record& record) const {
+    (detail::FieldTraits<Fields, Record>::check(), ...);
     const auto block = detail::share<detail::RecordBlock>(List::template layout<Record, false>, names_, 1);
     fields_.template store<false>(record, 0, List::slots(*block), *block);
     return SharedBatch({block, &block->seal(1)});
@@ -173,6 +175,7 @@ class RecordSchema {
   /// It does not allocate. Cuts of another width, or with text where the record has numbers, are a `DataError`.
   template <detail::CutsLookup Lookup, class Record>
   [[nodiscard]] std::array<std::uint32_t, features> bin(const Lookup& cuts, const Record& record) const {
+    (detail::FieldTraits<Fields, Record>::check(), ...);
     if (cuts.features() != features) detail::throw_record_width(cuts.features(), features);
     std::array<std::uint32_t, features> bins{};
     fields_.bin(cuts, record, bins.data());

@@ -180,7 +180,9 @@ class Records {
 
   /// `owner` keeps the range alive, or is null.
   Records(Range& range, std::shared_ptr<const void> owner, RecordSchema<Fields...> schema)
-      : range_(std::addressof(range)), owner_(std::move(owner)), schema_(std::move(schema)) {}
+      : range_(std::addressof(range)), owner_(std::move(owner)), schema_(std::move(schema)) {
+    (detail::FieldTraits<Fields, detail::RecordOf<Range>>::check(), ...);
+  }
 
   /// A copy that gathers a random-access range's fields on the policy's threads and not on the caller's alone.
   /// The range and the projections must bear being called from several threads at once.

@@ -50,7 +50,7 @@ class CursorIterator {
     return *this;
   }
 
-  auto operator++(int) {
+  std::conditional_t<Multipass, CursorIterator, void> operator++(int) {
     if constexpr (Multipass) {
       CursorIterator before = *this;
       ++*this;

@@ -92,6 +92,23 @@ TEST_CASE_TEMPLATE("records: each kind of field is binned, and cuts come back in
   CHECK(std::ranges::equal(cuts.names(), Strings{"price", "side", "2", "3", "4", "5", "6"}));
 }
 
+TEST_CASE_TEMPLATE("records: an empty optional integer is missing, wherever it falls", P, POLICIES) {
+  const P policy = make_policy<P>();
+  const qb::Cuts cuts = qb::Cuts::from_values({{1}});
+  for (const std::size_t rows : {1, 8, 13, 9001}) {
+    for (const std::size_t hole : {std::size_t{0}, rows / 2, rows - 1, rows}) {
+      std::vector<std::optional<int>> values(rows, 1);
+      Bins expected(rows, 1);
+      if (hole < rows) {
+        values[hole].reset();
+        expected[hole] = M;
+      }
+      const auto source = qb::records(values, [](const std::optional<int>& value) { return value; });
+      CHECK((bins_of(qb::quantize(policy, source.gathered_on(qb::Host()), cuts)) == expected));
+    }
+  }
+}
+
 TEST_CASE("records: a temporary range is owned, and temporary records' strings are copied") {
   const auto owned = qb::records(trades(), trade_schema());
   CHECK(bins_of(qb::quantize(owned)) == trade_bins());

@@ -42,7 +42,7 @@ qb::Ellpack<P> under(const qb::Cuts& cuts, const std::vector<T>& cells, const qb
 
 /// `first`, `first` + 1, ... `last`.
 inline std::vector<double> rising(int first, int last) {
-  std::vector<double> values(static_cast<std::size_t>(last - first + 1));
+  std::vector<double> values(static_cast<std::size_t>(last - first) + 1);
   std::iota(values.begin(), values.end(), first);
   return values;
 }

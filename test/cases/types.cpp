@@ -65,6 +65,7 @@ TEST_CASE_TEMPLATE("every type keeps its values apart, and its cuts apply to eve
       const Bins expected = Truth(values, 1).bins(all_cuts[index]);
       CHECK(bins_of(cases::under<P>(all_cuts[index], values)) == expected);
       Bins one_by_one;
+      one_by_one.reserve(values.size());
       for (const T value : values) one_by_one.push_back(all_cuts[index].bin(0, value));
       CHECK(one_by_one == expected);
     }

@@ -2,6 +2,7 @@
 
 import quantbin;
 import quantbin.more;
+import quantbin.stages;
 
 namespace qb = quantbin;
 

@@ -44,8 +44,8 @@ TEST_CASE_TEMPLATE("stages give the rule's cuts and the oracle's bins", P, POLIC
   CHECK(truth.departure_from_rule(cuts) == "");
   CHECK(page.first_row() == 7);
   CHECK((bins_of(page) == expected));
-  Bins from_index;
-  for (std::uint32_t at = 0; at < cells.size(); ++at) from_index.push_back(index.view().bin(at / 13, at % 13));
+  Bins from_index(cells.size());
+  for (std::uint32_t at = 0; at < cells.size(); ++at) from_index[at] = index.view().bin(at / 13, at % 13);
   CHECK((from_index == expected));
   const qb::Options options{.max_bin = 16};
   CHECK((bins_of(source | qb::quantize(policy, options)) == expected));
