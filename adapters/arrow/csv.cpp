@@ -171,7 +171,7 @@ class CsvInput final : public Input {
       if (options_->warn) {
         options_->warn(message("{}, line {}: rows of nothing but delimiters are {}", path_,
                                lines_before(found->text.data() + end) + 1,
-                               *keep_empty_rows_ ? "kept as missing values; --skip-empty-rows skips them"
+                               *keep_empty_rows_ ? "kept as missing values; --no-keep-empty-rows skips them"
                                                  : "skipped; --keep-empty-rows keeps them as missing values"));
       }
     }
