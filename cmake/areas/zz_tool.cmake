@@ -1,0 +1,3 @@
+if(QUANTBIN_TOOL)
+  add_subdirectory(tools)
+endif()

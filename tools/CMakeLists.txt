@@ -1,0 +1,45 @@
+find_package(CLI11 CONFIG REQUIRED)
+find_package(nlohmann_json CONFIG REQUIRED)
+
+# All of the tool but `main` and what depends on Arrow and MPI.
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
+add_library(quantbin_commands STATIC ${sources})
+target_sources(quantbin_commands PUBLIC FILE_SET CXX_MODULES FILES tool.cppm)
+quantbin_configure(quantbin_commands)
+target_link_libraries(quantbin_commands
+  PUBLIC quantbin::quantbin quantbin_files quantbin_store quantbin_workers quantbin_bridges
+  PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
+# These two take many times as long to compile when optimized, and have little to do.
+set_source_files_properties(command.cpp json_string.cpp PROPERTIES COMPILE_OPTIONS -O0 CXX_SCAN_FOR_MODULES OFF)
+set_source_files_properties(command.cpp PROPERTIES COMPILE_DEFINITIONS "QUANTBIN_VERSION=\"${PROJECT_VERSION}\"")
+if(QUANTBIN_CUDA)
+  target_sources(quantbin_commands PRIVATE optional/with_cuda.cpp)
+  target_link_libraries(quantbin_commands PUBLIC quantbin::cuda)
+else()
+  target_sources(quantbin_commands PRIVATE optional/without_cuda.cpp)
+endif()
+
+# For hosts that have neither Arrow nor MPI.
+add_executable(quantbin_tool_core EXCLUDE_FROM_ALL main.cpp optional/without_arrow.cpp optional/without_mpi.cpp)
+quantbin_configure(quantbin_tool_core)
+set_target_properties(quantbin_tool_core PROPERTIES OUTPUT_NAME quantbin_core)
+target_link_libraries(quantbin_tool_core PRIVATE quantbin_commands)
+
+add_executable(quantbin_tool main.cpp)
+quantbin_configure(quantbin_tool)
+set_target_properties(quantbin_tool PROPERTIES OUTPUT_NAME quantbin)
+target_link_libraries(quantbin_tool PRIVATE quantbin_commands)
+if(QUANTBIN_ARROW)
+  find_package(Parquet CONFIG REQUIRED)
+  target_sources(quantbin_tool PRIVATE optional/with_arrow.cpp optional/parquet_writer.cpp)
+  target_link_libraries(quantbin_tool PRIVATE quantbin::arrow Parquet::parquet_shared Arrow::arrow_shared)
+else()
+  target_sources(quantbin_tool PRIVATE optional/without_arrow.cpp)
+endif()
+if(QUANTBIN_MPI)
+  target_sources(quantbin_tool PRIVATE optional/with_mpi.cpp)
+  target_link_libraries(quantbin_tool PRIVATE quantbin::mpi)
+else()
+  target_sources(quantbin_tool PRIVATE optional/without_mpi.cpp)
+endif()

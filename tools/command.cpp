@@ -1,0 +1,190 @@
+#include "command.hpp"
+
+#include <CLI/CLI.hpp>
+#include <quantbin/api/error.hpp>
+
+namespace quantbin::tool {
+namespace {
+
+/// An option that takes one value each time that it is given.
+CLI::Option* add_list(CLI::App& app, const std::string& name, std::vector<std::string>& values,
+                      const std::string& help) {
+  return app.add_option(name, values, help)->allow_extra_args(false);
+}
+
+void add_bin_options(CLI::App& app, Command& command) {
+  app.option_defaults()->group("Bins");
+  app.add_option("--max-bin", command.max_bin, "The most bins in a numeric feature, 2 to 65536 (default 256)")
+      ->check(CLI::Range(2U, largest_max_bin))
+      ->option_text("N");
+  CLI::Option* exact = app.add_flag("--exact", command.exact, "Cuts with no rank error, whatever the row order");
+  app.add_option("--max-error", command.max_error, "The most rank error, in bins (default 0.125)")
+      ->option_text("X")
+      ->excludes(exact);
+  app.add_option("--ref", command.ref,
+                 app.get_name() == "quantize" ? "Use the cuts of this .qbin or .qsk file"
+                                              : "Use the columns of this .qbin or .qsk file")
+      ->option_text("FILE");
+  if (app.get_name() != "quantize") return;
+  app.add_option("--unseen", command.unseen, "What a category that --ref lacks becomes (default missing)")
+      ->check(CLI::IsMember({"missing", "error"}))
+      ->option_text("missing|error");
+}
+
+void add_column_options(CLI::App& app, Command& command) {
+  app.option_defaults()->group("Columns (COL is a name or a 0-based position)");
+  const auto add_columns = [&](const std::string& name, std::vector<std::string>& values, const std::string& help) {
+    add_list(app, name, values, help)->delimiter(',')->option_text("COL,...");
+  };
+  add_list(app, "--label", command.labels, "The target; repeat it for several")->option_text("COL");
+  app.add_option("--weight", command.weight, "Each row's weight")->option_text("COL");
+  app.add_option("--group", command.group, "Ranking groups: adjacent rows with one id")->option_text("COL");
+  add_columns("--features", command.features, "Only these, in this order (default: all with no other role)");
+  add_columns("--ignore", command.ignore, "Leave these out");
+  add_columns("--categorical", command.categorical, "Give each value of these a bin of its own");
+  add_list(app, "--missing", command.missing, "A number or word that means missing; may be repeated")
+      ->option_text("VALUE");
+  app.add_option("--absent", command.absent, "What a cell left out of a LIBSVM row is (default missing)")
+      ->check(CLI::IsMember({"missing", "zero"}))
+      ->option_text("missing|zero");
+}
+
+void add_text_options(CLI::App& app, Command& command) {
+  app.option_defaults()->group("Text files");
+  app.add_flag("--header,!--no-header", command.header, "Whether the first row names the columns");
+  app.add_option("--delimiter", command.delimiter, "The character between cells, or 'tab'")->option_text("C");
+  app.add_option("--decimal", command.decimal, "The decimal mark (default .)")->option_text("C");
+  app.add_option("--thousands", command.thousands, "The mark between groups of digits")->option_text("C");
+  app.add_option("--date-format", command.date_format, "For dates that are not ISO 8601, such as %d/%m/%Y")
+      ->option_text("PATTERN");
+  app.add_option("--encoding", command.encoding, "Such as windows-1252 or UTF-16 (default UTF-8)")->option_text("NAME");
+  app.add_option("--skip-rows", command.skip_rows, "Lines to pass over at the top of each file")->option_text("N");
+  app.add_flag("--keep-empty-rows,!--no-keep-empty-rows", command.keep_empty_rows,
+               "Whether a row of nothing but delimiters is data");
+  app.add_option("--index-base", command.index_base, "LIBSVM's first feature index (default 0)")
+      ->check(CLI::IsMember({0U, 1U}))
+      ->option_text("0|1");
+}
+
+const CLI::Validator& at_least_one() {
+  static const CLI::Validator check(
+      [](const std::string& text) {
+        const bool whole = text.find_first_not_of("0123456789") == std::string::npos;
+        return whole && text.find_first_not_of('0') != std::string::npos ? "" : "expected a whole number above 0";
+      },
+      "");
+  return check;
+}
+
+void add_resource_options(CLI::App& app, Command& command) {
+  app.option_defaults()->group("Resources");
+  app.add_option("--device", command.device, "Where to work (default cpu)")
+      ->check(CLI::IsMember({"cpu", "cuda"}))
+      ->option_text("cpu|cuda");
+  app.add_option("--threads", command.threads, "Default: all cores")->check(CLI::Range(0U, 4096U))->option_text("N");
+  app.add_option("--batch-rows", command.batch_rows, "The most rows to read at once")
+      ->check(at_least_one())
+      ->option_text("N");
+  app.add_option("--memory", command.memory, "The most host memory for summaries and pages, such as 256M")
+      ->transform(CLI::AsSizeValue(false))
+      ->option_text("SIZE");
+  app.add_option("--scratch", command.scratch, "The folder for temporary files")->option_text("DIR");
+  app.add_flag("--mpi", command.mpi, "Deal the input files out to the MPI ranks; {rank} in -o is replaced");
+}
+
+void add_output(CLI::App& app, Command& command, const std::string& help) {
+  app.add_option("-o,--output", command.output, help)->required()->option_text("PATH");
+  app.add_flag("-q,--quiet", command.quiet, "No progress bar and no summary");
+}
+
+void add_reading(CLI::App& app, Command& command, const std::string& inputs, const std::string& output) {
+  app.add_option("INPUT", command.inputs, inputs)->required()->type_name("");
+  add_output(app, command, output);
+  add_bin_options(app, command);
+  add_column_options(app, command);
+  add_text_options(app, command);
+  add_resource_options(app, command);
+}
+
+void add_commands(CLI::App& app, Command& command, std::string& file) {
+  CLI::App& quantize = *app.add_subcommand("quantize", "Make cuts and bin a table");
+  add_reading(quantize, command, "CSV, TSV, LIBSVM, .npy or Parquet files, or folders of Parquet; read as one table",
+              "The .qbin file to write");
+  quantize.footer(R"(Examples:
+  quantbin quantize train.csv --label price -o train.qbin
+  quantbin quantize valid.csv --label price --ref train.qbin -o valid.qbin
+  mpirun -n 4 quantbin quantize part-*.parquet --mpi -o 'train-{rank}.qbin')");
+
+  CLI::App& sketch = *app.add_subcommand("sketch", "Summarise a table in one pass, or merge sketches");
+  add_reading(sketch, command, "The files that quantize takes, or other sketches", "The .qsk file to write");
+  sketch.footer(R"(Examples:
+  quantbin sketch monday.csv --label price -o monday.qsk
+  quantbin sketch monday.qsk tuesday.qsk -o both.qsk
+  quantbin quantize monday.csv --label price --ref both.qsk -o monday.qbin)");
+
+  CLI::App& inspect = *app.add_subcommand("inspect", "Show the features and bins of a .qbin or .qsk file");
+  inspect.add_option("FILE", file, "A .qbin or .qsk file")->required()->type_name("");
+  inspect.add_flag("--json", command.json, "Print JSON");
+  inspect.add_option("--feature", command.feature, "Draw the bins of this feature: a name or a 0-based position")
+      ->option_text("COL");
+  inspect.footer(R"(Examples:
+  quantbin inspect train.qbin
+  quantbin inspect train.qbin --feature income)");
+
+  CLI::App& convert = *app.add_subcommand("export", "Write the bins as a table, or the cuts for a trainer");
+  convert.add_option("FILE", file, "A .qbin file; for a trainer, a .qsk file will do")->required()->type_name("");
+  convert
+      .add_option("--to", command.to, "csv, npy or parquet for the bins; xgboost, lightgbm or catboost for the cuts")
+      ->required()
+      ->check(CLI::IsMember({"csv", "npy", "parquet", "xgboost", "lightgbm", "catboost"}))
+      ->option_text("FORMAT");
+  add_output(convert, command, "The file to write, or - for standard output");
+  convert.add_option("--batch-rows", command.batch_rows, "The most rows in a Parquet row group")
+      ->check(at_least_one())
+      ->option_text("N");
+  convert.footer(R"(Examples:
+  quantbin export train.qbin --to csv -o - | head
+  quantbin export train.qbin --to parquet -o bins.parquet
+  quantbin export train.qbin --to xgboost -o anchor.npy)");
+}
+
+}  // namespace
+
+std::optional<Command> parse_command(int argc, const char* const* argv) {
+  Command command;
+  std::string file;
+  CLI::App app("Quantile cuts and compressed bin matrices for gradient-boosted trees", "quantbin");
+  app.get_formatter()->enable_footer_formatting(false);
+  app.get_formatter()->enable_default_flag_values(false);
+  app.get_formatter()->column_width(33);
+  app.set_version_flag("--version", "quantbin " QUANTBIN_VERSION);
+  app.require_subcommand(0, 1);
+  add_commands(app, command, file);
+  app.footer(R"(Examples:
+  quantbin quantize train.csv --label price -o train.qbin
+  quantbin inspect train.qbin
+  quantbin export train.qbin --to parquet -o bins.parquet
+
+quantbin COMMAND --help lists a command's options.
+The exit status is 0, or 1 for bad data or I/O, or 2 for bad usage.)");
+  const auto chosen = [&] { return app.get_subcommands().empty() ? "" : app.get_subcommands().front()->get_name(); };
+  const auto see_help = [&] { return "; see quantbin " + chosen() + (chosen().empty() ? "--help" : " --help"); };
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success& request) {
+    app.exit(request);
+    return std::nullopt;
+  } catch (const CLI::ExtrasError&) {
+    const std::string kind = chosen().empty() ? "command" : "argument";
+    throw UsageError("unknown " + kind + " \"" + app.remaining(true).front() + "\"" + see_help());
+  } catch (const CLI::ParseError& error) {
+    throw UsageError(error.what() + see_help());
+  }
+  command.name = chosen();
+  if (command.name.empty())
+    throw UsageError("give a command: quantize, sketch, inspect or export; see quantbin --help");
+  if (command.inputs.empty()) command.inputs = {file};
+  return command;
+}
+
+}  // namespace quantbin::tool

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace quantbin::tool {
+
+/// The command line as given. `quantbin COMMAND --help` says what each field means.
+struct Command {
+  std::string name;
+  std::vector<std::string> inputs;
+  std::string output;
+  bool quiet = false;
+
+  std::optional<std::uint32_t> max_bin;
+  std::optional<double> max_error;
+  bool exact = false;
+  std::string ref;
+  std::string unseen = "missing";
+
+  std::vector<std::string> labels;
+  std::string weight;
+  std::string group;
+  std::vector<std::string> features;
+  std::vector<std::string> ignore;
+  std::vector<std::string> categorical;
+  std::vector<std::string> missing;
+  std::string absent;
+
+  std::uint32_t index_base = 0;
+  std::optional<bool> header;
+  std::optional<bool> keep_empty_rows;
+  std::string delimiter;
+  std::string decimal;
+  std::string thousands;
+  std::string date_format;
+  std::string encoding;
+  std::uint64_t skip_rows = 0;
+
+  std::string device = "cpu";
+  unsigned threads = 0;
+  std::uint64_t batch_rows = 0;
+  std::uint64_t memory = 0;
+  std::string scratch;
+  bool mpi = false;
+
+  bool json = false;
+  std::optional<std::string> feature;
+  std::string to;
+};
+
+/// Empty if the arguments asked for help or the version, which it has then printed. Throws `UsageError`.
+std::optional<Command> parse_command(int argc, const char* const* argv);
+
+}  // namespace quantbin::tool

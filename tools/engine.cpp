@@ -1,0 +1,20 @@
+module;
+#include <memory>
+#include <quantbin/host/operations.hpp>
+
+#include "command.hpp"
+
+module quantbin.tool;
+
+import quantbin;
+import quantbin.files;
+import quantbin.store;
+
+namespace quantbin::tool {
+
+std::unique_ptr<Engine> make_engine(const Command& command, int rank) {
+  if (command.device == "cuda") return cuda_engine(rank);
+  return std::make_unique<EngineOn<Host>>(Host::with_threads(command.threads));
+}
+
+}  // namespace quantbin::tool

@@ -1,0 +1,20 @@
+module;
+#include <algorithm>
+#include <memory>
+#include <quantbin/cuda/operations.hpp>
+
+module quantbin.tool;
+
+import quantbin;
+import quantbin.cuda;
+import quantbin.files;
+import quantbin.store;
+
+namespace quantbin::tool {
+
+// Ranks take a machine's GPUs in turn.
+std::unique_ptr<Engine> cuda_engine(int rank) {
+  return std::make_unique<EngineOn<Cuda>>(Cuda::with_own_stream({.device = rank % std::max(cuda_device_count(), 1)}));
+}
+
+}  // namespace quantbin::tool
