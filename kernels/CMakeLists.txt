@@ -6,12 +6,12 @@ file(MAKE_DIRECTORY "${PROJECT_BINARY_DIR}/include")
 file(CREATE_LINK "${CMAKE_CURRENT_SOURCE_DIR}" "${PROJECT_BINARY_DIR}/include/quantbin" SYMBOLIC)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 
-quantbin_library(host_kernels kernels/host)
+quantbin_library(host_kernels kernels/host kernels/host/exact)
 target_include_directories(quantbin_host_kernels PUBLIC
   "$<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/include>" "$<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>")
 target_link_libraries(quantbin_host_kernels PRIVATE TBB::tbb hwy::hwy hwy::hwy_contrib)
 
 if(QUANTBIN_CUDA)
-  quantbin_library(cuda_kernels kernels/cuda)
+  quantbin_library(cuda_kernels kernels/cuda kernels/cuda/exact)
   target_link_libraries(quantbin_cuda_kernels PUBLIC quantbin_host_kernels PRIVATE CUDA::cudart_static)
 endif()

@@ -3,7 +3,10 @@ module;
 #include <optional>
 #include <quantbin/api/batch.hpp>
 #include <quantbin/api/function_ref.hpp>
+#include <quantbin/api/source.hpp>
+#include <ranges>
 #include <utility>
+#include <vector>
 
 export module quantbin.pipeline:passes;
 
@@ -24,22 +27,37 @@ BatchView hash_text(const BatchView& batch, std::uint64_t first_row, TextCoder& 
 /// Throws `DataError` if the two differ.
 void check_replay(PassPrint first, PassPrint later);
 
+/// Whether the source has a batch at all. It reads one at most.
+template <ReplayableSource S>
+bool has_batches(S& source) {
+  if constexpr (Batch<S>) {
+    return true;
+  } else if constexpr (BatchReader<S>) {
+    source.reset();
+    return static_cast<bool>(source.next());
+  } else {
+    return std::ranges::begin(source) != std::ranges::end(source);
+  }
+}
+
 /// Reads a source any number of times, and checks that it gives the same table each time, however batched.
 template <IntakePolicy P, ReplayableSource S>
 class Passes {
  public:
+  /// Checks nothing, so that no worker can fail here alone.
   Passes(P policy, S& source, const Options& options)
-      : policy_(std::move(policy)), source_(&source), missing_(missing_keys(options.missing)) {}
+      : policy_(std::move(policy)), source_(&source), missing_(options.missing) {}
 
   /// `consume` must put each batch through `check_cells`, as every stage does.
   void run(BatchConsumer consume) {
     PassPrint print;
     TextCoder coder;
+    [[maybe_unused]] const MissingKeys missing = missing_keys(missing_);
     for_each_batch(*source_, [&](const BatchView& batch) {
       consume(batch);
       if constexpr (!StableSource<S>) {
         print.cells +=
-            typename P::Intake(policy_).fingerprint(hash_text(batch, print.rows, coder), print.rows, missing_);
+            typename P::Intake(policy_).fingerprint(hash_text(batch, print.rows, coder), print.rows, missing);
       }
       print.rows += batch.rows;
     });
@@ -53,7 +71,7 @@ class Passes {
  private:
   P policy_;
   S* source_;
-  MissingKeys missing_;
+  std::vector<Scalar> missing_;
   std::optional<PassPrint> first_;
 };
 

@@ -2,4 +2,6 @@
 export module quantbin.pipeline;
 
 export import :passes;
+export import :survey;
 export import :quantize;
+export import :distributed;

@@ -125,7 +125,7 @@ struct Counter::State {
   DeviceBuffer<FeatureType> types;
   DeviceBuffer<detail::MissingKeys> missing;
   DeviceBuffer<std::uint64_t> cells;
-  DeviceBuffer<detail::Record> records;
+  DeviceBuffer<detail::KeyRecord> records;
 };
 
 Counter::Counter(const Cuda& policy, const detail::TallyPlan& plan, const detail::MissingKeys& missing)

@@ -1,0 +1,232 @@
+#include <hwy/contrib/sort/vqsort.h>
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <quantbin/host/exact/histogram.hpp>
+#include <quantbin/host/exact/refiner.hpp>
+#include <utility>
+#include <vector>
+
+namespace quantbin::host {
+namespace {
+
+using detail::TallyPlan;
+using detail::Window;
+
+/// What one pass may spend on a feature: an equal part of the table's allowance, within limits.
+struct Budget {
+  Budget(std::uint64_t features, detail::WeightScale scale)
+      : cells(part_of(std::uint64_t{1} << 20U, 4096, features, scale)),
+        records(part_of(std::uint64_t{6} << 20U, 8192, features, scale)) {}
+
+  static std::uint64_t part_of(std::uint64_t whole, std::uint64_t least, std::uint64_t features,
+                               detail::WeightScale scale) {
+    constexpr std::uint64_t most = std::uint64_t{1} << 18U;
+    return std::clamp(whole / std::max<std::uint64_t>(features, 1), least, most) / (1 + scale.limbs / 4);
+  }
+
+  std::uint64_t cells;
+  std::uint64_t records;
+};
+
+/// Every value lands in a cell of the first pass, so those must be few enough to stay in the cache.
+constexpr std::uint64_t most_first_parts = 64;
+constexpr std::uint64_t least_later_parts = 4;
+
+/// Adds a window of at most `parts` >= 2 cells or, if `room` is not 0, of that many records.
+void add_window(TallyPlan& plan, std::uint64_t low, std::uint64_t high, std::uint64_t parts, std::uint64_t room) {
+  const int shift = std::max(detail::bit_width(high - low) - (detail::bit_width(parts) - 1), 0);
+  plan.windows.push_back(
+      {low, high - low, plan.cells, plan.records, static_cast<std::uint32_t>(shift), static_cast<std::uint32_t>(room)});
+  plan.cells += plan.windows.back().cells();
+  plan.records += room;
+}
+
+void close_feature(TallyPlan& plan) {
+  if (plan.windows.size() > max_total_bins) throw LimitError("the table has too many bins for exact mode");
+  plan.offsets.push_back(static_cast<std::uint32_t>(plan.windows.size()));
+}
+
+void append_records(Histogram& histogram, std::span<detail::KeyRecord> records) {
+  static_assert(sizeof(detail::KeyRecord) == sizeof(hwy::K64V64));
+  hwy::VQSort(reinterpret_cast<hwy::K64V64*>(records.data()), records.size(), hwy::SortAscending());
+  std::size_t distinct = 1;
+  for (std::size_t i = 1; i < records.size(); ++i) distinct += records[i].key != records[i - 1].key ? 1 : 0;
+  std::uint64_t* cell = histogram.extend(distinct);
+  for (std::size_t i = 0; i < records.size(); ++i) {
+    if (i > 0 && records[i].key != records[i - 1].key) cell += histogram.scale().cell_words();
+    detail::add_value<detail::Unshared>(cell, histogram.scale(), records[i].key, records[i].weight);
+  }
+}
+
+/// Whether the cells from `first` on add up to `whole`.
+bool add_up_to(const Histogram& histogram, std::size_t first, const std::uint64_t* whole) {
+  std::vector<std::uint64_t> sum(histogram.scale().cell_words());
+  for (std::size_t i = first; i < histogram.size(); ++i) {
+    detail::add_cell(sum.data(), histogram.scale(), histogram.cell(i));
+  }
+  return std::equal(sum.begin(), sum.end(), whole);
+}
+
+}  // namespace
+
+void throw_changed_source() { throw DataError("the source gave other values or weights on a later pass"); }
+
+struct Refiner::State {
+  struct Feature {
+    Histogram histogram;  ///< Emptied once the bins are known.
+    Verdict verdict;
+    detail::ChosenBins::Feature facts;
+    std::uint32_t max_bin;
+  };
+
+  /// One window for each approximate bin. Absent zeros get one to themselves, so no later pass needs them.
+  void plan_first_pass(std::uint64_t f, bool zeros, const Budget& budget) {
+    const Feature& feature = features[f];
+    std::vector<std::uint64_t> lows = feature.verdict.lower;
+    std::uint64_t high = feature.facts.maximum;
+    if (zeros) {
+      const std::uint64_t zero = detail::zero_key(plan.types[f].domain);
+      high = std::max(high, zero);
+      lows.insert(lows.end(), {zero, std::min(zero + 1, high)});
+      std::ranges::sort(lows);
+      lows.erase(std::ranges::unique(lows).begin(), lows.end());
+    }
+    if (lows.empty()) return;
+    // The square root balances this pass's cells against the next one's records.
+    const auto balanced = static_cast<std::uint64_t>(
+        std::sqrt(static_cast<double>(feature.facts.present) / static_cast<double>(lows.size())));
+    const std::uint64_t parts =
+        std::clamp<std::uint64_t>(std::min(balanced, budget.cells / lows.size()), 2, most_first_parts);
+    for (std::size_t i = 0; i < lows.size(); ++i) {
+      add_window(plan, lows[i], i + 1 < lows.size() ? lows[i + 1] - 1 : high, parts, 0);
+    }
+  }
+
+  /// Each doubtful cell has its values written out if they fit, and is divided if not.
+  void plan_later_pass(const Feature& feature, const Budget& budget) {
+    const Histogram& histogram = feature.histogram;
+    const std::vector<std::size_t>& doubtful = feature.verdict.doubtful;
+    std::uint64_t total = 0;
+    for (const std::size_t i : doubtful) total += histogram.cell(i)[detail::CellWord::count];
+    for (const std::size_t i : doubtful) {
+      const std::uint64_t count = histogram.cell(i)[detail::CellWord::count];
+      const std::uint64_t parts = std::max(budget.cells / doubtful.size(), least_later_parts);
+      const bool fits = total <= budget.records || count <= std::max(budget.records / doubtful.size(), parts);
+      add_window(plan, histogram.least(i), histogram.greatest(i), parts, fits ? count : 0);
+    }
+  }
+
+  /// The cell of all sparse rows that do not store the feature.
+  [[nodiscard]] std::vector<std::uint64_t> absent_zeros(std::uint64_t f, const std::uint64_t* cells) const {
+    const std::uint64_t words = plan.scale.cell_words();
+    const std::uint64_t* all = cells + (plan.row_cells - 1) * words;
+    std::vector<std::uint64_t> zeros(all, all + words);
+    const std::uint64_t* stored = cells + f * words;
+    zeros[detail::CellWord::count] -= stored[detail::CellWord::count];
+    zeros[detail::CellWord::greatest] = detail::zero_key(plan.types[f].domain);
+    zeros[detail::CellWord::not_least] = ~zeros[detail::CellWord::greatest];
+    // Subtracts by adding the two's complement.
+    for (std::uint32_t limb = 0; limb < plan.scale.limbs; ++limb) {
+      detail::add_at_limb<detail::Unshared>(zeros.data(), plan.scale, limb, ~stored[detail::CellWord::weight + limb],
+                                            0);
+    }
+    detail::add_at_limb<detail::Unshared>(zeros.data(), plan.scale, 0, 1, 0);
+    return zeros;
+  }
+
+  void append_window(Histogram& histogram, std::uint64_t f, const Window& window, detail::Tally& tally) const {
+    const std::uint64_t words = plan.scale.cell_words();
+    std::uint64_t* cell = tally.cells.data() + window.first_cell * words;
+    if (window.room != 0) {
+      if (cell[detail::CellWord::count] != window.room) throw_changed_source();
+      return append_records(histogram, tally.records.span().subspan(window.first_record, window.room));
+    }
+    if (plan.row_cells != 0 && window.low == detail::zero_key(plan.types[f].domain)) {
+      detail::add_cell(cell, plan.scale, absent_zeros(f, tally.cells.data()).data());
+    }
+    for (std::uint64_t i = 0; i < window.cells(); ++i, cell += words) {
+      if (cell[detail::CellWord::count] != 0) histogram.append(cell);
+    }
+  }
+
+  /// Replaces each doubtful cell by what its window found. The first pass has windows but no cells to replace.
+  void refine(std::uint64_t f, detail::Tally& tally) {
+    Feature& feature = features[f];
+    const auto windows = std::span(plan.windows).subspan(plan.offsets[f], plan.offsets[f + 1] - plan.offsets[f]);
+    if (windows.empty()) return;
+    const Histogram& old = feature.histogram;
+    Histogram refined(plan.scale, policy.memory());
+    std::size_t most_cells = old.size();
+    for (const Window& window : windows) most_cells += window.cells() + window.room;
+    refined.reserve(most_cells);
+    std::size_t next = 0;
+    for (const Window& window : windows) {
+      for (; next < old.size() && old.least(next) < window.low; ++next) refined.append(old.cell(next));
+      const std::size_t first = refined.size();
+      append_window(refined, f, window, tally);
+      if (next < old.size() && !add_up_to(refined, first, old.cell(next++))) throw_changed_source();
+    }
+    for (; next < old.size(); ++next) refined.append(old.cell(next));
+    feature.verdict = judge(refined, feature.max_bin, policy.memory());
+    if (refined.size() != 0) feature.facts.maximum = refined.greatest(refined.size() - 1);
+    feature.histogram = feature.verdict.doubtful.empty() ? Histogram(plan.scale, policy.memory()) : std::move(refined);
+  }
+
+  Host policy;
+  TallyPlan plan;
+  std::vector<Feature> features;
+};
+
+Refiner::Refiner(const Host& policy, const RefinerStart& start)
+    : state_(std::make_unique<State>(State{policy, {}, {}})) {
+  const detail::ChosenBins& chosen = *start.approximate;
+  const bool zeros = start.absent == Absent::zero;
+  TallyPlan& first = state_->plan;
+  first.types.assign(start.types.begin(), start.types.end());
+  first.scale = start.scale;
+  first.cells = first.row_cells = zeros ? start.types.size() + 1 : 0;
+  const Budget budget(start.types.size(), start.scale);
+  for (std::uint64_t f = 0; f < start.types.size(); ++f) {
+    const std::uint64_t* keys = chosen.representatives.data();
+    state_->features.push_back({Histogram(start.scale, policy.memory()),
+                                {{keys + chosen.offsets[f], keys + chosen.offsets[f + 1]}, {}},
+                                chosen.features[f],
+                                start.rules[f].max_bin});
+    state_->features.back().facts.rank_error = 0;
+    if (!start.rules[f].categorical) state_->plan_first_pass(f, zeros, budget);
+    close_feature(first);
+  }
+}
+
+Refiner::~Refiner() = default;
+
+const TallyPlan& Refiner::plan() const { return state_->plan; }
+
+void Refiner::learn(detail::Tally tally) {
+  State& state = *state_;
+  state.policy.parallel_for(state.features.size(), [&](std::size_t f, unsigned) { state.refine(f, tally); });
+  const auto unfinished = std::ranges::count_if(
+      state.features, [](const State::Feature& feature) { return !feature.verdict.doubtful.empty(); });
+  const Budget budget(static_cast<std::uint64_t>(unfinished), state.plan.scale);
+  state.plan = {.types = std::move(state.plan.types), .scale = state.plan.scale};
+  for (const State::Feature& feature : state.features) {
+    state.plan_later_pass(feature, budget);
+    close_feature(state.plan);
+  }
+}
+
+detail::ChosenBins Refiner::bins() const {
+  detail::ChosenBins chosen;
+  chosen.offsets.push_back(0);
+  for (const State::Feature& feature : state_->features) {
+    chosen.lower.insert(chosen.lower.end(), feature.verdict.lower.begin(), feature.verdict.lower.end());
+    chosen.offsets.push_back(chosen.lower.size());
+    chosen.features.push_back(feature.facts);
+  }
+  chosen.representatives = chosen.lower;
+  return chosen;
+}
+
+}  // namespace quantbin::host

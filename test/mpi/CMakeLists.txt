@@ -1,0 +1,11 @@
+if(NOT QUANTBIN_MPI)
+  return()
+endif()
+
+add_executable(test_mpi ranks.cpp)
+quantbin_configure(test_mpi)
+set_source_files_properties(ranks.cpp PROPERTIES COMPILE_OPTIONS -O0)
+target_link_libraries(test_mpi PRIVATE quantbin_testing quantbin::mpi)
+foreach(ranks 1 2 3 7)
+  quantbin_mpi_test(mpi.${ranks} ${ranks} test_mpi)
+endforeach()
