@@ -191,10 +191,19 @@ Cuts detail::get_cuts(ByteReader& in) {
   data.missing = get_scalars(in);
   data.absent = in.get_enum(Absent::zero);
   data.max_bin = in.get<std::uint32_t>();
-  return as_format_error([&] {
+  Cuts cuts = as_format_error([&] {
     check_max_bin(data.max_bin);
     return Cuts(std::move(data));
   });
+  // Readers look strings up by these.
+  const CutsView& view = cuts.view();
+  for (std::uint32_t f = 0; f < view.features; ++f) {
+    const std::uint64_t* keys = view.lower + view.offsets[f];
+    require_sound(view.types[f].kind == FeatureKind::numeric ||
+                      std::equal(keys, keys + view.bins(f), view.representatives + view.offsets[f]),
+                  "a category is not its own representative");
+  }
+  return cuts;
 }
 
 std::vector<std::byte> to_bytes(const Cuts& cuts) {

@@ -1,0 +1,124 @@
+module;
+#include <algorithm>
+#include <cstdint>
+#include <memory>
+#include <memory_resource>
+#include <mutex>
+#include <quantbin/api/cuts_view.hpp>
+#include <quantbin/api/function_ref.hpp>
+#include <quantbin/api/message.hpp>
+#include <quantbin/api/policy.hpp>
+#include <quantbin/host/operations.hpp>
+#include <string>
+#include <utility>
+#include <vector>
+
+module quantbin.store;
+
+import quantbin.core;
+import quantbin.policies;
+import quantbin.cuts;
+import quantbin.pages;
+import quantbin.metadata;
+
+namespace quantbin {
+namespace detail {
+
+std::uint64_t cuts_bytes(const Cuts& cuts) {
+  return std::uint64_t{cuts.total_bins()} * 16 + (std::uint64_t{cuts.features()} + 1) * 8 + sizeof(MissingKeys);
+}
+
+Metadata join_metadata(const Pages<Metadata>& pages, const std::vector<FeatureType>& types,
+                       const std::vector<std::string>& names) {
+  Metadata all;
+  for (const auto& page : pages) all.append(*page);
+  FeatureInfo info{.names = names};
+  for (const FeatureType type : types) info.kinds.push_back(type.kind);
+  all.set_feature_info(std::move(info));
+  return all;
+}
+
+struct WordSource::Staging {
+  explicit Staging(std::pmr::memory_resource* memory) : host(memory) {}
+
+  Host host;
+  std::mutex mutex;
+  PageCache idle;
+};
+
+WordSource::WordSource(std::shared_ptr<const QuantizedFile> file, std::shared_ptr<const PageCache> cache,
+                       std::pmr::memory_resource* staging)
+    : file_(std::move(file)),
+      cache_(std::move(cache)),
+      staging_(std::make_shared<Staging>(staging == nullptr ? std::pmr::get_default_resource() : staging)) {}
+
+void WordSource::read(std::uint64_t page, std::uint32_t* words) const {
+  if (cache_) return Host::copy(words, (*cache_)[page].data(), info(page).bytes);
+  file_->read_words(page, words);
+}
+
+void WordSource::lend(std::uint64_t page, FunctionRef<void(const std::uint32_t*)> use) const {
+  if (cache_) return use((*cache_)[page].data());
+  Buffer<std::uint32_t, Host> buffer(staging_->host);
+  if (const std::scoped_lock lock(staging_->mutex); !staging_->idle.empty()) {
+    buffer = std::move(staging_->idle.back());
+    staging_->idle.pop_back();
+  }
+  file_->read_words(page, buffer.ensure(file_->largest_page() / sizeof(std::uint32_t)));
+  use(buffer.data());
+  const std::scoped_lock lock(staging_->mutex);
+  staging_->idle.push_back(std::move(buffer));
+}
+
+}  // namespace detail
+
+PagedQuantizedMatrix PagedQuantizedMatrix::open(const std::string& path, const OpenOptions& options) {
+  PagedQuantizedMatrix matrix(detail::QuantizedFile::open(detail::File::open(path), false));
+  if (options.max_bin != 0 && options.max_bin != matrix.cuts().max_bin()) {
+    throw UsageError(detail::message("{} was made with max_bin {}, not {}; quantize the table again", path,
+                                     matrix.cuts().max_bin(), options.max_bin));
+  }
+  return matrix;
+}
+
+unsigned PagedQuantizedMatrix::affordable_prefetch(const ReadOptions& options) const {
+  const std::uint64_t page = file_->largest_page();
+  if (options.memory == 0 || page == 0) return options.prefetch;
+  const std::uint64_t least = detail::cuts_bytes(cuts()) + page;
+  detail::check_budget(options.memory, least, ", for the cuts and one page");
+  return static_cast<unsigned>(std::min<std::uint64_t>(options.prefetch, (options.memory - least) / page));
+}
+
+Pages<Ellpack<Host>> PagedQuantizedMatrix::pages(const ReadOptions& options) const { return pages(Host(), options); }
+
+Pages<Metadata> PagedQuantizedMatrix::metadata_pages() const {
+  return Pages<Metadata>({page_infos().size(), 1, [file = file_](std::uint64_t index) -> detail::PageJob {
+                            return
+                                [file, index] { return std::make_shared<const Metadata>(file->read_metadata(index)); };
+                          }});
+}
+
+Metadata PagedQuantizedMatrix::metadata() const {
+  return detail::join_metadata(metadata_pages(), cuts().data().types, cuts().data().names);
+}
+
+PagedQuantizedMatrix PagedQuantizedMatrix::cached(std::pmr::memory_resource* memory) const {
+  const Host host(memory);
+  auto cache = std::make_shared<detail::PageCache>();
+  for (std::uint64_t index = 0; index < page_infos().size(); ++index) {
+    file_->read_words(index, cache->emplace_back(host, page_infos()[index].bytes / sizeof(std::uint32_t)).data());
+  }
+  PagedQuantizedMatrix copy(file_);
+  copy.cache_ = std::move(cache);
+  return copy;
+}
+
+void PagedQuantizedMatrix::verify() const {
+  Buffer<std::uint32_t, Host> words(Host(), file_->largest_page() / sizeof(std::uint32_t));
+  for (std::uint64_t index = 0; index < page_infos().size(); ++index) {
+    file_->read_words(index, words.data());
+    static_cast<void>(file_->read_metadata(index));
+  }
+}
+
+}  // namespace quantbin

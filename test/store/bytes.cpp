@@ -1,0 +1,127 @@
+// Cuts and sketches as bytes and as files.
+
+#include "tables.hpp"
+
+using namespace testing;
+using namespace tables;
+
+namespace {
+
+const qb::Options unusual{.max_bin = 8,
+                          .max_error = 0.05,
+                          .missing = {-1, 99.5},
+                          .categorical = {2},
+                          .per_feature = {{.feature = 0, .max_bin = 6, .forced_cuts = {2.5}}}};
+
+void check_trees(const qb::Cuts& cuts) {
+  CHECK(cuts.names()[1] == "kind");
+  CHECK(cuts.kind(0) == qb::FeatureKind::numeric);
+  CHECK(cuts.kind(2) == qb::FeatureKind::categorical);
+  CHECK(cuts.values<float>(0) == std::vector<float>{2, 3});
+  CHECK(std::ranges::equal(cuts.strings(1), std::vector<std::string>{"elm", "fir", "oak"}));
+  CHECK(cuts.values<int>(2) == std::vector<int>{2, 9, 3'000'000});
+}
+
+/// Every truncation and flipped byte is refused. With the checksum mended, a change is refused or harmless.
+void check_damage(const Bytes& sound, const std::function<void(const Bytes&)>& use) {
+  std::size_t accepted = 0;
+  std::size_t refused_on_merit = 0;
+  for (std::size_t at = 0; at < sound.size(); ++at) {
+    accepted += is_refused([&] { use(Bytes(sound.data(), sound.data() + at)); }) ? 0 : 1;
+    for (const std::byte flip : {std::byte{0x01}, std::byte{0xff}}) {
+      Bytes changed = sound;
+      changed[at] ^= flip;
+      accepted += is_refused([&] { use(changed); }) ? 0 : 1;
+      reseal(changed);
+      refused_on_merit += is_refused([&] { use(changed); }) ? 1 : 0;
+    }
+  }
+  CHECK(accepted == 0);
+  CHECK(refused_on_merit > sound.size() / 2);
+}
+
+}  // namespace
+
+TEST_CASE("cuts go to a byte buffer and back") {
+  const qb::Cuts cuts = qb::quantize(trees(), unusual).cuts();
+  const Bytes bytes = qb::to_bytes(cuts);
+  const qb::Cuts read = qb::cuts_from_bytes(bytes);
+  CHECK((read == cuts));
+  CHECK(read.bin(0, 99.5) == M);
+  CHECK((qb::to_bytes(read) == bytes));
+  const qb::Cuts own = qb::Cuts::from_values({{1.5, 2.5}, {}, {std::int64_t{1} << 60U}}, {.absent = qb::Absent::zero});
+  CHECK((qb::cuts_from_bytes(qb::to_bytes(own)) == own));
+}
+
+TEST_CASE_TEMPLATE("a saved sketch merges with later rows", P, POLICIES) {
+  const TempFolder folder;
+  const std::vector<float> cells = samples::table<float>(20'000, 13, 1);
+  qb::save(folder / "today.qsk", qb::sketch(make_policy<P>(), qb::dense(cells.data(), 12'000, 13)).snapshot());
+  qb::Sketch<P> resumed(make_policy<P>(), qb::load_sketch(folder / "today.qsk"));
+  resumed.push(qb::dense(cells.data() + 12'000 * 13, 8'000, 13));
+  CHECK(Truth(cells, 13).breach(qb::make_cuts(resumed)) == "");
+}
+
+TEST_CASE("a sketch's bytes keep its options, strings and absent zeros") {
+  const samples::SparseTable table = samples::sparse_table(300, 9, 0.3, 0, 1);
+  for (const qb::SketchSnapshot& sketch :
+       {qb::sketch(trees(), unusual).snapshot(),
+        qb::sketch(batches_of(table, 9, 3), {.max_bin = 16, .absent = qb::Absent::zero}).snapshot()}) {
+    const qb::SketchSnapshot read = qb::sketch_from_bytes(qb::to_bytes(sketch));
+    CHECK((qb::make_cuts(qb::Sketch(qb::Host(), read)) == qb::make_cuts(qb::Sketch(qb::Host(), sketch))));
+    CHECK(read.sparse_rows.rows == sketch.sparse_rows.rows);
+    CHECK(read.options.max_error == sketch.options.max_error);
+    CHECK((qb::to_bytes(read) == qb::to_bytes(sketch)));
+  }
+  CHECK(qb::sketch_from_bytes(qb::to_bytes(qb::Sketch<>().snapshot())).schema.types.empty());
+}
+
+TEST_CASE("damaged cuts and sketches are refused") {
+  qb::Sketch sketch = qb::sketch(trees(), unusual);
+  check_damage(qb::to_bytes(qb::make_cuts(sketch)), [](const Bytes& bytes) {
+    const qb::Cuts cuts = qb::cuts_from_bytes(bytes);
+    for (std::uint32_t f = 0; f < cuts.features(); ++f) CHECK((cuts.bin(f, 9) < cuts.bins(f) || cuts.bin(f, 9) == M));
+    CHECK(cuts.view().representative(1, 2).as<std::size_t>() < cuts.bins(1));
+  });
+  check_damage(qb::to_bytes(sketch.snapshot()), [](const Bytes& bytes) {
+    const qb::SketchSnapshot read = qb::sketch_from_bytes(bytes);
+    try {
+      static_cast<void>(qb::make_cuts(qb::Sketch(qb::Host(), read)));
+    } catch (const qb::Error& error) {
+      throw qb::FormatError(error.what());
+    }
+  });
+}
+
+TEST_CASE("a file of another kind or version is refused by name") {
+  const TempFolder folder;
+  const qb::Cuts cuts = qb::quantize(trees()).cuts();
+  Bytes newer = qb::to_bytes(cuts);
+  newer[8] = std::byte{2};
+  CHECK_REFUSED(qb::cuts_from_bytes(newer), qb::FormatError, "version 2");
+  qb::save(folder / "a.cuts", cuts);
+  CHECK_REFUSED(qb::load_sketch(folder / "a.cuts"), qb::FormatError, "a.cuts: it holds cuts, not a sketch");
+  CHECK_REFUSED(qb::PagedQuantizedMatrix::open(folder / "a.cuts"), qb::FormatError, "not a quantized matrix");
+  CHECK_REFUSED(qb::load_cuts(folder.write("a.csv", "x,y\n1,2\n")), qb::FormatError, "a.csv: this is not a quantbin");
+  CHECK_REFUSED(qb::load_cuts(folder / "absent"), qb::IoError, "No such file");
+  CHECK_REFUSED(qb::load_cuts(folder.path()), qb::IoError, "not a regular file");
+}
+
+TEST_CASE("stored categories: files of version 1 still read, and are still what is written") {
+  const TempFolder folder;
+  const std::string fixtures = source_path("test/store/fixtures/");
+  qb::save(folder / "trees.cuts", qb::load_cuts(fixtures + "trees.cuts"));
+  qb::save(folder / "trees.qsk", qb::load_sketch(fixtures + "trees.qsk"));
+  qb::quantize_paged(trees(), {.path = folder / "trees.qbin", .page_bytes = 140});
+  for (const std::string name : {"trees.cuts", "trees.qsk", "trees.qbin"}) {
+    check_trees(qb::load_cuts(fixtures + name));
+    CHECK((read_file(folder / name) == read_file(fixtures + name)));
+  }
+  CHECK(qb::stored_kind(fixtures + "trees.qsk") == qb::StoredKind::sketch);
+  const auto matrix = qb::PagedQuantizedMatrix::open(fixtures + "trees.qbin");
+  CHECK(matrix.pages().size() == 2);
+  CHECK(all_bins(matrix.pages()) == tree_bins());
+  CHECK(matrix.metadata().arrays().labels == std::vector<double>{0, 1, 1, 0, 1});
+  CHECK(matrix.metadata().arrays().weights == std::vector<double>{1, 2, 0.5, 1, 1});
+  CHECK(matrix.metadata().arrays().group_ids == std::vector<std::int64_t>{7, 9});
+}
