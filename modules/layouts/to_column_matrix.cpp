@@ -1,5 +1,6 @@
 module;
 #include <algorithm>
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <quantbin/api/cuts_view.hpp>
@@ -38,7 +39,7 @@ class Transposer {
   ColumnMatrixParts make() {
     place_runs();
     detail::visit_width(bin_width_, [this](auto zero) {
-      auto* bins = static_cast<decltype(zero)*>(static_cast<void*>(parts_.bins.data()));
+      auto* bins = reinterpret_cast<decltype(zero)*>(parts_.bins.data());
       host_.parallel_for(runs_, [&](std::size_t run, unsigned) {
         if (source_.is_sparse()) return scatter(run, bins);
         transpose(run, bins);
@@ -104,8 +105,7 @@ class Transposer {
     put(bins, first_slot(feature) + at, bin);
     detail::visit_width(id_width_, [&](auto zero) {
       using Id = decltype(zero);
-      static_cast<Id*>(static_cast<void*>(parts_.row_ids.data()))[parts_.row_id_offsets.data()[feature] + at] =
-          static_cast<Id>(row);
+      reinterpret_cast<Id*>(parts_.row_ids.data())[parts_.row_id_offsets.data()[feature] + at] = static_cast<Id>(row);
     });
   }
 
@@ -119,17 +119,32 @@ class Transposer {
     for (std::uint64_t first = first_row(run); first < first_row(run + 1); first += tile_rows) {
       const std::uint64_t end = std::min(first + tile_rows, first_row(run + 1));
       for (std::uint32_t f = 0; f < features; ++f) {
-        const bool sparse = is_sparse(f);
-        const std::uint64_t base = first_slot(f);
+        if (!is_sparse(f)) {
+          copy_column(cells, first * features + f, end - first, bins, first_slot(f) + first);
+          continue;
+        }
         for (std::uint64_t row = first, slot = first * features + f; row < end; ++row, slot += features) {
           const std::uint32_t bin = missing[slot] ? missing_bin : static_cast<std::uint32_t>(cells[slot]);
-          if (!sparse) {
-            put(bins, base + row, bin);
-          } else if (bin != absent_[f]) {
-            put_sparse(bins, run, row, f, bin);
-          }
+          if (bin != absent_[f]) put_sparse(bins, run, row, f, bin);
         }
       }
+    }
+  }
+
+  /// Copies `count` cells of one feature, from slot `from` of a dense index to slot `to` onward.
+  template <class Bin>
+  void copy_column(const Bin* cells, std::uint64_t from, std::uint64_t count, Bin* bins, std::uint64_t to) {
+    const std::uint64_t step = features_;
+    for (std::uint64_t i = 0; i < count; ++i) bins[to + i] = cells[from + i * step];
+    const MissingBitmap missing = source_.missing;
+    if (missing.words == nullptr || parts_.missing.size() == 0) return;
+    for (const std::uint64_t end = to + count; to < end;) {
+      const std::uint64_t index = to / 32;
+      std::uint32_t word = 0;
+      for (const std::uint64_t stop = std::min(end, 32 * index + 32); to < stop; ++to, from += step) {
+        word |= static_cast<std::uint32_t>(missing[from]) << (to % 32);
+      }
+      if (word != 0) std::atomic_ref(parts_.missing.data()[index]).fetch_or(word, std::memory_order_relaxed);
     }
   }
 

@@ -6,6 +6,7 @@ module;
 #include <quantbin/api/ellpack_view.hpp>
 #include <quantbin/host/bit_writer.hpp>
 #include <quantbin/host/operations.hpp>
+#include <span>
 #include <utility>
 #include <vector>
 
@@ -28,6 +29,18 @@ EllpackFormat format_for(const GradientIndex& index) {
   return ellpack_format(index.cuts(), shape);
 }
 
+/// A dense index gives a dense page, slot for slot.
+void copy_slots(const GradientIndexView& source, std::uint64_t first_slot, std::uint32_t null_symbol,
+                std::span<std::uint32_t> symbols) {
+  const MissingBitmap missing = source.missing;
+  source.bins.visit([=](const auto* bins) {
+    for (std::size_t i = 0; i < symbols.size(); ++i) {
+      const std::uint64_t slot = first_slot + i;
+      symbols[i] = static_cast<std::uint32_t>(bins[slot]) | (null_symbol * static_cast<std::uint32_t>(missing[slot]));
+    }
+  });
+}
+
 }  // namespace
 
 Ellpack<Host> to_ellpack(const GradientIndex& index) {
@@ -46,7 +59,8 @@ Ellpack<Host> to_ellpack(const GradientIndex& index) {
       const std::uint64_t first = blocks.first(block);
       const std::uint64_t rows = blocks.first(block + 1) - first;
       Buffer<std::uint32_t, Host> symbols(host, rows * format.stride);
-      for (std::uint64_t row = 0; row < rows; ++row) {
+      if (!source.is_sparse()) copy_slots(source, source.first_slot(first), format.null_symbol, symbols.span());
+      for (std::uint64_t row = 0; source.is_sparse() && row < rows; ++row) {
         detail::RowWriter writer(target, absent.data(), symbols.data() + row * format.stride);
         source.for_each_stored(first + row,
                                [&](std::uint32_t feature, std::uint32_t bin) { writer.put(feature, bin); });

@@ -1,5 +1,6 @@
 module;
 #include <cstdint>
+#include <optional>
 #include <quantbin/api/batch.hpp>
 #include <quantbin/api/function_ref.hpp>
 #include <quantbin/host/operations.hpp>
@@ -13,6 +14,7 @@ import quantbin.core;
 import quantbin.policies;
 import quantbin.cuts;
 import quantbin.pages;
+import quantbin.workers;
 import quantbin.pipeline;
 import quantbin.metadata;
 import :matrix;
@@ -28,18 +30,32 @@ struct ReferenceOptions {
   Control control{};
 };
 
+/// As `quantize` on each of several workers: this worker's rows and their metadata, under the cuts of all rows.
+template <QuantizePolicy P, SourceFor<P> S>
+  requires ReplayableSource<S>
+[[nodiscard]] QuantizedMatrix<P> quantize_matrix(const P& policy, S&& source, CommunicatorRef world,
+                                                 const Options& options = {}) {
+  detail::Passes<P, std::remove_reference_t<S>> passes(policy, source, options);
+  MetadataBuilder gathered(options.group_weights);
+  const auto gather = [&](const BatchView& batch) { gathered.push(policy, batch); };
+  const detail::Survey found = detail::survey(policy, passes, options, gather, world);
+  std::optional<QuantizedMatrix<P>> matrix;
+  together(world, [&] {
+    std::uint64_t present = 0;
+    for (const FeatureStats& stats : found.cuts.data().stats) present += stats.present;
+    // The cuts count the cells of all workers.
+    const std::optional<std::uint64_t> own = world.size() == 1 ? std::optional(present) : std::nullopt;
+    Metadata metadata = detail::described(gathered.finish(), found.cuts, found.rows, own);
+    matrix.emplace(detail::pack_surveyed(policy, passes, found, options.control), std::move(metadata));
+  });
+  return std::move(*matrix);
+}
+
 /// As `quantize`, and gathers the metadata during the first pass.
 template <QuantizePolicy P, SourceFor<P> S>
   requires ReplayableSource<S>
 [[nodiscard]] QuantizedMatrix<P> quantize_matrix(const P& policy, S&& source, const Options& options = {}) {
-  detail::Passes<P, std::remove_reference_t<S>> passes(policy, source, options);
-  MetadataBuilder gathered(options.group_weights);
-  const detail::Survey found =
-      detail::survey(policy, passes, options, [&](const BatchView& batch) { gathered.push(policy, batch); });
-  std::uint64_t present = 0;
-  for (const FeatureStats& stats : found.cuts.data().stats) present += stats.present;
-  Metadata metadata = detail::described(gathered.finish(), found.cuts, found.rows, present);
-  return {detail::pack_surveyed(policy, passes, found, options.control), std::move(metadata)};
+  return quantize_matrix(policy, source, CommunicatorRef::alone(), options);
 }
 
 /// Bins the source under given cuts and gathers its metadata, in one pass. For validation data, pass the training
@@ -58,6 +74,12 @@ template <PackPolicy P, SourceFor<P> S>
     builder.append(batch, monitor);
   });
   return {builder.finish(), gathered.finish()};
+}
+
+template <SourceFor<Host> S>
+  requires ReplayableSource<S>
+[[nodiscard]] QuantizedMatrix<Host> quantize_matrix(S&& source, CommunicatorRef world, const Options& options = {}) {
+  return quantize_matrix(Host(), source, world, options);
 }
 
 template <SourceFor<Host> S>

@@ -71,7 +71,7 @@ class QuantizedMatrix {
       : QuantizedMatrix(std::make_shared<const Ellpack<P>>(std::move(page)), std::move(metadata)) {}
 
   /// Adopts a page whose rows have no metadata.
-  explicit QuantizedMatrix(Ellpack<P> page) : QuantizedMatrix(page.rows(), std::move(page)) {}
+  explicit QuantizedMatrix(Ellpack<P> page) : QuantizedMatrix(page.rows(), page) {}
 
   [[nodiscard]] const Cuts& cuts() const { return cuts_; }
   [[nodiscard]] const Metadata& metadata() const { return metadata_; }
@@ -152,7 +152,7 @@ class QuantizedMatrix {
     std::optional<std::uint64_t> present;
   };
 
-  QuantizedMatrix(std::uint64_t row_count, Ellpack<P>&& page)
+  QuantizedMatrix(std::uint64_t row_count, Ellpack<P>& page)
       : QuantizedMatrix(std::move(page), Metadata(RowArrays{.rows = row_count})) {}
 
   template <class Slot, class Make, class Suits>

@@ -3,6 +3,7 @@ module;
 #include <cstddef>
 #include <cstdint>
 #include <memory_resource>
+#include <quantbin/algebra/sorted_run.hpp>
 #include <quantbin/api/batch.hpp>
 #include <quantbin/api/function_ref.hpp>
 #include <quantbin/api/message.hpp>
@@ -27,7 +28,7 @@ namespace {
 using detail::SortedCell;
 using detail::SortedColumn;
 
-/// Features are summarised about this many cells at a time, which bounds a round's memory.
+/// Features are summarised about this many cells at a time, between reports of progress.
 constexpr std::size_t cells_at_once = std::size_t{1} << 21U;
 
 struct CellReader {
@@ -83,11 +84,18 @@ struct Mass {
   }
 };
 
+/// One worker's copy of a column's keys of positive weight, and the weight up to and including each.
+struct Scratch {
+  Buffer<std::uint64_t, Host> keys;
+  Buffer<double, Host> ranks;
+};
+
 /// One round's weights. Categories ignore them.
 struct Weighing {
   std::vector<double> weights;
   Mass total;
   bool absent_is_zero;
+  double allowance;
 
   /// What the rows that the column leaves out weigh. Rounding cannot make that vanish, or appear.
   [[nodiscard]] double absent_weight(const SortedColumn& column) const {
@@ -97,45 +105,52 @@ struct Weighing {
     return stored.rows == total.rows ? 0 : std::max(total.weight - stored.weight, total.weight * 0x1p-53);
   }
 
-  SummaryHeader summarize(const SortedColumn& column, FeatureType type, std::vector<SummaryEntry>& entries) const {
-    const bool weighted = type.kind == FeatureKind::numeric;
-    const std::uint64_t absent = absent_is_zero ? weights.size() - column.cells.size() - column.missing_rows.size() : 0;
+  SummaryHeader summarize(const SortedColumn& column, Domain domain, detail::FeatureRule rule, Scratch& scratch,
+                          std::vector<SummaryEntry>& entries) const {
+    const std::span<const SortedCell> cells = column.cells;
+    const std::uint64_t absent = absent_is_zero ? weights.size() - cells.size() - column.missing_rows.size() : 0;
+    std::uint64_t* keys = scratch.keys.ensure(cells.size() + 1);
+    double* ranks = scratch.ranks.ensure(cells.size() + 1);
+    std::uint64_t size = 0;
     double rank = 0;
     const auto add = [&](std::uint64_t key, double weight) {
-      if (weight == 0) return;
-      if (entries.empty() || entries.back().key != key) entries.push_back({key, rank, rank, 0});
       rank += weight;
-      entries.back().rmax = rank;
-      entries.back().wmin = rank - entries.back().rmin;
+      keys[size] = key;
+      ranks[size] = rank;
+      size += weight > 0 ? 1 : 0;
     };
-    const auto add_cells = [&](auto first, auto last) {
-      for (; first != last; ++first) add(first->key, weighted ? weights[first->row] : 1);
+    const auto add_cells = [&](std::span<const SortedCell> some) {
+      for (const SortedCell& cell : some) add(cell.key, rule.categorical ? 1 : weights[cell.row]);
     };
-    const std::uint64_t zero = detail::zero_key(type.domain);
-    const auto middle = std::ranges::lower_bound(column.cells, zero, {}, &SortedCell::key);
-    entries.reserve(column.cells.size() + 1);
-    add_cells(column.cells.begin(), middle);
-    if (absent != 0) add(zero, weighted ? absent_weight(column) : static_cast<double>(absent));
-    add_cells(middle, column.cells.end());
-    const double drift = absent != 0 ? total.weight * static_cast<double>(weights.size())
-                                     : rank * static_cast<double>(column.cells.size());
-    return {.present = column.cells.size() + absent, .drift = weighted ? drift * 0x1p-53 : 0};
+    const std::uint64_t zero = detail::zero_key(domain);
+    const std::uint64_t negative =
+        detail::first_where(0, cells.size(), [&](std::uint64_t i) { return cells[i].key >= zero; });
+    add_cells(cells.first(negative));
+    if (absent != 0) add(zero, rule.categorical ? 1 : absent_weight(column));
+    add_cells(cells.subspan(negative));
+
+    const detail::SortedRun<const std::uint64_t*> run{keys, size, rule.categorical ? nullptr : ranks};
+    SummaryHeader header = detail::run_header(detail::Solo(), run, cells.size() + absent, rule);
+    if (absent != 0 && !rule.categorical) header.drift += total.weight * static_cast<double>(weights.size()) * 0x1p-53;
+    const bool skipped = detail::walk_run(detail::Solo(), run, std::uint64_t{rule.max_bin} + 1,
+                                          detail::gap_limit(header, rule, allowance),
+                                          [&](const SummaryEntry& entry) { entries.push_back(entry); });
+    header.lossy = skipped ? 1 : 0;
+    return header;
   }
 };
 
 detail::ChosenBins choose_bins(const Host& host, const Weighing& weighing, std::span<const SortedColumn> columns,
-                               std::span<const FeatureType> types, std::span<const detail::FeatureRule> rules) {
+                               std::span<const FeatureType> types, std::span<const detail::FeatureRule> rules,
+                               std::span<Scratch> scratch) {
   std::vector<std::vector<SummaryEntry>> entries(columns.size());
   SummaryTable table{.headers = std::vector<SummaryHeader>(columns.size())};
-  host.parallel_for(columns.size(), [&](std::size_t f, unsigned) {
-    table.headers[f] = weighing.summarize(columns[f], types[f], entries[f]);
+  host.parallel_for(columns.size(), [&](std::size_t f, unsigned worker) {
+    table.headers[f] = weighing.summarize(columns[f], types[f].domain, rules[f], scratch[worker], entries[f]);
   });
   for (const std::vector<SummaryEntry>& own : entries) table.offsets.push_back(table.offsets.back() + own.size());
-  table.entries.reserve(table.offsets.back());
-  for (std::vector<SummaryEntry>& own : entries) {
-    const std::vector<SummaryEntry> taken = std::move(own);
-    table.entries.insert(table.entries.end(), taken.begin(), taken.end());
-  }
+  for (const std::vector<SummaryEntry>& own : entries)
+    table.entries.insert(table.entries.end(), own.begin(), own.end());
   Host::Summaries summaries(host);
   summaries.set_rules(rules);
   summaries.assign(table.view());
@@ -156,7 +171,7 @@ void detail::check_hessian_count(std::uint64_t hessians, std::uint64_t rows) {
 }
 
 void detail::throw_exact_resketch() {
-  throw UsageError("resketch has no exact mode; give the batches their hessians and quantize, or use SortedColumns");
+  throw UsageError("resketch has no exact mode; give the batches their hessians, and quantize them");
 }
 
 void SortedColumns::collect(const BatchView& batch, std::uint64_t first_row, detail::Fetch fetch) {
@@ -212,7 +227,7 @@ Cuts SortedColumns::cuts_for(const ArrayView& hessians, const Control& control) 
   detail::Monitor monitor(control, Stage::sketch, rows());
   const RowData data{.weights = ArrayView::of(weights_), .hessians = hessians};
   detail::check_weights(host_, BatchView{.rows = rows(), .row_data = data}, 0);
-  Weighing weighing{std::vector<double>(rows()), {}, options_.absent == Absent::zero};
+  Weighing weighing{std::vector<double>(rows()), {}, options_.absent == Absent::zero, detail::error_budget(options_)};
   for (std::uint64_t row = 0; row < rows(); ++row) {
     weighing.weights[row] = detail::row_weight(data.weights, data.hessians, row);
     weighing.total.add(weighing.weights[row]);
@@ -222,13 +237,16 @@ Cuts SortedColumns::cuts_for(const ArrayView& hessians, const Control& control) 
   detail::ChosenBins chosen;
   chosen.offsets.push_back(0);
   const std::size_t threads = host_.concurrency();
+  std::vector<Scratch> scratch;
+  while (scratch.size() < threads) scratch.push_back({Buffer<std::uint64_t, Host>(host_), Buffer<double, Host>(host_)});
   for (std::size_t first = 0, count = 0; first < features(); first += count) {
     std::size_t cells = 0;
     for (count = 0; first + count < features() && (cells < cells_at_once || count < threads); ++count) {
       cells += columns_[first + count].cells.size();
     }
-    append(chosen, choose_bins(host_, weighing, std::span(columns_).subspan(first, count),
-                               std::span(schema_.types).subspan(first), std::span(rules).subspan(first, count)));
+    append(chosen,
+           choose_bins(host_, weighing, std::span(columns_).subspan(first, count),
+                       std::span(schema_.types).subspan(first), std::span(rules).subspan(first, count), scratch));
     monitor.advance(rows_done(first + count) - rows_done(first));
   }
   return detail::assemble_cuts(schema_, options_, {}, chosen);

@@ -45,13 +45,14 @@ struct SortedColumn {
 }  // namespace detail
 
 /// Each feature's present values in rising order with their rows, 16 bytes a cell in host memory. Cuts for new
-/// hessians then cost one scan, and follow the rule on every distinct value. Threads may share one.
+/// hessians then cost one scan and no sort. Threads may share one.
 class SortedColumns {
  public:
-  /// Reads the source once.
+  /// Reads the source once. `options.exact` is refused.
   template <SketchPolicy P, SourceFor<P> S>
   SortedColumns(const P& policy, S&& source, const Options& options = {})
       : host_(detail::host_beside(policy)), options_(detail::checked(options)) {
+    if (options.exact) detail::throw_exact_resketch();
     options_.control = {};
     options_.group_weights.clear();
     detail::Monitor monitor(options.control, Stage::sketch, detail::declared_rows(source));

@@ -117,6 +117,22 @@ TEST_CASE_TEMPLATE("sparse tables stay sparse, with absent cells missing or zero
   }
 }
 
+TEST_CASE("the index takes the smaller layout, whichever the page has") {
+  const auto thin = samples::sparse_table(3000, 52, 0.1, no_value, 7);
+  const auto dense_page = qb::quantize(qb::dense(thin.dense, 3000, 52));
+  CHECK(!dense_page.format().is_sparse());
+  CHECK(check_layouts(dense_page, Truth(thin.dense, 52).bins(dense_page.cuts())).view().is_sparse());
+  for (const float absent : {no_value, 0.0F}) {
+    const auto narrow = samples::sparse_table(3000, 6, 0.02, absent, 8);
+    const auto page = qb::quantize(qb::csr(narrow.offsets, narrow.indices, narrow.values, 6),
+                                   {.absent = std::isnan(absent) ? qb::Absent::missing : qb::Absent::zero});
+    const qb::GradientIndex index = qb::to_gradient_index(page);
+    CHECK(page.format().is_sparse());
+    CHECK(!index.view().is_sparse());
+    CHECK((walked(index.view()) == Truth(narrow.dense, 6).bins(page.cuts())));
+  }
+}
+
 TEST_CASE("one missing cell costs at most a bit a cell in every layout") {
   const std::size_t rows = 2560;
   const std::size_t cols = 10;

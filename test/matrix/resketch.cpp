@@ -39,6 +39,7 @@ TEST_CASE_TEMPLATE("each round's hessians give that round's cuts, from the sourc
   const std::vector batches{part(0, 5000), part(5000, 0), part(5000, 4000)};
   const qb::Options options{.max_bin = 32};
   const qb::SortedColumns sorted(policy, batches, options);
+  const qb::SortedColumns unthinned(policy, batches, {.max_bin = 32, .max_error = 0});
   for (const bool fractional : {false, true}) {
     const std::vector<double> round = fractional ? samples::weights(rows, 3) : quarters(rows, 2);
     const Truth truth(cells, cols, product(weights, round));
@@ -47,9 +48,10 @@ TEST_CASE_TEMPLATE("each round's hessians give that round's cuts, from the sourc
     const auto on_host = qb::dense(cells, rows, cols).with_weights(weights);
     CHECK(truth.breach(qb::resketch(policy, on_host, hessians.span(), options)) == "");
     const qb::Cuts cuts = qb::resketch(policy, sorted, hessians.span());
-    CHECK(truth.breach(cuts, 0) == "");
+    CHECK(truth.breach(cuts) == "");
+    const qb::Cuts finest = qb::resketch(policy, unthinned, hessians.span());
     for (std::size_t f = 0; f < cols && !fractional; ++f) {
-      CHECK((cuts_of(cuts, f) == oracle::Distribution(truth.column(f), truth.weights).cuts(32)));
+      CHECK((cuts_of(finest, f) == oracle::Distribution(truth.column(f), truth.weights).cuts(32)));
     }
     CHECK((bins_of(*qb::quantize_matrix(policy, batches, cuts).ellpack()) == truth.bins(cuts)));
   }
@@ -75,6 +77,21 @@ TEST_CASE_TEMPLATE("sorted columns weigh absent zeros without storing them", P, 
   }
 }
 
+TEST_CASE("sorted columns keep the guarantee on a large sparse table, several features at a time") {
+  const std::size_t rows = 40'000;
+  const std::size_t wide = 5 * cols;
+  const auto table = samples::sparse_table(rows, wide, 0.9, 0, 6);
+  const std::vector<double> hessians = samples::weights(rows, 7);
+  const qb::Host host = qb::Host::with_threads(2);
+  const qb::SortedColumns sorted(host, qb::csr(table.offsets, table.indices, table.values, wide),
+                                 {.absent = qb::Absent::zero});
+  std::vector<std::uint64_t> done;
+  const qb::Control control{.progress = [&](const qb::Progress& now) { done.push_back(now.rows_done); }};
+  CHECK(Truth(table.dense, wide, hessians).breach(qb::resketch(host, sorted, hessians, control)) == "");
+  CHECK(done.size() > 1);
+  CHECK(done.back() == rows);
+}
+
 TEST_CASE("sorted columns keep categories, strings, group weights and mixed number types") {
   const std::vector<std::int32_t> early{1, 2};
   const std::vector<double> late{2.5, 4};
@@ -95,6 +112,17 @@ TEST_CASE("sorted columns keep categories, strings, group weights and mixed numb
   CHECK((cuts.values<double>(0) == std::vector{2.5}));
   CHECK((cuts.values<int>(1) == codes));
   CHECK(cuts.bin(2, "oak") == 1);
+}
+
+TEST_CASE_TEMPLATE("sorted columns leave out nulls", P, POLICIES) {
+  const P policy = make_policy<P>();
+  const auto cells = place(policy, std::vector<int>{1, 2, 3, 4});
+  const auto validity = place(policy, std::vector<std::uint8_t>{0b0100'0000, 0b11});
+  const auto hessians = place(policy, std::vector<float>(4, 1));
+  const qb::ColumnView column{qb::ArrayView::of(cells.span()), validity.data(), 6};
+  const qb::TypedBatch<qb::BatchLayout::columns> batch({.rows = 4, .cols = 1, .columns = std::span(&column, 1)});
+  const qb::SortedColumns sorted(policy, resident(policy, batch));
+  CHECK((qb::resketch(policy, sorted, hessians.span()).template values<int>(0) == std::vector{3, 4}));
 }
 
 TEST_CASE("bad hessians are refused, and a round can be stopped") {
