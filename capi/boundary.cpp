@@ -1,0 +1,94 @@
+#include <array>
+#include <new>
+
+#include "boundary.hpp"
+
+namespace quantbin::capi {
+namespace {
+
+// A fixed buffer, so that running out of memory can be reported.
+thread_local std::array<char, 2048> last_error{};
+
+qb_status fail(qb_status status, std::string_view text) noexcept {
+  last_error[text.copy(last_error.data(), last_error.size() - 1)] = '\0';
+  return status;
+}
+
+template <class Kind>
+bool is(const std::exception& error) {
+  return dynamic_cast<const Kind*>(&error) != nullptr;
+}
+
+qb_status status_of(const std::exception& error) {
+  if (is<DataError>(error)) return QB_ERROR_DATA;
+  if (is<UsageError>(error)) return QB_ERROR_USAGE;
+  if (is<LimitError>(error)) return QB_ERROR_LIMIT;
+  if (is<FormatError>(error)) return QB_ERROR_FORMAT;
+  if (is<IoError>(error)) return QB_ERROR_IO;
+  if (is<DeviceError>(error)) return QB_ERROR_DEVICE;
+  if (is<Cancelled>(error)) return QB_ERROR_CANCELLED;
+  return is<CallbackError>(error) ? QB_ERROR_CALLBACK : QB_ERROR_OTHER;
+}
+
+std::size_t size_of_struct(const void* given, const char* name) {
+  const auto size = detail::load<std::size_t>(&required(static_cast<const char*>(given), name));
+  if (size < sizeof(size) || size > 4096) {
+    throw UsageError(detail::message("the struct_size of {} is {}; start the struct with QB_INIT", name, size));
+  }
+  return size;
+}
+
+}  // namespace
+
+qb_status guard(detail::FunctionRef<void()> work) noexcept {
+  try {
+    work();
+    return QB_OK;
+  } catch (const std::bad_alloc&) {
+    return fail(QB_ERROR_LIMIT, "out of memory");
+  } catch (const std::exception& error) {
+    return fail(status_of(error), error.what());
+  } catch (...) {
+    return fail(QB_ERROR_OTHER, "a callback threw an exception of unknown type");
+  }
+}
+
+void check_callback(int result, const char* name) {
+  if (result != 0) throw CallbackError(detail::message("the {} callback returned {}", name, result));
+}
+
+void read_sized(const void* given, void* ours, std::size_t our_size, const char* name) {
+  const std::span bytes(static_cast<const char*>(given), size_of_struct(given, name));
+  const std::size_t known = std::min(bytes.size(), our_size);
+  if (std::ranges::any_of(bytes.subspan(known), [](char byte) { return byte != 0; })) {
+    throw UsageError(detail::message("{} sets a field that quantbin {} does not have", name, qb_version()));
+  }
+  std::memcpy(ours, given, known);
+}
+
+void write_sized(void* wanted, const void* ours, std::size_t our_size) {
+  const std::size_t size = size_of_struct(wanted, "out");
+  std::memset(wanted, 0, size);
+  std::memcpy(wanted, ours, std::min(size, our_size));
+  std::memcpy(wanted, &size, sizeof(size));
+}
+
+ArrayView typed_array(const void* values, qb_type type, std::uint64_t count, const char* name) {
+  static_assert(QB_FLOAT16 == static_cast<int>(ElementType::f16) + 1 &&
+                QB_UINT64 == static_cast<int>(ElementType::u64) + 1);
+  if (type < QB_FLOAT16 || type > QB_UINT64) {
+    throw UsageError(detail::message("the type of {} is {}, which is not a qb_type", name, type));
+  }
+  const auto element = static_cast<ElementType>(type - 1);
+  return {array(static_cast<const char*>(values), count, name).data(), count,
+          static_cast<std::int64_t>(detail::size_of(element)), element};
+}
+
+Scalar scalar_at(const ArrayView& values, std::uint64_t index) {
+  return detail::visit_type(values.type, [&](auto zero) { return Scalar(values.at<decltype(zero)>(index)); });
+}
+
+}  // namespace quantbin::capi
+
+const char* qb_last_error() { return quantbin::capi::last_error.data(); }
+const char* qb_version() { return QUANTBIN_C_VERSION; }

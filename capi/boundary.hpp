@@ -1,0 +1,173 @@
+#pragma once
+
+// What the C functions share. The last header of each file: it ends in imports.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <exception>
+#include <memory>
+#include <optional>
+#include <quantbin/api/batch.hpp>
+#include <quantbin/api/error.hpp>
+#include <quantbin/api/function_ref.hpp>
+#include <quantbin/api/message.hpp>
+#include <span>
+#include <stop_token>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include "quantbin.h"
+
+import quantbin;
+import quantbin.workers;
+import quantbin.metadata;
+import quantbin.layouts;
+import quantbin.matrix;
+
+#ifdef QUANTBIN_C_CUDA
+import quantbin.cuda;
+#endif
+
+namespace quantbin::capi {
+
+/// One of the policies that this build has, or something made with one.
+#ifdef QUANTBIN_C_CUDA
+using AnyPolicy = std::variant<Host, Cuda>;
+using AnyMatrix = std::variant<QuantizedMatrix<Host>, QuantizedMatrix<Cuda>>;
+#else
+using AnyPolicy = std::variant<Host>;
+using AnyMatrix = std::variant<QuantizedMatrix<Host>>;
+#endif
+
+struct CallbackError : Error {
+  using Error::Error;
+};
+
+/// Turns whatever `work` throws into a status and this thread's message.
+qb_status guard(detail::FunctionRef<void()> work) noexcept;
+
+/// Throws `CallbackError` unless the result is 0.
+void check_callback(int result, const char* name);
+
+template <class T>
+T& required(T* pointer, const char* name) {
+  if (pointer == nullptr) throw UsageError(detail::message("{} is null", name));
+  return *pointer;
+}
+
+template <class T>
+std::span<const T> array(const T* first, std::uint64_t count, const char* name) {
+  return {count == 0 ? first : &required(first, name), count};
+}
+
+/// Fields that an older caller lacks are zero; those that only a newer one has must be.
+void read_sized(const void* given, void* ours, std::size_t our_size, const char* name);
+void write_sized(void* wanted, const void* ours, std::size_t our_size);
+
+template <class T>
+T read_struct(const T* given, const char* name) {
+  T ours{};
+  read_sized(given, &ours, sizeof(T), name);
+  return ours;
+}
+
+/// Null means all defaults.
+template <class T>
+T read_options(const T* given, const char* name) {
+  return given == nullptr ? T{} : read_struct(given, name);
+}
+
+template <class T>
+void write_struct(T* wanted, const T& ours) {
+  write_sized(wanted, &ours, sizeof(T));
+}
+
+/// Sets `*out` to a new handle, or to null if `make` throws.
+template <class Handle, class Make>
+qb_status create(Handle** out, const Make& make) noexcept {
+  return guard([&] {
+    required(out, "out") = nullptr;
+    *out = new Handle{make()};
+  });
+}
+
+/// Contiguous elements.
+ArrayView typed_array(const void* values, qb_type type, std::uint64_t count, const char* name);
+Scalar scalar_at(const ArrayView& values, std::uint64_t index);
+
+/// A `qb_communicator` as a `Communicator`.
+struct CallbackWorld {
+  qb_communicator calls;
+
+  [[nodiscard]] int rank() const { return calls.rank; }
+  [[nodiscard]] int size() const { return calls.size; }
+  void send(int to, std::span<const std::byte> bytes) const;
+  void receive(int from, std::span<std::byte> bytes) const;
+};
+
+/// A `qb_options` in the library's terms. Only the constructor's checks come before a collective call.
+class Settings {
+ public:
+  explicit Settings(const qb_options* given);
+
+  [[nodiscard]] AnyPolicy policy() const;
+  [[nodiscard]] Options options() const;
+  [[nodiscard]] ReferenceOptions reference_options() const;
+  [[nodiscard]] const Cuts* reference() const;
+  [[nodiscard]] std::uint32_t max_bin() const { return given_.max_bin; }
+  [[nodiscard]] CommunicatorRef world() const;
+
+ private:
+  [[nodiscard]] Control control() const;
+
+  qb_options given_;
+  std::optional<CallbackWorld> world_;
+};
+
+}  // namespace quantbin::capi
+
+struct qb_batch {
+  std::optional<quantbin::BatchLayout> layout;
+  quantbin::BatchView described;
+  std::vector<quantbin::ColumnView> columns;
+  std::vector<std::string> names;
+  std::vector<std::vector<std::string>> texts;
+  std::vector<std::vector<std::string_view>> dictionaries;
+  std::exception_ptr failure;
+
+  [[nodiscard]] const quantbin::BatchView& view() const { return described; }
+};
+
+struct qb_cuts {
+  explicit qb_cuts(quantbin::Cuts its_cuts);
+
+  quantbin::Cuts cuts;
+  std::vector<double> values;
+};
+
+struct qb_matrix {
+  quantbin::capi::AnyMatrix any;
+};
+
+namespace quantbin::capi {
+
+/// A `qb_source` as a `BatchSource`. One with no `reset` must be read only once.
+class CallbackSource {
+ public:
+  explicit CallbackSource(const qb_source* source) : calls_(read_struct(source, "source")) {}
+
+  [[nodiscard]] bool replayable() const { return calls_.reset != nullptr; }
+  void reset() const;
+  const qb_batch* next();
+
+ private:
+  qb_source calls_;
+  qb_batch batch_;
+};
+
+}  // namespace quantbin::capi

@@ -1,0 +1,156 @@
+#include "boundary.hpp"
+
+using namespace quantbin;
+using namespace quantbin::capi;
+
+namespace {
+
+static_assert(QB_SPARSE_ZERO == static_cast<int>(EllpackLayout::sparse_zero));
+
+template <class Use>
+qb_status with_matrix(const qb_matrix* matrix, const Use& use) {
+  return guard([&] { std::visit(use, required(matrix, "matrix").any); });
+}
+
+template <class T>
+const T* or_null(std::span<const T> values) {
+  return values.empty() ? nullptr : values.data();
+}
+
+Layout layout_of(std::int32_t flag) {
+  switch (flag) {
+    case QB_ELLPACK: return Layout::ellpack;
+    case QB_GRADIENT_INDEX: return Layout::gradient_index;
+    case QB_COLUMN_MATRIX: return Layout::column_matrix;
+    default: throw UsageError(detail::message("there is no layout {}", flag));
+  }
+}
+
+std::int32_t code_of(const GradientIndexView& view) {
+  if (!view.is_sparse()) return view.missing.words == nullptr ? QB_DENSE : QB_DENSE_WITH_MISSING;
+  return view.layout == IndexLayout::sparse ? QB_SPARSE : QB_SPARSE_ZERO;
+}
+
+}  // namespace
+
+qb_status qb_matrix_create(const qb_source* source, const qb_options* options, qb_matrix** out) {
+  return create(out, [&] {
+    const Settings settings(options);
+    std::optional<CallbackSource> batches;
+    AnyPolicy policy;
+    Options chosen;
+    together(settings.world(), [&] {
+      if (!batches.emplace(source).replayable() && settings.reference() == nullptr) {
+        throw UsageError("making cuts takes two passes, so the source needs a reset callback or reference cuts");
+      }
+      policy = settings.policy();
+      chosen = settings.options();
+    });
+    const auto build = [&](const auto& own) -> AnyMatrix {
+      if (const Cuts* cuts = settings.reference()) {
+        return quantize_matrix(own, *batches, *cuts, settings.reference_options());
+      }
+      return quantize_matrix(own, *batches, settings.world(), chosen);
+    };
+    return std::visit(build, policy);
+  });
+}
+
+qb_status qb_matrix_subset(const qb_matrix* matrix, const uint64_t* rows, uint64_t count, qb_matrix** out) {
+  return create(out, [&] {
+    const auto pick = [&](const auto& own) -> AnyMatrix { return own.subset(array(rows, count, "rows")); };
+    return std::visit(pick, required(matrix, "matrix").any);
+  });
+}
+
+qb_status qb_matrix_get_info(const qb_matrix* matrix, qb_info* out) {
+  return with_matrix(matrix, [&](const auto& own) {
+    std::uint32_t layouts = 0;
+    for (const std::int32_t flag : {QB_ELLPACK, QB_GRADIENT_INDEX, QB_COLUMN_MATRIX}) {
+      if (own.holds(layout_of(flag))) layouts += static_cast<std::uint32_t>(flag);
+    }
+    write_struct(out, {.struct_size = 0,
+                       .rows = own.rows(),
+                       .first_row = own.first_row(),
+                       .unseen = own.unseen(),
+                       .pages = 1,
+                       .features = own.features(),
+                       .device = own.space == MemorySpace::host ? QB_HOST : QB_CUDA,
+                       .layouts = layouts});
+  });
+}
+
+qb_status qb_matrix_count_present(const qb_matrix* matrix, uint64_t* out) {
+  return with_matrix(matrix, [&](const auto& own) { required(out, "out") = own.present(); });
+}
+
+qb_status qb_matrix_get_cuts(const qb_matrix* matrix, qb_cuts** out) {
+  return create(out,
+                [&] { return std::visit([](const auto& own) { return own.cuts(); }, required(matrix, "matrix").any); });
+}
+
+qb_status qb_matrix_get_metadata(const qb_matrix* matrix, qb_metadata_view* out) {
+  return with_matrix(matrix, [&](const auto& own) {
+    const Metadata& metadata = own.metadata();
+    write_struct(out, {.struct_size = 0,
+                       .targets = metadata.targets(),
+                       .outputs = metadata.outputs(),
+                       .groups = metadata.groups(),
+                       .labels = or_null(metadata.labels()),
+                       .base_margins = or_null(metadata.base_margins()),
+                       .weights = or_null(metadata.weights()),
+                       .label_lower_bounds = or_null(metadata.label_lower_bounds()),
+                       .label_upper_bounds = or_null(metadata.label_upper_bounds()),
+                       .group_offsets = or_null(metadata.group_offsets()),
+                       .group_ids = or_null(metadata.group_ids()),
+                       .group_weights = or_null(metadata.group_weights())});
+  });
+}
+
+qb_status qb_matrix_get_ellpack(const qb_matrix* matrix, qb_ellpack_view* out) {
+  return with_matrix(matrix, [&](const auto& own) {
+    const EllpackView view = own.ellpack()->view();
+    write_struct(out, {.struct_size = 0,
+                       .words = view.words,
+                       .word_count = view.format.words(view.rows),
+                       .bin_offsets = view.cuts.offsets,
+                       .layout = static_cast<std::int32_t>(view.format.layout),
+                       .bits = view.format.bits,
+                       .stride = view.format.stride,
+                       .null_symbol = view.format.null_symbol});
+  });
+}
+
+qb_status qb_matrix_get_gradient_index(const qb_matrix* matrix, qb_gradient_index_view* out) {
+  return with_matrix(matrix, [&](const auto& own) {
+    const GradientIndexView view = own.gradient_index()->view();
+    write_struct(out, {.struct_size = 0,
+                       .bins = view.bins.data,
+                       .row_offsets = view.row_offsets,
+                       .missing = view.missing.words,
+                       .hits = view.hits,
+                       .layout = code_of(view),
+                       .bin_bytes = view.bins.width});
+  });
+}
+
+qb_status qb_matrix_get_column_matrix(const qb_matrix* matrix, double sparse_threshold, qb_column_matrix_view* out) {
+  return with_matrix(matrix, [&](const auto& own) {
+    const ColumnMatrixView view = own.column_matrix({.columns = {sparse_threshold}})->view();
+    write_struct(out, {.struct_size = 0,
+                       .slot_offsets = view.slot_offsets,
+                       .bins = view.bins.data,
+                       .missing = view.missing.words,
+                       .row_id_offsets = view.row_id_offsets,
+                       .row_ids = view.row_ids.data,
+                       .bin_bytes = view.bins.width,
+                       .row_id_bytes = view.row_ids.width,
+                       .absent_is_zero = view.absent == Absent::zero ? 1 : 0});
+  });
+}
+
+qb_status qb_matrix_drop(qb_matrix* matrix, int32_t layout) {
+  return guard([&] { std::visit([&](auto& own) { own.drop(layout_of(layout)); }, required(matrix, "matrix").any); });
+}
+
+void qb_matrix_free(qb_matrix* matrix) { delete matrix; }

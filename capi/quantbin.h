@@ -1,0 +1,341 @@
+// quantbin for C99 and for C++ that cannot import modules. Link with -lquantbin.
+//
+// - A function returns QB_OK, or an error that qb_last_error describes. On failure it makes no handle.
+// - A struct starts with its own size, so that later versions can add fields. Start it with QB_INIT; zero is
+//   every field's default.
+// - Threads may share a handle, except while it is freed or a layout that they use is dropped.
+
+#ifndef QUANTBIN_H
+#define QUANTBIN_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#ifdef __cplusplus
+#define QB_INIT(type)                \
+  ([] {                              \
+    type made{};                     \
+    made.struct_size = sizeof(type); \
+    return made;                     \
+  }())
+#else
+#define QB_INIT(type) ((type){.struct_size = sizeof(type)})
+#endif
+
+/// The bin of a missing value or an unseen category.
+#define QB_MISSING_BIN UINT32_MAX
+
+typedef int32_t qb_status;
+enum {
+  QB_OK,
+  QB_ERROR_DATA,       ///< The table is malformed, or differs between passes.
+  QB_ERROR_USAGE,      ///< An argument or option is invalid.
+  QB_ERROR_LIMIT,      ///< A limit or memory budget was crossed, or memory ran out.
+  QB_ERROR_FORMAT,     ///< Stored bytes are damaged or from a newer version.
+  QB_ERROR_IO,         ///< A file could not be opened, read or written.
+  QB_ERROR_DEVICE,     ///< There is no usable GPU, or a CUDA call failed.
+  QB_ERROR_CANCELLED,  ///< The progress callback asked to stop.
+  QB_ERROR_CALLBACK,   ///< One of the caller's callbacks reported a failure.
+  QB_ERROR_OTHER
+};
+
+typedef int32_t qb_type;
+enum {
+  QB_FLOAT16 = 1,
+  QB_FLOAT32,
+  QB_FLOAT64,
+  QB_INT8,
+  QB_INT16,
+  QB_INT32,
+  QB_INT64,
+  QB_UINT8,
+  QB_UINT16,
+  QB_UINT32,
+  QB_UINT64
+};
+
+enum { QB_HOST, QB_CUDA };
+enum { QB_STAGE_SKETCH, QB_STAGE_REDUCE, QB_STAGE_CUTS, QB_STAGE_REFINE, QB_STAGE_PACK };
+
+typedef struct qb_batch qb_batch;
+typedef struct qb_cuts qb_cuts;
+typedef struct qb_matrix qb_matrix;
+typedef struct qb_paged qb_paged;
+
+/// The message of this thread's last failure; valid until its next.
+const char* qb_last_error(void);
+const char* qb_version(void);
+
+/// 0 if there is no usable driver, or the library was built without CUDA.
+int32_t qb_device_count(void);
+
+// Batches. `next` describes one batch with these calls. Arrays are borrowed until the source's next callback;
+// names and dictionaries are copied. If a call fails, so does the one that is reading the source.
+
+typedef struct qb_source {
+  size_t struct_size;
+  void* user;
+  /// Goes back to the first batch, before each pass; returns 0 on success. Null if the source can be read only once.
+  int (*reset)(void* user);
+  /// Returns 1 with a batch described, 0 at the end, or a negative number on failure.
+  int (*next)(void* user, qb_batch* batch);
+} qb_source;
+
+/// Row-major.
+qb_status qb_batch_set_dense(qb_batch* batch, const void* values, qb_type type, uint64_t rows, uint64_t cols);
+
+/// Strides count elements, and may be negative.
+qb_status qb_batch_set_strided(qb_batch* batch, const void* values, qb_type type, uint64_t rows, uint64_t cols,
+                               int64_t row_stride, int64_t col_stride);
+
+typedef struct qb_csr {
+  size_t struct_size;
+  uint64_t rows;
+  uint64_t cols;
+  uint64_t entries;     ///< The length of `indices` and `values`.
+  const void* offsets;  ///< Row r has entries [r] to [r + 1].
+  const void* indices;
+  const void* values;
+  qb_type offset_type;
+  qb_type index_type;
+  qb_type value_type;
+} qb_csr;
+
+qb_status qb_batch_set_csr(qb_batch* batch, const qb_csr* csr);
+
+typedef struct qb_column {
+  size_t struct_size;
+  uint64_t rows;
+  const void* values;
+  qb_type type;
+  int32_t categorical;
+  const uint8_t* validity;        ///< A bit for each row, lowest first, set if present. Null: all present.
+  uint64_t validity_offset;       ///< The bit of row 0.
+  const char* const* dictionary;  ///< If not null, `values` are integer codes into these strings. Host only.
+  uint64_t dictionary_size;
+} qb_column;
+
+/// Call it for each feature in turn.
+qb_status qb_batch_add_column(qb_batch* batch, const qb_column* column);
+
+enum {
+  QB_LABELS,
+  QB_WEIGHTS,
+  QB_HESSIANS,
+  QB_GROUP_IDS,
+  QB_BASE_MARGINS,
+  QB_LABEL_LOWER_BOUNDS,
+  QB_LABEL_UPPER_BOUNDS
+};
+
+/// Row-major. Only labels and base margins may have a `width` other than 1.
+qb_status qb_batch_set_field(qb_batch* batch, int32_t field, const void* values, qb_type type, uint64_t rows,
+                             uint64_t width);
+qb_status qb_batch_set_names(qb_batch* batch, const char* const* names, uint64_t count);
+
+/// Says that all the batch's arrays are in device memory, ready in the order of this `cudaStream_t`.
+qb_status qb_batch_set_device(qb_batch* batch, void* stream);
+
+// Options.
+
+/// Each send is matched, in order, by one receive of the same length, up to 1 MiB. Both return 0 on success.
+typedef struct qb_communicator {
+  size_t struct_size;
+  void* user;
+  int32_t rank;
+  int32_t size;
+  int (*send)(void* user, int32_t to, const void* bytes, size_t length);
+  int (*receive)(void* user, int32_t from, void* bytes, size_t length);
+} qb_communicator;
+
+typedef struct qb_options {
+  size_t struct_size;
+  int32_t device;       ///< QB_HOST, or QB_CUDA for the calling thread's current GPU.
+  uint32_t threads;     ///< On the host; 0 is all cores.
+  void* stream;         ///< The `cudaStream_t` for all work, which must outlive what is made with it.
+  uint32_t max_bin;     ///< 0: 256, or the reference's. It may not differ from a reference's.
+  int32_t exact;        ///< Spends extra passes so that the cuts depend on the weighted values alone.
+  double max_error;     ///< The most rank error, in bins. 0: 1/8. Negative: none.
+  const void* missing;  ///< Values that mean missing, besides NaN.
+  uint32_t missing_count;
+  qb_type missing_type;
+  int32_t absent_is_zero;       ///< For cells that a sparse row leaves out; otherwise they are missing.
+  int32_t unseen_is_error;      ///< For a category that the reference lacks; otherwise it is missing.
+  const uint64_t* categorical;  ///< Features to treat so, besides those that columns mark.
+  uint64_t categorical_count;
+  const double* group_weights;  ///< One for each ranking group, in order of appearance.
+  uint64_t group_weight_count;
+  /// Cuts to bin under, in one pass. They bring their own missing values, categories and meaning of absent cells.
+  const qb_cuts* reference;
+  /// Every worker makes the same call on its own rows, and all get the cuts of all rows. Unused with a reference.
+  const qb_communicator* communicator;
+  /// Called on the calling thread; a result other than 0 stops the call. `rows_total` is 0 if unknown.
+  int (*progress)(void* user, int32_t stage, uint64_t rows_done, uint64_t rows_total);
+  void* progress_user;
+} qb_options;
+
+// Cuts.
+
+enum { QB_KEY_F32, QB_KEY_I32, QB_KEY_U32, QB_KEY_F64, QB_KEY_I64, QB_KEY_U64 };
+
+typedef struct qb_feature_type {
+  uint8_t key_type;
+  uint8_t categorical;
+  uint8_t text;
+} qb_feature_type;
+
+/// In host memory; valid until the handle is freed.
+typedef struct qb_cuts_view {
+  size_t struct_size;
+  uint32_t features;
+  uint32_t max_bin;
+  const uint32_t* offsets;  ///< Feature f owns global bins [f] to [f + 1].
+  const qb_feature_type* types;
+  /// Per global bin: its cut, -inf for a first numeric bin, or its category. Rounded down beyond 2^53.
+  const double* values;
+  const uint64_t* keys;  ///< The same exactly, as unsigned numbers in the values' order; 0 for a first numeric bin.
+} qb_cuts_view;
+
+/// Numeric features with the caller's strictly rising cuts: feature f has values offsets[f] to offsets[f + 1].
+/// `options` may be null; its missing values, `absent_is_zero` and `max_bin` are used.
+qb_status qb_cuts_from_values(const uint64_t* offsets, uint32_t features, const void* values, qb_type type,
+                              const qb_options* options, qb_cuts** out);
+qb_status qb_cuts_from_bytes(const void* bytes, size_t length, qb_cuts** out);
+
+/// Sets `length`, and fills `bytes` unless that is null.
+qb_status qb_cuts_to_bytes(const qb_cuts* cuts, void* bytes, size_t capacity, size_t* length);
+qb_status qb_cuts_get_view(const qb_cuts* cuts, qb_cuts_view* out);
+
+/// Bins one value for each feature. Pass a text feature's bin number, which `qb_cuts_bin_text` finds.
+qb_status qb_cuts_bin_row(const qb_cuts* cuts, const void* values, qb_type type, uint32_t features, uint32_t* bins);
+qb_status qb_cuts_bin_text(const qb_cuts* cuts, uint32_t feature, const char* text, uint32_t* bin);
+
+/// These strings are valid until the handle is freed. A feature with no name gives "".
+qb_status qb_cuts_get_text(const qb_cuts* cuts, uint32_t feature, uint32_t bin, const char** out);
+qb_status qb_cuts_get_name(const qb_cuts* cuts, uint32_t feature, const char** out);
+void qb_cuts_free(qb_cuts* cuts);
+
+// Matrices. A layout is made on its first request. Its view is valid until it is dropped or the matrix is freed.
+
+enum { QB_ELLPACK = 1, QB_GRADIENT_INDEX = 2, QB_COLUMN_MATRIX = 4 };
+enum { QB_DENSE, QB_DENSE_WITH_MISSING, QB_SPARSE, QB_SPARSE_ZERO };
+
+typedef struct qb_info {
+  size_t struct_size;
+  uint64_t rows;
+  uint64_t first_row;  ///< The place in a larger table.
+  uint64_t unseen;     ///< Cells stored as missing because the cuts lack their category.
+  uint64_t pages;
+  uint32_t features;
+  int32_t device;
+  uint32_t layouts;  ///< The sum of those held.
+} qb_info;
+
+/// In host memory. A part that was not given is null.
+typedef struct qb_metadata_view {
+  size_t struct_size;
+  uint64_t targets;
+  uint64_t outputs;
+  uint64_t groups;
+  const double* labels;        ///< Rows x targets.
+  const double* base_margins;  ///< Rows x outputs.
+  const double* weights;
+  const double* label_lower_bounds;
+  const double* label_upper_bounds;
+  const uint64_t* group_offsets;  ///< Group g has rows [g] to [g + 1].
+  const int64_t* group_ids;
+  const double* group_weights;
+} qb_metadata_view;
+
+/// In the memory of the matrix's device. Symbol row x stride + slot takes `bits` bits, lowest first.
+typedef struct qb_ellpack_view {
+  size_t struct_size;
+  const uint32_t* words;  ///< One more than is needed, so that any symbol can be read from a pair.
+  uint64_t word_count;
+  const uint32_t* bin_offsets;  ///< The cuts' `offsets`.
+  int32_t layout;
+  uint32_t bits;
+  uint32_t stride;
+  uint32_t null_symbol;
+} qb_ellpack_view;
+
+/// In host memory. Dense slots hold a feature's own bins, and sparse ones global bins.
+typedef struct qb_gradient_index_view {
+  size_t struct_size;
+  const void* bins;
+  const uint64_t* row_offsets;  ///< Row r has slots [r] to [r + 1]. Null if dense.
+  const uint32_t* missing;      ///< A bit for each slot, lowest first, set if missing. Null if none is.
+  const uint64_t* hits;         ///< The rows in each global bin.
+  int32_t layout;
+  uint32_t bin_bytes;
+} qb_gradient_index_view;
+
+/// In host memory. A column with fewer slots than the matrix has rows is sparse.
+typedef struct qb_column_matrix_view {
+  size_t struct_size;
+  const uint64_t* slot_offsets;  ///< Feature f has slots [f] to [f + 1].
+  const void* bins;
+  const uint32_t* missing;
+  const uint64_t* row_id_offsets;  ///< A sparse feature f has row ids [f] to [f + 1].
+  const void* row_ids;
+  uint32_t bin_bytes;
+  uint32_t row_id_bytes;
+  int32_t absent_is_zero;
+} qb_column_matrix_view;
+
+/// Reads the source twice, or once under a reference. `options` may be null. Returns when the bins are complete.
+qb_status qb_matrix_create(const qb_source* source, const qb_options* options, qb_matrix** out);
+
+/// The listed rows, which may repeat, with their metadata.
+qb_status qb_matrix_subset(const qb_matrix* matrix, const uint64_t* rows, uint64_t count, qb_matrix** out);
+qb_status qb_matrix_get_info(const qb_matrix* matrix, qb_info* out);
+qb_status qb_matrix_count_present(const qb_matrix* matrix, uint64_t* out);
+
+/// A new handle, which may outlive the matrix.
+qb_status qb_matrix_get_cuts(const qb_matrix* matrix, qb_cuts** out);
+qb_status qb_matrix_get_metadata(const qb_matrix* matrix, qb_metadata_view* out);
+qb_status qb_matrix_get_ellpack(const qb_matrix* matrix, qb_ellpack_view* out);
+qb_status qb_matrix_get_gradient_index(const qb_matrix* matrix, qb_gradient_index_view* out);
+
+/// 0.2 is the usual threshold. Asking with another drops the column matrix that is held.
+qb_status qb_matrix_get_column_matrix(const qb_matrix* matrix, double sparse_threshold, qb_column_matrix_view* out);
+
+/// ELLPACK or the gradient index must remain.
+qb_status qb_matrix_drop(qb_matrix* matrix, int32_t layout);
+void qb_matrix_free(qb_matrix* matrix);
+
+// Tables on disk. Each page is read as a matrix with its rows' metadata, on the device that the options chose.
+
+typedef struct qb_store_options {
+  size_t struct_size;
+  const char* path;     ///< The .qbin file to make. Null: a scratch file that goes with the handle.
+  const char* scratch;  ///< The folder for scratch files. Null: the system's.
+  uint64_t memory;      ///< The most bytes of host memory to use; 0 is no limit.
+  uint64_t page_bytes;  ///< 0: 16 MiB.
+} qb_store_options;
+
+/// A host source that can be read only once is first spilled to scratch files. Both kinds of options may be null.
+qb_status qb_paged_create(const qb_source* source, const qb_options* options, const qb_store_options* store,
+                          qb_paged** out);
+
+/// Of `options`, which may be null, `device`, `threads`, `stream` and `max_bin` are used.
+qb_status qb_paged_open(const char* path, const qb_options* options, qb_paged** out);
+qb_status qb_paged_get_info(const qb_paged* paged, qb_info* out);
+qb_status qb_paged_get_cuts(const qb_paged* paged, qb_cuts** out);
+
+/// A new handle, which may outlive `paged`.
+qb_status qb_paged_read(const qb_paged* paged, uint64_t page, qb_matrix** out);
+
+/// Lends each page in turn to `visit`, which returns 0 to go on, while later ones are read in the background.
+qb_status qb_paged_for_each(const qb_paged* paged, int (*visit)(void* user, const qb_matrix* page), void* user);
+void qb_paged_free(qb_paged* paged);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

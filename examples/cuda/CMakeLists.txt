@@ -1,0 +1,5 @@
+add_executable(example_cuda main.cpp histogram.cu)
+quantbin_configure(example_cuda)
+target_link_libraries(example_cuda PRIVATE quantbin::cuda)
+add_test(NAME example.cuda COMMAND example_cuda)
+set_tests_properties(example.cuda PROPERTIES SKIP_RETURN_CODE 77)
