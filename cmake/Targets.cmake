@@ -6,7 +6,8 @@ function(quantbin_configure target)
   # Fused multiply-adds would make ranks depend on the instruction set.
   set(cxx -ffp-contract=off -fno-semantic-interposition -Wall -Wextra -Wpedantic -Wshadow)
   # Without the errors, nvcc turns a kernel that calls a host function into an empty one.
-  set(cuda --expt-relaxed-constexpr --extended-lambda --fmad=false -lineinfo --diag-error=20011,20013,20014,20015
+  set(cuda --expt-relaxed-constexpr --extended-lambda --fmad=false --compress-mode=size -Xfatbin=-compress-all
+      --diag-error=20011,20013,20014,20015
       -Xcompiler=-Wall,-Wextra)
   if(QUANTBIN_WERROR)
     list(APPEND cxx -Werror)

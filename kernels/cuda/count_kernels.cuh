@@ -1,22 +1,15 @@
 #pragma once
 
-// Counting a column against pivots held in shared memory.
-//
-// With 2^levels - 1 pivots there are 2^(levels + 1) cells: cell 2g takes the values strictly between pivots
-// g - 1 and g, and cell 2g - 1 those equal to pivot g - 1. Weights are integers, so the order of the atomic
-// additions changes nothing.
+// Counting columns against pivots held in shared memory, into the cells of kernels/algebra/counting.hpp.
 
+#include <quantbin/algebra/counting.hpp>
 #include <quantbin/cuda/cells.cuh>
 
 namespace quantbin::gpu {
 
 inline constexpr unsigned count_threads = 1024;
 
-struct ColumnExtent {
-  std::uint64_t inverted_minimum;  ///< Inverted, so that zeroed memory is the start for both ends.
-  std::uint64_t maximum;
-  std::uint64_t present;
-};
+using detail::ColumnExtent;
 
 template <class Key>
 struct CountTask {
@@ -35,9 +28,15 @@ struct CountTask {
   }
 };
 
+/// When a block has several trees, they are this many levels' worth of nodes apart, so that a constant offset
+/// selects one.
+inline constexpr std::uint32_t most_shared_levels = 12;
+
+/// The shared memory for counting `width` columns in one block.
 template <class Key>
-constexpr std::size_t counter_bytes(std::uint32_t levels) {
-  return (sizeof(Key) + 2 * sizeof(std::uint32_t)) << levels;
+constexpr std::size_t counter_bytes(std::uint32_t levels, std::uint32_t width = 1) {
+  return (sizeof(Key) << (width == 1 ? levels : most_shared_levels)) * width +
+         (2 * sizeof(std::uint32_t) << levels) * width;
 }
 
 /// One block's count of `Width` columns. Their searches run side by side, to hide the latency of shared memory.
@@ -49,13 +48,14 @@ class BlockCounter {
         first_slot_(blockIdx.x % task.groups * Width),
         leaves_(1U << task.levels),
         trees_(static_cast<Key*>(shared)),
-        cells_(reinterpret_cast<std::uint32_t*>(trees_ + Width * leaves_)) {
+        cells_(reinterpret_cast<std::uint32_t*>(trees_ + (Width == 1 ? leaves_ : Width << most_shared_levels))) {
     // Level order keeps the upper levels, which all lanes read, free of bank conflicts.
     for (std::uint32_t i = threadIdx.x; i < Width * leaves_; i += count_threads) {
       const std::uint32_t node = max(i & (leaves_ - 1), 1U);
       const int depth = 31 - __clz(node);
       const std::uint32_t rank = ((2 * (node - (1U << depth)) + 1) << (task.levels - 1 - depth)) - 1;
-      trees_[i] = task.pivots[(std::uint64_t{first_slot_} << task.levels) + (i & ~(leaves_ - 1)) + rank];
+      trees_[(i >> task.levels << most_shared_levels) + (i & (leaves_ - 1))] =
+          task.pivots[(std::uint64_t{first_slot_} << task.levels) + (i & ~(leaves_ - 1)) + rank];
       cells_[2 * i] = cells_[2 * i + 1] = 0;
     }
     for (int c = 0; c < Width; ++c) lowest_[c] = ~Key{0};
@@ -69,23 +69,25 @@ class BlockCounter {
   [[nodiscard]] __device__ std::uint64_t row_step() const { return gridDim.x / task_.groups * count_threads; }
 
   __device__ void add(const Key (&keys)[Width], const bool (&present)[Width], std::uint64_t weight) {
+    // Nodes are held as byte offsets: this loop is bound by integer instructions as much as by its loads.
     std::uint32_t node[Width];
-    Key floor[Width];
-    for (int c = 0; c < Width; ++c) {
-      node[c] = 1;
-      floor[c] = ~keys[c];
-    }
-#pragma unroll 4
-    for (std::uint32_t level = 0; level < task_.levels; ++level) {
+    bool tie[Width] = {};
+    for (int c = 0; c < Width; ++c) node[c] = sizeof(Key);
+    const auto descend = [&] {
 #pragma unroll
       for (int c = 0; c < Width; ++c) {
-        const Key pivot = trees_[c * leaves_ + node[c]];
+        const Key pivot =
+            detail::load<Key>(reinterpret_cast<const std::byte*>(trees_ + (c << most_shared_levels)) + node[c]);
         node[c] *= 2;
-        if (pivot <= keys[c]) {
-          node[c] += 1;
-          floor[c] = pivot;
-        }
+        if (pivot <= keys[c]) node[c] += sizeof(Key);
+        tie[c] |= pivot == keys[c];
       }
+    };
+    if (task_.levels == most_shared_levels) {
+#pragma unroll
+      for (std::uint32_t level = 0; level < most_shared_levels; ++level) descend();
+    } else {
+      for (std::uint32_t level = 0; level < task_.levels; ++level) descend();
     }
 #pragma unroll
     for (int c = 0; c < Width; ++c) {
@@ -94,7 +96,7 @@ class BlockCounter {
       lowest_[c] = min(lowest_[c], keys[c]);
       highest_[c] = max(highest_[c], keys[c]);
       // Gaps and ties are kept in halves of their own: interleaved, gaps would use every other bank.
-      const std::uint32_t place = 2 * c * leaves_ + node[c] - (floor[c] == keys[c] ? 0 : leaves_);
+      const std::uint32_t place = 2 * c * leaves_ + node[c] / std::uint32_t{sizeof(Key)} - (tie[c] ? 0 : leaves_);
       if constexpr (Weighted) {
         const auto low = static_cast<std::uint32_t>(weight);
         const std::uint64_t carry = (weight >> 32U) + (atomicAdd(&cells_[place], low) > ~low ? 1 : 0);

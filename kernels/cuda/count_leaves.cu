@@ -1,23 +1,16 @@
-// The counting sketch. Pivots come from a sorted sample, but every row is then counted, so their ranks are exact
-// and the widest gap is known. A column whose gaps come out too wide is simply not certified.
+// The counting sketch of kernels/algebra/counting.hpp on the GPU.
 
-#include <cmath>
 #include <quantbin/cuda/count_kernels.cuh>
 #include <quantbin/cuda/leaves.cuh>
 
 namespace quantbin::gpu {
 namespace {
 
-constexpr std::uint32_t fewest_levels = 8;
+using detail::CountPlan;
 
-/// The mean row weighs about 2^this units: fine enough that rounding is far below the allowance, and coarse
-/// enough that 32-bit counters seldom carry.
-constexpr int mean_weight_bits = 24;
-
-/// Row weights as whole units, rounded up so that no positive weight vanishes.
 struct FixedWeights {
   DeviceBuffer<std::uint64_t> before;  ///< Empty if there are no weights.
-  double unit = 1;
+  double unit = 0;
 };
 
 struct RoundWeights {
@@ -28,17 +21,16 @@ struct RoundWeights {
   std::uint64_t* out;
 
   __device__ void operator()(std::uint64_t row) const {
-    const double weight = row < rows ? detail::row_weight(weights, hessians, row) : 0;
-    out[row] = weight > 0 ? static_cast<std::uint64_t>(fmax(ceil(weight * units_per_weight), 1.0)) : 0;
+    out[row] = row < rows ? detail::whole_units(detail::row_weight(weights, hessians, row), units_per_weight) : 0;
   }
 };
 
 std::optional<FixedWeights> fix_weights(const LeafJob& job) {
   FixedWeights fixed{DeviceBuffer<std::uint64_t>(job.policy)};
   if (!job.batch.weighted()) return fixed;
-  const double mean = total_weight(job.policy, job.batch) / static_cast<double>(job.batch.rows);
-  if (!(mean > 1e-250 && mean < 1e250)) return std::nullopt;
-  fixed.unit = std::ldexp(1.0, std::ilogb(mean) - mean_weight_bits);
+  fixed.unit =
+      detail::weight_unit(total_weight(job.policy, job.batch) / static_cast<double>(job.batch.rows)).value_or(0);
+  if (fixed.unit == 0) return std::nullopt;
   const RowData& data = job.batch.row_data;
   for_each(job.policy, job.batch.rows + 1,
            RoundWeights{data.weights, data.hessians, job.batch.rows, 1 / fixed.unit,
@@ -47,50 +39,25 @@ std::optional<FixedWeights> fix_weights(const LeafJob& job) {
   return fixed;
 }
 
-/// One row from each equal stretch of weight, at a pseudo-random place in it, so periodic data cannot fool it.
 struct SampleRows {
   const std::uint64_t* weight_before;
   std::uint64_t rows;
   std::uint64_t count;
   std::uint32_t* out;
 
-  __device__ void operator()(std::uint64_t i) const {
-    const std::uint64_t total = weight_before != nullptr ? weight_before[rows] : rows;
-    const double share = (static_cast<double>(i) + static_cast<double>(detail::scramble(i) >> 11U) * 0x1p-53) /
-                         static_cast<double>(count);
-    const std::uint64_t rank = min(static_cast<std::uint64_t>(share * static_cast<double>(total)), total - 1);
-    const auto passes = [&](std::uint64_t row) { return weight_before[row + 1] > rank; };
-    out[i] = static_cast<std::uint32_t>(weight_before != nullptr ? detail::first_where(0, rows - 1, passes) : rank);
-  }
+  __device__ void operator()(std::uint64_t i) const { out[i] = detail::sample_row(i, count, rows, weight_before); }
 };
 
-/// Spreads pivots evenly over a sorted sample, counting at most `most_ties` of any one value.
 template <class Item, class Key>
 struct PickPivots {
   const Item* items;
   const std::uint64_t* starts;
-  std::uint64_t most_ties;
-  std::uint64_t leaves;
+  CountPlan plan;
   Key* pivots;
 
   __device__ void operator()(BlockTeam team, std::uint64_t slot) const {
-    const Item* sample = items + starts[slot];
-    const auto counts = [&](std::uint64_t i) {
-      return i < most_ties || sample[i - most_ties].key() != sample[i].key();
-    };
-    const detail::IndexRange part = detail::own_part(team, starts[slot + 1] - starts[slot]);
-    std::uint64_t own = 0;
-    for (std::uint64_t i = part.first; i < part.last; ++i) own += counts(i) ? 1 : 0;
-    const std::uint64_t total = team.sum(own);
-    std::uint64_t passed = team.sum_before(own);
-    if (total == 0) return;
-    // Pivot p - 1 is the counted value number p x total / leaves, rounded down.
-    std::uint64_t p = max(detail::divide_up(passed * leaves, total), std::uint64_t{1});
-    for (std::uint64_t i = part.first; i < part.last; ++i) {
-      if (!counts(i)) continue;
-      for (++passed; p * total < passed * leaves; ++p)
-        pivots[slot * leaves + p - 1] = static_cast<Key>(sample[i].key());
-    }
+    detail::pick_pivots(team, ItemKeys<Item>{items + starts[slot]}, starts[slot + 1] - starts[slot], plan,
+                        pivots + (slot << plan.levels));
   }
 };
 
@@ -108,9 +75,9 @@ DeviceBuffer<Key> pick_pivots(const LeafJob& job, const Cells& cells, std::span<
   for (std::uint64_t first = 0; first < listed.size(); first += step) {
     const auto some = listed.subspan(first, std::min(step, listed.size() - first));
     const SortedCells<Item> sample = sort_sample<Item>(job, cells, some, rows.span());
-    for_each_team(job.policy, some.size(),
-                  PickPivots<Item, Key>{sample.items.data(), sample.starts.data(), rows.size() / leaves, leaves,
-                                        pivots.data() + first * leaves});
+    for_each_team(
+        job.policy, some.size(),
+        PickPivots<Item, Key>{sample.items.data(), sample.starts.data(), plan, pivots.data() + first * leaves});
   }
   return pivots;
 }
@@ -118,7 +85,7 @@ DeviceBuffer<Key> pick_pivots(const LeafJob& job, const Cells& cells, std::span<
 template <class Key>
 void run_count(const Cuda& policy, void (*kernel)(CountTask<Key>), CountTask<Key> task, std::uint64_t slots,
                std::uint32_t width) {
-  const std::size_t shared_bytes = width * counter_bytes<Key>(task.levels);
+  const std::size_t shared_bytes = counter_bytes<Key>(task.levels, width);
   task.groups = static_cast<std::uint32_t>(slots / width);
   // A block should count several rows for each cell that it must clear and flush.
   const std::uint64_t splits = row_splits(task.groups, resident_blocks(policy, kernel, count_threads, shared_bytes),
@@ -134,8 +101,8 @@ bool reads_as_quads(const LeafJob& job, std::span<const std::uint32_t> columns, 
   const ArrayView corner = job.batch.dense.column(columns.front());
   return is_float_rows(job.batch, job.missing) && columns.size() % 4 == 0 &&
          columns.back() - columns.front() + 1 == columns.size() && corner.stride % 16 == 0 &&
-         reinterpret_cast<std::uintptr_t>(corner.data) % 16 == 0 &&
-         4 * counter_bytes<std::uint32_t>(levels) <= shared_memory(job.policy);
+         reinterpret_cast<std::uintptr_t>(corner.data) % 16 == 0 && levels <= most_shared_levels &&
+         counter_bytes<std::uint32_t>(levels, 4) <= shared_memory(job.policy);
 }
 
 template <class Key>
@@ -150,36 +117,21 @@ void count_cells(const LeafJob& job, std::span<const std::uint32_t> columns, con
   run_count(job.policy, weighted ? count_column<Key, true> : count_column<Key, false>, task, columns.size(), 1);
 }
 
-/// Turns counts into entries: each pivot that occurs, and the two ends if they lie beyond the pivots.
 template <class Key>
 struct ReadCounts {
   CountTask<Key> task;
   double unit;
 
-  __device__ SummaryHeader header(BlockTeam, std::uint64_t slot) const {
-    const std::uint64_t present = task.extents[slot].present;
-    return {.present = present, .drift = task.weight_before != nullptr ? static_cast<double>(present) * unit : 0};
+  [[nodiscard]] __device__ detail::Count<Key> count(std::uint64_t slot) const {
+    return {task.pivots + (slot << task.levels), task.counts + (2 * slot << task.levels), task.levels,
+            task.extents[slot], unit};
   }
+
+  __device__ SummaryHeader header(BlockTeam, std::uint64_t slot) const { return count(slot).header(); }
 
   template <class Sink>
   __device__ bool produce(BlockTeam team, std::uint64_t slot, const SummaryHeader&, Sink&& sink) const {
-    const std::uint64_t cell_count = (std::uint64_t{2} << task.levels) - 1;
-    const std::uint64_t* counts = task.counts + slot * (cell_count + 1);
-    const detail::IndexRange part = detail::own_part(team, cell_count);
-    std::uint64_t own = 0;
-    for (std::uint64_t cell = part.first; cell < part.last; ++cell) own += counts[cell];
-    std::uint64_t rank = team.sum_before(own);
-    bool skipped = false;
-    for (std::uint64_t cell = part.first; cell < part.last; ++cell) {
-      if (counts[cell] == 0) continue;
-      const double low = static_cast<double>(rank) * unit;
-      const double high = static_cast<double>(rank += counts[cell]) * unit;
-      skipped = skipped || cell % 2 == 0;
-      if (cell % 2 == 1) sink(SummaryEntry{task.pivots[(slot << task.levels) + cell / 2], low, high, high - low});
-      if (cell == 0) sink(SummaryEntry{~task.extents[slot].inverted_minimum, low, high, 0});
-      if (cell + 1 == cell_count) sink(SummaryEntry{task.extents[slot].maximum, low, high, 0});
-    }
-    return skipped;
+    return count(slot).emit(team, sink);
   }
 };
 
@@ -192,16 +144,12 @@ struct Certify {
   std::uint8_t* certified;
 
   __device__ void operator()(BlockTeam team, std::uint64_t slot) const {
-    const detail::Entries entries = detail::entries_of(table, slot);
-    const detail::FeatureRule rule = rules[columns[slot]];
     SummaryHeader header = table.headers[slot];
-    header.share = detail::least_even_share(team, entries, rule.max_bin, header.lossy != 0);
-    const double widest = detail::widest_gap(team, entries);
-    const double limit = detail::gap_limit(header, rule, allowance);
-    const bool settled = header.drift == 0 || (entries.size <= rule.max_bin && !will_merge);
+    const bool usable = detail::certify_count(team, detail::entries_of(table, slot), header, rules[columns[slot]],
+                                              allowance, will_merge);
     if (team.member() != 0) return;
     const_cast<SummaryHeader*>(table.headers)[slot] = header;
-    certified[slot] = (header.lossy == 0 && settled) || (limit > 0 && widest <= limit);
+    certified[slot] = usable;
   }
 };
 
@@ -226,16 +174,9 @@ CountedLeaves count_keys(const LeafJob& job, std::span<const std::uint32_t> colu
 
 }  // namespace
 
-// With k sampled values to a gap, the chance that one gap is r times the mean is below exp(-k (r - 1 - ln r)).
-std::optional<CountPlan> plan_count(const Cuda& policy, std::uint32_t max_bin, double allowance, bool wide_keys) {
-  const auto headroom = [&](std::uint32_t levels) { return std::ldexp(allowance / max_bin, static_cast<int>(levels)); };
-  const auto bytes = wide_keys ? counter_bytes<std::uint64_t> : counter_bytes<std::uint32_t>;
-  std::uint32_t levels = fewest_levels;
-  while (headroom(levels) < 3.9 && bytes(levels + 1) <= shared_memory(policy)) ++levels;
-  const double ratio = headroom(levels);
-  if (ratio < 1.9) return std::nullopt;
-  const auto per_gap = static_cast<std::uint64_t>(std::ceil(14 / (ratio - 1 - std::log(ratio))));
-  return CountPlan{levels, std::max<std::uint64_t>(per_gap, 4) << levels};
+std::uint32_t most_count_levels(const Cuda& policy, bool wide_keys) {
+  const std::size_t pivot_bytes = wide_keys ? counter_bytes<std::uint64_t>(0) : counter_bytes<std::uint32_t>(0);
+  return static_cast<std::uint32_t>(detail::bit_width(shared_memory(policy) / pivot_bytes) - 1);
 }
 
 std::optional<CountedLeaves> count_dense(const LeafJob& job, std::span<const std::uint32_t> columns, CountPlan plan,

@@ -4,6 +4,7 @@
 // in the list are called slots.
 
 #include <optional>
+#include <quantbin/algebra/counting.hpp>
 #include <quantbin/cuda/cells.cuh>
 #include <quantbin/cuda/table.cuh>
 #include <span>
@@ -37,6 +38,12 @@ struct SortedCells {
   DeviceBuffer<std::uint64_t> starts;
 };
 
+template <class Item>
+struct ItemKeys {
+  const Item* items;
+  __host__ __device__ std::uint64_t operator[](std::uint64_t i) const { return items[i].key(); }
+};
+
 /// Sorts the present cells of some rows of the listed columns, all of one key width, ignoring weights.
 template <class Item>
 SortedCells<Item> sort_sample(const LeafJob& job, const Cells& cells, std::span<const std::uint32_t> columns_on_device,
@@ -48,14 +55,8 @@ Table sort_dense(const LeafJob& job, std::span<const std::uint32_t> columns);
 /// Summarizes every column of a sparse batch over a range of its entries, which must fit `sort_capacity`.
 Table sort_sparse(const LeafJob& job, EntryRange entries);
 
-/// How finely a batch is counted.
-struct CountPlan {
-  std::uint32_t levels;       ///< There are 2^levels - 1 pivots.
-  std::uint64_t sample_rows;  ///< To choose them from.
-};
-
-/// A plan under which all of a column's gaps are likely to be within the allowance, if shared memory allows one.
-std::optional<CountPlan> plan_count(const Cuda& policy, std::uint32_t max_bin, double allowance, bool wide_keys);
+/// The most levels of pivots that shared memory holds for one column.
+std::uint32_t most_count_levels(const Cuda& policy, bool wide_keys);
 
 struct CountedLeaves {
   Table table;
@@ -63,9 +64,8 @@ struct CountedLeaves {
 };
 
 /// Summarizes the listed numeric columns, all of one key width, by counting them against sampled pivots.
-/// Gives nothing if the weights are too large or small to count in fixed point. If `will_merge`, a summary
-/// whose rounded weights could matter after a later merge is not certified.
-std::optional<CountedLeaves> count_dense(const LeafJob& job, std::span<const std::uint32_t> columns, CountPlan plan,
-                                         bool will_merge);
+/// Gives nothing if the weights are too extreme to count.
+std::optional<CountedLeaves> count_dense(const LeafJob& job, std::span<const std::uint32_t> columns,
+                                         detail::CountPlan plan, bool will_merge);
 
 }  // namespace quantbin::gpu

@@ -46,33 +46,48 @@ constexpr std::size_t least_scratch = std::size_t{1} << 20U;
 class PooledMemory final : public DeviceMemoryResource {
  public:
   void* allocate(std::size_t bytes, Stream stream) override {
+    int device = 0;
+    check(cudaGetDevice(&device), "finding the current device");
+    const std::scoped_lock lock(mutex_);
+    Pool& pool = pools_[device];
+    if (pool.handle == nullptr) {
+      cudaMemPoolProps properties{};
+      properties.allocType = cudaMemAllocationTypePinned;
+      properties.location = {cudaMemLocationTypeDevice, device};
+      check(cudaMemPoolCreate(&pool.handle, &properties), "making a memory pool");
+    }
     void* data = nullptr;
-    const cudaError_t status = cudaMallocFromPoolAsync(&data, bytes, current_pool(), stream);
+    const cudaError_t status = cudaMallocFromPoolAsync(&data, bytes, pool.handle, stream);
     if (status != cudaSuccess) check(status, detail::message("allocating {} bytes", bytes).c_str());
+    pool.set_in_use(pool.in_use + bytes);
     return data;
   }
 
-  void deallocate(void* data, std::size_t /*bytes*/, Stream stream) noexcept override { cudaFreeAsync(data, stream); }
+  void deallocate(void* data, std::size_t bytes, Stream stream) noexcept override {
+    cudaFreeAsync(data, stream);
+    int device = 0;
+    cudaGetDevice(&device);
+    const std::scoped_lock lock(mutex_);
+    if (const auto pool = pools_.find(device); pool != pools_.end())
+      pool->second.set_in_use(pool->second.in_use - bytes);
+  }
 
  private:
   /// Pools last as long as the process: CUDA may have shut down by the time that statics are destroyed.
-  cudaMemPool_t current_pool() {
-    cudaMemPoolProps properties{};
-    properties.allocType = cudaMemAllocationTypePinned;
-    properties.location.type = cudaMemLocationTypeDevice;
-    check(cudaGetDevice(&properties.location.id), "finding the current device");
-    const std::scoped_lock lock(mutex_);
-    cudaMemPool_t& pool = pools_[properties.location.id];
-    if (pool == nullptr) {
-      std::uint64_t kept_bytes = std::uint64_t{2} << 30U;
-      check(cudaMemPoolCreate(&pool, &properties), "making a memory pool");
-      check(cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &kept_bytes), "making a memory pool");
+  struct Pool {
+    cudaMemPool_t handle = nullptr;
+    std::uint64_t in_use = 0;
+
+    /// CUDA's threshold counts memory in use too, so it has to follow that.
+    void set_in_use(std::uint64_t bytes) {
+      in_use = bytes;
+      std::uint64_t threshold = in_use + (std::uint64_t{2} << 30U);
+      cudaMemPoolSetAttribute(handle, cudaMemPoolAttrReleaseThreshold, &threshold);
     }
-    return pool;
-  }
+  };
 
   std::mutex mutex_;
-  std::map<int, cudaMemPool_t> pools_;
+  std::map<int, Pool> pools_;
 };
 
 class PinnedMemory final : public std::pmr::memory_resource {

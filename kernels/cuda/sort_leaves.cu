@@ -116,12 +116,6 @@ struct AddUpWeights {
 };
 
 template <class Item>
-struct ItemKeys {
-  const Item* items;
-  __host__ __device__ std::uint64_t operator[](std::uint64_t i) const { return items[i].key(); }
-};
-
-template <class Item>
 struct WalkRuns {
   Slots slots;
   const Item* items;

@@ -165,7 +165,7 @@ SummarySet::Columns SummarySet::count(const LeafJob& job, Columns columns, detai
   LeafJob counting = job;
   if (allowance.sole > 0) counting.allowance = allowance.sole;
   const std::uint64_t most_sampled = std::min(job.batch.rows / rows_per_sampled_row, sort_capacity(policy_, wide));
-  std::optional<CountPlan> plan = plan_count(policy_, max_bin, counting.allowance, wide);
+  auto plan = detail::plan_count(max_bin, counting.allowance, most_count_levels(policy_, wide));
   for (int round = 0; round < 2 && plan && plan->sample_rows <= most_sampled && !columns.empty(); ++round) {
     const std::uint64_t bytes_per_column = std::uint64_t{3 * sizeof(std::uint64_t)} << plan->levels;
     const std::uint64_t step = std::max<std::uint64_t>(sort_bytes(policy_) / bytes_per_column / 4, 1) * 4;

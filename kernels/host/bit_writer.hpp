@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <cstring>
 #include <quantbin/api/ellpack_view.hpp>
 #include <span>
 #include <utility>
@@ -29,6 +30,27 @@ inline void write_symbols(std::span<const std::uint32_t> symbols, const detail::
     blend(*word++, pending, std::exchange(own_bits, ~std::uint32_t{0}));
     pending >>= 32U;
     filled -= 32;
+  }
+  // Four narrow symbols at a time, by overlapping stores that stay clear of the last word.
+  if (bits <= 14 && i + 100 < symbols.size()) {
+    auto* bytes = reinterpret_cast<std::byte*>(word);
+    std::uint64_t position = filled;
+    word[0] = static_cast<std::uint32_t>(pending);
+    pending >>= filled - filled % 8;
+    filled %= 8;
+    for (; i + 100 < symbols.size(); i += 4) {
+      std::uint64_t four = 0;
+      for (std::uint32_t k = 0; k < 4; ++k) four |= (symbols[i + k] & symbol_mask) << (k * bits);
+      pending |= four << filled;
+      filled += 4 * bits;
+      std::memcpy(bytes + position / 8, &pending, sizeof(pending));
+      position += 4 * bits;
+      pending >>= filled - filled % 8;
+      filled %= 8;
+    }
+    word += position / 32;
+    filled = position % 32;
+    pending = detail::load<std::uint32_t>(word) & ((std::uint32_t{1} << filled) - 1);
   }
   for (; i < symbols.size(); ++i) {
     pending |= (symbols[i] & symbol_mask) << filled;

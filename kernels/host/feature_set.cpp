@@ -1,10 +1,13 @@
-// Long batches are cut into runs of a fixed number of rows. A *wave* of runs and columns is transposed,
-// sorted and summarized in parallel, and each feature then merges its runs in row order, so the thread
-// count changes nothing. Short and sparse batches wait in each feature's backlog.
+// Very long batches are counted. Long ones, and columns whose count is not certified, are cut into runs of a fixed
+// number of rows. A *wave* of runs and columns is transposed, sorted and summarized in parallel, and each feature then
+// merges its runs in row order, so the thread count changes nothing. Short and sparse batches wait in each feature's
+// backlog.
 
 #include <algorithm>
 #include <atomic>
 #include <bit>
+#include <numeric>
+#include <quantbin/host/column_counter.hpp>
 #include <quantbin/host/feature_set.hpp>
 
 namespace quantbin::host {
@@ -13,6 +16,9 @@ namespace {
 constexpr std::size_t wave_bytes = std::size_t{16} << 20U;
 constexpr std::size_t transposed_rows = 256;
 constexpr std::size_t rows_per_load_task = 4096;
+
+/// Counting pays only if the sample is at most this fraction of the rows.
+constexpr std::size_t rows_per_sampled_row = 6;
 
 /// A backlog is summarized once it is this fraction of a run.
 constexpr std::size_t backlogs_per_run = 4;
@@ -49,12 +55,69 @@ void FeatureSet::push(const BatchView& batch, const detail::MissingKeys& missing
   if (batch.layout == BatchLayout::sparse) {
     visit_key(batch.domain(0), [&]<class Key>(Key) { hold_back_sparse<Key>(batch, missing); });
   } else {
-    const std::size_t tail = batch.rows % run_rows();
-    const std::uint64_t in_runs = tail < run_rows() / backlogs_per_run ? batch.rows - tail : batch.rows;
-    if (in_runs > 0) push_runs(batch, in_runs, missing);
-    if (in_runs < batch.rows) hold_back(batch, in_runs, missing);
+    push_dense(batch, missing);
   }
   flush_full_backlogs();
+}
+
+void FeatureSet::push_dense(const BatchView& batch, const detail::MissingKeys& missing) {
+  sorted_features_.clear();
+  BatchView rest = batch;
+  std::vector<ColumnView> columns;
+  if (batch.rows >= run_rows()) {
+    std::vector<std::uint32_t> left = count(batch, missing);
+    if (left.empty()) return;
+    if (left.size() < batch.cols) {
+      for (const std::uint32_t col : left) columns.push_back(batch.column(col));
+      rest.layout = BatchLayout::columns;
+      rest.cols = columns.size();
+      rest.columns = columns;
+      sorted_features_ = std::move(left);
+    }
+  }
+  const std::size_t tail = rest.rows % run_rows();
+  const std::uint64_t in_runs = tail < run_rows() / backlogs_per_run ? rest.rows - tail : rest.rows;
+  if (in_runs > 0) push_runs(rest, in_runs, missing);
+  if (in_runs < rest.rows) hold_back(rest, in_runs, missing);
+}
+
+// Returns the columns that are still to be summarized.
+std::vector<std::uint32_t> FeatureSet::count(const BatchView& batch, const detail::MissingKeys& missing) {
+  std::vector<std::uint32_t> left(batch.cols);
+  std::iota(left.begin(), left.end(), 0);
+  const bool will_merge = allowance_.sole == 0;
+  const double allowance = will_merge ? allowance_.leaf : allowance_.sole;
+  const auto plan = detail::plan_count(std::max(largest_max_bin_, 1U), allowance, ColumnCounter::most_levels);
+  if (!plan || batch.rows < plan->sample_rows * rows_per_sampled_row ||
+      batch.rows > ColumnCounter::most_rows(batch.weighted()))
+    return left;
+  ColumnCounter counter(policy_, batch, missing, *plan);
+  if (!counter.usable()) return left;
+  constexpr std::uint32_t done = ~std::uint32_t{0};
+  for (std::uint64_t first = 0, cols = 0; first < batch.cols; first += std::max<std::uint64_t>(cols, 1)) {
+    const auto belongs = [&](std::uint64_t col) {
+      return !features_[col].rule.categorical &&
+             detail::is_wide(batch.domain(col)) == detail::is_wide(batch.domain(first));
+    };
+    for (cols = 0; cols < ColumnCounter::group_cols && first + cols < batch.cols && belongs(first + cols);) ++cols;
+    if (cols == 0) continue;
+    visit_key(batch.domain(first), [&]<class Key>(Key) {
+      counter.count<Key>(first, cols);
+      workers_.parallel_for(cols, [&](std::size_t slot, Worker& worker) {
+        Feature& feature = features_[first + slot];
+        Summary leaf(policy_.memory());
+        counter.summarize<Key>(slot, leaf);
+        if (!detail::certify_count(detail::Solo(), leaf.view(), leaf.header, feature.rule, allowance, will_merge))
+          return;
+        // A sole summary is not thinned, which would only cost accuracy.
+        worker.summarizer.merge(feature.summary, leaf.view(), leaf.header, feature.rule,
+                                will_merge ? allowance_.running : 0);
+        left[first + slot] = done;
+      });
+    });
+  }
+  std::erase(left, done);
+  return left;
 }
 
 const double* FeatureSet::load_weights(const BatchView& batch, std::uint64_t first_row, std::size_t rows) {
@@ -134,11 +197,11 @@ void FeatureSet::summarize_wave(const BatchView& batch, const Wave& wave, const 
         }
         run.weights = masked;
       }
-      return &worker.summarizer.summarize(run, features_[col].rule, allowance_.leaf);
+      return &worker.summarizer.summarize(run, feature_of(col).rule, allowance_.leaf);
     });
   };
   const auto absorb = [&](std::size_t c, const Summary& leaf, Worker& worker) {
-    Feature& feature = features_[all.first_col + c];
+    Feature& feature = feature_of(all.first_col + c);
     worker.summarizer.merge(feature.summary, leaf.view(), leaf.header, feature.rule, allowance_.running);
   };
   if (wave.runs() == 1) {
@@ -161,7 +224,7 @@ void FeatureSet::hold_back(const BatchView& batch, std::uint64_t first_row, cons
   workers_.parallel_for(groups.count(), [&](std::size_t group, Worker& worker) {
     const auto append = [&]<class Key>(std::uint64_t col, std::uint64_t row, std::span<const Key> keys,
                                        std::size_t absent) {
-      auto [key_out, weight_out] = features_[col].backlog.extend<Key>(keys.size() - absent, weights != nullptr);
+      auto [key_out, weight_out] = feature_of(col).backlog.extend<Key>(keys.size() - absent, weights != nullptr);
       if (absent == 0 && weights == nullptr) return Host::copy(key_out, keys.data(), keys.size_bytes());
       const ColumnView column = batch.column(col);
       for (std::size_t i = 0; i < keys.size(); ++i) {

@@ -55,6 +55,13 @@ class FeatureSet {
  private:
   struct Wave;
 
+  /// The feature of a column of the batch being sorted.
+  [[nodiscard]] Feature& feature_of(std::uint64_t col) {
+    return features_[sorted_features_.empty() ? col : sorted_features_[col]];
+  }
+
+  void push_dense(const BatchView& batch, const detail::MissingKeys& missing);
+  std::vector<std::uint32_t> count(const BatchView& batch, const detail::MissingKeys& missing);
   [[nodiscard]] std::size_t run_rows() const;
   const double* load_weights(const BatchView& batch, std::uint64_t first_row, std::size_t rows);
   void push_runs(const BatchView& batch, std::uint64_t rows, const detail::MissingKeys& missing);
@@ -70,6 +77,7 @@ class FeatureSet {
   PerWorker<Worker> workers_;
   Buffer<std::byte, Host> wave_;
   Buffer<double, Host> weights_;
+  std::vector<std::uint32_t> sorted_features_;  ///< Empty unless only some of a batch's columns are being sorted.
   detail::Allowance allowance_;
   std::uint32_t largest_max_bin_ = 0;
 };

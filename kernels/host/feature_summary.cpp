@@ -27,6 +27,7 @@ std::size_t Summarizer::sort_weighted(RawRun<Key> run) {
   double rank = 0;
   for (std::size_t i = 0; i < count; ++i) {
     if constexpr (sizeof(Key) == 4) {
+      __builtin_prefetch(run.weights + static_cast<std::uint32_t>(pairs[std::min(i + 24, count - 1)]));
       run.keys[i] = static_cast<Key>(pairs[i] >> 32U);
       rank += run.weights[static_cast<std::uint32_t>(pairs[i])];
     } else {

@@ -34,7 +34,7 @@ class Forest {
 
  private:
   template <class Key>
-  void build(std::uint32_t feature, Domain domain, std::pmr::vector<std::uint64_t>& crossed);
+  void build(std::uint32_t feature, Domain domain, Buffer<std::uint64_t, Host>& scratch);
 
   Host policy_;
   CutsView cuts_;

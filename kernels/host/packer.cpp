@@ -47,8 +47,12 @@ struct Packer::State {
     const auto bin_piece = [&]<class Key>(std::uint64_t col, std::uint64_t row, std::span<const Key> keys,
                                           std::size_t absent) {
       Out* symbols = out + (row - range.first_row) * batch.cols + col;
-      search_column(keys.data(), keys.size(), forest.trees()[col], forest.slots<Key>(), symbols, batch.cols);
-      if (absent == 0 && !is_categorical(col)) return;
+      SearchTree tree = forest.trees()[col];
+      const bool marked_by_key = absent != 0 && detail::is_floating(batch.domain(col));
+      if (marked_by_key) tree.nan_bin = null_symbol;
+      search_column(keys.data(), keys.size(), tree, forest.slots<Key>(), symbols, batch.cols);
+      report.missing = report.missing || absent != 0;
+      if ((absent == 0 || marked_by_key) && !is_categorical(col)) return;
       const ColumnView column = batch.column(col);
       for (std::size_t i = 0; i < keys.size(); ++i) {
         Out& symbol = symbols[i * batch.cols];

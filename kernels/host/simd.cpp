@@ -1,3 +1,5 @@
+#include <algorithm>
+#include <array>
 #include <cstring>
 #include <quantbin/api/key.hpp>
 #include <quantbin/host/simd.hpp>
@@ -91,50 +93,149 @@ std::size_t make_keys(Key* bits, std::size_t count) {
   return nans;
 }
 
-/// The number of the leaf that `key` reaches. A `Depth` of 0 leaves it to `depth`.
-template <std::uint32_t Depth, class Key>
-HWY_INLINE std::size_t descend(Key key, const Key* slots, std::uint32_t depth) {
+/// Keys are searched a level at a time, in chunks, so that no load waits for the one before.
+constexpr std::size_t chunk_keys = 256;
+
+/// How many of `Width` slots a key passes.
+template <std::size_t Width, class Key>
+HWY_INLINE std::uint32_t count_passed(Key key, const Key* slots) {
   using Signed = std::make_signed_t<Key>;
-  const hn::CappedTag<Signed, SearchTree::fanout> tag;
+  const hn::CappedTag<Signed, Width> tag;
   const auto probe = hn::Xor(hn::Set(tag, static_cast<Signed>(key)), hn::Set(tag, hwy::LimitsMin<Signed>()));
-  std::size_t node = 0;
-  for (std::uint32_t level = 0; level < (Depth == 0 ? depth : Depth); ++level) {
-    const auto* cuts = reinterpret_cast<const Signed*>(slots) + node * SearchTree::fanout;
-    node = node * SearchTree::fanout + 1;
-    for (std::size_t lane = 0; lane < SearchTree::fanout; lane += hn::Lanes(tag)) {
-      node += hn::CountTrue(tag, hn::Lt(hn::LoadU(tag, cuts + lane), probe));
-    }
+  std::size_t passed = 0;
+  HWY_UNROLL(8)
+  for (std::size_t lane = 0; lane < Width; lane += hn::Lanes(tag)) {
+    passed += hn::CountTrue(tag, hn::Lt(hn::LoadU(tag, reinterpret_cast<const Signed*>(slots) + lane), probe));
   }
-  return node;
+  return static_cast<std::uint32_t>(passed);
 }
 
-template <std::uint32_t Depth, class Key, class Out>
-void search_at_depth(const Key* HWY_RESTRICT keys, std::size_t count, SearchTree tree, const Key* HWY_RESTRICT slots,
-                     Out* HWY_RESTRICT out, std::size_t step) {
-  HWY_UNROLL(4)
-  for (std::size_t i = 0; i < count; ++i) {
-    out[i * step] = static_cast<Out>(descend<Depth>(keys[i], slots + tree.first_slot, tree.depth) + tree.bias);
+template <class Key>
+HWY_INLINE std::uint32_t child(Key key, const Key* slots, std::uint32_t node) {
+  return node * SearchTree::fanout + 1 + count_passed<SearchTree::fanout>(key, slots + node * SearchTree::fanout);
+}
+
+using Words = hn::CappedTag<std::int32_t, 16>;
+constexpr std::size_t word_lanes = hn::MaxLanes(Words());
+constexpr bool searches_crown = !HWY_HAVE_SCALABLE && word_lanes >= 8;
+
+/// `table[index % Size]` for each lane, by permutes and blends: gathers are several times slower.
+template <std::size_t Size>
+HWY_INLINE hn::Vec<Words> look_up(const std::int32_t* table, hn::Vec<Words> index) {
+  const Words tag;
+  if constexpr (Size <= word_lanes) {
+    const auto lanes = hn::IndicesFromVec(tag, hn::And(index, hn::Set(tag, Size - 1)));
+    return hn::TableLookupLanes(hn::LoadU(tag, table), lanes);
+  } else if constexpr (Size == 2 * word_lanes) {
+    const auto lanes = hn::IndicesFromVec(tag, hn::And(index, hn::Set(tag, Size - 1)));
+    return hn::TwoTablesLookupLanes(tag, hn::LoadU(tag, table), hn::LoadU(tag, table + word_lanes), lanes);
+  } else {
+    return hn::IfThenElse(hn::TestBit(index, hn::Set(tag, Size / 2)), look_up<Size / 2>(table + Size / 2, index),
+                          look_up<Size / 2>(table, index));
+  }
+}
+
+/// Takes two vectors of probes from the crown's level of `Width` nodes down to that of `Last`.
+template <std::size_t Width, std::size_t Last>
+HWY_INLINE void descend_crown(const std::int32_t* crown, hn::Vec<Words> probe0, hn::Vec<Words> probe1,
+                              hn::Vec<Words>& node0, hn::Vec<Words>& node1) {
+  if constexpr (Width < Last) {
+    const auto step = [&](hn::Vec<Words> probe, hn::Vec<Words> node) HWY_ATTR {
+      const auto cut = Width == 1 ? hn::Set(Words(), crown[1]) : look_up<Width>(crown + Width, node);
+      const auto left = hn::Add(node, node);
+      return hn::MaskedSubOr(left, hn::Lt(cut, probe), left, hn::Set(Words(), -1));
+    };
+    node0 = step(probe0, node0);
+    node1 = step(probe1, node1);
+    descend_crown<2 * Width, Last>(crown, probe0, probe1, node0, node1);
+  }
+}
+
+/// Finds the nodes on a tree's third level for the keys that fill whole vectors, and returns their count.
+/// With 16 lanes the crown does it all; with 8, its lower levels cost more than a comparison per key.
+template <class Key>
+std::size_t pass_crown(const Key* HWY_RESTRICT keys, std::size_t count, const Key* slots,
+                       std::uint32_t* HWY_RESTRICT nodes) {
+  constexpr std::size_t reached = word_lanes == 16 ? SearchTree::crown_slots : 32;
+  constexpr std::size_t rest = SearchTree::crown_slots / reached;
+  constexpr std::uint32_t third_level = 1 + SearchTree::fanout;
+  const Words tag;
+  const auto* crown = reinterpret_cast<const std::int32_t*>(slots) - SearchTree::crown_slots;
+  count -= count % (2 * word_lanes);
+  for (std::size_t i = 0; i < count; i += 2 * word_lanes) {
+    const auto probe = [&](std::size_t at) HWY_ATTR {
+      return hn::Xor(hn::LoadU(tag, reinterpret_cast<const std::int32_t*>(keys) + at),
+                     hn::Set(tag, hwy::LimitsMin<std::int32_t>()));
+    };
+    auto node0 = hn::Zero(tag);
+    auto node1 = hn::Zero(tag);
+    descend_crown<1, reached>(crown, probe(i), probe(i + word_lanes), node0, node1);
+    const auto offset = hn::Set(tag, rest == 1 ? third_level : 0);
+    hn::StoreU(hn::Add(node0, offset), tag, reinterpret_cast<std::int32_t*>(nodes) + i);
+    hn::StoreU(hn::Add(node1, offset), tag, reinterpret_cast<std::int32_t*>(nodes) + i + word_lanes);
+  }
+  if constexpr (rest > 1) {
+    HWY_UNROLL(4)
+    for (std::size_t i = 0; i < count; ++i) {
+      const std::uint32_t first = nodes[i] * rest;
+      nodes[i] = third_level + first + count_passed<rest>(keys[i], slots + SearchTree::fanout + first);
+    }
+  }
+  return count;
+}
+
+/// `nodes` has `chunk_keys` elements; those beyond `count` get no meaning.
+template <class Key>
+void search_chunk(const Key* HWY_RESTRICT keys, std::size_t count, const SearchTree& tree, const Key* slots,
+                  std::uint32_t* HWY_RESTRICT nodes) {
+  std::size_t crowned = 0;
+  if constexpr (searches_crown && sizeof(Key) == 4) {
+    if (tree.depth > 1) crowned = pass_crown(keys, count, slots, nodes);
+  }
+  for (std::size_t i = crowned; i < count; ++i) nodes[i] = child(keys[i], slots, 0);
+  for (std::uint32_t level = 1; level < tree.depth; ++level) {
+    HWY_UNROLL(4)
+    for (std::size_t i = level == 1 ? crowned : 0; i < count; ++i) nodes[i] = child(keys[i], slots, nodes[i]);
   }
 }
 
 // Highway's dispatch macros take one template argument at most.
 template <class Types, class Key = typename Types::first_type, class Out = typename Types::second_type>
-void search_one(const Key* keys, std::size_t count, const SearchTree& tree, const Key* slots, Out* out,
+void search_one(const Key* keys, std::size_t count, const SearchTree& given, const Key* slots, Out* out,
                 std::size_t step) {
-  switch (tree.depth) {
-    case 1: return search_at_depth<1>(keys, count, tree, slots, out, step);
-    case 2: return search_at_depth<2>(keys, count, tree, slots, out, step);
-    case 3: return search_at_depth<3>(keys, count, tree, slots, out, step);
-    default: return search_at_depth<0>(keys, count, tree, slots, out, step);
+  const SearchTree tree = given;
+  HWY_ALIGN std::array<std::uint32_t, chunk_keys> nodes;
+  for (std::size_t first = 0; first < count; first += chunk_keys, keys += chunk_keys) {
+    const std::size_t size = std::min(chunk_keys, count - first);
+    search_chunk(keys, size, tree, slots + tree.first_slot, nodes.data());
+    if (tree.nan_bin != SearchTree::no_bin) {
+      for (std::size_t i = 0; i < size; ++i) nodes[i] = keys[i] == ~Key{0} ? tree.nan_bin - tree.bias : nodes[i];
+    }
+    if (step == 1) {  // Kept apart so that it vectorizes.
+      for (std::size_t i = 0; i < size; ++i) out[first + i] = static_cast<Out>(nodes[i] + tree.bias);
+    } else {
+      HWY_UNROLL(8)
+      for (std::size_t i = 0; i < size; ++i) out[(first + i) * step] = static_cast<Out>(nodes[i] + tree.bias);
+    }
   }
 }
 
 template <class Key>
 void search_many(const Key* keys, const std::uint32_t* features, std::size_t count, const SearchTree* trees,
                  const Key* slots, std::uint32_t* out) {
-  for (std::size_t i = 0; i < count; ++i) {
-    const SearchTree& tree = trees[features[i]];
-    out[i] = static_cast<std::uint32_t>(descend<0>(keys[i], slots + tree.first_slot, tree.depth) + tree.bias);
+  for (std::size_t first = 0; first < count; first += chunk_keys) {
+    const std::size_t last = std::min(count, first + chunk_keys);
+    for (std::size_t i = first; i < last; ++i) {
+      const Key* own = slots + trees[features[i]].first_slot;
+      out[i] = child(keys[i], own, 0);
+      hwy::Prefetch(own + out[i] * SearchTree::fanout);
+    }
+    for (std::size_t i = first; i < last; ++i) {
+      const SearchTree& tree = trees[features[i]];
+      for (std::uint32_t level = 1; level < tree.depth; ++level)
+        out[i] = child(keys[i], slots + tree.first_slot, out[i]);
+      out[i] += tree.bias;
+    }
   }
 }
 

@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <quantbin/host/search_tree.hpp>
 
 namespace quantbin::host {
 
@@ -14,15 +15,6 @@ void transpose_words(const std::byte* cells, std::int64_t row_stride, std::size_
 /// Turns the bits of floats or doubles into keys, in place; returns how many were NaN.
 std::size_t floats_to_keys(std::uint32_t* bits, std::size_t count);
 std::size_t floats_to_keys(std::uint64_t* bits, std::size_t count);
-
-/// A feature's cuts as a 16-way search tree in level order. Nodes hold each cut less one with the top bit
-/// flipped, so that a signed less-than counts cuts, and unused slots hold the largest signed integer.
-struct SearchTree {
-  static constexpr std::size_t fanout = 16;
-  std::uint64_t first_slot = 0;
-  std::uint32_t depth = 0;
-  std::uint32_t bias = 0;  ///< Added, wrapping, to the number of the leaf reached to give the bin.
-};
 
 /// Writes the bin of each key to `out`, `step` elements apart. `Out` is an unsigned integer of 8 or 32 bits.
 template <class Key, class Out>

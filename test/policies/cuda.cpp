@@ -99,7 +99,23 @@ TEST_CASE("a failed device allocation leaks nothing<Cuda>") {
     }
   }
   CHECK(failures > 10);
-  CHECK_REFUSED((qb::Buffer<char, qb::Cuda>(policy, std::size_t{1} << 50U)), qb::DeviceError, "allocating");
+  CHECK_REFUSED((qb::Buffer<char, qb::Cuda>(make_policy<qb::Cuda>(), std::size_t{1} << 50U)), qb::DeviceError, "allocating");
+}
+
+TEST_CASE("the manual's example<Cuda>") {
+  constexpr std::size_t rows = 5000;
+  constexpr std::size_t cols = 13;
+  const std::vector<float> values = samples::table<float>(rows, cols, 7);
+
+  const qb::Cuda gpu = qb::Cuda::with_own_stream();  // Or qb::Cuda{your_stream}.
+  const qb::Buffer<float, qb::Cuda> cells(gpu, values);
+
+  auto page = qb::quantize(gpu, qb::on_device(qb::dense(cells.data(), rows, cols), gpu.stream()));
+  auto streamed = qb::quantize(gpu, qb::dense(values, rows, cols), page.cuts());  // From host memory.
+  auto on_host = page.to(qb::Host());
+
+  CHECK((bins_of(on_host) == Truth(values, cols).bins(page.cuts())));
+  CHECK((bins_of(streamed) == bins_of(on_host)));
 }
 
 #endif

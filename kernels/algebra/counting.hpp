@@ -1,0 +1,135 @@
+#pragma once
+
+// The counting sketch. Pivots come from a sorted sample, but every row is then counted, so their ranks are exact
+// and the widest gap is known. A column whose gaps come out too wide is not certified, and takes another route.
+//
+// With 2^levels - 1 pivots there are 2^(levels + 1) - 1 cells: cell 2g takes the values strictly between pivots
+// g - 1 and g, and cell 2g - 1 those equal to pivot g - 1. Weights are integers, so they add up in any order.
+
+#include <cmath>
+#include <optional>
+#include <quantbin/algebra/summary_ops.hpp>
+
+namespace quantbin::detail {
+
+struct CountPlan {
+  std::uint32_t levels;
+  std::uint64_t sample_rows;
+};
+
+/// A plan under which all of a column's gaps are likely to be within the allowance, if `most_levels` allow one.
+/// With k sampled values to a gap, the chance that one gap is r times the mean is below exp(-k (r - 1 - ln r)).
+inline std::optional<CountPlan> plan_count(std::uint32_t max_bin, double allowance, std::uint32_t most_levels) {
+  const auto headroom = [&](std::uint32_t levels) { return std::ldexp(allowance / max_bin, static_cast<int>(levels)); };
+  std::uint32_t levels = 8;
+  while (headroom(levels) < 3.9 && levels < most_levels) ++levels;
+  const double ratio = headroom(levels);
+  if (ratio < 1.9) return std::nullopt;
+  const auto per_gap = static_cast<std::uint64_t>(std::ceil(14 / (ratio - 1 - std::log(ratio))));
+  return CountPlan{levels, larger<std::uint64_t>(per_gap, 4) << levels};
+}
+
+/// The unit in which weights of this mean are counted, if they are not too extreme. At 2^-24 of the mean,
+/// rounding is far below the allowance, yet 32-bit counters seldom carry.
+inline std::optional<double> weight_unit(double mean) {
+  if (mean > 1e-250 && mean < 1e250) return std::ldexp(1.0, std::ilogb(mean) - 24);
+  return std::nullopt;
+}
+
+/// Rounds up, so that no positive weight vanishes.
+QUANTBIN_PORTABLE inline std::uint64_t whole_units(double weight, double units_per_weight) {
+  const auto whole = static_cast<std::int64_t>(weight * units_per_weight);
+  const bool more = static_cast<double>(whole) < weight * units_per_weight || (whole == 0 && weight > 0);
+  return static_cast<std::uint64_t>(whole) + (more ? 1 : 0);
+}
+
+/// Row `index` of `count`, one from each equal stretch of weight, at a pseudo-random place in it so that periodic
+/// data cannot fool the sample. `weight_before` has an element for each row and the end, or is null.
+QUANTBIN_PORTABLE inline std::uint32_t sample_row(std::uint64_t index, std::uint64_t count, std::uint64_t rows,
+                                                  const std::uint64_t* weight_before) {
+  const std::uint64_t total = weight_before != nullptr ? weight_before[rows] : rows;
+  const double place = static_cast<double>(index) + static_cast<double>(scramble(index) >> 11U) * 0x1p-53;
+  const std::uint64_t rank =
+      smaller(static_cast<std::uint64_t>(place / static_cast<double>(count) * static_cast<double>(total)), total - 1);
+  const auto passes = [&](std::uint64_t row) { return weight_before[row + 1] > rank; };
+  return static_cast<std::uint32_t>(weight_before != nullptr ? first_where(0, rows - 1, passes) : rank);
+}
+
+/// Spreads pivots evenly over a sorted sample, in which a heavy value counts for one gap only. Pivots may repeat.
+/// An empty sample leaves them as they are. Returns how many of the sampled values counted.
+template <class Team, class Keys, class Key>
+QUANTBIN_PORTABLE std::uint64_t pick_pivots(const Team& team, const Keys& sample, std::uint64_t size, CountPlan plan,
+                                            Key* pivots) {
+  const std::uint64_t most_ties = plan.sample_rows >> plan.levels;
+  const auto counts = [&](std::uint64_t i) { return i < most_ties || sample[i - most_ties] != sample[i]; };
+  const IndexRange part = own_part(team, size);
+  std::uint64_t own = 0;
+  for (std::uint64_t i = part.first; i < part.last; ++i) own += counts(i) ? 1 : 0;
+  const std::uint64_t total = team.sum(own);
+  std::uint64_t passed = team.sum_before(own);
+  if (total == 0) return 0;
+  // Pivot p - 1 is the counted value number p x total / 2^levels, rounded down.
+  std::uint64_t p = larger<std::uint64_t>(divide_up(passed << plan.levels, total), 1);
+  for (std::uint64_t i = part.first; i < part.last; ++i) {
+    if (!counts(i)) continue;
+    for (++passed; p * total < passed << plan.levels; ++p) pivots[p - 1] = static_cast<Key>(sample[i]);
+  }
+  return total;
+}
+
+/// What a count finds besides its cells. The ends need only be right if they lie beyond the pivots.
+struct ColumnExtent {
+  std::uint64_t inverted_minimum = 0;  ///< Inverted, so that zeroed memory is the start for both ends.
+  std::uint64_t maximum = 0;
+  std::uint64_t present = 0;
+};
+
+/// One column, counted.
+template <class Key>
+struct Count {
+  const Key* pivots;
+  const std::uint64_t* cells;
+  std::uint32_t levels;
+  ColumnExtent extent;
+  double unit;  ///< 0 if every row weighs 1.
+
+  [[nodiscard]] QUANTBIN_PORTABLE SummaryHeader header() const {
+    return {.present = extent.present, .drift = static_cast<double>(extent.present) * unit};
+  }
+
+  /// Emits each pivot that occurs, and the two ends if they lie beyond the pivots. Returns whether a gap holds values.
+  template <class Team, class Sink>
+  QUANTBIN_PORTABLE bool emit(const Team& team, Sink&& sink) const {
+    const std::uint64_t cell_count = (std::uint64_t{2} << levels) - 1;
+    const double scale = unit == 0 ? 1 : unit;
+    const IndexRange part = own_part(team, cell_count);
+    std::uint64_t own = 0;
+    for (std::uint64_t cell = part.first; cell < part.last; ++cell) own += cells[cell];
+    std::uint64_t rank = team.sum_before(own);
+    bool skipped = false;
+    for (std::uint64_t cell = part.first; cell < part.last; ++cell) {
+      if (cells[cell] == 0) continue;
+      const double low = static_cast<double>(rank) * scale;
+      const double high = static_cast<double>(rank += cells[cell]) * scale;
+      skipped = skipped || cell % 2 == 0;
+      if (cell % 2 == 1) sink(SummaryEntry{pivots[cell / 2], low, high, high - low});
+      if (cell == 0) sink(SummaryEntry{~extent.inverted_minimum, low, high, 0});
+      if (cell + 1 == cell_count) sink(SummaryEntry{extent.maximum, low, high, 0});
+    }
+    return skipped;
+  }
+};
+
+/// Fills in the header's share, and says whether a counted summary may be used. If `will_merge`, one whose rounded
+/// weights could matter after a later merge may not.
+template <class Team>
+QUANTBIN_PORTABLE bool certify_count(const Team& team, Entries entries, SummaryHeader& header, FeatureRule rule,
+                                     double allowance, bool will_merge) {
+  header.share = least_even_share(team, entries, rule.max_bin, header.lossy != 0);
+  const double widest = widest_gap(team, entries);
+  const double limit = gap_limit(header, rule, allowance);
+  const bool rounding_is_harmless = header.drift == 0 || (entries.size <= rule.max_bin && !will_merge);
+  return (header.lossy == 0 && rounding_is_harmless) || (limit > 0 && widest <= limit);
+}
+
+}  // namespace quantbin::detail
