@@ -128,10 +128,12 @@ template <class T>
 std::size_t CellColumn::put_values(std::span<const std::string_view> cells, std::size_t first) {
   auto* out = reinterpret_cast<std::byte*>(values_.data()) + first * sizeof(T);
   std::uint8_t* present = present_.data() + first;
+  const bool plain = kind_ == CellKind::number && spelling_->is_plain();
   for (std::size_t row = 0; row < cells.size(); ++row) {
     const std::string_view cell = cells[row];
     T value{};
-    const bool read = !cell.empty() && !spelling_->is_users_missing(cell) && spelling_->read(cell, kind_, value);
+    const bool read = !cell.empty() && ((plain && parse_number(cell, value)) ||
+                                        (!spelling_->is_users_missing(cell) && spelling_->read(cell, kind_, value)));
     if (!read && !spelling_->is_missing(cell, kind_)) return row;
     std::memcpy(out + row * sizeof(T), &value, sizeof(T));
     present[row] = read ? 1 : 0;

@@ -13,6 +13,7 @@ module;
 #include <vector>
 
 #include "../files/numbers.hpp"
+#include "looks.hpp"
 #include "parsers.hpp"
 
 module quantbin.arrow;
@@ -70,6 +71,7 @@ class CsvInput final : public Input {
   std::optional<BatchView> next(std::span<const ColumnRequest> requests) override {
     if (!load(batch_bytes)) return std::nullopt;
     settle_empty_rows();
+    if (text_.ended()) warn_of_total(pieces_.back());
     std::size_t count = 0;
     for (Piece& piece : pieces_) piece.first_row = std::exchange(count, count + piece.block.rows());
     for (std::size_t column = columns_.size(); column < requests.size(); ++column) {
@@ -88,8 +90,9 @@ class CsvInput final : public Input {
   [[nodiscard]] std::uint64_t position() const override { return text_.position(); }
 
  private:
-  [[nodiscard]] std::uint64_t lines_before(const char* place) const {
-    return lines_ + count_lines({window_.data(), place});
+  /// `part` lies in the window.
+  [[nodiscard]] std::uint64_t lines_before(std::string_view part) const {
+    return lines_ + count_lines(window_.substr(0, static_cast<std::size_t>(part.data() - window_.data())));
   }
 
   /// Replaces the pieces by those of about `size` more bytes. False at the end.
@@ -128,7 +131,7 @@ class CsvInput final : public Input {
       throw DataError(
           message("{}, line {}: the row never ends; is a quote left open? Inside a quoted cell, a quote is "
                   "written twice",
-                  path_, lines_before(rest.data()) + 1));
+                  path_, lines_before(rest) + 1));
     }
     texts.push_back(rest);
     return texts;
@@ -137,13 +140,13 @@ class CsvInput final : public Input {
   void parse(std::string_view text, Piece& piece) const {
     piece.text = text;
     piece.lines = count_lines(text);
-    if (!is_utf8(text)) check_encoding(text, path_, lines_before(text.data()));
+    if (!is_utf8(text)) check_encoding(text, path_, lines_before(text));
     if (const std::optional<CsvBlock::Ragged> ragged = piece.block.parse(text, delimiter_, width)) {
       const std::string_view row = text.substr(ragged->offset);
-      throw DataError(message(
-          "{}, line {}: ragged row {} has {} cells, not {}; give every row the same number and quote "
-          "cells that hold the delimiter, or check --delimiter, --decimal and --skip-rows",
-          path_, lines_before(row.data()) + 1, quote(row.substr(0, row.find_first_of("\r\n"))), ragged->width, width));
+      throw DataError(
+          message("{}, line {}: ragged row {} has {} cells, not {}; give every row the same number and quote "
+                  "cells that hold the delimiter, or check --delimiter, --decimal and --skip-rows",
+                  path_, lines_before(row) + 1, quote(row.substr(0, row.find_first_of("\r\n"))), ragged->width, width));
     }
     piece.empty_rows = width > 1 ? piece.block.empty_rows() : std::vector<bool>();
   }
@@ -170,13 +173,22 @@ class CsvInput final : public Input {
       const std::size_t end = found->block.end_of(static_cast<std::size_t>(row));
       if (options_->warn) {
         options_->warn(message("{}, line {}: rows of nothing but delimiters are {}", path_,
-                               lines_before(found->text.data() + end) + 1,
+                               lines_before(found->text.substr(end)) + 1,
                                *keep_empty_rows_ ? "kept as missing values; --no-keep-empty-rows skips them"
                                                  : "skipped; --keep-empty-rows keeps them as missing values"));
       }
     }
     if (*keep_empty_rows_) return;
     for (Piece& piece : pieces_) piece.block.drop_rows(std::move(piece.empty_rows));
+  }
+
+  void warn_of_total(const Piece& last) {
+    if (last.block.rows() == 0 || !options_->warn) return;
+    last.block.column(0, cells_[0]);
+    const std::string_view cell = cells_[0].back();
+    if (same_letters(cell, "total") || same_letters(cell, "totals") || same_letters(cell, "grand total")) {
+      options_->warn(message("{}: the last row starts with {}; if it sums the others, remove it", path_, quote(cell)));
+    }
   }
 
   /// Returns the columns that turned from integers to doubles, and so need converting again.
@@ -207,7 +219,7 @@ class CsvInput final : public Input {
   [[noreturn]] void refuse(const Piece& piece, std::size_t row, const ColumnRequest& request) {
     piece.block.column(request.position, cells_[0]);
     const std::string_view cell = cells_[0][row];
-    const std::uint64_t before = lines_before(piece.text.data() + piece.block.end_of(row));
+    const std::uint64_t before = lines_before(piece.text.substr(piece.block.end_of(row)));
     const bool named = !names.empty() && !names[request.position].empty();
     std::string problem = spelling_.complaint(
         cell, request.kind, named ? quote(names[request.position]) : std::to_string(request.position));

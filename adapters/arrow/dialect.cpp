@@ -38,8 +38,12 @@ struct Split {
   }
 };
 
+std::size_t filled(const CsvRow& row) {
+  return row.cells.size() - static_cast<std::size_t>(std::ranges::count(row.cells, ""));
+}
+
 /// Commas come after semicolons, because decimal commas can split such a file just as evenly.
-Split best_split(std::string_view text, const FileOptions& options) {
+Split best_split(std::string_view text, const std::string& path, const FileOptions& options) {
   if (options.delimiter != '\0') return {text, options.delimiter};
   Split best(text, '\t');
   for (const char delimiter : {';', ',', '|'}) {
@@ -54,9 +58,17 @@ Split best_split(std::string_view text, const FileOptions& options) {
     double number = 0;
     return parse_number(cell, number, options.decimal);
   };
-  if (spaced.agreeing != 0 && options.thousands != ' ' && 2 * spaced.agreeing > spaced.rows.size() &&
-      std::ranges::count_if(spaced.rows.back().cells, numeric) >= 2 && numeric(spaced.rows.back().cells[0])) {
-    return spaced;
+  const auto count_numbers = [&](const CsvRow& row) {
+    return static_cast<std::size_t>(std::ranges::count_if(row.cells, numeric));
+  };
+  if (spaced.agreeing != 0 && options.thousands != ' ' &&
+      count_numbers(spaced.rows.back()) >= std::max<std::size_t>(2, (filled(spaced.rows.back()) + 1) / 2)) {
+    const std::vector<std::string>& cells = spaced.rows.back().cells;
+    if (std::find(cells.begin(), cells.end() - 1, "") == cells.end() - 1) return spaced;
+    throw DataError(
+        message("{} lines up its columns with runs of spaces; save it with one delimiter between cells, or use "
+                "--delimiter \" \" if each space is one",
+                path));
   }
   return {text, '\x1f'};  // A single column, in which no character splits cells.
 }
@@ -70,9 +82,6 @@ std::size_t count_words(const CsvRow& row, const Spelling& spelling) {
 /// The row at which the table starts, if those before it look like a title; otherwise the first.
 const CsvRow& table_start(const Split& split, const FileOptions& options, const Spelling& spelling) {
   const CsvRow& first = split.rows[0];
-  const auto filled = [](const CsvRow& row) {
-    return row.cells.size() - static_cast<std::size_t>(std::ranges::count(row.cells, ""));
-  };
   const auto full = std::ranges::find_if(split.rows, [&](const CsvRow& row) { return filled(row) == split.width; });
   if (first.cells.size() < split.width) {
     return *std::ranges::find(split.rows, split.width, [](const CsvRow& row) { return row.cells.size(); });
@@ -80,7 +89,8 @@ const CsvRow& table_start(const Split& split, const FileOptions& options, const 
   // Spreadsheets pad a title with delimiters.
   const bool padded = !options.header && !first.cells[0].empty() && 2 * filled(first) <= split.width &&
                       count_words(first, spelling) != 0;
-  return padded && full != split.rows.end() && count_words(*full, spelling) == split.width ? *full : first;
+  if (!padded || full == split.rows.end()) return first;
+  return (filled(first) == 1 && split.width > 2) || count_words(*full, spelling) == split.width ? *full : first;
 }
 
 }  // namespace
@@ -88,7 +98,7 @@ const CsvRow& table_start(const Split& split, const FileOptions& options, const 
 void check_encoding(std::string_view text, const std::string& path, std::uint64_t lines) {
   if (text.find('\0') != std::string_view::npos) {
     throw DataError(
-        message("{} is not UTF-8 text; if it is UTF-16, use --encoding utf-16, and if it is a workbook or "
+        message("{} holds NUL bytes; if it is UTF-16, use --encoding utf-16, and if it is a workbook or "
                 "an archive, save the table as CSV",
                 path));
   }
@@ -111,14 +121,14 @@ Dialect read_dialect(TextWindow& text, const std::string& path, const FileOption
     ++dialect.lines;
   }
   check_encoding(top, path, dialect.lines);
-  const Split split = best_split(top, options);
+  const Split split = best_split(top, path, options);
   if (split.rows.empty()) throw DataError(message("{} has no rows", path));
   const auto lines_before = [&](const CsvRow& row) { return dialect.lines + count_lines(top.substr(0, row.begin)); };
   const CsvRow& first = split.rows[0];
   if (const CsvRow& start = table_start(split, options, spelling); &start != &first) {
     throw DataError(
         message("{}, line {}: {} does not fill the {} columns that start on line {}; if it is a title or a "
-                "comment, use --skip-rows {}; if not, check --delimiter and --decimal",
+                "comment, use --skip-rows {}; if not, check --header, --delimiter and --decimal",
                 path, lines_before(first) + 1, quote(first.cells[0]), split.width, lines_before(start) + 1,
                 lines_before(start)));
   }

@@ -26,6 +26,9 @@ class Spelling {
   [[nodiscard]] bool is_missing(std::string_view cell, CellKind kind) const;
   [[nodiscard]] bool is_users_missing(std::string_view cell) const;
 
+  /// Whether every cell that C would read as a number is that number.
+  [[nodiscard]] bool is_plain() const { return options_->decimal == '.' && options_->missing.empty(); }
+
   /// What a cell that is not missing looks like, whether or not it can be read as that.
   [[nodiscard]] CellKind look(std::string_view cell) const;
   void count(std::string_view cell, ColumnTally& tally) const;

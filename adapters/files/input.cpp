@@ -124,7 +124,9 @@ FileFormat format_of(std::string_view path, TextWindow& text) {
   std::string_view start = text.peek(1U << 16U);
   if (start.starts_with("\x93NUMPY") || extension == ".npy") return FileFormat::npy;
   if (start.starts_with("PAR1\x15") || extension == ".parquet" || extension == ".pq") return FileFormat::parquet;
-  if (extension == ".csv" || extension == ".tsv") return FileFormat::delimited;
+  // A tab before a time of day would pass for a gap before `index:value`.
+  if ((extension == ".csv" || extension == ".tsv") && start.find_first_of("\t,;") != std::string_view::npos)
+    return FileFormat::delimited;
   if (start.starts_with("\xEF\xBB\xBF")) start.remove_prefix(3);
   const bool libsvm = extension == ".libsvm" || extension == ".svm" || looks_like_libsvm(start);
   return libsvm ? FileFormat::libsvm : FileFormat::delimited;

@@ -16,9 +16,10 @@ namespace quantbin::detail::files {
 template <class T>
 bool parse_number(std::string_view text, T& value, char decimal = '.') {
   using Format = fast_float::chars_format;
-  const char* last = text.data() + text.size();
+  const char* first = text.data();
+  const char* last = first + text.size();
   const fast_float::parse_options options(Format::general | Format::allow_leading_plus, decimal);
-  const auto [end, status] = fast_float::from_chars_advanced(text.data(), last, value, options);
+  const auto [end, status] = fast_float::from_chars_advanced(first, last, value, options);
   return end == last &&
          (status == std::errc() || (std::is_floating_point_v<T> && status == std::errc::result_out_of_range));
 }

@@ -209,6 +209,11 @@ TablePlan plan_table(std::span<const InputFile> files, InputOpener open, const F
     if (!feature || plan.categorical[column]) continue;
     const std::string name = describe_column(plan.header, request.position);
     if (request.kind == CellKind::text) warn_of_text(tallies[column], name, options);
+    if (plan.names.empty() && request.position + 1 == plan.width && !tallies[column].declared &&
+        tallies[column].cells() == 0) {
+      warn(options,
+           message("the last column is empty; if each line ends in a delimiter, use --ignore {}", request.position));
+    }
     if (!plan.names.empty() && plan.names[column].empty()) {
       warn(options, message("{} has no name; if it numbers the rows, use --ignore {}", name, request.position));
     }

@@ -11,6 +11,7 @@ module;
 #include <set>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "numbers.hpp"
@@ -80,6 +81,7 @@ class FileTable {
     input_.reset();
     file_ = options.part;
     finished_bytes_ = sliced_ = 0;
+    started_ = false;
     batch_ = {};
     group_name_.reset();
     groups_seen_ = 0;
@@ -87,8 +89,9 @@ class FileTable {
 
   std::optional<FileBatch> next() {
     while (sliced_ == batch_.rows) {
-      if (!advance()) return std::nullopt;
+      if (!advance()) return std::exchange(started_, true) ? std::nullopt : columns_alone();
     }
+    started_ = true;
     const std::uint64_t left = batch_.rows - sliced_;
     const std::uint64_t count = options.batch_rows == 0 ? left : std::min(left, options.batch_rows);
     sliced_ += count;
@@ -131,6 +134,18 @@ class FileTable {
       if (seen.size() > 10) list += ", ...";
       if (options.warn) options.warn(message("the label {} is text, so its values are numbered: {}", name, list));
     }
+  }
+
+  /// A batch of no rows, so that a table without any still has its features.
+  std::optional<FileBatch> columns_alone() {
+    if (plan_.features == 0 || options.parts != 1) return std::nullopt;
+    features_.assign(plan_.features, {});
+    for (std::size_t col = 0; col < plan_.features; ++col) {
+      features_[col].values.type = plan_.columns[col].kind == CellKind::text ? ElementType::string : ElementType::f64;
+      features_[col].categorical = plan_.categorical[col];
+    }
+    return FileBatch{
+        {.layout = BatchLayout::columns, .cols = plan_.features, .columns = features_, .names = plan_.names}};
   }
 
   /// Reads a batch, or moves on to another file. False at the end of the last.
@@ -230,6 +245,7 @@ class FileTable {
   InputOpener open_;
   TablePlan plan_;
 
+  bool started_ = false;
   std::size_t file_ = 0;
   std::unique_ptr<Input> input_;
   std::vector<ColumnRequest> requests_;

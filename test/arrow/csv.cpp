@@ -69,7 +69,10 @@ TEST_CASE("CSV: files as people save them give the clean file's result") {
   CHECK(table("a\n1\n\"\"\n9007199254740993\n") == "1 | M | 9007199254740993");
   CHECK(table("a,b\nTRUE,inf\nfalse,-Infinity\n") == "1 inf | 0 -inf");
   CHECK(table("a,b\n1,\n2,\n") == "1 M | 2 M");
+  CHECK(table("1 1:5\n") == "M 5");
+  CHECK(table("1\t00:01\n") == "1 60000000000");
   CHECK(read("a,b\n").rows == 0);
+  CHECK(read("a,b\n").names == Names{"a", "b"});
 }
 
 TEST_CASE("CSV: what is ambiguous names the option that settles it") {
@@ -81,6 +84,7 @@ TEST_CASE("CSV: what is ambiguous names the option that settles it") {
   };
   check("Sales\n\na,b\n1,2\n", "--skip-rows 2", {.skip_rows = 2}, "1 2");
   check("Sales,,\n,,\na,b,c\n1,2,3\n", "--skip-rows 2", {.skip_rows = 2}, "1 2 3");
+  check("Sales,,\n1,2,3\n", "--skip-rows 1", {.skip_rows = 1}, "1 2 3");
   check("Sales, all\na,b\n1,2\n3,4\n", "--skip-rows 1", {.skip_rows = 1}, "1 2 | 3 4");
   check("a;b\n1,5;2\n", "--decimal \",\"", {.decimal = ','}, "1.5 2");
   check("1,5;2,5\n3,5;4,5\n", "--decimal \",\"", {.decimal = ','}, "1.5 2.5 | 3.5 4.5");
@@ -99,6 +103,7 @@ TEST_CASE("CSV: what is ambiguous names the option that settles it") {
   CHECK_REFUSED(table("a,b\n1,\"x\n2,y\n"), qb::DataError, "line 2: the row never ends");
   CHECK_REFUSED(table("a,b\n1,2\n,\n3,4\na,b\n"), qb::DataError, "line 5, column \"a\": \"a\" repeats the header");
   CHECK_REFUSED(table("a;b\n1.5;2\n", {.decimal = ',', .thousands = '.'}), qb::DataError, "--decimal \".\"");
+  CHECK_REFUSED(table("  1   2\n 10  20\n"), qb::DataError, "runs of spaces");
   CHECK_REFUSED(table("\n"), qb::DataError, "no rows");
   CHECK_REFUSED(table("a\n", {.encoding = "runes"}), qb::UsageError, "runes");
 }
@@ -125,6 +130,8 @@ TEST_CASE("CSV: doubts are warned of, once") {
   CHECK(warnings("id\n" + counting(50, "user", "\n"), {.categorical = {"id"}}) == "");
   CHECK(warns(warnings("a,b\n1,5 kg\n2,7 kg\n"), "start like numbers"));
   CHECK(warns(warnings("1,oak\n3,elm\n"), "--no-header"));
+  CHECK(warns(warnings("1,2,\n3,4,\n"), "--ignore 2"));
+  CHECK(warns(warnings("a,b\noak,1\nTotal,1\n"), "if it sums the others"));
   CHECK(warns(warnings(",a\n0,5\n1,7\n"), "--ignore 0"));
   CHECK(warns(warnings("a,b\n1,2\n,\n"), "line 3: rows of nothing but delimiters are skipped"));
   CHECK(table("a,b\n1,2\n,\n", {.keep_empty_rows = true}) == "1 2 | M M");
