@@ -5,6 +5,8 @@ module;
 #include <initializer_list>
 #include <memory>
 #include <memory_resource>
+#include <mutex>
+#include <quantbin/api/function_ref.hpp>
 #include <quantbin/api/message.hpp>
 #include <quantbin/api/source.hpp>
 #include <span>
@@ -82,6 +84,8 @@ struct RecordBlock::State {
   std::pmr::monotonic_buffer_resource text;
   std::vector<ColumnView> columns;
   BatchView view;
+  std::mutex following;
+  const void* followed = nullptr;
 };
 
 RecordBlock::RecordBlock(std::span<const FieldLayout> fields, FieldNames names, std::size_t capacity)
@@ -157,6 +161,14 @@ const BatchView& RecordBlock::seal(std::size_t rows) {
     view.columns = columns;
   }
   return view;
+}
+
+const BatchView& RecordBlock::follow(const void* array, std::size_t rows, FunctionRef<void()> borrow_all) {
+  const std::scoped_lock lock(state_->following);
+  if (state_->view.cols != 0 && state_->followed == array && state_->view.rows == rows) return state_->view;
+  if (rows != 0) borrow_all();
+  state_->followed = array;
+  return seal(rows);
 }
 
 }  // namespace quantbin::detail

@@ -4,6 +4,7 @@ module;
 #include <initializer_list>
 #include <memory>
 #include <quantbin/api/batch.hpp>
+#include <quantbin/api/function_ref.hpp>
 #include <span>
 #include <string>
 #include <string_view>
@@ -61,6 +62,10 @@ class RecordBlock {
 
   /// Describes the first `rows` records.
   const BatchView& seal(std::size_t rows);
+
+  /// For a block whose fields are all in place: calls `borrow_all` and `seal` if the array has moved or changed in
+  /// length since the last call. For any number of threads.
+  const BatchView& follow(const void* array, std::size_t rows, FunctionRef<void()> borrow_all);
 
  private:
   struct State;

@@ -95,8 +95,7 @@ class RecordCursor {
   RecordCursor(Range& range, const RecordSchema<Fields...>& schema, const Host* threads)
       : range_(std::addressof(range)), schema_(&schema), threads_(threads), at_(first_record(range)) {
     if constexpr (CountedRecords<Range>) {
-      const std::size_t all = std::max<std::size_t>(record_count(range), 1);
-      capacity_ = List::template all_in_place<Record, in_array> ? all : std::min(all, capacity_);
+      capacity_ = std::clamp<std::size_t>(record_count(range), 1, capacity_);
     }
   }
 
@@ -126,7 +125,7 @@ class RecordCursor {
         auto at = at_ + static_cast<Step>(task * task_rows);
         gather(at, std::unreachable_sentinel_t(), task * task_rows, std::min(rows, (task + 1) * task_rows), block);
       };
-      const std::size_t tasks = List::template all_in_place<Record, in_array> ? 0 : divide_up(rows, task_rows);
+      const std::size_t tasks = divide_up(rows, task_rows);
       if (threads_ != nullptr && !List::template copies_text<Record, in_array>) {
         threads_->parallel_for(tasks, gather_part);
       } else {
@@ -170,18 +169,24 @@ class RecordCursor {
 /// A source over a range of the user's records. It is replayable and sized if the range is. See `records`.
 template <RecordRange Range, class... Fields>
 class Records {
+  using List = detail::FieldListOf<Fields...>;
+  using Record = detail::RecordOf<Range>;
+  static constexpr bool in_place = List::template all_in_place<Record, detail::RecordArray<Range>>;
+
  public:
   using Iterator = detail::CursorIterator<detail::RecordCursor<Range, Fields...>, detail::MultipassRecords<Range>>;
 
   /// Passes are compared unless the fields are members of an array's elements: a view or a projection might
   /// answer differently the second time.
-  static constexpr bool stable =
-      detail::FieldListOf<Fields...>::template all_members<detail::RecordOf<Range>> && detail::RecordArray<Range>;
+  static constexpr bool stable = List::template all_members<Record> && detail::RecordArray<Range>;
 
   /// `owner` keeps the range alive, or is null.
   Records(Range& range, std::shared_ptr<const void> owner, RecordSchema<Fields...> schema)
       : range_(std::addressof(range)), owner_(std::move(owner)), schema_(std::move(schema)) {
-    (detail::FieldTraits<Fields, detail::RecordOf<Range>>::check(), ...);
+    (detail::FieldTraits<Fields, Record>::check(), ...);
+    if constexpr (in_place) {
+      whole_ = detail::share<detail::RecordBlock>(List::template layout<Record, true>, schema_.shared_names(), 0U);
+    }
   }
 
   /// A copy that gathers a random-access range's fields on the policy's threads and not on the caller's alone.
@@ -200,6 +205,14 @@ class Records {
     return detail::record_count(*range_);
   }
 
+  /// Records that are read wholly in place are also one batch, which is sketched faster. Valid until the range changes.
+  [[nodiscard]] const BatchView& view() const
+    requires in_place
+  {
+    const Record* first = std::ranges::data(*range_);
+    return whole_->follow(first, rows(), [&] { schema_.fields().borrow(*first, *whole_); });
+  }
+
   [[nodiscard]] Iterator begin() const { return Iterator({*range_, schema_, threads_ ? &*threads_ : nullptr}); }
   [[nodiscard]] std::default_sentinel_t end() const { return {}; }
 
@@ -208,6 +221,7 @@ class Records {
   std::shared_ptr<const void> owner_;
   RecordSchema<Fields...> schema_;
   std::optional<Host> threads_;
+  std::shared_ptr<detail::RecordBlock> whole_;
 };
 
 /// Borrows an lvalue range and takes over an rvalue. In a contiguous range, members that are numbers or enums are

@@ -151,6 +151,17 @@ TEST_CASE("records: plain members are read in place, with their weight, labels a
   CHECK(qb::sketch(ranked).weight(0) == 32);
 }
 
+TEST_CASE("records: a source read in place follows its vector as that grows") {
+  std::vector<Trade> log;
+  const auto source = qb::records(log, &Trade::size, &Trade::day);
+  static_assert(qb::ViewBatch<decltype(source)>);
+  CHECK(qb::quantize(source).rows() == 0);
+  log = trades();
+  CHECK(bins_of(qb::quantize(source)) == Bins{2, 0, 0, 0, 1, 1});
+  log.resize(1000);
+  CHECK(qb::quantize(source).cuts().values<int>(1) == std::vector{7, 9});
+}
+
 TEST_CASE("records: range-v3 views and single-pass ranges are accepted") {
   auto odd_squares = ranges::views::iota(std::size_t{0}, std::size_t{6}) |
                      ranges::views::transform([](std::size_t i) { return i * i; }) |
