@@ -26,7 +26,6 @@
 #include <vector>
 
 import quantbin;
-import quantbin.store;
 
 namespace qb = quantbin;
 

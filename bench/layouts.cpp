@@ -12,8 +12,6 @@
 #include <vector>
 
 import quantbin;
-import quantbin.layouts;
-import quantbin.matrix;
 
 namespace qb = quantbin;
 

@@ -10,7 +10,6 @@
 #include <vector>
 
 import quantbin;
-import quantbin.more;
 
 namespace qb = quantbin;
 

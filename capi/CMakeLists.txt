@@ -3,7 +3,7 @@ add_library(quantbin::c ALIAS quantbin_c)
 quantbin_configure(quantbin_c)
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 target_sources(quantbin_c PRIVATE ${sources} PUBLIC FILE_SET HEADERS FILES quantbin.h)
-target_link_libraries(quantbin_c PRIVATE quantbin_matrix quantbin_store)
+target_link_libraries(quantbin_c PRIVATE quantbin::quantbin)
 
 set(definitions "QUANTBIN_C_VERSION=\"${PROJECT_VERSION}\"")
 if(QUANTBIN_CUDA)

@@ -24,10 +24,6 @@
 #include "quantbin.h"
 
 import quantbin;
-import quantbin.workers;
-import quantbin.metadata;
-import quantbin.layouts;
-import quantbin.matrix;
 
 #ifdef QUANTBIN_C_CUDA
 import quantbin.cuda;

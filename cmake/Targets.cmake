@@ -7,8 +7,7 @@ function(quantbin_configure target)
   set(cxx -ffp-contract=off -fno-semantic-interposition -Wall -Wextra -Wpedantic -Wshadow)
   # Without the errors, nvcc turns a kernel that calls a host function into an empty one.
   set(cuda --expt-relaxed-constexpr --extended-lambda --fmad=false --compress-mode=size -Xfatbin=-compress-all
-      --diag-error=20011,20013,20014,20015
-      -Xcompiler=-Wall,-Wextra)
+      --diag-error=20011,20013,20014,20015 -Xcompiler=-Wall,-Wextra)
   if(QUANTBIN_WERROR)
     list(APPEND cxx -Werror)
     list(APPEND cuda --Werror=all-warnings -Xcompiler=-Werror)
@@ -42,13 +41,18 @@ endfunction()
 
 # A program made of the given sources, linked with the host library.
 function(quantbin_program target)
-  if(TARGET ${target})
-    return()
-  endif()
   add_executable(${target} ${ARGN})
   quantbin_configure(${target})
   target_link_libraries(${target} PRIVATE quantbin::quantbin)
-  foreach(area files more stages metadata layouts matrix bytes store workers exact bridges)
-    target_link_libraries(${target} PRIVATE $<TARGET_NAME_IF_EXISTS:quantbin_${area}>)
-  endforeach()
+endfunction()
+
+# A test that runs a target, with any further arguments, on this many ranks of this machine.
+# The settings are Open MPI's, and are passed in the environment, where another MPI ignores them.
+function(quantbin_mpi_test name ranks target)
+  add_test(NAME ${name}
+    COMMAND "${MPIEXEC_EXECUTABLE}" ${MPIEXEC_NUMPROC_FLAG} ${ranks} "$<TARGET_FILE:${target}>" ${ARGN})
+  set(settings OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,sm
+      OMPI_MCA_mpi_yield_when_idle=1 PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe
+      PRTE_MCA_hwloc_default_binding_policy=none)
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT "${settings}" TIMEOUT 300)
 endfunction()

@@ -8,7 +8,6 @@
 #include <vector>
 
 import quantbin;
-import quantbin.store;
 
 namespace qb = quantbin;
 

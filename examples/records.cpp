@@ -8,8 +8,6 @@
 #include <vector>
 
 import quantbin;
-import quantbin.more;
-import quantbin.stages;
 
 namespace qb = quantbin;
 

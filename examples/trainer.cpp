@@ -17,9 +17,6 @@
 #include <vector>
 
 import quantbin;
-import quantbin.metadata;
-import quantbin.layouts;
-import quantbin.matrix;
 
 namespace qb = quantbin;
 

@@ -3,11 +3,18 @@ export module quantbin;
 
 export import quantbin.core;
 export import quantbin.policies;
+export import quantbin.metadata;
 export import quantbin.sketch;
 export import quantbin.cuts;
 export import quantbin.bytes;
+export import quantbin.bridges;
 export import quantbin.workers;
 export import quantbin.exact;
 export import quantbin.pages;
+export import quantbin.layouts;
 export import quantbin.pipeline;
+export import quantbin.matrix;
+export import quantbin.store;
+export import quantbin.stages;
 export import quantbin.adapters;
+export import quantbin.files;

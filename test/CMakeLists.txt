@@ -1,4 +1,6 @@
 find_package(doctest CONFIG REQUIRED)
+find_package(hwy CONFIG REQUIRED)
+find_package(TBB CONFIG REQUIRED)
 
 add_library(quantbin_testing STATIC)
 quantbin_configure(quantbin_testing)
@@ -12,6 +14,11 @@ if(QUANTBIN_CUDA)
   target_link_libraries(quantbin_testing PUBLIC quantbin::cuda)
   target_compile_definitions(quantbin_testing PUBLIC QUANTBIN_TEST_CUDA)
 endif()
+
+# Every suite that a bundle can run, in one program, which is a fraction of the size of them all.
+add_executable(test_all EXCLUDE_FROM_ALL)
+quantbin_configure(test_all)
+set_target_properties(test_all PROPERTIES LINKER_LANGUAGE CXX)
 
 # Builds the calling folder as test_<name>, linked with any further arguments, and registers it in up to three
 # parts: <name>.gpu has the cases whose names end in <Cuda>, <name>.data those that read the public data
@@ -28,6 +35,11 @@ function(quantbin_test name)
   # Optimizing test bodies doubles the build. As a target's option it would make CMake compile every module again.
   set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS -O0)
   target_link_libraries(test_${name} PRIVATE quantbin_testing ${HAS_UNPARSED_ARGUMENTS})
+  if(NOT "${name};${HAS_UNPARSED_ARGUMENTS}" MATCHES "^(slow|tool);|[Aa]rrow")
+    target_sources(test_all PRIVATE "$<TARGET_OBJECTS:test_${name}>")
+    target_link_libraries(test_all PRIVATE quantbin_testing ${HAS_UNPARSED_ARGUMENTS})
+    add_dependencies(test_all test_${name})
+  endif()
   set(parts ${name})
   add_test(NAME ${name} COMMAND test_${name} --part=host)
   if(HAS_GPU AND QUANTBIN_CUDA)

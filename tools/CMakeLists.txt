@@ -8,7 +8,7 @@ add_library(quantbin_commands STATIC ${sources})
 target_sources(quantbin_commands PUBLIC FILE_SET CXX_MODULES FILES tool.cppm)
 quantbin_configure(quantbin_commands)
 target_link_libraries(quantbin_commands
-  PUBLIC quantbin::quantbin quantbin_files quantbin_store quantbin_workers quantbin_bridges
+  PUBLIC quantbin::quantbin
   PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
 # These two take many times as long to compile when optimized, and have little to do.
 set_source_files_properties(command.cpp json_string.cpp PROPERTIES COMPILE_OPTIONS -O0 CXX_SCAN_FOR_MODULES OFF)

@@ -2,6 +2,7 @@
 export module quantbin.core;
 
 export import :api;
+export import :bare_importers;
 export import :control;
 export import :options;
 export import :traverse;

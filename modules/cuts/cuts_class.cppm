@@ -22,7 +22,7 @@ struct FeatureStats {
   double rank_error = 0;      ///< Certified, as a share of the feature's weight.
   std::uint64_t present = 0;  ///< Cells that were not missing.
 
-  friend bool operator==(const FeatureStats&, const FeatureStats&) = default;
+  bool operator==(const FeatureStats&) const = default;
 };
 
 namespace detail {
@@ -43,7 +43,7 @@ struct CutsData {
   /// Appends a feature whose bins have been added to `lower` and `representatives`.
   void close_feature(FeatureType type, FeatureStats feature_stats);
 
-  friend bool operator==(const CutsData&, const CutsData&) = default;
+  bool operator==(const CutsData&) const = default;
 };
 
 }  // namespace detail
@@ -96,6 +96,11 @@ class Cuts {
     return view_.bin(checked(feature), value);
   }
   [[nodiscard]] std::uint32_t bin(std::uint64_t feature, std::string_view text) const;
+
+  template <Quantizable T>
+  [[nodiscard]] std::uint32_t bin(std::uint64_t feature, const T& value) const {
+    return bin(feature, Scalar(value));
+  }
 
   template <Quantizable T>
   [[nodiscard]] std::uint32_t bin(std::uint64_t feature, const std::optional<T>& value) const {

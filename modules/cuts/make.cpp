@@ -65,13 +65,8 @@ void check_listed_features(const Options& options, std::uint64_t features) {
   if (!options.per_feature.empty()) check_feature_index(options.per_feature.back().feature, features);
 }
 
-void append_feature(CutsData& data, const Schema& schema, const Options& options, const ChosenBins& chosen,
-                    std::uint64_t f) {
+FeatureStats checked_stats(const Schema& schema, const ChosenBins& chosen, std::uint64_t f) {
   const std::size_t bins = chosen.offsets[f + 1] - chosen.offsets[f];
-  Keys lower = std::span(chosen.lower).subspan(chosen.offsets[f], bins);
-  Keys representatives = std::span(chosen.representatives).subspan(chosen.offsets[f], bins);
-  FeatureType type = schema.types[f];
-  FeatureStats stats{.rank_error = chosen.features[f].rank_error, .present = chosen.features[f].present};
   if (!(chosen.features[f].weight < most_weight)) {
     throw DataError(
         message("the weights of {} add up to more than {}", describe_feature(schema.names, f), most_weight));
@@ -79,11 +74,41 @@ void append_feature(CutsData& data, const Schema& schema, const Options& options
   if (bins > max_categories) {
     throw LimitError(message("{} has more than {} categories", describe_feature(schema.names, f), max_categories));
   }
+  FeatureStats stats{.rank_error = chosen.features[f].rank_error, .present = chosen.features[f].present};
+  if (bins != 0 && !schema.types[f].text) {
+    stats.minimum = {chosen.representatives[chosen.offsets[f]], schema.types[f].domain};
+    stats.maximum = {chosen.features[f].maximum, schema.types[f].domain};
+  }
+  return stats;
+}
+
+/// Whether the chosen bins are the final ones, so that a wide table's need not be copied.
+bool needs_no_additions(const Schema& schema, const Options& options, const ChosenBins& chosen) {
+  return std::ranges::none_of(schema.types, &FeatureType::text) && chosen.lower.size() <= max_total_bins &&
+         std::ranges::adjacent_find(chosen.offsets) == chosen.offsets.end() &&
+         std::ranges::all_of(options.per_feature, [](const FeatureOptions& own) { return own.forced_cuts.empty(); });
+}
+
+void adopt_bins(CutsData& data, const Schema& schema, ChosenBins chosen) {
+  data.types = schema.types;
+  for (std::uint64_t f = 0; f < schema.types.size(); ++f) {
+    data.stats.push_back(checked_stats(schema, chosen, f));
+    data.offsets.push_back(static_cast<std::uint32_t>(chosen.offsets[f + 1]));
+    if (schema.types[f].kind == FeatureKind::numeric) chosen.lower[chosen.offsets[f]] = 0;
+  }
+  data.lower = std::move(chosen.lower);
+  data.representatives = std::move(chosen.representatives);
+}
+
+void append_feature(CutsData& data, const Schema& schema, const Options& options, const ChosenBins& chosen,
+                    std::uint64_t f) {
+  const FeatureStats stats = checked_stats(schema, chosen, f);
+  const std::size_t bins = chosen.offsets[f + 1] - chosen.offsets[f];
+  Keys lower = std::span(chosen.lower).subspan(chosen.offsets[f], bins);
+  Keys representatives = std::span(chosen.representatives).subspan(chosen.offsets[f], bins);
+  FeatureType type = schema.types[f];
   const Scalar nan;
-  if (bins != 0 && !type.text) {
-    stats.minimum = {representatives.front(), type.domain};
-    stats.maximum = {chosen.features[f].maximum, type.domain};
-  } else if (type.kind == FeatureKind::numeric) {
+  if (bins == 0 && type.kind == FeatureKind::numeric) {
     type.domain = nan.domain;
     lower = representatives = {&nan.key, 1};
   }
@@ -124,15 +149,17 @@ std::vector<FeatureRule> cut_rules(const Schema& schema, const Options& options,
   return rules;
 }
 
-Cuts assemble_cuts(const Schema& schema, const Options& options, CutOptions cut_options, const ChosenBins& chosen) {
+Cuts assemble_cuts(const Schema& schema, const Options& options, CutOptions cut_options, ChosenBins chosen) {
   CutsData data;
   data.names = schema.names;
   data.missing = options.missing;
   data.absent = options.absent;
   data.max_bin = cut_options.max_bin == 0 ? options.max_bin : cut_options.max_bin;
-  data.lower.reserve(chosen.lower.size());
-  data.representatives.reserve(chosen.lower.size());
-  for (std::uint64_t f = 0; f < schema.types.size(); ++f) append_feature(data, schema, options, chosen, f);
+  if (needs_no_additions(schema, options, chosen)) {
+    adopt_bins(data, schema, std::move(chosen));
+  } else {
+    for (std::uint64_t f = 0; f < schema.types.size(); ++f) append_feature(data, schema, options, chosen, f);
+  }
   return Cuts(std::move(data));
 }
 

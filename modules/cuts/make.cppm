@@ -1,6 +1,7 @@
 module;
 #include <cstdint>
 #include <quantbin/api/summary.hpp>
+#include <utility>
 #include <vector>
 
 export module quantbin.cuts:make;
@@ -21,7 +22,7 @@ namespace detail {
 std::vector<FeatureRule> cut_rules(const Schema& schema, const Options& options, CutOptions cut_options);
 
 /// Adds names, strings and forced cuts to the bins that the rule chose.
-Cuts assemble_cuts(const Schema& schema, const Options& options, CutOptions cut_options, const ChosenBins& chosen);
+Cuts assemble_cuts(const Schema& schema, const Options& options, CutOptions cut_options, ChosenBins chosen);
 
 }  // namespace detail
 
@@ -29,8 +30,8 @@ Cuts assemble_cuts(const Schema& schema, const Options& options, CutOptions cut_
 template <SketchPolicy P>
 [[nodiscard]] Cuts make_cuts(Sketch<P>& sketch, CutOptions options = {}) {
   const detail::Monitor monitor(sketch.options().control, Stage::cuts);
-  const detail::ChosenBins chosen = sketch.choose_bins(detail::cut_rules(sketch.schema(), sketch.options(), options));
-  return detail::assemble_cuts(sketch.schema(), sketch.options(), options, chosen);
+  detail::ChosenBins chosen = sketch.choose_bins(detail::cut_rules(sketch.schema(), sketch.options(), options));
+  return detail::assemble_cuts(sketch.schema(), sketch.options(), options, std::move(chosen));
 }
 
 template <SketchPolicy P>

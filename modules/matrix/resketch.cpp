@@ -249,7 +249,7 @@ Cuts SortedColumns::cuts_for(const ArrayView& hessians, const Control& control) 
                        std::span(schema_.types).subspan(first), std::span(rules).subspan(first, count), scratch));
     monitor.advance(rows_done(first + count) - rows_done(first));
   }
-  return detail::assemble_cuts(schema_, options_, {}, chosen);
+  return detail::assemble_cuts(schema_, options_, {}, std::move(chosen));
 }
 
 }  // namespace quantbin

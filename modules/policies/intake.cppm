@@ -74,10 +74,16 @@ Scalar fetch_scalar(const ArrayView& array, std::uint64_t index, Fetch fetch);
 [[noreturn]] void throw_bad_weight(const BatchView& batch, std::uint64_t row, std::uint64_t first_row, Fetch fetch);
 
 /// Checks what kernels rely on, and returns the most cells that any row stores. Messages count rows
-/// from `first_row`.
+/// from `first_row`. The policy's later work is ordered after a device batch's stream.
 template <IntakePolicy P>
 std::uint64_t check_cells(const P& policy, const BatchView& batch, std::uint64_t first_row) {
-  if (batch.space == MemorySpace::device && P::space == MemorySpace::host) throw_device_batch();
+  if (batch.space == MemorySpace::device) {
+    if constexpr (P::space == MemorySpace::host) {
+      throw_device_batch();
+    } else {
+      policy.wait_for(batch.stream);
+    }
+  }
   if (batch.layout != BatchLayout::sparse) return batch.cols;
   const SparseShape shape = typename P::Intake(policy).sparse_shape(batch);
   if (shape.fault != SparseShape::Fault::none) {

@@ -1,7 +1,6 @@
 /// Stages that compose with `|`, and short compile errors for pipelines that cannot work.
 export module quantbin.stages;
 
-export import :bare_importers;
 export import :misfit;
 export import :calls;
 export import :pipe;

@@ -1,8 +1,6 @@
 #include "arrow_fixture.hpp"
 #include "support/test.hpp"
 
-import quantbin.more;
-
 using namespace testing;
 using fixture::Node, fixture::Producer;
 

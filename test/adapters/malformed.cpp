@@ -2,8 +2,6 @@
 
 #include "support/test.hpp"
 
-import quantbin.more;
-
 using namespace testing;
 
 namespace {

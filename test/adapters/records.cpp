@@ -12,8 +12,6 @@
 #include "allocations.hpp"
 #include "support/test.hpp"
 
-import quantbin.more;
-
 using namespace testing;
 using namespace std::chrono_literals;
 

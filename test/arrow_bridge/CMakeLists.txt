@@ -1,3 +1,3 @@
 if(QUANTBIN_ARROW)
-  quantbin_test(arrow_bridge quantbin_more Arrow::arrow_shared)
+  quantbin_test(arrow_bridge Arrow::arrow_shared)
 endif()

@@ -9,8 +9,6 @@
 
 #include "support/test.hpp"
 
-import quantbin.more;
-
 using namespace testing;
 
 namespace {

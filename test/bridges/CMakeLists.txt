@@ -1,1 +1,1 @@
-quantbin_test(bridges quantbin_bridges)
+quantbin_test(bridges)

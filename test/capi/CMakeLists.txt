@@ -1,3 +1,7 @@
+if(NOT QUANTBIN_C_API)
+  return()
+endif()
+
 quantbin_test(capi GPU quantbin_c)
 
 # A project that cannot import modules, built with the system's GCC 12. Like any C++ program, it must run with

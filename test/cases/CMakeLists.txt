@@ -1,1 +1,1 @@
-quantbin_test(cases GPU quantbin_more)
+quantbin_test(cases GPU)

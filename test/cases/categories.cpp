@@ -4,8 +4,6 @@
 
 #include "table.hpp"
 
-import quantbin.more;
-
 using namespace testing;
 using cases::column, cases::rising, cases::table, cases::under;
 

@@ -8,8 +8,7 @@ foreach(source IN LISTS cases)
   string(REGEX REPLACE "\\\\?;" "." expected "${expected}")
   add_library(compile_fail_${name} OBJECT EXCLUDE_FROM_ALL "${source}")
   quantbin_configure(compile_fail_${name})
-  target_link_libraries(compile_fail_${name} PRIVATE quantbin::quantbin
-    $<TARGET_NAME_IF_EXISTS:quantbin_more> $<TARGET_NAME_IF_EXISTS:quantbin_stages>)
+  target_link_libraries(compile_fail_${name} PRIVATE quantbin::quantbin)
   add_test(NAME compile_fail.${name}
     COMMAND "${CMAKE_COMMAND}" --build "${PROJECT_BINARY_DIR}" --target compile_fail_${name} --config $<CONFIG>)
   set_tests_properties(compile_fail.${name} PROPERTIES

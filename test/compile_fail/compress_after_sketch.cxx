@@ -1,7 +1,6 @@
 // Expect: wrong order of stages: this stage reads a source, not a sketch
 
 import quantbin;
-import quantbin.stages;
 
 namespace qb = quantbin;
 

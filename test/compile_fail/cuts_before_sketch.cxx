@@ -1,7 +1,6 @@
 // Expect: wrong order of stages: this stage must follow sketch
 
 import quantbin;
-import quantbin.stages;
 
 namespace qb = quantbin;
 

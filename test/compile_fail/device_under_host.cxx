@@ -1,7 +1,6 @@
 // Expect: the source is in device memory, which Host cannot read
 
 import quantbin;
-import quantbin.stages;
 
 namespace qb = quantbin;
 

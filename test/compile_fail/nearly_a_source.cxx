@@ -1,7 +1,6 @@
 // Expect: must give an optional batch or a pointer to one
 
 import quantbin;
-import quantbin.stages;
 
 namespace qb = quantbin;
 

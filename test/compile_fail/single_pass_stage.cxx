@@ -1,7 +1,6 @@
 // Expect: quantize reads its source twice, but this one is single-pass
 
 import quantbin;
-import quantbin.stages;
 
 namespace qb = quantbin;
 

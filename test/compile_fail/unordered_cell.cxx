@@ -1,7 +1,6 @@
 // Expect: type has no ordering; specialize ScalarTraits
 
 import quantbin;
-import quantbin.stages;
 
 namespace qb = quantbin;
 

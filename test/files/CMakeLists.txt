@@ -1,1 +1,1 @@
-quantbin_test(files GPU DATA quantbin_files)
+quantbin_test(files GPU DATA)

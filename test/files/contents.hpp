@@ -4,8 +4,6 @@
 
 #include "support/test.hpp"
 
-import quantbin.files;
-
 namespace testing {
 
 /// Everything that a source yields in one pass.

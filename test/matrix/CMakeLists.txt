@@ -1,1 +1,1 @@
-quantbin_test(matrix GPU quantbin_matrix)
+quantbin_test(matrix GPU)

@@ -2,8 +2,6 @@
 
 #include "support/test.hpp"
 
-import quantbin.layouts;
-
 using namespace testing;
 
 namespace {

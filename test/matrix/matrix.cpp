@@ -5,10 +5,6 @@
 
 #include "support/test.hpp"
 
-import quantbin.metadata;
-import quantbin.layouts;
-import quantbin.matrix;
-
 using namespace testing;
 
 namespace {

@@ -1,7 +1,5 @@
 #include "support/test.hpp"
 
-import quantbin.metadata;
-
 using namespace testing;
 
 namespace {

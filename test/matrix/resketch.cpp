@@ -3,8 +3,6 @@
 
 #include "support/test.hpp"
 
-import quantbin.matrix;
-
 using namespace testing;
 
 namespace {

@@ -1,8 +1,6 @@
 // An importer that includes nothing: every template it instantiates must bring what it needs.
 
 import quantbin;
-import quantbin.more;
-import quantbin.stages;
 
 namespace qb = quantbin;
 

@@ -10,7 +10,6 @@
 #include <vector>
 
 import quantbin;
-import quantbin.stages;
 
 namespace qb = quantbin;
 

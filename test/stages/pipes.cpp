@@ -4,10 +4,6 @@
 
 #include "support/test.hpp"
 
-import quantbin.layouts;
-import quantbin.stages;
-import quantbin.workers;
-
 using namespace testing;
 
 unsigned bare_importer_bins();

@@ -1,1 +1,1 @@
-quantbin_test(store GPU quantbin_store)
+quantbin_test(store GPU)

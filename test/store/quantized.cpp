@@ -11,8 +11,6 @@
 
 #include "tables.hpp"
 
-import quantbin.workers;
-
 using namespace testing;
 using namespace tables;
 

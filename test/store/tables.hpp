@@ -12,11 +12,6 @@
 
 #include "support/test.hpp"
 
-import quantbin.bytes;
-import quantbin.layouts;
-import quantbin.metadata;
-import quantbin.store;
-
 namespace tables {
 
 using Bytes = std::vector<std::byte>;

@@ -3,7 +3,7 @@ module;
 
 /// Our templates are instantiated in the importer, where argument-dependent lookup does not find the operators
 /// of `std::vector`'s iterators unless it includes <vector> itself.
-export module quantbin.stages:bare_importers;
+export module quantbin.core:bare_importers;
 
 #if defined(_GLIBCXX_RELEASE) && _GLIBCXX_RELEASE < 16
 export namespace __gnu_cxx {

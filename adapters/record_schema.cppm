@@ -14,7 +14,7 @@ module;
 #include <type_traits>
 #include <utility>
 
-export module quantbin.more:record_schema;
+export module quantbin.adapters:record_schema;
 
 import :shared_batch;
 import :record_fields;

@@ -6,7 +6,7 @@ module;
 #include <type_traits>
 #include <utility>
 
-export module quantbin.more:shared_batch;
+export module quantbin.adapters:shared_batch;
 
 export namespace quantbin {
 

@@ -7,7 +7,7 @@ module;
 #include <string_view>
 #include <vector>
 
-module quantbin.more;
+module quantbin.adapters;
 
 namespace quantbin {
 namespace {

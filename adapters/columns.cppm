@@ -10,7 +10,7 @@ module;
 #include <utility>
 #include <vector>
 
-export module quantbin.more:columns;
+export module quantbin.adapters:columns;
 
 export namespace quantbin {
 

@@ -12,7 +12,7 @@ module;
 #include <type_traits>
 #include <vector>
 
-module quantbin.more;
+module quantbin.adapters;
 
 import quantbin.core;
 

@@ -15,7 +15,7 @@ module;
 #include <utility>
 #include <vector>
 
-module quantbin.more;
+module quantbin.adapters;
 
 import quantbin.core;
 

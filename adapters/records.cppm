@@ -14,7 +14,7 @@ module;
 #include <type_traits>
 #include <utility>
 
-export module quantbin.more:records;
+export module quantbin.adapters:records;
 
 import :shared_batch;
 import :record_fields;

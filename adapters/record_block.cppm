@@ -11,7 +11,7 @@ module;
 #include <vector>
 
 /// The part of the records adapter that is compiled once.
-export module quantbin.more:record_block;
+export module quantbin.adapters:record_block;
 
 import :record_fields;
 

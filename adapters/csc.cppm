@@ -10,7 +10,7 @@ module;
 #include <utility>
 #include <vector>
 
-export module quantbin.more:csc;
+export module quantbin.adapters:csc;
 
 import :shared_batch;
 

@@ -9,7 +9,7 @@ module;
 #include <utility>
 
 /// A field is a member pointer or a callable that takes a record, perhaps marked by the functions below.
-export module quantbin.more:record_fields;
+export module quantbin.adapters:record_fields;
 
 export namespace quantbin {
 

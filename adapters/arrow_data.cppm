@@ -11,7 +11,7 @@ module;
 
 /// Arrow's C data and stream interfaces. Their structs are matched by their members and never declared here,
 /// so the caller's own declarations serve, from whichever header.
-export module quantbin.more:arrow_data;
+export module quantbin.adapters:arrow_data;
 
 import :shared_batch;
 

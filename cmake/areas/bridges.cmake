@@ -1,2 +1,0 @@
-quantbin_library(bridges modules/bridges)
-target_link_libraries(quantbin_bridges PUBLIC quantbin_quantbin)

@@ -1,2 +1,0 @@
-add_library(quantbin_bytes INTERFACE)
-target_link_libraries(quantbin_bytes INTERFACE quantbin_quantbin)

@@ -1,2 +1,0 @@
-quantbin_library(more adapters/more)
-target_link_libraries(quantbin_more PUBLIC quantbin_quantbin)

@@ -1,2 +1,0 @@
-quantbin_library(stages modules/stages)
-target_link_libraries(quantbin_stages PUBLIC quantbin_quantbin quantbin_layouts quantbin_workers)

@@ -1,2 +1,0 @@
-quantbin_library(store modules/store)
-target_link_libraries(quantbin_store PUBLIC quantbin_quantbin quantbin_metadata quantbin_layouts)

@@ -1,3 +1,0 @@
-if(QUANTBIN_TOOL)
-  add_subdirectory(tools)
-endif()
