@@ -234,7 +234,7 @@ TEST_CASE("--mpi deals the files out, and the ranks share their cuts or their fa
     return shell.script(
         "OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,sm "
         "OMPI_MCA_mpi_yield_when_idle=1 PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe "
-        "'" QUANTBIN_MPIEXEC "' -n 2 \"$quantbin\" " +
+        "timeout 60 '" QUANTBIN_MPIEXEC "' -n 2 \"$quantbin\" " +
         arguments + " --mpi");
   };
   shell.write("a.csv", "x,tree\n1,oak\n2,oak\n");
@@ -252,7 +252,7 @@ TEST_CASE("--mpi deals the files out, and the ranks share their cuts or their fa
   const Outcome failed = on_two_ranks("quantize good.svm bad.svm -o none-{rank}.qbin");
   CHECK(failed.status == 1);
   CHECK(has(failed.err, "abc"));
-  CHECK(failed.err.find("abc") == failed.err.rfind("abc"));
+  CHECK(failed.err.find("quantbin: error") == failed.err.rfind("quantbin: error"));
   CHECK(shell.files() == before);
 }
 #endif
