@@ -168,8 +168,9 @@ class ColumnDecoder {
 
   ColumnView borrow(ElementType element) {
     if (chunks_.size() > 1) {
-      PARQUET_ASSIGN_OR_THROW(auto joined, ::arrow::Concatenate(chunks_));
-      chunks_ = {std::move(joined)};
+      const auto joined = ::arrow::Concatenate(chunks_);
+      PARQUET_THROW_NOT_OK(joined.status());
+      chunks_ = {*joined};
     }
     const ::arrow::ArrayData& data = *chunks_[0]->data();
     const auto size = static_cast<std::int64_t>(size_of(element));
