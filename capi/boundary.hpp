@@ -88,7 +88,7 @@ template <class Handle, class Make>
 qb_status create(Handle** out, const Make& make) noexcept {
   return guard([&] {
     required(out, "out") = nullptr;
-    *out = new Handle{make()};
+    *out = new Handle{make()};  // NOLINT(bugprone-unhandled-exception-at-new): guard catches it.
   });
 }
 

@@ -122,11 +122,13 @@ TablePlan select_columns(const Input& first, const std::string& path, const File
     return position;
   };
   std::vector<std::size_t> others;
+  others.reserve(options.labels.size() + 2);
   for (const std::string& name : options.labels) others.push_back(claim("--label", name));
   if (!options.weight.empty()) others.push_back(claim("--weight", options.weight));
   if (!options.group.empty()) others.push_back(claim("--group", options.group));
   for (const std::string& name : options.ignore) claim("--ignore", name);
   std::vector<std::size_t> positions;
+  positions.reserve(options.features.size());
   for (const std::string& name : options.features) positions.push_back(claim("--features", name));
   if (!options.reference_names.empty() && !first.names.empty()) {
     positions = reference_features(first, path, options);

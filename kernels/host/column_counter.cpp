@@ -23,7 +23,8 @@ void add_up(std::span<const Key> keys, const std::uint32_t* gaps, const Key* piv
     cells[gap + (leaves & (0 - tie))] += amount;
     // One branch, and a rare one, whatever the mix of ties and missing cells.
     const auto beyond_pivots = static_cast<std::uint64_t>(gap - 1 >= leaves - 2) & ~tie;
-    if ((amount & (0 - beyond_pivots)) == 0) [[likely]] continue;
+    if ((amount & (0 - beyond_pivots)) == 0) [[likely]]
+      continue;
     extent.inverted_minimum = std::max(extent.inverted_minimum, ~std::uint64_t{keys[i]});
     extent.maximum = std::max<std::uint64_t>(extent.maximum, keys[i]);
   }
@@ -159,9 +160,12 @@ void ColumnCounter::count(std::uint64_t first_col, std::size_t cols) {
   });
   // Ties and missing cells can leave too few sampled values for the rest of a column. With hardly any, the column
   // probably has few distinct values, and they are all pivots already.
-  const auto starved = [&](std::uint64_t values) { return values > plan_.sample_rows / 32 && values < plan_.sample_rows / 2; };
+  const auto starved = [&](std::uint64_t values) {
+    return values > plan_.sample_rows / 32 && values < plan_.sample_rows / 2;
+  };
   if (std::ranges::any_of(counted, starved)) {
-    if (larger_sample_rows_.size() == 0) draw_sample(larger_sample_rows_, std::min(12 * plan_.sample_rows, batch_->rows / 3));
+    if (larger_sample_rows_.size() == 0)
+      draw_sample(larger_sample_rows_, std::min(12 * plan_.sample_rows, batch_->rows / 3));
     workers_.parallel_for(cols, [&](std::size_t slot, Scratch& scratch) {
       if (starved(counted[slot])) choose_pivots<Key>(first_col + slot, slot, larger_sample_rows_.span(), scratch);
     });

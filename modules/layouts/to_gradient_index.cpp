@@ -192,7 +192,8 @@ class IndexMaker {
     for (std::uint64_t row = blocks_.first(block); row < blocks_.first(block + 1); ++row) {
       detail::for_each_unusual(page_, row, absent_, [&](std::uint32_t feature, std::uint32_t bin) {
         if (bin == missing_bin) detail::mark_missing(missing[slot / 32], slot, true);
-        bins[slot++] = static_cast<Bin>(page_.cuts.offsets[feature] + (bin == missing_bin ? 0 : bin));
+        const std::uint32_t global_bin = page_.cuts.offsets[feature] + (bin == missing_bin ? 0 : bin);
+        bins[slot++] = static_cast<Bin>(global_bin);
       });
       row_offsets[row + 1] = slot;
     }

@@ -99,7 +99,8 @@ TEST_CASE("a failed device allocation leaks nothing<Cuda>") {
     }
   }
   CHECK(failures > 10);
-  CHECK_REFUSED((qb::Buffer<char, qb::Cuda>(make_policy<qb::Cuda>(), std::size_t{1} << 50U)), qb::DeviceError, "allocating");
+  CHECK_REFUSED((qb::Buffer<char, qb::Cuda>(make_policy<qb::Cuda>(), std::size_t{1} << 50U)), qb::DeviceError,
+                "allocating");
 }
 
 TEST_CASE("the manual's example<Cuda>") {

@@ -166,7 +166,9 @@ struct Refiner::State {
       for (; next < old.size() && old.least(next) < window.low; ++next) refined.append(old.cell(next));
       const std::size_t first = refined.size();
       append_window(refined, f, window, tally);
-      if (next < old.size() && !add_up_to(refined, first, old.cell(next++))) throw_changed_source();
+      if (next == old.size()) continue;
+      if (!add_up_to(refined, first, old.cell(next))) throw_changed_source();
+      ++next;
     }
     for (; next < old.size(); ++next) refined.append(old.cell(next));
     feature.verdict = judge(refined, feature.max_bin, policy.memory());
