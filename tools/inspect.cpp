@@ -29,6 +29,7 @@ constexpr std::size_t name_width = 28;
 /// bin is likely to hold a single value.
 std::vector<double> density(const Cuts& cuts, std::uint32_t feature, std::span<const double> weights) {
   std::vector<double> starts;
+  starts.reserve(weights.size() + 1);
   for (std::uint32_t bin = 0; bin < weights.size(); ++bin) {
     starts.push_back(cuts.view().representative(feature, bin).as<double>() / 2);  // Halved: differences stay finite.
   }

@@ -140,7 +140,7 @@ double Distribution::cut_error(std::span<const Value> cuts, std::uint32_t max_bi
   std::ptrdiff_t last_heavy_bin = -1;
   for (std::size_t i = 0; i <= values.size(); ++i) {
     if (i < values.size() && weight(i) < share - doubt) continue;
-    Value best = wrong;
+    Value best = std::numeric_limits<Value>::infinity();
     for (const auto& [first, so_far] : openings)
       best = std::min(best, std::max(so_far, run_error(*this, starts, first, i)));
     if (i == values.size() || weight(i) > share + doubt) {
