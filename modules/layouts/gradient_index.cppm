@@ -76,11 +76,12 @@ struct GradientIndexView {
     const auto offer = [&](std::uint32_t feature, std::uint32_t its_bin) {
       if (its_bin != missing_bin) visit(feature, its_bin);
     };
-    for_each_stored(row, [&](std::uint32_t feature, std::uint32_t its_bin) {
+    const auto offer_through = [&](std::uint32_t feature, std::uint32_t its_bin) {
       for (; next < feature; ++next) offer(next, absent_bin(next));
       if (next == feature) ++next;
       offer(feature, its_bin);
-    });
+    };
+    for_each_stored(row, offer_through);
     for (; next < cuts.features; ++next) offer(next, absent_bin(next));
   }
 

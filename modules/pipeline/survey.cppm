@@ -72,12 +72,15 @@ Survey survey_replay(const P& policy, const Replay& source, const Options& optio
   }
   std::optional<Sketch<P>> sketch;
   Census own;
-  together(world, [&] { own = sketch_and_count(sketch.emplace(policy, options, use), source, observe); });
+  // Both lambdas are named: Clang 22 would give one in a statement the symbol of one in an initializer.
+  const auto first_pass = [&] { own = sketch_and_count(sketch.emplace(policy, options, use), source, observe); };
+  const auto sketched_cuts = [&] { return make_cuts(*sketch); };
+  together(world, first_pass);
   std::uint64_t first_row = 0;
   const Census table = total_census(world, own, first_row);
   if (world.size() > 1) merge_on_first(world, *sketch);
   const Cuts cuts = options.exact ? exact_cuts(world, *sketch, table.weights.scale(table.rows), own.rows, source.run)
-                                  : share_cuts(world, [&] { return make_cuts(*sketch); });
+                                  : share_cuts(world, sketched_cuts);
   return {cuts, own.rows, shape_of_table(cuts, table), first_row};
 }
 
