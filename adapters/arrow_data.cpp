@@ -17,10 +17,25 @@ module;
 
 module quantbin.adapters;
 
+import quantbin.core;
+
 namespace quantbin::detail {
 namespace {
 
 constexpr float null_number = std::numeric_limits<float>::quiet_NaN();
+
+/// The nanoseconds in one tick of a date, time, timestamp or duration; 0 for other formats.
+std::int64_t tick_of(std::string_view format) {
+  if (format == "tdD") return 86'400'000'000'000;
+  if (format.size() < 3 || format[0] != 't' || format[1] == 'i') return 0;
+  switch (format[2]) {
+    case 's': return 1'000'000'000;
+    case 'm': return 1'000'000;
+    case 'u': return 1'000;
+    case 'n': return 1;
+    default: return 0;
+  }
+}
 
 /// The element type of a format that is stored as plain numbers.
 std::optional<ElementType> number_type(std::string_view format) {
@@ -29,10 +44,8 @@ std::optional<ElementType> number_type(std::string_view format) {
   if (format.size() == 1 && letters.find(format) != std::string_view::npos) {
     return static_cast<ElementType>(letters.find(format));
   }
-  if (format == "tdD" || format == "tts" || format == "ttm") return i32;
-  if (format == "tdm" || format == "ttu" || format == "ttn") return i64;
-  if (format.starts_with("ts") || format.starts_with("tD")) return i64;
-  return std::nullopt;
+  if (tick_of(format) == 0) return std::nullopt;
+  return format == "tdD" || format == "tts" || format == "ttm" ? i32 : i64;
 }
 
 /// The batch, and whatever had to be converted for it.
@@ -83,6 +96,9 @@ class ColumnImport {
     ColumnView column = validity();
     if (const std::optional<ElementType> type = number_type(format)) {
       column.values = numbers(*type, rows_);
+      if (const std::int64_t tick = tick_of(format); tick > 1) {
+        column = out_->make<NanosecondColumn>(1).front().convert(column, tick);
+      }
     } else if (format == "b") {
       column.values = booleans();
     } else if (format == "u" || format == "z" || format == "U" || format == "Z") {

@@ -109,7 +109,7 @@ struct ArrowOwner {
 }  // namespace detail
 
 /// A record batch (a struct array) or one column, in host memory. It is borrowed, and never released.
-/// Numbers are read in place; dates, times and timestamps count as their integers, in their own unit.
+/// Numbers are read in place. Dates, times, timestamps and durations become nanoseconds, as they do from files.
 template <ArrowCSchema Schema, ArrowCArray Array>
 [[nodiscard]] SharedBatch from_arrow(const Schema& schema, const Array& array, const ArrowRoles& roles = {}) {
   return detail::import_arrow(detail::arrow_node(&schema, &array), roles, 0, nullptr);
@@ -135,7 +135,7 @@ class ArrowStreamReader {
  private:
   template <class T>
   std::shared_ptr<detail::ArrowOwner<T>> fetch(int (*get)(Source*, T*)) {
-    auto out = detail::share<detail::ArrowOwner<T>>();
+    auto out = std::make_shared<detail::ArrowOwner<T>>();
     if (const int code = get(stream_, &out->value); code != 0) {
       out->value.release = nullptr;
       detail::throw_arrow_stream_error(code, stream_->get_last_error(stream_));

@@ -12,6 +12,7 @@ module;
 export module quantbin.adapters:record_fields;
 
 export namespace quantbin {
+namespace detail {
 
 enum class FieldRole : std::uint8_t { feature, category, weight, label, group };
 
@@ -21,8 +22,6 @@ struct RecordField {
   Projection projection;
   std::string name{};
 };
-
-namespace detail {
 
 template <class Projection>
 RecordField<FieldRole::feature, Projection> as_field(Projection projection) {
@@ -127,25 +126,25 @@ struct FieldTraits {
 
 /// A feature with a bin for each value. Strings are categorical without it.
 template <class F>
-[[nodiscard]] detail::FieldAs<FieldRole::category, F> categorical(F field) {
-  return detail::with_role<FieldRole::category>(std::move(field));
+[[nodiscard]] detail::FieldAs<detail::FieldRole::category, F> categorical(F field) {
+  return detail::with_role<detail::FieldRole::category>(std::move(field));
 }
 
 template <class F>
-[[nodiscard]] detail::FieldAs<FieldRole::weight, F> weight(F field) {
-  return detail::with_role<FieldRole::weight>(std::move(field));
+[[nodiscard]] detail::FieldAs<detail::FieldRole::weight, F> weight(F field) {
+  return detail::with_role<detail::FieldRole::weight>(std::move(field));
 }
 
 /// Give one for each target.
 template <class F>
-[[nodiscard]] detail::FieldAs<FieldRole::label, F> label(F field) {
-  return detail::with_role<FieldRole::label>(std::move(field));
+[[nodiscard]] detail::FieldAs<detail::FieldRole::label, F> label(F field) {
+  return detail::with_role<detail::FieldRole::label>(std::move(field));
 }
 
 /// An integer id; adjacent records with one id are a ranking group.
 template <class F>
-[[nodiscard]] detail::FieldAs<FieldRole::group, F> group(F field) {
-  return detail::with_role<FieldRole::group>(std::move(field));
+[[nodiscard]] detail::FieldAs<detail::FieldRole::group, F> group(F field) {
+  return detail::with_role<detail::FieldRole::group>(std::move(field));
 }
 
 /// Names a feature. If only some are named, the others are named by their position.

@@ -7,6 +7,7 @@ module;
 #include <functional>
 #include <memory>
 #include <quantbin/api/cuts_view.hpp>
+#include <quantbin/api/internals.hpp>
 #include <quantbin/api/source.hpp>
 #include <span>
 #include <string>
@@ -62,11 +63,11 @@ struct FieldList<std::index_sequence<Index...>, Fields...> : IndexedField<Index,
   static constexpr bool copies_text =
       ((FieldTraits<Fields, Record>::text && !(InArray && FieldTraits<Fields, Record>::member)) || ...);
 
-  explicit FieldList(Fields... fields) : IndexedField<Index, Fields>{std::move(fields)}... {}
+  explicit FieldList(Fields... fields)
+      : IndexedField<Index, Fields>{std::move(fields)}...,
+        names(feature_names({NamedRole{Fields::role, IndexedField<Index, Fields>::field.name}...})) {}
 
-  [[nodiscard]] FieldNames names() const {
-    return feature_names({NamedRole{Fields::role, IndexedField<Index, Fields>::field.name}...});
-  }
+  FieldNames names;
 
   static Slots slots(const RecordBlock& block) { return {block.slot(Index)...}; }
 
@@ -154,19 +155,20 @@ class RecordSchema {
 
  public:
   static constexpr std::size_t features =
-      List::template count<FieldRole::feature> + List::template count<FieldRole::category>;
+      List::template count<detail::FieldRole::feature> + List::template count<detail::FieldRole::category>;
 
   static_assert(features > 0, "quantbin: records need at least one feature");
-  static_assert(List::template count<FieldRole::weight> <= 1 && List::template count<FieldRole::group> <= 1,
+  static_assert(List::template count<detail::FieldRole::weight> <= 1 &&
+                    List::template count<detail::FieldRole::group> <= 1,
                 "quantbin: records can have only one weight and one group");
 
-  explicit RecordSchema(Fields... its_fields) : fields_(std::move(its_fields)...), names_(fields_.names()) {}
+  explicit RecordSchema(Fields... its_fields) : fields_(std::move(its_fields)...) {}
 
   /// A copy of one record as a batch, for `Sketch::push` and `EllpackBuilder::append`.
   template <class Record>
   [[nodiscard]] SharedBatch row(const Record& record) const {
     (detail::FieldTraits<Fields, Record>::check(), ...);
-    const auto block = detail::share<detail::RecordBlock>(List::template layout<Record, false>, names_, 1);
+    const auto block = std::make_shared<detail::RecordBlock>(List::template layout<Record, false>, fields_.names, 1);
     fields_.template store<false>(record, 0, List::slots(*block), *block);
     return SharedBatch({block, &block->seal(1)});
   }
@@ -183,15 +185,13 @@ class RecordSchema {
   }
 
   /// Empty if no feature is named.
-  [[nodiscard]] std::span<const std::string> names() const { return *names_; }
-
-  /// For `Records`.
-  [[nodiscard]] const detail::FieldListOf<Fields...>& fields() const { return fields_; }
-  [[nodiscard]] const detail::FieldNames& shared_names() const { return names_; }
+  [[nodiscard]] std::span<const std::string> names() const { return *fields_.names; }
 
  private:
+  friend detail::Access;
+  [[nodiscard]] const List& internals() const { return fields_; }
+
   List fields_;
-  detail::FieldNames names_;
 };
 
 /// A field gives a `Quantizable` value, a string, or an optional one.

@@ -8,6 +8,7 @@ module;
 #include <memory>
 #include <optional>
 #include <quantbin/api/function_ref.hpp>
+#include <quantbin/api/internals.hpp>
 #include <quantbin/api/source.hpp>
 #include <quantbin/host/host.hpp>
 #include <ranges>
@@ -92,8 +93,8 @@ template <class Range, class... Fields>
 class RecordCursor {
  public:
   RecordCursor() = default;
-  RecordCursor(Range& range, const RecordSchema<Fields...>& schema, const Host* threads)
-      : range_(std::addressof(range)), schema_(&schema), threads_(threads), at_(first_record(range)) {
+  RecordCursor(Range& range, const FieldListOf<Fields...>& fields, const Host* threads)
+      : range_(std::addressof(range)), fields_(&fields), threads_(threads), at_(first_record(range)) {
     if constexpr (CountedRecords<Range>) {
       capacity_ = std::clamp<std::size_t>(record_count(range), 1, capacity_);
     }
@@ -102,7 +103,7 @@ class RecordCursor {
   std::shared_ptr<const BatchView> next() {
     if (block_.get() != nullptr && at_ == records_end(*range_)) return nullptr;
     if (block_.use_count() != 1) {
-      block_ = share<RecordBlock>(List::template layout<Record, in_array>, schema_->shared_names(), capacity_);
+      block_ = std::make_shared<RecordBlock>(List::template layout<Record, in_array>, fields_->names, capacity_);
     }
     block_->forget_text();
     return {block_, &block_->seal(fill(*block_))};
@@ -119,7 +120,7 @@ class RecordCursor {
       using Step = std::ranges::range_difference_t<Range&>;
       const std::size_t rows = std::min<std::size_t>(capacity_, record_count(*range_) - done_);
       if constexpr (in_array) {
-        if (rows != 0) schema_->fields().borrow(*at_, block);
+        if (rows != 0) fields_->borrow(*at_, block);
       }
       const auto gather_part = [&](std::size_t task, unsigned) {
         auto at = at_ + static_cast<Step>(task * task_rows);
@@ -144,7 +145,7 @@ class RecordCursor {
   std::size_t gather(RecordIterator<Range>& at, const End& end, std::size_t row, std::size_t last,
                      RecordBlock& block) const {
     const typename List::Slots slots = List::slots(block);
-    const List& fields = schema_->fields();
+    const List& fields = *fields_;
     for (; row < last; ++at, ++row) {
       if constexpr (!IndexedRecords<Range>) {
         if (at == end) break;
@@ -155,7 +156,7 @@ class RecordCursor {
   }
 
   Range* range_ = nullptr;
-  const RecordSchema<Fields...>* schema_ = nullptr;
+  const List* fields_ = nullptr;
   const Host* threads_ = nullptr;
   RecordIterator<Range> at_;
   std::size_t done_ = 0;
@@ -180,12 +181,12 @@ class Records {
   /// answer differently the second time.
   static constexpr bool stable = List::template all_members<Record> && detail::RecordArray<Range>;
 
-  /// `owner` keeps the range alive, or is null.
+  /// For `records`; not part of the API. `owner` keeps the range alive, or is null.
   Records(Range& range, std::shared_ptr<const void> owner, RecordSchema<Fields...> schema)
       : range_(std::addressof(range)), owner_(std::move(owner)), schema_(std::move(schema)) {
     (detail::FieldTraits<Fields, Record>::check(), ...);
     if constexpr (in_place) {
-      whole_ = detail::share<detail::RecordBlock>(List::template layout<Record, true>, schema_.shared_names(), 0U);
+      whole_ = std::make_shared<detail::RecordBlock>(List::template layout<Record, true>, fields().names, 0U);
     }
   }
 
@@ -210,13 +211,15 @@ class Records {
     requires in_place
   {
     const Record* first = std::ranges::data(*range_);
-    return whole_->follow(first, rows(), [&] { schema_.fields().borrow(*first, *whole_); });
+    return whole_->follow(first, rows(), [&] { fields().borrow(*first, *whole_); });
   }
 
-  [[nodiscard]] Iterator begin() const { return Iterator({*range_, schema_, threads_ ? &*threads_ : nullptr}); }
+  [[nodiscard]] Iterator begin() const { return Iterator({*range_, fields(), threads_ ? &*threads_ : nullptr}); }
   [[nodiscard]] std::default_sentinel_t end() const { return {}; }
 
  private:
+  [[nodiscard]] const List& fields() const { return detail::internals(schema_); }
+
   Range* range_;
   std::shared_ptr<const void> owner_;
   RecordSchema<Fields...> schema_;
@@ -231,7 +234,7 @@ template <RecordRange R, class... Fields>
   if constexpr (std::is_lvalue_reference_v<R>) {
     return {range, nullptr, std::move(schema)};
   } else {
-    const auto owned = detail::share<R>(std::forward<R>(range));
+    const auto owned = std::make_shared<R>(std::forward<R>(range));
     return {*owned, owned, std::move(schema)};
   }
 }

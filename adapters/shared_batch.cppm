@@ -23,12 +23,6 @@ class SharedBatch {
 
 namespace detail {
 
-/// `std::make_shared` for templates: GCC refuses its `typeid` in an importer that has not included <typeinfo>.
-template <class T, class... Args>
-std::shared_ptr<T> share(Args&&... arguments) {
-  return std::shared_ptr<T>(new T(std::forward<Args>(arguments)...));  // NOLINT(modernize-make-shared)
-}
-
 /// Makes a range out of a cursor whose `next()` gives a shared view, or null at the end. Sources are ranges
 /// and not readers so that a const one can be read, and by several threads.
 template <class Cursor, bool Multipass>

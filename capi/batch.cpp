@@ -45,7 +45,7 @@ std::vector<std::string> copy_strings(const char* const* strings, std::uint64_t 
   return copies;
 }
 
-ArrayView& single_field(RowData& data, std::int32_t field) {
+ArrayView& single_field(RowData& data, qb_field field) {
   switch (field) {
     case QB_WEIGHTS: return data.weights;
     case QB_HESSIANS: return data.hessians;
@@ -111,7 +111,7 @@ qb_status qb_batch_add_column(qb_batch* batch, const qb_column* column) {
   });
 }
 
-qb_status qb_batch_set_field(qb_batch* batch, int32_t field, const void* values, qb_type type, uint64_t rows,
+qb_status qb_batch_set_field(qb_batch* batch, qb_field field, const void* values, qb_type type, uint64_t rows,
                              uint64_t width) {
   return describe(batch, [&](BatchView& view) {
     const bool wide = field == QB_LABELS || field == QB_BASE_MARGINS;

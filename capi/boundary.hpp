@@ -113,7 +113,7 @@ class Settings {
 
   [[nodiscard]] AnyPolicy policy() const;
   [[nodiscard]] Options options() const;
-  [[nodiscard]] ReferenceOptions reference_options() const;
+  [[nodiscard]] PackOptions pack_options() const;
   [[nodiscard]] const Cuts* reference() const;
   [[nodiscard]] std::uint32_t max_bin() const { return given_.max_bin; }
   [[nodiscard]] CommunicatorRef world() const;

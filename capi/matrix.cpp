@@ -17,7 +17,7 @@ const T* or_null(std::span<const T> values) {
   return values.empty() ? nullptr : values.data();
 }
 
-Layout layout_of(std::int32_t flag) {
+Layout layout_of(qb_layout flag) {
   switch (flag) {
     case QB_ELLPACK: return Layout::ellpack;
     case QB_GRADIENT_INDEX: return Layout::gradient_index;
@@ -26,7 +26,7 @@ Layout layout_of(std::int32_t flag) {
   }
 }
 
-std::int32_t code_of(const GradientIndexView& view) {
+qb_encoding code_of(const GradientIndexView& view) {
   if (!view.is_sparse()) return view.missing.words == nullptr ? QB_DENSE : QB_DENSE_WITH_MISSING;
   return view.layout == IndexLayout::sparse ? QB_SPARSE : QB_SPARSE_ZERO;
 }
@@ -48,7 +48,7 @@ qb_status qb_matrix_create(const qb_source* source, const qb_options* options, q
     });
     const auto build = [&](const auto& own) -> AnyMatrix {
       if (const Cuts* cuts = settings.reference()) {
-        return quantize_matrix(own, *batches, *cuts, settings.reference_options());
+        return quantize_matrix(own, *batches, *cuts, settings.pack_options());
       }
       return quantize_matrix(own, *batches, settings.world(), chosen);
     };
@@ -66,7 +66,7 @@ qb_status qb_matrix_subset(const qb_matrix* matrix, const uint64_t* rows, uint64
 qb_status qb_matrix_get_info(const qb_matrix* matrix, qb_info* out) {
   return with_matrix(matrix, [&](const auto& own) {
     std::uint32_t layouts = 0;
-    for (const std::int32_t flag : {QB_ELLPACK, QB_GRADIENT_INDEX, QB_COLUMN_MATRIX}) {
+    for (const qb_layout flag : {QB_ELLPACK, QB_GRADIENT_INDEX, QB_COLUMN_MATRIX}) {
       if (own.holds(layout_of(flag))) layouts += static_cast<std::uint32_t>(flag);
     }
     write_struct(out, {.struct_size = 0,
@@ -114,7 +114,7 @@ qb_status qb_matrix_get_ellpack(const qb_matrix* matrix, qb_ellpack_view* out) {
                        .words = view.words,
                        .word_count = view.format.words(view.rows),
                        .bin_offsets = view.cuts.offsets,
-                       .layout = static_cast<std::int32_t>(view.format.layout),
+                       .encoding = static_cast<qb_encoding>(view.format.layout),
                        .bits = view.format.bits,
                        .stride = view.format.stride,
                        .null_symbol = view.format.null_symbol});
@@ -129,7 +129,7 @@ qb_status qb_matrix_get_gradient_index(const qb_matrix* matrix, qb_gradient_inde
                        .row_offsets = view.row_offsets,
                        .missing = view.missing.words,
                        .hits = view.hits,
-                       .layout = code_of(view),
+                       .encoding = code_of(view),
                        .bin_bytes = view.bins.width});
   });
 }
@@ -149,7 +149,7 @@ qb_status qb_matrix_get_column_matrix(const qb_matrix* matrix, double sparse_thr
   });
 }
 
-qb_status qb_matrix_drop(qb_matrix* matrix, int32_t layout) {
+qb_status qb_matrix_drop(qb_matrix* matrix, qb_layout layout) {
   return guard([&] { std::visit([&](auto& own) { own.drop(layout_of(layout)); }, required(matrix, "matrix").any); });
 }
 

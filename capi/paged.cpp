@@ -23,15 +23,6 @@ StoreOptions store_options(const qb_store_options* store) {
   return result;
 }
 
-PagedQuantizedMatrix pack_under(const Cuts& cuts, CallbackSource& batches, const StoreOptions& store,
-                                const Settings& settings, const AnyPolicy& policy) {
-  const ReferenceOptions given = settings.reference_options();
-  detail::check_same_max_bin(cuts, given.max_bin);
-  if (!given.group_weights.empty()) throw UsageError("a paged table under reference cuts cannot keep group weights");
-  const PackOptions options{.unseen = given.unseen, .control = given.control};
-  return std::visit([&](const auto& own) { return quantize_paged(own, batches, store, cuts, options); }, policy);
-}
-
 template <class P>
 Pages<Ellpack<P>> pages_of(const PagedQuantizedMatrix& table, const P& policy) {
   ReadOptions options;
@@ -61,10 +52,10 @@ qb_status qb_paged_create(const qb_source* source, const qb_options* options, co
       const SpillOptions spill{.scratch = where.scratch, .memory = where.memory, .page_bytes = where.page_bytes};
       spilled.emplace(host == nullptr ? Host() : *host, *batches, spill, chosen);
     });
-    if (const Cuts* cuts = settings.reference()) {
-      return std::pair(pack_under(*cuts, *batches, where, settings, policy), policy);
-    }
     const auto build = [&](const auto& own) {
+      if (const Cuts* cuts = settings.reference()) {
+        return quantize_paged(own, *batches, where, *cuts, settings.pack_options());
+      }
       return spilled ? quantize_paged(own, *spilled, where, settings.world(), chosen)
                      : quantize_paged(own, *batches, where, settings.world(), chosen);
     };

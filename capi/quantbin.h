@@ -31,35 +31,38 @@ extern "C" {
 
 typedef int32_t qb_status;
 enum {
-  QB_OK,
-  QB_ERROR_DATA,       ///< The table is malformed, or differs between passes.
-  QB_ERROR_USAGE,      ///< An argument or option is invalid.
-  QB_ERROR_LIMIT,      ///< A limit or memory budget was crossed, or memory ran out.
-  QB_ERROR_FORMAT,     ///< Stored bytes are damaged or from a newer version.
-  QB_ERROR_IO,         ///< A file could not be opened, read or written.
-  QB_ERROR_DEVICE,     ///< There is no usable GPU, or a CUDA call failed.
-  QB_ERROR_CANCELLED,  ///< The progress callback asked to stop.
-  QB_ERROR_CALLBACK,   ///< One of the caller's callbacks reported a failure.
-  QB_ERROR_OTHER
+  QB_OK = 0,
+  QB_ERROR_DATA = 1,       ///< The table is malformed, or differs between passes.
+  QB_ERROR_USAGE = 2,      ///< An argument or option is invalid.
+  QB_ERROR_LIMIT = 3,      ///< A limit or memory budget was crossed, or memory ran out.
+  QB_ERROR_FORMAT = 4,     ///< Stored bytes are damaged or from a newer version.
+  QB_ERROR_IO = 5,         ///< A file could not be opened, read or written.
+  QB_ERROR_DEVICE = 6,     ///< There is no usable GPU, or a CUDA call failed.
+  QB_ERROR_CANCELLED = 7,  ///< The progress callback asked to stop.
+  QB_ERROR_CALLBACK = 8,   ///< One of the caller's callbacks reported a failure.
+  QB_ERROR_OTHER = 9
 };
 
 typedef int32_t qb_type;
 enum {
   QB_FLOAT16 = 1,
-  QB_FLOAT32,
-  QB_FLOAT64,
-  QB_INT8,
-  QB_INT16,
-  QB_INT32,
-  QB_INT64,
-  QB_UINT8,
-  QB_UINT16,
-  QB_UINT32,
-  QB_UINT64
+  QB_FLOAT32 = 2,
+  QB_FLOAT64 = 3,
+  QB_INT8 = 4,
+  QB_INT16 = 5,
+  QB_INT32 = 6,
+  QB_INT64 = 7,
+  QB_UINT8 = 8,
+  QB_UINT16 = 9,
+  QB_UINT32 = 10,
+  QB_UINT64 = 11
 };
 
-enum { QB_HOST, QB_CUDA };
-enum { QB_STAGE_SKETCH, QB_STAGE_REDUCE, QB_STAGE_CUTS, QB_STAGE_REFINE, QB_STAGE_PACK };
+typedef int32_t qb_device;
+enum { QB_HOST = 0, QB_CUDA = 1 };
+
+typedef int32_t qb_stage;
+enum { QB_STAGE_SKETCH = 0, QB_STAGE_REDUCE = 1, QB_STAGE_CUTS = 2, QB_STAGE_REFINE = 3, QB_STAGE_PACK = 4 };
 
 typedef struct qb_batch qb_batch;
 typedef struct qb_cuts qb_cuts;
@@ -122,18 +125,19 @@ typedef struct qb_column {
 /// Call it for each feature in turn.
 qb_status qb_batch_add_column(qb_batch* batch, const qb_column* column);
 
+typedef int32_t qb_field;
 enum {
-  QB_LABELS,
-  QB_WEIGHTS,
-  QB_HESSIANS,
-  QB_GROUP_IDS,
-  QB_BASE_MARGINS,
-  QB_LABEL_LOWER_BOUNDS,
-  QB_LABEL_UPPER_BOUNDS
+  QB_LABELS = 0,
+  QB_WEIGHTS = 1,
+  QB_HESSIANS = 2,
+  QB_GROUP_IDS = 3,
+  QB_BASE_MARGINS = 4,
+  QB_LABEL_LOWER_BOUNDS = 5,
+  QB_LABEL_UPPER_BOUNDS = 6
 };
 
 /// Row-major. Only labels and base margins may have a `width` other than 1.
-qb_status qb_batch_set_field(qb_batch* batch, int32_t field, const void* values, qb_type type, uint64_t rows,
+qb_status qb_batch_set_field(qb_batch* batch, qb_field field, const void* values, qb_type type, uint64_t rows,
                              uint64_t width);
 qb_status qb_batch_set_names(qb_batch* batch, const char* const* names, uint64_t count);
 
@@ -154,7 +158,7 @@ typedef struct qb_communicator {
 
 typedef struct qb_options {
   size_t struct_size;
-  int32_t device;       ///< QB_HOST, or QB_CUDA for the calling thread's current GPU.
+  qb_device device;     ///< QB_HOST, or QB_CUDA for the calling thread's current GPU.
   uint32_t threads;     ///< On the host; 0 is all cores.
   void* stream;         ///< The `cudaStream_t` for all work, which must outlive what is made with it.
   uint32_t max_bin;     ///< 0: 256, or the reference's. It may not differ from a reference's.
@@ -174,16 +178,17 @@ typedef struct qb_options {
   /// Every worker makes the same call on its own rows, and all get the cuts of all rows. Unused with a reference.
   const qb_communicator* communicator;
   /// Called on the calling thread; a result other than 0 stops the call. `rows_total` is 0 if unknown.
-  int (*progress)(void* user, int32_t stage, uint64_t rows_done, uint64_t rows_total);
+  int (*progress)(void* user, qb_stage stage, uint64_t rows_done, uint64_t rows_total);
   void* progress_user;
 } qb_options;
 
 // Cuts.
 
-enum { QB_KEY_F32, QB_KEY_I32, QB_KEY_U32, QB_KEY_F64, QB_KEY_I64, QB_KEY_U64 };
+enum { QB_KEY_F32 = 0, QB_KEY_I32 = 1, QB_KEY_U32 = 2, QB_KEY_F64 = 3, QB_KEY_I64 = 4, QB_KEY_U64 = 5 };
 
+/// An element of an array, so it has no size of its own and never grows.
 typedef struct qb_feature_type {
-  uint8_t key_type;
+  uint8_t key_type;  ///< One of QB_KEY_*.
   uint8_t categorical;
   uint8_t text;
 } qb_feature_type;
@@ -221,8 +226,12 @@ void qb_cuts_free(qb_cuts* cuts);
 
 // Matrices. A layout is made on its first request. Its view is valid until it is dropped or the matrix is freed.
 
+typedef int32_t qb_layout;
 enum { QB_ELLPACK = 1, QB_GRADIENT_INDEX = 2, QB_COLUMN_MATRIX = 4 };
-enum { QB_DENSE, QB_DENSE_WITH_MISSING, QB_SPARSE, QB_SPARSE_ZERO };
+
+/// What the slots of a row hold.
+typedef int32_t qb_encoding;
+enum { QB_DENSE = 0, QB_DENSE_WITH_MISSING = 1, QB_SPARSE = 2, QB_SPARSE_ZERO = 3 };
 
 typedef struct qb_info {
   size_t struct_size;
@@ -231,8 +240,8 @@ typedef struct qb_info {
   uint64_t unseen;     ///< Cells stored as missing because the cuts lack their category.
   uint64_t pages;
   uint32_t features;
-  int32_t device;
-  uint32_t layouts;  ///< The sum of those held.
+  qb_device device;
+  uint32_t layouts;  ///< The sum of each `qb_layout` that is held.
 } qb_info;
 
 /// In host memory. A part that was not given is null.
@@ -257,7 +266,7 @@ typedef struct qb_ellpack_view {
   const uint32_t* words;  ///< One more than is needed, so that any symbol can be read from a pair.
   uint64_t word_count;
   const uint32_t* bin_offsets;  ///< The cuts' `offsets`.
-  int32_t layout;
+  qb_encoding encoding;
   uint32_t bits;
   uint32_t stride;
   uint32_t null_symbol;
@@ -270,7 +279,7 @@ typedef struct qb_gradient_index_view {
   const uint64_t* row_offsets;  ///< Row r has slots [r] to [r + 1]. Null if dense.
   const uint32_t* missing;      ///< A bit for each slot, lowest first, set if missing. Null if none is.
   const uint64_t* hits;         ///< The rows in each global bin.
-  int32_t layout;
+  qb_encoding encoding;
   uint32_t bin_bytes;
 } qb_gradient_index_view;
 
@@ -305,7 +314,7 @@ qb_status qb_matrix_get_gradient_index(const qb_matrix* matrix, qb_gradient_inde
 qb_status qb_matrix_get_column_matrix(const qb_matrix* matrix, double sparse_threshold, qb_column_matrix_view* out);
 
 /// ELLPACK or the gradient index must remain.
-qb_status qb_matrix_drop(qb_matrix* matrix, int32_t layout);
+qb_status qb_matrix_drop(qb_matrix* matrix, qb_layout layout);
 void qb_matrix_free(qb_matrix* matrix);
 
 // Tables on disk. Each page is read as a matrix with its rows' metadata, on the device that the options chose.

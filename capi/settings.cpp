@@ -52,7 +52,7 @@ Options Settings::options() const {
   return result;
 }
 
-ReferenceOptions Settings::reference_options() const {
+PackOptions Settings::pack_options() const {
   return {.max_bin = given_.max_bin,
           .unseen = given_.unseen_is_error != 0 ? Unseen::error : Unseen::missing,
           .group_weights = copy_of(given_.group_weights, given_.group_weight_count, "group_weights"),

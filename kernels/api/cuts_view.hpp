@@ -34,7 +34,7 @@ struct CutsView {
   const FeatureType* types = nullptr;
   const std::uint64_t* lower = nullptr;  ///< Per global bin: its cut or category; unused for a first numeric bin.
   const std::uint64_t* representatives = nullptr;  ///< Per global bin.
-  const detail::MissingKeys* missing = nullptr;
+  const detail::MissingKeys* missing = nullptr;    ///< Not part of the API.
 
   [[nodiscard]] QUANTBIN_PORTABLE std::uint32_t bins(std::uint32_t feature) const {
     return offsets[feature + 1] - offsets[feature];

@@ -93,10 +93,11 @@ struct EllpackView {
     };
     if (format.layout != EllpackLayout::sparse_zero) return for_each_stored(row, offer);
     std::uint32_t next = 0;
-    for_each_stored(row, [&](std::uint32_t feature, std::uint32_t its_bin) {
+    const auto offer_through = [&](std::uint32_t feature, std::uint32_t its_bin) {
       for (; next < feature; ++next) offer(next, absent_bin(next));
       offer(next++, its_bin);
-    });
+    };
+    for_each_stored(row, offer_through);
     for (; next < cuts.features; ++next) offer(next, absent_bin(next));
   }
 

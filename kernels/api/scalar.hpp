@@ -28,7 +28,8 @@ struct ScalarTraits<T> {
   QUANTBIN_PORTABLE static constexpr T from_value(Value value) { return static_cast<T>(value); }
 };
 
-// The `std::chrono` types are matched by shape, because their header doubles the time to compile this one.
+// The `std::chrono` types count in their own ticks. They are matched by shape, because their header doubles the time
+// to compile this one.
 
 template <class T>
   requires requires(T span) {

@@ -55,17 +55,13 @@ concept DeviceBatch = ViewBatch<B> && (std::remove_cvref_t<B>::space == MemorySp
 template <class B>
 concept SparseBatch = ViewBatch<B> && (std::remove_cvref_t<B>::layout == BatchLayout::sparse);
 
+namespace detail {
+
 template <class B>
 concept WeightedCellBatch = CellBatch<B> && requires(const std::remove_cvref_t<B>& batch, std::size_t row) {
   { batch.weight(row) } -> std::convertible_to<double>;
 };
 
-/// A batch whose type says that it carries weights. Any `BatchView` may also carry them at run time.
-template <class B>
-concept WeightedBatch = WeightedCellBatch<B> || (ViewBatch<B> && std::remove_cvref_t<B>::weighted);
-
-/// Hands out batches: `next()` gives an optional batch or a pointer to one, empty at the end.
-/// A batch need only stay valid until the next call.
 template <class S>
 concept BatchReader = requires(S& source) {
   static_cast<bool>(source.next());
@@ -75,15 +71,22 @@ concept BatchReader = requires(S& source) {
 template <class S>
 concept BatchRange = std::ranges::input_range<S&> && Batch<std::ranges::range_reference_t<S&>>;
 
-/// A table: one batch, a range or generator of batches, or a reader.
+}  // namespace detail
+
+/// A batch whose type says that it carries weights. Any `BatchView` may also carry them at run time.
+template <class B>
+concept WeightedBatch = detail::WeightedCellBatch<B> || (ViewBatch<B> && std::remove_cvref_t<B>::weighted);
+
+/// A table: one batch, a range or generator of batches, or a reader. A reader's `next()` gives an optional batch or
+/// a pointer to one, empty at the end. A batch need only stay valid until the next is asked for.
 template <class S>
-concept BatchSource = Batch<S> || BatchReader<S> || BatchRange<S>;
+concept BatchSource = Batch<S> || detail::BatchReader<S> || detail::BatchRange<S>;
 
 /// A source that can be read again from its start. A reader says so by having `reset()`, which is
 /// called before every pass.
 template <class S>
-concept ReplayableSource = Batch<S> || (BatchReader<S> && requires(S& source) { source.reset(); }) ||
-                           (BatchRange<S> && std::ranges::forward_range<S&>);
+concept ReplayableSource = Batch<S> || (detail::BatchReader<S> && requires(S& source) { source.reset(); }) ||
+                           (detail::BatchRange<S> && std::ranges::forward_range<S&>);
 
 /// A source that knows its row count before it is read.
 template <class S>

@@ -7,8 +7,8 @@
 #include <vector>
 
 namespace quantbin {
+namespace detail {
 
-/// Bounds on the rank of one value that occurs in the data.
 template <class Rank>
 struct BasicEntry {
   std::uint64_t key;
@@ -23,7 +23,10 @@ struct BasicEntry {
   friend bool operator==(const BasicEntry&, const BasicEntry&) = default;
 };
 
-using SummaryEntry = BasicEntry<double>;
+}  // namespace detail
+
+/// Bounds on the rank of one value that occurs in the data: its `key`, `rmin`, `rmax` and `wmin`.
+using SummaryEntry = detail::BasicEntry<double>;
 
 /// What a feature's summary knows besides its entries.
 struct SummaryHeader {

@@ -17,15 +17,13 @@ void check_alignment(const ArrayView& array, std::int64_t other_stride = 0) {
   }
 }
 
-/// Orders the policy's stream after the batch's.
-void await(const Cuda& policy, const BatchView& batch) {
+void check_alignment(const BatchView& batch) {
   check_alignment(batch.dense.first_column, batch.dense.column_stride);
   for (const ColumnView& column : batch.columns) check_alignment(column.values);
   for (const ArrayView& array : {batch.sparse.offsets, batch.sparse.indices, batch.sparse.values,
                                  batch.row_data.weights, batch.row_data.hessians}) {
     check_alignment(array);
   }
-  policy.wait_for(batch.stream);
 }
 
 /// Firsts are kept inverted, so that zeroed memory means none.
@@ -108,7 +106,7 @@ struct PrintSparseRows {
 
 detail::SparseShape Intake::sparse_shape(const BatchView& batch) const {
   if (batch.space == MemorySpace::host) return host::Intake(Host()).sparse_shape(batch);
-  await(policy_, batch);
+  check_alignment(batch);
   DeviceBuffer<std::uint64_t> found = zeroed<std::uint64_t>(policy_, 2);
   for_each(policy_, batch.rows, CheckRows{batch.sparse, batch.cols, found.data(), found.data() + 1});
   const std::vector<std::uint64_t> result = found.to_vector();
@@ -118,7 +116,7 @@ detail::SparseShape Intake::sparse_shape(const BatchView& batch) const {
 
 std::optional<std::uint64_t> Intake::first_bad_weight(const BatchView& batch) const {
   if (batch.space == MemorySpace::host) return host::Intake(Host()).first_bad_weight(batch);
-  await(policy_, batch);
+  check_alignment(batch);
   DeviceBuffer<std::uint64_t> found = zeroed<std::uint64_t>(policy_, 1);
   for_each(policy_, batch.rows, CheckWeights{batch.row_data.weights, batch.row_data.hessians, found.data()});
   const std::uint64_t inverted = read_back(policy_, found.data());
@@ -128,7 +126,7 @@ std::optional<std::uint64_t> Intake::first_bad_weight(const BatchView& batch) co
 std::uint64_t Intake::fingerprint(const BatchView& batch, std::uint64_t first_row,
                                   const detail::MissingKeys& missing) const {
   if (batch.space == MemorySpace::host) return host::Intake(Host()).fingerprint(batch, first_row, missing);
-  await(policy_, batch);
+  check_alignment(batch);
   const DeviceBuffer<detail::MissingKeys> missing_on_device = upload(policy_, std::span(&missing, 1));
   DeviceBuffer<std::uint64_t> total = zeroed<std::uint64_t>(policy_, 1);
   if (batch.layout == BatchLayout::sparse) {
@@ -144,7 +142,7 @@ void Intake::feed(const BatchView& batch, detail::FunctionRef<void(const BatchVi
   if (batch.space == MemorySpace::host) {
     upload_in_pieces(policy_, batch, consume);
   } else {
-    await(policy_, batch);
+    check_alignment(batch);
     consume(batch);
   }
   policy_.wait();

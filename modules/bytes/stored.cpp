@@ -6,6 +6,7 @@ module;
 #include <map>
 #include <quantbin/api/cuts_view.hpp>
 #include <quantbin/api/error.hpp>
+#include <quantbin/api/internals.hpp>
 #include <quantbin/api/summary.hpp>
 #include <set>
 #include <span>
@@ -146,7 +147,7 @@ SummaryTable get_summaries(ByteReader& in) {
   return table;
 }
 
-void check_sketch(const SketchSnapshot& sketch) {
+void check_sketch(const detail::SketchData& sketch) {
   const detail::Schema& schema = sketch.schema;
   require_sound(sketch.summaries.domains == schema.domains() && schema.longest_row <= schema.types.size(),
                 "the summaries do not match the features");
@@ -163,7 +164,7 @@ void check_sketch(const SketchSnapshot& sketch) {
 }  // namespace
 
 void detail::put_cuts(ByteWriter& out, const Cuts& cuts) {
-  const CutsData& data = cuts.data();
+  const CutsData& data = detail::internals(cuts);
   put_features(out, data);
   out.put_array(data.offsets);
   out.put_array(data.lower);
@@ -221,7 +222,8 @@ Cuts cuts_from_bytes(std::span<const std::byte> bytes) {
   return cuts;
 }
 
-std::vector<std::byte> to_bytes(const SketchSnapshot& sketch) {
+std::vector<std::byte> to_bytes(const SketchSnapshot& snapshot) {
+  const detail::SketchData& sketch = detail::internals(snapshot);
   ByteWriter out;
   detail::put_preamble(out, StoredKind::sketch);
   put_options(out, sketch.options);
@@ -240,7 +242,7 @@ std::vector<std::byte> to_bytes(const SketchSnapshot& sketch) {
 
 SketchSnapshot sketch_from_bytes(std::span<const std::byte> bytes) {
   ByteReader in = open(bytes, StoredKind::sketch);
-  SketchSnapshot sketch;
+  detail::SketchData sketch;
   sketch.options = get_options(in);
   get_features(in, sketch.schema);
   sketch.schema.fixed_width = in.get_flag();
@@ -251,7 +253,7 @@ SketchSnapshot sketch_from_bytes(std::span<const std::byte> bytes) {
   sketch.spent = in.get<double>();
   in.finish();
   check_sketch(sketch);
-  return sketch;
+  return SketchSnapshot(std::move(sketch));
 }
 
 }  // namespace quantbin

@@ -1,5 +1,4 @@
 module;
-#include <new>
 #include <quantbin/api/cuts_view.hpp>
 #include <quantbin/api/ellpack_view.hpp>
 #include <quantbin/api/error.hpp>
@@ -9,9 +8,6 @@ module;
 
 /// The names of the plain headers, which `.cu` files include and everyone else imports.
 export module quantbin.core:api;
-
-// GCC cannot otherwise instantiate `std::vector` for an importer that includes nothing.
-export using ::operator new;  // NOLINT(misc-unused-using-decls)
 
 export namespace quantbin {
 // NOLINTBEGIN(misc-unused-using-decls)

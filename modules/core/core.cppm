@@ -4,5 +4,6 @@ export module quantbin.core;
 export import :api;
 export import :bare_importers;
 export import :control;
+export import :nanoseconds;
 export import :options;
 export import :traverse;

@@ -39,8 +39,11 @@ enum class Unseen : std::uint8_t { missing, error };
 
 /// How rows are binned under given cuts. Missing values and `Absent` come with the cuts.
 struct PackOptions {
+  std::uint32_t max_bin = 0;  ///< If not 0, it must be the one that the cuts were made with.
   Unseen unseen = Unseen::missing;
   std::uint64_t first_row = 0;  ///< The page's place in a larger table.
+  /// For calls that keep the rows' metadata: one for each ranking group, in order of appearance.
+  std::vector<double> group_weights{};
   Control control{};
 };
 

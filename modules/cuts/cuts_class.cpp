@@ -119,12 +119,13 @@ std::vector<Scalar> Cuts::values(std::uint64_t feature) const {
   const FeatureType own = type(feature);
   if (own.text) return result;
   const std::uint32_t first = offsets()[feature] + (own.kind == FeatureKind::numeric ? 1 : 0);
-  for (std::uint32_t at = first; at < offsets()[feature + 1]; ++at) result.emplace_back(data().lower[at], own.domain);
+  for (std::uint32_t at = first; at < offsets()[feature + 1]; ++at)
+    result.emplace_back(internals().lower[at], own.domain);
   return result;
 }
 
 std::span<const std::string> Cuts::strings(std::uint64_t feature) const {
-  return type(feature).text ? std::span(data().texts.at(feature)) : std::span<const std::string>();
+  return type(feature).text ? std::span(internals().texts.at(feature)) : std::span<const std::string>();
 }
 
 std::uint32_t Cuts::bin(std::uint64_t feature, std::string_view text) const {
@@ -134,11 +135,17 @@ std::uint32_t Cuts::bin(std::uint64_t feature, std::string_view text) const {
 }
 
 bool Cuts::same_bins(const Cuts& other) const {
-  const CutsData& ours = data();
-  const CutsData& theirs = other.data();
+  const CutsData& ours = internals();
+  const CutsData& theirs = other.internals();
   return &ours == &theirs ||
          (ours.offsets == theirs.offsets && ours.types == theirs.types && ours.lower == theirs.lower &&
           ours.texts == theirs.texts && ours.missing == theirs.missing && ours.absent == theirs.absent);
+}
+
+void detail::check_same_max_bin(const Cuts& cuts, std::uint32_t max_bin) {
+  if (max_bin == 0 || max_bin == cuts.max_bin()) return;
+  throw UsageError(message("max_bin is {}, but the cuts were made with {}; quantize the raw data again to change it",
+                           max_bin, cuts.max_bin()));
 }
 
 }  // namespace quantbin

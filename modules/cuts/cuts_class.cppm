@@ -4,6 +4,7 @@ module;
 #include <memory>
 #include <optional>
 #include <quantbin/api/cuts_view.hpp>
+#include <quantbin/api/internals.hpp>
 #include <span>
 #include <string>
 #include <string_view>
@@ -60,22 +61,22 @@ class Cuts {
   static Cuts from_values(const std::vector<std::vector<Scalar>>& cuts, const Options& options = {});
 
   [[nodiscard]] std::uint32_t features() const { return view_.features; }
-  [[nodiscard]] std::uint32_t total_bins() const { return data().offsets.back(); }
+  [[nodiscard]] std::uint32_t total_bins() const { return internals().offsets.back(); }
 
   /// Feature f owns global bins offsets()[f] to offsets()[f + 1].
-  [[nodiscard]] std::span<const std::uint32_t> offsets() const { return data().offsets; }
+  [[nodiscard]] std::span<const std::uint32_t> offsets() const { return internals().offsets; }
   [[nodiscard]] std::uint32_t bins(std::uint64_t feature) const { return view_.bins(checked(feature)); }
-  [[nodiscard]] FeatureType type(std::uint64_t feature) const { return data().types[checked(feature)]; }
+  [[nodiscard]] FeatureType type(std::uint64_t feature) const { return internals().types[checked(feature)]; }
   [[nodiscard]] FeatureKind kind(std::uint64_t feature) const { return type(feature).kind; }
-  [[nodiscard]] const FeatureStats& stats(std::uint64_t feature) const { return data().stats[checked(feature)]; }
+  [[nodiscard]] const FeatureStats& stats(std::uint64_t feature) const { return internals().stats[checked(feature)]; }
 
   /// Empty if the features have no names.
-  [[nodiscard]] std::span<const std::string> names() const { return data().names; }
-  [[nodiscard]] std::span<const Scalar> missing() const { return data().missing; }
-  [[nodiscard]] Absent absent() const { return data().absent; }
+  [[nodiscard]] std::span<const std::string> names() const { return internals().names; }
+  [[nodiscard]] std::span<const Scalar> missing() const { return internals().missing; }
+  [[nodiscard]] Absent absent() const { return internals().absent; }
 
   /// The table-wide setting that the cuts were made with.
-  [[nodiscard]] std::uint32_t max_bin() const { return data().max_bin; }
+  [[nodiscard]] std::uint32_t max_bin() const { return internals().max_bin; }
 
   /// A numeric feature's cuts, or a categorical one's categories, rising. Empty for a text feature.
   [[nodiscard]] std::vector<Scalar> values(std::uint64_t feature) const;
@@ -109,12 +110,11 @@ class Cuts {
 
   /// In host memory; valid while any copy of these cuts lives.
   [[nodiscard]] const CutsView& view() const { return view_; }
-  [[nodiscard]] const detail::CutsData& data() const { return contents_->data; }
 
   /// Whether the two give every value the same bin. Names and statistics may differ.
   [[nodiscard]] bool same_bins(const Cuts& other) const;
 
-  friend bool operator==(const Cuts& left, const Cuts& right) { return left.data() == right.data(); }
+  friend bool operator==(const Cuts& left, const Cuts& right) { return left.internals() == right.internals(); }
 
  private:
   struct Contents {
@@ -122,10 +122,18 @@ class Cuts {
     detail::MissingKeys missing;
   };
 
+  friend detail::Access;
+  [[nodiscard]] const detail::CutsData& internals() const { return contents_->data; }
   [[nodiscard]] std::uint32_t checked(std::uint64_t feature) const;
 
   std::shared_ptr<const Contents> contents_;
   CutsView view_;
 };
 
+namespace detail {
+
+/// Throws `UsageError` unless `max_bin` is 0 or the cuts' own.
+void check_same_max_bin(const Cuts& cuts, std::uint32_t max_bin);
+
+}  // namespace detail
 }  // namespace quantbin

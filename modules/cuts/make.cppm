@@ -1,5 +1,6 @@
 module;
 #include <cstdint>
+#include <quantbin/api/internals.hpp>
 #include <quantbin/api/summary.hpp>
 #include <utility>
 #include <vector>
@@ -24,14 +25,19 @@ std::vector<FeatureRule> cut_rules(const Schema& schema, const Options& options,
 /// Adds names, strings and forced cuts to the bins that the rule chose.
 Cuts assemble_cuts(const Schema& schema, const Options& options, CutOptions cut_options, ChosenBins chosen);
 
+template <SketchPolicy P>
+Cuts choose_cuts(Sketcher<P>& sketch, CutOptions options = {}) {
+  const Monitor monitor(sketch.options().control, Stage::cuts);
+  ChosenBins chosen = sketch.choose_bins(cut_rules(sketch.schema(), sketch.options(), options));
+  return assemble_cuts(sketch.schema(), sketch.options(), options, std::move(chosen));
+}
+
 }  // namespace detail
 
 /// The cuts of all that the sketch has seen so far. The sketch can go on taking rows.
 template <SketchPolicy P>
 [[nodiscard]] Cuts make_cuts(Sketch<P>& sketch, CutOptions options = {}) {
-  const detail::Monitor monitor(sketch.options().control, Stage::cuts);
-  detail::ChosenBins chosen = sketch.choose_bins(detail::cut_rules(sketch.schema(), sketch.options(), options));
-  return detail::assemble_cuts(sketch.schema(), sketch.options(), options, std::move(chosen));
+  return detail::choose_cuts(detail::internals(sketch), options);
 }
 
 template <SketchPolicy P>

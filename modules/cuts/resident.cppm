@@ -1,6 +1,7 @@
 module;
 #include <memory>
 #include <quantbin/api/cuts_view.hpp>
+#include <quantbin/api/internals.hpp>
 #include <span>
 #include <utility>
 
@@ -32,9 +33,9 @@ class ResidentCuts {
   struct Uploaded {
     Uploaded(const P& policy, const Cuts& cuts)
         : offsets(policy, cuts.offsets()),
-          types(policy, cuts.data().types),
-          lower(policy, cuts.data().lower),
-          representatives(policy, cuts.data().representatives),
+          types(policy, detail::internals(cuts).types),
+          lower(policy, detail::internals(cuts).lower),
+          representatives(policy, detail::internals(cuts).representatives),
           missing(policy, std::span(cuts.view().missing, 1)) {}
 
     Buffer<std::uint32_t, P> offsets;

@@ -19,20 +19,17 @@ import quantbin.sketch;
 import quantbin.cuts;
 import quantbin.workers;
 
-export namespace quantbin {
+export namespace quantbin::detail {
 
 /// A policy that can make exact cuts. Its counter is made from the policy, a plan and the missing values:
 /// - `count` takes in a checked batch in the policy's memory, of the plan's width;
 /// - `finish` waits, and hands over the counts in host memory.
 template <class P>
-concept ExactPolicy = SketchPolicy<P> && requires(typename detail::CounterOf<P>::Type counter, const BatchView& batch) {
-  requires std::constructible_from<typename detail::CounterOf<P>::Type, const P&, const detail::TallyPlan&,
-                                   const detail::MissingKeys&>;
+concept ExactPolicy = SketchPolicy<P> && requires(typename CounterOf<P>::Type counter, const BatchView& batch) {
+  requires std::constructible_from<typename CounterOf<P>::Type, const P&, const TallyPlan&, const MissingKeys&>;
   counter.count(batch);
-  { counter.finish() } -> std::same_as<detail::Tally>;
+  { counter.finish() } -> std::same_as<Tally>;
 };
-
-namespace detail {
 
 // Named here so that no compiler drops them from the module.
 static_assert(sizeof(CounterOf<Host>::Type) != 0 && sizeof(CounterOf<Cuda>::Type) != 0);
@@ -70,7 +67,7 @@ BatchView conform_to_plan(const BatchView& batch, const TallyPlan& plan, std::ui
 
 /// Worker 0's sketch must hold all workers' rows. `replay` makes one more pass over this worker's `rows`.
 template <ExactPolicy P>
-Cuts exact_cuts(CommunicatorRef world, Sketch<P>& sketch, WeightScale scale, std::uint64_t rows,
+Cuts exact_cuts(CommunicatorRef world, Sketcher<P>& sketch, WeightScale scale, std::uint64_t rows,
                 FunctionRef<void(BatchConsumer)> replay) {
   const P& policy = sketch.policy();
   const Options& options = sketch.options();
@@ -101,5 +98,4 @@ Cuts exact_cuts(CommunicatorRef world, Sketch<P>& sketch, WeightScale scale, std
   }
 }
 
-}  // namespace detail
-}  // namespace quantbin
+}  // namespace quantbin::detail

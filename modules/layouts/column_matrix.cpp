@@ -15,7 +15,7 @@ import quantbin.pages;
 namespace quantbin {
 namespace {
 
-bool fits(const ColumnMatrixParts& parts, const ColumnMatrixView& view) {
+bool fits(const detail::ColumnMatrixParts& parts, const ColumnMatrixView& view) {
   const std::uint32_t features = view.cuts.features;
   if (parts.slot_offsets.size() != features + 1 || parts.row_id_offsets.size() != features + 1) return false;
   const std::uint64_t slots = parts.bins.size() / view.bins.width;
@@ -30,7 +30,7 @@ bool fits(const ColumnMatrixParts& parts, const ColumnMatrixView& view) {
 
 }  // namespace
 
-ColumnMatrix::ColumnMatrix(Cuts cuts, PageExtent extent, ColumnMatrixParts parts)
+ColumnMatrix::ColumnMatrix(Cuts cuts, PageExtent extent, detail::ColumnMatrixParts parts)
     : cuts_(std::move(cuts)),
       extent_(extent),
       parts_(std::move(parts)),

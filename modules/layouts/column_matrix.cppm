@@ -2,6 +2,7 @@ module;
 #include <cstddef>
 #include <cstdint>
 #include <quantbin/api/cuts_view.hpp>
+#include <quantbin/api/internals.hpp>
 #include <quantbin/host/operations.hpp>
 
 export module quantbin.layouts:column_matrix;
@@ -69,6 +70,8 @@ struct ColumnMatrixView {
   }
 };
 
+namespace detail {
+
 /// The memory of a column matrix; `ColumnMatrixView` says what it holds. Widths follow from the cuts and rows.
 struct ColumnMatrixParts {
   Buffer<std::uint64_t, Host> slot_offsets{Host()};
@@ -78,28 +81,33 @@ struct ColumnMatrixParts {
   Buffer<std::byte, Host> row_ids{Host()};
 };
 
+}  // namespace detail
+
 /// Columns of bins in host memory, for partitioning rows by a split. Move-only and immutable.
 class ColumnMatrix {
  public:
   /// Adopts the parts. Throws `DataError` unless sizes and offsets agree; bins and row ids are trusted.
-  ColumnMatrix(Cuts cuts, PageExtent extent, ColumnMatrixParts parts);
+  ColumnMatrix(Cuts cuts, PageExtent extent, detail::ColumnMatrixParts parts);
 
   /// Valid while the matrix lives, even if it is moved.
   [[nodiscard]] const ColumnMatrixView& view() const { return view_; }
 
   [[nodiscard]] const Cuts& cuts() const { return cuts_; }
   [[nodiscard]] const PageExtent& extent() const { return extent_; }
-  [[nodiscard]] const ColumnMatrixParts& parts() const { return parts_; }
   [[nodiscard]] std::uint64_t rows() const { return extent_.rows; }
   [[nodiscard]] std::uint64_t first_row() const { return extent_.first_row; }
+  [[nodiscard]] std::uint64_t unseen() const { return extent_.unseen; }
   [[nodiscard]] std::uint32_t features() const { return cuts_.features(); }
   [[nodiscard]] const Host& policy() const { return parts_.slot_offsets.policy(); }
   [[nodiscard]] std::size_t bytes() const;
 
  private:
+  friend detail::Access;
+  [[nodiscard]] const detail::ColumnMatrixParts& internals() const { return parts_; }
+
   Cuts cuts_;
   PageExtent extent_;
-  ColumnMatrixParts parts_;
+  detail::ColumnMatrixParts parts_;
   ColumnMatrixView view_;
 };
 

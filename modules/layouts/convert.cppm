@@ -13,11 +13,11 @@ import :column_matrix;
 
 export namespace quantbin {
 
-struct ColumnOptions {
+struct ColumnMatrixOptions {
   /// From 0 to 1. A column is sparse if less than this share of its cells differ from an absent one.
   double sparse_threshold = 0.2;
 
-  bool operator==(const ColumnOptions&) const = default;
+  bool operator==(const ColumnMatrixOptions&) const = default;
 };
 
 /// The index is sparse only if that makes it smaller. It is made with the threads and memory of `host`.
@@ -42,7 +42,7 @@ template <DevicePolicy P>
   return to_ellpack(index).to(policy);
 }
 
-[[nodiscard]] ColumnMatrix to_column_matrix(const GradientIndex& index, ColumnOptions options = {});
+[[nodiscard]] ColumnMatrix to_column_matrix(const GradientIndex& index, ColumnMatrixOptions options = {});
 
 namespace detail {
 

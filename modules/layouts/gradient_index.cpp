@@ -18,7 +18,7 @@ import quantbin.pages;
 namespace quantbin {
 namespace {
 
-bool fits(const GradientIndexParts& parts, const Cuts& cuts, std::uint64_t rows) {
+bool fits(const detail::GradientIndexParts& parts, const Cuts& cuts, std::uint64_t rows) {
   const IndexLayout sparse = cuts.absent() == Absent::zero ? IndexLayout::sparse_zero : IndexLayout::sparse;
   const std::uint32_t width = detail::bin_width(cuts, parts.layout);
   const std::uint64_t slots = parts.bins.size() / width;
@@ -41,7 +41,7 @@ std::uint32_t detail::bin_width(const Cuts& cuts, IndexLayout layout) {
   return layout == IndexLayout::dense ? local_bin_width(cuts) : width_for(cuts.total_bins());
 }
 
-GradientIndex::GradientIndex(Cuts cuts, PageExtent extent, GradientIndexParts parts)
+GradientIndex::GradientIndex(Cuts cuts, PageExtent extent, detail::GradientIndexParts parts)
     : cuts_(std::move(cuts)),
       extent_(extent),
       parts_(std::move(parts)),

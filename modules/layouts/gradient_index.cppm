@@ -2,6 +2,7 @@ module;
 #include <cstddef>
 #include <cstdint>
 #include <quantbin/api/cuts_view.hpp>
+#include <quantbin/api/internals.hpp>
 #include <quantbin/host/operations.hpp>
 #include <span>
 
@@ -91,6 +92,8 @@ struct GradientIndexView {
   }
 };
 
+namespace detail {
+
 /// The memory of a gradient index; `GradientIndexView` says what it holds. Widths follow from the cuts.
 struct GradientIndexParts {
   IndexLayout layout = IndexLayout::dense;
@@ -100,21 +103,25 @@ struct GradientIndexParts {
   Buffer<std::uint64_t, Host> hits{Host()};
 };
 
+std::uint32_t bin_width(const Cuts& cuts, IndexLayout layout);
+
+}  // namespace detail
+
 /// Rows of 8, 16 or 32-bit bins in host memory, for building histograms. Move-only and immutable.
 class GradientIndex {
  public:
   /// Adopts the parts. Throws `DataError` unless sizes, offsets and hits agree; the bins themselves are trusted.
-  GradientIndex(Cuts cuts, PageExtent extent, GradientIndexParts parts);
+  GradientIndex(Cuts cuts, PageExtent extent, detail::GradientIndexParts parts);
 
   /// Valid while the index lives, even if it is moved.
   [[nodiscard]] const GradientIndexView& view() const { return view_; }
 
   [[nodiscard]] const Cuts& cuts() const { return cuts_; }
   [[nodiscard]] const PageExtent& extent() const { return extent_; }
-  [[nodiscard]] const GradientIndexParts& parts() const { return parts_; }
   [[nodiscard]] IndexLayout layout() const { return parts_.layout; }
   [[nodiscard]] std::uint64_t rows() const { return extent_.rows; }
   [[nodiscard]] std::uint64_t first_row() const { return extent_.first_row; }
+  [[nodiscard]] std::uint64_t unseen() const { return extent_.unseen; }
   [[nodiscard]] std::uint32_t features() const { return cuts_.features(); }
   [[nodiscard]] std::span<const std::uint64_t> hits() const { return parts_.hits.span(); }
   [[nodiscard]] const Host& policy() const { return parts_.hits.policy(); }
@@ -125,15 +132,13 @@ class GradientIndex {
   [[nodiscard]] std::uint64_t present(std::uint64_t feature) const;
 
  private:
+  friend detail::Access;
+  [[nodiscard]] const detail::GradientIndexParts& internals() const { return parts_; }
+
   Cuts cuts_;
   PageExtent extent_;
-  GradientIndexParts parts_;
+  detail::GradientIndexParts parts_;
   GradientIndexView view_;
 };
 
-namespace detail {
-
-std::uint32_t bin_width(const Cuts& cuts, IndexLayout layout);
-
-}  // namespace detail
 }  // namespace quantbin

@@ -36,7 +36,7 @@ class Transposer {
     plan(index, sparse_threshold);
   }
 
-  ColumnMatrixParts make() {
+  detail::ColumnMatrixParts make() {
     place_runs();
     detail::visit_width(bin_width_, [this](auto zero) {
       auto* bins = reinterpret_cast<decltype(zero)*>(parts_.bins.data());
@@ -178,12 +178,12 @@ class Transposer {
   Buffer<std::uint64_t, Host> cursors_;  ///< For each run and feature, the cells that come before its next.
   std::uint32_t bin_width_;
   std::uint32_t id_width_;
-  ColumnMatrixParts parts_;
+  detail::ColumnMatrixParts parts_;
 };
 
 }  // namespace
 
-ColumnMatrix to_column_matrix(const GradientIndex& index, ColumnOptions options) {
+ColumnMatrix to_column_matrix(const GradientIndex& index, ColumnMatrixOptions options) {
   const bool valid = options.sparse_threshold >= 0 && options.sparse_threshold <= 1;
   if (!valid) {
     throw UsageError(detail::message("sparse_threshold is {}; it must be from 0 to 1", options.sparse_threshold));

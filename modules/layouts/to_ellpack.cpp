@@ -4,6 +4,7 @@ module;
 #include <cstdint>
 #include <quantbin/algebra/symbols.hpp>
 #include <quantbin/api/ellpack_view.hpp>
+#include <quantbin/api/internals.hpp>
 #include <quantbin/host/bit_writer.hpp>
 #include <quantbin/host/operations.hpp>
 #include <span>
@@ -50,7 +51,7 @@ Ellpack<Host> to_ellpack(const GradientIndex& index) {
   Buffer<std::uint32_t, Host> words(host, format.words(source.rows));
   Host::zero(words.data(), words.bytes());
   if (!source.is_sparse() && format.layout == EllpackLayout::dense && format.bits == 8 * source.bins.width) {
-    Host::copy(words.data(), source.bins.data, index.parts().bins.bytes());
+    Host::copy(words.data(), source.bins.data, detail::internals(index).bins.bytes());
   } else {
     const EllpackView target{.format = format, .cuts = source.cuts};
     const std::vector<std::uint32_t> absent = detail::absent_bins(index.cuts());

@@ -54,7 +54,7 @@ class IndexMaker {
 
   [[nodiscard]] std::uint64_t present() const { return std::reduce(hits_.span().begin(), hits_.span().end()); }
 
-  GradientIndexParts make() {
+  detail::GradientIndexParts make() {
     const std::uint64_t cells = page_.rows * cuts_.features();
     const std::uint64_t unusual = first_slots_.back();
     const IndexLayout sparse = cuts_.absent() == Absent::zero ? IndexLayout::sparse_zero : IndexLayout::sparse;
@@ -63,10 +63,10 @@ class IndexMaker {
     const std::uint64_t dense_bytes = cells * detail::bin_width(cuts_, IndexLayout::dense);
     const std::uint64_t sparse_bytes = unusual * detail::bin_width(cuts_, sparse);
     const bool dense = dense_bytes + 4 * dense_words <= sparse_bytes + 4 * sparse_words + 8 * (page_.rows + 1);
-    GradientIndexParts parts{dense ? IndexLayout::dense : sparse,
-                             Buffer<std::byte, Host>(host_, dense ? dense_bytes : sparse_bytes),
-                             Buffer<std::uint64_t, Host>(host_, dense ? 0 : page_.rows + 1),
-                             Buffer<std::uint32_t, Host>(host_, dense ? dense_words : sparse_words), std::move(hits_)};
+    detail::GradientIndexParts parts{
+        dense ? IndexLayout::dense : sparse, Buffer<std::byte, Host>(host_, dense ? dense_bytes : sparse_bytes),
+        Buffer<std::uint64_t, Host>(host_, dense ? 0 : page_.rows + 1),
+        Buffer<std::uint32_t, Host>(host_, dense ? dense_words : sparse_words), std::move(hits_)};
     Host::zero(parts.missing.data(), parts.missing.bytes());
     if (!dense) parts.row_offsets.data()[0] = 0;
     detail::visit_width(detail::bin_width(cuts_, parts.layout), [&](auto zero) {

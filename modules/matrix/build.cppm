@@ -6,7 +6,6 @@ module;
 #include <quantbin/host/operations.hpp>
 #include <type_traits>
 #include <utility>
-#include <vector>
 
 export module quantbin.matrix:build;
 
@@ -21,15 +20,6 @@ import :matrix;
 
 export namespace quantbin {
 
-/// How a matrix is built under given cuts.
-struct ReferenceOptions {
-  std::uint32_t max_bin = 0;  ///< If not 0, it must be the one that the cuts were made with.
-  Unseen unseen = Unseen::missing;
-  std::uint64_t first_row = 0;          ///< The matrix's place in a larger table.
-  std::vector<double> group_weights{};  ///< For the metadata: one for each ranking group, in order of appearance.
-  Control control{};
-};
-
 /// As `quantize` on each of several workers: this worker's rows and their metadata, under the cuts of all rows.
 template <QuantizePolicy P, SourceFor<P> S>
   requires ReplayableSource<S>
@@ -42,7 +32,7 @@ template <QuantizePolicy P, SourceFor<P> S>
   std::optional<QuantizedMatrix<P>> matrix;
   together(world, [&] {
     std::uint64_t present = 0;
-    for (const FeatureStats& stats : found.cuts.data().stats) present += stats.present;
+    for (std::uint32_t f = 0; f < found.cuts.features(); ++f) present += found.cuts.stats(f).present;
     // The cuts count the cells of all workers.
     const std::optional<std::uint64_t> own = world.size() == 1 ? std::optional(present) : std::nullopt;
     Metadata metadata = detail::described(gathered.finish(), found.cuts, found.rows, own);
@@ -62,12 +52,11 @@ template <QuantizePolicy P, SourceFor<P> S>
 /// matrix's `cuts()`, whichever device that is on.
 template <PackPolicy P, SourceFor<P> S>
 [[nodiscard]] QuantizedMatrix<P> quantize_matrix(const P& policy, S&& source, const Cuts& cuts,
-                                                 const ReferenceOptions& options = {}) {
-  detail::check_same_max_bin(cuts, options.max_bin);
+                                                 const PackOptions& options = {}) {
   const std::uint64_t declared = detail::declared_rows(source);
   detail::Monitor monitor(options.control, Stage::pack, declared);
   MetadataBuilder gathered(options.group_weights);
-  EllpackBuilder<P> builder(policy, cuts, {.unseen = options.unseen, .first_row = options.first_row});
+  EllpackBuilder<P> builder(policy, cuts, options);
   builder.reserve(declared);
   detail::for_each_batch(source, [&](const BatchView& batch) {
     gathered.push(policy, batch);
@@ -89,8 +78,7 @@ template <SourceFor<Host> S>
 }
 
 template <SourceFor<Host> S>
-[[nodiscard]] QuantizedMatrix<Host> quantize_matrix(S&& source, const Cuts& cuts,
-                                                    const ReferenceOptions& options = {}) {
+[[nodiscard]] QuantizedMatrix<Host> quantize_matrix(S&& source, const Cuts& cuts, const PackOptions& options = {}) {
   return quantize_matrix(Host(), source, cuts, options);
 }
 

@@ -1,6 +1,7 @@
 module;
 #include <cstdint>
 #include <optional>
+#include <quantbin/api/internals.hpp>
 #include <quantbin/api/message.hpp>
 #include <string>
 #include <utility>
@@ -14,18 +15,12 @@ import quantbin.metadata;
 
 namespace quantbin::detail {
 
-void check_same_max_bin(const Cuts& cuts, std::uint32_t max_bin) {
-  if (max_bin == 0 || max_bin == cuts.max_bin()) return;
-  throw UsageError(message("max_bin is {}, but the cuts were made with {}; quantize the raw data again to change it",
-                           max_bin, cuts.max_bin()));
-}
-
 Metadata described(Metadata metadata, const Cuts& cuts, std::uint64_t rows, std::optional<std::uint64_t> present) {
   if (metadata.rows() != rows) {
     throw DataError(message("the page has {} rows but its metadata has {}", rows, metadata.rows()));
   }
-  FeatureInfo info{.names = cuts.data().names, .present = present};
-  for (const FeatureType& type : cuts.data().types) info.kinds.push_back(type.kind);
+  FeatureInfo info{.names = detail::internals(cuts).names, .present = present};
+  for (const FeatureType& type : detail::internals(cuts).types) info.kinds.push_back(type.kind);
   metadata.set_feature_info(std::move(info));
   return metadata;
 }

@@ -24,14 +24,11 @@ enum class Layout : std::uint8_t { ellpack, gradient_index, column_matrix };
 
 /// What a trainer expects of a layout.
 struct LayoutRequest {
-  std::uint32_t max_bin = 0;  ///< If not 0, it must be the one that the cuts were made with.
-  ColumnOptions columns{};    ///< For the column matrix, which is made again if these change.
+  std::uint32_t max_bin = 0;      ///< If not 0, it must be the one that the cuts were made with.
+  ColumnMatrixOptions columns{};  ///< For the column matrix, which is made again if these change.
 };
 
 namespace detail {
-
-/// Throws `UsageError` unless `max_bin` is 0 or the cuts' own.
-void check_same_max_bin(const Cuts& cuts, std::uint32_t max_bin);
 
 /// Gives the metadata the cuts' names and kinds. Throws `DataError` unless it has `rows` rows.
 Metadata described(Metadata metadata, const Cuts& cuts, std::uint64_t rows, std::optional<std::uint64_t> present);
@@ -115,8 +112,8 @@ class QuantizedMatrix {
 
   [[nodiscard]] bool holds(Layout layout) const {
     const std::scoped_lock lock(held_->reading);
-    if (layout == Layout::ellpack) return held_->ellpack != nullptr;
-    return layout == Layout::gradient_index ? held_->index != nullptr : held_->columns != nullptr;
+    if (layout == Layout::ellpack) return static_cast<bool>(held_->ellpack);
+    return layout == Layout::gradient_index ? static_cast<bool>(held_->index) : static_cast<bool>(held_->columns);
   }
 
   /// Lets go of a layout, if it is held. Throws `UsageError` if that would leave neither ELLPACK nor the
@@ -140,7 +137,7 @@ class QuantizedMatrix {
   }
 
  private:
-  using Columns = std::pair<ColumnMatrix, ColumnOptions>;
+  using Columns = std::pair<ColumnMatrix, ColumnMatrixOptions>;
 
   /// Writers hold both locks, so either is enough to read, and a conversion keeps no reader of another layout waiting.
   struct Held {

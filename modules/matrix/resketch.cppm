@@ -57,7 +57,7 @@ class SortedColumns {
     options_.group_weights.clear();
     detail::Monitor monitor(options.control, Stage::sketch, detail::declared_rows(source));
     // Checks the batches, and learns the features' kinds, domains and strings.
-    Sketch<P> checker(policy, options_, detail::SketchUse::final);
+    detail::Sketcher<P> checker(policy, options_, detail::SketchUse::final);
     MetadataBuilder metadata(options.group_weights);
     detail::for_each_batch(source, [&](BatchView batch) {
       const std::uint64_t first_row = checker.rows();
@@ -76,8 +76,8 @@ class SortedColumns {
   [[nodiscard]] std::uint64_t rows() const { return schema_.rows; }
   [[nodiscard]] std::uint64_t features() const { return columns_.size(); }
 
-  /// For `resketch`. The hessians are in host memory.
-  [[nodiscard]] Cuts cuts_for(const ArrayView& hessians, const Control& control) const;
+  /// As `resketch`, for hessians in host memory that are strided, or whose type is known only at run time.
+  [[nodiscard]] Cuts cuts_for(const ArrayView& hessians, const Control& control = {}) const;
 
  private:
   void collect(const BatchView& batch, std::uint64_t first_row, detail::Fetch fetch);
@@ -96,7 +96,7 @@ template <SketchPolicy P, SourceFor<P> S, BorrowedArray Hessians>
   if (options.exact) detail::throw_exact_resketch();
   const ArrayView given = ArrayView::of(hessians);
   std::optional<detail::HostArray> on_host;
-  Sketch<P> summary(policy, options, ViewBatch<S> ? detail::SketchUse::sole_batch : detail::SketchUse::final);
+  detail::Sketcher<P> summary(policy, options, ViewBatch<S> ? detail::SketchUse::sole_batch : detail::SketchUse::final);
   std::uint64_t rows = 0;
   {
     detail::Monitor monitor(options.control, Stage::sketch, given.size);
@@ -109,7 +109,7 @@ template <SketchPolicy P, SourceFor<P> S, BorrowedArray Hessians>
     });
   }
   detail::check_hessian_count(given.size, rows);
-  return make_cuts(summary);
+  return detail::choose_cuts(summary);
 }
 
 /// Scans the columns on the host, under the options that they were sorted with.
@@ -118,6 +118,16 @@ template <DevicePolicy P, BorrowedArray Hessians>
                             const Control& control = {}) {
   const detail::HostArray on_host(ArrayView::of(hessians), P::space, detail::Fetcher<P>{&policy, P::space});
   return columns.cuts_for(on_host.view(), control);
+}
+
+template <SourceFor<Host> S, BorrowedArray Hessians>
+[[nodiscard]] Cuts resketch(S&& source, Hessians&& hessians, const Options& options = {}) {
+  return resketch(Host(), source, hessians, options);
+}
+
+template <BorrowedArray Hessians>
+[[nodiscard]] Cuts resketch(const SortedColumns& columns, Hessians&& hessians, const Control& control = {}) {
+  return columns.cuts_for(ArrayView::of(hessians), control);
 }
 
 }  // namespace quantbin

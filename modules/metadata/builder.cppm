@@ -25,13 +25,7 @@ class MetadataBuilder {
   /// Adds a batch in host memory or the policy's, and waits for the copy. If that throws, nothing was added.
   template <DevicePolicy P>
   void push(const P& policy, const BatchView& batch) {
-    if (batch.space == MemorySpace::device) {
-      if constexpr (P::space == MemorySpace::host) {
-        detail::throw_device_batch();
-      } else {
-        policy.wait_for(batch.stream);
-      }
-    }
+    detail::await_batch(policy, batch);
     gather(batch, detail::Fetcher<P>{&policy, batch.space});
   }
 

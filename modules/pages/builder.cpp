@@ -2,6 +2,7 @@ module;
 #include <algorithm>
 #include <quantbin/api/batch.hpp>
 #include <quantbin/api/function_ref.hpp>
+#include <quantbin/api/internals.hpp>
 #include <quantbin/api/message.hpp>
 #include <span>
 
@@ -22,7 +23,7 @@ namespace {
 }
 
 void check_kinds(const BatchView& batch, const Cuts& cuts) {
-  if (batch.layout != BatchLayout::columns && cuts.data().texts.empty()) return;
+  if (batch.layout != BatchLayout::columns && detail::internals(cuts).texts.empty()) return;
   for (std::uint64_t col = 0; col < batch.cols; ++col) {
     const bool text = batch.layout == BatchLayout::columns && batch.columns[col].holds_text();
     if (text == cuts.type(col).text) continue;

@@ -19,18 +19,20 @@ import :format;
 
 export namespace quantbin {
 
-/// A policy that can pack. Its `Packer` is made from the policy, the cuts as the host and the policy see them,
-/// and the meaning of absent cells:
+/// A policy that can pack: `Host` or `Cuda`. What it requires is not part of the API.
+///
+/// Its `Packer` is made from the policy, the cuts as the host and the policy see them, and the meaning of absent cells:
 /// - `pack` bins a checked batch in the policy's memory into the target, whose format holds its longest row;
 /// - `recode` writes rows of a page into the target: the first ones, or those listed in the policy's memory.
 /// Both leave the bits before and after their rows as they are.
 template <class P>
-concept PackPolicy = IntakePolicy<P> && requires(typename P::Packer packer, const P& policy, const BatchView& batch,
-                                                 const detail::PackTarget& target, const EllpackView& page) {
-  requires std::constructible_from<typename P::Packer, const P&, const CutsView&, const CutsView&, Absent>;
-  { packer.pack(batch, target) } -> std::same_as<detail::PackReport>;
-  P::Packer::recode(policy, page, std::uint64_t{}, static_cast<const std::uint64_t*>(nullptr), target);
-};
+concept PackPolicy =
+    detail::IntakePolicy<P> && requires(typename P::Packer packer, const P& policy, const BatchView& batch,
+                                        const detail::PackTarget& target, const EllpackView& page) {
+      requires std::constructible_from<typename P::Packer, const P&, const CutsView&, const CutsView&, Absent>;
+      { packer.pack(batch, target) } -> std::same_as<detail::PackReport>;
+      P::Packer::recode(policy, page, std::uint64_t{}, static_cast<const std::uint64_t*>(nullptr), target);
+    };
 
 namespace detail {
 
@@ -64,7 +66,9 @@ class EllpackBuilder {
         packer_(policy(), cuts_.cuts().view(), cuts_.view(), cuts_.cuts().absent()),
         extent_{.first_row = options_.first_row},
         format_(ellpack_format(cuts_.cuts(), {})),
-        words_(policy()) {}
+        words_(policy()) {
+    detail::check_same_max_bin(cuts_.cuts(), options_.max_bin);
+  }
 
   /// Plans for a page of `rows` rows in all, and of at least this shape.
   void reserve(std::uint64_t rows, PageShape shape = {}) {
@@ -196,7 +200,7 @@ class EllpackBuilder {
   void recode(const Ellpack<P>& page, std::uint64_t rows, const std::uint64_t* selection) {
     detail::check_same_bins(cuts_.cuts(), page.cuts());
     if (rows == 0) return;
-    demand(shape_of(page.format()));
+    demand(detail::shape_of(page.format()));
     make_room(rows);
     clear_tail(words_, format_, extent_.rows, extent_.rows + rows);
     P::Packer::recode(policy(), page.view(), rows, selection, target());

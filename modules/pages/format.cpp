@@ -34,6 +34,8 @@ EllpackFormat ellpack_format(const Cuts& cuts, PageShape shape) {
   return {EllpackLayout::dense, bits_for(most_bins), view.features, most_bins};
 }
 
-PageShape shape_of(const EllpackFormat& format) { return {format.stride, format.layout != EllpackLayout::dense}; }
+PageShape detail::shape_of(const EllpackFormat& format) {
+  return {format.stride, format.layout != EllpackLayout::dense};
+}
 
 }  // namespace quantbin

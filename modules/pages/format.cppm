@@ -16,9 +16,12 @@ struct PageShape {
 };
 
 /// The smallest format that holds rows of this shape.
-EllpackFormat ellpack_format(const Cuts& cuts, PageShape shape);
+[[nodiscard]] EllpackFormat ellpack_format(const Cuts& cuts, PageShape shape);
+
+namespace detail {
 
 /// The most demanding shape that the format holds.
 PageShape shape_of(const EllpackFormat& format);
 
+}  // namespace detail
 }  // namespace quantbin

@@ -18,8 +18,9 @@ import :survey;
 
 export namespace quantbin {
 
+/// A policy that every stage takes: `Host` or `Cuda`.
 template <class P>
-concept QuantizePolicy = SketchPolicy<P> && ExactPolicy<P> && PackPolicy<P>;
+concept QuantizePolicy = SketchPolicy<P> && detail::ExactPolicy<P> && PackPolicy<P>;
 
 namespace detail {
 

@@ -4,6 +4,7 @@ module;
 #include <optional>
 #include <quantbin/api/batch.hpp>
 #include <quantbin/api/function_ref.hpp>
+#include <quantbin/api/internals.hpp>
 #include <quantbin/host/operations.hpp>
 #include <vector>
 
@@ -33,7 +34,7 @@ Census total_census(CommunicatorRef world, const Census& own, std::uint64_t& fir
 
 PageShape shape_of_table(const Cuts& cuts, const Census& table) {
   const auto has_holes = [&](const FeatureStats& stats) { return stats.present < table.rows; };
-  return {table.longest_row, std::ranges::any_of(cuts.data().stats, has_holes)};
+  return {table.longest_row, std::ranges::any_of(detail::internals(cuts).stats, has_holes)};
 }
 
 Survey survey_replay(const Host& policy, const Replay& source, const Options& options, BatchConsumer observe,

@@ -47,7 +47,7 @@ Census total_census(CommunicatorRef world, const Census& own, std::uint64_t& fir
 PageShape shape_of_table(const Cuts& cuts, const Census& table);
 
 template <ExactPolicy P>
-Census sketch_and_count(Sketch<P>& sketch, const Replay& source, BatchConsumer observe) {
+Census sketch_and_count(Sketcher<P>& sketch, const Replay& source, BatchConsumer observe) {
   const Options& options = sketch.options();
   Monitor monitor(options.control, Stage::sketch, source.rows());
   GroupWeights<P> groups(sketch.policy());
@@ -70,11 +70,11 @@ Survey survey_replay(const P& policy, const Replay& source, const Options& optio
     agree_on_options(world, options);
     use = SketchUse::mergeable;
   }
-  std::optional<Sketch<P>> sketch;
+  std::optional<Sketcher<P>> sketch;
   Census own;
   // Both lambdas are named: Clang 22 would give one in a statement the symbol of one in an initializer.
   const auto first_pass = [&] { own = sketch_and_count(sketch.emplace(policy, options, use), source, observe); };
-  const auto sketched_cuts = [&] { return make_cuts(*sketch); };
+  const auto sketched_cuts = [&] { return choose_cuts(*sketch); };
   together(world, first_pass);
   std::uint64_t first_row = 0;
   const Census table = total_census(world, own, first_row);

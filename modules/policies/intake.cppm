@@ -14,7 +14,14 @@ import quantbin.core;
 
 export namespace quantbin {
 
-/// A policy that can take batches in. Its `Intake`, made from the policy, reads host batches and its own:
+/// A source whose batches the policy can read: any under a device policy, host ones under `Host`.
+template <class S, class P>
+concept SourceFor = BatchSource<S> && (P::space == MemorySpace::device || !DeviceSource<S>);
+
+namespace detail {
+
+/// A policy that can take batches in. Its `Intake`, made from the policy, reads host batches, and its own
+/// once they have been through `await_batch`:
 /// - `sparse_shape` checks offsets and indices without trusting them, and finds the longest row;
 /// - `first_bad_weight` finds the first row whose `row_weight` is NaN;
 /// - `fingerprint` sums the prints of present cells, the batch starting at the given row of its table;
@@ -22,19 +29,13 @@ export namespace quantbin {
 ///   cells, weights and hessians, and returns once the batch may be reused.
 template <class P>
 concept IntakePolicy = DevicePolicy<P> && requires(typename P::Intake intake, const BatchView& batch,
-                                                   const detail::MissingKeys& missing, detail::BatchConsumer consume) {
+                                                   const MissingKeys& missing, BatchConsumer consume) {
   requires std::constructible_from<typename P::Intake, const P&>;
-  { intake.sparse_shape(batch) } -> std::same_as<detail::SparseShape>;
+  { intake.sparse_shape(batch) } -> std::same_as<SparseShape>;
   { intake.first_bad_weight(batch) } -> std::same_as<std::optional<std::uint64_t>>;
   { intake.fingerprint(batch, std::uint64_t{}, missing) } -> std::same_as<std::uint64_t>;
   intake.feed(batch, consume);
 };
-
-/// A source whose batches the policy can read: any under a device policy, host ones under `Host`.
-template <class S, class P>
-concept SourceFor = BatchSource<S> && (P::space == MemorySpace::device || !DeviceSource<S>);
-
-namespace detail {
 
 /// Copies bytes of a batch to the host, and waits.
 using Fetch = FunctionRef<void(void*, const void*, std::size_t)>;
@@ -73,17 +74,22 @@ Scalar fetch_scalar(const ArrayView& array, std::uint64_t index, Fetch fetch);
 [[noreturn]] void throw_sparse_fault(const BatchView& batch, SparseShape shape, std::uint64_t first_row, Fetch fetch);
 [[noreturn]] void throw_bad_weight(const BatchView& batch, std::uint64_t row, std::uint64_t first_row, Fetch fetch);
 
-/// Checks what kernels rely on, and returns the most cells that any row stores. Messages count rows
-/// from `first_row`. The policy's later work is ordered after a device batch's stream.
+/// Orders the policy's later work after a device batch's stream. A host policy refuses such a batch.
+template <DevicePolicy P>
+void await_batch([[maybe_unused]] const P& policy, const BatchView& batch) {
+  if (batch.space == MemorySpace::host) return;
+  if constexpr (P::space == MemorySpace::host) {
+    throw_device_batch();
+  } else {
+    policy.wait_for(batch.stream);
+  }
+}
+
+/// Awaits the batch, checks what kernels rely on, and returns the most cells that any row stores. Messages count
+/// rows from `first_row`.
 template <IntakePolicy P>
 std::uint64_t check_cells(const P& policy, const BatchView& batch, std::uint64_t first_row) {
-  if (batch.space == MemorySpace::device) {
-    if constexpr (P::space == MemorySpace::host) {
-      throw_device_batch();
-    } else {
-      policy.wait_for(batch.stream);
-    }
-  }
+  await_batch(policy, batch);
   if (batch.layout != BatchLayout::sparse) return batch.cols;
   const SparseShape shape = typename P::Intake(policy).sparse_shape(batch);
   if (shape.fault != SparseShape::Fault::none) {

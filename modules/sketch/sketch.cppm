@@ -5,4 +5,6 @@ export import :schema;
 export import :table;
 export import :weights;
 export import :zeros;
+export import :snapshot;
+export import :sketcher;
 export import :sketch;

@@ -13,8 +13,10 @@ import quantbin.policies;
 
 export namespace quantbin {
 
-/// A policy that can sketch. Its `Summaries`, made from the policy, holds one summary per feature and knows
-/// nothing of domains, so batches and views must come in those already in use:
+/// A policy that can sketch: `Host` or `Cuda`. What it requires is not part of the API.
+///
+/// Its `Summaries`, made from the policy, holds one summary per feature and knows nothing of domains, so batches and
+/// views must come in those already in use:
 /// - `set_rules` adds features or changes how they are summarised;
 /// - `push` takes in a checked batch in the policy's memory, leaving gaps within the allowance;
 /// - `assign` adopts a view of all features as it is; `merge` adds a view of the first features and thins
@@ -22,21 +24,21 @@ export namespace quantbin {
 /// - `view` is valid until the next call that changes the summaries;
 /// - `choose_bins` applies the rule for cuts under the given rules.
 template <class P>
-concept SketchPolicy =
-    IntakePolicy<P> && requires(typename P::Summaries summaries, std::span<const detail::FeatureRule> rules,
+concept SketchPolicy = detail::IntakePolicy<P> &&
+                       requires(typename P::Summaries summaries, std::span<const detail::FeatureRule> rules,
                                 const BatchView& batch, const detail::MissingKeys& missing, const SummaryView& view) {
-      requires std::constructible_from<typename P::Summaries, const P&>;
-      summaries.set_rules(rules);
-      summaries.push(batch, missing, detail::Allowance{});
-      summaries.assign(view);
-      summaries.merge(view, double{});
-      summaries.prune(std::uint64_t{});
-      summaries.fold_duplicates();
-      summaries.repair_rounding();
-      summaries.shrink();
-      { summaries.view() } -> std::same_as<SummaryView>;
-      { summaries.choose_bins(rules) } -> std::same_as<detail::ChosenBins>;
-    };
+                         requires std::constructible_from<typename P::Summaries, const P&>;
+                         summaries.set_rules(rules);
+                         summaries.push(batch, missing, detail::Allowance{});
+                         summaries.assign(view);
+                         summaries.merge(view, double{});
+                         summaries.prune(std::uint64_t{});
+                         summaries.fold_duplicates();
+                         summaries.repair_rounding();
+                         summaries.shrink();
+                         { summaries.view() } -> std::same_as<SummaryView>;
+                         { summaries.choose_bins(rules) } -> std::same_as<detail::ChosenBins>;
+                       };
 
 /// The weight strictly below some value lies between these, inclusive.
 struct RankBounds {

@@ -45,17 +45,18 @@ concept PageFor = requires(Ellpack<P> packed) {
   { PageTraits<Page>::from(std::move(packed)) } -> std::same_as<Page>;
 };
 
+namespace detail {
+
 template <class Page, PackPolicy P>
-class CompressStage : public detail::PipeStage {
+class CompressStage : public PipeStage {
  public:
   CompressStage(P policy, Cuts cuts, PackOptions options)
       : policy_(std::move(policy)), cuts_(std::move(cuts)), options_(std::move(options)) {}
 
   template <class Source>
   [[nodiscard]] friend Page operator|(Source&& source, const CompressStage& stage) {
-    if constexpr (constexpr detail::Misfit cause = detail::source_misfit<Source, P, false>();
-                  cause != detail::Misfit::none) {
-      detail::refuse_misfit<cause>();
+    if constexpr (constexpr Misfit cause = source_misfit<Source, P, false>(); cause != Misfit::none) {
+      refuse_misfit<cause>();
     } else {
       return PageTraits<Page>::from(quantbin::quantize(stage.policy_, source, stage.cuts_, stage.options_));
     }
@@ -67,28 +68,30 @@ class CompressStage : public detail::PipeStage {
   PackOptions options_;
 };
 
+}  // namespace detail
+
 /// Source to page under given cuts, in one pass: `compress<GradientIndex>(policy, cuts)`.
 template <class Page, PackPolicy P>
   requires PageFor<Page, P>
-[[nodiscard]] CompressStage<Page, P> compress(P policy, Cuts cuts, PackOptions options = {}) {
+[[nodiscard]] detail::CompressStage<Page, P> compress(P policy, Cuts cuts, PackOptions options = {}) {
   return {std::move(policy), std::move(cuts), std::move(options)};
 }
 
 template <PageFor<Host> Page>
-[[nodiscard]] CompressStage<Page, Host> compress(Cuts cuts, PackOptions options = {}) {
+[[nodiscard]] detail::CompressStage<Page, Host> compress(Cuts cuts, PackOptions options = {}) {
   return {Host(), std::move(cuts), std::move(options)};
 }
 
 /// The same for a page that lives in the policy's memory: `compress<Ellpack>(policy, cuts)`.
 template <template <class> class Page, PackPolicy P>
   requires PageFor<Page<P>, P>
-[[nodiscard]] CompressStage<Page<P>, P> compress(P policy, Cuts cuts, PackOptions options = {}) {
+[[nodiscard]] detail::CompressStage<Page<P>, P> compress(P policy, Cuts cuts, PackOptions options = {}) {
   return {std::move(policy), std::move(cuts), std::move(options)};
 }
 
 template <template <class> class Page>
   requires PageFor<Page<Host>, Host>
-[[nodiscard]] CompressStage<Page<Host>, Host> compress(Cuts cuts, PackOptions options = {}) {
+[[nodiscard]] detail::CompressStage<Page<Host>, Host> compress(Cuts cuts, PackOptions options = {}) {
   return {Host(), std::move(cuts), std::move(options)};
 }
 

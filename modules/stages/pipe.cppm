@@ -14,17 +14,17 @@ import quantbin.pipeline;
 import :misfit;
 
 export namespace quantbin {
+namespace detail {
 
 template <SketchPolicy P>
-class SketchStage : public detail::PipeStage {
+class SketchStage : public PipeStage {
  public:
   SketchStage(P policy, Options options) : policy_(std::move(policy)), options_(std::move(options)) {}
 
   template <class Source>
   [[nodiscard]] friend Sketch<P> operator|(Source&& source, const SketchStage& stage) {
-    if constexpr (constexpr detail::Misfit cause = detail::source_misfit<Source, P, false>();
-                  cause != detail::Misfit::none) {
-      detail::refuse_misfit<cause>();
+    if constexpr (constexpr Misfit cause = source_misfit<Source, P, false>(); cause != Misfit::none) {
+      refuse_misfit<cause>();
     } else {
       return quantbin::sketch(stage.policy_, source, stage.options_);
     }
@@ -35,14 +35,14 @@ class SketchStage : public detail::PipeStage {
   Options options_;
 };
 
-class MakeCutsStage : public detail::PipeStage {
+class MakeCutsStage : public PipeStage {
  public:
   explicit MakeCutsStage(CutOptions options) : options_(options) {}
 
   template <class Input>
   [[nodiscard]] friend Cuts operator|(Input&& input, const MakeCutsStage& stage) {
-    if constexpr (constexpr detail::Misfit cause = detail::sketch_misfit<Input>(); cause != detail::Misfit::none) {
-      detail::refuse_misfit<cause>();
+    if constexpr (constexpr Misfit cause = sketch_misfit<Input>(); cause != Misfit::none) {
+      refuse_misfit<cause>();
     } else {
       return quantbin::make_cuts(input, stage.options_);
     }
@@ -53,15 +53,14 @@ class MakeCutsStage : public detail::PipeStage {
 };
 
 template <QuantizePolicy P>
-class QuantizeStage : public detail::PipeStage {
+class QuantizeStage : public PipeStage {
  public:
   QuantizeStage(P policy, Options options) : policy_(std::move(policy)), options_(std::move(options)) {}
 
   template <class Source>
   [[nodiscard]] friend Ellpack<P> operator|(Source&& source, const QuantizeStage& stage) {
-    if constexpr (constexpr detail::Misfit cause = detail::source_misfit<Source, P, true>();
-                  cause != detail::Misfit::none) {
-      detail::refuse_misfit<cause>();
+    if constexpr (constexpr Misfit cause = source_misfit<Source, P, true>(); cause != Misfit::none) {
+      refuse_misfit<cause>();
     } else {
       return quantbin::quantize(stage.policy_, source, stage.options_);
     }
@@ -72,23 +71,25 @@ class QuantizeStage : public detail::PipeStage {
   Options options_;
 };
 
+}  // namespace detail
+
 /// Source to `Sketch`, in one pass.
 template <SketchPolicy P>
-[[nodiscard]] SketchStage<P> sketch(P policy, Options options = {}) {
+[[nodiscard]] detail::SketchStage<P> sketch(P policy, Options options = {}) {
   return {std::move(policy), std::move(options)};
 }
 
-[[nodiscard]] inline SketchStage<Host> sketch(Options options = {}) { return {Host(), std::move(options)}; }
+[[nodiscard]] inline detail::SketchStage<Host> sketch(Options options = {}) { return {Host(), std::move(options)}; }
 
 /// `Sketch` to `Cuts`.
-[[nodiscard]] inline MakeCutsStage make_cuts(CutOptions options = {}) { return MakeCutsStage(options); }
+[[nodiscard]] inline detail::MakeCutsStage make_cuts(CutOptions options = {}) { return detail::MakeCutsStage(options); }
 
 /// Replayable source to `Ellpack`, in two passes.
 template <QuantizePolicy P>
-[[nodiscard]] QuantizeStage<P> quantize(P policy, Options options = {}) {
+[[nodiscard]] detail::QuantizeStage<P> quantize(P policy, Options options = {}) {
   return {std::move(policy), std::move(options)};
 }
 
-[[nodiscard]] inline QuantizeStage<Host> quantize(Options options = {}) { return {Host(), std::move(options)}; }
+[[nodiscard]] inline detail::QuantizeStage<Host> quantize(Options options = {}) { return {Host(), std::move(options)}; }
 
 }  // namespace quantbin

@@ -1,6 +1,7 @@
 module;
 #include <cstddef>
 #include <cstdint>
+#include <quantbin/api/internals.hpp>
 #include <span>
 #include <string>
 #include <string_view>
@@ -69,9 +70,10 @@ class OutputFile {
   /// Syncs the file to the disk, then puts it in place.
   void commit();
 
-  [[nodiscard]] const detail::File& file() const { return file_; }
-
  private:
+  friend detail::Access;
+  [[nodiscard]] const detail::File& internals() const { return file_; }
+
   std::string target_;
   std::string temporary_;  ///< Empty while the file has no name, and once it is in place.
   detail::File file_;

@@ -10,6 +10,7 @@ module;
 #include <optional>
 #include <quantbin/api/batch.hpp>
 #include <quantbin/api/function_ref.hpp>
+#include <quantbin/api/internals.hpp>
 #include <quantbin/api/message.hpp>
 #include <quantbin/api/policy.hpp>
 #include <quantbin/host/operations.hpp>
@@ -94,7 +95,7 @@ Pages<GradientIndex> derive_gradient_index(const Host& policy, const PagedQuanti
   detail::Monitor monitor(control, Stage::pack, binned.rows());
   for (const auto& page : binned.pages(policy, {.prefetch = prefetch})) {
     const GradientIndex index = to_gradient_index(*page);
-    const GradientIndexParts& parts = index.parts();
+    const detail::GradientIndexParts& parts = detail::internals(index);
     layouts.push_back(parts.layout);
     spill->write(parts.bins.span());
     spill->write(std::as_bytes(parts.row_offsets.span()));
@@ -103,7 +104,7 @@ Pages<GradientIndex> derive_gradient_index(const Host& policy, const PagedQuanti
     monitor.advance(index.rows());
   }
   return pages_from<GradientIndex>(layouts.size(), [policy, binned, spill, layouts](std::uint64_t index) {
-    GradientIndexParts parts{.layout = layouts[index]};
+    detail::GradientIndexParts parts{.layout = layouts[index]};
     spill->read(4 * index, policy, parts.bins);
     spill->read(4 * index + 1, policy, parts.row_offsets);
     spill->read(4 * index + 2, policy, parts.missing);

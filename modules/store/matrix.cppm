@@ -1,4 +1,5 @@
 module;
+#include <concepts>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -6,6 +7,7 @@ module;
 #include <quantbin/api/function_ref.hpp>
 #include <quantbin/host/operations.hpp>
 #include <string>
+#include <type_traits>
 #include <utility>
 
 export module quantbin.store:matrix;
@@ -82,6 +84,11 @@ class PagedMatrix {
     build(policy, spill, options, detail::declared_rows(source),
           [&](detail::BatchConsumer consume) { detail::for_each_batch(source, consume); });
   }
+
+  template <class S>
+    requires(!std::same_as<std::remove_cvref_t<S>, PagedMatrix> && SourceFor<S, Host>)
+  explicit PagedMatrix(S&& source, const SpillOptions& spill = {}, const Options& options = {})
+      : PagedMatrix(Host(), source, spill, options) {}
 
   [[nodiscard]] std::uint64_t rows() const;
   [[nodiscard]] std::uint64_t features() const;

@@ -6,6 +6,7 @@ module;
 #include <mutex>
 #include <quantbin/api/cuts_view.hpp>
 #include <quantbin/api/function_ref.hpp>
+#include <quantbin/api/internals.hpp>
 #include <quantbin/api/message.hpp>
 #include <quantbin/api/policy.hpp>
 #include <quantbin/host/operations.hpp>
@@ -99,7 +100,8 @@ Pages<Metadata> PagedQuantizedMatrix::metadata_pages() const {
 }
 
 Metadata PagedQuantizedMatrix::metadata() const {
-  return detail::join_metadata(metadata_pages(), cuts().data().types, cuts().data().names);
+  const detail::CutsData& data = detail::internals(cuts());
+  return detail::join_metadata(metadata_pages(), data.types, data.names);
 }
 
 PagedQuantizedMatrix PagedQuantizedMatrix::cached(std::pmr::memory_resource* memory) const {

@@ -59,7 +59,7 @@ class RawPager {
       bool categorical = false;
       bool literal = false;
 
-      friend bool operator==(const Form&, const Form&) = default;
+      bool operator==(const Form&) const = default;
     };
 
     Form form{};

@@ -7,6 +7,7 @@ module;
 #include <quantbin/api/cuts_view.hpp>
 #include <quantbin/api/error.hpp>
 #include <quantbin/api/function_ref.hpp>
+#include <quantbin/api/internals.hpp>
 #include <quantbin/api/message.hpp>
 #include <span>
 #include <string>
@@ -91,7 +92,9 @@ ColumnSplit join_cuts(CommunicatorRef world, const std::optional<Cuts>& own, std
     for (int worker = 0; worker < world.size(); ++worker) {
       if (worker == world.rank()) first_feature = joiner.features();
       const auto their_rows = in.get<std::uint64_t>();
-      if (in.get_flag()) joiner.add(worker, their_rows, get_cuts(in).data());
+      if (!in.get_flag()) continue;
+      const Cuts theirs = get_cuts(in);
+      joiner.add(worker, their_rows, internals(theirs));
     }
     split = ColumnSplit{joiner.finish(), own, first_feature};
   });

@@ -3,6 +3,7 @@ module;
 #include <cstddef>
 #include <optional>
 #include <quantbin/api/function_ref.hpp>
+#include <quantbin/api/internals.hpp>
 #include <span>
 #include <utility>
 #include <vector>
@@ -29,15 +30,15 @@ Cuts share_cuts(CommunicatorRef world, FunctionRef<Cuts()> make);
 
 /// Leaves the sketch of all rows on worker 0, and that of some on each other worker.
 template <SketchPolicy P>
-void merge_on_first(CommunicatorRef world, Sketch<P>& sketch) {
+void merge_on_first(CommunicatorRef world, Sketcher<P>& sketch) {
   std::optional<Monitor> monitor;
   reduce(
       world, [&] { monitor.emplace(sketch.options().control, Stage::reduce); },
       [&](std::span<const std::byte> bytes, double levels_done) {
         const SketchSnapshot part = sketch_from_bytes(bytes);
         // Pushes spent half the error budget; the levels share the rest evenly.
-        sketch.merge(part, std::max(part.spent, (1 + levels_done) / 2));
-        monitor->advance(part.schema.rows);
+        sketch.merge(part, std::max(detail::internals(part).spent, (1 + levels_done) / 2));
+        monitor->advance(part.rows());
       },
       [&] { return to_bytes(sketch.snapshot()); });
 }
@@ -51,12 +52,11 @@ void all_reduce(Sketch<P>& sketch, CommunicatorRef world) {
   if (world.size() == 1) return;
   detail::agree_on_options(world, sketch.options());
   std::optional<Sketch<P>> merged;
-  const auto resume = [&](SketchSnapshot snapshot) {
-    snapshot.options.control = sketch.options().control;
-    merged.emplace(sketch.policy(), snapshot);
+  const auto resume = [&](const SketchSnapshot& snapshot) {
+    merged.emplace(sketch.policy(), snapshot, sketch.options().control);
   };
   together(world, [&] { resume(sketch.snapshot()); });
-  detail::merge_on_first(world, *merged);
+  detail::merge_on_first(world, detail::internals(*merged));
   detail::broadcast(
       world, [&] { return to_bytes(merged->snapshot()); },
       [&](std::span<const std::byte> bytes) { resume(sketch_from_bytes(bytes)); });

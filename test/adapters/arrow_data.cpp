@@ -42,9 +42,9 @@ TEST_CASE_TEMPLATE("Arrow: each format is read as its values, after an offset an
   check_ends({"C"}, std::uint8_t{});
   check_ends({"s"}, std::int16_t{});
   check_ends({"S"}, std::uint16_t{});
-  check_ends({"i", "tdD", "tts", "ttm"}, std::int32_t{});
+  check_ends({"i"}, std::int32_t{});
   check_ends({"I"}, std::uint32_t{});
-  check_ends({"l", "tdm", "ttu", "ttn", "tss:", "tsn:Europe/Paris", "tDu"}, std::int64_t{});
+  check_ends({"l", "ttn", "tsn:Europe/Paris", "tDn"}, std::int64_t{});
   check_ends({"L"}, std::uint64_t{});
   check_ends({"f"}, float{});
   check_ends({"g"}, double{});
@@ -52,6 +52,30 @@ TEST_CASE_TEMPLATE("Arrow: each format is read as its values, after an offset an
   const Node& flags = arrow.node("b", "x", 13, {arrow.bits(valid), arrow.bits("0000000011011")});
   CHECK(bins_of(page_of<P>(Producer::slice(flags, 8, 4))) == Bins{1, M, 0, 1});
   CHECK(bins_of(page_of<P>(arrow.node("n", "x", 2, {}))) == Bins{M, M});
+}
+
+TEST_CASE_TEMPLATE("Arrow: times are nanoseconds, so cuts apply whatever the unit", P, POLICIES) {
+  Producer arrow;
+  constexpr std::int64_t day = 86'400'000'000'000;
+  const qb::Cuts cuts = qb::Cuts::from_values({{day, day + 1}});
+  const auto check = [&]<class T>(std::initializer_list<const char*> formats, T one_day) {
+    // Under the null is a value that would overflow.
+    const std::vector<T> values{0, one_day - 1, std::numeric_limits<T>::max(), one_day, one_day + 1};
+    for (const char* format : formats) {
+      INFO(std::string(format));
+      const Node& times = Producer::slice(arrow.numbers(format, "t", values, "11011"), 1, 4);
+      CHECK(bins_of(qb::quantize(make_policy<P>(), batch_of(times), cuts)) == Bins{0, M, 1, 2});
+      CHECK(batch_of(times).view().domain(0) == qb::Domain::i64);
+    }
+  };
+  check({"tdD"}, std::int32_t{1});
+  check({"tts"}, std::int32_t{86'400});
+  check({"ttm"}, std::int32_t{86'400'000});
+  check({"tss:", "tDs"}, day / 1'000'000'000);
+  check({"tdm", "tsm:UTC", "tDm"}, day / 1'000'000);
+  check({"ttu", "tsu:", "tDu"}, day / 1'000);
+  const std::vector<std::int32_t> to_year_9999{1, 2'932'896};
+  CHECK(page_of<P>(arrow.numbers("tdD", "t", to_year_9999)).cuts().values(0).front() == 2'932'896 * 8.64e13);
 }
 
 TEST_CASE_TEMPLATE("Arrow: strings and dictionaries are matched by value", P, POLICIES) {

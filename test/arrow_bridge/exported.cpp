@@ -51,7 +51,8 @@ TEST_CASE("a record batch and a stream exported by Arrow are read") {
   schema.release(&schema);
   CHECK(bins_of(page) == expected);
   CHECK(std::ranges::equal(page.cuts().names(), batch->schema()->field_names()));
-  for (std::uint32_t f = 0; f < 8; ++f) CHECK(page.cuts().values<int>(f) == std::vector{5});
+  const std::vector<std::int64_t> ticks{1, 1, 1, 1, 86'400'000'000'000, 1'000'000, 1, 1'000'000'000};
+  for (std::uint32_t f = 0; f < 8; ++f) CHECK(page.cuts().values<std::int64_t>(f) == std::vector{5 * ticks[f]});
   for (const std::uint32_t f : {8, 9, 10, 11, 13}) {
     CHECK(
         std::ranges::equal(page.cuts().strings(f), std::vector<std::string>{"elm", "oak, of more than twelve bytes"}));

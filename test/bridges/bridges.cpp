@@ -1,3 +1,4 @@
+#include <quantbin/api/internals.hpp>
 #include <sstream>
 
 #include "support/test.hpp"
@@ -46,7 +47,8 @@ TEST_CASE("rounded doubles keep their bins") {
 }
 
 TEST_CASE("a cut just after a value stays after it") {
-  qb::detail::CutsData data = cuts_of<double>({0, 0.1, 0.7}).data();
+  const qb::Cuts plain = cuts_of<double>({0, 0.1, 0.7});
+  qb::detail::CutsData data = qb::detail::internals(plain);
   data.lower = {0, qb::Scalar(0.0).key + 1, qb::Scalar(0.1).key + 1};
   const qb::Cuts cuts(data);
   CHECK(qb::float32_cuts(cuts).values[0] == Floats{std::nextafter(0.0F, 1.0F), std::nextafter(0.1F, 1.0F)});

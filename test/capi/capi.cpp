@@ -138,7 +138,7 @@ Bins ellpack_bins(const P& policy, const qb_matrix* matrix) {
   Bins bins(info_of(matrix).rows * view.stride);
   for (std::size_t slot = 0; slot < bins.size(); ++slot) {
     for (std::uint32_t i = 0; i < view.bits; ++i) bins[slot] |= bit(words.data(), slot * view.bits + i) ? 1U << i : 0;
-    if (view.layout == QB_DENSE_WITH_MISSING && bins[slot] == view.null_symbol) bins[slot] = M;
+    if (view.encoding == QB_DENSE_WITH_MISSING && bins[slot] == view.null_symbol) bins[slot] = M;
   }
   return bins;
 }

@@ -1,4 +1,5 @@
 #include <cstddef>
+#include <quantbin/api/internals.hpp>
 
 #include "support/test.hpp"
 
@@ -108,8 +109,9 @@ TEST_CASE_TEMPLATE("sparse tables stay sparse, with absent cells missing or zero
       const qb::GradientIndex index = check_layouts(page, Truth(table.dense, cols).bins(page.cuts()));
       CHECK(index.view().is_sparse() == (density < 0.5));
       if (density > 0.5) continue;
-      CHECK(index.parts().bins.bytes() <= 2 * table.values.size());
-      CHECK(qb::to_column_matrix(index).parts().bins.bytes() <= table.values.size());
+      CHECK(qb::detail::internals(index).bins.bytes() <= 2 * table.values.size());
+      const qb::ColumnMatrix by_column = qb::to_column_matrix(index);
+      CHECK(qb::detail::internals(by_column).bins.bytes() <= table.values.size());
       CHECK(qb::to_ellpack(index).format().is_sparse());
     }
   }
@@ -139,7 +141,7 @@ TEST_CASE("one missing cell costs at most a bit a cell in every layout") {
   const auto sizes = [&] {
     const auto page = qb::quantize(qb::dense(cells, rows, cols));
     const qb::GradientIndex index = qb::to_gradient_index(page);
-    CHECK(index.parts().bins.bytes() == cells.size());
+    CHECK(qb::detail::internals(index).bins.bytes() == cells.size());
     return std::vector{page.bytes(), index.bytes(), qb::to_column_matrix(index).bytes()};
   };
   const std::vector<std::size_t> before = sizes();
@@ -177,16 +179,16 @@ TEST_CASE("conversions give the same bytes for any thread count") {
         qb::quantize(qb::csr(table.offsets, table.indices, table.values, 39), {.absent = qb::Absent::zero});
     const qb::GradientIndex one = qb::to_gradient_index(page, qb::Host::with_threads(1));
     const qb::GradientIndex many = qb::to_gradient_index(page, qb::Host::with_threads(5));
-    CHECK(same(one.parts().bins, many.parts().bins));
-    CHECK(same(one.parts().missing, many.parts().missing));
-    CHECK(same(one.parts().hits, many.parts().hits));
+    CHECK(same(qb::detail::internals(one).bins, qb::detail::internals(many).bins));
+    CHECK(same(qb::detail::internals(one).missing, qb::detail::internals(many).missing));
+    CHECK(same(qb::detail::internals(one).hits, qb::detail::internals(many).hits));
     CHECK(std::ranges::equal(qb::to_ellpack(one).words(), qb::to_ellpack(many).words()));
     const qb::ColumnMatrix alone = qb::to_column_matrix(one, {0.11});
     const qb::ColumnMatrix shared = qb::to_column_matrix(many, {0.11});
-    CHECK(alone.parts().row_ids.size() != 0);
-    CHECK(same(alone.parts().bins, shared.parts().bins));
-    CHECK(same(alone.parts().missing, shared.parts().missing));
-    CHECK(same(alone.parts().row_ids, shared.parts().row_ids));
+    CHECK(qb::detail::internals(alone).row_ids.size() != 0);
+    CHECK(same(qb::detail::internals(alone).bins, qb::detail::internals(shared).bins));
+    CHECK(same(qb::detail::internals(alone).missing, qb::detail::internals(shared).missing));
+    CHECK(same(qb::detail::internals(alone).row_ids, qb::detail::internals(shared).row_ids));
   }
 }
 
@@ -209,10 +211,10 @@ TEST_CASE("parts that do not fit are not adopted") {
   const qb::Cuts cuts = qb::Cuts::from_values({{1.0}});
   const auto parts = [](qb::IndexLayout layout, const std::vector<std::uint64_t>& offsets,
                         const std::vector<std::uint64_t>& hits) {
-    return qb::GradientIndexParts{.layout = layout,
-                                  .bins = place(qb::Host(), std::vector{std::byte{1}, std::byte{0}}),
-                                  .row_offsets = place(qb::Host(), offsets),
-                                  .hits = place(qb::Host(), hits)};
+    return qb::detail::GradientIndexParts{.layout = layout,
+                                          .bins = place(qb::Host(), std::vector{std::byte{1}, std::byte{0}}),
+                                          .row_offsets = place(qb::Host(), offsets),
+                                          .hits = place(qb::Host(), hits)};
   };
   const qb::GradientIndex index(cuts, {.rows = 3}, parts(qb::IndexLayout::sparse, {0, 1, 1, 2}, {1, 1}));
   CHECK((looked_up(index.view()) == Bins{1, M, 0}));

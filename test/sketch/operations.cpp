@@ -31,7 +31,7 @@ TEST_CASE_TEMPLATE("a sketch of few values is their exact distribution", P, POLI
   auto sketch = qb::sketch(make_policy<P>(), qb::dense(values, 6, 1).with_weights(weights));
   const auto key = [](double value) { return qb::Scalar(value).key; };
   const std::vector<qb::SummaryEntry> expected{{key(1), 0, 2, 2}, {key(3), 2, 6, 4}, {key(5), 6, 7.5, 1.5}};
-  CHECK((sketch.snapshot().summaries.entries == expected));
+  CHECK((sketch.snapshot().summaries().entries == expected));
   CHECK(sketch.view().space == P::space);
   CHECK(sketch.rows() == 6);
   CHECK(sketch.weight(0) == 7.5);
@@ -57,7 +57,7 @@ TEST_CASE_TEMPLATE("ranks and quantiles are within their bounds", P, POLICIES) {
     for (std::size_t first = 0; first < values.size(); first += 40'000) {
       sketch.push(qb::dense(&values[first], 40'000, 1).with_weights(std::span(weights).subspan(first, 40'000)));
     }
-    const std::vector<qb::SummaryEntry> entries = sketch.snapshot().summaries.entries;
+    const std::vector<qb::SummaryEntry> entries = sketch.snapshot().summaries().entries;
     CHECK(entries.size() < 6000);
     CHECK(bounds_hold(entries, data));
     const oracle::Value error = (sketch.rank_error(0) + 1e-12) * data.total();
@@ -81,7 +81,7 @@ TEST_CASE_TEMPLATE("pruning bounds the size, and the certificate owns up to it",
   const double before = sketch.rank_error(0);
   sketch.prune(41);
   sketch.shrink();
-  const std::vector<qb::SummaryEntry> entries = sketch.snapshot().summaries.entries;
+  const std::vector<qb::SummaryEntry> entries = sketch.snapshot().summaries().entries;
   CHECK(entries.size() == 41);
   CHECK(bounds_hold(entries, data));
   const qb::Cuts cuts = qb::make_cuts(sketch);
@@ -110,7 +110,7 @@ TEST_CASE_TEMPLATE("a sketch merges from views, folding and repairing them", P, 
   qb::Sketch<P> adopted(policy);
   adopted.merge(foreign.view());
   const std::vector<qb::SummaryEntry> tidy{{key(1), 0, 1, 1}, {key(2), 1, 3, 2}, {key(3), 3, 4, 1}};
-  CHECK((adopted.snapshot().summaries.entries == tidy));
+  CHECK((adopted.snapshot().summaries().entries == tidy));
   std::swap(foreign.entries[0], foreign.entries[3]);
   CHECK_REFUSED(adopted.merge(foreign.view()), qb::DataError, "out of order");
 }

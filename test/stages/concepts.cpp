@@ -105,7 +105,7 @@ static_assert(misfit<Again<Dense>> == next_result && misfit<Again<bool>> == next
 static_assert(misfit<Again<std::optional<float>>> == next_result);
 static_assert(misfit<std::vector<float>&> == range_element && misfit<const float*> == not_a_source);
 static_assert(misfit<qb::Sketch<>> == sketch_for_source && misfit<const qb::Cuts&> == cuts_for_source);
-static_assert(misfit<qb::Ellpack<>> == page_for_source && misfit<qb::MakeCutsStage> == stage_for_source);
+static_assert(misfit<qb::Ellpack<>> == page_for_source && misfit<decltype(qb::make_cuts())> == stage_for_source);
 
 template <class R>
 concept Borrowable = requires { qb::dense(std::declval<R>(), 1, 1); };

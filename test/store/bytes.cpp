@@ -69,11 +69,11 @@ TEST_CASE("a sketch's bytes keep its options, strings and absent zeros") {
         qb::sketch(batches_of(table, 9, 3), {.max_bin = 16, .absent = qb::Absent::zero}).snapshot()}) {
     const qb::SketchSnapshot read = qb::sketch_from_bytes(qb::to_bytes(sketch));
     CHECK((qb::make_cuts(qb::Sketch(qb::Host(), read)) == qb::make_cuts(qb::Sketch(qb::Host(), sketch))));
-    CHECK(read.sparse_rows.rows == sketch.sparse_rows.rows);
-    CHECK(read.options.max_error == sketch.options.max_error);
+    CHECK(read.rows() == sketch.rows());
+    CHECK(read.options().max_error == sketch.options().max_error);
     CHECK((qb::to_bytes(read) == qb::to_bytes(sketch)));
   }
-  CHECK(qb::sketch_from_bytes(qb::to_bytes(qb::Sketch<>().snapshot())).schema.types.empty());
+  CHECK(qb::sketch_from_bytes(qb::to_bytes(qb::Sketch<>().snapshot())).features() == 0);
 }
 
 TEST_CASE("damaged cuts and sketches are refused") {

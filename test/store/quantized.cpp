@@ -86,6 +86,10 @@ TEST_CASE("first rows, unseen categories, group weights and empty tables are kep
   const auto ranked =
       qb::quantize_paged(qb::dense(later, 4, 1).with_groups(groups), {.page_bytes = 1}, {.group_weights = {1, 3}});
   CHECK(ranked.metadata().row_weights() == std::vector<double>{1, 1, 1, 3});
+  const auto under = qb::quantize_paged(qb::dense(later, 4, 1).with_groups(groups), {.page_bytes = 1}, ranked.cuts(),
+                                        {.group_weights = {2, 5}});
+  CHECK(under.metadata().row_weights() == std::vector<double>{2, 2, 2, 5});
+  CHECK_REFUSED(qb::quantize_paged(qb::dense(later, 4, 1), {}, cuts, {.max_bin = 7}), qb::UsageError, "made with 256");
 
   const auto empty = qb::quantize_paged(qb::dense(later.data(), 0, 2), {});
   CHECK(empty.features() == 2);

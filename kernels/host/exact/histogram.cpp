@@ -29,7 +29,7 @@ Rank weight_of(const Histogram& histogram, std::size_t index) {
 
 template <class Rank>
 Verdict judge_with(const Histogram& histogram, std::uint32_t max_bin, std::pmr::memory_resource* memory) {
-  std::pmr::vector<BasicEntry<Rank>> entries(memory);
+  std::pmr::vector<detail::BasicEntry<Rank>> entries(memory);
   entries.reserve(histogram.size());
   Rank below;
   for (std::size_t i = 0; i < histogram.size(); ++i) {
