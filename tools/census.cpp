@@ -48,15 +48,16 @@ Census count_pages(const PagedQuantizedMatrix& matrix, bool quiet) {
 }
 
 Census estimate(const SketchSnapshot& sketch) {
-  Census census{.cuts = make_cuts(Sketch<Host>(Host(), sketch)), .rows = sketch.schema.rows, .is_sketch = true};
+  Census census{.cuts = make_cuts(Sketch<Host>(Host(), sketch)), .rows = sketch.rows(), .is_sketch = true};
   const Cuts& cuts = census.cuts;
   census.weights.resize(cuts.total_bins());
   for (std::uint32_t f = 0; f < cuts.features(); ++f) {
     census.missing.push_back(census.rows - std::min(cuts.stats(f).present, census.rows));
     if (cuts.type(f).text) continue;
-    double above = sketch.summaries.weight(f);
+    double above = sketch.summaries().weight(f);
     for (std::uint32_t bin = cuts.bins(f); bin-- > 0;) {
-      const RankBounds rank = bin == 0 ? RankBounds{0, 0} : sketch.summaries.rank(f, cuts.view().bounds(f, bin).lower);
+      const RankBounds rank =
+          bin == 0 ? RankBounds{0, 0} : sketch.summaries().rank(f, cuts.view().bounds(f, bin).lower);
       const double below = std::min((rank.lower + rank.upper) / 2, above);
       census.weights[cuts.offsets()[f] + bin] = above - below;
       above = below;

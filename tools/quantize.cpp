@@ -3,6 +3,7 @@ module;
 #include <memory>
 #include <optional>
 #include <quantbin/api/error.hpp>
+#include <quantbin/api/internals.hpp>
 #include <quantbin/api/message.hpp>
 #include <quantbin/host/operations.hpp>
 #include <span>
@@ -41,7 +42,7 @@ Cuts reference_cuts(const Command& command) {
 
 /// The same cuts, under this command's `--absent` and with its missing values added.
 Cuts as_commanded(const Cuts& cuts, const Command& command, const FileSource& source) {
-  detail::CutsData data = cuts.data();
+  detail::CutsData data = detail::internals(cuts);
   const Options options = bin_options(command, &source, {.missing = data.missing, .absent = data.absent});
   data.missing = options.missing;
   data.absent = options.absent;

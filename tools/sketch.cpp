@@ -6,11 +6,13 @@ module;
 #include <memory>
 #include <optional>
 #include <quantbin/api/error.hpp>
+#include <quantbin/api/internals.hpp>
 #include <quantbin/api/message.hpp>
 #include <quantbin/host/operations.hpp>
 #include <set>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "command.hpp"
@@ -31,15 +33,16 @@ namespace {
 using detail::message;
 
 /// The sketch with its features in the order of `names`, if it has just those. Merging reports any other case.
-SketchSnapshot in_order(const SketchSnapshot& sketch, const std::vector<std::string>& names) {
+SketchSnapshot in_order(const SketchSnapshot& snapshot, const std::vector<std::string>& names) {
+  const detail::SketchData& sketch = detail::internals(snapshot);
   std::map<std::string, std::uint64_t> positions;
   for (std::uint64_t f = 0; f < sketch.schema.names.size(); ++f) positions.emplace(sketch.schema.names[f], f);
   const auto known = [&](const std::string& name) { return positions.contains(name); };
   if (names == sketch.schema.names || names.size() != sketch.schema.types.size() || positions.size() != names.size() ||
       !std::ranges::all_of(names, known)) {
-    return sketch;
+    return snapshot;
   }
-  SketchSnapshot result = sketch;
+  detail::SketchData result = sketch;
   result.schema.names = names;
   result.schema.texts.clear();
   SummaryTable& table = result.summaries = {};
@@ -53,7 +56,7 @@ SketchSnapshot in_order(const SketchSnapshot& sketch, const std::vector<std::str
     table.headers.push_back(sketch.summaries.headers[from]);
     table.domains.push_back(sketch.summaries.domains[from]);
   }
-  return result;
+  return SketchSnapshot(std::move(result));
 }
 
 /// This worker's share of the inputs as one sketch. The first sketch among them gives the default options and the
@@ -65,7 +68,7 @@ Sketch<Host> sketch_share(const Command& command, CommunicatorRef world, Progres
   for (const std::string& path : input_paths(command)) (own_kind(path) ? sketches : tables).push_back(path);
   const SketchSnapshot first = sketches.empty() ? SketchSnapshot() : load_sketch(sketches.front());
 
-  Options options = first.options;
+  Options options = first.options();
   std::optional<Cuts> reference;
   if (!command.ref.empty()) reference = load_cuts(command.ref);
   std::optional<FileSource> source;
@@ -75,10 +78,8 @@ Sketch<Host> sketch_share(const Command& command, CommunicatorRef world, Progres
   options.exact = false;
 
   Sketch<Host> merged(Host::with_threads(command.threads), options);
-  const auto add = [&](const SketchSnapshot& part) {
-    // The first part needs no thinning, so it spends none of the error that later merges may.
-    merged.merge(in_order(part, first.schema.names), merged.rows() == 0 ? std::optional(part.spent) : std::nullopt);
-  };
+  const std::vector<std::string> names(first.names().begin(), first.names().end());
+  const auto add = [&](const SketchSnapshot& part) { merged.merge(in_order(part, names)); };
   for (auto at = static_cast<std::size_t>(world.rank()); at < sketches.size(); at += world.size()) {
     bar.update("merging", merged.rows(), at, sketches.size());
     const SketchSnapshot part = load_sketch(sketches[at]);

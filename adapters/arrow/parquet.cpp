@@ -24,6 +24,7 @@ module;
 
 module quantbin.arrow;
 
+import quantbin.core;
 import quantbin.files;
 
 namespace quantbin::detail::files {
@@ -134,7 +135,7 @@ class ColumnDecoder {
     const ::arrow::DataType& type = value_type(*chunks_[0]->type());
     if (const std::optional<ElementType> element = element_type(type.id())) {
       const ColumnView view = borrow(*element);
-      return tick_of(type) > 1 ? in_nanoseconds(view, tick_of(type)) : view;
+      return tick_of(type) > 1 ? nanoseconds_.convert(view, tick_of(type)) : view;
     }
     texts_.clear();
     decimals_.clear();
@@ -180,28 +181,11 @@ class ColumnDecoder {
             .validity_offset = static_cast<std::uint64_t>(data.offset)};
   }
 
-  /// As 64-bit integers, or as doubles from the first batch that those cannot hold.
-  ColumnView in_nanoseconds(ColumnView view, std::int64_t tick) {
-    integers_.resize(view.values.size);
-    for (std::size_t row = 0; row < integers_.size(); ++row) {
-      const std::int64_t ticks = view.is_valid(row) ? view.values.as<std::int64_t>(row) : 0;
-      overflowed_ = __builtin_mul_overflow(ticks, tick, &integers_[row]) || overflowed_;
-    }
-    doubles_.resize(overflowed_ ? integers_.size() : 0);
-    for (std::size_t row = 0; row < doubles_.size(); ++row) {
-      doubles_[row] = view.values.as<double>(row) * static_cast<double>(tick);
-    }
-    view.values = overflowed_ ? ArrayView::of(doubles_) : ArrayView::of(integers_);
-    return view;
-  }
-
   ::arrow::ArrayVector chunks_;
   CellColumn cells_;
   std::vector<std::string_view> texts_;
   std::deque<std::string> decimals_;
-  std::vector<std::int64_t> integers_;
-  std::vector<double> doubles_;
-  bool overflowed_ = false;
+  NanosecondColumn nanoseconds_;
 };
 
 /// The file's own columns, then one for each `key=value` folder above it. Columns are decoded in parallel.

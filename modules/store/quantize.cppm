@@ -57,23 +57,16 @@ class PagePlan {
 template <PackPolicy P>
 class PagePacker {
  public:
-  PagePacker(const P& policy, const Cuts& cuts, const PackOptions& options, PagePlan plan,
-             const std::vector<double>& group_weights, QuantizedWriter& writer)
+  PagePacker(const P& policy, const Cuts& cuts, const PackOptions& options, PagePlan plan, QuantizedWriter& writer)
       : policy_(policy),
         builder_(policy, cuts, options),
-        metadata_(group_weights),
+        metadata_(options.group_weights),
         plan_(std::move(plan)),
         writer_(&writer) {}
 
   void append(const BatchView& batch, Monitor& monitor) {
     if (batch.rows == 0) return builder_.append(batch, monitor);
-    if (batch.space == MemorySpace::device) {
-      if constexpr (P::space == MemorySpace::host) {
-        throw_device_batch();
-      } else {
-        policy_.wait_for(batch.stream);
-      }
-    }
+    await_batch(policy_, batch);
     std::vector<ColumnView> columns;
     for (std::uint64_t first = 0, rows = 0; first < batch.rows; first += rows) {
       rows = plan_.admit(batch, first, Fetcher<P>{&policy_, batch.space});
@@ -131,8 +124,9 @@ PagedQuantizedMatrix quantize_paged(const P& policy, S&& source, const StoreOpti
   together(world, [&] {
     detail::Monitor monitor(options.control, Stage::pack, found.rows);
     const std::uint64_t page_bytes = detail::charge_for_packing(budget, store, found.cuts);
-    detail::PagePacker<P> packer(confined, found.cuts, {.first_row = found.first_row},
-                                 {found.cuts, page_bytes, found.rows, found.shape}, options.group_weights, *writer);
+    detail::PagePacker<P> packer(confined, found.cuts,
+                                 {.first_row = found.first_row, .group_weights = options.group_weights},
+                                 {found.cuts, page_bytes, found.rows, found.shape}, *writer);
     passes->run([&](const BatchView& batch) { packer.append(batch, monitor); });
     packer.finish();
     writer->finish(found.cuts, found.first_row);
@@ -161,11 +155,18 @@ PagedQuantizedMatrix quantize_paged(const P& policy, S&& source, const StoreOpti
   const std::uint64_t rows = detail::declared_rows(source);
   detail::Monitor monitor(options.control, Stage::pack, rows);
   const std::uint64_t page_bytes = detail::charge_for_packing(budget, store, cuts);
-  detail::PagePacker<P> packer(confined, cuts, options, {cuts, page_bytes, rows, std::nullopt}, {}, writer);
+  detail::PagePacker<P> packer(confined, cuts, options, {cuts, page_bytes, rows, std::nullopt}, writer);
   detail::for_each_batch(source, [&](const BatchView& batch) { packer.append(batch, monitor); });
   packer.finish();
   writer.finish(cuts, options.first_row);
   return PagedQuantizedMatrix(writer.commit());
+}
+
+template <SourceFor<Host> S>
+  requires ReplayableSource<S>
+PagedQuantizedMatrix quantize_paged(S&& source, const StoreOptions& store, CommunicatorRef world,
+                                    const Options& options = {}) {
+  return quantize_paged(Host(), source, store, world, options);
 }
 
 template <SourceFor<Host> S>

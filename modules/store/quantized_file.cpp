@@ -8,6 +8,7 @@ module;
 #include <optional>
 #include <quantbin/api/ellpack_view.hpp>
 #include <quantbin/api/error.hpp>
+#include <quantbin/api/internals.hpp>
 #include <quantbin/host/operations.hpp>
 #include <span>
 #include <string>
@@ -138,7 +139,7 @@ Metadata QuantizedFile::read_metadata(std::uint64_t page) const {
 struct QuantizedWriter::State {
   explicit State(const StoreOptions& options)
       : output(options.path.empty() ? nullptr : std::make_unique<OutputFile>(options.path)),
-        store(PageStore::create(output ? output->file().duplicate() : File::scratch(options.scratch))) {}
+        store(PageStore::create(output ? internals(*output).duplicate() : File::scratch(options.scratch))) {}
 
   void wait() {
     if (pending.valid()) pending.get();
