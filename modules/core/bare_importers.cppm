@@ -1,6 +1,5 @@
 module;
 #include <new>
-#include <typeinfo>
 #include <vector>
 
 /// Our templates are instantiated in the importer, where GCC looks for these names of the standard library. An
@@ -9,13 +8,6 @@ export module quantbin.core:bare_importers;
 
 // NOLINTBEGIN(misc-unused-using-decls)
 export using ::operator new;
-
-#if defined(_GLIBCXX_RELEASE) && !defined(__clang__)
-// For the `typeid` in `std::make_shared` and `std::function`.
-export namespace std {
-using std::type_info;
-}  // namespace std
-#endif
 
 #if defined(_GLIBCXX_RELEASE) && _GLIBCXX_RELEASE < 16
 // The operators of `std::vector`'s iterators.
