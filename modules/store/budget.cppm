@@ -4,6 +4,7 @@ module;
 #include <memory_resource>
 #include <quantbin/host/operations.hpp>
 #include <string>
+#include <vector>
 
 export module quantbin.store:budget;
 
@@ -11,6 +12,14 @@ import quantbin.core;
 import quantbin.policies;
 
 export namespace quantbin {
+
+/// What one of a row's labels is called, and what its numbers stand for.
+struct LabelInfo {
+  std::string name{};
+  std::vector<std::string> classes{};  ///< Distinct. If there are any, each row's label is a position among them.
+
+  bool operator==(const LabelInfo&) const = default;
+};
 
 /// Where pages are written, and what making them may cost.
 struct StoreOptions {
@@ -20,6 +29,7 @@ struct StoreOptions {
   std::uint64_t memory = 0;
   /// The most bytes in a page with its labels and weights, unless one row is larger. At most an eighth of `memory`.
   std::uint64_t page_bytes = std::uint64_t{16} << 20U;
+  std::vector<LabelInfo> labels{};  ///< Stored with the table. Empty, or one for each of a row's labels.
 };
 
 namespace detail {

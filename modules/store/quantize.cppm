@@ -145,21 +145,40 @@ PagedQuantizedMatrix quantize_paged(const P& policy, S&& source, const StoreOpti
   return quantize_paged(policy, source, store, CommunicatorRef::alone(), options);
 }
 
+/// Under given cuts, in one pass, on each of several workers. A worker's first row is `options.first_row` plus the
+/// rows of lower ranks, and no file is put in place until all have been written.
+template <PackPolicy P, SourceFor<P> S>
+PagedQuantizedMatrix quantize_paged(const P& policy, S&& source, const StoreOptions& store, CommunicatorRef world,
+                                    const Cuts& cuts, const PackOptions& options = {}) {
+  detail::Budget budget(store.memory);
+  std::optional<detail::QuantizedWriter> writer;
+  std::uint64_t packed = 0;
+  together(world, [&] {
+    const P confined = budget.confine(policy);
+    writer.emplace(store);
+    const std::uint64_t rows = detail::declared_rows(source);
+    detail::Monitor monitor(options.control, Stage::pack, rows);
+    const std::uint64_t page_bytes = detail::charge_for_packing(budget, store, cuts);
+    detail::PagePacker<P> packer(confined, cuts, options, {cuts, page_bytes, rows, std::nullopt}, *writer);
+    detail::for_each_batch(source, [&](const BatchView& batch) {
+      packer.append(batch, monitor);
+      packed += batch.rows;
+    });
+    packer.finish();
+  });
+  std::uint64_t rows_before = 0;
+  detail::total_census(world, {.rows = packed}, rows_before);
+  together(world, [&] { writer->finish(cuts, options.first_row + rows_before); });
+  std::optional<PagedQuantizedMatrix> matrix;
+  together(world, [&] { matrix.emplace(writer->commit()); });
+  return std::move(*matrix);
+}
+
 /// Under given cuts, in one pass.
 template <PackPolicy P, SourceFor<P> S>
 PagedQuantizedMatrix quantize_paged(const P& policy, S&& source, const StoreOptions& store, const Cuts& cuts,
                                     const PackOptions& options = {}) {
-  detail::Budget budget(store.memory);
-  const P confined = budget.confine(policy);
-  detail::QuantizedWriter writer(store);
-  const std::uint64_t rows = detail::declared_rows(source);
-  detail::Monitor monitor(options.control, Stage::pack, rows);
-  const std::uint64_t page_bytes = detail::charge_for_packing(budget, store, cuts);
-  detail::PagePacker<P> packer(confined, cuts, options, {cuts, page_bytes, rows, std::nullopt}, writer);
-  detail::for_each_batch(source, [&](const BatchView& batch) { packer.append(batch, monitor); });
-  packer.finish();
-  writer.finish(cuts, options.first_row);
-  return PagedQuantizedMatrix(writer.commit());
+  return quantize_paged(policy, source, store, CommunicatorRef::alone(), cuts, options);
 }
 
 template <SourceFor<Host> S>
@@ -167,6 +186,12 @@ template <SourceFor<Host> S>
 PagedQuantizedMatrix quantize_paged(S&& source, const StoreOptions& store, CommunicatorRef world,
                                     const Options& options = {}) {
   return quantize_paged(Host(), source, store, world, options);
+}
+
+template <SourceFor<Host> S>
+PagedQuantizedMatrix quantize_paged(S&& source, const StoreOptions& store, CommunicatorRef world, const Cuts& cuts,
+                                    const PackOptions& options = {}) {
+  return quantize_paged(Host(), source, store, world, cuts, options);
 }
 
 template <SourceFor<Host> S>

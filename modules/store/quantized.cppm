@@ -112,6 +112,9 @@ class PagedQuantizedMatrix {
   [[nodiscard]] std::uint64_t unseen() const { return file_->extent().unseen; }
   [[nodiscard]] std::uint64_t file_bytes() const { return file_->size(); }
 
+  /// As given in `StoreOptions::labels`.
+  [[nodiscard]] std::span<const LabelInfo> label_infos() const { return file_->labels(); }
+
   /// One for each page. No page is empty.
   [[nodiscard]] std::span<const PageInfo> page_infos() const { return file_->pages(); }
 

@@ -1,6 +1,7 @@
 module;
 #include <algorithm>
 #include <atomic>
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <future>
@@ -9,9 +10,12 @@ module;
 #include <quantbin/api/ellpack_view.hpp>
 #include <quantbin/api/error.hpp>
 #include <quantbin/api/internals.hpp>
+#include <quantbin/api/message.hpp>
 #include <quantbin/host/operations.hpp>
+#include <set>
 #include <span>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -27,6 +31,7 @@ namespace quantbin::detail {
 namespace {
 
 constexpr std::size_t page_entry_bytes = 29;
+constexpr std::size_t least_label_bytes = 16;
 
 std::vector<std::uint64_t> parts_in(const RowArrays& arrays) {
   const auto has = [](const auto& part) -> std::uint64_t { return part.empty() ? 0 : 1; };
@@ -47,6 +52,28 @@ PageInfo get_page(ByteReader& in) {
   return {.extent = {.rows = in.get<std::uint64_t>(), .unseen = in.get<std::uint64_t>()},
           .format = {in.get_enum(EllpackLayout::sparse_zero), in.get<std::uint32_t>(), in.get<std::uint32_t>(),
                      in.get<std::uint32_t>()}};
+}
+
+LabelInfo get_label(ByteReader& in) { return {std::string(in.get_text()), in.get_strings()}; }
+
+bool has_distinct_classes(const LabelInfo& label) {
+  return std::set<std::string_view>(label.classes.begin(), label.classes.end()).size() == label.classes.size();
+}
+
+/// Why these rows' labels are not as described; empty if they are.
+std::string misfit_of(std::span<const LabelInfo> labels, const Metadata& rows, std::uint64_t first_row) {
+  if (!labels.empty() && labels.size() != rows.targets()) {
+    return message("{} labels are described, but each row has {}", labels.size(), rows.targets());
+  }
+  for (std::size_t label = 0; label < labels.size(); ++label) {
+    const std::size_t classes = labels[label].classes.size();
+    for (std::uint64_t row = 0; classes != 0 && row < rows.rows(); ++row) {
+      const double value = rows.labels()[row * labels.size() + label];
+      if (value >= 0 && value < static_cast<double>(classes) && value == std::floor(value)) continue;
+      return message("row {} has label {}, which is not one of its {} classes", first_row + row, value, classes);
+    }
+  }
+  return {};
 }
 
 }  // namespace
@@ -95,8 +122,10 @@ QuantizedFile::QuantizedFile(PageStore store, std::vector<Block> blocks, ByteRea
       extent_{.first_row = directory.get<std::uint64_t>()},
       parts_(directory.get_array<std::uint64_t>()),
       pages_(directory.get_each(page_entry_bytes, [&] { return get_page(directory); })),
+      labels_(directory.get_each(least_label_bytes, [&] { return get_label(directory); })),
       checked_(pages_.size()) {
   directory.finish();
+  require_sound(std::ranges::all_of(labels_, has_distinct_classes), "a label has one class twice");
   require_sound(blocks_.size() == 2 * pages_.size(), "its pages do not match its blocks");
   require_sound(extent_.first_row < std::uint64_t{1} << 63U, "its first row is out of range");
   for (std::size_t index = 0; index < pages_.size(); ++index) {
@@ -132,6 +161,8 @@ Metadata QuantizedFile::read_metadata(std::uint64_t page) const {
     Metadata metadata = decode_metadata(store_.read(blocks_[2 * page + 1]));
     require_sound(metadata.rows() == pages_[page].extent.rows && parts_in(metadata.arrays()) == parts_,
                   "a page's labels and weights do not match its rows");
+    const std::string misfit = misfit_of(labels_, metadata, pages_[page].extent.first_row);
+    require_sound(misfit.empty(), misfit);
     return metadata;
   });
 }
@@ -139,13 +170,19 @@ Metadata QuantizedFile::read_metadata(std::uint64_t page) const {
 struct QuantizedWriter::State {
   explicit State(const StoreOptions& options)
       : output(options.path.empty() ? nullptr : std::make_unique<OutputFile>(options.path)),
-        store(PageStore::create(output ? internals(*output).duplicate() : File::scratch(options.scratch))) {}
+        store(PageStore::create(output ? internals(*output).duplicate() : File::scratch(options.scratch))),
+        labels(options.labels) {
+    if (!std::ranges::all_of(labels, has_distinct_classes)) throw UsageError("a label has one class twice");
+  }
 
   void wait() {
     if (pending.valid()) pending.get();
   }
 
   void write(const Ellpack<Host>& page, const Metadata& metadata) {
+    if (const std::string misfit = misfit_of(labels, metadata, page.first_row()); !misfit.empty()) {
+      throw DataError(misfit);
+    }
     blocks.push_back(store.append(std::as_bytes(page.words())));
     blocks.push_back(store.append(encode_metadata(metadata.arrays())));
     pages.push_back({.extent = page.extent(), .format = page.format()});
@@ -155,6 +192,7 @@ struct QuantizedWriter::State {
 
   std::unique_ptr<OutputFile> output;
   PageStore store;
+  std::vector<LabelInfo> labels;
   std::vector<Block> blocks;
   std::vector<PageInfo> pages;
   std::vector<std::uint64_t> parts;
@@ -176,6 +214,10 @@ void QuantizedWriter::finish(const Cuts& cuts, std::uint64_t first_row) {
   directory.put(first_row);
   directory.put_array(state_->parts);
   directory.put_each(state_->pages, [&](const PageInfo& page) { put_page(directory, page); });
+  directory.put_each(state_->labels, [&](const LabelInfo& label) {
+    directory.put_array(label.name);
+    directory.put_strings(label.classes);
+  });
   state_->store.finish(state_->blocks, directory.bytes());
 }
 

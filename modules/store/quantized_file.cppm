@@ -49,6 +49,7 @@ class QuantizedFile {
   [[nodiscard]] const Cuts& cuts() const { return cuts_; }
   [[nodiscard]] const PageExtent& extent() const { return extent_; }
   [[nodiscard]] std::span<const PageInfo> pages() const { return pages_; }
+  [[nodiscard]] std::span<const LabelInfo> labels() const { return labels_; }
   [[nodiscard]] std::uint64_t largest_page() const { return largest_page_; }
   [[nodiscard]] std::uint64_t size() const { return store_.file().size(); }
 
@@ -63,6 +64,7 @@ class QuantizedFile {
   PageExtent extent_;
   std::vector<std::uint64_t> parts_;  ///< Which metadata every page has.
   std::vector<PageInfo> pages_;
+  std::vector<LabelInfo> labels_;
   std::uint64_t largest_page_ = 0;
   /// Once a page's symbols have passed, its checksum vouches for them.
   mutable std::vector<std::atomic<bool>> checked_;
