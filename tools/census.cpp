@@ -12,8 +12,6 @@ module;
 module quantbin.tool;
 
 import quantbin;
-import quantbin.bytes;
-import quantbin.store;
 
 namespace quantbin::tool {
 namespace {
@@ -22,6 +20,7 @@ namespace {
 Census count_pages(const PagedQuantizedMatrix& matrix, bool quiet) {
   const Cuts& cuts = matrix.cuts();
   Census census{.cuts = cuts, .rows = matrix.rows()};
+  census.labels.assign(matrix.label_infos().begin(), matrix.label_infos().end());
   census.counts.resize(cuts.total_bins());
   census.missing.resize(cuts.features());
   const std::uint32_t* offsets = cuts.offsets().data();

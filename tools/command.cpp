@@ -1,16 +1,30 @@
 #include "command.hpp"
 
 #include <CLI/CLI.hpp>
+#include <functional>
 #include <quantbin/api/error.hpp>
+#include <ranges>
 
 namespace quantbin::tool {
 namespace {
 
-/// An option that takes one value each time that it is given.
+/// An option that takes one value each time that it is given. CLI11's own lists would strip the brackets off `[kg]`.
+CLI::Option* add_repeated(CLI::App& app, const std::string& name, const std::function<void(const std::string&)>& take,
+                          const std::string& help) {
+  return app.add_option_function<std::string>(name, take, help)->trigger_on_parse();
+}
+
 CLI::Option* add_list(CLI::App& app, const std::string& name, std::vector<std::string>& values,
                       const std::string& help) {
-  return app.add_option(name, values, help)->allow_extra_args(false);
+  return add_repeated(app, name, [&values](const std::string& value) { values.push_back(value); }, help);
 }
+
+void append_items(const std::string& list, std::vector<std::string>& items) {
+  for (const auto item : std::views::split(list, ',')) items.emplace_back(item.begin(), item.end());
+}
+
+/// An empty value is most often a shell variable that was not set, and must not pass for no option at all.
+std::string not_empty(const std::string& value) { return value.empty() ? "the value is empty" : ""; }
 
 void add_bin_options(CLI::App& app, Command& command) {
   app.option_defaults()->group("Bins");
@@ -21,9 +35,11 @@ void add_bin_options(CLI::App& app, Command& command) {
   app.add_option("--max-error", command.max_error, "The most rank error, in bins (default 0.125)")
       ->option_text("X")
       ->excludes(exact);
+  exact->option_text(" ");
   app.add_option("--ref", command.ref,
                  app.get_name() == "quantize" ? "Use the cuts of this .qbin or .qsk file"
                                               : "Use the columns of this .qbin or .qsk file")
+      ->check(not_empty)
       ->option_text("FILE");
   if (app.get_name() != "quantize") return;
   app.add_option("--unseen", command.unseen, "What a category that --ref lacks becomes (default missing)")
@@ -34,14 +50,21 @@ void add_bin_options(CLI::App& app, Command& command) {
 void add_column_options(CLI::App& app, Command& command) {
   app.option_defaults()->group("Columns (COL is a name or a 0-based position)");
   const auto add_columns = [&](const std::string& name, std::vector<std::string>& values, const std::string& help) {
-    add_list(app, name, values, help)->delimiter(',')->option_text("COL,...");
+    const auto take = [&values](const std::string& list) { append_items(list, values); };
+    add_repeated(app, name, take, help)->check(not_empty)->option_text("COL,...");
   };
   add_list(app, "--label", command.labels, "The target; repeat it for several")->option_text("COL");
-  app.add_option("--weight", command.weight, "Each row's weight")->option_text("COL");
-  app.add_option("--group", command.group, "Ranking groups: adjacent rows with one id")->option_text("COL");
+  const auto take_classes = [&command](const std::string& list) { append_items(list, command.classes.emplace_back()); };
+  add_repeated(app, "--classes", take_classes, "The words of a text label that become 0, 1, ...; one for each label")
+      ->option_text("WORD,...");
+  app.add_option("--weight", command.weight, "Each row's weight")->check(not_empty)->option_text("COL");
+  app.add_option("--group", command.group, "Ranking groups: adjacent rows with one id")
+      ->check(not_empty)
+      ->option_text("COL");
   add_columns("--features", command.features, "Only these, in this order (default: all with no other role)");
   add_columns("--ignore", command.ignore, "Leave these out");
   add_columns("--categorical", command.categorical, "Give each value of these a bin of its own");
+  add_columns("--doubles", command.doubles, "Read these as doubles, even integers that this rounds");
   add_list(app, "--missing", command.missing, "A number or word that means missing; may be repeated")
       ->option_text("VALUE");
   app.add_option("--absent", command.absent, "What a cell left out of a LIBSVM row is (default missing)")

@@ -21,11 +21,13 @@ struct Command {
   std::string unseen = "missing";
 
   std::vector<std::string> labels;
+  std::vector<std::vector<std::string>> classes;
   std::string weight;
   std::string group;
   std::vector<std::string> features;
   std::vector<std::string> ignore;
   std::vector<std::string> categorical;
+  std::vector<std::string> doubles;
   std::vector<std::string> missing;
   std::string absent;
 

@@ -40,4 +40,12 @@ std::string feature_members(const Cuts& cuts, std::uint32_t feature, std::span<c
       cuts.type(feature).text ? json_array(cuts.strings(feature), json_string) : json_array(values, json_number));
 }
 
+std::string json_labels(std::span<const LabelInfo> labels) {
+  return json_array(labels, [](const LabelInfo& label) {
+    const std::string classes =
+        label.classes.empty() ? "" : R"(, "classes": )" + json_array(label.classes, json_string);
+    return detail::message(R"({{"name": {}{}}})", json_string(label.name), classes);
+  });
+}
+
 }  // namespace quantbin::tool

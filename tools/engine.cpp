@@ -7,8 +7,6 @@ module;
 module quantbin.tool;
 
 import quantbin;
-import quantbin.files;
-import quantbin.store;
 
 namespace quantbin::tool {
 

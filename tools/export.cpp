@@ -18,9 +18,6 @@ module;
 module quantbin.tool;
 
 import quantbin;
-import quantbin.bytes;
-import quantbin.metadata;
-import quantbin.store;
 
 namespace quantbin::tool {
 namespace {
@@ -67,7 +64,7 @@ void export_bins(const Command& command) {
         "{} is a sketch or bare cuts, with no rows to export as {}; give it to --ref of quantize", path, command.to));
   }
   const PagedQuantizedMatrix matrix = PagedQuantizedMatrix::open(path);
-  TableShape shape{.rows = matrix.rows()};
+  TableShape shape{.rows = matrix.rows(), .labels = json_labels(matrix.label_infos())};
   for (std::uint32_t f = 0; f < matrix.features(); ++f) {
     shape.names.push_back(feature_name(matrix.cuts(), f));
     shape.bins.push_back(matrix.cuts().bins(f));

@@ -8,6 +8,7 @@ module;
 #include <cstdint>
 #include <cstring>
 #include <filesystem>
+#include <memory>
 #include <optional>
 #include <quantbin/api/cuts_view.hpp>
 #include <quantbin/api/error.hpp>
@@ -26,10 +27,6 @@ module;
 module quantbin.tool;
 
 import quantbin;
-import quantbin.bytes;
-import quantbin.files;
-import quantbin.store;
-import quantbin.workers;
 
 namespace quantbin::tool {
 namespace {
@@ -41,6 +38,19 @@ char character(std::string_view option, const std::string& text, char otherwise)
   if (text == "tab" || text == "\\t") return '\t';
   if (text.size() != 1) throw UsageError(message("{} takes one ASCII character, not \"{}\"", option, text));
   return text.front();
+}
+
+/// Each label without classes of its own takes those of the reference's label with its name or, failing that, place.
+void inherit_classes(const std::string& reference, FileOptions& options) {
+  const PagedQuantizedMatrix matrix = PagedQuantizedMatrix::open(reference);
+  const std::span<const LabelInfo> known = matrix.label_infos();
+  options.classes.resize(std::max(options.classes.size(), options.labels.size()));
+  for (std::size_t label = 0; label < options.labels.size(); ++label) {
+    auto match =
+        static_cast<std::size_t>(std::ranges::find(known, options.labels[label], &LabelInfo::name) - known.begin());
+    if (match == known.size() && known.size() == options.labels.size()) match = label;
+    if (match != known.size() && options.classes[label].empty()) options.classes[label] = known[match].classes;
+  }
 }
 
 /// Afterwards, /dev/stdin is a regular file.
@@ -82,13 +92,15 @@ std::vector<std::string> input_paths(const Command& command) {
 }
 
 FileSource open_table(const Command& command, const std::vector<std::string>& paths, CommunicatorRef world,
-                      const std::optional<Cuts>& reference) {
+                      const std::optional<Cuts>& reference, ProgressBar& bar) {
   FileOptions options{.labels = command.labels,
+                      .classes = command.classes,
                       .weight = command.weight,
                       .group = command.group,
                       .features = command.features,
                       .ignore = command.ignore,
                       .categorical = command.categorical,
+                      .doubles = command.doubles,
                       .missing = command.missing,
                       .index_base = command.index_base,
                       .header = command.header,
@@ -102,13 +114,22 @@ FileSource open_table(const Command& command, const std::vector<std::string>& pa
                       .batch_rows = command.batch_rows,
                       .threads = command.threads,
                       .part = static_cast<std::uint32_t>(world.rank()),
-                      .parts = static_cast<std::uint32_t>(world.size())};
+                      .parts = static_cast<std::uint32_t>(world.size()),
+                      .poll = check_interrupt};
   if (reference) {
-    options.reference_names = reference->data().names;
-    options.reference_types = reference->data().types;
+    options.reference_names.assign(reference->names().begin(), reference->names().end());
+    for (std::uint32_t f = 0; f < reference->features(); ++f) options.reference_types.push_back(reference->type(f));
+    if (stored_kind(command.ref) == StoredKind::matrix) inherit_classes(command.ref, options);
   }
-  if (world.rank() == 0) options.warn = [](const std::string& doubt) { tell("warning: " + doubt); };
-  return open_inputs(paths, options);
+  // All workers open the same files, so the first speaks for them until each reads its own.
+  const auto speaks = std::make_shared<bool>(world.rank() == 0);
+  options.warn = [speaks, &bar](const std::string& doubt) {
+    bar.clear();
+    if (*speaks) tell("warning: " + doubt);
+  };
+  FileSource source = open_inputs(paths, options);
+  *speaks = true;
+  return source;
 }
 
 Options bin_options(const Command& command, const FileSource* source, Options options) {

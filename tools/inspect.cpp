@@ -79,6 +79,19 @@ std::string category(const Cuts& cuts, std::uint32_t feature, std::uint32_t bin,
   return to_string(cuts.view().representative(feature, bin));
 }
 
+std::string label_lines(std::span<const LabelInfo> labels) {
+  constexpr std::size_t most_shown = 20;
+  std::string lines;
+  for (const LabelInfo& label : labels) {
+    lines += label.name.empty() ? "label" : "label " + printable(label.name, name_width);
+    for (std::size_t code = 0; code < std::min(label.classes.size(), most_shown); ++code) {
+      lines += message("{} {} = {}", code == 0 ? ":" : ",", printable(label.classes[code], name_width), code);
+    }
+    lines += label.classes.size() > most_shown ? ", ...\n" : "\n";
+  }
+  return lines;
+}
+
 std::string feature_table(const Census& census) {
   const Cuts& cuts = census.cuts;
   std::vector<TableRow> rows{{"#", "feature", "kind", "bins", "missing", "min", "max", "error", "distribution"}};
@@ -91,8 +104,9 @@ std::string feature_table(const Census& census) {
                     text ? category(cuts, f, cuts.bins(f) - 1, 12) : brief(stats.maximum),
                     stats.rank_error == 0 ? "0" : percent(stats.rank_error), picture(census, f)});
   }
-  return message("{}{}, {}, {}\n\n{}", census.is_sketch ? "A sketch of " : "", counted(census.rows, "row"),
-                 counted(cuts.features(), "feature"), counted(cuts.total_bins(), "bin"), aligned(rows, "rllrrrrrl"));
+  return message("{}{}, {}, {}\n{}\n{}", census.is_sketch ? "A sketch of " : "", counted(census.rows, "row"),
+                 counted(cuts.features(), "feature"), counted(cuts.total_bins(), "bin"), label_lines(census.labels),
+                 aligned(rows, "rllrrrrrl"));
 }
 
 std::string bin_table(const Census& census, std::uint32_t feature) {
@@ -158,7 +172,8 @@ void run_inspect(const Command& command) {
   }
   std::string json = message(R"({{"rows": {}, "features": [)", census.rows);
   for (std::uint32_t f = first; f < end; ++f) json += (f == first ? "\n  " : ",\n  ") + feature_json(census, f);
-  print(json + "\n]}\n");
+  json += census.labels.empty() ? "\n]" : "\n], \"labels\": " + json_labels(census.labels);
+  print(json + "}\n");
 }
 
 }  // namespace quantbin::tool

@@ -16,8 +16,6 @@ module;
 module quantbin.tool;
 
 import quantbin;
-import quantbin.files;
-import quantbin.store;
 
 namespace quantbin::tool {
 

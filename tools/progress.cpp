@@ -29,8 +29,9 @@ void ProgressBar::update(std::string_view stage, std::uint64_t rows, std::uint64
   const double share = total == 0 ? 0 : std::min(static_cast<double>(done) / static_cast<double>(total), 1.0);
   std::string cells;
   for (std::size_t cell = 0; cell < width; ++cell) cells += static_cast<double>(cell) < share * width ? "█" : "░";
-  const std::string line =
-      detail::message("\r{:<10} {} {:3.0f}%  {}\x1b[K", stage, cells, 100 * share, counted(rows, "row"));
+  // Wrapping is off meanwhile: on a narrow terminal it would leave a line behind each time.
+  const std::string line = detail::message("\r\x1b[?7l{:<10} {} {:3.0f}%  {}\x1b[K\x1b[?7h", stage, cells, 100 * share,
+                                           counted(rows, "row"));
   std::fputs(line.c_str(), stderr);
 }
 

@@ -13,15 +13,10 @@ module;
 
 #include "command.hpp"
 #include "progress.hpp"
-#include "text.hpp"
 
 module quantbin.tool;
 
 import quantbin;
-import quantbin.bytes;
-import quantbin.files;
-import quantbin.store;
-import quantbin.workers;
 
 namespace quantbin::tool {
 namespace {
@@ -58,19 +53,13 @@ void refuse_own_files(const std::vector<std::string>& paths) {
   }
 }
 
-/// Text labels are stored as numbers, and only this says which is which.
-void tell_classes(const FileSource& source) {
-  constexpr std::size_t most_shown = 10;
-  const std::vector<std::string> labels = source.label_names();
-  for (std::size_t label = 0; label < labels.size(); ++label) {
-    const std::span<const std::string> classes = source.label_classes(label);
-    std::string list;
-    for (std::size_t code = 0; code < classes.size() && code < most_shown; ++code) {
-      list += message("{}{} = \"{}\"", code == 0 ? "" : ", ", code, classes[code]);
-    }
-    if (classes.size() > most_shown) list += ", and so on in byte order";
-    if (!list.empty()) tell(message("the label \"{}\" is stored as {}", labels[label], list));
+std::vector<LabelInfo> labels_of(const FileSource& source) {
+  std::vector<LabelInfo> labels;
+  for (const std::string& name : source.label_names()) {
+    const std::span<const std::string> classes = source.label_classes(labels.size());
+    labels.push_back({name, {classes.begin(), classes.end()}});
   }
+  return labels;
 }
 
 }  // namespace
@@ -91,15 +80,17 @@ void run_quantize(const Command& command, CommunicatorRef world) {
     if (!command.ref.empty()) reference = reference_cuts(command);
     const std::vector<std::string> paths = input_paths(command);
     refuse_own_files(paths);
-    source.emplace(open_table(command, paths, world, reference));
+    source.emplace(open_table(command, paths, world, reference, bar));
     options = bin_options(command, &*source, {.control = watched(*source, bar)});
+    store.labels = labels_of(*source);
+    if (reference) reference = as_commanded(*reference, command, *source);
   });
 
   std::optional<PagedQuantizedMatrix> matrix;
   if (reference) {
     const PackOptions pack{.unseen = command.unseen == "error" ? Unseen::error : Unseen::missing,
                            .control = options.control};
-    together(world, [&] { matrix = engine->pack(*source, store, as_commanded(*reference, command, *source), pack); });
+    matrix = engine->pack(*source, store, world, *reference, pack);
   } else {
     matrix = engine->quantize(*source, store, world, options);
   }
@@ -112,7 +103,6 @@ void run_quantize(const Command& command, CommunicatorRef world) {
              total.unseen + part.unseen};
   }
   if (world.rank() != 0) return;
-  if (!command.quiet) tell_classes(*source);
   print_summary(command, matrix->cuts(), total, bar.seconds());
 }
 

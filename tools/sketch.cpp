@@ -22,10 +22,6 @@ module;
 module quantbin.tool;
 
 import quantbin;
-import quantbin.bytes;
-import quantbin.files;
-import quantbin.store;
-import quantbin.workers;
 
 namespace quantbin::tool {
 namespace {
@@ -72,7 +68,7 @@ Sketch<Host> sketch_share(const Command& command, CommunicatorRef world, Progres
   std::optional<Cuts> reference;
   if (!command.ref.empty()) reference = load_cuts(command.ref);
   std::optional<FileSource> source;
-  if (!tables.empty()) source.emplace(open_table(command, tables, world, reference));
+  if (!tables.empty()) source.emplace(open_table(command, tables, world, reference, bar));
   if (command.exact) options.max_error = 0;  // In one pass, exactness means keeping every distinct value.
   options = bin_options(command, source ? &*source : nullptr, options);
   options.exact = false;
@@ -117,8 +113,9 @@ void run_sketch(const Command& command, CommunicatorRef world) {
 
   Tally total{.rows = merged->rows()};
   for (const std::uint64_t part : detail::gather(world, bytes_in)) total.bytes_in += part;
-  const Cuts cuts = make_cuts(*merged);
+  std::optional<Cuts> cuts;
   together(world, [&] {
+    if (world.rank() == 0) cuts = make_cuts(*merged);
     if (!output) return;
     const std::vector<std::byte> bytes = to_bytes(merged->snapshot());
     total.bytes_out = bytes.size();
@@ -127,7 +124,7 @@ void run_sketch(const Command& command, CommunicatorRef world) {
   together(world, [&] {
     if (output) output->commit();
   });
-  if (world.rank() == 0) print_summary(command, cuts, total, bar.seconds());
+  if (cuts) print_summary(command, *cuts, total, bar.seconds());
 }
 
 }  // namespace quantbin::tool

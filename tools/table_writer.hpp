@@ -15,6 +15,7 @@ struct TableShape {
   std::uint64_t rows = 0;
   std::vector<std::string> names{};
   std::vector<std::uint32_t> bins{};  ///< How many each feature has.
+  std::string labels{};               ///< As JSON, for a format with room for a note.
 };
 
 /// Consecutive rows. Labels, weights and groups are empty in every block or in none.

@@ -16,10 +16,6 @@ module;
 export module quantbin.tool;
 
 import quantbin;
-import quantbin.bytes;
-import quantbin.files;
-import quantbin.store;
-import quantbin.workers;
 
 namespace quantbin::tool {
 
@@ -42,8 +38,8 @@ class Engine {
 
   virtual PagedQuantizedMatrix quantize(FileSource& source, const StoreOptions& store, CommunicatorRef world,
                                         const Options& options) = 0;
-  virtual PagedQuantizedMatrix pack(FileSource& source, const StoreOptions& store, const Cuts& cuts,
-                                    const PackOptions& options) = 0;
+  virtual PagedQuantizedMatrix pack(FileSource& source, const StoreOptions& store, CommunicatorRef world,
+                                    const Cuts& cuts, const PackOptions& options) = 0;
   virtual SketchSnapshot summarize(FileSource& source, std::uint64_t memory, const Options& options) = 0;
 };
 
@@ -57,9 +53,9 @@ class EngineOn final : public Engine {
     return quantize_paged(policy_, source, store, world, options);
   }
 
-  PagedQuantizedMatrix pack(FileSource& source, const StoreOptions& store, const Cuts& cuts,
+  PagedQuantizedMatrix pack(FileSource& source, const StoreOptions& store, CommunicatorRef world, const Cuts& cuts,
                             const PackOptions& options) override {
-    return quantize_paged(policy_, source, store, cuts, options);
+    return quantize_paged(policy_, source, store, world, cuts, options);
   }
 
   SketchSnapshot summarize(FileSource& source, std::uint64_t memory, const Options& options) override {
@@ -84,9 +80,9 @@ std::optional<StoredKind> own_kind(const std::string& path);
 /// The command's inputs. Standard input, which can be read only once, is first copied to a scratch file.
 std::vector<std::string> input_paths(const Command& command);
 
-/// The files, read as the command says and as one worker's share. Warnings come from worker 0 only.
+/// The files, read as the command says and as one worker's share. Each warning comes from one worker.
 FileSource open_table(const Command& command, const std::vector<std::string>& paths, CommunicatorRef world,
-                      const std::optional<Cuts>& reference);
+                      const std::optional<Cuts>& reference, ProgressBar& bar);
 
 /// `options`, changed as the command and the files ask.
 Options bin_options(const Command& command, const FileSource* source, Options options);
@@ -125,6 +121,7 @@ struct Census {
   Cuts cuts;
   std::uint64_t rows = 0;
   bool is_sketch = false;
+  std::vector<LabelInfo> labels{};
   std::vector<std::uint64_t> missing{};  ///< Per feature.
   std::vector<std::uint64_t> counts{};   ///< Per global bin. A sketch has none.
   std::vector<double> weights{};         ///< Per global bin: the counts, or a sketch's estimate (0 for strings).
@@ -145,5 +142,8 @@ std::string json_number(Scalar value);
 
 /// The JSON members `name`, `kind`, `bins`, and `cuts` or `categories`: `values`, unless those are strings.
 std::string feature_members(const Cuts& cuts, std::uint32_t feature, std::span<const Scalar> values);
+
+/// A JSON array with each label's `name` and, if it has any, its `classes`.
+std::string json_labels(std::span<const LabelInfo> labels);
 
 }  // namespace quantbin::tool

@@ -15,7 +15,6 @@ module;
 module quantbin.tool;
 
 import quantbin;
-import quantbin.bridges;
 
 namespace quantbin::tool {
 namespace {
@@ -57,7 +56,8 @@ Handover hand_over(const Command& command, const Census& census) {
           bounds.losses};
 }
 
-std::string companion(const Command& command, const Cuts& cuts, const Handover& handover) {
+std::string companion(const Command& command, const Census& census, const Handover& handover) {
+  const Cuts& cuts = census.cuts;
   std::vector<std::uint32_t> categorical;
   std::vector<std::string> types;
   std::string features;
@@ -81,13 +81,15 @@ std::string companion(const Command& command, const Cuts& cuts, const Handover& 
   "absent": "{}",
   "merged": {},
   "not_finite": {},
+  "labels": {},
   "features": [{}
   ]
 }}
 )",
                  command.to, handover.parameters, json_integers(categorical), json_array(types, json_string),
                  json_array(cuts.missing(), json_number), cuts.absent() == Absent::zero ? "zero" : "missing",
-                 json_array(handover.losses.merged, name), json_array(handover.losses.not_finite, name), features);
+                 json_array(handover.losses.merged, name), json_array(handover.losses.not_finite, name),
+                 json_labels(census.labels), features);
 }
 
 void warn_of(const Cuts& cuts, const std::vector<std::uint32_t>& features, std::string_view fault) {
@@ -107,7 +109,7 @@ void export_cuts(const Command& command) {
     tell("warning: names, categories and trainer parameters are written only beside a file, as PATH.json");
   } else {
     Output about(command.output + ".json", command);
-    about.write(companion(command, census.cuts, handover));
+    about.write(companion(command, census, handover));
     about.commit();
   }
   output.commit();

@@ -6,6 +6,7 @@ module;
 #include <quantbin/api/batch.hpp>
 #include <span>
 #include <string>
+#include <type_traits>
 #include <unordered_map>
 #include <vector>
 
@@ -92,11 +93,20 @@ void Spelling::count(std::string_view cell, ColumnTally& tally) const {
   // As categories, 007 and 7 differ, and so do identifiers too long for a double.
   std::int64_t integer = 0;
   const bool padded = cell.size() > 1 && cell[0] == '0' && is_digit(cell[1]);
-  if (readable && !padded && (std::abs(number) < 0x1p53 || parse_number(cell, integer))) ++tally.plain;
+  if (readable && !padded && (std::abs(number) < dense_integers || parse_number(cell, integer))) ++tally.plain;
+}
+
+bool Spelling::is_rounded(std::string_view cell, double value) const {
+  return std::abs(value) >= dense_integers &&
+         loses_digits(as_plain_number(cell, options_->decimal, options_->thousands), value);
 }
 
 std::string Spelling::complaint(std::string_view cell, CellKind kind, std::string_view column) const {
   const std::string as_text = "--categorical " + std::string(column) + " reads the column as text";
+  if (double value = 0; read(cell, kind, value)) {
+    return "has more digits than a double keeps, and no 64-bit integer type holds the whole column; --doubles " +
+           std::string(column) + " rounds it";
+  }
   if (kind == CellKind::time && looks_like_time(cell)) {
     return "is not an ISO 8601 date or time, and other orders of day and month are not guessed; "
            "give its pattern, like --date-format %d/%m/%Y or --date-format \"%m/%d/%Y %H:%M\"";
@@ -111,7 +121,7 @@ std::string Spelling::complaint(std::string_view cell, CellKind kind, std::strin
 }
 
 CellColumn::CellColumn(const Spelling& spelling, const ColumnRequest& request, bool stored)
-    : spelling_(&spelling), kind_(request.kind), stored_(stored) {
+    : spelling_(&spelling), kind_(request.kind), stored_(stored), keeps_integers_(request.domain != Domain::f64) {
   if (request.domain == Domain::f64) type_ = ElementType::f64;
   if (request.domain == Domain::f32 && kind_ == CellKind::number) type_ = ElementType::f32;
   if (request.domain == Domain::u64 && kind_ == CellKind::number) type_ = ElementType::u64;
@@ -135,6 +145,9 @@ std::size_t CellColumn::put_values(std::span<const std::string_view> cells, std:
     const bool read = !cell.empty() && ((plain && parse_number(cell, value)) ||
                                         (!spelling_->is_users_missing(cell) && spelling_->read(cell, kind_, value)));
     if (!read && !spelling_->is_missing(cell, kind_)) return row;
+    if constexpr (std::is_same_v<T, double>) {
+      if (keeps_integers_ && spelling_->is_rounded(cell, value)) return row;
+    }
     std::memcpy(out + row * sizeof(T), &value, sizeof(T));
     present[row] = read ? 1 : 0;
   }
@@ -158,9 +171,12 @@ std::size_t CellColumn::put(std::span<const std::string_view> cells, std::size_t
   return cells.size();
 }
 
-bool CellColumn::widen() {
-  if (type_ != ElementType::i64 && type_ != ElementType::u64) return false;
-  type_ = ElementType::f64;
+bool CellColumn::widen(std::string_view cell) {
+  double number = 0;
+  if ((type_ != ElementType::i64 && type_ != ElementType::u64) || !spelling_->read(cell, kind_, number)) return false;
+  std::uint64_t large = 0;
+  const bool is_large = type_ == ElementType::i64 && kind_ == CellKind::number && spelling_->read(cell, kind_, large);
+  type_ = is_large ? ElementType::u64 : ElementType::f64;
   return true;
 }
 

@@ -23,8 +23,6 @@ import quantbin.files;
 namespace quantbin::detail::files {
 namespace {
 
-/// Small enough that a piece's cells stay in cache while its columns are visited one by one.
-constexpr std::size_t piece_bytes = std::size_t{256} << 10U;
 constexpr std::size_t longest_row = std::size_t{512} << 20U;
 
 /// Whole rows that one task parses and converts.
@@ -46,7 +44,7 @@ class CsvInput final : public Input {
         text_(std::move(text)),
         options_(&options),
         spelling_(options),
-        host_(options.threads == 0 ? Host() : Host::with_threads(options.threads)),
+        host_(reading_threads(options)),
         cells_(host_.concurrency()),
         keep_empty_rows_(options.keep_empty_rows) {
     Dialect dialect = read_dialect(text_, path_, options, spelling_);
@@ -58,6 +56,7 @@ class CsvInput final : public Input {
 
   void tally(std::span<const ColumnRequest> columns, std::span<ColumnTally> tallies) override {
     for (std::size_t size = piece_bytes; !std::ranges::all_of(tallies, &ColumnTally::settled) && load(size);) {
+      if (options_->poll) options_->poll();
       host_.parallel_for(columns.size(), [&](std::size_t column, unsigned worker) {
         for (std::size_t piece = 0; piece < pieces_.size() && !tallies[column].settled(); ++piece) {
           pieces_[piece].block.column(columns[column].position, cells_[worker]);
@@ -191,7 +190,7 @@ class CsvInput final : public Input {
     }
   }
 
-  /// Returns the columns that turned from integers to doubles, and so need converting again.
+  /// Returns the columns that moved on to a wider type, and so need converting again.
   std::vector<std::size_t> convert(std::span<const ColumnRequest> requests, std::span<const std::size_t> pending) {
     host_.parallel_for(pieces_.size(), [&](std::size_t index, unsigned worker) {
       Piece& piece = pieces_[index];
@@ -208,7 +207,8 @@ class CsvInput final : public Input {
       std::ranges::sort(piece.misfits);
       for (const auto& [row, column] : piece.misfits) {
         if (seen[column]) continue;
-        if (!columns_[column].widen()) refuse(piece, row, requests[column]);
+        piece.block.column(requests[column].position, cells_[0]);
+        if (!columns_[column].widen(cells_[0][row])) refuse(piece, row, requests[column]);
         seen[column] = true;
         widened.push_back(column);
       }

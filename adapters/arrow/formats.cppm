@@ -37,6 +37,9 @@ class Spelling {
   template <class T>
   bool read(std::string_view cell, CellKind kind, T& value) const;
 
+  /// Whether the cell is an integer whose last digits its nearest double, `value`, drops.
+  [[nodiscard]] bool is_rounded(std::string_view cell, double value) const;
+
   /// Why a column cannot hold the cell, and which options mend that. `column` is as the user would type it.
   [[nodiscard]] std::string complaint(std::string_view cell, CellKind kind, std::string_view column) const;
 
@@ -63,8 +66,9 @@ class CellColumn {
   /// Reads cells into the rows from `first` on, and returns how many it could. Threads may fill different rows.
   std::size_t put(std::span<const std::string_view> cells, std::size_t first);
 
-  /// Turns integers into doubles from now on, after which every cell must be put again. False if they already are.
-  bool widen();
+  /// Moves on to a type that holds a cell which `put` stopped at, after which every cell must be put again.
+  /// False if there is none.
+  bool widen(std::string_view cell);
 
   /// Text stays borrowed from the cells.
   ColumnView finish();
@@ -76,6 +80,7 @@ class CellColumn {
   const Spelling* spelling_;
   CellKind kind_;
   bool stored_;
+  bool keeps_integers_;  ///< Whether an integer that a double would round stops `put`.
   ElementType type_ = ElementType::i64;
   std::vector<std::uint64_t> values_;  ///< Room for one of `type_`, or a dictionary code, in each row.
   std::vector<std::string_view> texts_;

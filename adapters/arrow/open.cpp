@@ -127,13 +127,18 @@ std::unique_ptr<Input> open_any(const InputFile& file, const FileOptions& option
   return (format == FileFormat::libsvm ? open_libsvm : open_csv)(file, std::move(text), options);
 }
 
+struct AnyFileSource : FileSource {
+  AnyFileSource(const std::vector<std::string>& paths, const FileOptions& options)
+      : FileSource(paths, options, open_any) {}
+};
+
 }  // namespace
 }  // namespace quantbin::detail::files
 
 namespace quantbin {
 
 FileSource open_files(const std::vector<std::string>& paths, const FileOptions& options) {
-  return {paths, options, detail::files::open_any};
+  return detail::files::AnyFileSource(paths, options);
 }
 
 }  // namespace quantbin

@@ -1,7 +1,4 @@
 module;
-#include <arrow/array/array_binary.h>
-#include <arrow/array/array_decimal.h>
-#include <arrow/array/array_dict.h>
 #include <arrow/array/array_primitive.h>
 #include <arrow/array/concatenate.h>
 #include <arrow/chunked_array.h>
@@ -10,7 +7,6 @@ module;
 #include <parquet/arrow/reader.h>
 
 #include <algorithm>
-#include <array>
 #include <deque>
 #include <memory>
 #include <optional>
@@ -20,7 +16,10 @@ module;
 #include <quantbin/host/host.hpp>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
+
+#include "arrays.hpp"
 
 module quantbin.arrow;
 
@@ -31,52 +30,6 @@ namespace quantbin::detail::files {
 namespace {
 
 using ::arrow::Type;
-
-/// The type of the values that a column's cells stand for.
-const ::arrow::DataType& value_type(const ::arrow::DataType& type) {
-  if (type.id() == Type::EXTENSION) return value_type(*static_cast<const ::arrow::ExtensionType&>(type).storage_type());
-  if (type.id() == Type::DICTIONARY) return *static_cast<const ::arrow::DictionaryType&>(type).value_type();
-  return type;
-}
-
-std::optional<ElementType> element_type(Type::type id) {
-  switch (id) {
-    case Type::HALF_FLOAT: return ElementType::f16;
-    case Type::FLOAT: return ElementType::f32;
-    case Type::DOUBLE: return ElementType::f64;
-    case Type::INT8: return ElementType::i8;
-    case Type::INT16: return ElementType::i16;
-    case Type::UINT8: return ElementType::u8;
-    case Type::UINT16: return ElementType::u16;
-    case Type::UINT32: return ElementType::u32;
-    case Type::UINT64: return ElementType::u64;
-    case Type::INT32:
-    case Type::DATE32:
-    case Type::TIME32: return ElementType::i32;
-    case Type::INT64:
-    case Type::DATE64:
-    case Type::TIME64:
-    case Type::TIMESTAMP:
-    case Type::DURATION: return ElementType::i64;
-    default: return std::nullopt;
-  }
-}
-
-/// The nanoseconds in one tick of a date, time or duration; 0 for other types.
-std::int64_t tick_of(const ::arrow::DataType& type) {
-  const auto of_unit = [](::arrow::TimeUnit::type unit) {
-    return std::array<std::int64_t, 4>{1'000'000'000, 1'000'000, 1'000, 1}[static_cast<std::size_t>(unit)];
-  };
-  switch (type.id()) {
-    case Type::DATE32: return 86'400'000'000'000;
-    case Type::DATE64: return 1'000'000;
-    case Type::TIME32:
-    case Type::TIME64: return of_unit(static_cast<const ::arrow::TimeType&>(type).unit());
-    case Type::TIMESTAMP: return of_unit(static_cast<const ::arrow::TimestampType&>(type).unit());
-    case Type::DURATION: return of_unit(static_cast<const ::arrow::DurationType&>(type).unit());
-    default: return 0;
-  }
-}
 
 /// Nothing for a type that cannot be a column.
 std::optional<CellKind> kind_of(const ::arrow::DataType& type) {
@@ -90,44 +43,13 @@ std::optional<CellKind> kind_of(const ::arrow::DataType& type) {
   return std::nullopt;
 }
 
-/// A null pointer for a null cell.
-std::string_view text_at(const ::arrow::Array& array, std::int64_t row) {
-  if (array.IsNull(row)) return {};
-  std::string_view text;
-  if (array.type_id() == Type::DICTIONARY) {
-    const auto& coded = static_cast<const ::arrow::DictionaryArray&>(array);
-    const std::int64_t code = coded.GetValueIndex(row);
-    if (code < 0 || code >= coded.dictionary()->length())
-      throw FormatError("a Parquet dictionary code is out of range");
-    return text_at(*coded.dictionary(), code);
-  }
-  if (::arrow::is_binary_like(array.type_id())) {
-    text = static_cast<const ::arrow::BinaryArray&>(array).GetView(row);
-  } else if (::arrow::is_large_binary_like(array.type_id())) {
-    text = static_cast<const ::arrow::LargeBinaryArray&>(array).GetView(row);
-  } else if (::arrow::is_binary_view_like(array.type_id())) {
-    text = static_cast<const ::arrow::BinaryViewArray&>(array).GetView(row);
-  } else {
-    text = static_cast<const ::arrow::FixedSizeBinaryArray&>(array).GetView(row);
-  }
-  return text.empty() ? "" : text;
-}
-
-std::string decimal_at(const ::arrow::Array& array, std::int64_t row) {
-  switch (array.type_id()) {
-    case Type::DECIMAL32: return static_cast<const ::arrow::Decimal32Array&>(array).FormatValue(row);
-    case Type::DECIMAL64: return static_cast<const ::arrow::Decimal64Array&>(array).FormatValue(row);
-    case Type::DECIMAL128: return static_cast<const ::arrow::Decimal128Array&>(array).FormatValue(row);
-    default: return static_cast<const ::arrow::Decimal256Array&>(array).FormatValue(row);
-  }
-}
-
 /// Turns one column's Arrow arrays into views, which last until the next. Plain numbers are not copied.
 class ColumnDecoder {
  public:
   ColumnDecoder(const Spelling& spelling, const ColumnRequest& request) : cells_(spelling, request, true) {}
 
-  ColumnView decode(const ::arrow::ArrayVector& chunks) {
+  /// Nothing for a decimal that cannot be kept.
+  std::optional<ColumnView> decode(const ::arrow::ArrayVector& chunks) {
     chunks_ = chunks;
     for (std::shared_ptr<::arrow::Array>& chunk : chunks_) {
       if (chunk->type_id() == Type::EXTENSION) chunk = static_cast<const ::arrow::ExtensionArray&>(*chunk).storage();
@@ -142,7 +64,7 @@ class ColumnDecoder {
     for (const std::shared_ptr<::arrow::Array>& chunk : chunks_) {
       for (std::int64_t row = 0; row < chunk->length(); ++row) texts_.push_back(spell(*chunk, row));
     }
-    return *from_texts();
+    return from_texts();
   }
 
   /// Nothing if the text is not of the column's kind.
@@ -150,6 +72,9 @@ class ColumnDecoder {
     texts_.assign(rows, text);
     return from_texts();
   }
+
+  /// The row and the text that the last call gave nothing for.
+  [[nodiscard]] std::pair<std::size_t, std::string_view> misfit() const { return {misfit_, texts_[misfit_]}; }
 
  private:
   /// Decimals go through their digits, so that they round exactly as they do from a CSV file.
@@ -161,8 +86,10 @@ class ColumnDecoder {
 
   std::optional<ColumnView> from_texts() {
     cells_.resize(texts_.size());
-    while (cells_.put(texts_, 0) != texts_.size()) {
-      if (!cells_.widen()) return std::nullopt;
+    for (std::size_t row = cells_.put(texts_, 0); row != texts_.size(); row = cells_.put(texts_, 0)) {
+      if (cells_.widen(texts_[row])) continue;
+      misfit_ = row;
+      return std::nullopt;
     }
     return cells_.finish();
   }
@@ -173,12 +100,7 @@ class ColumnDecoder {
       PARQUET_THROW_NOT_OK(joined.status());
       chunks_ = {*joined};
     }
-    const ::arrow::ArrayData& data = *chunks_[0]->data();
-    const auto size = static_cast<std::int64_t>(size_of(element));
-    return {.values = {data.buffers[1]->data() + data.offset * size, static_cast<std::uint64_t>(data.length), size,
-                       element},
-            .validity = chunks_[0]->null_count() == 0 ? nullptr : data.buffers[0]->data(),
-            .validity_offset = static_cast<std::uint64_t>(data.offset)};
+    return view_of(*chunks_[0], element);
   }
 
   ::arrow::ArrayVector chunks_;
@@ -186,16 +108,14 @@ class ColumnDecoder {
   std::vector<std::string_view> texts_;
   std::deque<std::string> decimals_;
   NanosecondColumn nanoseconds_;
+  std::size_t misfit_ = 0;
 };
 
 /// The file's own columns, then one for each `key=value` folder above it. Columns are decoded in parallel.
 class ParquetInput final : public Input {
  public:
   ParquetInput(const InputFile& file, const FileOptions& options)
-      : file_(file),
-        plain_{.missing = options.missing},
-        spelling_(plain_),
-        host_(options.threads == 0 ? Host() : Host::with_threads(options.threads)) {
+      : file_(file), plain_{.missing = options.missing}, spelling_(plain_), host_(reading_threads(options)) {
     ::parquet::ReaderProperties properties;
     properties.enable_buffered_stream();
     properties.set_page_checksum_verification(true);
@@ -233,7 +153,7 @@ class ParquetInput final : public Input {
     const std::int64_t count = std::min(usual, total_rows_ - done_);
     views_.resize(requests.size());
     host_.parallel_for(requests.size(), [&](std::size_t column, unsigned) {
-      views_[column] = readers_[column] ? decoders_[column].decode(read(*readers_[column], count)->chunks())
+      views_[column] = readers_[column] ? read_stored(column, requests[column].position, count)
                                         : repeat_folder(decoders_[column], requests[column].position, count);
     });
     done_ += count;
@@ -299,7 +219,7 @@ class ParquetInput final : public Input {
   void sample_text(std::size_t position, ColumnTally& tally) const {
     const auto count = std::min<std::int64_t>(total_rows_, ColumnTally::sample_size);
     ColumnDecoder decoder(spelling_, {.kind = CellKind::text});
-    const ColumnView view = decoder.decode(read(*open_column(position), count)->chunks());
+    const ColumnView view = decoder.decode(read(*open_column(position), count)->chunks()).value_or(ColumnView());
     for (std::uint64_t row = 0; row < view.values.size; ++row) {
       spelling_.count(view.dictionary[view.values.at<std::uint32_t>(row)], tally);
     }
@@ -310,6 +230,15 @@ class ParquetInput final : public Input {
     if (stored) request.kind = checked_kind(request.position).value_or(request.kind);
     decoders_.emplace_back(spelling_, request);
     readers_.push_back(stored ? open_column(request.position) : nullptr);
+  }
+
+  ColumnView read_stored(std::size_t column, std::size_t position, std::int64_t count) {
+    ColumnDecoder& decoder = decoders_[column];
+    if (const std::optional<ColumnView> view = decoder.decode(read(*readers_[column], count)->chunks())) return *view;
+    const auto [row, text] = decoder.misfit();
+    throw DataError(message("{}, row {}, {}: {} has more digits than a double keeps; --doubles {} rounds it",
+                            file_.path, static_cast<std::size_t>(done_) + row, describe_column(names, position), text,
+                            quote(names[position])));
   }
 
   ColumnView repeat_folder(ColumnDecoder& decoder, std::size_t position, std::int64_t count) const {

@@ -14,6 +14,7 @@ export module quantbin.files;
 export import :options;
 export import :input;
 export import :plan;
+export import :roles;
 
 import quantbin.core;
 
@@ -39,7 +40,6 @@ class FileSource {
  public:
   /// Reads LIBSVM and `.npy`; `open_files` in `quantbin.arrow` makes a source that reads every format.
   explicit FileSource(const std::vector<std::string>& paths, const FileOptions& options = {});
-  FileSource(const std::vector<std::string>& paths, const FileOptions& options, detail::files::InputOpener open);
   FileSource(FileSource&& other) noexcept;
   FileSource& operator=(FileSource&& other) noexcept;
   ~FileSource();
@@ -53,12 +53,15 @@ class FileSource {
   /// The label columns' names, each empty if it has none.
   [[nodiscard]] std::vector<std::string> label_names() const;
 
-  /// For a label column of text: its values in byte order, which the labels number from 0. Otherwise empty.
+  /// For a label column of text: its values, which the labels number from 0. Otherwise empty.
   [[nodiscard]] std::span<const std::string> label_classes(std::size_t label) const;
 
   /// Progress through this pass, in bytes on disk.
   [[nodiscard]] std::uint64_t bytes_read() const;
   [[nodiscard]] std::uint64_t total_bytes() const;
+
+ protected:
+  FileSource(const std::vector<std::string>& paths, const FileOptions& options, detail::files::InputOpener open);
 
  private:
   std::unique_ptr<detail::files::FileTable> table_;

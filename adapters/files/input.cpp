@@ -6,6 +6,7 @@ module;
 #include <memory>
 #include <quantbin/api/error.hpp>
 #include <quantbin/api/message.hpp>
+#include <quantbin/host/host.hpp>
 #include <span>
 #include <string>
 #include <system_error>
@@ -85,6 +86,10 @@ void list_folder(const std::string& folder, std::vector<InputFile>& found) {
 }
 
 }  // namespace
+
+Host reading_threads(const FileOptions& options) {
+  return options.threads == 0 ? Host() : Host::with_threads(options.threads);
+}
 
 TextWindow::TextWindow(std::unique_ptr<ByteStream> stream) : stream_(std::move(stream)) {}
 

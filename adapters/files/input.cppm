@@ -4,6 +4,7 @@ module;
 #include <memory>
 #include <optional>
 #include <quantbin/api/batch.hpp>
+#include <quantbin/host/host.hpp>
 #include <set>
 #include <span>
 #include <string>
@@ -19,6 +20,12 @@ export namespace quantbin::detail::files {
 
 /// About how much text makes a batch. It is fixed because batches must not depend on the thread count.
 inline constexpr std::size_t batch_bytes = std::size_t{16} << 20U;
+
+/// About how much of a batch's text one task parses: little enough to stay in cache.
+inline constexpr std::size_t piece_bytes = std::size_t{256} << 10U;
+
+/// The threads that parse.
+Host reading_threads(const FileOptions& options);
 
 enum class CellKind : std::uint8_t { number, boolean, time, text };
 
@@ -43,7 +50,7 @@ struct ColumnTally {
 struct ColumnRequest {
   std::size_t position = 0;
   CellKind kind = CellKind::number;
-  std::optional<Domain> domain{};  ///< What text is to be read as. Unset: int64, or double once that fails.
+  std::optional<Domain> domain{};  ///< What text is to be read as. Unset: the first of int64, uint64, double to fit.
 };
 
 /// One open file. It is either tallied or read, once.

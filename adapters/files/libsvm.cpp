@@ -19,8 +19,6 @@ module quantbin.files;
 namespace quantbin::detail::files {
 namespace {
 
-constexpr std::size_t piece_bytes = std::size_t{256} << 10U;
-
 struct SparseRows {
   std::vector<std::uint64_t> offsets{0};
   std::vector<std::uint32_t> indices;
@@ -29,6 +27,7 @@ struct SparseRows {
   std::vector<double> labels;
   std::vector<std::int64_t> groups;
   std::uint32_t positions = 0;  ///< One more than the highest.
+  std::string_view too_long;    ///< The first cell with an integer that `values` does not keep.
 
   void clear() {
     offsets.resize(1);
@@ -38,6 +37,7 @@ struct SparseRows {
     labels.clear();
     groups.clear();
     positions = 0;
+    too_long = {};
   }
 
   void append(const SparseRows& more) {
@@ -49,6 +49,7 @@ struct SparseRows {
     extend(labels, more.labels);
     extend(groups, more.groups);
     positions = std::max(positions, more.positions);
+    if (too_long.empty()) too_long = more.too_long;
   }
 };
 
@@ -68,7 +69,7 @@ class LibsvmInput final : public Input {
         text_(std::move(text)),
         options_(&options),
         selection_(options),
-        host_(options.threads == 0 ? Host() : Host::with_threads(options.threads)),
+        host_(reading_threads(options)),
         lines_(options.skip_rows) {
     sparse = true;
     if (!options.labels.empty() || !options.weight.empty() || !options.group.empty()) {
@@ -98,6 +99,11 @@ class LibsvmInput final : public Input {
     rows_.clear();
     for (const SparseRows& piece : pieces_) rows_.append(piece);
     const bool whole = rows_.integers.size() == rows_.values.size();
+    if (!whole && !rows_.too_long.empty()) {
+      refuse(rows_.too_long,
+             "has more digits than a double keeps, and not all of the file's values are int64; "
+             "--doubles with its position rounds it");
+    }
     return BatchView{.layout = BatchLayout::sparse,
                      .rows = rows_.labels.size(),
                      .cols = selection_.features(rows_.positions),
@@ -169,11 +175,12 @@ class LibsvmInput final : public Input {
     const std::string_view text = word.substr(colon + 1);
     const std::span<const FeatureType> types = options_->reference_types;
     const bool single = *feature < types.size() && types[*feature].domain == Domain::f32;
+    const bool rounded = selection_.is_double(position);
     std::int64_t integer = 0;
     double value = 0;
     if (float narrow = 0; single && parse_number(text, narrow)) {
       value = narrow;
-    } else if (out.integers.size() == out.values.size() && parse_number(text, integer)) {
+    } else if (!rounded && out.integers.size() == out.values.size() && parse_number(text, integer)) {
       out.integers.push_back(integer);
       value = static_cast<double>(integer);
     } else if (!parse_number(text, value)) {
@@ -182,6 +189,8 @@ class LibsvmInput final : public Input {
       }
       value = std::numeric_limits<double>::quiet_NaN();
     }
+    const bool floating = single || rounded || (*feature < types.size() && types[*feature].domain == Domain::f64);
+    if (!floating && out.too_long.empty() && loses_digits(text, value)) out.too_long = word;
     out.indices.push_back(*feature);
     out.values.push_back(value);
     return position;

@@ -5,7 +5,10 @@
 #include <fast_float/fast_float.h>
 
 #include <algorithm>
+#include <cmath>
 #include <cstdint>
+#include <quantbin/api/message.hpp>
+#include <string>
 #include <string_view>
 #include <system_error>
 #include <type_traits>
@@ -25,6 +28,20 @@ bool parse_number(std::string_view text, T& value, char decimal = '.') {
 }
 
 inline bool is_digit(char letter) { return letter >= '0' && letter <= '9'; }
+
+/// Up to here, doubles hold every integer.
+inline constexpr double dense_integers = 0x1p53;
+
+/// Whether `text` is an integer that its nearest double, `value`, does not give back when written to as many digits.
+inline bool loses_digits(std::string_view text, double value) {
+  if (std::abs(value) < dense_integers) return false;
+  text.remove_prefix(std::min(text.size(), text.find_first_not_of("+-0")));
+  if (text.empty() || !std::ranges::all_of(text, is_digit)) return false;
+  text = text.substr(0, text.find_last_not_of('0') + 1);
+  std::string kept = message("{:.{}e}", std::abs(value), text.size() - 1);
+  std::erase(kept, '.');
+  return !kept.starts_with(text);
+}
 
 /// The lines that `text` ends, whether with LF, CRLF or CR.
 inline std::uint64_t count_lines(std::string_view text) {

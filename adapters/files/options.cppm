@@ -14,11 +14,16 @@ export namespace quantbin {
 /// Messages spell each field as the command line does: `--skip-rows` for `skip_rows`.
 struct FileOptions {
   std::vector<std::string> labels{};
+  /// For each of `labels` in turn, the words that become 0, 1 and so on; any other is an error. Where there are none,
+  /// a label of text takes all its values, in byte order.
+  std::vector<std::vector<std::string>> classes{};
   std::string weight{};
   std::string group{};
   std::vector<std::string> features{};  ///< In this order. Empty: every column without another role.
   std::vector<std::string> ignore{};
   std::vector<std::string> categorical{};
+  /// Numbers written out in these columns are read as doubles, even integers whose last digits that loses.
+  std::vector<std::string> doubles{};
   std::vector<std::string> missing{};  ///< Words or numbers that mean missing, besides the usual spellings.
 
   std::uint32_t index_base = 0;  ///< LIBSVM: the index of the first feature, 0 or 1.
@@ -47,6 +52,9 @@ struct FileOptions {
 
   /// Called on the reading thread, once for each doubt that does not stop the reading.
   std::function<void(const std::string&)> warn{};
+
+  /// Called now and then while opening reads ahead, to type columns or find classes. It may throw, to stop that.
+  std::function<void()> poll{};
 };
 
 }  // namespace quantbin

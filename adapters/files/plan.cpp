@@ -6,8 +6,10 @@ module;
 #include <quantbin/api/cuts_view.hpp>
 #include <quantbin/api/error.hpp>
 #include <quantbin/api/message.hpp>
+#include <set>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "numbers.hpp"
@@ -76,14 +78,20 @@ CellKind choose_kind(const ColumnTally& tally, std::optional<bool> text) {
 
 void warn_of_text(const ColumnTally& tally, const std::string& column, const FileOptions& options) {
   if (tally.cells() != 0 && 4 * tally.numerals >= tally.cells()) {
+    const char* remedy = tally.declared ? "the file stores it as text" : "--missing WORD skips a word among numbers";
     warn(options, message("{} is read as categories, though {} of its first {} values start like numbers; "
-                          "--missing WORD skips a word among numbers, and --categorical confirms it",
-                          column, tally.numerals, tally.cells()));
+                          "{}, and --categorical confirms it",
+                          column, tally.numerals, tally.cells(), remedy));
   } else if (tally.cells() >= 20 && 10 * tally.hashes.size() >= 9 * tally.cells()) {
     warn(options, message("{} is text, and nearly every value differs ({} of the first {}); each gets a bin, "
                           "so use --ignore if it is an identifier",
                           column, tally.hashes.size(), tally.cells()));
   }
+}
+
+/// pandas makes up a name for an index that it saves to Parquet, and for one that it reads back from CSV.
+bool is_nameless(std::string_view name) {
+  return name.empty() || name.starts_with("__index_level_") || name.starts_with("Unnamed: ");
 }
 
 /// A delimiter at the end of every line makes a column with no name and no cells, which is no feature.
@@ -132,6 +140,11 @@ TablePlan select_columns(const Input& first, const std::string& path, const File
   for (const std::string& name : options.features) positions.push_back(claim("--features", name));
   if (!options.reference_names.empty() && !first.names.empty()) {
     positions = reference_features(first, path, options);
+    for (const std::size_t position : positions) {
+      if (roles[position].empty() || roles[position] == "--features") continue;
+      warn(options, message("{} is given to {}, but is still a feature, as it is in the reference",
+                            describe_column(first.names, position), roles[position]));
+    }
   } else if (options.features.empty()) {
     for (std::size_t position = 0; position < first.width; ++position) {
       if (roles[position].empty()) positions.push_back(position);
@@ -149,8 +162,13 @@ TablePlan select_columns(const Input& first, const std::string& path, const File
   positions.insert(positions.end(), others.begin(), others.end());
   std::vector<bool> marked(first.width);
   for (const std::string& name : options.categorical) marked[find_column(first, path, "--categorical", name)] = true;
+  std::vector<std::optional<Domain>> domains(first.width);
+  for (const std::string& name : options.doubles) domains[find_column(first, path, "--doubles", name)] = Domain::f64;
+  for (std::size_t other = 0; other < others.size() - (options.group.empty() ? 0 : 1); ++other) {
+    domains[others[other]] = Domain::f64;  // Labels and weights are doubles in any case.
+  }
   for (const std::size_t position : positions) {
-    plan.columns.push_back({.position = position});
+    plan.columns.push_back({.position = position, .domain = domains[position]});
     plan.categorical.push_back(marked[position]);
   }
   return plan;
@@ -192,7 +210,13 @@ TablePlan plan_table(std::span<const InputFile> files, InputOpener open, const F
     tallies[column].categorical = !referenced && plan.categorical[column];
     if (referenced && options.reference_types[column].text) tallies[column].declared = CellKind::text;
   }
+  for (std::size_t column = plan.features; column < plan.columns.size(); ++column) {
+    const std::size_t label = column - plan.features;
+    tallies[column].categorical = plan.categorical[column];
+    if (label < options.classes.size() && !options.classes[label].empty()) tallies[column].declared = CellKind::text;
+  }
   for (std::size_t file = 0; file < files.size() && !std::ranges::all_of(tallies, &ColumnTally::settled); ++file) {
+    if (options.poll) options.poll();
     if (file != 0) input = open(files[file], options);
     input->tally(locate_columns(plan, *input, files[file].path, options), tallies);
   }
@@ -203,7 +227,7 @@ TablePlan plan_table(std::span<const InputFile> files, InputOpener open, const F
     if (feature && referenced) {
       const FeatureType type = options.reference_types[column];
       request.kind = choose_kind(tallies[column], type.text);
-      request.domain = type.domain;
+      request.domain = request.domain.value_or(type.domain);
       plan.categorical[column] = type.kind == FeatureKind::categorical;
       continue;
     }
@@ -216,7 +240,7 @@ TablePlan plan_table(std::span<const InputFile> files, InputOpener open, const F
       warn(options,
            message("the last column is empty; if each line ends in a delimiter, use --ignore {}", request.position));
     }
-    if (!plan.names.empty() && plan.names[column].empty()) {
+    if (!plan.names.empty() && is_nameless(plan.names[column])) {
       warn(options, message("{} has no name; if it numbers the rows, use --ignore {}", name, request.position));
     }
   }
@@ -237,6 +261,7 @@ SparseSelection::SparseSelection(const FileOptions& options) {
   for (const std::string& column : options.categorical) {
     if (const auto found = feature(sparse_position("--categorical", column))) categorical_.push_back(*found);
   }
+  for (const std::string& column : options.doubles) doubles_.insert(sparse_position("--doubles", column));
 }
 
 std::optional<std::uint32_t> SparseSelection::feature(std::uint32_t position) const {

@@ -3,6 +3,7 @@ module;
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -46,11 +47,13 @@ class SparseSelection {
   [[nodiscard]] std::uint32_t features(std::uint32_t positions) const;
 
   [[nodiscard]] const std::vector<std::uint64_t>& categorical() const { return categorical_; }
+  [[nodiscard]] bool is_double(std::uint32_t position) const { return doubles_.contains(position); }
 
  private:
   std::map<std::uint32_t, std::uint32_t> listed_;
   std::vector<std::uint32_t> ignored_;
   std::vector<std::uint64_t> categorical_;
+  std::set<std::uint32_t> doubles_;
 };
 
 }  // namespace quantbin::detail::files

@@ -1,7 +1,5 @@
 module;
 #include <algorithm>
-#include <cmath>
-#include <limits>
 #include <memory>
 #include <optional>
 #include <quantbin/api/batch.hpp>
@@ -23,8 +21,6 @@ import quantbin.core;
 namespace quantbin::detail::files {
 namespace {
 
-constexpr std::size_t max_classes = 65'536;
-
 std::unique_ptr<Input> open_without_arrow(const InputFile& file, const FileOptions& options) {
   TextWindow text(open_stream(file.path));
   const FileFormat format = format_of(file.path, text);
@@ -40,16 +36,15 @@ FileOptions checked_options(FileOptions options) {
   if (options.part >= options.parts)
     throw UsageError(message("there is no part {} of {}", options.part, options.parts));
   if (options.decimal == options.thousands) throw UsageError("--decimal and --thousands must differ");
+  if (is_digit(options.decimal) || is_digit(options.thousands)) {
+    throw UsageError("--decimal and --thousands cannot be digits");
+  }
+  if (options.classes.size() > options.labels.size()) throw UsageError("each --classes needs a --label of its own");
   if (!options.warn) return options;
   options.warn = [warn = std::move(options.warn), said = std::set<std::string>()](const std::string& text) mutable {
     if (said.insert(text).second) warn(text);
   };
   return options;
-}
-
-std::string_view text_at(const ColumnView& column, std::uint64_t row) {
-  return column.dictionary.empty() ? column.values.at<std::string_view>(row)
-                                   : column.dictionary[column.values.as<std::size_t>(row)];
 }
 
 /// Columns of one type at even distances are a matrix, which kernels read fastest.
@@ -70,8 +65,8 @@ class FileTable {
       : options(checked_options(its_options)),
         files_(list_files(paths)),
         open_(open),
-        plan_(plan_table(files_, open, options)) {
-    find_classes();
+        plan_(plan_table(files_, open, options)),
+        roles_(plan_, files_, open, options) {
     for (std::size_t file = options.part; file < files_.size(); file += options.parts)
       total_bytes += files_[file].bytes;
     reset();
@@ -83,8 +78,7 @@ class FileTable {
     finished_bytes_ = sliced_ = 0;
     started_ = false;
     batch_ = {};
-    group_name_.reset();
-    groups_seen_ = 0;
+    roles_.reset();
   }
 
   std::optional<FileBatch> next() {
@@ -100,42 +94,12 @@ class FileTable {
 
   [[nodiscard]] std::uint64_t bytes_read() const { return finished_bytes_ + (input_ ? input_->position() : 0); }
   [[nodiscard]] const TablePlan& plan() const { return plan_; }
+  [[nodiscard]] const RoleReader& roles() const { return roles_; }
 
   FileOptions options;
-  std::vector<std::vector<std::string>> classes;  ///< For each label.
   std::uint64_t total_bytes = 0;
 
  private:
-  /// Labels of text are numbered in byte order, which takes a look at all of them.
-  void find_classes() {
-    classes.resize(options.labels.size());
-    for (std::size_t label = 0; label < classes.size() && !files_.empty(); ++label) {
-      const std::size_t column = plan_.features + label;
-      if (plan_.columns[column].kind != CellKind::text) continue;
-      const std::string name = describe_column(plan_.header, plan_.columns[column].position);
-      std::set<std::string, std::less<>> seen;
-      for (const InputFile& file : files_) {
-        const std::unique_ptr<Input> input = open_(file, options);
-        const std::vector<ColumnRequest> request{locate_columns(plan_, *input, file.path, options)[column]};
-        while (const std::optional<BatchView> batch = input->next(request)) {
-          const ColumnView& cells = batch->columns[0];
-          for (std::uint64_t row = 0; row < batch->rows && cells.holds_text(); ++row) {
-            if (cells.is_valid(row) && !seen.contains(text_at(cells, row))) seen.emplace(text_at(cells, row));
-          }
-          if (seen.size() > max_classes)
-            throw LimitError(message("the label {} has over {} classes", name, max_classes));
-        }
-      }
-      classes[label].assign(seen.begin(), seen.end());
-      std::string list;
-      for (std::size_t code = 0; code < std::min<std::size_t>(seen.size(), 10); ++code) {
-        list += message("{}{} = {}", code == 0 ? "" : ", ", quote(classes[label][code]), code);
-      }
-      if (seen.size() > 10) list += ", ...";
-      if (options.warn) options.warn(message("the label {} is text, so its values are numbered: {}", name, list));
-    }
-  }
-
   /// A batch of no rows, so that a table without any still has its features.
   std::optional<FileBatch> columns_alone() {
     if (plan_.features == 0 || options.parts != 1) return std::nullopt;
@@ -169,15 +133,11 @@ class FileTable {
     return true;
   }
 
-  [[noreturn]] void refuse(std::size_t column, std::uint64_t row, std::string_view problem) const {
-    throw DataError(message("{}, row {}: {} {}", files_[file_].path, file_rows_ + row,
-                            describe_column(plan_.header, plan_.columns[column].position), problem));
-  }
-
   BatchView assemble(const BatchView& read) {
+    const BatchPlace place{files_[file_].path, file_rows_};
     for (std::size_t column = 0; column < read.cols; ++column) {
       if (read.columns[column].holds_text() == (plan_.columns[column].kind == CellKind::text)) continue;
-      refuse(column, 0, "holds text in one file and numbers in another, or in the reference");
+      refuse_cell(plan_, place, column, 0, "holds text in one file and numbers in another, or in the reference");
     }
     features_.assign(read.columns.begin(), read.columns.begin() + static_cast<std::ptrdiff_t>(plan_.features));
     for (std::size_t col = 0; col < plan_.features; ++col) features_[col].categorical = plan_.categorical[col];
@@ -188,62 +148,14 @@ class FileTable {
     } else {
       batch.columns = features_;
     }
-    std::size_t column = plan_.features;
-    labels_.resize(read.rows * classes.size());
-    for (std::size_t label = 0; label < classes.size(); ++label) {
-      read_doubles(read.columns[column++], classes[label], &labels_[label], classes.size());
-    }
-    if (!classes.empty()) batch.row_data.labels = MatrixView::row_major(labels_.data(), read.rows, classes.size());
-    if (!options.weight.empty()) batch.row_data.weights = read_weights(read, column++);
-    if (!options.group.empty()) batch.row_data.groups = read_groups(read, column);
+    batch.row_data = roles_.read(read, place);
     return batch;
-  }
-
-  static void read_doubles(const ColumnView& cells, std::span<const std::string> words, double* out, std::size_t step) {
-    for (std::uint64_t row = 0; row < cells.values.size; ++row) {
-      if (!cells.is_valid(row)) {
-        out[row * step] = std::numeric_limits<double>::quiet_NaN();
-      } else if (cells.holds_text()) {
-        out[row * step] = static_cast<double>(std::ranges::lower_bound(words, text_at(cells, row)) - words.begin());
-      } else {
-        out[row * step] = cells.values.as<double>(row);
-      }
-    }
-  }
-
-  ArrayView read_weights(const BatchView& read, std::size_t column) {
-    if (read.columns[column].holds_text()) refuse(column, 0, "is text, but weights must be numbers");
-    weights_.resize(read.rows);
-    read_doubles(read.columns[column], {}, weights_.data(), 1);
-    return ArrayView::of(weights_);
-  }
-
-  /// Groups named by text are numbered as they come.
-  ArrayView read_groups(const BatchView& read, std::size_t column) {
-    const ColumnView& cells = read.columns[column];
-    groups_.resize(read.rows);
-    for (std::uint64_t row = 0; row < read.rows; ++row) {
-      if (!cells.is_valid(row)) refuse(column, row, "is missing, but every row needs a group");
-      if (cells.holds_text()) {
-        if (group_name_ != text_at(cells, row)) {
-          group_name_ = text_at(cells, row);
-          ++groups_seen_;
-        }
-        groups_[row] = groups_seen_ - 1;
-        continue;
-      }
-      const auto id = cells.values.as<double>(row);
-      if (!is_integer(cells.values.type) && (id != std::floor(id) || std::abs(id) > 0x1p53)) {
-        refuse(column, row, message("is {}, but groups are integers or text", id));
-      }
-      groups_[row] = cells.values.as<std::int64_t>(row);
-    }
-    return ArrayView::of(groups_);
   }
 
   std::vector<InputFile> files_;
   InputOpener open_;
   TablePlan plan_;
+  RoleReader roles_;
 
   bool started_ = false;
   std::size_t file_ = 0;
@@ -256,11 +168,6 @@ class FileTable {
   std::uint64_t sliced_ = 0;  ///< Rows of the batch handed out so far.
   std::vector<ColumnView> features_;
   std::vector<ColumnView> slice_columns_;
-  std::vector<double> labels_;
-  std::vector<double> weights_;
-  std::vector<std::int64_t> groups_;
-  std::optional<std::string> group_name_;
-  std::int64_t groups_seen_ = 0;
 };
 
 }  // namespace quantbin::detail::files
@@ -288,6 +195,8 @@ Options FileSource::complete(Options options) const {
   for (const std::string& text : table_->options.missing) {
     if (std::int64_t integer = 0; parse_number(text, integer)) {
       options.missing.emplace_back(integer);
+    } else if (std::uint64_t large = 0; parse_number(text, large)) {
+      options.missing.emplace_back(large);
     } else if (double real = 0; parse_number(text, real) || parse_number(text, real, table_->options.decimal)) {
       options.missing.emplace_back(real);
     }
@@ -302,7 +211,7 @@ Options FileSource::complete(Options options) const {
 
 std::vector<std::string> FileSource::label_names() const {
   const TablePlan& plan = table_->plan();
-  std::vector<std::string> names(plan.sparse ? 1 : table_->classes.size());
+  std::vector<std::string> names(plan.sparse ? 1 : table_->options.labels.size());
   for (std::size_t label = 0; label < names.size() && !plan.header.empty(); ++label) {
     names[label] = plan.header[plan.columns[plan.features + label].position];
   }
@@ -310,8 +219,8 @@ std::vector<std::string> FileSource::label_names() const {
 }
 
 std::span<const std::string> FileSource::label_classes(std::size_t label) const {
-  if (label >= table_->classes.size()) return {};
-  return table_->classes[label];
+  if (label >= table_->options.labels.size()) return {};
+  return table_->roles().classes()[label];
 }
 
 NpySource::NpySource(const std::string& path, const FileOptions& options)

@@ -1,5 +1,6 @@
 #include <arrow/io/interfaces.h>
 #include <arrow/result.h>
+#include <arrow/util/key_value_metadata.h>
 #include <parquet/column_writer.h>
 #include <parquet/file_writer.h>
 
@@ -82,6 +83,7 @@ class ParquetWriter final : public TableWriter {
     const auto schema = std::static_pointer_cast<parquet::schema::GroupNode>(
         parquet::schema::GroupNode::Make("schema", Repetition::REQUIRED, fields));
     file_ = parquet::ParquetFileWriter::Open(pending_, schema);
+    file_->AddKeyValueMetadata(arrow::key_value_metadata({"quantbin.labels"}, {shape_.labels}));
   }
 
   void write_bins(parquet::RowGroupWriter& group, const BinBlock& block, std::size_t feature) const {

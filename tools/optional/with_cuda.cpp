@@ -7,8 +7,6 @@ module quantbin.tool;
 
 import quantbin;
 import quantbin.cuda;
-import quantbin.files;
-import quantbin.store;
 
 namespace quantbin::tool {
 

@@ -1,0 +1,100 @@
+#include "arrays.hpp"
+
+#include <arrow/array/array_binary.h>
+#include <arrow/array/array_decimal.h>
+#include <arrow/array/array_dict.h>
+#include <arrow/extension_type.h>
+
+#include <array>
+#include <cstddef>
+#include <quantbin/api/error.hpp>
+
+namespace quantbin::detail::files {
+
+using ::arrow::Type;
+
+const ::arrow::DataType& value_type(const ::arrow::DataType& type) {
+  if (type.id() == Type::EXTENSION) return value_type(*static_cast<const ::arrow::ExtensionType&>(type).storage_type());
+  if (type.id() == Type::DICTIONARY) return *static_cast<const ::arrow::DictionaryType&>(type).value_type();
+  return type;
+}
+
+std::optional<ElementType> element_type(Type::type id) {
+  switch (id) {
+    case Type::HALF_FLOAT: return ElementType::f16;
+    case Type::FLOAT: return ElementType::f32;
+    case Type::DOUBLE: return ElementType::f64;
+    case Type::INT8: return ElementType::i8;
+    case Type::INT16: return ElementType::i16;
+    case Type::UINT8: return ElementType::u8;
+    case Type::UINT16: return ElementType::u16;
+    case Type::UINT32: return ElementType::u32;
+    case Type::UINT64: return ElementType::u64;
+    case Type::INT32:
+    case Type::DATE32:
+    case Type::TIME32: return ElementType::i32;
+    case Type::INT64:
+    case Type::DATE64:
+    case Type::TIME64:
+    case Type::TIMESTAMP:
+    case Type::DURATION: return ElementType::i64;
+    default: return std::nullopt;
+  }
+}
+
+std::int64_t tick_of(const ::arrow::DataType& type) {
+  const auto of_unit = [](::arrow::TimeUnit::type unit) {
+    return std::array<std::int64_t, 4>{1'000'000'000, 1'000'000, 1'000, 1}[static_cast<std::size_t>(unit)];
+  };
+  switch (type.id()) {
+    case Type::DATE32: return 86'400'000'000'000;
+    case Type::DATE64: return 1'000'000;
+    case Type::TIME32:
+    case Type::TIME64: return of_unit(static_cast<const ::arrow::TimeType&>(type).unit());
+    case Type::TIMESTAMP: return of_unit(static_cast<const ::arrow::TimestampType&>(type).unit());
+    case Type::DURATION: return of_unit(static_cast<const ::arrow::DurationType&>(type).unit());
+    default: return 0;
+  }
+}
+
+ColumnView view_of(const ::arrow::Array& array, ElementType element) {
+  const ::arrow::ArrayData& data = *array.data();
+  const auto size = static_cast<std::int64_t>(size_of(element));
+  return {
+      .values = {data.buffers[1]->data() + data.offset * size, static_cast<std::uint64_t>(data.length), size, element},
+      .validity = array.null_count() == 0 ? nullptr : data.buffers[0]->data(),
+      .validity_offset = static_cast<std::uint64_t>(data.offset)};
+}
+
+std::string_view text_at(const ::arrow::Array& array, std::int64_t row) {
+  if (array.IsNull(row)) return {};
+  std::string_view text;
+  if (array.type_id() == Type::DICTIONARY) {
+    const auto& coded = static_cast<const ::arrow::DictionaryArray&>(array);
+    const std::int64_t code = coded.GetValueIndex(row);
+    if (code < 0 || code >= coded.dictionary()->length())
+      throw FormatError("a Parquet dictionary code is out of range");
+    return text_at(*coded.dictionary(), code);
+  }
+  if (::arrow::is_binary_like(array.type_id())) {
+    text = static_cast<const ::arrow::BinaryArray&>(array).GetView(row);
+  } else if (::arrow::is_large_binary_like(array.type_id())) {
+    text = static_cast<const ::arrow::LargeBinaryArray&>(array).GetView(row);
+  } else if (::arrow::is_binary_view_like(array.type_id())) {
+    text = static_cast<const ::arrow::BinaryViewArray&>(array).GetView(row);
+  } else {
+    text = static_cast<const ::arrow::FixedSizeBinaryArray&>(array).GetView(row);
+  }
+  return text.empty() ? "" : text;
+}
+
+std::string decimal_at(const ::arrow::Array& array, std::int64_t row) {
+  switch (array.type_id()) {
+    case Type::DECIMAL32: return static_cast<const ::arrow::Decimal32Array&>(array).FormatValue(row);
+    case Type::DECIMAL64: return static_cast<const ::arrow::Decimal64Array&>(array).FormatValue(row);
+    case Type::DECIMAL128: return static_cast<const ::arrow::Decimal128Array&>(array).FormatValue(row);
+    default: return static_cast<const ::arrow::Decimal256Array&>(array).FormatValue(row);
+  }
+}
+
+}  // namespace quantbin::detail::files

@@ -1,0 +1,32 @@
+#pragma once
+
+// The types and cells of Arrow's arrays, in quantbin's terms.
+
+#include <arrow/type_fwd.h>
+
+#include <cstdint>
+#include <optional>
+#include <quantbin/api/batch.hpp>
+#include <string>
+#include <string_view>
+
+namespace quantbin::detail::files {
+
+/// The type of the values that a column's cells stand for.
+const ::arrow::DataType& value_type(const ::arrow::DataType& type);
+
+/// Nothing unless cells of this type can be read in place.
+std::optional<ElementType> element_type(::arrow::Type::type id);
+
+/// The nanoseconds in one tick of a date, time or duration; 0 for other types.
+std::int64_t tick_of(const ::arrow::DataType& type);
+
+/// Borrows an array whose type has this `element_type`.
+ColumnView view_of(const ::arrow::Array& array, ElementType element);
+
+/// A null pointer for a null cell.
+std::string_view text_at(const ::arrow::Array& array, std::int64_t row);
+
+std::string decimal_at(const ::arrow::Array& array, std::int64_t row);
+
+}  // namespace quantbin::detail::files
