@@ -62,13 +62,21 @@ QUANTBIN_PORTABLE std::uint64_t pick_pivots(const Team& team, const Keys& sample
                                             Key* pivots) {
   const std::uint64_t most_ties = plan.sample_rows >> plan.levels;
   const auto counts = [&](std::uint64_t i) { return i < most_ties || sample[i - most_ties] != sample[i]; };
-  const IndexRange part = own_part(team, size);
   std::uint64_t own = 0;
-  for (std::uint64_t i = part.first; i < part.last; ++i) own += counts(i) ? 1 : 0;
+  for (std::uint64_t i = team.member(); i < size; i += Team::size) own += counts(i) ? 1 : 0;
   const std::uint64_t total = team.sum(own);
-  std::uint64_t passed = team.sum_before(own);
   if (total == 0) return 0;
   // Pivot p - 1 is the counted value number p x total / 2^levels, rounded down.
+  if (total == size) {
+    for (std::uint64_t p = team.member() + 1; p >> plan.levels == 0; p += Team::size) {
+      pivots[p - 1] = static_cast<Key>(sample[p * total >> plan.levels]);
+    }
+    return total;
+  }
+  const IndexRange part = own_part(team, size);
+  own = 0;
+  for (std::uint64_t i = part.first; i < part.last; ++i) own += counts(i) ? 1 : 0;
+  std::uint64_t passed = team.sum_before(own);
   std::uint64_t p = larger<std::uint64_t>(divide_up(passed << plan.levels, total), 1);
   for (std::uint64_t i = part.first; i < part.last; ++i) {
     if (!counts(i)) continue;

@@ -6,31 +6,40 @@
 
 namespace quantbin::detail {
 
+/// Under `Absent::zero`, how many features lack the category 0, so that their absent cells are unseen ones. They are
+/// those whose absent bin is `missing_bin`, unless 0 is a missing value.
+inline std::uint32_t features_lacking_zero(const CutsView& cuts) {
+  std::uint32_t count = 0;
+  for (std::uint32_t f = 0; f < cuts.features; ++f) count += cuts.bin(f, 0) == missing_bin ? 1 : 0;
+  return cuts.missing->holds(zero_key(Domain::i32), Domain::i32) ? 0 : count;
+}
+
 /// Takes a row's cells in any order, if the format is dense, or else in feature order.
 /// `target` gives the format and the cuts; its words are not read.
 class RowWriter {
  public:
   /// `absent` holds the bin of each feature's unwritten cell, or is null if those are missing.
   QUANTBIN_PORTABLE RowWriter(const EllpackView& target, const std::uint32_t* absent, std::uint32_t* symbols)
-      : target_(&target), symbols_(symbols) {
+      : target_(target), symbols_(symbols) {
     const bool implied = absent != nullptr && !target.format.is_sparse();
-    for (std::uint32_t slot = 0; slot < target.format.stride; ++slot) {
-      symbols[slot] = implied && absent[slot] != missing_bin ? absent[slot] : target.format.null_symbol;
+    for (std::uint32_t slot = 0; slot < target_.format.stride; ++slot) symbols[slot] = target_.format.null_symbol;
+    for (std::uint32_t slot = 0; implied && slot < target_.format.stride; ++slot) {
+      if (absent[slot] != missing_bin) symbols[slot] = absent[slot];
     }
   }
 
   QUANTBIN_PORTABLE void put(std::uint32_t feature, std::uint32_t bin) {
-    if (!target_->format.is_sparse()) {
-      symbols_[feature] = bin == missing_bin ? target_->format.null_symbol : bin;
+    if (!target_.format.is_sparse()) {
+      symbols_[feature] = bin == missing_bin ? target_.format.null_symbol : bin;
     } else if (bin != missing_bin) {
-      symbols_[filled_++] = target_->first_symbol(feature) + bin;
-    } else if (target_->format.layout == EllpackLayout::sparse_zero) {
-      symbols_[filled_++] = target_->first_symbol(feature + 1) - 1;
+      symbols_[filled_++] = target_.first_symbol(feature) + bin;
+    } else if (target_.format.layout == EllpackLayout::sparse_zero) {
+      symbols_[filled_++] = target_.first_symbol(feature + 1) - 1;
     }
   }
 
  private:
-  const EllpackView* target_;
+  EllpackView target_;
   std::uint32_t* symbols_;
   std::uint32_t filled_ = 0;
 };

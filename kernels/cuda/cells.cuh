@@ -6,6 +6,12 @@
 
 namespace quantbin::gpu {
 
+/// Calls `visit(Key{})` with the key type of 64 bits or that of 32.
+template <class Visit>
+decltype(auto) visit_key(bool wide, const Visit& visit) {
+  return wide ? visit(std::uint64_t{}) : visit(std::uint32_t{});
+}
+
 /// A dense or columnar batch as kernels read it.
 struct Cells {
   MatrixView dense;
@@ -36,6 +42,12 @@ class CellsOwner {
 inline bool is_float_rows(const BatchView& batch, const detail::MissingKeys& missing) {
   return batch.layout == BatchLayout::dense && batch.dense.first_column.type == ElementType::f32 &&
          batch.dense.column_stride == sizeof(float) && missing.count(Domain::f32) == 0;
+}
+
+inline bool has_wide_keys(const BatchView& batch) {
+  const auto wide = [](const ColumnView& column) { return detail::is_wide(detail::domain_of(column.values.type)); };
+  return batch.layout == BatchLayout::columns ? std::ranges::any_of(batch.columns, wide)
+                                              : detail::is_wide(batch.domain(0));
 }
 
 inline constexpr unsigned tile_rows = 8 * block_threads;

@@ -62,24 +62,22 @@ struct PickPivots {
 };
 
 template <class Key>
-DeviceBuffer<Key> pick_pivots(const LeafJob& job, const Cells& cells, std::span<const std::uint32_t> listed,
-                              CountPlan plan, const FixedWeights& weights) {
+void pick_pivots(const LeafJob& job, std::span<const std::uint32_t> listed, CountPlan plan, const FixedWeights& weights,
+                 Key* pivots) {
+  const CellsOwner owner(job.policy, job.batch, job.missing_on_device);
   using Item = std::conditional_t<sizeof(Key) == 8, WideItem, NarrowItem>;
   const std::uint64_t leaves = std::uint64_t{1} << plan.levels;
   DeviceBuffer<std::uint32_t> rows(job.policy, plan.sample_rows);
   for_each(job.policy, rows.size(), SampleRows{weights.before.data(), job.batch.rows, rows.size(), rows.data()});
-  DeviceBuffer<Key> pivots = zeroed<Key>(job.policy, listed.size() * leaves);
   // Slot numbers below 256 take one pass of the radix sort.
   const std::uint64_t step =
       std::clamp<std::uint64_t>(sort_capacity(job.policy, sizeof(Key) == 8) / rows.size(), 1, 255);
   for (std::uint64_t first = 0; first < listed.size(); first += step) {
     const auto some = listed.subspan(first, std::min(step, listed.size() - first));
-    const SortedCells<Item> sample = sort_sample<Item>(job, cells, some, rows.span());
-    for_each_team(
-        job.policy, some.size(),
-        PickPivots<Item, Key>{sample.items.data(), sample.starts.data(), plan, pivots.data() + first * leaves});
+    const SortedCells<Item> sample = sort_sample<Item>(job, owner.cells(), some, rows.span());
+    for_each_team(job.policy, some.size(),
+                  PickPivots<Item, Key>{sample.items.data(), sample.starts.data(), plan, pivots + first * leaves});
   }
-  return pivots;
 }
 
 template <class Key>
@@ -91,10 +89,6 @@ void run_count(const Cuda& policy, void (*kernel)(CountTask<Key>), CountTask<Key
   const std::uint64_t splits = row_splits(task.groups, resident_blocks(policy, kernel, count_threads, shared_bytes),
                                           task.rows >> (task.levels + 2));
   launch(policy, kernel, {task.groups * splits, count_threads, shared_bytes}, task);
-}
-
-std::size_t shared_memory(const Cuda& policy) {
-  return device_attribute(policy, cudaDevAttrMaxSharedMemoryPerBlockOptin);
 }
 
 bool reads_as_quads(const LeafJob& job, std::span<const std::uint32_t> columns, std::uint32_t levels) {
@@ -119,12 +113,14 @@ void count_cells(const LeafJob& job, std::span<const std::uint32_t> columns, con
 
 template <class Key>
 struct ReadCounts {
-  CountTask<Key> task;
+  const Key* pivots;
+  const std::uint64_t* cells;
+  const ColumnExtent* extents;
+  std::uint32_t levels;
   double unit;
 
   [[nodiscard]] __device__ detail::Count<Key> count(std::uint64_t slot) const {
-    return {task.pivots + (slot << task.levels), task.counts + (2 * slot << task.levels), task.levels,
-            task.extents[slot], unit};
+    return {pivots + (slot << levels), cells + (2 * slot << levels), levels, extents[slot], unit};
   }
 
   __device__ SummaryHeader header(BlockTeam, std::uint64_t slot) const { return count(slot).header(); }
@@ -153,25 +149,6 @@ struct Certify {
   }
 };
 
-template <class Key>
-CountedLeaves count_keys(const LeafJob& job, std::span<const std::uint32_t> columns, CountPlan plan, bool will_merge,
-                         const FixedWeights& weights) {
-  const CellsOwner owner(job.policy, job.batch, job.missing_on_device);
-  const DeviceBuffer<std::uint32_t> listed = upload(job.policy, columns);
-  const DeviceBuffer<Key> pivots = pick_pivots<Key>(job, owner.cells(), listed.span(), plan, weights);
-  DeviceBuffer<std::uint64_t> counts = zeroed<std::uint64_t>(job.policy, 2 * pivots.size());
-  DeviceBuffer<ColumnExtent> extents = zeroed<ColumnExtent>(job.policy, columns.size());
-  const CountTask<Key> task{owner.cells(), listed.data(),  0,
-                            plan.levels,   job.batch.rows, weights.before.data(),
-                            pivots.data(), counts.data(),  extents.data()};
-  count_cells(job, columns, task);
-  Table table = build_table(job.policy, columns.size(), ReadCounts<Key>{task, weights.unit});
-  DeviceBuffer<std::uint8_t> certified(job.policy, columns.size());
-  for_each_team(job.policy, columns.size(),
-                Certify{table.view(), listed.data(), job.rules, job.allowance, will_merge, certified.data()});
-  return {std::move(table), certified.to_vector()};
-}
-
 }  // namespace
 
 std::uint32_t most_count_levels(const Cuda& policy, bool wide_keys) {
@@ -179,13 +156,47 @@ std::uint32_t most_count_levels(const Cuda& policy, bool wide_keys) {
   return static_cast<std::uint32_t>(detail::bit_width(shared_memory(policy) / pivot_bytes) - 1);
 }
 
-std::optional<CountedLeaves> count_dense(const LeafJob& job, std::span<const std::uint32_t> columns, CountPlan plan,
-                                         bool will_merge) {
+ColumnCount::ColumnCount(const LeafJob& job, std::span<const std::uint32_t> columns, std::uint32_t levels, double unit)
+    : columns_(columns.begin(), columns.end()),
+      listed_(upload(job.policy, columns)),
+      wide_(detail::is_wide(job.batch.domain(columns.front()))),
+      levels_(levels),
+      unit_(unit),
+      pivots_(zeroed<std::byte>(job.policy, columns.size() * (wide_ ? 8 : 4) << levels)),
+      cells_(zeroed<std::uint64_t>(job.policy, 2 * columns.size() << levels)),
+      extents_(zeroed<ColumnExtent>(job.policy, columns.size())) {}
+
+std::optional<ColumnCount> ColumnCount::start(const LeafJob& job, std::span<const std::uint32_t> columns,
+                                              CountPlan plan) {
   const std::optional<FixedWeights> weights = fix_weights(job);
   if (!weights) return std::nullopt;
-  return detail::is_wide(job.batch.domain(columns.front()))
-             ? count_keys<std::uint64_t>(job, columns, plan, will_merge, *weights)
-             : count_keys<std::uint32_t>(job, columns, plan, will_merge, *weights);
+  ColumnCount result(job, columns, plan.levels, weights->unit);
+  visit_key(result.wide_, [&]<class Key>(Key) {
+    pick_pivots(job, result.listed_.span(), plan, *weights, reinterpret_cast<Key*>(result.pivots_.data()));
+  });
+  result.count(job, weights->before.data());
+  return result;
+}
+
+void ColumnCount::count(const LeafJob& job, const std::uint64_t* weight_before) {
+  const CellsOwner owner(job.policy, job.batch, job.missing_on_device);
+  visit_key(wide_, [&]<class Key>(Key) {
+    count_cells(job, columns_,
+                CountTask<Key>{owner.cells(), listed_.data(), 0, levels_, job.batch.rows, weight_before,
+                               reinterpret_cast<const Key*>(pivots_.data()), cells_.data(), extents_.data()});
+  });
+}
+
+CountedLeaves ColumnCount::leaves(const LeafJob& job, bool will_merge) const {
+  Table table = visit_key(wide_, [&]<class Key>(Key) {
+    return build_table(
+        job.policy, columns_.size(),
+        ReadCounts<Key>{reinterpret_cast<const Key*>(pivots_.data()), cells_.data(), extents_.data(), levels_, unit_});
+  });
+  DeviceBuffer<std::uint8_t> certified(job.policy, columns_.size());
+  for_each_team(job.policy, columns_.size(),
+                Certify{table.view(), listed_.data(), job.rules, job.allowance, will_merge, certified.data()});
+  return {std::move(table), certified.to_vector()};
 }
 
 }  // namespace quantbin::gpu

@@ -23,13 +23,18 @@ void launch(const Cuda& policy, void (*kernel)(Parameters...), Grid grid, const 
   check(cudaGetLastError(), "launching a kernel");
 }
 
+/// The most that one block can have.
+inline std::size_t shared_memory(const Cuda& policy) {
+  return device_attribute(policy, cudaDevAttrMaxSharedMemoryPerBlockOptin);
+}
+
 /// How many blocks of the kernel the whole device runs at once. Raises its shared memory limit if need be.
 template <class Kernel>
 std::uint64_t resident_blocks(const Cuda& policy, Kernel kernel, unsigned threads, std::size_t shared_bytes) {
   const DeviceScope scope(policy);
   if (shared_bytes != 0) {
     check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                               device_attribute(policy, cudaDevAttrMaxSharedMemoryPerBlockOptin)),
+                               static_cast<int>(shared_memory(policy))),
           "reserving shared memory");
   }
   int blocks = 0;

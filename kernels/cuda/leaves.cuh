@@ -63,9 +63,33 @@ struct CountedLeaves {
   std::vector<std::uint8_t> certified;  ///< By slot. Summaries that are not certified must not be used.
 };
 
-/// Summarizes the listed numeric columns, all of one key width, by counting them against sampled pivots.
-/// Gives nothing if the weights are too extreme to count.
-std::optional<CountedLeaves> count_dense(const LeafJob& job, std::span<const std::uint32_t> columns,
-                                         detail::CountPlan plan, bool will_merge);
+/// Numeric columns, all of one key width, counted against pivots that were sampled from the first batch.
+class ColumnCount {
+ public:
+  /// Counts the job's batch. Gives nothing if the weights are too extreme to count.
+  static std::optional<ColumnCount> start(const LeafJob& job, std::span<const std::uint32_t> columns,
+                                          detail::CountPlan plan);
+
+  /// Counts another batch on top. Neither it nor the first may have weights.
+  void add(const LeafJob& job) { count(job, nullptr); }
+
+  /// The summaries of all that has been counted.
+  [[nodiscard]] CountedLeaves leaves(const LeafJob& job, bool will_merge) const;
+
+  [[nodiscard]] std::span<const std::uint32_t> columns() const { return columns_; }
+
+ private:
+  ColumnCount(const LeafJob& job, std::span<const std::uint32_t> columns, std::uint32_t levels, double unit);
+  void count(const LeafJob& job, const std::uint64_t* weight_before);
+
+  std::vector<std::uint32_t> columns_;
+  DeviceBuffer<std::uint32_t> listed_;
+  bool wide_;
+  std::uint32_t levels_;
+  double unit_;
+  DeviceBuffer<std::byte> pivots_;
+  DeviceBuffer<std::uint64_t> cells_;
+  DeviceBuffer<detail::ColumnExtent> extents_;
+};
 
 }  // namespace quantbin::gpu

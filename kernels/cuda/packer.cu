@@ -1,3 +1,4 @@
+#include <bit>
 #include <quantbin/api/slice.hpp>
 #include <quantbin/cuda/operations.hpp>
 #include <quantbin/cuda/pack_kernels.cuh>
@@ -33,26 +34,35 @@ struct Packer::State {
       : policy(its_policy), missing(*on_host.missing), cuts(resident), absent_bins(policy), counters(policy, 1) {
     std::vector<std::uint32_t> zero_bins;
     for (std::uint32_t f = 0; f < on_host.features; ++f) {
-      few_numeric_bins =
-          few_numeric_bins && on_host.types[f].kind == FeatureKind::numeric && on_host.bins(f) <= float_bins;
+      all_numeric = all_numeric && on_host.types[f].kind == FeatureKind::numeric;
+      most_bins = std::max(most_bins, on_host.bins(f));
       if (absent == Absent::zero) zero_bins.push_back(on_host.bin(f, 0));
     }
+    if (absent == Absent::zero) lacking_zero = detail::features_lacking_zero(on_host);
     absent_bins = upload<std::uint32_t>(policy, zero_bins);
   }
 
   template <class Out>
   void bin_dense(const BatchView& batch, std::uint32_t null_symbol, Out* symbols) {
     const BinTask<Out> task{cuts, null_symbol, symbols, counters.data()};
-    if (few_numeric_bins && is_float_rows(batch, missing)) {
-      const std::uint64_t groups = detail::divide_up(batch.cols, 32);
-      const std::uint64_t splits = row_splits(groups, resident_blocks(policy, bin_float_rows<Out>, float_threads, 0),
+    const auto groups = static_cast<std::uint32_t>(detail::divide_up(batch.cols, 32));
+    const auto grid_for = [&](auto kernel, unsigned threads, std::size_t shared_bytes) {
+      const std::uint64_t splits = row_splits(groups, resident_blocks(policy, kernel, threads, shared_bytes),
                                               batch.rows * std::min<std::uint64_t>(batch.cols, 32) >> 14U);
-      launch(policy, bin_float_rows<Out>, {groups * splits, float_threads}, batch.dense,
-             static_cast<std::uint32_t>(groups), task);
-    } else {
-      const CellsOwner owner(policy, batch, cuts.missing);
-      read_columns(policy, owner.cells(), nullptr, batch.cols, batch.rows, BinColumns<Out>{task});
+      return Grid{groups * splits, threads, shared_bytes};
+    };
+    if (all_numeric && most_bins <= float_bins && is_float_rows(batch, missing)) {
+      return launch(policy, bin_float_rows<Out>, grid_for(bin_float_rows<Out>, float_threads, 0), batch.dense, groups,
+                    task);
     }
+    const CellsOwner owner(policy, batch, cuts.missing);
+    visit_key(has_wide_keys(batch), [&]<class Key>(Key) {
+      const std::size_t slot_bytes = 32 * sizeof(Key);
+      const auto slots = static_cast<std::uint32_t>(
+          std::min(std::bit_ceil(std::size_t{most_bins}), std::bit_floor(shared_memory(policy) / slot_bytes)));
+      launch(policy, bin_any_rows<Key, Out>, grid_for(bin_any_rows<Key, Out>, any_threads, slots * slot_bytes),
+             owner.cells(), batch.rows, groups, slots, task);
+    });
   }
 
   /// Symbols as wide as `Out` go straight into the page.
@@ -70,21 +80,27 @@ struct Packer::State {
   }
 
   void pack_sparse(const BatchView& batch, const PackTarget& target) {
-    pack_in_chunks<std::uint32_t>(
-        policy, batch.rows, target, [&](std::uint64_t first, std::uint64_t rows, std::uint32_t* symbols) {
-          SparseView sparse = batch.sparse;
-          sparse.offsets = sparse.offsets.slice(first, rows + 1);
-          for_each(policy, rows,
-                   BinSparseRows{
-                       sparse, {.format = target.format, .cuts = cuts}, absent_bins.data(), symbols, counters.data()});
-        });
+    pack_in_chunks<std::uint32_t>(policy, batch.rows, target,
+                                  [&](std::uint64_t first, std::uint64_t rows, std::uint32_t* symbols) {
+                                    SparseView sparse = batch.sparse;
+                                    sparse.offsets = sparse.offsets.slice(first, rows + 1);
+                                    for_each(policy, rows,
+                                             BinSparseRows{sparse,
+                                                           {.format = target.format, .cuts = cuts},
+                                                           absent_bins.data(),
+                                                           lacking_zero,
+                                                           symbols,
+                                                           counters.data()});
+                                  });
   }
 
   Cuda policy;
   detail::MissingKeys missing;
   CutsView cuts;
-  bool few_numeric_bins = true;
+  bool all_numeric = true;
+  std::uint32_t most_bins = 1;
   DeviceBuffer<std::uint32_t> absent_bins;
+  std::uint32_t lacking_zero = 0;
   DeviceBuffer<PackCounters> counters;
 };
 
@@ -107,7 +123,7 @@ detail::PackReport Packer::pack(const BatchView& batch, const PackTarget& target
     state.pack_dense<std::uint32_t>(batch, target);
   }
   const PackCounters counters = read_back(state.policy, state.counters.data());
-  return {counters.missing != 0, counters.unseen};
+  return {counters.missing != 0 || target.format.is_sparse(), counters.unseen};
 }
 
 void Packer::recode(const Cuda& policy, const EllpackView& source, std::uint64_t rows, const std::uint64_t* selection,

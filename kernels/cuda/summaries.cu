@@ -1,6 +1,7 @@
 #include <quantbin/algebra/cut_rule.hpp>
 #include <quantbin/cuda/operations.hpp>
 #include <quantbin/cuda/summary_set.cuh>
+#include <quantbin/host/huge_pages.hpp>
 
 namespace quantbin::gpu {
 namespace {
@@ -80,7 +81,8 @@ struct Summaries::State : SummarySet {
   using SummarySet::SummarySet;
 
   void rewrite(Rewrite::Kind kind, std::uint64_t most_entries = 0) {
-    replace(build_table(policy(), view().features, Rewrite{view(), rules_on_device(), kind, most_entries}));
+    const SummaryView old = settled();
+    replace(build_table(policy(), old.features, Rewrite{old, rules_on_device(), kind, most_entries}));
   }
 };
 
@@ -98,26 +100,28 @@ void Summaries::push(const BatchView& batch, const detail::MissingKeys& missing,
 void Summaries::assign(const SummaryView& summaries) { state_->replace(copy_of(state_->policy(), summaries)); }
 
 void Summaries::merge(const SummaryView& summaries, double allowance) {
-  state_->merge(copy_of(state_->policy(), summaries).view(), {}, allowance);
+  state_->merge(copy_of(state_->policy(), summaries).view(), allowance);
 }
 
 void Summaries::prune(std::uint64_t entries) { state_->rewrite(Rewrite::Kind::prune, entries); }
 void Summaries::fold_duplicates() { state_->rewrite(Rewrite::Kind::fold); }
 void Summaries::repair_rounding() { state_->rewrite(Rewrite::Kind::repair); }
 
-// Tables are allocated to size and no scratch outlives a call, so all there is to do is let queued frees happen.
-void Summaries::shrink() { state_->policy().wait(); }
+// Tables are allocated to size, and no scratch outlives the work that pushes put off.
+void Summaries::shrink() { static_cast<void>(view()); }
 
 SummaryView Summaries::view() {
+  const SummaryView result = state_->settled();
   state_->policy().wait();
-  return state_->view();
+  return result;
 }
 
 ChosenBins Summaries::choose_bins(std::span<const FeatureRule> rules) {
   const Cuda& policy = state_->policy();
+  const SummaryView table = state_->settled();
   const DeviceBuffer<FeatureRule> rules_on_device = upload(policy, rules);
   DeviceBuffer<std::uint64_t> offsets = zeroed<std::uint64_t>(policy, rules.size() + 1);
-  for_each(policy, rules.size(), CountBins{state_->view(), rules_on_device.data(), offsets.data()});
+  for_each(policy, rules.size(), CountBins{table, rules_on_device.data(), offsets.data()});
   exclusive_sum(offsets);
   ChosenBins chosen;
   chosen.offsets = offsets.to_vector();
@@ -128,13 +132,16 @@ ChosenBins Summaries::choose_bins(std::span<const FeatureRule> rules) {
   DeviceBuffer<std::uint64_t> lower(policy, bins);
   DeviceBuffer<ChosenBins::Feature> features(policy, rules.size());
   for_each_team(policy, rules.size(),
-                ChooseBins{state_->view(),
+                ChooseBins{table,
                            rules_on_device.data(),
                            offsets.data(),
                            {runs.data(), queue.data(), starts.data(), lower.data()},
                            features.data()});
-  chosen.lower = lower.to_vector();
-  chosen.representatives = starts.to_vector();
+  // Fresh host memory is slow to touch, so that is done while the kernel runs.
+  chosen.lower = host::room_for_keys(bins);
+  chosen.representatives = host::room_for_keys(bins);
+  policy.copy(chosen.lower.data(), lower.data(), lower.bytes());
+  policy.copy(chosen.representatives.data(), starts.data(), starts.bytes());
   chosen.features = features.to_vector();
   return chosen;
 }

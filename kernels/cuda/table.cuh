@@ -43,13 +43,20 @@ struct MeasureSummaries {
   }
 };
 
+/// Written in two stores, not four.
+struct alignas(16) AlignedEntry {
+  __device__ AlignedEntry(const SummaryEntry& given) : entry(given) {}
+  SummaryEntry entry;
+};
+
 template <class Recipe>
 struct WriteSummaries {
   Recipe recipe;
   SummaryView table;
 
   __device__ void operator()(BlockTeam team, std::uint64_t feature) const {
-    detail::collect(team, const_cast<SummaryEntry*>(table.entries) + table.offsets[feature],
+    auto* entries = reinterpret_cast<AlignedEntry*>(const_cast<SummaryEntry*>(table.entries));
+    detail::collect(team, entries + table.offsets[feature],
                     [&](auto&& sink) { recipe.produce(team, feature, table.headers[feature], sink); });
   }
 };

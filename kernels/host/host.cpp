@@ -1,6 +1,5 @@
 #include <oneapi/tbb/parallel_for.h>
 #include <oneapi/tbb/task_arena.h>
-#include <sys/mman.h>
 
 #include <algorithm>
 #include <atomic>
@@ -8,6 +7,7 @@
 #include <exception>
 #include <mutex>
 #include <quantbin/host/host.hpp>
+#include <quantbin/host/huge_pages.hpp>
 
 namespace quantbin {
 namespace {
@@ -35,16 +35,6 @@ class LockedResource final : public std::pmr::memory_resource {
   std::mutex mutex_;
 };
 
-/// Faulting a large buffer in 4 KiB at a time costs about as much as filling it with bins.
-void ask_for_huge_pages([[maybe_unused]] void* data, [[maybe_unused]] std::size_t bytes) {
-#ifdef MADV_HUGEPAGE
-  constexpr std::size_t huge_page = std::size_t{2} << 20U;
-  if (bytes >= 2 * huge_page && std::align(huge_page, huge_page, data, bytes) != nullptr) {
-    madvise(data, bytes - bytes % huge_page, MADV_HUGEPAGE);
-  }
-#endif
-}
-
 }  // namespace
 
 Host::Host(std::pmr::memory_resource* memory) {
@@ -65,7 +55,7 @@ Host Host::with_threads(unsigned threads, std::pmr::memory_resource* memory) {
 
 void* Host::allocate(std::size_t bytes) const {
   void* data = memory_->allocate(bytes, cache_line);
-  ask_for_huge_pages(data, bytes);
+  host::ask_for_huge_pages(data, bytes);
   return data;
 }
 

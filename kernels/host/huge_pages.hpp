@@ -1,0 +1,33 @@
+#pragma once
+
+// Faulting a large buffer in 4 KiB at a time costs about as much as filling it with bins.
+
+#include <sys/mman.h>
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+namespace quantbin::host {
+
+inline constexpr std::size_t huge_page = std::size_t{2} << 20U;
+
+inline void ask_for_huge_pages([[maybe_unused]] void* data, [[maybe_unused]] std::size_t bytes) {
+#ifdef MADV_HUGEPAGE
+  if (bytes >= 2 * huge_page && std::align(huge_page, huge_page, data, bytes) != nullptr) {
+    madvise(data, bytes - bytes % huge_page, MADV_HUGEPAGE);
+  }
+#endif
+}
+
+/// Zeros, for a key to each bin of a table. A long vector gets spare capacity, so that it ends within a huge page.
+inline std::vector<std::uint64_t> room_for_keys(std::size_t count) {
+  constexpr std::size_t page_keys = huge_page / sizeof(std::uint64_t);
+  std::vector<std::uint64_t> keys;
+  keys.reserve(count < page_keys ? count : count + page_keys);
+  ask_for_huge_pages(keys.data(), keys.capacity() * sizeof(std::uint64_t));
+  keys.resize(count);
+  return keys;
+}
+
+}  // namespace quantbin::host
