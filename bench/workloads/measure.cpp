@@ -48,9 +48,14 @@ void check(const Workload& workload, const Table& table, const qb::Ellpack<qb::H
 
 std::vector<float> transposed(const Table& table) {
   std::vector<float> cells(table.values.size());
-  qb::Host().parallel_for(table.spec.cols, [&](std::size_t col, unsigned) {
-    for (std::size_t row = 0; row < table.spec.rows; ++row)
-      cells[col * table.spec.rows + row] = table.values[row * table.spec.cols + col];
+  constexpr std::size_t block_rows = 1024;
+  const auto [rows, cols] = std::pair(table.spec.rows, table.spec.cols);
+  qb::Host().parallel_for((rows + block_rows - 1) / block_rows, [&](std::size_t block, unsigned) {
+    for (std::size_t col = 0; col < cols; ++col) {
+      for (std::size_t row = block * block_rows; row < std::min(rows, (block + 1) * block_rows); ++row) {
+        cells[col * rows + row] = table.values[row * cols + col];
+      }
+    }
   });
   return cells;
 }

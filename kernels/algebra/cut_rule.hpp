@@ -4,7 +4,7 @@
 // exact mode: it needs +, -, < and multiplication by a count. Nothing divides, so ties are exact.
 
 #include <algorithm>
-#include <quantbin/algebra/summary_ops.hpp>
+#include <quantbin/algebra/sorted_run.hpp>
 #include <type_traits>
 
 namespace quantbin::detail {
@@ -135,7 +135,8 @@ QUANTBIN_PORTABLE const LightRun<Rank>& run_of(const CutWork<Rank>& work, std::u
 template <class Team, class Rank>
 QUANTBIN_PORTABLE void place_bins(const Team& team, BasicEntries<Rank> entries, std::uint32_t run_count,
                                   std::uint32_t max_bin, const CutWork<Rank>& work) {
-  for (std::uint32_t bin = team.member(); bin < max_bin; bin += Team::size) {
+  const IndexRange part = own_part(team, max_bin);
+  for (auto bin = static_cast<std::uint32_t>(part.first); bin < part.last; ++bin) {
     const LightRun<Rank>& run = run_of(work, run_count, bin);
     const std::uint32_t later = run.first_bin + run.bins - bin;
     if (later == 0 || bin == run.first_bin) {
@@ -143,9 +144,11 @@ QUANTBIN_PORTABLE void place_bins(const Team& team, BasicEntries<Rank> entries, 
       continue;
     }
     const Rank aim = scaled_aim(run, bin);
-    work.starts[bin] = first_where(run.first, run.last - later, [&](std::uint64_t i) {
+    const auto reaches = [&](std::uint64_t i) {
       return !(times(entries[i].rmin + entries[i + 1].most_below(), run.bins) < aim);
-    });
+    };
+    work.starts[bin] = bin == part.first ? first_where(run.first, run.last - later, reaches)
+                                         : gallop(work.starts[bin - 1], run.last - later, reaches);
   }
   team.sync();
   if (team.member() == 0) {
@@ -225,7 +228,9 @@ QUANTBIN_PORTABLE ChosenBins::Feature choose_bins(const Team& team, Entries entr
   feature.maximum = entries[entries.size - 1].key;
   const CutPlan<double> plan = plan_cuts(team, entries, rule.max_bin, work);
   if (header.lossy != 0 && plan.run_count != 0) tighten_cuts(team, entries, plan, header.drift, work);
-  if (header.lossy != 0 || (plan.run_count != 0 && !is_exact(header))) {
+  // Even in a short table, a few huge weights can round away the others.
+  const bool exact = is_exact(header) && !plan.share.is_below(header.drift * 0x1p20);
+  if (header.lossy != 0 || (plan.run_count != 0 && !exact)) {
     feature.rank_error = (certify(team, entries, plan) + 2 * header.drift) / feature.weight;
   }
   for (std::uint32_t bin = team.member(); bin < plan.bins; bin += Team::size) {

@@ -224,7 +224,9 @@ void FeatureSet::hold_back(const BatchView& batch, std::uint64_t first_row, cons
   workers_.parallel_for(groups.count(), [&](std::size_t group, Worker& worker) {
     const auto append = [&]<class Key>(std::uint64_t col, std::uint64_t row, std::span<const Key> keys,
                                        std::size_t absent) {
-      auto [key_out, weight_out] = feature_of(col).backlog.extend<Key>(keys.size() - absent, weights != nullptr);
+      Backlog& backlog = feature_of(col).backlog;
+      auto [key_out, weight_out] = backlog.room_for<Key>(keys.size() - absent, weights != nullptr);
+      backlog.keep(keys.size() - absent);
       if (absent == 0 && weights == nullptr) return Host::copy(key_out, keys.data(), keys.size_bytes());
       const ColumnView column = batch.column(col);
       for (std::size_t i = 0; i < keys.size(); ++i) {
@@ -234,47 +236,6 @@ void FeatureSet::hold_back(const BatchView& batch, std::uint64_t first_row, cons
       }
     };
     worker.tiles.read(batch, {first_row, rows, groups.first(group), groups.size(group)}, missing, append);
-  });
-}
-
-// A counting sort by feature. Each part of the rows counts its entries, then writes them after those of earlier parts.
-template <class Key>
-void FeatureSet::hold_back_sparse(const BatchView& batch, const detail::MissingKeys& missing) {
-  const double* weights = load_weights(batch, 0, batch.rows);
-  const RowBlocks blocks(batch, std::uint64_t{1} << 14U);
-  const std::size_t most_parts = std::max<std::size_t>((blocks.count() << 14U) / (4 * batch.cols + 1), 1);
-  const std::size_t parts = std::min({blocks.count(), most_parts, std::size_t{policy_.concurrency()}});
-  const auto for_each_entry = [&](const auto& visit) {
-    workers_.parallel_for(parts, [&](std::size_t part, Worker& worker) {
-      for (std::size_t block = blocks.count() * part / parts; block < blocks.count() * (part + 1) / parts; ++block) {
-        SparseReader& reader = worker.sparse;
-        reader.load(batch, blocks.first(block), blocks.size(block), missing);
-        for (std::size_t row = 0; row < blocks.size(block); ++row) {
-          for (std::size_t i = reader.row_start(row), last = reader.row_start(row + 1); i < last; ++i) {
-            if (reader.is_missing<Key>(i)) continue;
-            visit(part * batch.cols + reader.features()[i], reader.keys<Key>()[i], blocks.first(block) + row);
-          }
-        }
-      }
-    });
-  };
-  std::pmr::vector<std::size_t> counts(parts * batch.cols, policy_.memory());
-  for_each_entry([&](std::size_t slot, Key, std::uint64_t) { ++counts[slot]; });
-  std::pmr::vector<Key*> key_out(counts.size(), policy_.memory());
-  std::pmr::vector<double*> weight_out(weights == nullptr ? 0 : counts.size(), policy_.memory());
-  for (std::size_t col = 0; col < batch.cols; ++col) {
-    std::size_t total = 0;
-    for (std::size_t slot = col; slot < counts.size(); slot += batch.cols) total += std::exchange(counts[slot], total);
-    if (total == 0) continue;
-    const auto [keys, their_weights] = features_[col].backlog.extend<Key>(total, weights != nullptr);
-    for (std::size_t slot = col; slot < counts.size(); slot += batch.cols) {
-      key_out[slot] = keys + counts[slot];
-      if (weights != nullptr) weight_out[slot] = their_weights + counts[slot];
-    }
-  }
-  for_each_entry([&](std::size_t slot, Key key, std::uint64_t row) {
-    *key_out[slot]++ = key;
-    if (weights != nullptr) *weight_out[slot]++ = weights[row];
   });
 }
 

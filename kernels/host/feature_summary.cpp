@@ -85,7 +85,7 @@ void Summarizer::merge(Summary& summary, detail::Entries entries, const SummaryH
 
 const Summary& Backlog::summarize(Summarizer& summarizer, Buffer<std::uint64_t, Host>& scratch,
                                   detail::FeatureRule rule, double allowance) const {
-  Host::copy(scratch.ensure(size()), bytes_.data(), bytes_.size());
+  Host::copy(scratch.ensure(size()), bytes_.data(), size() * key_bytes_);
   const double* weights = weights_.empty() ? nullptr : weights_.data();
   if (key_bytes_ == sizeof(std::uint64_t)) {
     return summarizer.summarize(RawRun<std::uint64_t>{{scratch.data(), size()}, weights}, rule, allowance);

@@ -55,19 +55,23 @@ class Backlog {
  public:
   explicit Backlog(std::pmr::memory_resource* memory) : bytes_(memory), weights_(memory) {}
 
-  [[nodiscard]] std::size_t size() const { return bytes_.size() / key_bytes_; }
+  [[nodiscard]] std::size_t size() const { return size_; }
 
-  /// Adds room for `count` keys, and for their weights if `weighted`. A feature keeps one key width.
+  /// Returns room for `count` more keys, and for their weights if `weighted`. A feature keeps one key width.
   template <class Key>
-  std::pair<Key*, double*> extend(std::size_t count, bool weighted) {
+  std::pair<Key*, double*> room_for(std::size_t count, bool weighted) {
     key_bytes_ = sizeof(Key);
-    const std::size_t old_size = size();
-    if (weighted || !weights_.empty()) weights_.resize(old_size + count, 1.0);
-    bytes_.resize((old_size + count) * sizeof(Key));
-    return {reinterpret_cast<Key*>(bytes_.data()) + old_size, weighted ? weights_.data() + old_size : nullptr};
+    if (weights_.size() > size_) weights_.resize(size_);
+    if (weighted || !weights_.empty()) weights_.resize(size_ + count, 1.0);
+    bytes_.resize((size_ + count) * sizeof(Key));
+    return {reinterpret_cast<Key*>(bytes_.data()) + size_, weighted ? weights_.data() + size_ : nullptr};
   }
 
+  /// Takes in the room that was last asked for, which the caller fills.
+  void keep(std::size_t count) { size_ += count; }
+
   void clear() {
+    size_ = 0;
     bytes_.clear();
     weights_.clear();
   }
@@ -87,6 +91,7 @@ class Backlog {
 
   std::pmr::vector<RawByte> bytes_;
   std::pmr::vector<double> weights_;
+  std::size_t size_ = 0;
   std::size_t key_bytes_ = sizeof(std::uint32_t);
 };
 

@@ -13,24 +13,26 @@ void Forest::build(std::uint32_t feature, Domain domain, Buffer<std::uint64_t, H
     if (!detail::cross_up(cuts_.lower[bin], cuts_.types[feature].domain, domain, key)) break;
     crossed[count++] = static_cast<Key>(key);
   }
-  trees_[feature] = TreeShape<Key>(cuts_.bins(feature))
+  trees_[feature] = TreeShape<Key>(cuts_.bins(feature), crowned_)
                         .build({crossed, count}, reinterpret_cast<Key*>(slots_.data()), trees_[feature].first_slot);
 }
 
 void Forest::prepare(const BatchView& batch) {
-  bool current = domains_.size() == cuts_.features;
+  const bool crowned = batch.layout != BatchLayout::sparse;
+  bool current = domains_.size() == cuts_.features && crowned == crowned_;
   for (std::uint32_t f = 0; current && f < cuts_.features; ++f) {
     current = domains_[f] == batch.domain(f);
     if (batch.layout != BatchLayout::columns && uniform_) break;
   }
   if (current) return;
   domains_.clear();
+  crowned_ = crowned;
   trees_.resize(cuts_.features);
   std::uint64_t bytes = 0;
   for (std::uint32_t f = 0; f < cuts_.features; ++f) {
     visit_key(batch.domain(f), [&]<class Key>(Key) {
       trees_[f].first_slot = bytes / sizeof(Key);
-      bytes += TreeShape<Key>(cuts_.bins(f)).slots() * sizeof(Key);
+      bytes += TreeShape<Key>(cuts_.bins(f), crowned_).slots() * sizeof(Key);
     });
   }
   slots_.ensure(bytes);

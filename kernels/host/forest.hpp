@@ -16,7 +16,7 @@ class Forest {
   Forest(const Host& policy, const CutsView& cuts)
       : policy_(policy), cuts_(cuts), domains_(policy.memory()), trees_(policy.memory()), slots_(policy) {}
 
-  /// Rebuilds the trees unless the last batch had the same domains.
+  /// Rebuilds the trees unless the last batch had the same domains, and was as sparse.
   void prepare(const BatchView& batch);
 
   [[nodiscard]] const SearchTree* trees() const { return trees_.data(); }
@@ -40,6 +40,7 @@ class Forest {
   CutsView cuts_;
   std::pmr::vector<Domain> domains_;
   bool uniform_ = false;  ///< Whether all of `domains_` are known to be equal.
+  bool crowned_ = true;   ///< Sparse batches do without crowns, which would double the pages that they touch.
   std::pmr::vector<SearchTree> trees_;
   Buffer<std::byte, Host> slots_;
 };

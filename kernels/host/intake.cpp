@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <atomic>
 #include <bit>
-#include <functional>
 #include <quantbin/api/slice.hpp>
 #include <quantbin/host/operations.hpp>
 #include <quantbin/host/tile.hpp>
@@ -14,6 +13,24 @@ using Fault = SparseShape::Fault;
 
 constexpr std::uint64_t task_cells = std::uint64_t{1} << 16U;
 
+/// The usual case, in a loop that vectorizes.
+bool rises_in_range(const ArrayView& indices, std::uint64_t cols) {
+  return detail::visit_type(indices.type, [&]<class T>(T) {
+    if constexpr (std::is_integral_v<T>) {
+      if (indices.stride != sizeof(T)) return false;
+      const auto at = [&](std::size_t i) {
+        return detail::load<T>(static_cast<const std::byte*>(indices.data) + i * sizeof(T));
+      };
+      T falls = 0;
+      for (std::size_t i = 1; i < indices.size; ++i) falls |= static_cast<T>(at(i - 1) >= at(i));
+      return falls == 0 && static_cast<std::uint64_t>(at(0)) < cols &&
+             static_cast<std::uint64_t>(at(indices.size - 1)) < cols;
+    } else {
+      return false;
+    }
+  });
+}
+
 struct RowChecker {
   explicit RowChecker(const Host& policy) : offsets(policy), indices(policy) {}
 
@@ -24,6 +41,9 @@ struct RowChecker {
     for (std::size_t row = 0; row < rows; ++row) {
       const std::uint64_t first = offsets.data()[row];
       const std::uint64_t last = offsets.data()[row + 1];
+      if (last + 1024 < batch.sparse.indices.size) {
+        for (std::uint64_t i = first; i < last; i += 16) __builtin_prefetch(batch.sparse.indices.address(i + 1024));
+      }
       const Fault fault =
           last < first || last > batch.sparse.indices.size ? Fault::offsets : check_indices(batch, first, last - first);
       if (fault != Fault::none) return {0, fault, first_row + row};
@@ -33,13 +53,11 @@ struct RowChecker {
   }
 
   Fault check_indices(const BatchView& batch, std::uint64_t first, std::size_t count) {
-    if (count == 0) return Fault::none;
+    if (count == 0 || rises_in_range(batch.sparse.indices.slice(first, count), batch.cols)) return Fault::none;
     const std::span row(indices.ensure(count), count);
     load_integers(batch.sparse.indices, first, count, row.data());
-    if (std::ranges::adjacent_find(row, std::greater_equal()) != row.end()) {
-      std::ranges::sort(row);
-      if (std::ranges::adjacent_find(row) != row.end()) return Fault::repeated_index;
-    }
+    std::ranges::sort(row);
+    if (std::ranges::adjacent_find(row) != row.end()) return Fault::repeated_index;
     return row.back() < batch.cols ? Fault::none : Fault::index_range;
   }
 
@@ -132,10 +150,12 @@ std::uint64_t Intake::fingerprint(const BatchView& batch, std::uint64_t first_ro
   return total;
 }
 
-// Slices bound the time between progress reports, and a sparse batch's scratch memory.
+// Slices bound the time between progress reports, and a sparse batch's scratch memory. That may grow with the columns,
+// as backlogs do anyway.
 void Intake::feed(const BatchView& batch, detail::FunctionRef<void(const BatchView&)> consume) {
   const bool sparse = batch.layout == BatchLayout::sparse;
-  RowBlocks slices(batch, std::uint64_t{1} << (sparse ? 24U : 27U));
+  constexpr std::uint64_t most_cells = std::uint64_t{1} << 27U;
+  RowBlocks slices(batch, sparse ? std::clamp(batch.cols << 14U, most_cells / 8, most_cells) : most_cells);
   if (!sparse) slices.block_rows = std::bit_floor(std::max(slices.block_rows, std::uint64_t{1} << 18U));
   if (slices.count() == 1) return consume(batch);
   std::vector<ColumnView> columns;

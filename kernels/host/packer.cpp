@@ -16,6 +16,7 @@ using detail::PackTarget;
 static_assert(std::endian::native == std::endian::little, "8-bit symbols are written as bytes of 32-bit words");
 
 constexpr std::uint64_t task_cells = std::uint64_t{1} << 15U;
+constexpr std::uint64_t sparse_step_cells = 2048;
 
 struct Scratch {
   explicit Scratch(const Host& policy) : tiles(policy), sparse(policy), symbols(policy), bins(policy) {}
@@ -33,6 +34,7 @@ struct Packer::State {
     if (absent != Absent::zero) return;
     absent_bins.ensure(cuts.features);
     for (std::uint32_t f = 0; f < cuts.features; ++f) absent_bins.data()[f] = cuts.bin(f, 0);
+    lacking_zero = detail::features_lacking_zero(cuts);
   }
 
   [[nodiscard]] bool is_categorical(std::uint64_t feature) const {
@@ -68,31 +70,46 @@ struct Packer::State {
     return report;
   }
 
+  /// Finds the bins of the loaded entries, and returns how many of the rows' cells are unseen categories.
+  template <class Key>
+  std::uint64_t bin_entries(const SparseReader& reader, std::size_t rows, std::uint32_t* bins) const {
+    const std::size_t entries = reader.row_start(rows);
+    search_scattered(reader.keys<Key>(), reader.features(), entries, forest.trees(), forest.slots<Key>(), bins);
+    std::uint64_t unseen = rows * lacking_zero;
+    for (std::size_t i = 0; (reader.has_missing() || any_categorical) && i < entries; ++i) {
+      const std::uint32_t feature = reader.features()[i];
+      if (reader.is_missing<Key>(i)) {
+        bins[i] = missing_bin;
+      } else if (is_categorical(feature) && !forest.confirms(feature, reader.keys<Key>()[i], bins[i])) {
+        bins[i] = missing_bin;
+        ++unseen;
+      }
+      if (lacking_zero != 0 && absent_bins.data()[feature] == missing_bin) --unseen;
+    }
+    return unseen;
+  }
+
   template <class Key>
   PackReport bin_sparse(const BatchView& batch, TileRange range, const EllpackFormat& format, std::uint32_t* out,
                         Scratch& scratch) const {
     SparseReader& reader = scratch.sparse;
     reader.load(batch, range.first_row, range.rows, *cuts.missing);
-    const std::size_t entries = reader.row_start(range.rows);
-    std::uint32_t* bins = scratch.bins.ensure(entries);
-    search_scattered(reader.keys<Key>(), reader.features(), entries, forest.trees(), forest.slots<Key>(), bins);
-    PackReport report;
+    std::uint32_t* bins = scratch.bins.ensure(reader.row_start(range.rows));
+    PackReport report{.unseen = bin_entries<Key>(reader, range.rows, bins)};
+    const std::uint32_t* features = reader.features();
     const EllpackView target{.format = format, .cuts = cuts};
     for (std::size_t row = 0; row < range.rows; ++row) {
       const std::span symbols(out + row * format.stride, format.stride);
+      reader.prefetch_next(reader.row_start(row), reader.row_start(row + 1));
       detail::RowWriter writer(target, absent_bins.data(), symbols.data());
       for (std::size_t i = reader.row_start(row), last = reader.row_start(row + 1); i < last; ++i) {
-        const std::uint32_t feature = reader.features()[i];
-        if (reader.is_missing<Key>(i)) {
-          bins[i] = missing_bin;
-        } else if (is_categorical(feature) && !forest.confirms(feature, reader.keys<Key>()[i], bins[i])) {
-          bins[i] = missing_bin;
-          ++report.unseen;
-        }
-        writer.put(feature, bins[i]);
+        writer.put(features[i], bins[i]);
       }
-      if (format.is_sparse() && !std::ranges::is_sorted(symbols)) std::ranges::sort(symbols);
-      report.missing = report.missing || std::ranges::find(symbols, format.null_symbol) != symbols.end();
+      if (!format.is_sparse()) {
+        report.missing = report.missing || std::ranges::find(symbols, format.null_symbol) != symbols.end();
+      } else if (!std::ranges::is_sorted(symbols)) {
+        std::ranges::sort(symbols);
+      }
     }
     return report;
   }
@@ -104,20 +121,30 @@ struct Packer::State {
           reinterpret_cast<std::uint8_t*>(target.words) + (target.first_row + range.first_row) * format.stride;
       return bin_dense(batch, range, format.null_symbol, bytes, scratch);
     }
-    const std::span symbols(scratch.symbols.ensure(range.rows * format.stride), range.rows * format.stride);
-    const PackReport report = batch.layout != BatchLayout::sparse
-                                  ? bin_dense(batch, range, format.null_symbol, symbols.data(), scratch)
-                                  : visit_key(batch.domain(0), [&]<class Key>(Key) {
-                                      return bin_sparse<Key>(batch, range, format, symbols.data(), scratch);
-                                    });
-    write_symbols(symbols, target, range.first_row);
-    return report;
+    // Sparse rows go a few at a time, which leaves the cache to the trees.
+    const bool sparse = batch.layout == BatchLayout::sparse;
+    const RowBlocks steps(range.rows, format.stride, sparse ? sparse_step_cells : range.rows * format.stride);
+    PackReport whole;
+    for (std::size_t step = 0; step < steps.count(); ++step) {
+      const TileRange some{range.first_row + steps.first(step), steps.size(step), 0, range.cols};
+      const std::span symbols(scratch.symbols.ensure(some.rows * format.stride), some.rows * format.stride);
+      const PackReport report = !sparse ? bin_dense(batch, some, format.null_symbol, symbols.data(), scratch)
+                                        : visit_key(batch.domain(0), [&]<class Key>(Key) {
+                                            return bin_sparse<Key>(batch, some, format, symbols.data(), scratch);
+                                          });
+      write_symbols(symbols, target, some.first_row);
+      whole = {whole.missing || report.missing, whole.unseen + report.unseen};
+    }
+    return whole;
   }
 
   CutsView cuts;
   Forest forest;
   Buffer<std::uint32_t, Host> absent_bins;
   PerWorker<Scratch> workers;
+  std::uint32_t lacking_zero = 0;
+  bool any_categorical = std::ranges::any_of(std::span(cuts.types, cuts.features),
+                                             [](FeatureType type) { return type.kind == FeatureKind::categorical; });
 };
 
 Packer::Packer(const Host& policy, const CutsView& on_host, const CutsView& /*resident*/, Absent absent)
@@ -140,7 +167,7 @@ PackReport Packer::pack(const BatchView& batch, const PackTarget& target) {
     if (report.missing && !missing) missing = true;
     if (report.unseen != 0) unseen += report.unseen;
   });
-  return {missing, unseen};
+  return {missing || target.format.is_sparse(), unseen};
 }
 
 void Packer::recode(const Host& policy, const EllpackView& source, std::uint64_t rows, const std::uint64_t* selection,

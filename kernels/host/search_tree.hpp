@@ -28,7 +28,8 @@ struct SearchTree {
 template <class Key>
 class TreeShape {
  public:
-  explicit TreeShape(std::uint64_t bins) {
+  /// Only `search_column` needs the crown.
+  explicit TreeShape(std::uint64_t bins, bool crowned = true) : crowned_(crowned) {
     for (; last_level_width_ * fanout < bins; last_level_width_ *= fanout, ++depth_) inner_nodes_ += last_level_width_;
     node_slots_ = (inner_nodes_ + detail::divide_up(std::max<std::uint64_t>(bins, 1), fanout)) * fanout;
   }
@@ -60,9 +61,10 @@ class TreeShape {
   static constexpr std::uint64_t fanout = SearchTree::fanout;
 
   [[nodiscard]] std::uint64_t crown_slots() const {
-    return sizeof(Key) == 4 && depth_ > 1 ? SearchTree::crown_slots : 0;
+    return crowned_ && sizeof(Key) == 4 && depth_ > 1 ? SearchTree::crown_slots : 0;
   }
 
+  bool crowned_;
   std::uint32_t depth_ = 1;
   std::uint64_t inner_nodes_ = 0;
   std::uint64_t last_level_width_ = 1;

@@ -220,21 +220,23 @@ void search_one(const Key* keys, std::size_t count, const SearchTree& given, con
   }
 }
 
+/// Many trees do not fit the cache, so each key's root and second node are fetched well before they are needed.
 template <class Key>
-void search_many(const Key* keys, const std::uint32_t* features, std::size_t count, const SearchTree* trees,
-                 const Key* slots, std::uint32_t* out) {
-  for (std::size_t first = 0; first < count; first += chunk_keys) {
-    const std::size_t last = std::min(count, first + chunk_keys);
-    for (std::size_t i = first; i < last; ++i) {
-      const Key* own = slots + trees[features[i]].first_slot;
-      out[i] = child(keys[i], own, 0);
-      hwy::Prefetch(own + out[i] * SearchTree::fanout);
+void search_many(const Key* HWY_RESTRICT keys, const std::uint32_t* HWY_RESTRICT features, std::size_t count,
+                 const SearchTree* HWY_RESTRICT trees, const Key* HWY_RESTRICT slots, std::uint32_t* HWY_RESTRICT out) {
+  constexpr std::size_t lead = 24;
+  const auto root = [&](std::size_t i) HWY_ATTR { return slots + trees[features[i]].first_slot; };
+  for (std::size_t i = 0; i < count + 2 * lead; ++i) {
+    if (i < count) hwy::Prefetch(root(i));
+    if (const std::size_t at = i - lead; at < count) {
+      out[at] = child(keys[at], root(at), 0);
+      hwy::Prefetch(root(at) + out[at] * SearchTree::fanout);
     }
-    for (std::size_t i = first; i < last; ++i) {
-      const SearchTree& tree = trees[features[i]];
-      for (std::uint32_t level = 1; level < tree.depth; ++level)
-        out[i] = child(keys[i], slots + tree.first_slot, out[i]);
-      out[i] += tree.bias;
+    if (const std::size_t at = i - 2 * lead; at < count) {
+      const SearchTree& tree = trees[features[at]];
+      std::uint32_t node = out[at];
+      for (std::uint32_t level = 1; level < tree.depth; ++level) node = child(keys[at], slots + tree.first_slot, node);
+      out[at] = node + tree.bias;
     }
   }
 }

@@ -1,5 +1,7 @@
+#include <numeric>
 #include <quantbin/algebra/cut_rule.hpp>
 #include <quantbin/host/feature_set.hpp>
+#include <quantbin/host/huge_pages.hpp>
 #include <quantbin/host/operations.hpp>
 
 namespace quantbin::host {
@@ -128,13 +130,25 @@ detail::ChosenBins Summaries::choose_bins(std::span<const detail::FeatureRule> r
   std::pmr::memory_resource* memory = set.policy().memory();
   detail::ChosenBins chosen;
   chosen.features.resize(rules.size());
-  std::pmr::vector<std::pmr::vector<std::uint64_t>> keys(rules.size(), memory);  // Cuts, then representatives.
+  // Each feature gets room for the most bins that it can have, and what it leaves is closed up afterwards.
+  std::pmr::vector<std::uint64_t> starts(rules.size() + 1, memory);
+  for (std::size_t f = 0; f < rules.size(); ++f) {
+    const Feature& feature = set.features()[f];
+    starts[f + 1] =
+        starts[f] + std::min<std::uint64_t>(feature.summary.entries.size() + feature.backlog.size(), rules[f].max_bin);
+  }
+  chosen.offsets.resize(starts.size());
+  chosen.lower = room_for_keys(starts.back());
+  chosen.representatives = room_for_keys(starts.back());
   set.for_each([&](std::size_t f, Feature& feature, Worker& worker) {
     Summary with_backlog(memory);
     const Summary* summary = &feature.summary;
     if (feature.backlog.size() != 0) {
-      summary = &feature.backlog.summarize(worker.summarizer, worker.keys, feature.rule, set.allowance().leaf);
-      if (feature.summary.header.present != 0) {
+      // With nothing to merge, ranks are exact, and a cut is within half a gap of its aim.
+      const bool alone = feature.summary.header.present == 0;
+      summary = &feature.backlog.summarize(worker.summarizer, worker.keys, feature.rule,
+                                           alone ? 2 * set.allowance().running : set.allowance().leaf);
+      if (!alone) {
         with_backlog = feature.summary;
         worker.summarizer.merge(with_backlog, summary->view(), summary->header, feature.rule, 0);
         summary = &with_backlog;
@@ -144,16 +158,20 @@ detail::ChosenBins Summaries::choose_bins(std::span<const detail::FeatureRule> r
     const std::size_t most_runs = bins < summary->entries.size() ? bins : 0;
     Buffer<detail::LightRun<double>, Host> runs(set.policy(), most_runs);
     Buffer<std::uint32_t, Host> queue(set.policy(), most_runs);
-    keys[f].resize(2 * bins);
-    chosen.features[f] = detail::choose_bins(Solo(), summary->view(), summary->header, rules[f],
-                                             {runs.data(), queue.data(), keys[f].data() + bins, keys[f].data()});
+    chosen.offsets[f + 1] = bins;
+    chosen.features[f] = detail::choose_bins(
+        Solo(), summary->view(), summary->header, rules[f],
+        {runs.data(), queue.data(), chosen.representatives.data() + starts[f], chosen.lower.data() + starts[f]});
   });
-  chosen.offsets.push_back(0);
-  for (const auto& own : keys) {
-    const auto middle = own.begin() + std::ssize(own) / 2;
-    chosen.lower.insert(chosen.lower.end(), own.begin(), middle);
-    chosen.representatives.insert(chosen.representatives.end(), middle, own.end());
-    chosen.offsets.push_back(chosen.lower.size());
+  std::partial_sum(chosen.offsets.begin(), chosen.offsets.end(), chosen.offsets.begin());
+  if (chosen.offsets.back() == starts.back()) return chosen;
+  for (std::vector<std::uint64_t>* keys : {&chosen.lower, &chosen.representatives}) {
+    std::vector<std::uint64_t> closed = room_for_keys(chosen.offsets.back());
+    for (std::size_t f = 0; f < rules.size(); ++f) {
+      std::copy_n(keys->data() + starts[f], chosen.offsets[f + 1] - chosen.offsets[f],
+                  closed.data() + chosen.offsets[f]);
+    }
+    *keys = std::move(closed);
   }
   return chosen;
 }

@@ -42,7 +42,9 @@ std::size_t load_keys(const ColumnView& column, std::uint64_t first, std::size_t
     auto* out = reinterpret_cast<detail::KeyOf<T>*>(keys);
     const std::byte* cell = column.values.address(first);
     const std::int64_t stride = column.values.stride;
-    if (stride == sizeof(T)) {  // Kept apart so that it vectorizes.
+    if (stride == sizeof(T) && std::is_floating_point_v<T>) {
+      Host::copy(out, cell, count * sizeof(T));
+    } else if (stride == sizeof(T)) {  // Kept apart so that it vectorizes.
       for (std::size_t i = 0; i < count; ++i) out[i] = raw_key(detail::load<T>(cell + i * sizeof(T)));
     } else {
       for (std::size_t i = 0; i < count; ++i, cell += stride) out[i] = raw_key(detail::load<T>(cell));
@@ -70,12 +72,14 @@ void load_tile(const BatchView& batch, TileRange range, const detail::MissingKey
 void SparseReader::load(const BatchView& batch, std::uint64_t first_row, std::size_t rows,
                         const detail::MissingKeys& missing) {
   values_ = {.values = batch.sparse.values};
+  indices_ = batch.sparse.indices;
   missing_ = &missing;
   load_integers(batch.sparse.offsets, first_row, rows + 1, offsets_.ensure(rows + 1));
   const std::uint64_t first = offsets_.data()[0];
   const std::size_t entries = row_start(rows);
+  next_entry_ = first + entries;
   load_integers(batch.sparse.indices, first, entries, features_.ensure(entries));
-  load_keys(values_, first, entries, missing, reinterpret_cast<std::byte*>(keys_.ensure(entries)));
+  has_missing_ = load_keys(values_, first, entries, missing, reinterpret_cast<std::byte*>(keys_.ensure(entries))) != 0;
 }
 
 RowBlocks::RowBlocks(std::uint64_t all_rows, std::uint64_t row_cells, std::uint64_t cells)

@@ -96,25 +96,46 @@ class SparseReader {
     return reinterpret_cast<const Key*>(keys_.data());
   }
 
+  /// Starts to fetch what the next load will read in place of these entries. Spread over the work on them, this hides
+  /// the wait for memory.
+  void prefetch_next(std::size_t first, std::size_t last) const {
+    for (std::size_t entry = first; entry < last; entry += 16) {
+      const std::uint64_t ahead = std::min(next_entry_ + entry, indices_.size - 1);
+      __builtin_prefetch(indices_.address(ahead), 0, 2);
+      __builtin_prefetch(values_.values.address(ahead), 0, 2);
+    }
+  }
+
+  [[nodiscard]] bool has_missing() const { return has_missing_; }
+
   template <class Key>
   [[nodiscard]] bool is_missing(std::size_t entry) const {
-    return host::is_missing(keys<Key>()[entry], values_, offsets_.data()[0] + entry, *missing_);
+    return has_missing_ && host::is_missing(keys<Key>()[entry], values_, offsets_.data()[0] + entry, *missing_);
   }
 
  private:
   Buffer<std::uint64_t, Host> offsets_;
   Buffer<std::uint32_t, Host> features_;
   Buffer<std::uint64_t, Host> keys_;
+  ArrayView indices_;
   ColumnView values_;
+  std::uint64_t next_entry_ = 0;
   const detail::MissingKeys* missing_ = nullptr;
+  bool has_missing_ = false;
 };
 
 /// Converts `count` integers from `first` of an array.
 template <class To>
-void load_integers(const ArrayView& array, std::uint64_t first, std::size_t count, To* out) {
+void load_integers(const ArrayView& array, std::uint64_t first, std::size_t count, To* __restrict out) {
   detail::visit_type(array.type, [&]<class T>(T) {
     if constexpr (std::is_integral_v<T>) {
-      for (std::size_t i = 0; i < count; ++i) out[i] = static_cast<To>(array.at<T>(first + i));
+      const ArrayView part = array.slice(first, count);
+      if (part.stride == sizeof(T)) {  // Kept apart so that it vectorizes.
+        const auto* bytes = static_cast<const std::byte*>(part.data);
+        for (std::size_t i = 0; i < count; ++i) out[i] = static_cast<To>(detail::load<T>(bytes + i * sizeof(T)));
+      } else {
+        for (std::size_t i = 0; i < count; ++i) out[i] = static_cast<To>(part.at<T>(i));
+      }
     }
   });
 }

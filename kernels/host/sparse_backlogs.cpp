@@ -1,0 +1,78 @@
+// A sparse batch reaches the features' backlogs by a counting sort. Each part of the rows counts its entries, then
+// writes them after those of earlier parts, so the thread count changes nothing.
+
+#include <algorithm>
+#include <quantbin/host/feature_set.hpp>
+#include <quantbin/host/scatter.hpp>
+
+namespace quantbin::host {
+namespace {
+
+constexpr std::uint64_t block_entries = std::uint64_t{1} << 11U;
+
+/// Calls `visit(feature, key, row)` for each present entry of some blocks of rows.
+template <class Key, class Visit>
+void for_each_entry(const BatchView& batch, const detail::MissingKeys& missing, const RowBlocks& blocks,
+                    detail::IndexRange some, SparseReader& reader, const Visit& visit) {
+  for (std::size_t block = some.first; block < some.last; ++block) {
+    reader.load(batch, blocks.first(block), blocks.size(block), missing);
+    const std::uint32_t* features = reader.features();
+    const Key* keys = reader.keys<Key>();
+    const bool complete = !reader.has_missing();
+    for (std::size_t row = 0, rows = blocks.size(block); row < rows; ++row) {
+      reader.prefetch_next(reader.row_start(row), reader.row_start(row + 1));
+      for (std::size_t i = reader.row_start(row), last = reader.row_start(row + 1); i < last; ++i) {
+        if (complete || !reader.is_missing<Key>(i)) visit(features[i], keys[i], blocks.first(block) + row);
+      }
+    }
+  }
+}
+
+}  // namespace
+
+template <class Key>
+void FeatureSet::hold_back_sparse(const BatchView& batch, const detail::MissingKeys& missing) {
+  const double* weights = load_weights(batch, 0, batch.rows);
+  const RowBlocks blocks(batch, block_entries);
+  const std::size_t most_parts = std::max<std::size_t>(blocks.count() * block_entries / (4 * batch.cols + 1), 1);
+  const std::size_t parts = std::min({blocks.count(), most_parts, std::size_t{policy_.concurrency()}});
+  const auto blocks_of = [&](std::size_t part) {
+    return detail::IndexRange{blocks.count() * part / parts, blocks.count() * (part + 1) / parts};
+  };
+  std::pmr::vector<std::size_t> counts(parts * batch.cols, policy_.memory());
+  workers_.parallel_for(parts, [&](std::size_t part, Worker& worker) {
+    for_each_entry<Key>(batch, missing, blocks, blocks_of(part), worker.sparse,
+                        [own = counts.data() + part * batch.cols](std::uint32_t f, Key, std::uint64_t) { ++own[f]; });
+  });
+  std::pmr::vector<std::size_t> totals(batch.cols, policy_.memory());
+  std::pmr::vector<Key*> key_ends(counts.size(), policy_.memory());
+  std::pmr::vector<double*> weight_ends(weights == nullptr ? 0 : counts.size(), policy_.memory());
+  for_each([&](std::size_t f, Feature& feature, Worker&) {
+    if (f >= batch.cols) return;
+    for (std::size_t slot = f; slot < counts.size(); slot += batch.cols)
+      totals[f] += std::exchange(counts[slot], totals[f]);
+    if (totals[f] == 0) return;
+    const auto [keys, their_weights] = feature.backlog.room_for<Key>(totals[f], weights != nullptr);
+    for (std::size_t slot = f; slot < counts.size(); slot += batch.cols) {
+      key_ends[slot] = keys + counts[slot];
+      if (weights != nullptr) weight_ends[slot] = their_weights + counts[slot];
+    }
+  });
+  workers_.parallel_for(parts, [&](std::size_t part, Worker& worker) {
+    const auto scatter = [&]<class T>(std::pmr::vector<T*>& ends, const auto& value_of) {
+      Scatter<T> out(policy_, std::span(ends).subspan(part * batch.cols, batch.cols),
+                     blocks.count() * block_entries / parts);
+      for_each_entry<Key>(batch, missing, blocks, blocks_of(part), worker.sparse,
+                          [&](std::uint32_t f, Key key, std::uint64_t row) { out.put(f, value_of(key, row)); });
+      out.finish();
+    };
+    scatter(key_ends, [](Key key, std::uint64_t) { return key; });
+    if (weights != nullptr) scatter(weight_ends, [weights](Key, std::uint64_t row) { return weights[row]; });
+  });
+  for (std::size_t f = 0; f < batch.cols; ++f) features_[f].backlog.keep(totals[f]);
+}
+
+template void FeatureSet::hold_back_sparse<std::uint32_t>(const BatchView&, const detail::MissingKeys&);
+template void FeatureSet::hold_back_sparse<std::uint64_t>(const BatchView&, const detail::MissingKeys&);
+
+}  // namespace quantbin::host
