@@ -2,6 +2,7 @@ module;
 #include <algorithm>
 #include <map>
 #include <quantbin/api/message.hpp>
+#include <quantbin/api/scalar.hpp>
 #include <quantbin/api/summary.hpp>
 #include <range/v3/algorithm/copy.hpp>
 #include <range/v3/iterator/insert_iterators.hpp>
@@ -46,6 +47,7 @@ void append_forced_bins(CutsData& data, Keys lower, Keys representatives, std::s
     std::uint64_t key = 0;
     if (cross_up(cut.key, cut.domain, domain, key) && key > lowest_key(domain)) keys.push_back(key);
   }
+  const MissingKeys missing = missing_keys(data.missing);
   const std::size_t first = data.lower.size();
   data.lower.push_back(0);
   ranges::copy(ranges::views::set_union(ranges::subrange(lower.begin() + 1, lower.end()), keys) | ranges::views::unique,
@@ -54,7 +56,10 @@ void append_forced_bins(CutsData& data, Keys lower, Keys representatives, std::s
     const std::uint64_t last_key = bin + 1 < data.lower.size() ? data.lower[bin + 1] - 1 : highest_key(domain);
     const auto old = std::ranges::lower_bound(representatives, data.lower[bin]);
     const bool inside = old != representatives.end() && *old <= last_key;
-    const std::uint64_t fallback = bin == first ? last_key : data.lower[bin];
+    std::uint64_t fallback = bin == first ? last_key : data.lower[bin];
+    const std::uint64_t far_end = bin == first ? lowest_key(domain) : last_key;
+    while (fallback != far_end && missing.holds(fallback, domain))
+      fallback = bin == first ? fallback - 1 : fallback + 1;
     data.representatives.push_back(inside ? *old : fallback);
   }
 }
