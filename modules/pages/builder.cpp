@@ -5,6 +5,7 @@ module;
 #include <quantbin/api/internals.hpp>
 #include <quantbin/api/message.hpp>
 #include <span>
+#include <vector>
 
 module quantbin.pages;
 
@@ -59,9 +60,14 @@ void throw_unseen(const BatchView& row, const Cuts& cuts, std::uint64_t row_numb
   };
   if (row.layout == BatchLayout::sparse) {
     const auto last = fetch_scalar(row.sparse.offsets, 1, fetch).as<std::uint64_t>();
+    std::vector<bool> stored(cuts.features());
     for (auto entry = fetch_scalar(row.sparse.offsets, 0, fetch).as<std::uint64_t>(); entry < last; ++entry) {
-      check(fetch_scalar(row.sparse.indices, entry, fetch).as<std::uint64_t>(),
-            fetch_scalar(row.sparse.values, entry, fetch));
+      const auto feature = fetch_scalar(row.sparse.indices, entry, fetch).as<std::uint64_t>();
+      stored[feature] = true;
+      check(feature, fetch_scalar(row.sparse.values, entry, fetch));
+    }
+    for (std::uint64_t feature = 0; cuts.absent() == Absent::zero && feature < stored.size(); ++feature) {
+      if (!stored[feature]) check(feature, 0);
     }
   }
   for (std::uint64_t col = 0; row.layout != BatchLayout::sparse && col < row.cols; ++col) {
