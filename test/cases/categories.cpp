@@ -33,9 +33,13 @@ TEST_CASE_TEMPLATE("sparse codes take a bin each and little memory", P, POLICIES
   const auto page = column<P>(codes, {.categorical = {0}});
   CHECK(bins_of(page) == Bins{2, 0, 1});
   CHECK(page.cuts().total_bins() == 3);
-  CountingMemory memory;
-  CHECK(qb::quantize(qb::Host(&memory), qb::dense(codes, 3, 1), {.categorical = {0}}).cuts() == page.cuts());
-  CHECK(memory.peak < 300'000);
+  const auto peak_with = [](const std::vector<std::int32_t>& its_codes) {
+    Watched<P> watched;
+    CHECK(qb::quantize(watched.policy, qb::dense(its_codes, 3, 1), {.categorical = {0}}).rows() == 3);
+    return watched.memory.peak;
+  };
+  CHECK(peak_with(codes) == peak_with({2, 0, 1}));
+  CHECK((P::space == qb::MemorySpace::device || peak_with(codes) < 300'000));
 }
 
 TEST_CASE_TEMPLATE("every category has a bin, at any weight and whatever max_bin", P, POLICIES) {

@@ -4,7 +4,7 @@
 
 #include <utility>
 
-#include "support/test.hpp"
+#include "support/watched.hpp"
 
 namespace cases {
 

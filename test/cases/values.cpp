@@ -158,20 +158,14 @@ TEST_CASE_TEMPLATE("very wide: memory follows the values", P, POLICIES) {
   constexpr std::size_t cols = 1'000'000;
   std::vector<float> values(4 * cols);
   for (std::size_t at = 0; at < values.size(); ++at) values[at] = static_cast<float>((at / cols + at % cols) % 4);
-  CountingMemory memory;
-  const P policy = [&] {
-    if constexpr (P::space == qb::MemorySpace::host) {
-      return P(&memory);
-    } else {
-      return make_policy<P>();
-    }
-  }();
-  const auto page = qb::quantize(policy, qb::dense(values, 4, cols));
+  Watched<P> watched;
+  const auto page = qb::quantize(watched.policy, qb::dense(values, 4, cols));
   CHECK(page.cuts().total_bins() == values.size());
   CHECK(page.bytes() <= values.size() * 2 / 8 + 8);
   CHECK(std::ranges::equal(bins_of(page), values));
   // Room for every feature's 256 bins would take 2 GB at 8 bytes each.
-  CHECK(memory.peak < 100 * values.size());
+  const std::size_t scratch = P::space == qb::MemorySpace::device ? std::size_t{512} << 20U : 0;
+  CHECK(watched.memory.peak < 100 * values.size() + scratch);
 }
 
 TEST_CASE_TEMPLATE("absent cells are missing, or zero on request", P, POLICIES) {
@@ -183,4 +177,20 @@ TEST_CASE_TEMPLATE("absent cells are missing, or zero on request", P, POLICIES) 
   CHECK(bins_of(qb::quantize(policy, sparse)) == Bins{M, 0, M});
   CHECK(bins_of(qb::quantize(policy, sparse, {.absent = qb::Absent::zero})) == Bins{0, 1, 0});
   CHECK(bins_of(column<P>({0, 3, 0}, {.absent = qb::Absent::zero})) == Bins{0, 1, 0});
+}
+
+TEST_CASE_TEMPLATE("order, exact mode: forwards, reversed and in any batching the cuts are identical", P, POLICIES) {
+  constexpr std::size_t rows = 10'007;
+  std::vector<double> values(rows);
+  for (std::size_t row = 0; row < rows; ++row) values[row] = static_cast<double>(7919 * row % rows);
+  const qb::Cuts cuts = column<P>(values, {.exact = true}).cuts();
+  CHECK(Truth(values, 1).departure_from_rule(cuts) == "");
+  for (const std::size_t step : {rows, rows / 2, std::size_t{97}, rows - 1}) {
+    std::ranges::reverse(values);
+    std::vector<qb::TypedBatch<qb::BatchLayout::dense>> batches;
+    for (std::size_t row = 0; row < rows; row += step) {
+      batches.push_back(qb::dense(&values[row], std::min(step, rows - row), 1));
+    }
+    CHECK((qb::quantize(make_policy<P>(), batches, {.exact = true}).cuts() == cuts));
+  }
 }

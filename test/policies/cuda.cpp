@@ -6,31 +6,9 @@
 #include <new>
 #include <thread>
 
-#include "support/test.hpp"
+#include "support/watched.hpp"
 
 using namespace testing;
-
-namespace {
-
-struct WatchedMemory final : qb::DeviceMemoryResource {
-  std::size_t in_use = 0;
-  std::size_t peak = 0;
-  std::size_t allocations_left = ~std::size_t{0};
-
-  void* allocate(std::size_t bytes, qb::Stream stream) override {
-    if (allocations_left == 0) throw std::bad_alloc();
-    --allocations_left;
-    peak = std::max(peak, in_use += bytes);
-    return qb::default_device_memory()->allocate(bytes, stream);
-  }
-
-  void deallocate(void* data, std::size_t bytes, qb::Stream stream) noexcept override {
-    in_use -= bytes;
-    qb::default_device_memory()->deallocate(data, bytes, stream);
-  }
-};
-
-}  // namespace
 
 TEST_CASE("a GPU that is not there is a typed error") {
   CHECK_REFUSED(qb::Cuda(nullptr, {.device = qb::cuda_device_count()}), qb::DeviceError, "GPU");
@@ -39,7 +17,7 @@ TEST_CASE("a GPU that is not there is a typed error") {
 TEST_CASE("small scratch and host input change nothing but the route<Cuda>") {
   constexpr std::size_t rows = 100'000;
   constexpr std::size_t cols = 13;
-  WatchedMemory memory;
+  WatchedDeviceMemory memory;
   const qb::Cuda policy = qb::Cuda::with_own_stream({.memory = &memory, .scratch_bytes = 2U << 20U});
   const std::vector<float> cells = samples::table<float>(rows, cols, 1);
   for (const Truth& truth : {Truth(cells, cols), Truth(cells, cols, samples::weights(rows, 2))}) {
@@ -84,7 +62,7 @@ TEST_CASE("a batch is read only once its own stream has produced it<Cuda>") {
 }
 
 TEST_CASE("a failed device allocation leaks nothing<Cuda>") {
-  WatchedMemory memory;
+  WatchedDeviceMemory memory;
   const qb::Cuda policy = qb::Cuda::with_own_stream({.memory = &memory});
   const std::vector<float> cells = samples::table<float>(20'000, 8, 6);
   const Truth truth(cells, 8);

@@ -1,6 +1,6 @@
 // The guarantee under any merge tree and any batching.
 
-#include "support/test.hpp"
+#include "support/watched.hpp"
 
 using namespace testing;
 
@@ -46,7 +46,7 @@ TEST_CASE_TEMPLATE("4 million values merged as a chain or a tree stay within 1/8
   }
 }
 
-TEST_CASE("10,000 batches take no more memory than 10") {
+TEST_CASE_TEMPLATE("10,000 batches take no more memory than 10", P, POLICIES) {
   constexpr std::size_t rows = 100'000;
   constexpr std::size_t cols = 50;
   const std::vector<float> cells = samples::table<float>(rows, cols, 10);
@@ -54,9 +54,9 @@ TEST_CASE("10,000 batches take no more memory than 10") {
     std::vector<qb::TypedBatch<qb::BatchLayout::dense>> batches;
     for (std::size_t row = 0; row < rows; row += rows / count)
       batches.push_back(qb::dense(&cells[row * cols], rows / count, cols));
-    CountingMemory memory;
-    CHECK(qb::quantize(qb::Host(&memory), batches).rows() == rows);
-    return static_cast<double>(memory.peak);
+    Watched<P> watched;
+    CHECK(qb::quantize(watched.policy, batches).rows() == rows);
+    return static_cast<double>(watched.memory.peak);
   };
   CHECK(peak_with(10'000) <= 1.1 * peak_with(10));
 }
