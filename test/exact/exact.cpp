@@ -160,6 +160,18 @@ TEST_CASE_TEMPLATE("sparse tables get the exact cuts of their dense form", P, PO
   }
 }
 
+TEST_CASE_TEMPLATE("absent zeros are weighed to the last bit", P, POLICIES) {
+  const std::vector<int> offsets{0, 0, 1, 2};
+  const std::vector<int> indices{0, 0};
+  const std::vector<int> values{1, 2};
+  const auto cuts_with = [&](const std::vector<double>& weights) {
+    const auto source = qb::csr(offsets, indices, values, 1).with_weights(weights);
+    return cuts_of(exact_cuts(make_policy<P>(), source, {.max_bin = 2, .absent = qb::Absent::zero}), 0);
+  };
+  CHECK(cuts_with({2, 1, 2}) == std::vector{1.0L});  // A tie, which goes to the lower.
+  CHECK(cuts_with({2 - 0x1p-52, 1, 2}) == std::vector{2.0L});
+}
+
 TEST_CASE_TEMPLATE("exact mode honours missing values, group weights, categories and forced cuts", P, POLICIES) {
   const std::size_t rows = 9'000;
   std::vector<int> cells;

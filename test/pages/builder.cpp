@@ -1,5 +1,7 @@
 // Packing under given cuts: every width, and pages that must be widened or joined on the way.
 
+#include <quantbin/api/ellpack_view.hpp>
+
 #include "support/test.hpp"
 
 using namespace testing;
@@ -91,4 +93,36 @@ TEST_CASE_TEMPLATE("pages concatenate and give row subsets", P, POLICIES) {
   CHECK_REFUSED(builder.append(qb::quantize(policy, qb::dense(cells, 3, 2))), qb::UsageError, "same cuts");
   CHECK_REFUSED(builder.append(qb::dense(cells, 2, 3)), qb::DataError, "2 features");
   CHECK((bins_of(builder.finish()) == Bins{0, 1, 2, 3, 3, M, 0, 1, 3, M}));
+}
+
+TEST_CASE_TEMPLATE("a packer leaves the rows around its own as they are", P, POLICIES) {
+  constexpr std::size_t cols = 3;
+  constexpr std::size_t first = 5;
+  const P policy = make_policy<P>();
+  const auto zeros = place(policy, std::vector<float>(200 * cols));
+  for (const std::uint32_t bits : {1, 3, 8, 13}) {
+    const qb::ResidentCuts<P> cuts(policy, counting_cuts(cols, 1U << bits));
+    const qb::EllpackFormat format = qb::ellpack_format(cuts.cuts(), {cols, false});
+    typename P::Packer packer(policy, cuts.cuts().view(), cuts.view(), qb::Absent::missing);
+    for (std::size_t rows = 1; rows < 200; rows += 11) {
+      auto words = place(policy, std::vector<std::uint32_t>(format.words(300), ~0U));
+      packer.pack(resident(policy, qb::dense(zeros.data(), rows, cols)).view(), {words.data(), format, first});
+      Bins expected(300 * cols, (1U << bits) - 1);
+      std::fill_n(expected.begin() + first * cols, rows * cols, 0);
+      CHECK((bins_of(qb::Ellpack<P>(cuts, format, {.rows = 300}, std::move(words))) == expected));
+    }
+  }
+}
+
+TEST_CASE_TEMPLATE("a batch so large that it is taken in slices is packed to its last row", P, POLICIES) {
+  constexpr std::size_t rows = (1U << 18U) + 3;
+  constexpr std::uint32_t cols = 513;
+  const P policy = make_policy<P>();
+  std::vector<float> column(rows);
+  column.back() = 1;
+  const auto placed = place(policy, column);
+  const auto repeated = resident(policy, qb::dense(placed.data(), rows, cols, {1, 0}));
+  const auto page = qb::quantize(policy, repeated, counting_cuts(cols, 2)).to(qb::Host());
+  REQUIRE(page.rows() == rows);
+  CHECK(Bins{page.view().bin(rows - 2, cols - 1), page.view().bin(rows - 1, 0)} == Bins{0, 1});
 }

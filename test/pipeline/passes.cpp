@@ -31,6 +31,25 @@ struct Shifty {
   }
 };
 
+/// Gives one batch on its first pass and another on later ones.
+template <class Batch>
+struct Swapped {
+  Batch first;
+  Batch later;
+  int passes = 0;
+  bool done = false;
+
+  void reset() {
+    ++passes;
+    done = false;
+  }
+
+  const Batch* next() {
+    if (std::exchange(done, true)) return nullptr;
+    return passes == 1 ? &first : &later;
+  }
+};
+
 }  // namespace
 
 TEST_CASE_TEMPLATE("a source that changes between passes is refused", P, POLICIES) {
@@ -46,6 +65,35 @@ TEST_CASE_TEMPLATE("a source that changes between passes is refused", P, POLICIE
                                           {1, 2, 3, std::nanf(""), 5, 6}}) {
     CHECK_REFUSED(qb::quantize(policy, Shifty{{first, other}}), qb::DataError, "other values");
   }
+}
+
+TEST_CASE_TEMPLATE("a sparse cell that moves or changes between passes is noticed", P, POLICIES) {
+  using Numbers = std::vector<int>;
+  const Numbers offsets{0, 1, 1};
+  const Numbers indices{0};
+  const Numbers values{5};
+  const auto replay = [&](const Numbers& later_offsets, const Numbers& later_indices, const Numbers& later_values) {
+    Swapped<qb::TypedBatch<qb::BatchLayout::sparse>> source{qb::csr(offsets, indices, values, 2),
+                                                            qb::csr(later_offsets, later_indices, later_values, 2)};
+    return bins_of(qb::quantize(make_policy<P>(), source));
+  };
+  CHECK(replay(offsets, indices, values) == Bins{0, M, M, M});
+  CHECK_REFUSED(replay({0, 0, 1}, indices, values), qb::DataError, "other values");
+  CHECK_REFUSED(replay(offsets, {1}, values), qb::DataError, "other values");
+  CHECK_REFUSED(replay(offsets, indices, {6}), qb::DataError, "other values");
+}
+
+TEST_CASE_TEMPLATE("a string that changes between passes is noticed, and a new code for it is not", P, POLICIES) {
+  const std::vector<std::string> trees{"oak", "elm"};
+  const std::vector<std::string> reversed{"elm", "oak"};
+  const auto replay = [&](const std::vector<int>& later_codes) {
+    Swapped<qb::Columns> source{};
+    source.first.add(trees);
+    source.later.add_dictionary(later_codes, reversed);
+    return bins_of(qb::quantize(make_policy<P>(), source));
+  };
+  CHECK(replay({1, 0}) == Bins{1, 0});
+  CHECK_REFUSED(replay({0, 1}), qb::DataError, "other values");
 }
 
 TEST_CASE("given cuts, a source is read once") {

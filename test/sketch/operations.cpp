@@ -93,6 +93,27 @@ TEST_CASE_TEMPLATE("pruning bounds the size, and the certificate owns up to it",
   CHECK_REFUSED(sketch.prune(1), qb::UsageError, "prune");
 }
 
+TEST_CASE_TEMPLATE("pruning to any size keeps that many evenly weighted entries, and both ends", P, POLICIES) {
+  const std::vector<double> values{1, 2, 3, 4, 5, 6, 7, 8, 9, 10};
+  for (std::size_t size = 2; size <= 11; ++size) {
+    auto sketch = sketch_of(make_policy<P>(), values);
+    sketch.prune(size);
+    CHECK(sketch.view().entry_count == std::min(size, values.size()));
+    CHECK(sketch.quantile(0, 0) == 1);
+    CHECK(sketch.quantile(0, 1) == 10);
+  }
+}
+
+TEST_CASE_TEMPLATE("thinning a merge keeps the lowest max_bin + 1 values", P, POLICIES) {
+  std::vector<double> values(8000);
+  std::iota(values.begin(), values.end(), 0);
+  auto sketch = sketch_of(make_policy<P>(), std::span(values).first(4000), {.max_bin = 8});
+  sketch.merge(sketch_of(make_policy<P>(), std::span(values).last(4000), {.max_bin = 8}));
+  const std::vector<qb::SummaryEntry> entries = sketch.snapshot().summaries().entries;
+  CHECK(entries.size() < 4000);
+  CHECK(entries.at(8).key == qb::Scalar(8.0).key);
+}
+
 TEST_CASE_TEMPLATE("a sketch merges from views, folding and repairing them", P, POLICIES) {
   const P policy = make_policy<P>();
   const std::vector<double> values = samples::column(Shape::heavy_tailed, 60'000, 6);
