@@ -1,4 +1,5 @@
 module;
+#include <cmath>
 #include <quantbin/api/summary.hpp>
 #include <vector>
 
@@ -20,7 +21,10 @@ void append_zeros(SummaryTable& table, FeatureType type, RowMass all, RowMass st
     weight = all.weight - stored.weight;
     header.drift = all.drift + stored.drift;
   }
-  if (weight > header.drift) table.entries.push_back({zero_key(type.domain), 0, weight, weight});
+  // Sums that overflow have no difference. Passing the whole on has the feature refused for its weight.
+  const bool overflowed = std::isinf(header.drift);
+  if (overflowed) weight = all.weight;
+  if (weight > header.drift || overflowed) table.entries.push_back({zero_key(type.domain), 0, weight, weight});
   table.offsets.push_back(table.entries.size());
   table.headers.push_back(header);
   table.domains.push_back(type.domain);
