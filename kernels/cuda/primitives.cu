@@ -87,7 +87,7 @@ void exclusive_sum(DeviceBuffer<std::uint64_t>& values) {
 double total_weight(const Cuda& policy, const BatchView& batch) {
   const thrust::counting_iterator<std::uint64_t> rows(0);
   return with_thrust(policy, [&](auto&& on_stream) {
-    return thrust::transform_reduce(on_stream, rows, rows + batch.rows,
+    return thrust::transform_reduce(on_stream, rows, rows + static_cast<std::int64_t>(batch.rows),
                                     RowWeight{batch.row_data.weights, batch.row_data.hessians}, 0.0,
                                     cuda::std::plus<double>());
   });
