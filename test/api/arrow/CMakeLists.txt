@@ -1,0 +1,3 @@
+if(QUANTBIN_ARROW)
+  quantbin_test(api_arrow quantbin_arrow)
+endif()

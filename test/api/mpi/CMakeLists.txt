@@ -1,0 +1,7 @@
+if(QUANTBIN_MPI)
+  add_executable(test_api_mpi ranks.cpp)
+  quantbin_configure(test_api_mpi)
+  set_source_files_properties(ranks.cpp PROPERTIES COMPILE_OPTIONS -O0)
+  target_link_libraries(test_api_mpi PRIVATE quantbin_testing quantbin::mpi)
+  quantbin_mpi_test(api_mpi 2 test_api_mpi)
+endif()
