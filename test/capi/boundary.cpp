@@ -1,0 +1,57 @@
+// Failures, and structs of other versions.
+
+#include "fixture.hpp"
+
+using namespace c_fixture;
+
+TEST_CASE("every failure is a status and a message") {
+  const Table<qb::Host> table(qb::Host(), 10, 1);
+  qb_options options = QB_INIT(qb_options);
+  const auto attempt = [&](const Source& source) {
+    qb_matrix* matrix = nullptr;
+    const qb_status status = qb_matrix_create(&source.calls, &options, &matrix);
+    CHECK((matrix != nullptr) == (status == QB_OK));
+    qb_matrix_free(matrix);
+    return status;
+  };
+  check_failure(attempt(Source({[](qb_batch*) {}})), QB_ERROR_USAGE, "no cells described");
+  // NOLINTNEXTLINE(*-exception-baseclass)
+  check_failure(attempt(Source({[](qb_batch*) { throw 7; }})), QB_ERROR_OTHER, "unknown type");
+  check_failure(attempt(Source({[](qb_batch* batch) { qb_batch_set_dense(batch, "", 99, 1, 1); }})), QB_ERROR_USAGE,
+                "99, which is not a qb_type");
+  check_failure(attempt(Source({[](qb_batch* batch) { qb_batch_set_dense(batch, nullptr, QB_INT8, 1, 1); }})),
+                QB_ERROR_USAGE, "values is null");
+  check_failure(qb_matrix_get_info(nullptr, nullptr), QB_ERROR_USAGE, "matrix is null");
+  Source source({table.batch(0, 10)});
+  options.progress = [](void*, qb_stage stage, std::uint64_t, std::uint64_t) { return stage == QB_STAGE_PACK ? 1 : 0; };
+  check_failure(attempt(source), QB_ERROR_CANCELLED, "stopped");
+  options = QB_INIT(qb_options);
+  options.device = QB_CUDA;
+  CHECK(attempt(source) == (qb_device_count() == 0 ? QB_ERROR_DEVICE : QB_OK));
+  options = qb_options{};
+  check_failure(attempt(source), QB_ERROR_USAGE, "QB_INIT");
+  options = QB_INIT(qb_options);
+  source.calls.next = [](void*, qb_batch*) { return -5; };
+  check_failure(attempt(source), QB_ERROR_CALLBACK, "next callback returned -5");
+}
+
+TEST_CASE("structs from older and newer headers work") {
+  const Table<qb::Host> table(qb::Host(), 10, 1);
+  const Source source({table.batch(0, 10)});
+  qb_options older = QB_INIT(qb_options);
+  older.struct_size = offsetof(qb_options, max_bin);
+  older.max_bin = 1;
+  const Matrix matrix = create(source, older);
+  qb_info info = QB_INIT(qb_info);
+  info.struct_size = offsetof(qb_info, first_row);
+  info.first_row = 77;
+  REQUIRE_OK(qb_matrix_get_info(matrix.get(), &info));
+  CHECK((info.rows == 10 && info.first_row == 77));
+
+  std::pair newer(QB_INIT(qb_options), std::uint64_t{0});
+  newer.first.struct_size = sizeof(newer);
+  CHECK(info_of(create(source, newer.first).get()).rows == 10);
+  newer.second = 1;
+  qb_matrix* none = nullptr;
+  check_failure(qb_matrix_create(&source.calls, &newer.first, &none), QB_ERROR_USAGE, "does not have");
+}

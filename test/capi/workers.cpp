@@ -1,0 +1,73 @@
+// The caller's own transport.
+
+#include <condition_variable>
+#include <deque>
+#include <mutex>
+#include <thread>
+
+#include "fixture.hpp"
+
+using namespace c_fixture;
+
+namespace {
+
+/// The bytes on their way to one of two workers.
+struct Mailbox {
+  std::mutex mutex;
+  std::condition_variable filled;
+  std::deque<char> bytes;
+};
+
+int post(void* user, std::int32_t to, const void* bytes, std::size_t length) {
+  Mailbox& box = static_cast<Mailbox*>(user)[to];
+  const std::scoped_lock lock(box.mutex);
+  box.bytes.insert(box.bytes.end(), static_cast<const char*>(bytes), static_cast<const char*>(bytes) + length);
+  box.filled.notify_one();
+  return 0;
+}
+
+int collect(void* user, std::int32_t from, void* bytes, std::size_t length) {
+  Mailbox& box = static_cast<Mailbox*>(user)[1 - from];
+  std::unique_lock lock(box.mutex);
+  box.filled.wait(lock, [&] { return box.bytes.size() >= length; });
+  std::copy_n(box.bytes.begin(), length, static_cast<char*>(bytes));
+  box.bytes.erase(box.bytes.begin(), box.bytes.begin() + static_cast<std::ptrdiff_t>(length));
+  return 0;
+}
+
+}  // namespace
+
+TEST_CASE_TEMPLATE("two workers get the exact cuts of all rows, or the same error", P, POLICIES) {
+  const P policy = make_policy<P>();
+  const Table<qb::Host> table(qb::Host(), 30'000, 4);
+  const Truth truth(table.cells, table.cols);
+  std::vector<Mailbox> boxes(2);
+  std::vector<qb_matrix*> parts(2);
+  std::vector<std::string> errors(2);
+  const auto work = [&](std::int32_t rank, const Describe& batch) {
+    const qb_communicator world{sizeof(world), boxes.data(), rank, 2, post, collect};
+    qb_options options = options_for(policy);
+    options.max_bin = 16;
+    options.exact = 1;
+    options.communicator = &world;
+    const Source source({batch});
+    if (qb_matrix_create(&source.calls, &options, &parts[rank]) != QB_OK) errors[rank] = qb_last_error();
+  };
+  const auto run = [&](const Describe& second) {
+    std::thread other(work, 1, second);
+    work(0, table.batch(0, 9000));
+    other.join();
+  };
+  run(table.batch(9000, 21'000));
+  for (qb_matrix* part : parts) {
+    const CutsHandle cuts = cuts_from(part);
+    for (std::size_t f = 0; f < table.cols; ++f) {
+      CHECK((numeric_cuts(cuts.get(), f) == oracle::Distribution(truth.column(f)).cuts(16)));
+    }
+    CHECK(info_of(part).first_row == metadata_of(part).labels[0]);
+    qb_matrix_free(part);
+  }
+  run([](qb_batch*) {});
+  CHECK(errors[0].find("worker 1") != std::string::npos);
+  CHECK(errors[0] == errors[1]);
+}
