@@ -13,7 +13,7 @@ TEST_CASE_TEMPLATE("a stream of long and short batches keeps the guarantee while
   // With this scratch a GPU holds back batches of up to 10,000 rows, and counts the longer ones.
   if constexpr (P::space == qb::MemorySpace::device) policy = P::with_own_stream({.scratch_bytes = 8 << 20U});
   std::vector<decltype(qb::dense(values, rows, cols))> batches;
-  for (std::size_t first = 0; first < rows; first += batches.back().rows) {
+  for (std::size_t first = 0; first < rows; first += batches.back().view().rows) {
     const std::size_t count = std::min<std::size_t>(batches.size() % 3 == 2 ? 700 : 30'000, rows - first);
     batches.push_back(qb::dense(values.data() + first * cols, count, cols));
   }
