@@ -2,6 +2,7 @@
 // fails too. Sparse and categorical ones are sorted. Short batches wait in a backlog until they make a tall one.
 
 #include <numeric>
+#include <quantbin/algebra/limits.hpp>
 #include <quantbin/api/slice.hpp>
 #include <quantbin/cuda/merge.cuh>
 #include <quantbin/cuda/summary_set.cuh>
@@ -108,8 +109,15 @@ void SummarySet::push(const BatchView& batch, const detail::MissingKeys& missing
   const bool waits = allowance.sole == 0 && backlog_.wants(batch);
   if (!waits || !backlog_.has_room_for(batch)) flush_backlog();
   allowance_ = allowance;
-  if (!waits) return push_now(batch, missing);
-  backlog_.append(batch, upload(policy_, std::span(&missing, 1)).data());
+  if (waits) {
+    backlog_.append(batch, upload(policy_, std::span(&missing, 1)).data());
+  } else {
+    push_now(batch, missing);
+  }
+  if (table_.entries.size() <= max_categories || std::ranges::none_of(rules_, &detail::FeatureRule::categorical))
+    return;
+  const std::vector<std::uint64_t> offsets = table_.offsets.to_vector();
+  for (std::size_t f = 0; f < rules_.size(); ++f) detail::check_categories(f, rules_[f], offsets[f + 1] - offsets[f]);
 }
 
 // Summarized on the side, so that a failure neither loses rows nor counts them twice.

@@ -110,6 +110,8 @@ TEST_CASE_TEMPLATE("forced cuts are kept, and take their bins from max_bin", P, 
   for (std::uint32_t bin = 0; bin < 4; ++bin)
     CHECK(page.cuts().bin(0, page.cuts().view().representative(0, bin)) == bin);
   CHECK(bins_of(column<P, int>({90, 91}, options)) == Bins{1, 2});
+  const qb::Cuts at_missing = column<P>({1.0, 2.0}, {.missing = {999}, .per_feature = {{.forced_cuts = {999}}}}).cuts();
+  CHECK(at_missing.bin(0, at_missing.view().representative(0, 2)) == 2);
   const qb::Options crowded{.max_bin = 2, .per_feature = options.per_feature};
   CHECK_REFUSED(column<P>({1.0}, crowded), qb::UsageError, "2 forced cuts");
 }
