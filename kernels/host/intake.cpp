@@ -41,7 +41,7 @@ struct RowChecker {
     for (std::size_t row = 0; row < rows; ++row) {
       const std::uint64_t first = offsets.data()[row];
       const std::uint64_t last = offsets.data()[row + 1];
-      if (last + 1024 < batch.sparse.indices.size) {
+      if (last < batch.sparse.indices.size && batch.sparse.indices.size - last > 1024) {
         for (std::uint64_t i = first; i < last; i += 16) __builtin_prefetch(batch.sparse.indices.address(i + 1024));
       }
       const Fault fault =

@@ -115,3 +115,9 @@ TEST_CASE_TEMPLATE("dense tables of the wrong shape are refused", P, POLICIES) {
   const std::vector ragged{qb::dense(six, 3, 2), qb::dense(six, 2, 3)};
   CHECK_REFUSED(qb::quantize(policy, ragged), qb::DataError, "from row 3 on have 3");
 }
+
+TEST_CASE_TEMPLATE("a negative offset is refused in a long CSR table too", P, POLICIES) {
+  const std::vector<std::int64_t> offsets{0, -1, 2000};
+  const std::vector<int> entries(2000);
+  CHECK_REFUSED(qb::quantize(make_policy<P>(), qb::csr(offsets, entries, entries, 1)), qb::DataError, "row 0");
+}
