@@ -115,6 +115,38 @@ TEST_CASE("CSV: a first row without words is data") {
   CHECK(table("1,oak\n3,elm\n", {.header = false}) == "1 'oak' | 3 'elm'");
 }
 
+TEST_CASE("CSV: no integer loses digits unless its column is among the doubles") {
+  CHECK(table("a\n1\n18446744073709551615\n9223372036854775809\n") == "1 | 18446744073709551615 | 9223372036854775809");
+  for (const std::string rest :
+       {"9007199254740993\n0.5\n", "18446744073709551613\n-1\n", "18446744073709551617\n1\n"}) {
+    CHECK_REFUSED(table("a\n" + rest), qb::DataError, "line 2, column \"a\"");
+    CHECK_REFUSED(table("a\n" + rest), qb::DataError, "more digits than a double keeps");
+    CHECK(read("a\n" + rest, {.doubles = {"a"}}).columns[0][0] == std::stod(rest));
+    CHECK(read("a\n" + rest, {.reference_types = {{qb::Domain::f64}}}).columns[0][0] == std::stod(rest));
+  }
+  CHECK_REFUSED(table("a;b\n9,007,199,254,740,993;1\n0.5;1\n", {.thousands = ','}), qb::DataError, "--doubles \"a\"");
+  CHECK_REFUSED(table("a\n9007199254740993\n1\noops\n"), qb::DataError, "\"oops\" is not a number");
+  // Doubles that were written out in full, to their shortest or their exact digits.
+  CHECK(read("a\n0.5\n123456789012345680000\n-18446744073709551616\n").columns[0] ==
+        std::vector<oracle::Value>{0.5, 1.2345678901234568e20, -0x1p64});
+
+  const TempFolder folder;
+  const Names parts{folder.write("1.csv", "a\n9007199254740993\n"), folder.write("2.csv", "a\n0.5\n")};
+  CHECK_REFUSED(qb::quantize(qb::open_files(parts)), qb::DataError, "\"a\"");
+  CHECK(qb::quantize(qb::open_files(parts, {.doubles = {"a"}})).cuts().bins(0) == 2);
+}
+
+TEST_CASE("CSV: reading ahead can be stopped") {
+  int polls = 0;
+  const auto poll = [&polls] { ++polls; };
+  table("x,y\n1,oak\n", {.poll = poll});
+  const int for_types = polls;
+  polls = 0;
+  table("x,y\n1,oak\n", {.labels = {"y"}, .poll = poll});
+  CHECK(polls > for_types);
+  CHECK_REFUSED(table("x\n1\n", {.poll = [] { throw qb::Cancelled("enough"); }}), qb::Cancelled, "enough");
+}
+
 TEST_CASE("CSV: dates and times are nanoseconds since 1970") {
   CHECK(table("t\n1970-01-02\n1970/1/2 0:00\n1970-01-02T01:00:00.000000005+01:00\n1970-02\n0:01\n") ==
         "86400000000000 | 86400000000000 | 86400000000005 | 2678400000000000 | 60000000000");
@@ -133,6 +165,7 @@ TEST_CASE("CSV: doubts are warned of, once") {
   CHECK(warns(warnings("1,2,\n3,4,\n"), "--ignore 2"));
   CHECK(warns(warnings("a,b\noak,1\nTotal,1\n"), "if it sums the others"));
   CHECK(warns(warnings(",a\n0,5\n1,7\n"), "--ignore 0"));
+  CHECK(warns(warnings("a,__index_level_0__\n5,0\n7,1\n"), "--ignore 1"));
   CHECK(warns(warnings("a,b\n1,2\n,\n"), "line 3: rows of nothing but delimiters are skipped"));
   CHECK(table("a,b\n1,2\n,\n", {.keep_empty_rows = true}) == "1 2 | M M");
   CHECK(table("a,b\n1,\n,\n,2\n") == "1 M | M M | M 2");
@@ -156,6 +189,8 @@ TEST_CASE("CSV: labels and groups may be text") {
   CHECK(rows.groups == std::vector<std::int64_t>{0, 0, 1});
   CHECK(rows.weights == std::vector<double>{2, 1, 0.5});
   CHECK_REFUSED(table("a,b\nx,1\n", {.weight = "a"}), qb::DataError, "weights must be numbers");
+  CHECK_REFUSED(table("a,b\n1,1\n-1,1\n", {.weight = "a"}), qb::DataError, "rows.csv, row 1: column \"a\" is -1");
+  CHECK_REFUSED(table("a,b\n1,1\n,1\n", {.labels = {"a"}}), qb::DataError, "rows.csv, row 1: column \"a\" is missing");
   CHECK_REFUSED(table("a,b\n1,1\n", {.labels = {"c"}}), qb::UsageError, R"(no column "c"; its columns are "a", "b")");
 }
 

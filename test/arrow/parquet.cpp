@@ -52,6 +52,14 @@ std::string table(const std::vector<std::string>& paths, const qb::FileOptions& 
 
 }  // namespace
 
+TEST_CASE("Parquet: numbers that are stored as text are warned of as that") {
+  const TempFolder folder;
+  std::string said;
+  table({write_parquet(folder / "a.parquet", {{"x", arrow::utf8(), R"(["1", "2"])"}})},
+        {.warn = [&said](const std::string& warning) { said += warning; }});
+  CHECK(said.find("the file stores it as text") != std::string::npos);
+}
+
 TEST_CASE("Parquet: every flat type") {
   const TempFolder folder;
   const auto check = [&](const std::shared_ptr<arrow::DataType>& type, const std::string& json, const char* right) {
@@ -67,6 +75,7 @@ TEST_CASE("Parquet: every flat type") {
   check(arrow::boolean(), "[true, null, false]", "1 | M | 0");
   check(arrow::decimal128(20, 2), R"(["0.10", null, "-12.34"])", "0.1 | M | -12.34");
   check(arrow::decimal256(40, 0), R"(["9007199254740993"])", "9007199254740993");
+  check(arrow::decimal128(38, 0), R"(["18446744073709551615"])", "18446744073709551615");
   check(arrow::date32(), "[1, null, -1]", "86400000000000 | M | -86400000000000");
   check(arrow::timestamp(arrow::TimeUnit::MILLI), "[1001]", "1001000000");
   check(arrow::timestamp(arrow::TimeUnit::NANO), "[1700000000000000001]", "1700000000000000001");
@@ -78,6 +87,10 @@ TEST_CASE("Parquet: every flat type") {
   check(arrow::null(), "[null, null]", "M | M");
   check(arrow::float64(), "[null, null, null]", "M | M | M");
   check(arrow::float64(), "[]", "");
+  const std::string wide =
+      write_parquet(folder / "wide.parquet", {{"x", arrow::decimal128(38, 0), R"(["1", "18446744073709551617"])"}});
+  CHECK_REFUSED(table({wide}), qb::DataError, "row 1, column \"x\": 18446744073709551617 has more digits");
+  CHECK(Contents(qb::open_files({wide}, {.doubles = {"x"}})).columns[0][1] == 0x1p64);
   const std::string far = write_parquet(folder / "far.parquet", {{"t", arrow::date32(), "[1, 2932896]"}});
   CHECK(Contents(qb::open_files({far})).columns[0] == std::vector<oracle::Value>{864e11, 253402214400e9});
 }

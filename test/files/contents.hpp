@@ -36,8 +36,9 @@ struct Contents {
 
  private:
   void set(std::size_t row, std::size_t col, const qb::ArrayView& values, std::uint64_t index) {
-    const qb::Scalar value = values.type == qb::ElementType::i64 ? qb::Scalar(values.at<std::int64_t>(index))
-                                                                 : qb::Scalar(values.as<double>(index));
+    qb::Scalar value(values.as<double>(index));
+    if (values.type == qb::ElementType::i64) value = qb::Scalar(values.at<std::int64_t>(index));
+    if (values.type == qb::ElementType::u64) value = qb::Scalar(values.at<std::uint64_t>(index));
     if (value.is_nan()) return;
     columns[col][row] = value_of(value);
     texts[col][row] = qb::to_string(value);

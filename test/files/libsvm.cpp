@@ -41,6 +41,12 @@ TEST_CASE("LIBSVM: comments, qid, unsorted indices, blank lines and any line end
   }
 }
 
+TEST_CASE("LIBSVM: no integer loses digits unless its column is among the doubles") {
+  const std::string text = "1 0:0.5\n1 1:9007199254740993\n";
+  CHECK_REFUSED(read(text), qb::DataError, "line 2: \"1:9007199254740993\" has more digits than a double keeps");
+  CHECK(read(text, {.doubles = {"1"}}).columns[1][1] == 0x1p53);
+}
+
 TEST_CASE("LIBSVM: bad lines are refused by number") {
   CHECK_REFUSED(read("1 0:1\n\n1 0:abc\n"), qb::DataError, "line 3: \"0:abc\"");
   CHECK_REFUSED(read("1 0:1\n1 3:1 2:1 3:2\n"), qb::DataError,

@@ -30,7 +30,7 @@ TEST_CASE("quantize, inspect and export agree on a small table") {
   {"name": "u", "kind": "numeric", "bins": 2, "cuts": [3], "counts": [1, 2], "missing": 0, "rank_error": 0},
   {"name": "tree", "kind": "categorical", "bins": 2, "categories": ["elm", "oak"], "counts": [1, 2], "missing": 0, "rank_error": 0},
   {"name": "v", "kind": "numeric", "bins": 2, "cuts": ["inf"], "counts": [1, 1], "missing": 1, "rank_error": 0}
-]}
+], "labels": [{"name": "y"}]}
 )");
   CHECK(has(shell.ok("inspect a.qbin"), "▄                  █\n"));
   CHECK(has(shell.ok("inspect a.qbin --feature tree"), "oak"));
@@ -66,6 +66,9 @@ TEST_CASE("options reach the readers and the cuts") {
   shell.write("b.txt", "5\t1\n4\t2\n");
   shell.ok("quantize b.txt --no-header --delimiter tab --features 1,0 -o b.qbin");
   CHECK(shell.bins("b.qbin") == Bins{0, 1, 1, 0});
+  shell.write("c.csv", "[kg],[m],id\n1,2,[]\n3,4,9007199254740993\n5,6,0.5\n");
+  shell.ok("quantize c.csv --label [kg] --ignore [m] --missing [] --doubles id -o c.qbin");
+  CHECK(shell.bins("c.qbin") == Bins{M, 1, 0});
 }
 
 TEST_CASE("--ref matches columns by name and reports unseen categories") {
@@ -162,6 +165,10 @@ TEST_CASE("bad usage is status 2 and bad data 1, with one message, and no file i
   refused("quantize a.csv -o b --memory lots", 2, "--memory");
   refused("quantize a.csv -o b --delimiter ab", 2, "--delimiter");
   refused("quantize a.csv -o b --label z", 2, "\"z\"");
+  refused("quantize a.csv -o b --decimal 5", 2, "--decimal");
+  for (const std::string option : {"--ref", "--weight", "--group", "--features", "--ignore"}) {
+    refused("quantize a.csv -o b " + option + " ''", 2, option);
+  }
   refused("inspect a.qbin --feature z", 2, "\"z\"");
   refused("export a.qbin --to xml -o b", 2, "--to");
   refused("quantize a.csv -o ./link", 2, "overwrite");
@@ -203,6 +210,21 @@ TEST_CASE("Ctrl-C stops the work and leaves nothing behind") {
   CHECK(testing::read_file(shell / "a.qbin") == "old");
 }
 
+TEST_CASE("on a terminal the progress bar does not wrap, and gives way to messages") {
+  const Shell shell;
+  shell.write("a.csv", "x,y\n1,2\n");
+  shell.write("gap.csv", "x,y\n3,4\n,\n");
+  // The blank lines overfill the pipe, so the tool is running during the pause, which makes it show a bar.
+  const std::string screen = shell
+                                 .script(R"(export quantbin; SHELL=$BASH script -qec '
+      (head -c 100000 /dev/zero | tr "\0" "\n"; sleep 0.3; cat a.csv) | "$quantbin" quantize - gap.csv -o a.qbin
+    ' /dev/null)")
+                                 .out;
+  CHECK(has(screen, "\r\x1b[?7lsketching"));
+  CHECK(has(screen, "\x1b[?7h\r\x1b[Kquantbin: warning: gap.csv"));
+  CHECK(has(screen, "wrote a.qbin: 2 rows"));
+}
+
 TEST_CASE("the sample table quantizes with no options") {
   const Shell shell;
   CHECK_FALSE(
@@ -238,21 +260,30 @@ TEST_CASE("--mpi deals the files out, and the ranks share their cuts or their fa
         arguments + " --mpi");
   };
   shell.write("a.csv", "x,tree\n1,oak\n2,oak\n");
-  shell.write("b.csv", "tree,x\nelm,101\nelm,102\nelm,103\n");
+  shell.write("b.csv", "tree,x\nelm,101\nelm,102\nelm,103\n,\n");
   shell.write("c.csv", "x,tree\n3,fir\n");
-  CHECK(has(on_two_ranks("quantize a.csv b.csv c.csv --max-bin 2 -o {rank}.qbin").err, "6 rows"));
+  const std::string said = on_two_ranks("quantize a.csv b.csv c.csv --max-bin 2 -o {rank}.qbin").err;
+  CHECK(has(said, "6 rows"));
+  CHECK(has(said, "warning: b.csv, line 5"));
   CHECK(shell.bins("0.qbin") == Bins{0, 2, 0, 2, 0, 1});
   CHECK(shell.bins("1.qbin") == Bins{1, 0, 1, 0, 1, 0});
   CHECK(on_two_ranks("sketch a.csv b.csv c.csv --max-bin 2 -o all.qsk").status == 0);
   CHECK(qb::load_cuts(shell / "all.qsk").same_bins(qb::load_cuts(shell / "1.qbin")));
 
+  CHECK(on_two_ranks("quantize a.csv b.csv --ref all.qsk -o ref-{rank}.qbin").status == 0);
+  CHECK(shell.bins("ref-1.qbin") == shell.bins("1.qbin"));
+  CHECK(qb::PagedQuantizedMatrix::open(shell / "ref-1.qbin").first_row() == 2);
+
   shell.write("good.svm", "1 0:1\n");
   shell.write("bad.svm", "1 0:abc\n");
+  shell.ok("quantize good.svm -o good.qbin");
   const Names before = shell.files();
-  const Outcome failed = on_two_ranks("quantize good.svm bad.svm -o none-{rank}.qbin");
-  CHECK(failed.status == 1);
-  CHECK(has(failed.err, "abc"));
-  CHECK(failed.err.find("quantbin: error") == failed.err.rfind("quantbin: error"));
-  CHECK(shell.files() == before);
+  for (const std::string reference : {"", "--ref good.qbin"}) {
+    const Outcome failed = on_two_ranks("quantize good.svm bad.svm -o none-{rank}.qbin " + reference);
+    CHECK(failed.status == 1);
+    CHECK(has(failed.err, "abc"));
+    CHECK(failed.err.find("quantbin: error") == failed.err.rfind("quantbin: error"));
+    CHECK(shell.files() == before);
+  }
 }
 #endif
