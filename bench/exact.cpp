@@ -4,10 +4,11 @@
 #include <cstddef>
 #include <cstdio>
 #include <functional>
-#include <random>
 #include <span>
 #include <string>
 #include <vector>
+
+#include "support/tables.hpp"
 
 import quantbin;
 
@@ -48,15 +49,9 @@ void compare(const char* name, const qb::Host& policy, const Table& table) {
 int main(int argc, char** argv) {
   const std::size_t rows = argc > 1 ? std::stoull(argv[1]) : 4'000'000;
   const qb::Host policy = qb::Host::with_threads(argc > 2 ? static_cast<unsigned>(std::stoul(argv[2])) : 0);
-  std::mt19937_64 random(1);
-  std::normal_distribution<float> normal;
-  std::lognormal_distribution<float> lognormal;
-  std::vector<float> cells(rows * cols);
-  std::vector<float> weights(rows);
-  std::ranges::generate(cells, [&] { return normal(random); });
-  std::ranges::generate(weights, [&] { return lognormal(random); });
+  const bench::Table table({rows, cols});
   std::printf("%-10s %10s %10s %10s %10s %10s %10s\n", "table", "default s", "exact s", "ratio", "passes", "counting s",
               "planning s");
-  compare("tall", policy, qb::dense(cells, rows, cols));
-  compare("weighted", policy, qb::dense(cells, rows, cols).with_weights(weights));
+  compare("tall", policy, qb::dense(table.values, rows, cols));
+  compare("weighted", policy, qb::dense(table.values, rows, cols).with_weights(table.weights));
 }

@@ -12,7 +12,6 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <array>
-#include <chrono>
 #include <cstdint>
 #include <cstdio>
 #include <cstdlib>
@@ -25,9 +24,12 @@
 #include <string>
 #include <vector>
 
+#include "support/timing.hpp"
+
 import quantbin;
 
 namespace qb = quantbin;
+using bench::seconds_of;
 
 namespace {
 
@@ -66,12 +68,6 @@ class Generated {
   std::uint64_t done_ = 0;
   std::vector<float> pool_;
 };
-
-double seconds_of(const std::function<void()>& work) {
-  const auto start = std::chrono::steady_clock::now();
-  work();
-  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-}
 
 struct Measured {
   double seconds = 0;

@@ -3,13 +3,14 @@
 //   bench_layouts [ROWS [THREADS]]
 
 #include <algorithm>
-#include <chrono>
 #include <cmath>
 #include <cstdint>
 #include <cstdio>
 #include <random>
 #include <string>
 #include <vector>
+
+#include "support/timing.hpp"
 
 import quantbin;
 
@@ -19,19 +20,12 @@ namespace {
 
 constexpr std::size_t cols = 28;
 
-/// Prints the best rate of three runs, and returns the last result.
+/// Prints the best rate of three runs, and returns the result of one before them.
 template <class Work>
 auto timed(const char* name, std::size_t cells, const Work& work) {
-  double best = 0;
-  for (int run = 1;; ++run) {
-    const auto start = std::chrono::steady_clock::now();
-    auto result = work();
-    const std::chrono::duration<double> seconds = std::chrono::steady_clock::now() - start;
-    best = std::max(best, static_cast<double>(cells) / seconds.count());
-    if (run < 3) continue;
-    std::printf("  %-32s %8.0f M cells/s\n", name, best / 1e6);
-    return result;
-  }
+  auto result = work();
+  std::printf("  %-32s %8.0f M cells/s\n", name, static_cast<double>(cells) / 1e6 / bench::least_seconds(3, work));
+  return result;
 }
 
 bool run(const qb::Host& host, std::size_t rows, double missing_share) {

@@ -1,13 +1,13 @@
 // The records adapter beside the dense one, on the same values: bench_records [ROWS [THREADS]].
 
-#include <algorithm>
-#include <chrono>
 #include <cstdint>
 #include <cstdio>
 #include <optional>
-#include <random>
 #include <string>
 #include <vector>
+
+#include "support/tables.hpp"
+#include "support/timing.hpp"
 
 import quantbin;
 
@@ -37,14 +37,9 @@ auto projections(const std::vector<Row<float>>& rows) {
 /// The best of several runs of `quantize`, in millions of values a second.
 template <class Source>
 double rate(const qb::Host& policy, const Source& source) {
-  double best = 0;
-  for (int repeat = 0; repeat < repeats; ++repeat) {
-    const auto start = std::chrono::steady_clock::now();
-    const qb::Ellpack<> page = qb::quantize(policy, source);
-    const std::chrono::duration<double, std::micro> elapsed = std::chrono::steady_clock::now() - start;
-    best = std::max(best, static_cast<double>(page.rows() * cols) / elapsed.count());
-  }
-  return best;
+  std::uint64_t rows = 0;
+  const double seconds = bench::least_seconds(repeats, [&] { rows = qb::quantize(policy, source).rows(); });
+  return static_cast<double>(rows * cols) / 1e6 / seconds;
 }
 
 }  // namespace
@@ -52,10 +47,7 @@ double rate(const qb::Host& policy, const Source& source) {
 int main(int argc, char** argv) {
   const std::size_t rows = argc > 1 ? std::stoull(argv[1]) : 4'000'000;
   const qb::Host policy = qb::Host::with_threads(argc > 2 ? static_cast<unsigned>(std::stoul(argv[2])) : 0);
-  std::mt19937 random(1);
-  std::normal_distribution<float> normal;
-  std::vector<float> cells(rows * cols);
-  for (float& cell : cells) cell = normal(random);
+  const std::vector<float> cells = bench::Table({rows, cols}).values;
   std::vector<Row<float>> plain(rows);
   std::vector<Row<std::optional<float>>> optionals(rows);
   for (std::size_t row = 0; row < rows; ++row) {

@@ -5,13 +5,14 @@
 #include <arrow/io/file.h>
 
 #include <algorithm>
-#include <chrono>
 #include <cstdint>
 #include <cstdio>
 #include <exception>
 #include <random>
 #include <stdexcept>
 #include <string>
+
+#include "support/timing.hpp"
 
 import quantbin;
 import quantbin.arrow;
@@ -55,13 +56,8 @@ std::uint64_t quantize_file(const std::string& path) { return quantbin::quantize
 
 /// The best of three runs.
 double report(const char* name, std::uint64_t (*run)(const std::string&), const std::string& path) {
-  double best = 1e9;
   unsigned long long rows = 0;
-  for (int repeat = 0; repeat < 3; ++repeat) {
-    const auto start = std::chrono::steady_clock::now();
-    rows = run(path);
-    best = std::min(best, std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
-  }
+  const double best = bench::least_seconds(3, [&] { rows = run(path); });
   std::printf("%-26s %7.3f s  %llu rows\n", name, best, rows);
   return best;
 }

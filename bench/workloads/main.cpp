@@ -156,7 +156,7 @@ void print_copy_limits(const qb::Cuda& policy) {
       policy.copy(buffer.data(), from, bytes);
       policy.wait();
     };
-    return bytes / 1e9 / std::min({seconds_of(copy), seconds_of(copy), seconds_of(copy)});
+    return bytes / 1e9 / least_seconds(3, copy);
   };
   const double memory = 2 * gigabytes_per_second(buffer.data() + bytes);
   const double link = gigabytes_per_second(pinned.data());

@@ -2,19 +2,12 @@
 
 // XGBoost and LightGBM, loaded at run time through their C APIs so that nothing else depends on them.
 
-#include <chrono>
 #include <string>
 
+#include "support/timing.hpp"
 #include "workloads.hpp"
 
 namespace bench {
-
-template <class Work>
-double seconds_of(const Work& work) {
-  const auto start = std::chrono::steady_clock::now();
-  work();
-  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-}
 
 /// Seconds to build a `QuantileDMatrix`, with `libxgboost.so` from `folder`.
 double time_xgboost(const std::string& folder, const Workload& workload, const Table& table, unsigned threads);

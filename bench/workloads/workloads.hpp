@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "tables.hpp"
+#include "support/tables.hpp"
 
 namespace bench {
 
