@@ -4,6 +4,7 @@ project(quantbin VERSION 0.1.0 LANGUAGES CXX
 
 include(GNUInstallDirs)
 include(cmake/Options.cmake)
+include(cmake/Sanitizers.cmake)
 include(cmake/Targets.cmake)
 
 enable_testing()

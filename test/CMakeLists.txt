@@ -6,6 +6,8 @@ add_library(quantbin_testing STATIC)
 quantbin_configure(quantbin_testing)
 quantbin_add_folders(quantbin_testing test/support)
 target_include_directories(quantbin_testing PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}")
+set_source_files_properties(support/checksums.cpp PROPERTIES INCLUDE_DIRECTORIES "${XXHASH_INCLUDE_DIR}")
+quantbin_when_sanitized(quantbin_testing "/(oracle|samples|testing)" -O1)
 target_link_libraries(quantbin_testing PUBLIC quantbin::quantbin doctest::doctest)
 target_compile_definitions(quantbin_testing
   PUBLIC DOCTEST_CONFIG_SUPER_FAST_ASSERTS

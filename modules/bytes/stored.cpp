@@ -95,6 +95,23 @@ void get_features(ByteReader& in, Features& features) {
   }
 }
 
+/// Readers look strings up by a category's, and take a numeric bin's for a value of that bin.
+bool has_sound_representatives(const CutsView& cuts, std::uint32_t feature) {
+  const std::span lower(cuts.lower + cuts.offsets[feature], cuts.bins(feature));
+  const std::span keys(cuts.representatives + cuts.offsets[feature], lower.size());
+  if (cuts.types[feature].kind == FeatureKind::categorical) return std::ranges::equal(lower, keys);
+  const Domain domain = cuts.types[feature].domain;
+  if (keys.size() == 1 && Scalar(keys[0], domain).is_nan()) return true;
+  for (std::size_t bin = 0; bin < keys.size(); ++bin) {
+    const std::uint64_t least = bin == 0 ? detail::lowest_key(domain) : lower[bin];
+    // A cut at the least number of its type leaves the first bin only that.
+    const std::uint64_t most =
+        bin + 1 == keys.size() ? detail::highest_key(domain) : std::max(lower[bin + 1], least + 1) - 1;
+    if (keys[bin] < least || keys[bin] > most) return false;
+  }
+  return true;
+}
+
 void put_options(ByteWriter& out, const Options& options) {
   out.put(options.max_bin);
   out.put(options.max_error);
@@ -196,13 +213,9 @@ Cuts detail::get_cuts(ByteReader& in) {
     check_max_bin(data.max_bin);
     return Cuts(std::move(data));
   });
-  // Readers look strings up by these.
-  const CutsView& view = cuts.view();
-  for (std::uint32_t f = 0; f < view.features; ++f) {
-    const std::uint64_t* keys = view.lower + view.offsets[f];
-    require_sound(view.types[f].kind == FeatureKind::numeric ||
-                      std::equal(keys, keys + view.bins(f), view.representatives + view.offsets[f]),
-                  "a category is not its own representative");
+  for (std::uint32_t f = 0; f < cuts.features(); ++f) {
+    require_sound(has_sound_representatives(cuts.view(), f), "a representative is outside its bin");
+    require_sound(is_amount(cuts.stats(f).rank_error), "a rank error is out of range");
   }
   return cuts;
 }

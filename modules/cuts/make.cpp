@@ -79,7 +79,8 @@ FeatureStats checked_stats(const Schema& schema, const ChosenBins& chosen, std::
   if (bins > max_categories) {
     throw LimitError(message("{} has more than {} categories", describe_feature(schema.names, f), max_categories));
   }
-  FeatureStats stats{.rank_error = chosen.features[f].rank_error, .present = chosen.features[f].present};
+  // Summaries made elsewhere can weigh nothing, which leaves no error to certify.
+  FeatureStats stats{.rank_error = std::min(1.0, chosen.features[f].rank_error), .present = chosen.features[f].present};
   if (bins != 0 && !schema.types[f].text) {
     stats.minimum = {chosen.representatives[chosen.offsets[f]], schema.types[f].domain};
     stats.maximum = {chosen.features[f].maximum, schema.types[f].domain};

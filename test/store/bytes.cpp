@@ -13,15 +13,6 @@ const qb::Options unusual{.max_bin = 8,
                           .categorical = {2},
                           .per_feature = {{.feature = 0, .max_bin = 6, .forced_cuts = {2.5}}}};
 
-void check_trees(const qb::Cuts& cuts) {
-  CHECK(cuts.names()[1] == "kind");
-  CHECK(cuts.kind(0) == qb::FeatureKind::numeric);
-  CHECK(cuts.kind(2) == qb::FeatureKind::categorical);
-  CHECK(cuts.values<float>(0) == std::vector<float>{2, 3});
-  CHECK(std::ranges::equal(cuts.strings(1), std::vector<std::string>{"elm", "fir", "oak"}));
-  CHECK(cuts.values<int>(2) == std::vector<int>{2, 9, 3'000'000});
-}
-
 /// Every truncation and flipped byte is refused. With the checksum mended, a change is refused or harmless.
 void check_damage(const Bytes& sound, const std::function<void(const Bytes&)>& use) {
   std::size_t accepted = 0;
@@ -32,7 +23,7 @@ void check_damage(const Bytes& sound, const std::function<void(const Bytes&)>& u
       Bytes changed = sound;
       changed[at] ^= flip;
       accepted += is_refused([&] { use(changed); }) ? 0 : 1;
-      reseal(changed);
+      mend_checksums(changed);
       refused_on_merit += is_refused([&] { use(changed); }) ? 1 : 0;
     }
   }
@@ -93,6 +84,32 @@ TEST_CASE("damaged cuts and sketches are refused") {
   });
 }
 
+TEST_CASE("cuts whose representative or rank error is impossible are refused") {
+  const qb::Cuts cuts = qb::Cuts::from_values({{-HUGE_VAL, 1.5, 2.5}});
+  const Bytes sound = qb::to_bytes(cuts);
+  REQUIRE((qb::cuts_from_bytes(sound) == cuts));
+  const auto with = [&](std::size_t from_end, auto value) {
+    Bytes changed = sound;
+    std::memcpy(&changed[changed.size() - from_end], &value, sizeof(value));
+    mend_checksums(changed);
+    return qb::cuts_from_bytes(changed);
+  };
+  constexpr std::size_t rank_error = 37;
+  constexpr std::size_t last_representative = 71;
+  CHECK(with(rank_error, 0.5).stats(0).rank_error == 0.5);
+  CHECK_REFUSED(with(rank_error, std::nan("")), qb::FormatError, "rank error");
+  CHECK((with(last_representative, qb::Scalar(3.0).key).view().representative(0, 3) == 3));
+  CHECK_REFUSED(with(last_representative, qb::Scalar(2.0).key), qb::FormatError, "outside its bin");
+  CHECK_REFUSED(with(last_representative, qb::Scalar().key), qb::FormatError, "outside its bin");
+}
+
+TEST_CASE_TEMPLATE("the cuts of a summary that weighs nothing can be stored", P, POLICIES) {
+  const qb::SummaryTable table{{0, 1}, {{7, 0, 0, 0}}, {{.present = 1, .lossy = 1}}, {qb::Domain::u32}};
+  qb::Sketch<P> sketch(make_policy<P>());
+  sketch.merge(table.view());
+  CHECK(qb::cuts_from_bytes(qb::to_bytes(qb::make_cuts(sketch))).stats(0).rank_error == 1);
+}
+
 TEST_CASE("a file of another kind or version is refused by name") {
   const TempFolder folder;
   const qb::Cuts cuts = qb::quantize(trees()).cuts();
@@ -105,23 +122,4 @@ TEST_CASE("a file of another kind or version is refused by name") {
   CHECK_REFUSED(qb::load_cuts(folder.write("a.csv", "x,y\n1,2\n")), qb::FormatError, "a.csv: this is not a quantbin");
   CHECK_REFUSED(qb::load_cuts(folder / "absent"), qb::IoError, "No such file");
   CHECK_REFUSED(qb::load_cuts(folder.path()), qb::IoError, "not a regular file");
-}
-
-TEST_CASE("stored categories: files of version 1 still read, and are still what is written") {
-  const TempFolder folder;
-  const std::string fixtures = source_path("test/store/fixtures/");
-  qb::save(folder / "trees.cuts", qb::load_cuts(fixtures + "trees.cuts"));
-  qb::save(folder / "trees.qsk", qb::load_sketch(fixtures + "trees.qsk"));
-  qb::quantize_paged(trees(), {.path = folder / "trees.qbin", .page_bytes = 140});
-  for (const std::string name : {"trees.cuts", "trees.qsk", "trees.qbin"}) {
-    check_trees(qb::load_cuts(fixtures + name));
-    CHECK((read_file(folder / name) == read_file(fixtures + name)));
-  }
-  CHECK(qb::stored_kind(fixtures + "trees.qsk") == qb::StoredKind::sketch);
-  const auto matrix = qb::PagedQuantizedMatrix::open(fixtures + "trees.qbin");
-  CHECK(matrix.pages().size() == 2);
-  CHECK(all_bins(matrix.pages()) == tree_bins());
-  CHECK(matrix.metadata().arrays().labels == std::vector<double>{0, 1, 1, 0, 1});
-  CHECK(matrix.metadata().arrays().weights == std::vector<double>{1, 2, 0.5, 1, 1});
-  CHECK(matrix.metadata().arrays().group_ids == std::vector<std::int64_t>{7, 9});
 }

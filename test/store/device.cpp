@@ -48,29 +48,10 @@ TEST_CASE("a table of four times the device budget goes through a simulated devi
 
 #ifdef QUANTBIN_TEST_CUDA
 
-namespace {
-
-struct CountingDeviceMemory final : qb::DeviceMemoryResource {
-  void* allocate(std::size_t bytes, qb::Stream stream) override {
-    peak = std::max(peak, in_use += bytes);
-    return qb::default_device_memory()->allocate(bytes, stream);
-  }
-
-  void deallocate(void* data, std::size_t bytes, qb::Stream stream) noexcept override {
-    in_use -= bytes;
-    qb::default_device_memory()->deallocate(data, bytes, stream);
-  }
-
-  std::size_t in_use = 0;
-  std::size_t peak = 0;
-};
-
 static_assert(qb::detail::HasSideStreams<qb::Cuda>);
 
-}  // namespace
-
 TEST_CASE("a table of four times the device budget goes through<Cuda>") {
-  CountingDeviceMemory device;
+  WatchedDeviceMemory device;
   check_streaming(qb::Cuda::with_own_stream({.memory = &device}), device.peak, qb::pinned_memory());
   CHECK(device.in_use == 0);
 }

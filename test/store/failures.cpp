@@ -16,28 +16,6 @@ using namespace tables;
 
 namespace {
 
-std::uint64_t number_at(const std::string& bytes, std::size_t offset) {
-  std::uint64_t value = 0;
-  std::memcpy(&value, bytes.data() + offset, 8);
-  return value;
-}
-
-/// Mends every checksum of a changed copy of `sound`, by docs/format.md. Its blocks are each one piece.
-std::string with_checksums_mended(std::string changed, const std::string& sound) {
-  const std::span<std::byte> bytes = std::as_writable_bytes(std::span(changed));
-  const std::size_t size = number_at(sound, sound.size() - 16);
-  const std::size_t table = sound.size() - 16 - size;
-  for (std::size_t block = 0, offset = 64; block < number_at(sound, table); ++block) {
-    const std::size_t length = number_at(sound, table + 8 + 16 * block);
-    const std::uint64_t sum = qb::detail::checksum(bytes.subspan(offset, length));
-    std::memcpy(&bytes[table + 16 + 16 * block], &sum, 8);
-    offset += (length + 63) / 64 * 64;
-  }
-  reseal(bytes.subspan(table, size));
-  reseal(bytes.last(16));
-  return changed;
-}
-
 /// Reads all of a file as a trainer would, and says whether every bin was one that the cuts have.
 bool bins_are_in_range(const std::string& path) {
   const auto matrix = qb::PagedQuantizedMatrix::open(path);
@@ -129,13 +107,13 @@ TEST_CASE("with its checksums mended, a changed matrix is refused or stays withi
   const auto check_changes = [&](const qb::PagedQuantizedMatrix& matrix, qb::EllpackLayout layout) {
     REQUIRE(matrix.page_infos()[0].format.layout == layout);
     const std::string sound = read_file(store.path);
-    REQUIRE((with_checksums_mended(sound, sound) == sound));
+    REQUIRE((with_checksums_mended(sound) == sound));
     std::size_t bad_pages = 0;
     for (std::size_t at = 0; at < sound.size(); ++at) {
       INFO("byte ", at);
       std::string changed = sound;
       changed[at] = static_cast<char>(changed[at] ^ (at % 2 == 0 ? 0xff : 0x82));
-      const std::string path = folder.write("changed", with_checksums_mended(changed, sound));
+      const std::string path = folder.write("changed", with_checksums_mended(changed));
       const bool refused = is_refused([&] { CHECK(bins_are_in_range(path)); });
       bad_pages += refused && at >= 64 && at < 64 + matrix.page_infos()[0].bytes ? 1 : 0;
       std::filesystem::remove(path);

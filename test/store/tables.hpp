@@ -10,7 +10,8 @@
 #include <iterator>
 #include <string_view>
 
-#include "support/test.hpp"
+#include "support/checksums.hpp"
+#include "support/watched.hpp"
 
 namespace tables {
 
@@ -124,12 +125,6 @@ testing::Bins all_bins(const qb::Pages<Page>& pages) {
 
 inline std::ptrdiff_t files_in(const testing::TempFolder& folder) {
   return std::distance(std::filesystem::directory_iterator(folder.path()), std::filesystem::directory_iterator());
-}
-
-/// Rewrites the checksum that ends these bytes, as a careless or hostile writer would.
-inline void reseal(std::span<std::byte> bytes) {
-  const std::uint64_t sum = qb::detail::checksum(bytes.first(bytes.size() - 8));
-  std::memcpy(bytes.last(8).data(), &sum, 8);
 }
 
 /// Whether `read` throws `FormatError`. Any other exception fails the test.
