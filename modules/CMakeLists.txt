@@ -10,6 +10,11 @@ target_link_libraries(quantbin_quantbin
   PUBLIC quantbin_host_kernels Threads::Threads
   PRIVATE "$<BUILD_INTERFACE:range-v3::range-v3>" "$<BUILD_INTERFACE:FastFloat::fast_float>")
 target_include_directories(quantbin_quantbin SYSTEM PRIVATE "$<BUILD_INTERFACE:${XXHASH_INCLUDE_DIR}>")
+if(QUANTBIN_SANITIZE MATCHES address)
+  # What reads untrusted bytes tells the fuzzer which way it went.
+  quantbin_when_sanitized(quantbin_quantbin "/(bytes|store|sketch|metadata|pages|files)/|/cuts_class|/gradient_index|/column_matrix"
+                          -fsanitize=fuzzer-no-link)
+endif()
 
 if(QUANTBIN_CUDA)
   quantbin_library(cuda modules/cuda)

@@ -9,6 +9,10 @@
 #include <quantbin/host/host.hpp>
 #include <quantbin/host/huge_pages.hpp>
 
+#ifdef QUANTBIN_TSAN
+#include <sanitizer/tsan_interface.h>
+#endif
+
 namespace quantbin {
 namespace {
 
@@ -33,6 +37,17 @@ class LockedResource final : public std::pmr::memory_resource {
 
   std::pmr::memory_resource* upstream_;
   std::mutex mutex_;
+};
+
+/// Tells TSan, which cannot see into oneTBB, that what comes before `give` happens before what follows `take`.
+struct Handover {
+#ifdef QUANTBIN_TSAN
+  void give() { __tsan_release(this); }
+  void take() { __tsan_acquire(this); }
+#else
+  void give() {}
+  void take() {}
+#endif
 };
 
 }  // namespace
@@ -92,7 +107,10 @@ void Host::parallel_for(std::size_t count, detail::FunctionRef<void(std::size_t,
   std::mutex mutex;
   std::exception_ptr failure;
   std::size_t failed_index = count;
+  Handover forked;
+  Handover joined;
   const auto drain = [&](unsigned worker) {
+    forked.take();
     for (std::size_t index = next++; index < count; index = next++) {
       try {
         task(index, worker);
@@ -105,14 +123,17 @@ void Host::parallel_for(std::size_t count, detail::FunctionRef<void(std::size_t,
         }
       }
     }
+    joined.give();
   };
   const auto workers = static_cast<unsigned>(std::min<std::size_t>(count, concurrency()));
+  forked.give();
   run_in_arena([&] {
     // Isolated, so that a cancellation in the caller's own task group cannot skip tasks.
     tbb::task_group_context context(tbb::task_group_context::isolated);
     // While it waits, this thread must not take up the caller's other tasks: they may need a lock that it holds.
     tbb::this_task_arena::isolate([&] { tbb::parallel_for(0U, workers, drain, tbb::simple_partitioner(), context); });
   });
+  joined.take();
   if (failure) std::rethrow_exception(failure);
 }
 

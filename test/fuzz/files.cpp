@@ -1,0 +1,44 @@
+// The text and array formats that the library parses itself. Only its typed errors may come out.
+
+#include <algorithm>
+#include <cstdint>
+#include <string>
+
+#include "fuzz/targets.hpp"
+
+import quantbin;
+
+namespace qb = quantbin;
+
+namespace {
+
+/// One index in a LIBSVM file rightly makes a table of millions of features. Such a table is only read.
+constexpr std::uint64_t most_features = 256;
+
+/// The length picks the options, so that an input stays a plain file.
+void read_and_quantize(const std::string& name, const std::string& bytes) {
+  const auto picked = [&](unsigned bit) { return ((bytes.size() >> bit) & 1U) != 0; };
+  qb::FileOptions options{.missing = {"?"}, .index_base = picked(0) ? 1U : 0U, .batch_rows = picked(1) ? 2U : 0U};
+  if (picked(2) && picked(3)) options.categorical = {"1"};
+  if (picked(4) && picked(5) && name.ends_with(".npy")) options.weight = "0";
+  try {
+    qb::FileSource source({fuzz::as_file(name, bytes)}, options);
+    std::uint64_t rows = 0;
+    std::uint64_t features = 0;
+    while (const auto batch = source.next()) {
+      rows += batch->view().rows;
+      features = std::max(features, batch->view().cols);
+    }
+    if (features > most_features) return;
+    const qb::Absent absent = picked(2) ? qb::Absent::zero : qb::Absent::missing;
+    const auto matrix = qb::quantize_matrix(source, source.complete({.max_bin = 4, .absent = absent}));
+    fuzz::expect(matrix.rows() == rows && matrix.features() == features, "every row and column is quantized");
+  } catch (const qb::Error& error) {
+    fuzz::expect(*error.what() != '\0', "an error has a message");
+  }
+}
+
+}  // namespace
+
+void fuzz::libsvm(const std::string& bytes) { read_and_quantize("input.svm", bytes); }
+void fuzz::npy(const std::string& bytes) { read_and_quantize("input.npy", bytes); }
