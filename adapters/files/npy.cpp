@@ -107,6 +107,8 @@ class NpyInput final : public Input {
 
  private:
   static constexpr std::size_t batch_cells = batch_bytes / sizeof(float);
+  /// Each column costs memory, and with no rows nothing in the file vouches for their number.
+  static constexpr std::uint64_t most_empty_columns = std::uint64_t{1} << 16U;
 
   [[noreturn]] void damaged(std::string_view cause) const {
     throw FormatError(message("{} is not a sound .npy file: {}", path_, cause));
@@ -163,6 +165,9 @@ class NpyInput final : public Input {
     if (width == 0) throw DataError(message("{} has no columns", path_));
     if (width > max_features)
       throw LimitError(message("{} has {} columns; the limit is {}", path_, width, max_features));
+    if (*rows == 0 && width > most_empty_columns) {
+      throw DataError(message("{} has no rows but {} columns; leave it out", path_, width));
+    }
   }
 
   /// Into aligned memory, in this machine's byte order.

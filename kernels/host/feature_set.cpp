@@ -7,6 +7,7 @@
 #include <atomic>
 #include <bit>
 #include <numeric>
+#include <quantbin/api/message.hpp>
 #include <quantbin/host/column_counter.hpp>
 #include <quantbin/host/feature_set.hpp>
 
@@ -22,6 +23,14 @@ constexpr std::size_t rows_per_sampled_row = 6;
 
 /// A backlog is summarized once it is this fraction of a run.
 constexpr std::size_t backlogs_per_run = 4;
+
+/// Stops a column of identifiers before it fills the memory. Making cuts checks again, with what is held back.
+void check_categories(std::span<const FeatureSet::Feature> features) {
+  for (std::size_t f = 0; f < features.size(); ++f) {
+    if (!features[f].rule.categorical || features[f].summary.entries.size() <= max_categories) continue;
+    throw LimitError(detail::message("feature {} has more than {} categories", f, max_categories));
+  }
+}
 
 }  // namespace
 
@@ -150,6 +159,7 @@ void FeatureSet::push_runs(const BatchView& batch, std::uint64_t rows, const det
       Wave wave{{row, count, col, std::min<std::size_t>(wave_cols, batch.cols - col)}, run, pitch, weights, {}};
       load_wave(batch, wave, missing);
       summarize_wave(batch, wave, missing);
+      check_categories(features_);
     }
   }
 }
@@ -253,6 +263,7 @@ void FeatureSet::flush_full_backlogs() {
   for_each([&](std::size_t, Feature& feature, Worker& worker) {
     if (full(feature)) flush(feature, worker);
   });
+  check_categories(features_);
 }
 
 void FeatureSet::release_scratch() {
