@@ -7,7 +7,7 @@
 #include <atomic>
 #include <bit>
 #include <numeric>
-#include <quantbin/api/message.hpp>
+#include <quantbin/algebra/limits.hpp>
 #include <quantbin/host/column_counter.hpp>
 #include <quantbin/host/feature_set.hpp>
 
@@ -24,11 +24,9 @@ constexpr std::size_t rows_per_sampled_row = 6;
 /// A backlog is summarized once it is this fraction of a run.
 constexpr std::size_t backlogs_per_run = 4;
 
-/// Stops a column of identifiers before it fills the memory. Making cuts checks again, with what is held back.
 void check_categories(std::span<const FeatureSet::Feature> features) {
   for (std::size_t f = 0; f < features.size(); ++f) {
-    if (!features[f].rule.categorical || features[f].summary.entries.size() <= max_categories) continue;
-    throw LimitError(detail::message("feature {} has more than {} categories", f, max_categories));
+    detail::check_categories(f, features[f].rule, features[f].summary.entries.size());
   }
 }
 

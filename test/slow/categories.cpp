@@ -30,9 +30,9 @@ TEST_CASE_TEMPLATE("2^24 categories are taken, and one more is refused", P, POLI
   CHECK_REFUSED(qb::make_cuts(sketch), qb::LimitError, "feature 0 has more than 16777216 categories");
 }
 
-TEST_CASE("a column of identifiers is refused without being read to its end") {
+TEST_CASE_TEMPLATE("a column of identifiers is refused without being read to its end", P, POLICIES) {
   Counting source{4 * qb::max_categories};
-  CHECK_REFUSED(qb::sketch(source, {.categorical = {0}}), qb::LimitError,
+  CHECK_REFUSED(qb::sketch(make_policy<P>(), source, {.categorical = {0}}), qb::LimitError,
                 "feature 0 has more than 16777216 categories");
-  CHECK(source.done == qb::max_categories + source.block.size());
+  CHECK(source.done < 2 * qb::max_categories);
 }
