@@ -61,11 +61,9 @@ void check_category_count(const Schema& schema, std::uint64_t feature, std::size
 
 }  // namespace
 
-bool Schema::admit(const BatchView& batch, const Options& options) {
-  const std::size_t known = types.size();
+void Schema::admit(const BatchView& batch, const Options& options) {
   widen(*this, batch.cols, batch.layout != BatchLayout::sparse, batch.names,
         [&](std::uint64_t col) { return type_in(batch, col, options); });
-  return types.size() != known;
 }
 
 void Schema::join(const Schema& other) {

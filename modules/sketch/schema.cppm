@@ -25,8 +25,7 @@ struct Schema {
   std::uint64_t longest_row = 0;  ///< In stored cells; a dense row stores them all.
 
   /// Takes in the batch's width, names and kinds, or throws `DataError` and changes nothing.
-  /// Returns whether there are new features.
-  bool admit(const BatchView& batch, const Options& options);
+  void admit(const BatchView& batch, const Options& options);
 
   /// The same for another part of the table, whose rows and strings it also adds.
   void join(const Schema& other);

@@ -62,6 +62,7 @@ class Sketcher {
 
   /// The summaries, once the work that pushes put off is done.
   Summaries& settled() {
+    update_rules();
     if (options_.absent == Absent::zero) {
       if (std::optional<SummaryTable> zeros = zeros_.take(schema_)) absorb(*zeros);
     }
@@ -97,9 +98,12 @@ class Sketcher {
   [[nodiscard]] std::span<const FeatureRule> rules() const { return rules_; }
 
  private:
+  /// Gives each new feature a summary. If that throws, the next call tries again.
   void update_rules() {
-    rules_ = schema_.rules(options_);
-    summaries_.set_rules(rules_);
+    if (rules_.size() == features()) return;
+    std::vector<FeatureRule> all = schema_.rules(options_);
+    summaries_.set_rules(all);
+    rules_ = std::move(all);
   }
 
   void summarize(const BatchView& piece, bool is_whole_batch);
@@ -124,12 +128,13 @@ void Sketcher<P>::push(const BatchView& batch, Monitor& monitor) {
   const std::uint64_t longest_row = check_cells(policy_, batch, schema_.rows);
   const BatchView weighed = groups_.apply(batch, options_.group_weights);
   check_weights(policy_, weighed, schema_.rows);
-  if (schema_.admit(batch, options_)) update_rules();
+  schema_.admit(batch, options_);
+  update_rules();
   if (batch.rows == 0) return;
   schema_.longest_row = std::max(schema_.longest_row, longest_row);
   typename P::Intake(policy_).feed(schema_.note_text(weighed, coder_), [&](const BatchView& piece) {
+    schema_.rows += piece.rows;  // First, so that it covers whatever a failure leaves of the piece.
     summarize(piece, piece.rows == batch.rows);
-    schema_.rows += piece.rows;
     monitor.advance(piece.rows);
   });
 }
@@ -174,7 +179,6 @@ void Sketcher<P>::merge(const SketchSnapshot& snapshot, std::optional<double> sp
   const double step = rows() == 0 ? 0 : 0.15;  // The first part needs no thinning.
   check_mergeable(options_, checked(other.options));
   schema_.join(other.schema);
-  update_rules();
   settled();
   const double before = std::max(spent_, other.spent);
   spent_ = std::min(spend.value_or(before + step * (1 - before)), 1.0);

@@ -1,4 +1,5 @@
 module;
+#include <algorithm>
 #include <cmath>
 #include <quantbin/api/summary.hpp>
 #include <vector>
@@ -15,7 +16,8 @@ RowMass mass_of(const SummaryTable& table, std::uint64_t feature) {
 }
 
 void append_zeros(SummaryTable& table, FeatureType type, RowMass all, RowMass stored) {
-  SummaryHeader header{.present = all.rows - stored.rows};
+  // A push that ran out of memory may have counted its cells but not its rows.
+  SummaryHeader header{.present = all.rows - std::min(all.rows, stored.rows)};
   auto weight = static_cast<double>(header.present);
   if (type.kind == FeatureKind::numeric && header.present != 0) {
     weight = all.weight - stored.weight;
