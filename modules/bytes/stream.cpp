@@ -62,6 +62,11 @@ Scalar ByteReader::get_scalar() {
   return value;
 }
 
-void ByteReader::finish() const { require_sound(rest_.empty(), "bytes are left over"); }
+void ByteReader::finish() {
+  while (!rest_.empty()) {
+    get<std::uint32_t>();
+    get_bytes(get_count(1));
+  }
+}
 
 }  // namespace quantbin::detail

@@ -119,8 +119,8 @@ class ByteReader {
 
   [[nodiscard]] std::size_t left() const { return rest_.size(); }
 
-  /// Throws unless every byte has been read.
-  void finish() const;
+  /// Passes over the sections that a later release may have added, and throws if anything else is left.
+  void finish();
 
  private:
   std::span<const std::byte> rest_;

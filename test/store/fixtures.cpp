@@ -1,0 +1,192 @@
+// Files that release 0.1.0 wrote. Every later release must read them, so they are never replaced.
+
+#include "tables.hpp"
+
+using namespace testing;
+using namespace tables;
+
+namespace {
+
+std::string fixture(const std::string& name) { return source_path("test/store/fixtures/" + name); }
+
+/// Checks that `write(store)` still makes the fixture, and opens that.
+qb::PagedQuantizedMatrix open_fixture(const std::string& name, std::uint64_t page_bytes,
+                                      const std::function<void(const qb::StoreOptions&)>& write) {
+  const TempFolder folder;
+  write({.path = folder / name, .page_bytes = page_bytes});
+  CHECK((read_file(folder / name) == read_file(fixture(name))));
+  auto matrix = qb::PagedQuantizedMatrix::open(fixture(name));
+  matrix.verify();
+  return matrix;
+}
+
+void check_trees(const qb::Cuts& cuts) {
+  CHECK(cuts.names()[1] == "kind");
+  CHECK(cuts.kind(0) == qb::FeatureKind::numeric);
+  CHECK(cuts.kind(2) == qb::FeatureKind::categorical);
+  CHECK(cuts.values<float>(0) == std::vector<float>{2, 3});
+  CHECK(std::ranges::equal(cuts.strings(1), std::vector<std::string>{"elm", "fir", "oak"}));
+  CHECK(cuts.values<int>(2) == std::vector<int>{2, 9, 3'000'000});
+}
+
+/// Four rows of eight features, of which three have cells.
+auto sparse_rows() {
+  static constexpr std::array offsets{0, 2, 2, 3, 5};
+  static constexpr std::array indices{0, 7, 3, 0, 3};
+  static constexpr std::array<float, 5> values{-1, 4, 99, 2, 5};
+  return qb::csr(offsets, indices, values, 8);
+}
+
+}  // namespace
+
+TEST_CASE("stored categories: files of version 1 still read, and are still what is written") {
+  const auto matrix = open_fixture("trees.qbin", 140, [](const auto& store) { qb::quantize_paged(trees(), store); });
+  for (const char* name : {"trees.cuts", "trees.qsk", "trees.qbin"}) check_trees(qb::load_cuts(fixture(name)));
+  CHECK(qb::stored_kind(fixture("trees.qsk")) == qb::StoredKind::sketch);
+  CHECK(matrix.pages().size() == 2);
+  CHECK(matrix.page_infos()[0].format.layout == qb::EllpackLayout::dense_with_missing);
+  CHECK(all_bins(matrix.pages()) == tree_bins());
+  CHECK(matrix.metadata().arrays().labels == std::vector<double>{0, 1, 1, 0, 1});
+  CHECK(matrix.metadata().arrays().weights == std::vector<double>{1, 2, 0.5, 1, 1});
+  CHECK(matrix.metadata().arrays().group_ids == std::vector<std::int64_t>{7, 9});
+}
+
+TEST_CASE("version 1: cuts and sketches are written as they were read") {
+  const TempFolder folder;
+  qb::save(folder / "trees.cuts", qb::load_cuts(fixture("trees.cuts")));
+  for (const char* name : {"trees.qsk", "pruned.qsk"}) qb::save(folder / name, qb::load_sketch(fixture(name)));
+  for (const char* name : {"trees.cuts", "trees.qsk", "pruned.qsk"}) {
+    CHECK((read_file(folder / name) == read_file(fixture(name))));
+  }
+}
+
+TEST_CASE("version 1: a dense page of every number type, with every part of the metadata") {
+  const std::array<float, 3> f32{-HUGE_VALF, -0.5F, 3};
+  const std::array<std::int32_t, 3> i32{-5, -9, 7};
+  const std::array<std::uint32_t, 3> u32{4'000'000'000, 1, 1};
+  const std::array<double, 3> f64{0.1, HUGE_VAL, -1e300};
+  const std::array<std::int64_t, 3> i64{-(std::int64_t{1} << 60U) - 1, -(std::int64_t{1} << 61U), 0};
+  const std::array<std::uint64_t, 3> u64{~std::uint64_t{0}, 2, 2};
+  const std::array<qb::ColumnView, 6> columns{{{.values = qb::ArrayView::of(f32)},
+                                               {.values = qb::ArrayView::of(i32)},
+                                               {.values = qb::ArrayView::of(u32)},
+                                               {.values = qb::ArrayView::of(f64)},
+                                               {.values = qb::ArrayView::of(i64)},
+                                               {.values = qb::ArrayView::of(u64)}}};
+  const qb::RowArrays parts{.rows = 3,
+                            .targets = 2,
+                            .outputs = 1,
+                            .labels = {1, 2.5, 0, 4, 1, 6},
+                            .base_margins = {0.25, 0.5, 0.75},
+                            .label_lower_bounds = {0, 1, 2},
+                            .label_upper_bounds = {7, HUGE_VAL, 8},
+                            .group_offsets = {0, 1, 3},
+                            .group_ids = {-4, 11},
+                            .group_weights = {2, 3}};
+  const std::vector<qb::LabelInfo> labels{{"sold", {"no", "yes"}}, {"price"}};
+  const std::array<int, 3> groups{-4, 11, 11};
+  const auto table = qb::TypedBatch<qb::BatchLayout::columns>({.rows = 3, .cols = 6, .columns = columns})
+                         .with_labels(parts.labels, 2)
+                         .with_base_margins(parts.base_margins)
+                         .with_label_bounds(parts.label_lower_bounds, parts.label_upper_bounds)
+                         .with_groups(groups);
+  const auto matrix = open_fixture("types.qbin", 150, [&](qb::StoreOptions store) {
+    store.labels = labels;
+    qb::quantize_paged(table, store, {.max_bin = 300, .group_weights = parts.group_weights});
+  });
+  const qb::Cuts& cuts = matrix.cuts();
+  CHECK(matrix.pages().size() == 2);
+  CHECK(matrix.page_infos()[0].format.layout == qb::EllpackLayout::dense);
+  CHECK(all_bins(matrix.pages()) == Bins{0, 1, 1, 1, 1, 1, 1, 0, 0, 2, 0, 0, 2, 2, 0, 0, 2, 0});
+  CHECK((matrix.metadata().arrays() == parts));
+  CHECK(std::ranges::equal(matrix.label_infos(), labels));
+  CHECK(cuts.max_bin() == 300);
+  const std::vector<qb::Scalar> first_cuts{f32[1], i32[0], u32[0], f64[0], i64[0], u64[0]};
+  for (std::uint32_t f = 0; f < 6; ++f) {
+    CHECK(cuts.type(f).domain == first_cuts[f].domain);
+    CHECK((cuts.values(f)[0] == first_cuts[f]));
+  }
+  CHECK((cuts.view().representative(3, 0) == f64[2]));
+  CHECK((cuts.stats(3) == qb::FeatureStats{f64[2], f64[1], 0, 3}));
+}
+
+TEST_CASE("version 1: sparse pages of both kinds") {
+  const auto missing = open_fixture(
+      "sparse.qbin", 1000, [](const auto& store) { qb::quantize_paged(sparse_rows(), store, {.missing = {99}}); });
+  CHECK(missing.page_infos()[0].format.layout == qb::EllpackLayout::sparse);
+  CHECK(missing.cuts().bin(3, 99) == M);
+  CHECK(all_bins(missing.pages()) ==
+        Bins{0, M, M, M, M, M, M, 0, M, M, M, M, M, M, M, M, M, M, M, M, M, M, M, M, 1, M, M, 0, M, M, M, M});
+  const auto zero = open_fixture("sparse_zero.qbin", 1000, [](const auto& store) {
+    qb::quantize_paged(sparse_rows(), store, {.missing = {99}, .absent = qb::Absent::zero});
+  });
+  CHECK(zero.page_infos()[0].format.layout == qb::EllpackLayout::sparse_zero);
+  CHECK(all_bins(zero.pages()) ==
+        Bins{0, 0, 0, 0, 0, 0, 0, 1, 1, 0, 0, 0, 0, 0, 0, 0, 1, 0, 0, M, 0, 0, 0, 0, 2, 0, 0, 1, 0, 0, 0, 0});
+}
+
+TEST_CASE("version 1: a first row, unseen categories, and no rows at all") {
+  const std::vector<int> values{1, 2, 5};
+  const qb::Cuts cuts = qb::quantize(qb::dense(values.data(), 2, 1), {.categorical = {0}}).cuts();
+  const auto later = open_fixture("later.qbin", 1, [&](const auto& store) {
+    qb::quantize_paged(qb::dense(values, 3, 1), store, cuts, {.first_row = std::uint64_t{1} << 40U});
+  });
+  CHECK(later.first_row() == std::uint64_t{1} << 40U);
+  CHECK(later.unseen() == 1);
+  CHECK(all_bins(later.pages()) == Bins{0, 1, M});
+  const auto empty = open_fixture(
+      "empty.qbin", 1, [&](const auto& store) { qb::quantize_paged(qb::dense(values.data(), 0, 1), store, cuts); });
+  CHECK(empty.rows() == 0);
+  CHECK((empty.cuts() == cuts));
+}
+
+// `sparse_rows()` with weights 1, 2, 3 and 4.5 under the options below, pruned to two entries.
+TEST_CASE("version 1: a pruned sketch with every option and absent zeros") {
+  qb::Sketch sketch(qb::Host(), qb::load_sketch(fixture("pruned.qsk")));
+  CHECK(sketch.rows() == 4);
+  CHECK(sketch.weight(0) == 10.5);
+  CHECK(sketch.weight(3) == 7.5);
+  CHECK(sketch.rank_error(0) > 0);
+  // Only a sketch with the same options can be merged. Its ninth feature is zero in the stored rows too.
+  const std::vector<int> no_cells{0, 0};
+  sketch.merge(qb::sketch(qb::csr(no_cells, std::span<const int>(), std::span<const float>(), 9),
+                          {.max_bin = 5,
+                           .max_error = 0.25,
+                           .missing = {99},
+                           .absent = qb::Absent::zero,
+                           .categorical = {7},
+                           .per_feature = {{.feature = 3, .max_bin = 4, .forced_cuts = {2.5}}}}));
+  CHECK(sketch.weight(8) == 11.5);
+  const qb::Cuts cuts = qb::make_cuts(sketch);
+  CHECK(cuts.values<float>(3) == std::vector<float>{2.5, 5});
+  CHECK(cuts.kind(7) == qb::FeatureKind::categorical);
+}
+
+TEST_CASE("version 1: the checksums of long blocks are as the manual says") {
+  const TempFolder folder;
+  qb::quantize_paged(Dense(30'000, 1).batches(1), {.path = folder / "t.qbin"});
+  const std::string stored = read_file(folder / "t.qbin");
+  REQUIRE(stored.size() > 2 * (256U << 10U));
+  CHECK((with_checksums_mended(stored) == stored));
+}
+
+TEST_CASE("sections from a later release are passed over, and other bytes are not") {
+  const TempFolder folder;
+  const std::string section("\x07\0\0\0\x03\0\0\0\0\0\0\0new", 15);
+  const auto extended = [&](const std::string& name, const std::string& more) {
+    std::string stored = read_file(fixture(name));
+    const std::size_t trailer = name.ends_with(".qbin") ? 16 : 0;
+    stored.insert(stored.size() - trailer - 8, more);
+    if (trailer != 0) {
+      std::uint64_t size = 0;
+      std::memcpy(&size, &stored[stored.size() - trailer], 8);
+      size += more.size();
+      std::memcpy(&stored[stored.size() - trailer], &size, 8);
+    }
+    return folder.write(name, with_checksums_mended(stored));
+  };
+  for (const char* name : {"trees.cuts", "trees.qsk", "trees.qbin"}) {
+    check_trees(qb::load_cuts(extended(name, section + section)));
+    CHECK_REFUSED(qb::load_cuts(extended(name, section.substr(0, 14))), qb::FormatError, "damaged");
+  }
+}
