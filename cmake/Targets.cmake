@@ -54,5 +54,9 @@ function(quantbin_mpi_test name ranks target)
   set(settings OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,sm
       OMPI_MCA_mpi_yield_when_idle=1 PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe
       PRTE_MCA_hwloc_default_binding_policy=none)
+  if(QUANTBIN_SANITIZE)
+    # Open MPI's memory hooks overwrite ASan's, and it does not free all it allocates.
+    list(APPEND settings OMPI_MCA_memory=^patcher ASAN_OPTIONS=detect_leaks=0)
+  endif()
   set_tests_properties(${name} PROPERTIES ENVIRONMENT "${settings}" TIMEOUT 300)
 endfunction()

@@ -255,6 +255,7 @@ TEST_CASE("--mpi deals the files out, and the ranks share their cuts or their fa
   const auto on_two_ranks = [&](const std::string& arguments) {
     return shell.script(
         "OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,sm "
+        "OMPI_MCA_memory=^patcher ASAN_OPTIONS=detect_leaks=0 "  // As in `quantbin_mpi_test`.
         "OMPI_MCA_mpi_yield_when_idle=1 PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe "
         "timeout 60 '" QUANTBIN_MPIEXEC "' -n 2 \"$quantbin\" " +
         arguments + " --mpi");
