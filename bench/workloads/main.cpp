@@ -67,7 +67,8 @@ std::optional<Settings> parse(int argc, char** argv) {
       case 't': settings.threads = std::stoul(optarg); break;
       case 'x': settings.xgboost = optarg; break;
       case 'l': settings.lightgbm = optarg; break;
-      case 'a': hwy::DisableTargets(HWY_AVX2 - 1); break;
+      // Not `DisableTargets`, which a later `SupportedTargets` undoes.
+      case 'a': hwy::SetSupportedTargetsForTest(hwy::SupportedTargets() & ~(HWY_AVX2 - 1)); break;
       case 'r': settings.effort.repeats = std::max(std::stoul(optarg), 1UL); break;
       case 'c': settings.effort.checked_columns = std::stoul(optarg); break;
       default: return std::nullopt;
