@@ -8,7 +8,6 @@
 namespace quantbin::host {
 namespace {
 
-/// Long enough that a column's tree and cells serve many rows while they are in the cache.
 constexpr std::size_t block_rows = 4096;
 constexpr std::size_t loaded_rows = 256;
 
@@ -114,19 +113,19 @@ std::uint64_t ColumnCounter::choose_pivots(std::uint64_t col, std::size_t slot, 
 
 template <class Key>
 void ColumnCounter::count_block(TileRange range, std::size_t part, Scratch& scratch) {
-  constexpr std::size_t pitch = block_rows * sizeof(Key) + 64;
+  const std::size_t pitch = (detail::divide_up(range.rows * sizeof(Key), 64) | 1U) * 64;
   std::byte* tile = scratch.keys.ensure(range.cols * pitch);
   std::array<std::size_t, group_cols> absent{};
   for (std::size_t done = 0; done < range.rows; done += loaded_rows) {
     load_tile(*batch_, {range.first_row + done, std::min(loaded_rows, range.rows - done), range.first_col, range.cols},
               *missing_, tile + done * sizeof(Key), pitch, absent.data());
   }
-  std::uint64_t* weights = scratch.weights.ensure(block_rows);
+  std::uint64_t* weights = scratch.weights.ensure(range.rows);
   const std::uint64_t* before = weight_before_.data();
   for (std::size_t i = 0; i < range.rows; ++i) {
     weights[i] = before == nullptr ? 1 : before[range.first_row + i + 1] - before[range.first_row + i];
   }
-  std::uint32_t* gaps = scratch.bins.ensure(block_rows);
+  std::uint32_t* gaps = scratch.bins.ensure(range.rows);
   for (std::size_t slot = 0; slot < range.cols; ++slot) {
     const std::span keys(reinterpret_cast<const Key*>(tile + slot * pitch), range.rows);
     search_column(keys.data(), keys.size(), trees_[slot], reinterpret_cast<const Key*>(tree_slots_.data()), gaps, 1);
@@ -170,7 +169,8 @@ void ColumnCounter::count(std::uint64_t first_col, std::size_t cols) {
       if (starved(counted[slot])) choose_pivots<Key>(first_col + slot, slot, larger_sample_rows_.span(), scratch);
     });
   }
-  const RowBlocks blocks(batch_->rows, 1, block_rows);
+  // Large trees and their cells do not all stay in the cache, so each must serve many rows while it is there.
+  const RowBlocks blocks(batch_->rows, 1, leaves() <= block_rows ? block_rows : 2 * leaves());
   std::atomic<std::size_t> next = 0;
   workers_.parallel_for(parts_, [&](std::size_t part, Scratch& scratch) {
     for (std::size_t block = next++; block < blocks.count(); block = next++) {
