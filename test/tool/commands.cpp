@@ -203,7 +203,7 @@ TEST_CASE("Ctrl-C stops the work and leaves nothing behind") {
   shell.write("a.qbin", "old");
   // The signal is sent once the tool has a file of this folder open; the work would take minutes.
   const Outcome outcome = shell.script(
-      "(until ls -l /proc/$$/fd | grep -q \"$PWD/\"; do kill -0 $$ || exit; done; kill -INT $$) & "
+      "(until ls -l /proc/$$/fd | grep -q \"$PWD/\"; do kill -0 $$ || exit; done; kill -INT $$) 2>/dev/null & "
       "exec \"$quantbin\" quantize $(yes a.npy | head -500) --batch-rows 10 --scratch . -o a.qbin");
   CHECK(outcome.refused(130, "interrupted"));
   CHECK(shell.files() == Names{"a.npy", "a.qbin"});
