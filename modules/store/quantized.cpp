@@ -101,7 +101,11 @@ Pages<Metadata> PagedQuantizedMatrix::metadata_pages() const {
 
 Metadata PagedQuantizedMatrix::metadata() const {
   const detail::CutsData& data = detail::internals(cuts());
-  return detail::join_metadata(metadata_pages(), data.types, data.names);
+  try {
+    return detail::join_metadata(metadata_pages(), data.types, data.names);
+  } catch (const DataError& error) {
+    throw FormatError(detail::message("the stored pages contradict each other: {}", error.what()));
+  }
 }
 
 PagedQuantizedMatrix PagedQuantizedMatrix::cached(std::pmr::memory_resource* memory) const {

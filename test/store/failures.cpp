@@ -213,3 +213,18 @@ TEST_CASE("an output file appears on commit, follows a link and keeps the old fi
   CHECK_REFUSED(qb::OutputFile(folder / "absent/file"), qb::IoError, "absent/file: No such file");
   CHECK_REFUSED(qb::quantize_paged(trees(), {.scratch = folder / "absent"}), qb::IoError, "a scratch file in");
 }
+
+TEST_CASE("pages that give one group two weights are damaged") {
+  const TempFolder folder;
+  const std::vector<float> values(64, 1);
+  const std::vector<int> groups(64, 7);
+  const double weight = 3.25;
+  const qb::PagedQuantizedMatrix written =
+      qb::quantize_paged(qb::dense(values, 64, 1).with_groups(groups), {.path = folder / "a.qbin", .page_bytes = 64},
+                         qb::Options{.group_weights = {weight}});
+  REQUIRE(written.page_infos().size() > 1);
+  std::string bytes = read_file(folder / "a.qbin");
+  bytes.at(bytes.find(std::string_view(reinterpret_cast<const char*>(&weight), sizeof(weight)))) = 1;
+  const std::string path = folder.write("b.qbin", with_checksums_mended(bytes));
+  CHECK_REFUSED(qb::PagedQuantizedMatrix::open(path).metadata(), qb::FormatError, "contradict");
+}
