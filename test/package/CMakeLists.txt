@@ -3,5 +3,9 @@ add_test(NAME package.archive
           "-DCMAKE_PREFIX_PATH=${CMAKE_PREFIX_PATH}" -DCMAKE_CXX_STANDARD=23 -DCMAKE_CXX_FLAGS=-ffast-math)
 set_tests_properties(package.archive PROPERTIES TIMEOUT 1200 COST 100)
 
-# The same program inside this build, where the linters see it.
+# The same programs inside this build, where the linters see it.
 quantbin_program(consumer consumer/main.cpp)
+if(QUANTBIN_CUDA AND QUANTBIN_ARROW AND QUANTBIN_MPI AND QUANTBIN_C_API)
+  quantbin_program(consumer_components consumer/components.cpp)
+  target_link_libraries(consumer_components PRIVATE quantbin::cuda quantbin::arrow quantbin::mpi quantbin::c)
+endif()
