@@ -26,7 +26,8 @@ FeatureType type_in(const BatchView& batch, std::uint64_t col, const Options& op
   const ColumnView column = batch.layout == BatchLayout::columns ? batch.columns[col] : ColumnView();
   if (column.holds_text()) return {Domain::u32, FeatureKind::categorical, true};
   // An empty dense batch may have no memory in which to find a later column.
-  return {batch.domain(batch.layout == BatchLayout::columns ? col : 0), kind_of(col, column.categorical, options), false};
+  return {batch.domain(batch.layout == BatchLayout::columns ? col : 0), kind_of(col, column.categorical, options),
+          false};
 }
 
 const char* describe(FeatureType type) {
