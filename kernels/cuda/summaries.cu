@@ -27,7 +27,7 @@ struct Rewrite {
   Kind kind;
   std::uint64_t most_entries;
 
-  __device__ SummaryHeader header(BlockTeam team, std::uint64_t feature) const {
+  __device__ SummaryHeader header(BlockTeam, std::uint64_t feature) const {
     SummaryHeader header = table.headers[feature];
     if (kind == Kind::prune && size_after_pruning(feature) < detail::entries_of(table, feature).size) header.lossy = 1;
     return header;
