@@ -28,6 +28,5 @@ dependencies:
   # The command line tool
   - cli11
   - nlohmann_json
-  - indicators
   # Tests
   - doctest
