@@ -11,7 +11,7 @@ with quantized_table() as (table, labels):
     about = load("borders.tsv.json")
     rows = table[[feature["name"] for feature in about["features"]]].copy()
     for name in rows.columns[about["categorical"]]:
-        rows[name] = rows[name].fillna("").astype(str)
+        rows[name] = rows[name].astype("string").fillna("")
     train = catboost.Pool(rows, labels, cat_features=about["categorical"], thread_count=1)
     train.quantize(input_borders="borders.tsv", **about["parameters"])
     model = catboost.CatBoostClassifier(iterations=60, learning_rate=0.3, one_hot_max_size=8, thread_count=1,
