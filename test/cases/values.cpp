@@ -155,7 +155,7 @@ TEST_CASE_TEMPLATE("storage cliff: one missing cell costs one bit a cell", P, PO
 }
 
 TEST_CASE_TEMPLATE("very wide: memory follows the values", P, POLICIES) {
-  constexpr std::size_t cols = 1'000'000;
+  const std::size_t cols = thinned(1'000'000);
   std::vector<float> values(4 * cols);
   for (std::size_t at = 0; at < values.size(); ++at) values[at] = static_cast<float>((at / cols + at % cols) % 4);
   Watched<P> watched;

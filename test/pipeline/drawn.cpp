@@ -45,7 +45,7 @@ void check_routes(const P& policy, Plan plan, Dice& dice) {
 template <class P, class DrawPlan>
 void check_seeds(std::uint64_t count, const DrawPlan& draw_plan) {
   const P policy = make_policy<P>();
-  for (std::uint64_t seed = 0; seed < count; ++seed) {
+  for (std::uint64_t seed = 0; seed < thinned(count); ++seed) {
     INFO("seed ", seed);
     Dice dice(seed);
     check_routes(policy, draw_plan(dice), dice);

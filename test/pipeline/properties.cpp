@@ -59,7 +59,7 @@ TEST_CASE_TEMPLATE("true error <= certified error <= 1/8 bin, and every bin is r
   for (const bool weighted : {false, true}) {
     check_contract<P, float>(300'000, 16, weighted, 1);
     check_contract<P, float>(200'000, shapes, weighted, 3);
-    check_contract<P, float>(100'000, shapes, weighted, 150);
+    check_contract<P, float>(100'000, shapes, weighted, thinned(150));
     check_contract<P, double>(270'000, shapes, weighted, 1);
   }
 }

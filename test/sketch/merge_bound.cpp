@@ -29,7 +29,7 @@ TEST_CASE_TEMPLATE("4 million values merged as a chain or a tree stay within 1/8
   const auto total = static_cast<double>(in_order.size());
   const P policy = make_policy<P>();
   for (const std::span<const double> values : {std::span<const double>(in_order), std::span(shuffled)}) {
-    for (const std::size_t parts : {8, 1024, 5000}) {
+    for (const std::size_t parts : {std::size_t{8}, thinned(1024), thinned(5000)}) {
       for (const bool as_tree : {false, true}) {
         INFO(parts, " parts, tree ", as_tree, ", first value ", values[0]);
         const qb::Cuts cuts = qb::make_cuts(sketch_parts(policy, values, parts, as_tree));
@@ -50,13 +50,13 @@ TEST_CASE_TEMPLATE("10,000 batches take no more memory than 10", P, POLICIES) {
   constexpr std::size_t rows = 100'000;
   constexpr std::size_t cols = 50;
   const std::vector<float> cells = samples::table<float>(rows, cols, 10);
-  const auto peak_with = [&](std::size_t count) {
+  const auto peak_with = [&](std::size_t batch_rows) {
     std::vector<qb::TypedBatch<qb::BatchLayout::dense>> batches;
-    for (std::size_t row = 0; row < rows; row += rows / count)
-      batches.push_back(qb::dense(&cells[row * cols], rows / count, cols));
+    for (std::size_t row = 0; row < rows; row += batch_rows)
+      batches.push_back(qb::dense(&cells[row * cols], std::min(batch_rows, rows - row), cols));
     Watched<P> watched;
     CHECK(qb::quantize(watched.policy, batches).rows() == rows);
     return static_cast<double>(watched.memory.peak);
   };
-  CHECK(peak_with(10'000) <= 1.1 * peak_with(10));
+  CHECK(peak_with(thinning() * rows / 10'000) <= 1.1 * peak_with(rows / 10));
 }

@@ -1,5 +1,6 @@
 #include "support/surroundings.hpp"
 
+#include <algorithm>
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
@@ -16,6 +17,13 @@ std::string data_path(const std::string& name) {
   const char* folder = std::getenv("QUANTBIN_DATA");
   return (folder != nullptr ? folder : source_path("../shared/data")) + "/" + name;
 }
+
+std::size_t thinning() {
+  const char* factor = std::getenv("QUANTBIN_THINNING");
+  return factor != nullptr ? std::max(std::stoul(factor), 1UL) : 1;
+}
+
+std::size_t thinned(std::size_t count) { return (count + thinning() - 1) / thinning(); }
 
 TempFolder::TempFolder() : path_(std::filesystem::temp_directory_path() / "quantbin-test-XXXXXX") {
   if (mkdtemp(path_.data()) == nullptr) throw std::runtime_error("cannot make " + path_);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <string>
 
 namespace testing {
@@ -9,6 +10,13 @@ std::string data_path(const std::string& name);
 
 /// A file of the checkout: under `$QUANTBIN_SOURCE` if that is set, as in a bundle.
 std::string source_path(const std::string& relative);
+
+/// `$QUANTBIN_THINNING`, or 1. Cases that repeat the same kernels many times divide their repetitions by it, which
+/// brings them within a GPU sanitizer's reach.
+std::size_t thinning();
+
+/// `count` divided by `thinning()`, rounded up.
+std::size_t thinned(std::size_t count);
 
 /// A new, empty folder that is removed with this object.
 class TempFolder {
