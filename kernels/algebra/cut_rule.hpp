@@ -204,16 +204,17 @@ QUANTBIN_PORTABLE void tighten_cuts(const Team& team, Entries entries, const Cut
 
 /// A cut is within half a gap of its aim, and the aim within half the doubt in the heavy values that
 /// bound its run. The bound also covers the most by which a value taken for light may be heavy.
+/// It is doubled, because half of the least weight rounds to 0.
 template <class Team>
-QUANTBIN_PORTABLE double certify(const Team& team, Entries entries, const CutPlan<double>& plan) {
+QUANTBIN_PORTABLE double twice_error_bound(const Team& team, Entries entries, const CutPlan<double>& plan) {
   const double widest = widest_gap(team, entries);
-  if (plan.run_count == 0) return widest;
+  if (plan.run_count == 0) return 2 * widest;
   const double share = plan.share.light_weight / plan.share.light_bins;
-  double bound = widest / 2;
+  double bound = widest;
   for (std::uint64_t i = team.member(); i < entries.size; i += Team::size) {
     const SummaryEntry& entry = entries[i];
     bound =
-        larger(bound, plan.share.is_below(entry.wmin) ? (widest + entry.doubt()) / 2 : entry.rmax - entry.rmin - share);
+        larger(bound, plan.share.is_below(entry.wmin) ? widest + entry.doubt() : 2 * (entry.rmax - entry.rmin - share));
   }
   return team.max(bound);
 }
@@ -231,7 +232,7 @@ QUANTBIN_PORTABLE ChosenBins::Feature choose_bins(const Team& team, Entries entr
   // Even in a short table, a few huge weights can round away the others.
   const bool exact = is_exact(header) && !plan.share.is_below(header.drift * 0x1p20);
   if (header.lossy != 0 || (plan.run_count != 0 && !exact)) {
-    feature.rank_error = (certify(team, entries, plan) + 2 * header.drift) / feature.weight;
+    feature.rank_error = (twice_error_bound(team, entries, plan) + 4 * header.drift) / feature.weight / 2;
   }
   for (std::uint32_t bin = team.member(); bin < plan.bins; bin += Team::size) {
     work.starts[bin] = entries[work.starts[bin]].key;

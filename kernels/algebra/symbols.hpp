@@ -2,17 +2,24 @@
 
 // Writing one row of an ELLPACK page as unpacked symbols.
 
+#include <algorithm>
 #include <quantbin/api/ellpack_view.hpp>
+#include <vector>
 
 namespace quantbin::detail {
 
-/// Under `Absent::zero`, how many features lack the category 0, so that their absent cells are unseen ones. They are
-/// those whose absent bin is `missing_bin`, unless 0 is a missing value.
-inline std::uint32_t features_lacking_zero(const CutsView& cuts) {
-  std::uint32_t count = 0;
-  for (std::uint32_t f = 0; f < cuts.features; ++f) count += cuts.bin(f, 0) == missing_bin ? 1 : 0;
-  return cuts.missing->holds(zero_key(Domain::i32), Domain::i32) ? 0 : count;
-}
+/// What a packer writes for absent sparse cells.
+struct AbsentBins {
+  AbsentBins(const CutsView& on_host, Absent absent) {
+    if (absent != Absent::zero) return;
+    for (std::uint32_t f = 0; f < on_host.features; ++f) bins.push_back(on_host.bin(f, 0));
+    if (on_host.missing->holds(zero_key(Domain::i32), Domain::i32)) return;
+    unseen = static_cast<std::uint32_t>(std::ranges::count(bins, missing_bin));
+  }
+
+  std::vector<std::uint32_t> bins;  ///< For each feature; empty if absent cells are missing.
+  std::uint32_t unseen = 0;         ///< How many features lack the category 0, so that their absent cells are unseen.
+};
 
 /// Takes a row's cells in any order, if the format is dense, or else in feature order.
 /// `target` gives the format and the cuts; its words are not read.

@@ -136,6 +136,7 @@ struct MatrixView {
 
   [[nodiscard]] QUANTBIN_PORTABLE ArrayView column(std::uint64_t index) const {
     ArrayView view = first_column;
+    if (view.empty()) return view;
     view.data = static_cast<const std::byte*>(view.data) + static_cast<std::int64_t>(index) * column_stride;
     return view;
   }

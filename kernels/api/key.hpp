@@ -24,6 +24,17 @@ inline constexpr int domain_count = 6;
 QUANTBIN_PORTABLE constexpr bool is_wide(Domain domain) { return domain >= Domain::f64; }
 QUANTBIN_PORTABLE constexpr bool is_floating(Domain domain) { return domain == Domain::f32 || domain == Domain::f64; }
 
+/// Calls `visit(Key{})` with the key type of 64 bits or that of 32.
+template <class Visit>
+decltype(auto) visit_key(bool wide, const Visit& visit) {
+  return wide ? visit(std::uint64_t{}) : visit(std::uint32_t{});
+}
+
+template <class Visit>
+decltype(auto) visit_key(Domain domain, const Visit& visit) {
+  return visit_key(is_wide(domain), visit);
+}
+
 template <class T>
 concept Builtin = (std::is_arithmetic_v<T> && !std::is_same_v<T, long double>) || std::is_same_v<T, Float16>;
 

@@ -24,6 +24,7 @@ template <class T>
   requires std::is_enum_v<T>
 struct ScalarTraits<T> {
   using Value = std::underlying_type_t<T>;
+  using StoredAsValue = void;  ///< Tells this from a user's specialization, whose conversion must be called.
   QUANTBIN_PORTABLE static constexpr Value to_value(T value) { return static_cast<Value>(value); }
   QUANTBIN_PORTABLE static constexpr T from_value(Value value) { return static_cast<T>(value); }
 };
@@ -123,6 +124,12 @@ struct MissingKeys {
     bool found = is_floating(domain) && key > highest_key(domain);
     for (int i = 0; i < count(domain); ++i) found = found || key == keys[static_cast<int>(domain)][i];
     return found;
+  }
+
+  /// The first key on the way from `first` to `last` that is not missing, or else `last`.
+  [[nodiscard]] std::uint64_t first_present(std::uint64_t first, std::uint64_t last, Domain domain) const {
+    while (first != last && holds(first, domain)) first = last < first ? first - 1 : first + 1;
+    return first;
   }
 };
 

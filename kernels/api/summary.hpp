@@ -3,6 +3,7 @@
 // Weighted quantile summaries, as plain data. docs/sketch.md gives the algebra.
 
 #include <cstdint>
+#include <exception>
 #include <quantbin/api/key.hpp>
 #include <vector>
 
@@ -58,6 +59,12 @@ inline constexpr std::uint64_t exact_rows = 4096;
 struct FeatureRule {
   std::uint32_t max_bin = 0;
   bool categorical = false;
+};
+
+/// Thrown by a push, to stop a column of identifiers before it fills the memory. The stage knows the feature's name.
+struct TooManyCategories : std::exception {
+  explicit TooManyCategories(std::uint64_t its_feature) : feature(its_feature) {}
+  std::uint64_t feature;
 };
 
 /// The widest rank gaps that a push may leave, in even shares.

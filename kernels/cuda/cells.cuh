@@ -6,11 +6,7 @@
 
 namespace quantbin::gpu {
 
-/// Calls `visit(Key{})` with the key type of 64 bits or that of 32.
-template <class Visit>
-decltype(auto) visit_key(bool wide, const Visit& visit) {
-  return wide ? visit(std::uint64_t{}) : visit(std::uint32_t{});
-}
+using detail::visit_key;
 
 /// A dense or columnar batch as kernels read it.
 struct Cells {

@@ -30,16 +30,17 @@ void pack_in_chunks(const Cuda& policy, std::uint64_t rows, const PackTarget& ta
 }  // namespace
 
 struct Packer::State {
-  State(const Cuda& its_policy, const CutsView& on_host, const CutsView& resident, Absent absent)
-      : policy(its_policy), missing(*on_host.missing), cuts(resident), absent_bins(policy), counters(policy, 1) {
-    std::vector<std::uint32_t> zero_bins;
+  State(const Cuda& its_policy, const CutsView& on_host, const CutsView& resident, const detail::AbsentBins& absent)
+      : policy(its_policy),
+        missing(*on_host.missing),
+        cuts(resident),
+        absent_bins(upload<std::uint32_t>(policy, absent.bins)),
+        lacking_zero(absent.unseen),
+        counters(policy, 1) {
     for (std::uint32_t f = 0; f < on_host.features; ++f) {
       all_numeric = all_numeric && on_host.types[f].kind == FeatureKind::numeric;
       most_bins = std::max(most_bins, on_host.bins(f));
-      if (absent == Absent::zero) zero_bins.push_back(on_host.bin(f, 0));
     }
-    if (absent == Absent::zero) lacking_zero = detail::features_lacking_zero(on_host);
-    absent_bins = upload<std::uint32_t>(policy, zero_bins);
   }
 
   template <class Out>
@@ -100,12 +101,12 @@ struct Packer::State {
   bool all_numeric = true;
   std::uint32_t most_bins = 1;
   DeviceBuffer<std::uint32_t> absent_bins;
-  std::uint32_t lacking_zero = 0;
+  std::uint32_t lacking_zero;
   DeviceBuffer<PackCounters> counters;
 };
 
 Packer::Packer(const Cuda& policy, const CutsView& on_host, const CutsView& resident, Absent absent)
-    : state_(std::make_unique<State>(policy, on_host, resident, absent)) {}
+    : state_(std::make_unique<State>(policy, on_host, resident, detail::AbsentBins(on_host, absent))) {}
 Packer::Packer(Packer&&) noexcept = default;
 Packer& Packer::operator=(Packer&&) noexcept = default;
 Packer::~Packer() = default;
@@ -123,7 +124,7 @@ detail::PackReport Packer::pack(const BatchView& batch, const PackTarget& target
     state.pack_dense<std::uint32_t>(batch, target);
   }
   const PackCounters counters = read_back(state.policy, state.counters.data());
-  return {counters.missing != 0 || target.format.is_sparse(), counters.unseen};
+  return {counters.missing != 0, counters.unseen};
 }
 
 void Packer::recode(const Cuda& policy, const EllpackView& source, std::uint64_t rows, const std::uint64_t* selection,

@@ -2,7 +2,6 @@
 // fails too. Sparse and categorical ones are sorted. Short batches wait in a backlog until they make a tall one.
 
 #include <numeric>
-#include <quantbin/algebra/limits.hpp>
 #include <quantbin/api/slice.hpp>
 #include <quantbin/cuda/merge.cuh>
 #include <quantbin/cuda/summary_set.cuh>
@@ -117,7 +116,9 @@ void SummarySet::push(const BatchView& batch, const detail::MissingKeys& missing
   if (table_.entries.size() <= max_categories || std::ranges::none_of(rules_, &detail::FeatureRule::categorical))
     return;
   const std::vector<std::uint64_t> offsets = table_.offsets.to_vector();
-  for (std::size_t f = 0; f < rules_.size(); ++f) detail::check_categories(f, rules_[f], offsets[f + 1] - offsets[f]);
+  for (std::size_t f = 0; f < rules_.size(); ++f) {
+    if (rules_[f].categorical && offsets[f + 1] - offsets[f] > max_categories) throw detail::TooManyCategories(f);
+  }
 }
 
 // Summarized on the side, so that a failure neither loses rows nor counts them twice.
@@ -161,8 +162,8 @@ void SummarySet::push_dense(const LeafJob& job) {
     for (std::uint32_t col = 0; col < job.batch.cols; ++col) {
       if (detail::is_wide(job.batch.domain(col)) == wide) (rules_[col].categorical ? left : numeric).push_back(col);
     }
-    if (!numeric.empty() && allowance_.sole == 0 && !job.batch.weighted()) numeric = count_on(job, std::move(numeric));
-    for (const std::uint32_t col : count_apart(job, std::move(numeric))) left.push_back(col);
+    const bool goes_on = !numeric.empty() && allowance_.sole == 0 && !job.batch.weighted();
+    for (const std::uint32_t col : goes_on ? count_on(job, numeric) : count_apart(job, numeric, 0)) left.push_back(col);
     std::ranges::sort(left);
     if (!left.empty()) sort(job, left);
   }
@@ -182,8 +183,9 @@ void SummarySet::close(std::optional<OpenCount>& open) {
   open.reset();
 }
 
-// Adds the batch to the open count, or opens one. Returns the columns that are still to be summarized.
-SummarySet::Columns SummarySet::count_on(const LeafJob& job, Columns columns) {
+// Adds the batch to the open count, or opens one, and counts apart the columns that do not fit it. Returns those
+// that are still to be summarized.
+SummarySet::Columns SummarySet::count_on(const LeafJob& job, const Columns& columns) {
   std::optional<OpenCount>& open = open_[detail::is_wide(job.batch.domain(columns.front())) ? 1 : 0];
   const auto mostly_left = [](const OpenCount& old) {
     return 2 * std::ranges::count(old.leaves.certified, 0) > std::ssize(old.leaves.certified);
@@ -191,11 +193,11 @@ SummarySet::Columns SummarySet::count_on(const LeafJob& job, Columns columns) {
   if (open && (!std::ranges::equal(open->count.columns(), columns) || mostly_left(*open))) close(open);
   if (!open) {
     const std::optional<detail::CountPlan> plan = plan_for(job, columns);
-    if (!plan || columns.size() > most_counted_columns(policy_, *plan) / 2) return columns;
+    if (!plan || columns.size() > most_counted_columns(policy_, *plan) / 2) return count_apart(job, columns, 0);
     ColumnCount count = ColumnCount::start(job, columns, *plan).value();
     CountedLeaves leaves = count.leaves(job, true);
     open.emplace(OpenCount{std::move(count), std::move(leaves)});
-    return uncertified(columns, open->leaves);
+    return count_apart(job, uncertified(columns, open->leaves), 1);
   }
   open->count.add(job);
   CountedLeaves leaves = open->count.leaves(job, true);
@@ -206,18 +208,20 @@ SummarySet::Columns SummarySet::count_on(const LeafJob& job, Columns columns) {
   }
   if (std::ranges::count(leaving, 1) != 0) absorb(std::move(open->leaves.table), columns, leaving);
   open->leaves = std::move(leaves);
-  return uncertified(columns, open->leaves);
+  return count_apart(job, uncertified(columns, open->leaves), 0);
 }
 
-// Returns the columns that it could not certify.
-SummarySet::Columns SummarySet::count_apart(const LeafJob& job, Columns columns) {
+// Round 0 takes the plan's sample and round 1 a larger one. Returns the columns that it could not certify.
+SummarySet::Columns SummarySet::count_apart(const LeafJob& job, Columns columns, int first_round) {
   LeafJob counting = job;
   if (allowance_.sole > 0) counting.allowance = allowance_.sole;
   std::optional<detail::CountPlan> plan = plan_for(counting, columns);
   if (!plan) return columns;
   const std::uint64_t most_sampled = std::min(job.batch.rows / rows_per_sampled_row,
                                               sort_capacity(policy_, detail::is_wide(job.batch.domain(columns[0]))));
-  for (int round = 0; round < 2 && plan->sample_rows <= most_sampled && !columns.empty(); ++round) {
+  for (int round = first_round; round < 2 && plan->sample_rows * (round + 1) <= most_sampled && !columns.empty();
+       ++round) {
+    if (round == 1) plan->sample_rows = std::min(plan->sample_rows * retry_sample_growth, most_sampled);
     const std::uint64_t step = most_counted_columns(policy_, *plan);
     Columns failed;
     for (std::uint64_t first = 0; first < columns.size(); first += step) {
@@ -231,8 +235,6 @@ SummarySet::Columns SummarySet::count_apart(const LeafJob& job, Columns columns)
       absorb(std::move(leaves->table), some, leaves->certified);
     }
     columns = std::move(failed);
-    if (plan->sample_rows * 2 > most_sampled) break;
-    plan->sample_rows = std::min(plan->sample_rows * retry_sample_growth, most_sampled);
   }
   return columns;
 }

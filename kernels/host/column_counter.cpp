@@ -113,7 +113,7 @@ std::uint64_t ColumnCounter::choose_pivots(std::uint64_t col, std::size_t slot, 
 
 template <class Key>
 void ColumnCounter::count_block(TileRange range, std::size_t part, Scratch& scratch) {
-  const std::size_t pitch = (detail::divide_up(range.rows * sizeof(Key), 64) | 1U) * 64;
+  const std::size_t pitch = column_pitch(range.rows * sizeof(Key));
   std::byte* tile = scratch.keys.ensure(range.cols * pitch);
   std::array<std::size_t, group_cols> absent{};
   for (std::size_t done = 0; done < range.rows; done += loaded_rows) {

@@ -7,7 +7,6 @@
 #include <atomic>
 #include <bit>
 #include <numeric>
-#include <quantbin/algebra/limits.hpp>
 #include <quantbin/host/column_counter.hpp>
 #include <quantbin/host/feature_set.hpp>
 
@@ -23,12 +22,6 @@ constexpr std::size_t rows_per_sampled_row = 6;
 
 /// A backlog is summarized once it is this fraction of a run.
 constexpr std::size_t backlogs_per_run = 4;
-
-void check_categories(std::span<const FeatureSet::Feature> features) {
-  for (std::size_t f = 0; f < features.size(); ++f) {
-    detail::check_categories(f, features[f].rule, features[f].summary.entries.size());
-  }
-}
 
 }  // namespace
 
@@ -59,12 +52,14 @@ std::size_t FeatureSet::run_rows() const {
 
 void FeatureSet::push(const BatchView& batch, const detail::MissingKeys& missing, detail::Allowance allowance) {
   allowance_ = allowance;
+  backlog_rows_ = run_rows() / backlogs_per_run;
   if (batch.layout == BatchLayout::sparse) {
     visit_key(batch.domain(0), [&]<class Key>(Key) { hold_back_sparse<Key>(batch, missing); });
   } else {
     push_dense(batch, missing);
   }
-  flush_full_backlogs();
+  if (std::ranges::none_of(features_, [this](const Feature& feature) { return is_full(feature); })) return;
+  for_each([this](std::size_t, Feature& feature, Worker& worker) { flush_if_full(feature, worker); });
 }
 
 void FeatureSet::push_dense(const BatchView& batch, const detail::MissingKeys& missing) {
@@ -83,7 +78,7 @@ void FeatureSet::push_dense(const BatchView& batch, const detail::MissingKeys& m
     }
   }
   const std::size_t tail = rest.rows % run_rows();
-  const std::uint64_t in_runs = tail < run_rows() / backlogs_per_run ? rest.rows - tail : rest.rows;
+  const std::uint64_t in_runs = tail < backlog_rows_ ? rest.rows - tail : rest.rows;
   if (in_runs > 0) push_runs(rest, in_runs, missing);
   if (in_runs < rest.rows) hold_back(rest, in_runs, missing);
 }
@@ -117,8 +112,7 @@ std::vector<std::uint32_t> FeatureSet::count(const BatchView& batch, const detai
         if (!detail::certify_count(detail::Solo(), leaf.view(), leaf.header, feature.rule, allowance, will_merge))
           return;
         // A sole summary is not thinned, which would only cost accuracy.
-        worker.summarizer.merge(feature.summary, leaf.view(), leaf.header, feature.rule,
-                                will_merge ? allowance_.running : 0);
+        worker.summarizer.merge_into(feature.summary, leaf, feature.rule, will_merge ? allowance_.running : 0);
         left[first + slot] = done;
       });
     });
@@ -148,8 +142,7 @@ void FeatureSet::push_runs(const BatchView& batch, std::uint64_t rows, const det
   const std::size_t slots = std::max<std::size_t>(wave_bytes / (run * key_bytes), policy_.concurrency());
   const std::size_t wave_cols = std::min<std::uint64_t>(batch.cols, slots > 16 ? slots - slots % 16 : slots);
   const std::size_t wave_rows = run * (slots / wave_cols);
-  // An odd number of cache lines keeps the columns out of each other's cache sets.
-  const std::size_t pitch = (detail::divide_up(run * key_bytes, 64) | 1U) * 64;
+  const std::size_t pitch = column_pitch(run * key_bytes);
   for (std::uint64_t row = 0; row < rows; row += wave_rows) {
     const std::size_t count = std::min<std::uint64_t>(wave_rows, rows - row);
     const double* weights = load_weights(batch, row, count);
@@ -157,7 +150,6 @@ void FeatureSet::push_runs(const BatchView& batch, std::uint64_t rows, const det
       Wave wave{{row, count, col, std::min<std::size_t>(wave_cols, batch.cols - col)}, run, pitch, weights, {}};
       load_wave(batch, wave, missing);
       summarize_wave(batch, wave, missing);
-      check_categories(features_);
     }
   }
 }
@@ -208,9 +200,19 @@ void FeatureSet::summarize_wave(const BatchView& batch, const Wave& wave, const 
       return &worker.summarizer.summarize(run, feature_of(col).rule, allowance_.leaf);
     });
   };
-  const auto absorb = [&](std::size_t c, const Summary& leaf, Worker& worker) {
-    Feature& feature = feature_of(all.first_col + c);
-    worker.summarizer.merge(feature.summary, leaf.view(), leaf.header, feature.rule, allowance_.running);
+  const auto absorb = [&](std::size_t slot, const Summary& leaf, Worker& worker) {
+    const std::uint64_t col = all.first_col + slot % all.cols;
+    Feature& feature = feature_of(col);
+    if (!feature.rule.categorical || feature.summary.entries.size() < 2 * wave.run_rows) {
+      return worker.summarizer.merge_into(feature.summary, leaf, feature.rule, allowance_.running);
+    }
+    // The run is sorted, with its missing cells last.
+    visit_key(batch.domain(col), [&]<class Key>(Key) {
+      Host::copy(feature.backlog.room_for<Key>(leaf.header.present, false).first, wave_.data() + slot * wave.pitch,
+                 leaf.header.present * sizeof(Key));
+    });
+    feature.backlog.keep(leaf.header.present);
+    flush_if_full(feature, worker);
   };
   if (wave.runs() == 1) {
     workers_.parallel_for(all.cols, [&](std::size_t c, Worker& worker) { absorb(c, summarize(c, worker), worker); });
@@ -221,7 +223,7 @@ void FeatureSet::summarize_wave(const BatchView& batch, const Wave& wave, const 
   workers_.parallel_for(leaves.size(),
                         [&](std::size_t slot, Worker& worker) { leaves[slot] = summarize(slot, worker); });
   workers_.parallel_for(all.cols, [&](std::size_t c, Worker& worker) {
-    for (std::size_t slot = c; slot < leaves.size(); slot += all.cols) absorb(c, leaves[slot], worker);
+    for (std::size_t slot = c; slot < leaves.size(); slot += all.cols) absorb(slot, leaves[slot], worker);
   });
 }
 
@@ -250,18 +252,24 @@ void FeatureSet::hold_back(const BatchView& batch, std::uint64_t first_row, cons
 void FeatureSet::flush(Feature& feature, Worker& worker) const {
   if (feature.backlog.size() == 0) return;
   const Summary& leaf = feature.backlog.summarize(worker.summarizer, worker.keys, feature.rule, allowance_.leaf);
-  worker.summarizer.merge(feature.summary, leaf.view(), leaf.header, feature.rule, allowance_.running);
+  worker.summarizer.merge_into(feature.summary, leaf, feature.rule, allowance_.running);
   feature.backlog.clear();
 }
 
-void FeatureSet::flush_full_backlogs() {
-  const std::size_t limit = run_rows() / backlogs_per_run;
-  const auto full = [limit](const Feature& feature) { return feature.backlog.size() >= limit; };
-  if (std::ranges::none_of(features_, full)) return;
-  for_each([&](std::size_t, Feature& feature, Worker& worker) {
-    if (full(feature)) flush(feature, worker);
-  });
-  check_categories(features_);
+// A summary of categories is never thinned, so its backlog grows with it, which keeps the cost of merging constant per
+// value. It is cut short where it could cross the limit.
+bool FeatureSet::is_full(const Feature& feature) const {
+  const std::size_t categories = feature.rule.categorical ? feature.summary.entries.size() : 0;
+  const std::size_t room = max_categories + 1 - std::min<std::size_t>(categories, max_categories);
+  return feature.backlog.size() >= std::max(backlog_rows_, std::min(categories / 2, room));
+}
+
+void FeatureSet::flush_if_full(Feature& feature, Worker& worker) const {
+  if (!is_full(feature)) return;
+  flush(feature, worker);
+  if (feature.rule.categorical && feature.summary.entries.size() > max_categories) {
+    throw detail::TooManyCategories(&feature - features_.data());
+  }
 }
 
 void FeatureSet::release_scratch() {

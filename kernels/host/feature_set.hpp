@@ -70,7 +70,8 @@ class FeatureSet {
   void hold_back(const BatchView& batch, std::uint64_t first_row, const detail::MissingKeys& missing);
   template <class Key>
   void hold_back_sparse(const BatchView& batch, const detail::MissingKeys& missing);
-  void flush_full_backlogs();
+  [[nodiscard]] bool is_full(const Feature& feature) const;
+  void flush_if_full(Feature& feature, Worker& worker) const;
 
   Host policy_;
   std::pmr::vector<Feature> features_;
@@ -79,6 +80,7 @@ class FeatureSet {
   Buffer<double, Host> weights_;
   std::vector<std::uint32_t> sorted_features_;  ///< Empty unless only some of a batch's columns are being sorted.
   detail::Allowance allowance_;
+  std::size_t backlog_rows_ = 0;  ///< What a backlog holds before it is summarized.
   std::uint32_t largest_max_bin_ = 0;
 };
 

@@ -61,8 +61,8 @@ const Summary& Summarizer::summarize(RawRun<Key> run, detail::FeatureRule rule, 
 template const Summary& Summarizer::summarize(RawRun<std::uint32_t>, detail::FeatureRule, double);
 template const Summary& Summarizer::summarize(RawRun<std::uint64_t>, detail::FeatureRule, double);
 
-void Summarizer::merge(Summary& summary, detail::Entries entries, const SummaryHeader& header, detail::FeatureRule rule,
-                       double allowance) {
+void Summarizer::merge(const Summary& summary, detail::Entries entries, const SummaryHeader& header,
+                       detail::FeatureRule rule, double allowance, Summary& target) {
   const std::size_t most = summary.entries.size() + entries.size;
   if (most > merged_.size()) merged_.ensure(most + most / 2);
   SummaryEntry* out = merged_.data();
@@ -78,9 +78,9 @@ void Summarizer::merge(Summary& summary, detail::Entries entries, const SummaryH
     detail::thin_entries(Solo(), merged, rule.max_bin, limit, [&](const SummaryEntry& entry) { out[size++] = entry; });
     if (size < merged.size) result.lossy = 1;
   }
-  summary.entries.reserve(size);
-  summary.entries.assign(out, out + size);
-  summary.header = result;
+  target.entries.reserve(size);
+  target.entries.assign(out, out + size);
+  target.header = result;
 }
 
 const Summary& Backlog::summarize(Summarizer& summarizer, Buffer<std::uint64_t, Host>& scratch,

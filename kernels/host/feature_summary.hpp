@@ -36,9 +36,13 @@ class Summarizer {
   template <class Key>
   const Summary& summarize(RawRun<Key> run, detail::FeatureRule rule, double allowance);
 
-  /// Merges `entries` into `summary` and thins the result. If it throws, `summary` is unchanged.
-  void merge(Summary& summary, detail::Entries entries, const SummaryHeader& header, detail::FeatureRule rule,
-             double allowance);
+  /// Merges `entries` with `summary` and thins the result into `target`, which is unchanged if it throws.
+  void merge(const Summary& summary, detail::Entries entries, const SummaryHeader& header, detail::FeatureRule rule,
+             double allowance, Summary& target);
+
+  void merge_into(Summary& summary, const Summary& leaf, detail::FeatureRule rule, double allowance) {
+    merge(summary, leaf.view(), leaf.header, rule, allowance, summary);
+  }
 
  private:
   template <class Key>

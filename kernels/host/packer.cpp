@@ -29,13 +29,12 @@ struct Scratch {
 }  // namespace
 
 struct Packer::State {
-  State(const Host& policy, const CutsView& its_cuts, Absent absent)
-      : cuts(its_cuts), forest(policy, its_cuts), absent_bins(policy), workers(policy) {
-    if (absent != Absent::zero) return;
-    absent_bins.ensure(cuts.features);
-    for (std::uint32_t f = 0; f < cuts.features; ++f) absent_bins.data()[f] = cuts.bin(f, 0);
-    lacking_zero = detail::features_lacking_zero(cuts);
-  }
+  State(const Host& policy, const CutsView& its_cuts, const detail::AbsentBins& absent)
+      : cuts(its_cuts),
+        forest(policy, its_cuts),
+        absent_bins(policy, absent.bins),
+        workers(policy),
+        lacking_zero(absent.unseen) {}
 
   [[nodiscard]] bool is_categorical(std::uint64_t feature) const {
     return cuts.types[feature].kind == FeatureKind::categorical;
@@ -142,13 +141,13 @@ struct Packer::State {
   Forest forest;
   Buffer<std::uint32_t, Host> absent_bins;
   PerWorker<Scratch> workers;
-  std::uint32_t lacking_zero = 0;
+  std::uint32_t lacking_zero;
   bool any_categorical = std::ranges::any_of(std::span(cuts.types, cuts.features),
                                              [](FeatureType type) { return type.kind == FeatureKind::categorical; });
 };
 
 Packer::Packer(const Host& policy, const CutsView& on_host, const CutsView& /*resident*/, Absent absent)
-    : state_(std::make_unique<State>(policy, on_host, absent)) {}
+    : state_(std::make_unique<State>(policy, on_host, detail::AbsentBins(on_host, absent))) {}
 Packer::Packer(Packer&&) noexcept = default;
 Packer& Packer::operator=(Packer&&) noexcept = default;
 Packer::~Packer() = default;
@@ -167,7 +166,7 @@ PackReport Packer::pack(const BatchView& batch, const PackTarget& target) {
     if (report.missing && !missing) missing = true;
     if (report.unseen != 0) unseen += report.unseen;
   });
-  return {missing || target.format.is_sparse(), unseen};
+  return {missing, unseen};
 }
 
 void Packer::recode(const Host& policy, const EllpackView& source, std::uint64_t rows, const std::uint64_t* selection,

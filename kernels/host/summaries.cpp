@@ -64,12 +64,17 @@ void Summaries::assign(const SummaryView& summaries) {
 }
 
 void Summaries::merge(const SummaryView& summaries, double allowance) {
-  state_->set.for_each([&](std::size_t f, Feature& feature, Worker& worker) {
+  FeatureSet& set = state_->set;
+  std::pmr::vector<Summary> merged(set.policy().memory());
+  merged.reserve(summaries.features);
+  while (merged.size() < summaries.features) merged.emplace_back(set.policy().memory());
+  set.for_each([&](std::size_t f, Feature& feature, Worker& worker) {
     if (f >= summaries.features) return;
-    state_->set.flush(feature, worker);
+    set.flush(feature, worker);
     worker.summarizer.merge(feature.summary, detail::entries_of(summaries, f), summaries.headers[f], feature.rule,
-                            allowance);
+                            allowance, merged[f]);
   });
+  for (std::size_t f = 0; f < merged.size(); ++f) set.features()[f].summary = std::move(merged[f]);
   state_->drop_flat_copy();
 }
 
@@ -149,8 +154,7 @@ detail::ChosenBins Summaries::choose_bins(std::span<const detail::FeatureRule> r
       summary = &feature.backlog.summarize(worker.summarizer, worker.keys, feature.rule,
                                            alone ? 2 * set.allowance().running : set.allowance().leaf);
       if (!alone) {
-        with_backlog = feature.summary;
-        worker.summarizer.merge(with_backlog, summary->view(), summary->header, feature.rule, 0);
+        worker.summarizer.merge(feature.summary, summary->view(), summary->header, feature.rule, 0, with_backlog);
         summary = &with_backlog;
       }
     }

@@ -13,11 +13,11 @@
 
 namespace quantbin::host {
 
-/// Calls `visit(Key{})` with the key type of a domain.
-template <class Visit>
-decltype(auto) visit_key(Domain domain, const Visit& visit) {
-  return detail::is_wide(domain) ? visit(std::uint64_t{}) : visit(std::uint32_t{});
-}
+using detail::visit_key;
+
+/// The bytes from one transposed column to the next. An odd number of cache lines keeps the columns out of each
+/// other's cache sets.
+inline std::size_t column_pitch(std::size_t column_bytes) { return (detail::divide_up(column_bytes, 64) | 1U) * 64; }
 
 struct TileRange {
   std::uint64_t first_row;

@@ -94,16 +94,20 @@ Cuts Cuts::from_values(const std::vector<std::vector<Scalar>>& cuts, const Optio
   data.missing = options.missing;
   data.absent = detail::checked(options).absent;
   data.max_bin = options.max_bin;
+  const detail::MissingKeys missing = detail::missing_keys(data.missing);
   for (const std::vector<Scalar>& own : cuts) {
     const Domain domain = domain_for(own, data.types.size());
     const auto key_of = [domain](Scalar cut) { return detail::cross(cut.key, cut.domain, domain).key; };
     data.lower.push_back(0);
-    data.representatives.push_back(own.empty() ? detail::zero_key(domain)
-                                               : std::max(key_of(own.front()), detail::lowest_key(domain) + 1) - 1);
-    for (const Scalar& cut : own) {
-      data.lower.push_back(key_of(cut));
-      data.representatives.push_back(key_of(cut));
+    const std::uint64_t lowest = detail::lowest_key(domain);
+    const std::uint64_t below = own.empty() ? detail::zero_key(domain) : std::max(key_of(own.front()), lowest + 1) - 1;
+    data.representatives.push_back(missing.first_present(below, lowest, domain));
+    for (std::size_t i = 0; i < own.size(); ++i) {
+      const std::uint64_t last = i + 1 < own.size() ? key_of(own[i + 1]) - 1 : detail::highest_key(domain);
+      data.lower.push_back(key_of(own[i]));
+      data.representatives.push_back(missing.first_present(key_of(own[i]), last, domain));
     }
+    data.max_bin = std::max(data.max_bin, static_cast<std::uint32_t>(own.size() + 1));
     data.close_feature({.domain = domain}, {});
   }
   return Cuts(std::move(data));

@@ -57,7 +57,8 @@ class Cuts {
   /// Throws `DataError` if the contents contradict each other.
   explicit Cuts(detail::CutsData data);
 
-  /// Numeric features with the user's own strictly rising cuts. Of `options`, `missing` and `absent` are used.
+  /// Numeric features with the user's own strictly rising cuts. Of `options`, `missing` and `absent` are used,
+  /// and `max_bin`, which is raised to the most bins of any feature.
   static Cuts from_values(const std::vector<std::vector<Scalar>>& cuts, const Options& options = {});
 
   [[nodiscard]] std::uint32_t features() const { return view_.features; }

@@ -56,10 +56,8 @@ void append_forced_bins(CutsData& data, Keys lower, Keys representatives, std::s
     const std::uint64_t last_key = bin + 1 < data.lower.size() ? data.lower[bin + 1] - 1 : highest_key(domain);
     const auto old = std::ranges::lower_bound(representatives, data.lower[bin]);
     const bool inside = old != representatives.end() && *old <= last_key;
-    std::uint64_t fallback = bin == first ? last_key : data.lower[bin];
-    const std::uint64_t far_end = bin == first ? lowest_key(domain) : last_key;
-    while (fallback != far_end && missing.holds(fallback, domain))
-      fallback = bin == first ? fallback - 1 : fallback + 1;
+    const std::uint64_t fallback = bin == first ? missing.first_present(last_key, lowest_key(domain), domain)
+                                                : missing.first_present(data.lower[bin], last_key, domain);
     data.representatives.push_back(inside ? *old : fallback);
   }
 }
@@ -76,9 +74,7 @@ FeatureStats checked_stats(const Schema& schema, const ChosenBins& chosen, std::
     throw DataError(
         message("the weights of {} add up to more than {}", describe_feature(schema.names, f), most_weight));
   }
-  if (bins > max_categories) {
-    throw LimitError(message("{} has more than {} categories", describe_feature(schema.names, f), max_categories));
-  }
+  if (bins > max_categories) schema.refuse_categories(f);
   // Summaries made elsewhere can weigh nothing, which leaves no error to certify.
   FeatureStats stats{.rank_error = std::min(1.0, chosen.features[f].rank_error), .present = chosen.features[f].present};
   if (bins != 0 && !schema.types[f].text) {

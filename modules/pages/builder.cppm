@@ -177,7 +177,7 @@ class EllpackBuilder {
   void pack(const BatchView& piece) {
     make_room(piece.rows);
     detail::PackReport report = write(piece);
-    demand({0, report.missing});
+    demand({0, report.missing || format_.is_sparse()});
     if (report.missing && format_.layout == EllpackLayout::dense) {
       make_room(piece.rows);
       report = write(piece);

@@ -25,9 +25,7 @@ FeatureKind kind_of(std::uint64_t feature, bool marked, const Options& options) 
 FeatureType type_in(const BatchView& batch, std::uint64_t col, const Options& options) {
   const ColumnView column = batch.layout == BatchLayout::columns ? batch.columns[col] : ColumnView();
   if (column.holds_text()) return {Domain::u32, FeatureKind::categorical, true};
-  // An empty dense batch may have no memory in which to find a later column.
-  return {batch.domain(batch.layout == BatchLayout::columns ? col : 0), kind_of(col, column.categorical, options),
-          false};
+  return {batch.domain(col), kind_of(col, column.categorical, options), false};
 }
 
 const char* describe(FeatureType type) {
@@ -56,12 +54,11 @@ void widen(Schema& schema, std::uint64_t cols, bool fixed, std::span<const std::
   schema.fixed_width = schema.fixed_width || fixed;
 }
 
-void check_category_count(const Schema& schema, std::uint64_t feature, std::size_t count) {
-  if (count <= max_categories) return;
-  throw LimitError(message("{} has more than {} categories", describe_feature(schema.names, feature), max_categories));
-}
-
 }  // namespace
+
+void Schema::refuse_categories(std::uint64_t feature) const {
+  throw LimitError(message("{} has more than {} categories", describe_feature(names, feature), max_categories));
+}
 
 void Schema::admit(const BatchView& batch, const Options& options) {
   widen(*this, batch.cols, batch.layout != BatchLayout::sparse, batch.names,
@@ -72,7 +69,7 @@ void Schema::join(const Schema& other) {
   widen(*this, other.types.size(), other.fixed_width, other.names, [&](std::uint64_t f) { return other.types[f]; });
   for (const auto& [feature, strings] : other.texts) {
     texts[feature].insert(strings.begin(), strings.end());
-    check_category_count(*this, feature, texts[feature].size());
+    if (texts[feature].size() > max_categories) refuse_categories(feature);
   }
   rows += other.rows;
   longest_row = std::max(longest_row, other.longest_row);
@@ -82,7 +79,7 @@ BatchView Schema::note_text(const BatchView& batch, TextCoder& coder) {
   return coder.encode(batch, rows, [this](std::uint64_t feature, std::uint64_t, std::string_view text) {
     auto& seen = texts[feature];
     if (!seen.contains(text)) {
-      check_category_count(*this, feature, seen.size() + 1);
+      if (seen.size() == max_categories) refuse_categories(feature);
       seen.emplace(text);
     }
     return std::uint32_t{0};

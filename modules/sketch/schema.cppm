@@ -33,6 +33,9 @@ struct Schema {
   /// Records the batch's strings, and returns it with all of them replaced by zero.
   BatchView note_text(const BatchView& batch, TextCoder& coder);
 
+  /// Throws `LimitError`: the feature has too many.
+  [[noreturn]] void refuse_categories(std::uint64_t feature) const;
+
   /// Whether every column of an admitted batch is in its feature's domain.
   [[nodiscard]] bool matches_domains(const BatchView& batch) const;
 

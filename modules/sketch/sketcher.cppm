@@ -60,11 +60,11 @@ class Sketcher {
   /// Validates and adopts bare summaries. For a sketcher that has taken in nothing.
   void assign(const SummaryView& view);
 
-  /// The summaries, once the work that pushes put off is done.
+  /// The summaries, once the work that pushes put off is done. If it throws, that work is still to do.
   Summaries& settled() {
     update_rules();
     if (options_.absent == Absent::zero) {
-      if (std::optional<SummaryTable> zeros = zeros_.take(schema_)) absorb(*zeros);
+      zeros_.hand_out(schema_, [this](const SummaryTable& zeros) { absorb(zeros); });
     }
     return summaries_;
   }
@@ -134,7 +134,11 @@ void Sketcher<P>::push(const BatchView& batch, Monitor& monitor) {
   schema_.longest_row = std::max(schema_.longest_row, longest_row);
   typename P::Intake(policy_).feed(schema_.note_text(weighed, coder_), [&](const BatchView& piece) {
     schema_.rows += piece.rows;  // First, so that it covers whatever a failure leaves of the piece.
-    summarize(piece, piece.rows == batch.rows);
+    try {
+      summarize(piece, piece.rows == batch.rows);
+    } catch (const TooManyCategories& excess) {
+      schema_.refuse_categories(excess.feature);
+    }
     monitor.advance(piece.rows);
   });
 }
@@ -187,7 +191,8 @@ void Sketcher<P>::merge(const SketchSnapshot& snapshot, std::optional<double> sp
   zeros_.add_settled(other.sparse_rows);
   SummaryTable zeros;
   for (std::uint64_t f = 0; f < features(); ++f) {
-    append_zeros(zeros, schema_.types[f], f < other.summaries.features() ? RowMass() : other.sparse_rows, {});
+    const RowMass absent = f < other.summaries.features() ? RowMass() : other.sparse_rows;
+    append_zeros(zeros, schema_.types[f], absent, {}, absent.weight > 0);
   }
   absorb(zeros);
 }

@@ -20,7 +20,7 @@ export namespace quantbin {
 /// - `set_rules` adds features or changes how they are summarised;
 /// - `push` takes in a checked batch in the policy's memory, leaving gaps within the allowance;
 /// - `assign` adopts a view of all features as it is; `merge` adds a view of the first features and thins
-///   the result to the given allowance. Views may be in host memory or the policy's;
+///   the result to the given allowance, wholly or not at all. Views may be in host memory or the policy's;
 /// - `view` is valid until the next call that changes the summaries;
 /// - `choose_bins` applies the rule for cuts under the given rules.
 template <class P>

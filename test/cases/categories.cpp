@@ -148,3 +148,15 @@ TEST_CASE("a view of the cuts bins values, bounds bins and looks up categories")
   CHECK(bins == Bins{2, 1});
   CHECK_REFUSED(cuts.bin(2, 1), qb::UsageError, "2");
 }
+
+TEST_CASE_TEMPLATE("a feature with more categories than a run has rows keeps every one, and its count", P, POLICIES) {
+  constexpr std::size_t distinct = 400'000;
+  std::vector<std::int64_t> codes;
+  for (const std::uint64_t at : samples::permutation(3 * distinct, 1)) {
+    codes.push_back(at % 1000 == 0 ? -1 : static_cast<std::int64_t>(at % distinct));
+  }
+  auto sketch = qb::sketch(make_policy<P>(), qb::dense(codes, codes.size(), 1), {.missing = {-1}, .categorical = {0}});
+  CHECK(qb::make_cuts(sketch).bins(0) == distinct - distinct / 1000);
+  const qb::SketchSnapshot snapshot = sketch.snapshot();
+  CHECK(std::ranges::all_of(snapshot.summaries().of(0), [](const qb::SummaryEntry& entry) { return entry.wmin == 3; }));
+}

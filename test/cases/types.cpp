@@ -90,3 +90,12 @@ TEST_CASE_TEMPLATE("batches of one table may differ in type", P, POLICIES) {
   const std::vector batches{qb::dense(whole, 2, 1), qb::dense(fractions, 2, 1)};
   CHECK(bins_of(qb::quantize(make_policy<P>(), batches)) == Bins{3, 1, 0, 2});
 }
+
+TEST_CASE("the user's own cuts get representatives that are not missing, and a max_bin that holds them") {
+  const qb::Cuts cuts = qb::Cuts::from_values({{0, 10}, {}}, {.max_bin = 2, .missing = {-1, 0, 10}});
+  CHECK(cuts.max_bin() == 3);
+  for (std::uint32_t f = 0; f < 2; ++f) {
+    for (std::uint32_t bin = 0; bin < cuts.bins(f); ++bin)
+      CHECK(cuts.bin(f, cuts.view().representative(f, bin)) == bin);
+  }
+}

@@ -88,3 +88,7 @@ TEST_CASE("every half-precision number has its value") {
   }
   CHECK(wrong == 0);
 }
+
+TEST_CASE("the columns of a matrix without rows or memory have none either") {
+  CHECK(qb::MatrixView::row_major<float>(nullptr, 0, 3).column(2).data == nullptr);
+}

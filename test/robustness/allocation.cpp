@@ -18,7 +18,7 @@ using Attempt = std::function<bool(const std::function<void()>&)>;
 template <class P, class Scene>
 void fail_each_allocation(const Scene& scene) {
   std::size_t allowed = 0;
-  for (bool failed = true; failed; ++allowed) {
+  for (bool failed = true; failed; allowed += thinning()) {
     INFO("allocations allowed: ", allowed);
     Watched<P> watched;
     failed = false;
@@ -34,7 +34,7 @@ void fail_each_allocation(const Scene& scene) {
           }));
     CHECK(watched.memory.in_use == 0);
   }
-  CHECK(allowed > 1);
+  CHECK(allowed > thinning());
 }
 
 /// For a call that makes something new: it throws, or gives what it gives with all the memory it wants.
@@ -104,18 +104,21 @@ TEST_CASE_TEMPLATE("out of memory: a sketch stays valid and takes more rows", P,
 }
 
 TEST_CASE_TEMPLATE("out of memory: making cuts or saving loses nothing of a sketch", P, POLICIES) {
-  const TempFolder folder;
-  const qb::Cuts expected = qb::make_cuts(qb::sketch(make_policy<P>(), sparse_batches(), {.max_bin = 4}));
-  fail_each_allocation<P>([&](const P& policy, const Attempt& attempt) {
-    qb::Sketch<P> sketch = qb::sketch(policy, sparse_batches(), {.max_bin = 4});
-    const bool saved = attempt([&] {
-      std::ignore = qb::make_cuts(sketch);
-      qb::save(folder / "t.qsk", sketch.snapshot());
+  for (const qb::Absent absent : {qb::Absent::missing, qb::Absent::zero}) {
+    const qb::Options options{.max_bin = 4, .absent = absent};
+    const qb::Cuts expected = qb::make_cuts(qb::sketch(make_policy<P>(), sparse_batches(), options));
+    const TempFolder folder;
+    fail_each_allocation<P>([&](const P& policy, const Attempt& attempt) {
+      qb::Sketch<P> sketch = qb::sketch(policy, sparse_batches(), options);
+      const bool saved = attempt([&] {
+        std::ignore = qb::make_cuts(sketch);
+        qb::save(folder / "t.qsk", sketch.snapshot());
+      });
+      CHECK(files_in(folder) == (saved ? 1 : 0));
+      CHECK((qb::make_cuts(sketch) == expected));
     });
-    CHECK(files_in(folder) == (saved ? 1 : 0));
-    CHECK((qb::make_cuts(sketch) == expected));
-  });
-  CHECK((qb::load_cuts(folder / "t.qsk") == expected));
+    CHECK((qb::load_cuts(folder / "t.qsk") == expected));
+  }
 }
 
 TEST_CASE_TEMPLATE("out of memory: a builder keeps whole rows, and goes on from them", P, POLICIES) {

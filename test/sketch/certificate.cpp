@@ -48,3 +48,10 @@ TEST_CASE_TEMPLATE("the certificate covers weights that rounding has swallowed",
   const qb::Cuts cuts = qb::quantize(make_policy<P>(), table, {.max_bin = 3}).cuts();
   CHECK(std::abs(cuts.values<double>(0).back() - 4001) - 1 <= cuts.stats(0).rank_error * 1e17);
 }
+
+TEST_CASE_TEMPLATE("the certificate covers a gap of the least weight that a double holds", P, POLICIES) {
+  constexpr double least = std::numeric_limits<double>::denorm_min();
+  std::vector<qb::SummaryEntry> entries;
+  for (int rank = 0; rank < 99; rank += 2) entries.push_back({key(rank), rank * least, (rank + 1) * least, least});
+  CHECK(cuts_of_summary<P>(entries, 4).stats(0).rank_error == 0.5 / 99);
+}

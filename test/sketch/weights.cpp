@@ -39,6 +39,20 @@ TEST_CASE_TEMPLATE("absent zeros of no weight get no bin out of rounding", P, PO
   }
 }
 
+TEST_CASE_TEMPLATE("an absent zero gets its bin, however light", P, POLICIES) {
+  const P policy = make_policy<P>();
+  const auto offsets = place(policy, std::vector{0, 2, 3, 4});
+  const auto indices = place(policy, std::vector{0, 1, 0, 1});
+  const auto values = place(policy, std::vector<float>(4, 7));
+  for (const double last : {0.0, 1.0}) {
+    const auto weights = place(policy, std::vector{1.0, 1e-30, last});
+    const auto table = qb::csr(offsets.span(), indices.span(), values.span(), 2).with_weights(weights.span());
+    const qb::Cuts cuts = qb::make_cuts(qb::sketch(policy, resident(policy, table), {.absent = qb::Absent::zero}));
+    CHECK(cuts.bins(0) == (last == 0 ? 1 : 2));
+    CHECK(cuts.values<float>(1) == std::vector<float>{7});
+  }
+}
+
 TEST_CASE_TEMPLATE("absent zeros whose weights overflow are refused, as stored ones are", P, POLICIES) {
   const std::vector<int> offsets{0, 1, 1, 1};
   const std::vector<int> indices{0};

@@ -26,8 +26,11 @@ struct Counting {
 TEST_CASE_TEMPLATE("2^24 categories are taken, and one more is refused", P, POLICIES) {
   qb::Sketch<P> sketch = qb::sketch(make_policy<P>(), Counting{qb::max_categories}, {.categorical = {0}});
   CHECK(qb::make_cuts(sketch).bins(0) == qb::max_categories);
-  sketch.push(Counting{qb::max_categories + 1, qb::max_categories});
-  CHECK_REFUSED(qb::make_cuts(sketch), qb::LimitError, "feature 0 has more than 16777216 categories");
+  const auto one_more = [&] {
+    sketch.push(Counting{qb::max_categories + 1, qb::max_categories});
+    return qb::make_cuts(sketch);
+  };
+  CHECK_REFUSED(one_more(), qb::LimitError, "feature 0 has more than 16777216 categories");
 }
 
 TEST_CASE_TEMPLATE("a column of identifiers is refused without being read to its end", P, POLICIES) {
