@@ -17,11 +17,30 @@ BatchView hash_text(const BatchView& batch, std::uint64_t first_row, TextCoder& 
   });
 }
 
+std::uint64_t print_row_data(const BatchView& batch, FunctionRef<std::uint64_t(const BatchView&)> print) {
+  const RowData& data = batch.row_data;
+  const auto one = [](const ArrayView& array) { return MatrixView{array, 1, 0}; };
+  std::uint64_t total = 0;
+  std::uint64_t role = 0;
+  for (const MatrixView& part : {one(data.weights), one(data.hessians), one(data.groups), data.labels,
+                                 data.base_margins, one(data.label_lower_bounds), one(data.label_upper_bounds)}) {
+    ++role;
+    if (part.first_column.empty()) continue;
+    total +=
+        column_print(~role) *
+        print({.space = batch.space, .stream = batch.stream, .rows = batch.rows, .cols = part.columns, .dense = part});
+  }
+  return total;
+}
+
 void check_replay(PassPrint first, PassPrint later) {
   if (first.rows != later.rows) {
     throw DataError(message("the source gave {} rows on its first pass and {} on a later one", first.rows, later.rows));
   }
   if (first.cells != later.cells) throw DataError("the source gave other values on a later pass than on its first");
+  if (first.row_data != later.row_data) {
+    throw DataError("the source gave other weights, groups or labels on a later pass than on its first");
+  }
 }
 
 }  // namespace quantbin::detail

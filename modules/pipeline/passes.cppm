@@ -19,7 +19,11 @@ export namespace quantbin::detail {
 struct PassPrint {
   std::uint64_t rows = 0;
   std::uint64_t cells = 0;
+  std::uint64_t row_data = 0;
 };
+
+/// The fingerprint of a batch's weights, labels and the like. `print` gives that of a dense batch.
+std::uint64_t print_row_data(const BatchView& batch, FunctionRef<std::uint64_t(const BatchView&)> print);
 
 /// The batch with each string replaced by its hash.
 BatchView hash_text(const BatchView& batch, std::uint64_t first_row, TextCoder& coder);
@@ -56,8 +60,10 @@ class Passes {
     for_each_batch(*source_, [&](const BatchView& batch) {
       consume(batch);
       if constexpr (!StableSource<S>) {
-        print.cells +=
-            typename P::Intake(policy_).fingerprint(hash_text(batch, print.rows, coder), print.rows, missing);
+        const typename P::Intake intake(policy_);
+        print.cells += intake.fingerprint(hash_text(batch, print.rows, coder), print.rows, missing);
+        print.row_data +=
+            print_row_data(batch, [&](const BatchView& part) { return intake.fingerprint(part, print.rows, {}); });
       }
       print.rows += batch.rows;
     });

@@ -1,6 +1,7 @@
 #include <random>
 
 #include "exact/integer_rule.hpp"
+#include "support/scripted.hpp"
 #include "support/test.hpp"
 
 using namespace testing;
@@ -63,26 +64,6 @@ void check_exact(const std::vector<T>& cells, std::size_t cols, const std::vecto
   CHECK((exact_cuts(qb::Host::with_threads(1), in_parts(cells, cols, weights, 2), options) == cuts));
 }
 
-/// Hands out one batch per pass: `later` from pass `changes_at` on.
-struct Replayed {
-  Weighted first;
-  Weighted later;
-  int changes_at = 0;
-  int passes = 0;
-  bool done = false;
-
-  void reset() {
-    ++passes;
-    done = false;
-  }
-
-  const Weighted* next() {
-    if (done) return nullptr;
-    done = true;
-    return passes < changes_at ? &first : &later;
-  }
-};
-
 }  // namespace
 
 TEST_CASE_TEMPLATE("exact cuts are the rule's for every shape, with and without fractional weights", P, POLICIES) {
@@ -139,7 +120,7 @@ TEST_CASE_TEMPLATE("values too crowded to write out are narrowed down by further
     weights.push_back(place % 2 == 0 ? 0.1 : 0.3);
   }
   const Weighted batch = in_parts(values, 1, weights, 1).front();
-  Replayed source{batch, batch};
+  auto source = changing(batch, batch);
   const qb::Cuts cuts = exact_cuts(make_policy<P>(), source, {.max_bin = 2, .max_error = 0.4});
   CHECK(cuts.values<std::uint64_t>(0) == std::vector<std::uint64_t>{crowd + 500'002});
   CHECK(source.passes > 4);
@@ -203,10 +184,11 @@ TEST_CASE("exact mode reads a source four times, and notices weights that change
   const std::vector<double> values = samples::column(samples::Shape::normal, 50'000, 1);
   const std::vector<double> weights = samples::weights(values.size(), 1);
   const std::vector<double> other_weights = samples::weights(values.size(), 2);
-  Replayed source{in_parts(values, 1, weights, 1).front(), in_parts(values, 1, other_weights, 1).front()};
+  const Weighted first = in_parts(values, 1, weights, 1).front();
+  const Weighted later = in_parts(values, 1, other_weights, 1).front();
+  auto source = changing(later, later);
   CHECK(exact_cuts(qb::Host(), source).bins(0) == 256);
   CHECK(source.passes == 4);
-  source.passes = 0;
-  source.changes_at = 3;
-  CHECK_REFUSED(exact_cuts(qb::Host(), source), qb::DataError, "other values or weights on a later pass");
+  CHECK_REFUSED(exact_cuts(qb::Host(), changing<true>(first, later, 3)), qb::DataError,
+                "other values or weights on a later pass");
 }

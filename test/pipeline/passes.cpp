@@ -4,6 +4,7 @@
 #include <stop_token>
 #include <utility>
 
+#include "support/scripted.hpp"
 #include "support/test.hpp"
 
 using namespace testing;
@@ -31,25 +32,6 @@ struct Shifty {
   }
 };
 
-/// Gives one batch on its first pass and another on later ones.
-template <class Batch>
-struct Swapped {
-  Batch first;
-  Batch later;
-  int passes = 0;
-  bool done = false;
-
-  void reset() {
-    ++passes;
-    done = false;
-  }
-
-  const Batch* next() {
-    if (std::exchange(done, true)) return nullptr;
-    return passes == 1 ? &first : &later;
-  }
-};
-
 }  // namespace
 
 TEST_CASE_TEMPLATE("a source that changes between passes is refused", P, POLICIES) {
@@ -73,8 +55,8 @@ TEST_CASE_TEMPLATE("a sparse cell that moves or changes between passes is notice
   const Numbers indices{0};
   const Numbers values{5};
   const auto replay = [&](const Numbers& later_offsets, const Numbers& later_indices, const Numbers& later_values) {
-    Swapped<qb::TypedBatch<qb::BatchLayout::sparse>> source{qb::csr(offsets, indices, values, 2),
-                                                            qb::csr(later_offsets, later_indices, later_values, 2)};
+    auto source =
+        changing(qb::csr(offsets, indices, values, 2), qb::csr(later_offsets, later_indices, later_values, 2));
     return bins_of(qb::quantize(make_policy<P>(), source));
   };
   CHECK(replay(offsets, indices, values) == Bins{0, M, M, M});
@@ -87,13 +69,40 @@ TEST_CASE_TEMPLATE("a string that changes between passes is noticed, and a new c
   const std::vector<std::string> trees{"oak", "elm"};
   const std::vector<std::string> reversed{"elm", "oak"};
   const auto replay = [&](const std::vector<int>& later_codes) {
-    Swapped<qb::Columns> source{};
-    source.first.add(trees);
-    source.later.add_dictionary(later_codes, reversed);
-    return bins_of(qb::quantize(make_policy<P>(), source));
+    qb::Columns first;
+    qb::Columns later;
+    first.add(trees);
+    later.add_dictionary(later_codes, reversed);
+    return bins_of(qb::quantize(make_policy<P>(), changing(first, later)));
   };
   CHECK(replay({1, 0}) == Bins{1, 0});
   CHECK_REFUSED(replay({0, 1}), qb::DataError, "other values");
+}
+
+TEST_CASE_TEMPLATE("weights, groups or labels that change between passes are noticed", P, POLICIES) {
+  const P policy = make_policy<P>();
+  const auto usual = place(policy, std::vector{1, 2, 3, 4});
+  const auto other = place(policy, std::vector{1, 2, 4, 3});
+  using Batch = qb::TypedBatch<qb::BatchLayout::dense, P::space, true>;
+  const auto replay = [&](const auto& set) {
+    const auto batch_with = [&](const int* numbers) {
+      qb::BatchView view = resident(policy, qb::dense(usual.data(), 2, 2)).view();
+      view.row_data.weights = qb::ArrayView::of(usual.data(), 2);
+      set(view.row_data, numbers);
+      return Batch(view);
+    };
+    CHECK(qb::quantize(policy, changing(batch_with(other.data()), batch_with(other.data()))).rows() == 2);
+    CHECK_REFUSED(qb::quantize(policy, changing(batch_with(usual.data()), batch_with(other.data()))), qb::DataError,
+                  "other weights, groups or labels");
+  };
+  using Data = qb::RowData;
+  for (const auto part :
+       {&Data::weights, &Data::hessians, &Data::groups, &Data::label_lower_bounds, &Data::label_upper_bounds}) {
+    replay([part](Data& data, const int* numbers) { data.*part = qb::ArrayView::of(numbers + 2, 2); });
+  }
+  for (const auto part : {&Data::labels, &Data::base_margins}) {
+    replay([part](Data& data, const int* numbers) { data.*part = qb::MatrixView::row_major(numbers, 2, 2); });
+  }
 }
 
 TEST_CASE("given cuts, a source is read once") {

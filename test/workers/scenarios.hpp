@@ -5,6 +5,7 @@
 #include <stdexcept>
 #include <thread>
 
+#include "support/scripted.hpp"
 #include "support/test.hpp"
 
 namespace scenarios {
@@ -83,26 +84,6 @@ void exact_cuts_match_one_worker(qb::CommunicatorRef world, const P& policy) {
   }
 }
 
-/// One batch, which is refused on one pass.
-struct FailingSource {
-  Dense batch;
-  int failing_pass;
-  int pass = 0;
-  bool done = false;
-
-  void reset() {
-    ++pass;
-    done = false;
-  }
-
-  const Dense* next() {
-    if (pass == failing_pass) throw std::runtime_error("the disk is gone");
-    const Dense* result = done ? nullptr : &batch;
-    done = true;
-    return result;
-  }
-};
-
 inline void failures_reach_all(qb::CommunicatorRef world) {
   if (world.size() == 1) return;
   const bool last = world.rank() == world.size() - 1;
@@ -110,7 +91,10 @@ inline void failures_reach_all(qb::CommunicatorRef world) {
   const std::vector<double> values = samples::column(samples::Shape::normal, 3000, world.rank());
   const Dense batch = qb::dense(values, 3000, 1);
   for (const int pass : {1, 2, 3, 4}) {  // Sketch, count, collect and pack.
-    FailingSource source{batch, last ? pass : 0};
+    testing::Scripted<Dense> source{[&](int now) {
+      if (last && now == pass) throw std::runtime_error("the disk is gone");
+      return batch;
+    }};
     CHECK_REFUSED(qb::quantize(source, world, {.exact = true}), qb::Error, (culprit + "the disk is gone").c_str());
   }
   const auto refused_with = [&](const qb::Options& odd) {
