@@ -19,16 +19,28 @@ CLI::Option* add_list(CLI::App& app, const std::string& name, std::vector<std::s
   return add_repeated(app, name, [&values](const std::string& value) { values.push_back(value); }, help);
 }
 
+/// A comma after a backslash is part of its item.
 void append_items(const std::string& list, std::vector<std::string>& items) {
-  for (const auto item : std::views::split(list, ',')) items.emplace_back(item.begin(), item.end());
+  bool escaped = false;
+  for (const auto piece : std::views::split(list, ',')) {
+    if (escaped) items.back().back() = ',';
+    (escaped ? items.back() : items.emplace_back()).append(piece.begin(), piece.end());
+    escaped = items.back().ends_with('\\');
+  }
 }
 
 /// An empty value is most often a shell variable that was not set, and must not pass for no option at all.
 std::string not_empty(const std::string& value) { return value.empty() ? "the value is empty" : ""; }
 
+/// CLI11 would read a number with a leading zero as octal.
+std::string in_decimal(std::string number) {
+  return number.empty() ? number : number.erase(0, std::min(number.find_first_not_of('0'), number.size() - 1));
+}
+
 void add_bin_options(CLI::App& app, Command& command) {
   app.option_defaults()->group("Bins");
   app.add_option("--max-bin", command.max_bin, "The most bins in a numeric feature, 2 to 65536 (default 256)")
+      ->transform(in_decimal)
       ->check(CLI::Range(2U, largest_max_bin))
       ->option_text("N");
   CLI::Option* exact = app.add_flag("--exact", command.exact, "Cuts with no rank error, whatever the row order");
@@ -81,7 +93,9 @@ void add_text_options(CLI::App& app, Command& command) {
   app.add_option("--date-format", command.date_format, "For dates that are not ISO 8601, such as %d/%m/%Y")
       ->option_text("PATTERN");
   app.add_option("--encoding", command.encoding, "Such as windows-1252 or UTF-16 (default UTF-8)")->option_text("NAME");
-  app.add_option("--skip-rows", command.skip_rows, "Lines to pass over at the top of each file")->option_text("N");
+  app.add_option("--skip-rows", command.skip_rows, "Lines to pass over at the top of each file")
+      ->transform(in_decimal)
+      ->option_text("N");
   app.add_flag("--keep-empty-rows,!--no-keep-empty-rows", command.keep_empty_rows,
                "Whether a row of nothing but delimiters is data");
   app.add_option("--index-base", command.index_base, "LIBSVM's first feature index (default 0)")
@@ -99,17 +113,28 @@ const CLI::Validator& at_least_one() {
   return check;
 }
 
+std::string whole_size(const std::string& size) {
+  if (size.find_first_of(".,") != std::string::npos)
+    throw CLI::ValidationError("expected a whole number and a unit, such as 1536M");
+  return size.find_first_of("123456789") == std::string::npos ? size : in_decimal(size);
+}
+
 void add_resource_options(CLI::App& app, Command& command) {
   app.option_defaults()->group("Resources");
   app.add_option("--device", command.device, "Where to work (default cpu)")
       ->check(CLI::IsMember({"cpu", "cuda"}))
       ->option_text("cpu|cuda");
-  app.add_option("--threads", command.threads, "Default: all cores")->check(CLI::Range(0U, 4096U))->option_text("N");
+  app.add_option("--threads", command.threads, "Default: all cores")
+      ->transform(in_decimal)
+      ->check(CLI::Range(0U, 4096U))
+      ->option_text("N");
   app.add_option("--batch-rows", command.batch_rows, "The most rows to read at once")
+      ->transform(in_decimal)
       ->check(at_least_one())
       ->option_text("N");
   app.add_option("--memory", command.memory, "The most host memory for summaries and pages, such as 256M")
       ->transform(CLI::AsSizeValue(false))
+      ->transform(whole_size)
       ->option_text("SIZE");
   app.add_option("--scratch", command.scratch, "The folder for temporary files")->option_text("DIR");
   app.add_flag("--mpi", command.mpi, "Deal the input files out to the MPI ranks; {rank} in -o is replaced");

@@ -108,6 +108,7 @@ std::string Spelling::complaint(std::string_view cell, CellKind kind, std::strin
            std::string(column) + " rounds it";
   }
   if (kind == CellKind::time && looks_like_time(cell)) {
+    if (read_formatted_) return "is not a date or time under --date-format " + quote(options_->date_format);
     return "is not an ISO 8601 date or time, and other orders of day and month are not guessed; "
            "give its pattern, like --date-format %d/%m/%Y or --date-format \"%m/%d/%Y %H:%M\"";
   }

@@ -71,6 +71,10 @@ class CsvInput final : public Input {
     if (!load(batch_bytes)) return std::nullopt;
     settle_empty_rows();
     if (text_.ended()) warn_of_total(pieces_.back());
+    if (width == 1) warn_of_blank_lines();
+    if (std::ranges::all_of(requests, [](const ColumnRequest& request) { return request.kind == CellKind::text; })) {
+      for (const Piece& piece : pieces_) refuse_header(piece, requests.front());
+    }
     std::size_t count = 0;
     for (Piece& piece : pieces_) piece.first_row = std::exchange(count, count + piece.block.rows());
     for (std::size_t column = columns_.size(); column < requests.size(); ++column) {
@@ -188,6 +192,29 @@ class CsvInput final : public Input {
     if (same_letters(cell, "total") || same_letters(cell, "totals") || same_letters(cell, "grand total")) {
       options_->warn(message("{}: the last row starts with {}; if it sums the others, remove it", path_, quote(cell)));
     }
+  }
+
+  /// Some programs write the missing cell of a lone column as a blank line.
+  void warn_of_blank_lines() const {
+    const std::string_view text = window_.substr(0, window_.find_last_not_of("\r\n") + 1);
+    const bool starts_blank = lines_ == header_lines_ && text.find_first_of("\r\n") == 0;
+    if (!options_->warn ||
+        (!starts_blank && text.find("\n\n") == std::string_view::npos && text.find("\n\r") == std::string_view::npos))
+      return;
+    options_->warn(
+        message(R"({}: blank lines are skipped; if they are missing values, write those as "" or NA)", path_));
+  }
+
+  /// Where all columns in use are text, no cell of a repeated header fails to convert.
+  void refuse_header(const Piece& piece, const ColumnRequest& request) {
+    if (names.size() < 2) return;
+    std::vector<std::size_t> alike(piece.block.rows());
+    std::iota(alike.begin(), alike.end(), std::size_t{0});
+    for (std::size_t position = 0; position < width && !alike.empty(); ++position) {
+      piece.block.column(position, cells_[0]);
+      std::erase_if(alike, [&](std::size_t row) { return cells_[0][row] != names[position]; });
+    }
+    if (!alike.empty()) refuse(piece, alike.front(), request);
   }
 
   /// Returns the columns that moved on to a wider type, and so need converting again.

@@ -42,15 +42,30 @@ std::size_t filled(const CsvRow& row) {
   return row.cells.size() - static_cast<std::size_t>(std::ranges::count(row.cells, ""));
 }
 
+/// Whether the mark stands between digits wherever it occurs.
+bool only_in_numbers(std::string_view text, char mark) {
+  for (std::size_t at = text.find(mark); at != std::string_view::npos; at = text.find(mark, at + 1)) {
+    if (at == 0 || at + 1 == text.size() || !is_digit(text[at - 1]) || !is_digit(text[at + 1])) return false;
+  }
+  return true;
+}
+
 /// Commas come after semicolons, because decimal commas can split such a file just as evenly.
 Split best_split(std::string_view text, const std::string& path, const FileOptions& options) {
   if (options.delimiter != '\0') return {text, options.delimiter};
   Split best(text, '\t');
+  const std::size_t first_line = line_length(text);
   for (const char delimiter : {';', ',', '|'}) {
     Split split(text, delimiter);
     const bool ours = delimiter == options.decimal || delimiter == options.thousands;
-    if (ours && text.find('"') == std::string_view::npos) continue;
-    if (split.agreeing > best.agreeing) best = std::move(split);
+    if (split.agreeing <= best.agreeing) continue;
+    if (!ours || text.find('"') != std::string_view::npos || !only_in_numbers(text.substr(first_line), delimiter)) {
+      best = std::move(split);
+    } else if (best.agreeing == 0 && !only_in_numbers(text.substr(0, first_line), delimiter)) {
+      throw DataError(message(
+          R"({0}: "{1}" may part the cells or the digits of one column; use --delimiter "{1}", or for one column --delimiter tab)",
+          path, delimiter));
+    }
   }
   if (best.agreeing != 0 && (best.rows[0].cells.size() > 1 || 2 * best.agreeing >= best.rows.size())) return best;
   Split spaced(text, ' ');
@@ -79,6 +94,12 @@ std::size_t count_words(const CsvRow& row, const Spelling& spelling) {
   }));
 }
 
+/// Whether the first row is a header with one name fewer than the rows below have cells.
+bool lacks_a_name(const Split& split, const Spelling& spelling) {
+  return split.width > 2 && split.rows[0].cells.size() + 1 == split.width && split.agreeing + 1 == split.rows.size() &&
+         count_words(split.rows[0], spelling) + 1 == split.width && count_words(split.rows[1], spelling) < split.width;
+}
+
 /// The row at which the table starts, if those before it look like a title; otherwise the first.
 const CsvRow& table_start(const Split& split, const FileOptions& options, const Spelling& spelling) {
   const CsvRow& first = split.rows[0];
@@ -99,7 +120,7 @@ void check_encoding(std::string_view text, const std::string& path, std::uint64_
   if (text.find('\0') != std::string_view::npos) {
     throw DataError(
         message("{} holds NUL bytes; if it is UTF-16, use --encoding utf-16, and if it is a workbook or "
-                "an archive, save the table as CSV",
+                "an archive, save the table as CSV; compressed text needs its extension",
                 path));
   }
   if (is_utf8(text)) return;
@@ -121,8 +142,20 @@ Dialect read_dialect(TextWindow& text, const std::string& path, const FileOption
     ++dialect.lines;
   }
   check_encoding(top, path, dialect.lines);
-  const Split split = best_split(top, path, options);
+  if (options.delimiter == '\0' && (top.starts_with("{\"") || top.starts_with("[{")))
+    throw DataError(message("{} is JSON; save the table as CSV or Parquet", path));
+  Split split = best_split(top, path, options);
   if (split.rows.empty()) throw DataError(message("{} has no rows", path));
+  if (lacks_a_name(split, spelling)) {
+    if (!std::all_of(split.rows.begin() + 1, split.rows.end(),
+                     [](const CsvRow& row) { return row.cells.back().empty(); })) {
+      throw DataError(message(
+          "{}, line {}: there are {} names for {} columns; if the first column holds row names, as R writes them, "
+          "name it too; if the line is a title, use --skip-rows {}",
+          path, dialect.lines + 1, split.width - 1, split.width, dialect.lines + 1));
+    }
+    split.rows[0].cells.emplace_back();  // Only the rows of data end in a delimiter.
+  }
   const auto lines_before = [&](const CsvRow& row) { return dialect.lines + count_lines(top.substr(0, row.begin)); };
   const CsvRow& first = split.rows[0];
   if (const CsvRow& start = table_start(split, options, spelling); &start != &first) {

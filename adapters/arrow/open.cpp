@@ -115,14 +115,14 @@ std::unique_ptr<Input> open_any(const InputFile& file, const FileOptions& option
     return open_stream(file.path);
   };
   TextWindow text(bytes());
-  FileFormat format = format_of(name, text);
+  FileFormat format = format_of(name, text, options.delimiter);
   if (format == FileFormat::npy || format == FileFormat::parquet) {
     if (compression) throw FormatError(message("{}: only text can be read compressed; decompress it first", file.path));
     return format == FileFormat::npy ? open_npy(file, options) : open_parquet(file, options);
   }
   if (!options.encoding.empty()) {
     text = TextWindow(std::make_unique<Decoded>(bytes(), file.path, options.encoding));
-    format = format_of(name, text);
+    format = format_of(name, text, options.delimiter);
   }
   return (format == FileFormat::libsvm ? open_libsvm : open_csv)(file, std::move(text), options);
 }

@@ -7,7 +7,10 @@
 #include <arrow/util/value_parsing.h>
 
 #include <algorithm>
+#include <chrono>
+#include <ctime>
 #include <quantbin/api/error.hpp>
+#include <quantbin/api/message.hpp>
 
 namespace quantbin::detail::files {
 namespace {
@@ -146,8 +149,18 @@ bool parse_iso_time(std::string_view text, std::int64_t& seconds) {
 }
 
 std::function<bool(std::string_view, std::int64_t&)> time_parser(const std::string& pattern) {
-  return [parser = ::arrow::TimestampParser::MakeStrptime(pattern)](std::string_view text, std::int64_t& seconds) {
-    return (*parser)(text.data(), text.size(), ::arrow::TimeUnit::SECOND, &seconds);
+  return [pattern](std::string_view text, std::int64_t& seconds) {
+    const std::string cell(text);
+    std::tm time{};
+    time.tm_year = 70;
+    time.tm_mday = 1;
+    if (strptime(cell.c_str(), pattern.c_str(), &time) != cell.c_str() + cell.size()) return false;
+    const int year = time.tm_year + 1900;
+    if (year < 100 && cell.find(message("{:04}", year)) == std::string::npos) return false;
+    const std::chrono::year_month_day date = std::chrono::year(year) / (time.tm_mon + 1) / time.tm_mday;
+    const std::int64_t days = std::chrono::sys_days(date).time_since_epoch().count();
+    seconds = ((days * 24 + time.tm_hour) * 60 + time.tm_min) * 60 + time.tm_sec - time.tm_gmtoff;
+    return date.ok();
   };
 }
 

@@ -63,7 +63,7 @@ bool is_utf8(std::string_view text);
 /// ISO 8601 without fractions of a second, to seconds since 1970.
 bool parse_iso_time(std::string_view text, std::int64_t& seconds);
 
-/// The same for a `strptime` pattern.
+/// The same for a `strptime` pattern. Unlike Arrow's parser, it refuses 31 February, and two digits for `%Y`.
 std::function<bool(std::string_view, std::int64_t&)> time_parser(const std::string& pattern);
 
 }  // namespace quantbin::detail::files

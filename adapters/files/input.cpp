@@ -124,7 +124,7 @@ void TextWindow::skip_top(std::uint64_t count) {
   for (std::uint64_t line = 0; line < count && !peek(1).empty(); ++line) consume(line_length(peek_lines(4096)));
 }
 
-FileFormat format_of(std::string_view path, TextWindow& text) {
+FileFormat format_of(std::string_view path, TextWindow& text, char delimiter) {
   const std::string extension = extension_of(path);
   std::string_view start = text.peek(1U << 16U);
   if (start.starts_with("\x93NUMPY") || extension == ".npy") return FileFormat::npy;
@@ -133,7 +133,7 @@ FileFormat format_of(std::string_view path, TextWindow& text) {
   if ((extension == ".csv" || extension == ".tsv") && start.find_first_of("\t,;") != std::string_view::npos)
     return FileFormat::delimited;
   if (start.starts_with("\xEF\xBB\xBF")) start.remove_prefix(3);
-  const bool libsvm = extension == ".libsvm" || extension == ".svm" || looks_like_libsvm(start);
+  const bool libsvm = extension == ".libsvm" || extension == ".svm" || (delimiter == '\0' && looks_like_libsvm(start));
   return libsvm ? FileFormat::libsvm : FileFormat::delimited;
 }
 

@@ -129,8 +129,8 @@ class TextWindow {
 
 enum class FileFormat : std::uint8_t { delimited, libsvm, npy, parquet };
 
-/// By the first bytes, or else by the extension.
-FileFormat format_of(std::string_view path, TextWindow& text);
+/// By the first bytes, or else by the extension. Text with a given delimiter is not tried for LIBSVM.
+FileFormat format_of(std::string_view path, TextWindow& text, char delimiter = '\0');
 
 /// In lower case, with its dot.
 std::string extension_of(std::string_view path);

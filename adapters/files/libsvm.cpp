@@ -104,9 +104,16 @@ class LibsvmInput final : public Input {
              "has more digits than a double keeps, and not all of the file's values are int64; "
              "--doubles with its position rounds it");
     }
+    const std::uint64_t cols = selection_.features(rows_.positions);
+    if (cols > most_features_ && options_->warn) {
+      options_->warn(message(
+          "{} has indices beyond the reference's {} features, which are left out; if the reference was made with "
+          "--index-base, --features or --ignore, give them again",
+          path_, most_features_));
+    }
     return BatchView{.layout = BatchLayout::sparse,
                      .rows = rows_.labels.size(),
-                     .cols = selection_.features(rows_.positions),
+                     .cols = std::min(cols, most_features_),
                      .sparse = {ArrayView::of(rows_.offsets), ArrayView::of(rows_.indices),
                                 whole ? ArrayView::of(rows_.integers) : ArrayView::of(rows_.values)},
                      .row_data = {.groups = ArrayView::of(rows_.groups),
@@ -171,7 +178,7 @@ class LibsvmInput final : public Input {
     }
     const auto position = static_cast<std::uint32_t>(index - options_->index_base);
     const std::optional<std::uint32_t> feature = selection_.feature(position);
-    if (!feature) return position;
+    if (!feature || *feature >= most_features_) return position;
     const std::string_view text = word.substr(colon + 1);
     const std::span<const FeatureType> types = options_->reference_types;
     const bool single = *feature < types.size() && types[*feature].domain == Domain::f32;
@@ -200,6 +207,7 @@ class LibsvmInput final : public Input {
   TextWindow text_;
   const FileOptions* options_;
   SparseSelection selection_;
+  std::uint64_t most_features_ = options_->reference_types.empty() ? max_features : options_->reference_types.size();
   Host host_;
   std::string_view window_;
   std::uint64_t lines_;  ///< Before the window.

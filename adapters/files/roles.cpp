@@ -39,29 +39,44 @@ std::string list_classes(std::span<const std::string> classes) {
   return classes.size() > most_shown ? list + ", ..." : list;
 }
 
-/// All values of one of the plan's text columns, in byte order.
-std::vector<std::string> find_classes(const TablePlan& plan, std::size_t column, std::span<const InputFile> files,
-                                      InputOpener open, const FileOptions& options) {
-  const std::string name = describe_column(plan.header, plan.columns[column].position);
-  std::set<std::string, std::less<>> seen;
+void add_words(const ColumnView& cells, std::set<std::string, std::less<>>& seen) {
+  for (std::uint64_t row = 0; row < cells.values.size && cells.holds_text(); ++row) {
+    if (cells.is_valid(row) && !seen.contains(text_at(cells, row))) seen.emplace(text_at(cells, row));
+  }
+}
+
+/// Gives each text label that has no classes yet all of its values, in byte order. It reads the files once.
+void find_classes(const TablePlan& plan, std::span<const InputFile> files, InputOpener open, const FileOptions& options,
+                  std::vector<std::vector<std::string>>& classes) {
+  std::vector<std::size_t> labels;
+  for (std::size_t label = 0; label < classes.size(); ++label) {
+    if (classes[label].empty() && plan.columns[plan.features + label].kind == CellKind::text) labels.push_back(label);
+  }
+  if (labels.empty()) return;
+  const auto name = [&](std::size_t i) {
+    return describe_column(plan.header, plan.columns[plan.features + labels[i]].position);
+  };
+  std::vector<std::set<std::string, std::less<>>> seen(labels.size());
   for (const InputFile& file : files) {
     const std::unique_ptr<Input> input = open(file, options);
-    const std::vector<ColumnRequest> request{locate_columns(plan, *input, file.path, options)[column]};
+    const std::vector<ColumnRequest> all = locate_columns(plan, *input, file.path, options);
+    std::vector<ColumnRequest> request(labels.size());
+    std::ranges::transform(labels, request.begin(), [&](std::size_t label) { return all[plan.features + label]; });
     while (const std::optional<BatchView> batch = input->next(request)) {
       if (options.poll) options.poll();
-      const ColumnView& cells = batch->columns[0];
-      for (std::uint64_t row = 0; row < batch->rows && cells.holds_text(); ++row) {
-        if (cells.is_valid(row) && !seen.contains(text_at(cells, row))) seen.emplace(text_at(cells, row));
+      for (std::size_t i = 0; i < labels.size(); ++i) {
+        add_words(batch->columns[i], seen[i]);
+        if (seen[i].size() > max_classes)
+          throw LimitError(message("the label {} has over {} classes", name(i), max_classes));
       }
-      if (seen.size() > max_classes) throw LimitError(message("the label {} has over {} classes", name, max_classes));
     }
   }
-  std::vector<std::string> classes(seen.begin(), seen.end());
-  if (options.warn) {
+  for (std::size_t i = 0; i < labels.size(); ++i) {
+    classes[labels[i]].assign(seen[i].begin(), seen[i].end());
+    if (!options.warn) continue;
     options.warn(message("the label {} is text, so the values found here are numbered: {}; --classes fixes the numbers",
-                         name, list_classes(classes)));
+                         name(i), list_classes(classes[labels[i]])));
   }
-  return classes;
 }
 
 }  // namespace
@@ -76,11 +91,9 @@ RoleReader::RoleReader(const TablePlan& plan, std::span<const InputFile> files, 
                        const FileOptions& options)
     : plan_(&plan), options_(&options), classes_(options.classes), codes_(options.labels.size()) {
   classes_.resize(options.labels.size());
-  for (std::size_t label = 0; label < classes_.size() && !files.empty(); ++label) {
-    const std::size_t column = plan.features + label;
-    if (classes_[label].empty() && plan.columns[column].kind == CellKind::text) {
-      classes_[label] = find_classes(plan, column, files, open, options);
-    }
+  if (files.empty()) return;
+  find_classes(plan, files, open, options, classes_);
+  for (std::size_t label = 0; label < classes_.size(); ++label) {
     for (const std::string& word : classes_[label]) {
       if (codes_[label].emplace(word, codes_[label].size()).second) continue;
       throw UsageError(message("--classes has {} twice", quote(word)));

@@ -23,7 +23,7 @@ namespace {
 
 std::unique_ptr<Input> open_without_arrow(const InputFile& file, const FileOptions& options) {
   TextWindow text(open_stream(file.path));
-  const FileFormat format = format_of(file.path, text);
+  const FileFormat format = format_of(file.path, text, options.delimiter);
   if (format == FileFormat::npy) return open_npy(file, options);
   if (format == FileFormat::libsvm) return open_libsvm(file, std::move(text), options);
   throw UsageError(

@@ -59,6 +59,7 @@ TEST_CASE("CSV: files as people save them give the clean file's result") {
            "n,x,tree\n1,2.5,oak\n,,\n-3,?,elm\n,,\n",
            "n , x , tree \n 1 ,\t2.5, \"oak\"\n-3 ,  , elm \n",
            "n,x,tree,\n1,2.5,oak,\n-3,-,elm,\n",
+           "n,x,tree\n1,2.5,oak,\n-3,-,elm,\n",
        }) {
     INFO(text);
     const Contents rows = read(text, {.missing = {"0"}}, "ROWS.CSV");
@@ -70,6 +71,8 @@ TEST_CASE("CSV: files as people save them give the clean file's result") {
   CHECK(table("a,b\nTRUE,inf\nfalse,-Infinity\n") == "1 inf | 0 -inf");
   CHECK(table("a,b\n1,\n2,\n") == "1 M | 2 M");
   CHECK(table("1 1:5\n") == "M 5");
+  CHECK(table("city,sales\nOslo,950\n", {.thousands = ','}) == "'Oslo' 950");
+  CHECK(read("1\t00:01\n", {.delimiter = '\t'}, "rows.txt").table() == "1 60000000000");
   CHECK(table("1\t00:01\n") == "1 60000000000");
   CHECK(read("a,b\n").rows == 0);
   CHECK(read("a,b\n").names == Names{"a", "b"});
@@ -104,6 +107,10 @@ TEST_CASE("CSV: what is ambiguous names the option that settles it") {
   CHECK_REFUSED(table("a,b\n1,2\n,\n3,4\na,b\n"), qb::DataError, "line 5, column \"a\": \"a\" repeats the header");
   CHECK_REFUSED(table("a;b\n1.5;2\n", {.decimal = ',', .thousands = '.'}), qb::DataError, "--decimal \".\"");
   CHECK_REFUSED(table("  1   2\n 10  20\n"), qb::DataError, "runs of spaces");
+  CHECK_REFUSED(table("a,b\n1,2\n", {.decimal = ','}), qb::DataError, "--delimiter \",\"");
+  CHECK_REFUSED(table("a,b\nx,b\na,b\n"), qb::DataError, "line 3, column \"a\": \"a\" repeats the header");
+  CHECK_REFUSED(table("\"a\" \"b\"\n\"1\" 5 6\n\"2\" 7 8\n"), qb::DataError, "2 names for 3 columns");
+  CHECK_REFUSED(table("{\"a\":1,\"b\":2}\n"), qb::DataError, "is JSON");
   CHECK_REFUSED(table("\n"), qb::DataError, "no rows");
   CHECK_REFUSED(table("a\n", {.encoding = "runes"}), qb::UsageError, "runes");
 }
@@ -151,6 +158,12 @@ TEST_CASE("CSV: dates and times are nanoseconds since 1970") {
   CHECK(table("t\n1970-01-02\n1970/1/2 0:00\n1970-01-02T01:00:00.000000005+01:00\n1970-02\n0:01\n") ==
         "86400000000000 | 86400000000000 | 86400000000005 | 2678400000000000 | 60000000000");
   CHECK(read("t\n1970-01-02\n9999-12-31\n").columns[0] == std::vector<oracle::Value>{864e11, 253402214400e9});
+  CHECK(table("t,n\n12:01 AM,1\n", {.date_format = "%I:%M %p"}) == "60000000000 1");
+  CHECK(table("t,n\n2.1.1970 01 +0100,1\n", {.date_format = "%d.%m.%Y %H %z"}) == "86400000000000 1");
+  CHECK(read("t\n01/01/0001\n", {.date_format = "%d/%m/%Y"}).columns[0][0] == -62135596800e9);
+  for (const std::string date : {"31/02/2024", "01/02/24"}) {
+    CHECK_REFUSED(table("t\n" + date, {.date_format = "%d/%m/%Y"}), qb::DataError, "under --date-format \"%d/%m/%Y\"");
+  }
 }
 
 TEST_CASE("CSV: doubts are warned of, once") {
@@ -161,6 +174,8 @@ TEST_CASE("CSV: doubts are warned of, once") {
   CHECK(warns(warnings("id\n" + counting(50, "user", "\n")), "nearly every value differs"));
   CHECK(warnings("id\n" + counting(50, "user", "\n"), {.categorical = {"id"}}) == "");
   CHECK(warns(warnings("a,b\n1,5 kg\n2,7 kg\n"), "start like numbers"));
+  CHECK(warns(warnings("a\n1\n\n3\n"), "blank lines are skipped"));
+  CHECK(warnings("a\r\n1\r\n3\r\n\r\n") == "");
   CHECK(warns(warnings("1,oak\n3,elm\n"), "--no-header"));
   CHECK(warns(warnings("1,2,\n3,4,\n"), "--ignore 2"));
   CHECK(warns(warnings("a,b\noak,1\nTotal,1\n"), "if it sums the others"));

@@ -24,10 +24,12 @@ Truth parse_libsvm(const std::string& path, std::size_t cols) {
 
 }  // namespace
 
-TEST_CASE_TEMPLATE("LIBSVM: nan is missing", P, POLICIES) {
+TEST_CASE_TEMPLATE("LIBSVM: nan is missing, and a word is an error", P, POLICIES) {
   const TempFolder folder;
   qb::FileSource source({folder.write("a.libsvm", "1 0:nan 1:4\n0 0:2 1:5\n")});
   CHECK(bins_of(qb::quantize(make_policy<P>(), source)) == Bins{M, 0, 0, 1});
+  CHECK_REFUSED(qb::quantize(make_policy<P>(), qb::FileSource({folder.write("b.libsvm", "1 0:2\n1 0:abc\n")})),
+                qb::DataError, "line 2");
 }
 
 TEST_CASE("LIBSVM: comments, qid, unsorted indices, blank lines and any line ending") {
@@ -39,6 +41,16 @@ TEST_CASE("LIBSVM: comments, qid, unsorted indices, blank lines and any line end
     CHECK(rows.labels == std::vector<double>{1, -1, 0.5});
     CHECK(rows.groups == std::vector<std::int64_t>{7, 7, 9});
   }
+}
+
+TEST_CASE("LIBSVM: indices beyond a reference's features are left out, with a warning") {
+  std::string said;
+  const qb::FileOptions options{.reference_types = {{qb::Domain::f64}, {qb::Domain::f64}},
+                                .warn = [&said](const std::string& warning) { said += warning; }};
+  CHECK(read("1 0:5 1:6\n", options).table() == "5 6");
+  CHECK(said == "");
+  CHECK(read("1 0:5 7:1\n", options).table() == "5 M");
+  CHECK(said.find("beyond the reference's 2 features") != std::string::npos);
 }
 
 TEST_CASE("LIBSVM: no integer loses digits unless its column is among the doubles") {

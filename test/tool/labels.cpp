@@ -81,3 +81,11 @@ TEST_CASE("a stored table's labels must be as they are described") {
   CHECK_REFUSED(store({{"tree", {"oak", "elm", "oak"}}}), qb::UsageError, "twice");
   CHECK(std::ranges::equal(qb::PagedQuantizedMatrix::open(folder / "a.qbin").label_infos(), std::vector{trees}));
 }
+
+TEST_CASE("in a list, a backslash keeps a comma inside a column's or a class's name") {
+  const Shell shell;
+  shell.write("a.csv", "x,\"size, cm\",y,z\n1,5,\"oak, red\",1\n2,6,elm,2\n");
+  shell.ok(R"(quantize a.csv --features 'size\, cm,x' --label y --classes 'oak\, red,elm' -o a.qbin)");
+  CHECK(std::ranges::equal(qb::load_cuts(shell / "a.qbin").names(), std::vector<std::string>{"size, cm", "x"}));
+  CHECK(labels_in(shell / "a.qbin") == Labels{0, 1});
+}

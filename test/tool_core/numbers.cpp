@@ -99,3 +99,11 @@ TEST_CASE("what a build lacks is refused by name") {
   CHECK(hidden.refused(1, "CUDA"));
   CHECK(shell.files() == std::vector<std::string>{"a.csv", "a.qbin", "a.svm"});
 }
+
+TEST_CASE("an option's number is decimal, whatever zeros lead it") {
+  const Shell shell(core_tool);
+  shell.write("a.svm", "1 0:5\n");
+  shell.ok("quantize a.svm --max-bin 010 --batch-rows 08 --threads 0 --skip-rows 00 --memory 0256M -o a.qbin");
+  CHECK(qb::load_cuts(shell / "a.qbin").max_bin() == 10);
+  CHECK(shell.run("quantize a.svm --memory 1.5G -o a.qbin").refused(2, "1536M"));
+}
