@@ -8,6 +8,7 @@ export import :shared_batch;
 export import :columns;
 export import :csc;
 export import :arrow_data;
+export import :arrow_column;
 export import :record_fields;
 export import :record_block;
 export import :record_schema;

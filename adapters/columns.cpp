@@ -16,6 +16,13 @@ constexpr std::string_view no_text;
 
 }  // namespace
 
+void detail::mark_as_text(ColumnView& column, const std::string& title) {
+  for (std::uint64_t row = 0; row < column.values.size; ++row) {
+    if (column.is_valid(row)) throw DataError(message("{}, row {}: its dictionary is empty", title, row));
+  }
+  column.values = ArrayView::of(&no_text, column.values.size, 0);
+}
+
 Columns& Columns::add(const ArrayView& values, const ColumnSpec& spec) & {
   return append({.values = values}, false, spec);
 }
@@ -48,12 +55,7 @@ Columns& Columns::append(ColumnView column, bool coded, const ColumnSpec& spec) 
     column.validity = validity.bytes.data();
     column.validity_offset = validity.offset;
   }
-  if (coded && column.dictionary.empty()) {  // Left as it is, the column would pass for numbers.
-    for (std::uint64_t row = 0; row < rows; ++row) {
-      if (column.is_valid(row)) throw DataError(detail::message("{}, row {}: its dictionary is empty", title, row));
-    }
-    column.values = ArrayView::of(&no_text, rows, 0);
-  }
+  if (coded && column.dictionary.empty()) detail::mark_as_text(column, title);
   column.categorical = spec.categorical;
   names_.push_back(spec.name.empty() ? std::to_string(columns_.size()) : spec.name);
   named_ = named_ || !spec.name.empty();

@@ -37,7 +37,15 @@ template <class R>
 concept StringArray = BorrowedArray<R> && (std::same_as<std::ranges::range_value_t<R>, std::string> ||
                                            std::same_as<std::ranges::range_value_t<R>, std::string_view>);
 
-/// A table held as separate arrays, each of its own type. It borrows them, and is a batch.
+namespace detail {
+
+/// For a host column of codes into an empty dictionary, which would pass for numbers. All its cells must be missing.
+void mark_as_text(ColumnView& column, const std::string& title);
+
+}  // namespace detail
+
+/// A table held as separate arrays, each of its own type. It borrows them, and is a batch. A `std::string` must not
+/// change once it is added.
 /// A column or bitmap of the wrong length is a `DataError`, and is not added.
 class Columns {
  public:

@@ -147,7 +147,7 @@ CscCursor::CscCursor(const SparseView& cells, std::uint64_t rows, const CscOptio
   check_structure({.layout = BatchLayout::sparse, .rows = cols, .sparse = cells});
   check_structure({.rows = rows,
                    .cols = cols,
-                   .dense = {.first_column = ArrayView::of(&cols, rows, 0)},
+                   .dense = {.first_column = ArrayView::of(&cols, rows, 0), .columns = cols},
                    .row_data = options.row_data,
                    .names = options.names});
   if (!is_integer(cells.indices.type)) throw DataError("row indices must be integers");

@@ -12,6 +12,7 @@ module;
 
 export module quantbin.adapters:csc;
 
+import :csr;
 import :shared_batch;
 
 export namespace quantbin {
@@ -66,9 +67,8 @@ class Csc {
 
 /// Column c holds entries offsets[c] to offsets[c + 1] of `indices` and `values`, which are borrowed.
 /// A column's row indices may come in any order but may not repeat. They are checked when the table is read.
-template <BorrowedArray Offsets, BorrowedArray Indices, BorrowedArray Values>
-  requires std::integral<std::ranges::range_value_t<Offsets>> && std::integral<std::ranges::range_value_t<Indices>> &&
-           Element<std::ranges::range_value_t<Values>>
+template <IndexArray Offsets, IndexArray Indices, BorrowedArray Values>
+  requires Element<std::ranges::range_value_t<Values>>
 [[nodiscard]] Csc csc(Offsets&& offsets, Indices&& indices, Values&& values, std::uint64_t rows,
                       CscOptions options = {}) {
   return {{ArrayView::of(offsets), ArrayView::of(indices), ArrayView::of(values)}, rows, std::move(options)};

@@ -72,7 +72,8 @@ struct FieldTraits {
   static constexpr bool usable = callable && (text || Quantizable<Cell>);
   static constexpr bool member = is_own_member<Projection, Record>;
   /// Whether kernels can read the member's own bytes.
-  static constexpr bool plain = member && (Element<Result> || std::is_enum_v<Result>);
+  static constexpr bool plain =
+      member && (Element<Result> || requires { typename ScalarTraits<Result>::StoredAsValue; });
   using Value = std::conditional_t<text, std::string_view,
                                    typename ScalarTraits<std::conditional_t<Quantizable<Cell>, Cell, int>>::Value>;
   /// A missing float is stored as NaN, which kernels read faster than a bitmap.

@@ -70,6 +70,12 @@ const qb_batch* CallbackSource::next() {
   if (result == 0 && batch_.layout) throw UsageError("the next callback described a batch but returned 0, not 1");
   if (result == 0) return nullptr;
   if (!batch_.layout) throw UsageError("the next callback returned a batch with no cells described");
+  for (const std::size_t col : batch_.empty_dictionaries) {
+    const std::string title = detail::describe_feature(batch_.names, col);
+    if (batch_.described.space == MemorySpace::device)
+      throw DataError(title + " has a dictionary, so must be in host memory");
+    detail::mark_as_text(batch_.columns[col], title);
+  }
   batch_.described.columns = batch_.columns;
   batch_.described.names = batch_.names;
   return &batch_;
@@ -101,6 +107,8 @@ qb_status qb_batch_add_column(qb_batch* batch, const qb_column* column) {
   return describe(batch, [&](BatchView& view) {
     const qb_column given = read_struct(column, "column");
     set_shape(*batch, BatchLayout::columns, batch->columns.empty() ? given.rows : view.rows, batch->columns.size() + 1);
+    if (given.dictionary != nullptr && given.dictionary_size == 0)
+      batch->empty_dictionaries.push_back(batch->columns.size());
     const std::vector<std::string>& texts =
         batch->texts.emplace_back(copy_strings(given.dictionary, given.dictionary_size, "dictionary"));
     batch->columns.push_back({.values = typed_array(given.values, given.type, given.rows, "values"),

@@ -134,6 +134,7 @@ struct qb_batch {
   std::vector<std::string> names;
   std::vector<std::vector<std::string>> texts;
   std::vector<std::vector<std::string_view>> dictionaries;
+  std::vector<std::size_t> empty_dictionaries;  ///< The columns that have one.
   std::exception_ptr failure;
 
   [[nodiscard]] const quantbin::BatchView& view() const { return described; }

@@ -54,7 +54,7 @@ qb_status qb_paged_create(const qb_source* source, const qb_options* options, co
     });
     const auto build = [&](const auto& own) {
       if (const Cuts* cuts = settings.reference()) {
-        return quantize_paged(own, *batches, where, *cuts, settings.pack_options());
+        return quantize_paged(own, *batches, where, settings.world(), *cuts, settings.pack_options());
       }
       return spilled ? quantize_paged(own, *spilled, where, settings.world(), chosen)
                      : quantize_paged(own, *batches, where, settings.world(), chosen);

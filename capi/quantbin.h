@@ -175,7 +175,7 @@ typedef struct qb_options {
   uint64_t group_weight_count;
   /// Cuts to bin under, in one pass. They bring their own missing values, categories and meaning of absent cells.
   const qb_cuts* reference;
-  /// Every worker makes the same call on its own rows, and all get the cuts of all rows. Unused with a reference.
+  /// Every worker makes the same call on its own rows, and all get the cuts of all rows.
   const qb_communicator* communicator;
   /// Called on the calling thread; a result other than 0 stops the call. `rows_total` is 0 if unknown.
   int (*progress)(void* user, qb_stage stage, uint64_t rows_done, uint64_t rows_total);

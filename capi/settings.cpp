@@ -20,7 +20,7 @@ void CallbackWorld::receive(int from, std::span<std::byte> bytes) const {
 }
 
 Settings::Settings(const qb_options* given) : given_(read_options(given, "options")) {
-  if (given_.communicator == nullptr || given_.reference != nullptr) return;
+  if (given_.communicator == nullptr) return;
   world_ = CallbackWorld{read_struct(given_.communicator, "communicator")};
   required(world_->calls.send, "send");
   required(world_->calls.receive, "receive");

@@ -2,6 +2,7 @@ module;
 #include <quantbin/api/batch.hpp>
 #include <quantbin/api/error.hpp>
 #include <quantbin/api/message.hpp>
+#include <utility>
 
 module quantbin.core;
 
@@ -22,10 +23,17 @@ void check_integers(const ArrayView& array, std::string_view what) {
   if (!array.empty() && !is_integer(array.type)) throw DataError(message("{} must be integers", what));
 }
 
+void check_width(const BatchView& batch, std::uint64_t cols) {
+  if (cols != batch.cols) throw DataError(message("the batch declares {} columns but has {}", batch.cols, cols));
+}
+
+void check_dense(const BatchView& batch) {
+  check_numbers(batch.dense.first_column, batch.rows, "rows of values");
+  if (batch.rows != 0) check_width(batch, batch.dense.columns);
+}
+
 void check_columns(const BatchView& batch) {
-  if (batch.columns.size() != batch.cols) {
-    throw DataError(message("the batch declares {} columns but has {}", batch.cols, batch.columns.size()));
-  }
+  check_width(batch, batch.columns.size());
   for (std::uint64_t col = 0; col < batch.cols; ++col) {
     const ColumnView& column = batch.columns[col];
     if (column.values.size != batch.rows || column.values.data == nullptr) {
@@ -62,8 +70,11 @@ void check_row_data(const RowData& data, std::uint64_t rows) {
   check(data.hessians, "hessians");
   check(data.groups, "group ids");
   check_integers(data.groups, "group ids");
-  check(data.labels.first_column, "labels");
-  check(data.base_margins.first_column, "base margins");
+  for (const auto& [matrix, what] : {std::pair(data.labels, "labels"), std::pair(data.base_margins, "base margins")}) {
+    check(matrix.first_column, what);
+    if (!matrix.first_column.empty() && matrix.columns == 0)
+      throw DataError(message("the batch's {} have values but 0 columns", what));
+  }
   check(data.label_lower_bounds, "lower label bounds");
   check(data.label_upper_bounds, "upper label bounds");
 }
@@ -79,7 +90,7 @@ void check_structure(const BatchView& batch) {
     throw DataError(message("the batch has {} columns but {} names", batch.cols, batch.names.size()));
   }
   switch (batch.layout) {
-    case BatchLayout::dense: check_numbers(batch.dense.first_column, batch.rows, "rows of values"); break;
+    case BatchLayout::dense: check_dense(batch); break;
     case BatchLayout::columns: check_columns(batch); break;
     case BatchLayout::sparse: check_sparse(batch); break;
   }

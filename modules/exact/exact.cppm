@@ -91,11 +91,7 @@ Cuts exact_cuts(CommunicatorRef world, Sketcher<P>& sketch, WeightScale scale, s
     return counter.finish();
   };
   const ExactStart start{&sketch.schema(), &options, scale, choose_bins};
-  if constexpr (std::same_as<P, Host>) {
-    return refine_cuts(world, policy, start, count);
-  } else {
-    return refine_cuts(world, Host(), start, count);
-  }
+  return refine_cuts(world, host_beside(policy), start, count);
 }
 
 }  // namespace quantbin::detail

@@ -33,7 +33,7 @@ template <DevicePolicy P>
   }
 }
 
-/// In the smallest format that holds the rows.
+/// A dense index gives a dense page.
 [[nodiscard]] Ellpack<Host> to_ellpack(const GradientIndex& index);
 
 /// Packs on the host, then copies to the policy's memory and waits.

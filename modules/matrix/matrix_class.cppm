@@ -35,16 +35,6 @@ Metadata described(Metadata metadata, const Cuts& cuts, std::uint64_t rows, std:
 
 [[noreturn]] void throw_last_layout();
 
-/// The policy itself if it is the host's, or else the default.
-template <DevicePolicy P>
-Host host_beside([[maybe_unused]] const P& policy) {
-  if constexpr (P::space == MemorySpace::host) {
-    return policy;
-  } else {
-    return {};
-  }
-}
-
 }  // namespace detail
 
 /// Cuts, metadata and bins. Each layout is made on its first request and kept until it is dropped: ELLPACK in the

@@ -37,6 +37,16 @@ concept IntakePolicy = DevicePolicy<P> && requires(typename P::Intake intake, co
   intake.feed(batch, consume);
 };
 
+/// The policy itself if it is the host's, or else the default.
+template <DevicePolicy P>
+Host host_beside([[maybe_unused]] const P& policy) {
+  if constexpr (P::space == MemorySpace::host) {
+    return policy;
+  } else {
+    return {};
+  }
+}
+
 /// Copies bytes of a batch to the host, and waits.
 using Fetch = FunctionRef<void(void*, const void*, std::size_t)>;
 

@@ -55,6 +55,10 @@ std::string resolve_output(const std::string& path) {
     throw IoError(message("cannot create {}: it exists, and is not a regular file", path));
   }
   fs::path target = fs::absolute(path, error);
+  // `weakly_canonical` does not follow a link to a file that is yet to be made. A loop of links has an unknown status.
+  for (std::error_code absent; !error && fs::status_known(status) && fs::is_symlink(target, absent);) {
+    target = target.parent_path() / fs::read_symlink(target, error);
+  }
   if (!error) target = fs::weakly_canonical(target, error);
   if (error) fail("create", path, error.value());
   return target;

@@ -121,3 +121,14 @@ TEST_CASE_TEMPLATE("a negative offset is refused in a long CSR table too", P, PO
   const std::vector<int> entries(2000);
   CHECK_REFUSED(qb::quantize(make_policy<P>(), qb::csr(offsets, entries, entries, 1)), qb::DataError, "row 0");
 }
+
+TEST_CASE("a matrix whose width contradicts its batch is refused") {
+  const Ints cells{1, 2, 3, 4, 5, 6};
+  using Dense = qb::TypedBatch<qb::BatchLayout::dense>;
+  qb::BatchView view = qb::dense(cells, 2, 3).view();
+  view.row_data.labels = {qb::ArrayView::of(cells.data(), 2)};
+  CHECK_REFUSED(qb::quantize_matrix(Dense(view)), qb::DataError, "labels have values but 0 columns");
+  view.row_data = {};
+  view.cols = 2;
+  CHECK_REFUSED(qb::PagedMatrix(Dense(view)), qb::DataError, "declares 2 columns but has 3");
+}

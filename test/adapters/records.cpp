@@ -27,6 +27,8 @@ struct Price {
 
 enum class Side : std::int8_t { sell = -1, buy = 1 };
 
+enum class Size : std::uint8_t { large, small, medium };
+
 struct Trade {
   Price price;
   Side side;
@@ -47,6 +49,13 @@ struct qb::ScalarTraits<Price> {
   using Value = std::int64_t;
   static Value to_value(Price price) { return price.ticks; }
   static Price from_value(Value ticks) { return {ticks}; }
+};
+
+template <>
+struct qb::ScalarTraits<Size> {
+  using Value = double;
+  static Value to_value(Size size) { return size == Size::large ? 3 : static_cast<int>(size); }
+  static Size from_value(Value value) { return static_cast<Size>(static_cast<int>(value) % 3); }
 };
 
 namespace {
@@ -228,4 +237,12 @@ TEST_CASE("records: one record is binned without allocating") {
   CHECK_REFUSED(qb::record_schema(&Trade::day).bin(cuts, log[0]), qb::DataError, "7 features, but the record has 1");
   CHECK_REFUSED(qb::record_schema(&Trade::venue).bin(qb::Cuts::from_values({{1, 2}}), log[0]), qb::DataError,
                 "holds text here");
+}
+
+TEST_CASE("an enum member is ordered by the user's traits, not by its codes") {
+  struct Shirt {
+    Size size;
+  };
+  const std::vector<Shirt> shirts{{Size::large}, {Size::small}, {Size::medium}};
+  CHECK(bins_of(qb::quantize(qb::records(shirts, &Shirt::size))) == Bins{2, 0, 1});
 }

@@ -55,3 +55,26 @@ TEST_CASE("structs from older and newer headers work") {
   qb_matrix* none = nullptr;
   check_failure(qb_matrix_create(&source.calls, &newer.first, &none), QB_ERROR_USAGE, "does not have");
 }
+
+TEST_CASE("a column with an empty dictionary is text, all of it missing") {
+  const std::vector<const char*> trees{"oak", "elm"};
+  const std::vector<std::int32_t> codes{0, 1};
+  const auto batch = [&](std::uint64_t entries, const std::uint8_t* validity) -> Describe {
+    return [&, entries, validity](qb_batch* out) {
+      qb_column column = QB_INIT(qb_column);
+      column.values = codes.data();
+      column.type = QB_INT32;
+      column.rows = codes.size();
+      column.validity = validity;
+      column.dictionary = trees.data();
+      column.dictionary_size = entries;
+      qb_batch_add_column(out, &column);
+    };
+  };
+  const std::uint8_t none = 0;
+  const qb_options options = QB_INIT(qb_options);
+  CHECK(index_bins(create(Source({batch(2, nullptr), batch(0, &none)}), options).get()) == Bins{1, 0, M, M});
+  const Source dangling({batch(0, nullptr)});
+  qb_matrix* matrix = nullptr;
+  CHECK(qb_matrix_create(&dangling.calls, &options, &matrix) == QB_ERROR_DATA);
+}

@@ -44,10 +44,12 @@ TEST_CASE_TEMPLATE("two workers get the exact cuts of all rows, or the same erro
   std::vector<Mailbox> boxes(2);
   std::vector<qb_matrix*> parts(2);
   std::vector<std::string> errors(2);
+  const qb_cuts* reference = nullptr;
   const auto work = [&](std::int32_t rank, const Describe& batch) {
     const qb_communicator world{sizeof(world), boxes.data(), rank, 2, post, collect};
     qb_options options = options_for(policy);
-    options.max_bin = 16;
+    options.max_bin = reference == nullptr ? 16 : 0;
+    options.reference = reference;
     options.exact = 1;
     options.communicator = &world;
     const Source source({batch});
@@ -67,7 +69,33 @@ TEST_CASE_TEMPLATE("two workers get the exact cuts of all rows, or the same erro
     CHECK(info_of(part).first_row == metadata_of(part).labels[0]);
     qb_matrix_free(part);
   }
-  run([](qb_batch*) {});
-  CHECK(errors[0].find("worker 1") != std::string::npos);
-  CHECK(errors[0] == errors[1]);
+  const CutsHandle given = cuts_from(create(Source({table.batch(0, 100)}), options_for(policy)).get());
+  for (const qb_cuts* cuts : {static_cast<qb_cuts*>(nullptr), given.get()}) {
+    reference = cuts;
+    errors.assign(2, "");
+    run([](qb_batch*) {});
+    CHECK(errors[0].find("worker 1") != std::string::npos);
+    CHECK(errors[0] == errors[1]);
+  }
+}
+
+TEST_CASE("two workers' files under reference cuts know their first rows") {
+  const Table<qb::Host> table(qb::Host(), 50, 2);
+  const CutsHandle cuts = cuts_from(create(Source({table.batch(0, 50)}), options_for(qb::Host())).get());
+  std::vector<Mailbox> boxes(2);
+  const auto work = [&](std::int32_t rank, std::size_t first, std::size_t rows) {
+    const qb_communicator world{sizeof(world), boxes.data(), rank, 2, post, collect};
+    qb_options options = options_for(qb::Host());
+    options.reference = cuts.get();
+    options.communicator = &world;
+    const Source source({table.batch(first, rows)});
+    qb_paged* paged = nullptr;
+    qb_info info = QB_INIT(qb_info);
+    CHECK(qb_paged_create(&source.calls, &options, nullptr, &paged) == QB_OK);
+    CHECK(qb_paged_get_info(paged, &info) == QB_OK);
+    CHECK(info.first_row == first);
+    qb_paged_free(paged);
+  };
+  const std::jthread other(work, 1, 20, 30);
+  work(0, 0, 20);
 }

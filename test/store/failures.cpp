@@ -209,6 +209,11 @@ TEST_CASE("an output file appears on commit, follows a link and keeps the old fi
   CHECK(fs::is_symlink(folder / "link"));
   CHECK((fs::status(folder / "real").permissions() & fs::perms::others_read) == fs::perms::none);
   CHECK(files_in(folder) == 2);
+  fs::remove(folder / "real");
+  qb::OutputFile(folder / "link").commit();
+  CHECK(fs::is_regular_file(folder / "real"));
+  fs::create_symlink("loop", folder / "loop");
+  CHECK_REFUSED(qb::OutputFile(folder / "loop"), qb::IoError, "symbolic links");
   CHECK_REFUSED(qb::OutputFile(folder.path()), qb::IoError, "not a regular file");
   CHECK_REFUSED(qb::OutputFile(folder / "absent/file"), qb::IoError, "absent/file: No such file");
   CHECK_REFUSED(qb::quantize_paged(trees(), {.scratch = folder / "absent"}), qb::IoError, "a scratch file in");

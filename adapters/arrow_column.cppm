@@ -1,0 +1,51 @@
+module;
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <quantbin/api/batch.hpp>
+#include <span>
+#include <string>
+#include <vector>
+
+/// Reading one array of Arrow's C data interface as a column.
+export module quantbin.adapters:arrow_column;
+
+import :arrow_data;
+
+namespace quantbin::detail {
+
+/// The batch, and whatever had to be converted for it.
+struct ArrowImport {
+  template <class T>
+  std::span<T> make(std::size_t count) {
+    const auto values = std::make_shared<std::vector<T>>(std::max<std::size_t>(count, 1));
+    owned.push_back(values);
+    return {values->data(), count};
+  }
+
+  /// Makes missing the rows for which `keep` is false. It is not called for those that already are.
+  template <class Keep>
+  void mask(ColumnView& column, const Keep& keep) {
+    const auto bits = make<std::uint8_t>(divide_up(column.values.size, 8));
+    for (std::uint64_t row = 0; row < column.values.size; ++row) {
+      if (column.is_valid(row) && keep(row)) bits[row / 8] |= static_cast<std::uint8_t>(1U << (row % 8));
+    }
+    column.validity = bits.data();
+    column.validity_offset = 0;
+  }
+
+  std::vector<std::shared_ptr<const void>> owned;
+  std::vector<ColumnView> columns;
+  std::vector<std::string> names;
+  BatchView view;
+};
+
+/// Checks the array's extent, and returns a column that has only its validity.
+ColumnView arrow_validity(ArrowImport& out, const ArrowNode& node);
+
+/// Reads `rows` rows after the first `skip`. Messages count rows from `first_row`.
+ColumnView read_arrow_column(ArrowImport& out, const ArrowNode& node, std::int64_t skip, std::int64_t rows,
+                             std::uint64_t first_row);
+
+}  // namespace quantbin::detail
