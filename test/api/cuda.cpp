@@ -54,4 +54,10 @@ TEST_CASE("api: the stages on a device <Cuda>") {
   CHECK(bins_of(paged.pages(owner, {.staging = qb::pinned_memory()})[0]->to(qb::Host())) == cell_bins);
 }
 
+namespace api {
+unsigned long gpu_bins_without_headers();
+}
+
+TEST_CASE("api: an importer of the GPU policy needs no header<Cuda>") { CHECK(gpu_bins_without_headers() == 2222); }
+
 #endif
