@@ -56,11 +56,12 @@ TEST_CASE_TEMPLATE("small tables get exactly the rule's cuts, in any batching", 
 }
 
 TEST_CASE_TEMPLATE("true error <= certified error <= 1/8 bin, and every bin is right", P, POLICIES) {
+  const std::size_t cols = thinned(shapes);
   for (const bool weighted : {false, true}) {
-    check_contract<P, float>(300'000, 16, weighted, 1);
-    check_contract<P, float>(200'000, shapes, weighted, 3);
-    check_contract<P, float>(100'000, shapes, weighted, thinned(150));
-    check_contract<P, double>(270'000, shapes, weighted, 1);
+    check_contract<P, float>(300'000, 4 * thinned(4), weighted, 1);
+    check_contract<P, float>(200'000, cols, weighted, 3);
+    check_contract<P, float>(100'000, cols, weighted, thinned(150));
+    check_contract<P, double>(270'000, cols, weighted, 1);
   }
 }
 

@@ -22,7 +22,7 @@ qb::Sketch<P> sketch_parts(const P& policy, std::span<const double> values, std:
 }  // namespace
 
 TEST_CASE_TEMPLATE("4 million values merged as a chain or a tree stay within 1/8 bin", P, POLICIES) {
-  std::vector<double> in_order(4'000'000);
+  std::vector<double> in_order(thinned(4'000'000));
   std::iota(in_order.begin(), in_order.end(), 0);
   const std::vector<std::uint64_t> order = samples::permutation(in_order.size(), 9);
   const std::vector<double> shuffled(order.begin(), order.end());
@@ -48,7 +48,7 @@ TEST_CASE_TEMPLATE("4 million values merged as a chain or a tree stay within 1/8
 
 TEST_CASE_TEMPLATE("10,000 batches take no more memory than 10", P, POLICIES) {
   constexpr std::size_t rows = 100'000;
-  constexpr std::size_t cols = 50;
+  const std::size_t cols = thinned(50);
   const std::vector<float> cells = samples::table<float>(rows, cols, 10);
   const auto peak_with = [&](std::size_t batch_rows) {
     std::vector<qb::TypedBatch<qb::BatchLayout::dense>> batches;

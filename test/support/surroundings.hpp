@@ -11,8 +11,8 @@ std::string data_path(const std::string& name);
 /// A file of the checkout: under `$QUANTBIN_SOURCE` if that is set, as in a bundle.
 std::string source_path(const std::string& relative);
 
-/// `$QUANTBIN_THINNING`, or 1. Cases that repeat the same kernels many times divide their repetitions by it, which
-/// brings them within a GPU sanitizer's reach.
+/// `$QUANTBIN_THINNING`, or 1. The longest cases divide their repetitions or sizes by it, which brings them
+/// within reach of compute-sanitizer's racecheck.
 std::size_t thinning();
 
 /// `count` divided by `thinning()`, rounded up.
