@@ -38,7 +38,7 @@ int collect(void* user, std::int32_t from, void* bytes, std::size_t length) {
 }  // namespace
 
 TEST_CASE_TEMPLATE("two workers get the exact cuts of all rows, or the same error", P, POLICIES) {
-  const P policy = make_policy<P>();
+  const std::vector policies{make_policy<P>(), make_policy<P>()};
   const Table<qb::Host> table(qb::Host(), 30'000, 4);
   const Truth truth(table.cells, table.cols);
   std::vector<Mailbox> boxes(2);
@@ -47,7 +47,7 @@ TEST_CASE_TEMPLATE("two workers get the exact cuts of all rows, or the same erro
   const qb_cuts* reference = nullptr;
   const auto work = [&](std::int32_t rank, const Describe& batch) {
     const qb_communicator world{sizeof(world), boxes.data(), rank, 2, post, collect};
-    qb_options options = options_for(policy);
+    qb_options options = options_for(policies[rank]);
     options.max_bin = reference == nullptr ? 16 : 0;
     options.reference = reference;
     options.exact = 1;
@@ -69,7 +69,7 @@ TEST_CASE_TEMPLATE("two workers get the exact cuts of all rows, or the same erro
     CHECK(info_of(part).first_row == metadata_of(part).labels[0]);
     qb_matrix_free(part);
   }
-  const CutsHandle given = cuts_from(create(Source({table.batch(0, 100)}), options_for(policy)).get());
+  const CutsHandle given = cuts_from(create(Source({table.batch(0, 100)}), options_for(policies[0])).get());
   for (const qb_cuts* cuts : {static_cast<qb_cuts*>(nullptr), given.get()}) {
     reference = cuts;
     errors.assign(2, "");

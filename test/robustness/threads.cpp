@@ -11,10 +11,11 @@ using namespace robustness;
 
 namespace {
 
-/// Starts `work` on several threads at once. Each must get `expected`.
+/// Starts `work` on several threads at once. Each must get `expected`. Thinning leaves one, as racecheck cannot follow
+/// threads that launch into the same stream.
 template <class Result, class Work>
 void check_on_threads(const Result& expected, const Work& work) {
-  constexpr int threads = 3;
+  const auto threads = static_cast<int>(thinned(3));
   std::latch start(threads);
   std::vector<std::future<Result>> results;
   for (int thread = 0; thread < threads; ++thread) {
