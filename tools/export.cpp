@@ -64,7 +64,8 @@ void export_bins(const Command& command) {
         "{} is a sketch or bare cuts, with no rows to export as {}; give it to --ref of quantize", path, command.to));
   }
   const PagedQuantizedMatrix matrix = PagedQuantizedMatrix::open(path);
-  TableShape shape{.rows = matrix.rows(), .labels = json_labels(matrix.label_infos())};
+  TableShape shape{
+      .rows = matrix.rows(), .labels = json_labels(matrix.label_infos()), .named_labels = matrix.label_infos().size()};
   for (std::uint32_t f = 0; f < matrix.features(); ++f) {
     shape.names.push_back(feature_name(matrix.cuts(), f));
     shape.bins.push_back(matrix.cuts().bins(f));

@@ -16,6 +16,7 @@ struct TableShape {
   std::vector<std::string> names{};
   std::vector<std::uint32_t> bins{};  ///< How many each feature has.
   std::string labels{};               ///< As JSON, for a format with room for a note.
+  std::size_t named_labels = 0;       ///< For a table that has no row to show how many it has.
 };
 
 /// Consecutive rows. Labels, weights and groups are empty in every block or in none.

@@ -89,3 +89,12 @@ TEST_CASE("in a list, a backslash keeps a comma inside a column's or a class's n
   CHECK(std::ranges::equal(qb::load_cuts(shell / "a.qbin").names(), std::vector<std::string>{"size, cm", "x"}));
   CHECK(labels_in(shell / "a.qbin") == Labels{0, 1});
 }
+
+TEST_CASE("a table without rows exports its label columns too") {
+  const Shell shell;
+  shell.write("a.csv", "x,y,z\n1,2,3\n");
+  shell.write("none.csv", "x,y,z\n");
+  shell.ok("quantize a.csv --label y --label z -o a.qbin");
+  shell.ok("quantize none.csv --label y --label z --ref a.qbin -o none.qbin");
+  CHECK(has(shell.ok("export none.qbin --to parquet -o -"), "label_1"));
+}

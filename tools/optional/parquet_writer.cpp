@@ -56,7 +56,7 @@ class ParquetWriter final : public TableWriter {
   }
 
   void finish() override {
-    if (!file_) open({.rows = 1});
+    if (!file_) open({});
     file_->Close();
     sink_(pending_->take());
   }
@@ -74,7 +74,7 @@ class ParquetWriter final : public TableWriter {
       while (std::ranges::count(shape_.names, name) != 0) name += '_';
       fields.push_back(PrimitiveNode::Make(name, Repetition::REQUIRED, type));
     };
-    const std::size_t targets = first.labels.size() / first.rows;
+    const std::size_t targets = first.rows == 0 ? shape_.named_labels : first.labels.size() / first.rows;
     for (std::size_t target = 0; target < targets; ++target) {
       add_required(targets == 1 ? "label" : "label_" + std::to_string(target), parquet::Type::DOUBLE);
     }
