@@ -27,7 +27,9 @@ void append_zeros(SummaryTable& table, FeatureType type, RowMass all, RowMass st
     header.drift = all.drift + stored.drift;
     // Sums that overflow have no difference. Passing the whole on has the feature refused for its weight.
     const double difference = std::isinf(header.drift) ? all.weight : all.weight - stored.weight;
-    weight = weigh ? std::max(difference, std::numeric_limits<double>::denorm_min()) : 0;
+    // A normal number where the rounding allows, since a program built with -ffast-math takes denormals for 0.
+    using Limits = std::numeric_limits<double>;
+    weight = weigh ? std::max(difference, std::clamp(header.drift, Limits::denorm_min(), Limits::min())) : 0;
   }
   if (weight > 0) table.entries.push_back({zero_key(type.domain), 0, weight, weight});
   table.offsets.push_back(table.entries.size());

@@ -20,5 +20,15 @@ int main() {
     std::printf("wrong bin in row %zu\n", row);
     return 1;
   }
+
+  const std::vector<int> offsets{0, 1, 1};
+  const std::vector<int> indices{0};
+  const std::vector<float> stored{7};
+  const std::vector<double> weights{1, 1e-30};
+  const auto sparse = qb::csr(offsets, indices, stored, 1).with_weights(weights);
+  if (qb::quantize(sparse, {.absent = qb::Absent::zero}).cuts().bins(0) != 2) {
+    std::puts("a light absent zero has no bin");
+    return 1;
+  }
   std::puts("the consumer's bins are right");
 }
