@@ -189,6 +189,8 @@ TEST_CASE("exact mode reads a source four times, and notices weights that change
   auto source = changing(later, later);
   CHECK(exact_cuts(qb::Host(), source).bins(0) == 256);
   CHECK(source.passes == 4);
+  CHECK_REFUSED(exact_cuts(qb::Host(), changing(first, later, 3)), qb::DataError,
+                "other weights, groups or labels on a later pass");
   CHECK_REFUSED(exact_cuts(qb::Host(), changing<true>(first, later, 3)), qb::DataError,
                 "other values or weights on a later pass");
 }
