@@ -2,6 +2,7 @@ module;
 #include <quantbin/api/batch.hpp>
 #include <quantbin/api/function_ref.hpp>
 #include <quantbin/api/message.hpp>
+#include <quantbin/api/row_parts.hpp>
 #include <string_view>
 
 module quantbin.pipeline;
@@ -18,12 +19,9 @@ BatchView hash_text(const BatchView& batch, std::uint64_t first_row, TextCoder& 
 }
 
 std::uint64_t print_row_data(const BatchView& batch, FunctionRef<std::uint64_t(const BatchView&)> print) {
-  const RowData& data = batch.row_data;
-  const auto one = [](const ArrayView& array) { return MatrixView{array, 1, 0}; };
   std::uint64_t total = 0;
   std::uint64_t role = 0;
-  for (const MatrixView& part : {one(data.weights), one(data.hessians), one(data.groups), data.labels,
-                                 data.base_margins, one(data.label_lower_bounds), one(data.label_upper_bounds)}) {
+  for (const MatrixView& part : parts_of(batch.row_data)) {
     ++role;
     if (part.first_column.empty()) continue;
     total +=

@@ -8,6 +8,7 @@ module;
 #include <memory>
 #include <quantbin/api/batch.hpp>
 #include <quantbin/api/function_ref.hpp>
+#include <quantbin/api/row_parts.hpp>
 #include <quantbin/api/slice.hpp>
 #include <span>
 #include <string>
@@ -25,22 +26,8 @@ namespace quantbin {
 namespace detail {
 namespace {
 
-constexpr std::size_t row_parts = 7;
-
 /// Rows are costed this many at a time.
 constexpr std::uint64_t slice_cells = std::uint64_t{1} << 16U;
-
-MatrixView as_matrix(const ArrayView& array) { return {array, 1, 0}; }
-
-std::array<MatrixView, row_parts> parts_of(const RowData& data) {
-  return {as_matrix(data.weights),
-          as_matrix(data.hessians),
-          as_matrix(data.groups),
-          data.labels,
-          data.base_margins,
-          as_matrix(data.label_lower_bounds),
-          as_matrix(data.label_upper_bounds)};
-}
 
 void append_rows(std::vector<std::byte>& to, const MatrixView& from) {
   const ArrayView& first = from.first_column;
