@@ -4,6 +4,7 @@ module;
 #include <cstring>
 #include <optional>
 #include <quantbin/api/batch.hpp>
+#include <quantbin/api/error.hpp>
 #include <span>
 #include <string>
 #include <type_traits>
@@ -32,7 +33,13 @@ std::optional<bool> read_boolean(std::string_view cell) {
 }  // namespace
 
 Spelling::Spelling(const FileOptions& options) : options_(&options) {
-  if (!options.date_format.empty()) read_formatted_ = time_parser(options.date_format);
+  if (options.date_format.empty()) return;
+  if (writes_unordered_numbers(options.date_format)) {
+    throw UsageError("dates under --date-format " + quote(options.date_format) +
+                     " cannot be told from numbers; save them with a mark between the fields, or with the year, "
+                     "month and day in that order");
+  }
+  read_formatted_ = time_parser(options.date_format);
 }
 
 bool Spelling::is_users_missing(std::string_view cell) const {

@@ -146,6 +146,7 @@ class CsvInput final : public Input {
     if (!is_utf8(text)) check_encoding(text, path_, lines_before(text));
     if (const std::optional<CsvBlock::Ragged> ragged = piece.block.parse(text, delimiter_, width)) {
       const std::string_view row = text.substr(ragged->offset);
+      check_quotes(row.substr(0, line_length(row)), delimiter_, path_, lines_before(row));
       throw DataError(
           message("{}, line {}: ragged row {} has {} cells, not {}; give every row the same number and quote "
                   "cells that hold the delimiter, or check --delimiter, --decimal and --skip-rows",

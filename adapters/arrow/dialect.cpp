@@ -129,6 +129,16 @@ void check_encoding(std::string_view text, const std::string& path, std::uint64_
       message("{}, line {}: the text is not UTF-8; name its encoding, like --encoding windows-1252", path, lines + 1));
 }
 
+void check_quotes(std::string_view text, char delimiter, const std::string& path, std::uint64_t lines) {
+  for (const CsvRow& row : first_rows(text, delimiter, top_rows)) {
+    if (!row.split_quote) continue;
+    throw DataError(
+        message("{}, line {}: a quote after a space does not hold its cell together; save the file without "
+                "spaces after the delimiters",
+                path, lines + count_lines(text.substr(0, row.begin)) + 1));
+  }
+}
+
 Dialect read_dialect(TextWindow& text, const std::string& path, const FileOptions& options, const Spelling& spelling) {
   if (options.delimiter == '"' || options.delimiter == '\n' || options.delimiter == '\r') {
     throw UsageError("--delimiter cannot be a quote or a line break");
@@ -146,6 +156,7 @@ Dialect read_dialect(TextWindow& text, const std::string& path, const FileOption
     throw DataError(message("{} is JSON; save the table as CSV or Parquet", path));
   Split split = best_split(top, path, options);
   if (split.rows.empty()) throw DataError(message("{} has no rows", path));
+  check_quotes(top, split.delimiter, path, dialect.lines);
   if (lacks_a_name(split, spelling)) {
     if (!std::all_of(split.rows.begin() + 1, split.rows.end(),
                      [](const CsvRow& row) { return row.cells.back().empty(); })) {

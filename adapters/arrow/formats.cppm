@@ -103,6 +103,9 @@ Dialect read_dialect(TextWindow& text, const std::string& path, const FileOption
 /// Throws `DataError` unless the text, which follows `lines` lines of the file, is UTF-8.
 void check_encoding(std::string_view text, const std::string& path, std::uint64_t lines);
 
+/// Throws `DataError` if padding hides a quote that matters in the first rows of the text, which follows `lines` lines.
+void check_quotes(std::string_view text, char delimiter, const std::string& path, std::uint64_t lines);
+
 std::unique_ptr<Input> open_csv(const InputFile& file, TextWindow text, const FileOptions& options);
 std::unique_ptr<Input> open_parquet(const InputFile& file, const FileOptions& options);
 

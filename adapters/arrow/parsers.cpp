@@ -7,10 +7,13 @@
 #include <arrow/util/value_parsing.h>
 
 #include <algorithm>
+#include <array>
 #include <chrono>
 #include <ctime>
+#include <iomanip>
 #include <quantbin/api/error.hpp>
 #include <quantbin/api/message.hpp>
+#include <sstream>
 
 namespace quantbin::detail::files {
 namespace {
@@ -70,7 +73,8 @@ std::vector<CsvRow> first_rows(std::string_view text, char delimiter, std::size_
     if (parser.num_rows() == 0) break;
     CsvRow row{.begin = begin, .end = begin + used};
     check(parser.VisitLastRow([&](const std::uint8_t* data, std::uint32_t size, bool quoted) {
-      row.cells.emplace_back(trimmed(data, size, quoted));
+      const std::string& cell = row.cells.emplace_back(trimmed(data, size, quoted));
+      if (!quoted && cell.starts_with('"') && std::ranges::count(cell, '"') % 2 == 1) row.split_quote = true;
       return ::arrow::Status::OK();
     }));
     begin = row.end;
@@ -162,6 +166,18 @@ std::function<bool(std::string_view, std::int64_t&)> time_parser(const std::stri
     seconds = ((days * 24 + time.tm_hour) * 60 + time.tm_min) * 60 + time.tm_sec - time.tm_gmtoff;
     return date.ok();
   };
+}
+
+bool writes_unordered_numbers(const std::string& pattern) {
+  std::vector<std::string> written;
+  for (const auto& [year, month, day] : {std::array{101, 0, 28}, std::array{101, 11, 27}, std::array{102, 0, 26}}) {
+    std::tm time{};
+    time.tm_year = year;
+    time.tm_mon = month;
+    time.tm_mday = day;
+    written.push_back((std::ostringstream() << std::put_time(&time, pattern.c_str())).str());
+  }
+  return written[0].find_first_not_of("0123456789") == std::string::npos && !std::ranges::is_sorted(written);
 }
 
 }  // namespace quantbin::detail::files

@@ -21,6 +21,7 @@ struct CsvRow {
   std::vector<std::string> cells{};
   std::size_t begin = 0;  ///< In the text.
   std::size_t end = 0;
+  bool split_quote = false;  ///< Padding hid a quote from the parser, which then ended the cell before its closing one.
 };
 
 /// Up to `count` rows that have a cell that is not empty, of whatever widths.
@@ -65,5 +66,8 @@ bool parse_iso_time(std::string_view text, std::int64_t& seconds);
 
 /// The same for a `strptime` pattern. Unlike Arrow's parser, it refuses 31 February, and two digits for `%Y`.
 std::function<bool(std::string_view, std::int64_t&)> time_parser(const std::string& pattern);
+
+/// Whether the pattern writes dates as plain numbers that are not in the dates' order, as `%d%m%Y` does.
+bool writes_unordered_numbers(const std::string& pattern);
 
 }  // namespace quantbin::detail::files

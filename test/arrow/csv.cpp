@@ -115,6 +115,14 @@ TEST_CASE("CSV: what is ambiguous names the option that settles it") {
   CHECK_REFUSED(table("a\n", {.encoding = "runes"}), qb::UsageError, "runes");
 }
 
+TEST_CASE("CSV: a quoted cell that follows a space is never split unnoticed") {
+  const std::string row = "1, \"Oak, red\"\n";
+  CHECK_REFUSED(table(row + row, {.header = false}), qb::DataError, "line 1: a quote after a space");
+  CHECK_REFUSED(table("a, b\n" + row + row), qb::DataError, "line 2: a quote after a space");
+  CHECK_REFUSED(table("a, b\n" + counting(60, "", ", x\n") + row), qb::DataError, "line 62: a quote after a space");
+  CHECK(table("a,b\n1, \"Oak\"\n2,\"\"\"5 in\"\n3, \"Big\" oak\n") == "1 'Oak' | 2 '\"5 in' | 3 '\"Big\" oak'");
+}
+
 TEST_CASE("CSV: a first row without words is data") {
   CHECK(table("1,NA,1970-01-01\n3,4,\n") == "1 M 0 | 3 4 M");
   CHECK(read("1,2\n3,4\n").names.empty());
@@ -163,6 +171,10 @@ TEST_CASE("CSV: dates and times are nanoseconds since 1970") {
   CHECK(read("t\n01/01/0001\n", {.date_format = "%d/%m/%Y"}).columns[0][0] == -62135596800e9);
   for (const std::string date : {"31/02/2024", "01/02/24"}) {
     CHECK_REFUSED(table("t\n" + date, {.date_format = "%d/%m/%Y"}), qb::DataError, "under --date-format \"%d/%m/%Y\"");
+  }
+  CHECK(table("t\n20240131\n", {.date_format = "%Y%m%d"}) == "20240131");
+  for (const std::string pattern : {"%d%m%Y", "%m%d%y", "%Y%d%m"}) {
+    CHECK_REFUSED(table("t\n01022024\n", {.date_format = pattern}), qb::UsageError, "cannot be told from numbers");
   }
 }
 
