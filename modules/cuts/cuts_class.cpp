@@ -68,9 +68,12 @@ Domain domain_for(std::span<const Scalar> cuts, std::uint64_t feature) {
 
 }  // namespace
 
+void detail::check_total_bins(std::uint64_t bins) {
+  if (bins > max_total_bins) throw LimitError(message("the table needs more than {} bins", max_total_bins));
+}
+
 void CutsData::close_feature(FeatureType type, FeatureStats feature_stats) {
-  if (lower.size() > max_total_bins)
-    throw LimitError(detail::message("the table needs more than {} bins", max_total_bins));
+  check_total_bins(lower.size());
   offsets.push_back(static_cast<std::uint32_t>(lower.size()));
   types.push_back(type);
   stats.push_back(feature_stats);

@@ -47,6 +47,9 @@ struct CutsData {
   bool operator==(const CutsData&) const = default;
 };
 
+/// Throws `LimitError` if a table may not have so many.
+void check_total_bins(std::uint64_t bins);
+
 }  // namespace detail
 
 /// Every feature's bins, with the missing values and the meaning of absent cells that they were made under.

@@ -86,7 +86,7 @@ FeatureStats checked_stats(const Schema& schema, const ChosenBins& chosen, std::
 
 /// Whether the chosen bins are the final ones, so that a wide table's need not be copied.
 bool needs_no_additions(const Schema& schema, const Options& options, const ChosenBins& chosen) {
-  return std::ranges::none_of(schema.types, &FeatureType::text) && chosen.lower.size() <= max_total_bins &&
+  return std::ranges::none_of(schema.types, &FeatureType::text) &&
          std::ranges::adjacent_find(chosen.offsets) == chosen.offsets.end() &&
          std::ranges::all_of(options.per_feature, [](const FeatureOptions& own) { return own.forced_cuts.empty(); });
 }
@@ -152,6 +152,7 @@ std::vector<FeatureRule> cut_rules(const Schema& schema, const Options& options,
 }
 
 Cuts assemble_cuts(const Schema& schema, const Options& options, CutOptions cut_options, ChosenBins chosen) {
+  check_total_bins(chosen.offsets.back());
   CutsData data;
   data.names = schema.names;
   data.missing = options.missing;

@@ -4,8 +4,12 @@
 #include <unistd.h>
 
 #include <fstream>
+#include <quantbin/api/summary.hpp>
 
 #include "files/contents.hpp"
+
+import quantbin.sketch;
+import quantbin.cuts;
 
 using namespace testing;
 
@@ -75,6 +79,19 @@ TEST_CASE("max_bin out of range is refused wherever it is given, under a memory 
                   "from 2 to 65536");
     CHECK_REFUSED(qb::make_cuts(sketch, {.max_bin = max_bin}), qb::UsageError, "from 2 to 65536");
   }
+}
+
+// A sketch with so many values would take over 100 GB, so this enters at the step that receives its counts of bins.
+TEST_CASE("2^32 bins are refused before they are copied, under a memory cap") {
+  constexpr std::uint64_t features = 65'536;
+  qb::detail::Schema schema;
+  schema.types.resize(features);
+  qb::detail::ChosenBins chosen;
+  for (std::uint64_t f = 0; f <= features; ++f) chosen.offsets.push_back(f * 65'536);
+  const MemoryCap cap;
+  CHECK_REFUSED(qb::detail::assemble_cuts(schema, {.max_bin = 65'536}, {}, chosen), qb::LimitError,
+                "more than 4294967295 bins");
+  CHECK_NOTHROW(qb::detail::check_total_bins(chosen.offsets.back() - 1));
 }
 
 TEST_CASE("memory follows the values seen, not features x max_bin or the largest category") {
