@@ -48,10 +48,7 @@ qb_status qb_matrix_create(const qb_source* source, const qb_options* options, q
     });
     const auto build = [&](const auto& own) -> AnyMatrix {
       if (const Cuts* cuts = settings.reference()) {
-        std::optional<AnyMatrix> matrix;
-        together(settings.world(),
-                 [&] { matrix.emplace(quantize_matrix(own, *batches, *cuts, settings.pack_options())); });
-        return std::move(*matrix);
+        return quantize_matrix(own, *batches, settings.world(), *cuts, settings.pack_options());
       }
       return quantize_matrix(own, *batches, settings.world(), chosen);
     };

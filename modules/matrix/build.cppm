@@ -3,6 +3,7 @@ module;
 #include <optional>
 #include <quantbin/api/batch.hpp>
 #include <quantbin/api/function_ref.hpp>
+#include <quantbin/api/internals.hpp>
 #include <quantbin/host/operations.hpp>
 #include <type_traits>
 #include <utility>
@@ -48,21 +49,46 @@ template <QuantizePolicy P, SourceFor<P> S>
   return quantize_matrix(policy, source, CommunicatorRef::alone(), options);
 }
 
+/// Under given cuts, in one pass, on each of several workers. A worker's first row is `options.first_row` plus the
+/// rows of lower ranks.
+template <PackPolicy P, SourceFor<P> S>
+[[nodiscard]] QuantizedMatrix<P> quantize_matrix(const P& policy, S&& source, CommunicatorRef world, const Cuts& cuts,
+                                                 const PackOptions& options = {}) {
+  std::optional<EllpackBuilder<P>> builder;
+  Metadata metadata;
+  together(world, [&] {
+    const std::uint64_t declared = detail::declared_rows(source);
+    detail::Monitor monitor(options.control, Stage::pack, declared);
+    MetadataBuilder gathered(options.group_weights);
+    builder.emplace(policy, cuts, options).reserve(declared);
+    detail::for_each_batch(source, [&](const BatchView& batch) {
+      gathered.push(policy, batch);
+      builder->append(batch, monitor);
+    });
+    metadata = gathered.finish();
+  });
+  std::uint64_t rows_before = 0;
+  detail::total_census(world, {.rows = metadata.rows()}, rows_before);
+  std::optional<QuantizedMatrix<P>> matrix;
+  together(world, [&] {
+    detail::internals(*builder).first_row += rows_before;
+    matrix.emplace(builder->finish(), std::move(metadata));
+  });
+  return std::move(*matrix);
+}
+
 /// Bins the source under given cuts and gathers its metadata, in one pass. For validation data, pass the training
 /// matrix's `cuts()`, whichever device that is on.
 template <PackPolicy P, SourceFor<P> S>
 [[nodiscard]] QuantizedMatrix<P> quantize_matrix(const P& policy, S&& source, const Cuts& cuts,
                                                  const PackOptions& options = {}) {
-  const std::uint64_t declared = detail::declared_rows(source);
-  detail::Monitor monitor(options.control, Stage::pack, declared);
-  MetadataBuilder gathered(options.group_weights);
-  EllpackBuilder<P> builder(policy, cuts, options);
-  builder.reserve(declared);
-  detail::for_each_batch(source, [&](const BatchView& batch) {
-    gathered.push(policy, batch);
-    builder.append(batch, monitor);
-  });
-  return {builder.finish(), gathered.finish()};
+  return quantize_matrix(policy, source, CommunicatorRef::alone(), cuts, options);
+}
+
+template <SourceFor<Host> S>
+[[nodiscard]] QuantizedMatrix<Host> quantize_matrix(S&& source, CommunicatorRef world, const Cuts& cuts,
+                                                    const PackOptions& options = {}) {
+  return quantize_matrix(Host(), source, world, cuts, options);
 }
 
 template <SourceFor<Host> S>

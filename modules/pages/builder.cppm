@@ -3,6 +3,7 @@ module;
 #include <cstdint>
 #include <quantbin/api/ellpack_view.hpp>
 #include <quantbin/api/function_ref.hpp>
+#include <quantbin/api/internals.hpp>
 #include <quantbin/api/slice.hpp>
 #include <quantbin/host/operations.hpp>
 #include <span>
@@ -128,6 +129,10 @@ class EllpackBuilder {
   }
 
  private:
+  friend detail::Access;
+  /// For workers, which learn their first row only once they have counted their rows.
+  [[nodiscard]] PageExtent& internals() { return extent_; }
+
   [[nodiscard]] const P& policy() const { return cuts_.policy(); }
   [[nodiscard]] std::uint64_t next_row() const { return extent_.first_row + extent_.rows; }
   [[nodiscard]] detail::PackTarget target() { return {words_.data(), format_, extent_.rows}; }

@@ -27,6 +27,9 @@ void split_rows(const Relay& world) {
   CHECK(qb::quantize(qb::Host(), half, world, {.exact = true}).first_row() == 2U * world.rank());
   CHECK(bins_of(*qb::quantize_matrix(half, world).ellpack()) == expected);
   CHECK(qb::quantize_matrix(qb::Host(), half, world, {.max_bin = 2}).cuts().bins(0) == 2);
+  const qb::Cuts given = qb::Cuts::from_values({{1}, {1}});
+  CHECK(qb::quantize_matrix(half, world, given).first_row() == 2U * world.rank());
+  CHECK(qb::quantize_matrix(qb::Host(), half, world, given, {.first_row = 5}).first_row() == 5 + 2U * world.rank());
   qb::Sketch<> sketch;
   qb::together(world, [&] { sketch.push(half); });
   qb::all_reduce(sketch, world);

@@ -79,7 +79,7 @@ TEST_CASE_TEMPLATE("two workers get the exact cuts of all rows, or the same erro
   }
 }
 
-TEST_CASE("two workers' files under reference cuts know their first rows") {
+TEST_CASE("two workers' matrices and files under reference cuts know their first rows") {
   const Table<qb::Host> table(qb::Host(), 50, 2);
   const CutsHandle cuts = cuts_from(create(Source({table.batch(0, 50)}), options_for(qb::Host())).get());
   std::vector<Mailbox> boxes(2);
@@ -89,6 +89,7 @@ TEST_CASE("two workers' files under reference cuts know their first rows") {
     options.reference = cuts.get();
     options.communicator = &world;
     const Source source({table.batch(first, rows)});
+    CHECK(info_of(create(Source({table.batch(first, rows)}), options).get()).first_row == first);
     qb_paged* paged = nullptr;
     qb_info info = QB_INIT(qb_info);
     CHECK(qb_paged_create(&source.calls, &options, nullptr, &paged) == QB_OK);
