@@ -11,8 +11,10 @@
 #include <chrono>
 #include <ctime>
 #include <iomanip>
+#include <mutex>
 #include <quantbin/api/error.hpp>
 #include <quantbin/api/message.hpp>
+#include <set>
 #include <sstream>
 
 namespace quantbin::detail::files {
@@ -33,16 +35,16 @@ csv::ParseOptions parse_options(char delimiter) {
   return options;
 }
 
-/// Padding in front of a quote hides it from the parser, so such quotes come off here.
-std::string_view trimmed(const std::uint8_t* data, std::uint32_t size, bool quoted) {
+std::string_view unpadded(const std::uint8_t* data, std::uint32_t size) {
   std::string_view cell(reinterpret_cast<const char*>(data), size);
   const auto padding = [](char letter) { return letter == ' ' || letter == '\t'; };
-  if (cell.empty() || (!padding(cell.front()) && !padding(cell.back()))) return cell;
   while (!cell.empty() && padding(cell.front())) cell.remove_prefix(1);
   while (!cell.empty() && padding(cell.back())) cell.remove_suffix(1);
-  const bool hidden = !quoted && cell.size() >= 2 && cell.front() == '"' && cell.back() == '"';
-  return hidden ? cell.substr(1, cell.size() - 2) : cell;
+  return cell;
 }
+
+/// Padding in front of a quote hides it from the parser, which then leaves the cell as it was written.
+bool has_hidden_quote(std::string_view cell, bool quoted) { return !quoted && cell.starts_with('"'); }
 
 /// Parses up to `rows` rows, and says in `used` how much of the text they take.
 std::shared_ptr<csv::BlockParser> parse_rows(std::string_view text, char delimiter, std::size_t width, std::size_t rows,
@@ -62,8 +64,28 @@ std::shared_ptr<csv::BlockParser> parse_rows(std::string_view text, char delimit
 
 }  // namespace
 
+/// Takes hidden quotes off cells, and owns the text of those that had doubled ones inside. Threads may share it.
+class Unquoter {
+ public:
+  std::string_view operator()(std::string_view cell) {
+    if (cell.size() < 2 || cell.back() != '"') return cell;
+    cell = cell.substr(1, cell.size() - 2);
+    constexpr std::string_view doubled = R"("")";
+    if (cell.find(doubled) == std::string_view::npos) return cell;
+    std::string single;
+    for (; !cell.empty(); cell.remove_prefix(cell.starts_with(doubled) ? 2 : 1)) single += cell.front();
+    const std::scoped_lock lock(mutex_);
+    return *rewritten_.insert(std::move(single)).first;
+  }
+
+ private:
+  std::mutex mutex_;
+  std::set<std::string> rewritten_;
+};
+
 std::vector<CsvRow> first_rows(std::string_view text, char delimiter, std::size_t count) {
   std::vector<CsvRow> rows;
+  Unquoter unquote;
   for (std::size_t begin = 0; rows.size() < count;) {
     begin = text.find_first_not_of("\r\n", begin);
     if (begin == std::string_view::npos) break;
@@ -73,8 +95,10 @@ std::vector<CsvRow> first_rows(std::string_view text, char delimiter, std::size_
     if (parser.num_rows() == 0) break;
     CsvRow row{.begin = begin, .end = begin + used};
     check(parser.VisitLastRow([&](const std::uint8_t* data, std::uint32_t size, bool quoted) {
-      const std::string& cell = row.cells.emplace_back(trimmed(data, size, quoted));
-      if (!quoted && cell.starts_with('"') && std::ranges::count(cell, '"') % 2 == 1) row.split_quote = true;
+      const std::string_view cell = unpadded(data, size);
+      const bool hidden = has_hidden_quote(cell, quoted);
+      row.cells.emplace_back(hidden ? unquote(cell) : cell);
+      if (hidden && std::ranges::count(cell, '"') % 2 == 1) row.split_quote = true;
       return ::arrow::Status::OK();
     }));
     begin = row.end;
@@ -95,6 +119,7 @@ std::optional<CsvBlock::Ragged> CsvBlock::parse(std::string_view text, char deli
   text_ = text;
   delimiter_ = delimiter;
   dropped_.clear();
+  unquote_ = std::make_shared<Unquoter>();
   parser_.reset();
   std::uint32_t used = 0;
   std::optional<Ragged> ragged;
@@ -108,8 +133,9 @@ void CsvBlock::column(std::size_t position, std::vector<std::string_view>& cells
   cells.resize(static_cast<std::size_t>(parser_->num_rows()));
   std::string_view* out = cells.data();
   check(parser_->VisitColumn(static_cast<std::int32_t>(position),
-                             [&out](const std::uint8_t* data, std::uint32_t size, bool quoted) {
-                               *out++ = trimmed(data, size, quoted);
+                             [&](const std::uint8_t* data, std::uint32_t size, bool quoted) {
+                               const std::string_view cell = unpadded(data, size);
+                               *out++ = has_hidden_quote(cell, quoted) ? (*unquote_)(cell) : cell;
                                return ::arrow::Status::OK();
                              }));
   for (std::size_t row = 0, kept = 0; row < dropped_.size(); ++row) {

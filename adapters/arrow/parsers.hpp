@@ -30,6 +30,8 @@ std::vector<CsvRow> first_rows(std::string_view text, char delimiter, std::size_
 /// The length of the rows that end within the text, which starts a row.
 std::size_t whole_rows(std::string_view text, char delimiter);
 
+class Unquoter;
+
 /// Whole rows split into cells, without the padding around them. Blank lines are not rows.
 class CsvBlock {
  public:
@@ -42,6 +44,8 @@ class CsvBlock {
   std::optional<Ragged> parse(std::string_view text, char delimiter, std::size_t width);
 
   [[nodiscard]] std::size_t rows() const { return rows_; }
+
+  /// The cells last until the next `parse`.
   void column(std::size_t position, std::vector<std::string_view>& cells) const;
 
   /// Which rows have only empty cells; nothing if none does.
@@ -53,6 +57,7 @@ class CsvBlock {
 
  private:
   std::shared_ptr<::arrow::csv::BlockParser> parser_;
+  std::shared_ptr<Unquoter> unquote_;
   std::string_view text_;
   char delimiter_ = ',';
   std::size_t rows_ = 0;

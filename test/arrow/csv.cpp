@@ -123,6 +123,22 @@ TEST_CASE("CSV: a quoted cell that follows a space is never split unnoticed") {
   CHECK(table("a,b\n1, \"Oak\"\n2,\"\"\"5 in\"\n3, \"Big\" oak\n") == "1 'Oak' | 2 '\"5 in' | 3 '\"Big\" oak'");
 }
 
+TEST_CASE("CSV: doubled quotes mean the same after a space") {
+  const std::string clean = R"(a,"b ""c"""
+1,"5"" pipe"
+2,"""Big"""
+3,""""""
+)";
+  const std::string padded = R"(a, "b ""c"""
+1, "5"" pipe"
+2, """Big"""
+3, """"""
+)";
+  CHECK(table(clean) == R"(1 '5" pipe' | 2 '"Big"' | 3 '""')");
+  CHECK(table(padded) == table(clean));
+  CHECK(read(padded).names == std::vector<std::string>{"a", R"(b "c")"});
+}
+
 TEST_CASE("CSV: a first row without words is data") {
   CHECK(table("1,NA,1970-01-01\n3,4,\n") == "1 M 0 | 3 4 M");
   CHECK(read("1,2\n3,4\n").names.empty());
