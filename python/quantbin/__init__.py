@@ -36,6 +36,9 @@ __all__ = [
 ]
 __version__ = metadata.version("quantbin")
 
+for _name in __all__:  # So that pickles and tracebacks name no private module.
+    globals()[_name].__module__ = __name__
+
 
 def __getattr__(name: str) -> ModuleType:
     if name in ("dask", "lightgbm", "sklearn", "xgboost"):

@@ -118,14 +118,17 @@ class Sketch:
         sketch._adopt(bytes(stored))
         return sketch
 
-    def __getstate__(self) -> tuple[CutSettings, int, bytes | None]:
-        return self._settings, self._threads, None if self._core is None else self.to_bytes()
+    def __getstate__(self) -> dict[str, Any]:
+        """Arguments of the constructor, and any `stored` bytes. Later releases must read this."""
+        if self._core is not None:
+            return {"stored": self.to_bytes(), "threads": self._threads}
+        settings = {name: value for name, value in vars(self._settings).items() if name != "exact"}
+        return settings | {"device": self._device, "threads": self._threads}
 
-    def __setstate__(self, state: tuple[CutSettings, int, bytes | None]) -> None:
-        Sketch.__init__(self)
-        self._settings, self._threads, stored = state
-        if stored is not None:
-            self._adopt(stored)
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        Sketch.__init__(self, **{name: value for name, value in state.items() if name != "stored"})
+        if "stored" in state:
+            self._adopt(state["stored"])
 
     def __repr__(self) -> str:
         return f"<quantbin.Sketch: {self.rows} rows>"
