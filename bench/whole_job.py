@@ -52,12 +52,12 @@ def compare_datasets(rows: Any, labels: Any, parquet: Path) -> None:
         return lightgbm.Dataset(*read(), params=QUIET).construct()
 
     def our_dataset() -> Any:
-        return quantbin.lightgbm.dataset(qb.quantize(parquet, label="y", max_bin=255), QUIET)
+        return quantbin.lightgbm.dataset(qb.quantize(parquet, label="y", max_bin=255), params=QUIET)
 
     compare(
         "array to a LightGBM `Dataset`",
         lambda: lightgbm.Dataset(rows, labels, params=QUIET).construct(),
-        lambda: quantbin.lightgbm.dataset(qb.quantize(rows, label=labels, max_bin=255), QUIET),
+        lambda: quantbin.lightgbm.dataset(qb.quantize(rows, label=labels, max_bin=255), params=QUIET),
     )
     compare("Parquet file to that", their_dataset, our_dataset)
     binary = QUIET | {"objective": "binary"}

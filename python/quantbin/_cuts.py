@@ -21,7 +21,7 @@ from ._source import Column, Source
 _MOST_SHOWN = 60
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Feature:
     """What cuts know of one feature. Times are nanoseconds since 1970."""
 
@@ -114,16 +114,19 @@ class Cuts:
         """By name or position."""
         at = position_of(column, self.names, len(self), "cuts")
         inside = self._core.representatives(at)
-        kind: Literal["numeric", "categorical"] = "categorical" if self._core.is_categorical(at) else "numeric"
+        minimum, maximum, rank_error, present = self._core.stats(at)
         return Feature(
-            self._name(at),
-            kind,
-            len(inside),
-            self._core.values(at),
-            inside,
-            *self._core.stats(at),
-            self._core.is_pooled(at),
-            self._core.time_kind(at) or None,
+            name=self._name(at),
+            kind="categorical" if self._core.is_categorical(at) else "numeric",
+            bins=len(inside),
+            values=self._core.values(at),
+            representatives=inside,
+            minimum=minimum,
+            maximum=maximum,
+            rank_error=rank_error,
+            present=present,
+            pooled=self._core.is_pooled(at),
+            time=self._core.time_kind(at) or None,
         )
 
     def __iter__(self) -> Iterator[Feature]:

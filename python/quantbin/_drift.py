@@ -16,7 +16,7 @@ from ._settings import device_number, thread_count
 from ._source import Source
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Drift:
     """One feature's rows in two tables. `unseen` are those with a category that the cuts lack."""
 
@@ -79,4 +79,16 @@ def compare(
     old, new = before._core.count_bins(), other.count_bins()
     indices, offsets = old.stability(new).tolist(), cuts._core.offsets
     features = zip(indices, _rows_by_feature(new, offsets), _rows_by_feature(old, offsets), strict=True)
-    return [Drift(cuts._name(at), psi, *now, *then) for at, (psi, now, then) in enumerate(features)]
+    return [
+        Drift(
+            name=cuts._name(at),
+            psi=psi,
+            counts=counts,
+            missing=missing,
+            unseen=unseen,
+            reference_counts=old_counts,
+            reference_missing=old_missing,
+            reference_unseen=old_unseen,
+        )
+        for at, (psi, (counts, missing, unseen), (old_counts, old_missing, old_unseen)) in enumerate(features)
+    ]

@@ -111,7 +111,7 @@ def quantize(
     ignore: Column | Iterable[Column] | None = None,
     keep: Column | Iterable[Column] | None = None,
     missing: float | Iterable[float] | None = None,
-    absent: Literal["missing", "zero"] = "missing",
+    absent: Literal["missing", "zero"] | None = None,
     unseen: Literal["missing", "error"] = "missing",
     path: str | os.PathLike[str] | None = None,
     memory: int | str | None = None,
@@ -127,7 +127,8 @@ def quantize(
         max_bin: The most bins in a numeric feature, 2 to 65,536; 256 by default.
         label, weight, group, base_margin: An array with a value for each row, or a column's name. A label or base
             margin may have several columns. Adjacent rows with one id are a ranking group.
-        ref: A quantized matrix, cuts, or the path of either. It also settles the next seven arguments.
+        ref: A quantized matrix, cuts, or the path of either. It brings its own `max_bin`, `categorical`,
+            `columns`, `max_categories`, `missing` and `absent`, and has no use for `exact` and `max_error`.
         exact: Spends more passes, for cuts with no rank error.
         max_error: Otherwise the most certified rank error, in bins.
         categorical: Features that get a bin for each value, as text and categorical types always do.
@@ -135,7 +136,7 @@ def quantize(
             words, and `max_categories`, as in `{"score": {"max_bin": 10, "cuts": [600], "special": [999]}}`.
         max_categories: The most bins in any categorical feature. Rare and unseen categories share the last.
         missing: Numbers that mean missing, besides NaN.
-        absent: What a cell is that a sparse row leaves out.
+        absent: What a cell is that a sparse row leaves out; "missing" by default.
         ignore: Columns to leave out.
         keep: Columns that are no features, and are stored beside the bins: in a temporary file, without `path`.
         unseen: What becomes of a category that `ref` lacks.
@@ -143,7 +144,8 @@ def quantize(
         memory: The library's memory budget, such as "1G". Without `path`, the bins go to a temporary file.
         device: "cpu", "cuda" or "cuda:N"; by default, where the table is.
         threads: By default, all cores.
-        progress: True for a tqdm bar, or a function of the stage, the rows done, and all the rows or else 0.
+        progress: True for a tqdm bar, or a function of the stage, the rows done, and all the rows or else 0. The
+            stages are "sketch", "reduce", "cuts", "refine" and "pack"; a call need not report them all.
 
     >>> import quantbin as qb
     >>> train = qb.quantize([[1, 10], [2, 20], [3, float("nan")]], label=[0, 1, 1])
@@ -155,12 +157,25 @@ def quantize(
     cuts = None if ref is None else cuts_of(ref)
     if cuts is not None and (
         max_bin not in (None, cuts.max_bin)
+        or absent not in (None, "zero" if cuts._core.absent_is_zero else "missing")
         or any(given is not None for given in (categorical, columns, max_categories, missing))
     ):
-        raise UsageError("`ref` brings its own max_bin, categorical, columns, max_categories and missing; omit them")
+        raise UsageError(
+            "`ref` brings its own max_bin, categorical, columns, max_categories, missing and absent; omit them"
+        )
     inputs = [Path(part) for part in (data if isinstance(data, list | tuple) else [data]) if is_path(part)]
     if path is not None and any(Path(path).resolve().is_relative_to(part.resolve()) for part in inputs):
         raise UsageError(f"{path} is an input, or in a folder that is one; give another path")
+    settings = CutSettings(
+        max_bin=256 if max_bin is None else max_bin,
+        max_error=max_error,
+        categorical=categorical,
+        columns=columns,
+        missing=missing,
+        absent="missing" if absent is None else absent,
+        max_categories=max_categories,
+        exact=exact,
+    )
     source = Source(
         data,
         names=cuts.names if cuts else None,
@@ -171,9 +186,6 @@ def quantize(
         weight=weight,
         group=group,
         base_margin=base_margin,
-    )
-    settings = CutSettings(
-        256 if max_bin is None else max_bin, max_error, categorical, columns, missing, absent, max_categories, exact
     )
     how = settings.options(source.names) if cuts is None else cuts._core
     in_memory = path is None and memory is None and keep is None

@@ -18,6 +18,8 @@ from ._source import Column, as_list
 
 Progress: TypeAlias = Callable[[str, int, int], None]
 
+_BAR_LABELS = {"sketch": "sketching", "reduce": "merging", "cuts": "cutting", "refine": "refining", "pack": "binning"}
+
 
 def whole_number(name: str, value: Any, least: int, most: int) -> int:
     if not hasattr(value, "__index__") or not least <= operator.index(value) <= most:
@@ -145,8 +147,8 @@ def progress_callback(progress: bool | Progress) -> Iterator[Progress | None]:
     with tqdm(unit=" rows", unit_scale=True, leave=False) as bar:
 
         def show(stage: str, done: int, total: int) -> None:
-            if bar.desc != stage or done < bar.n:
-                bar.set_description_str(stage, refresh=False)
+            if bar.desc != _BAR_LABELS[stage] or done < bar.n:
+                bar.set_description_str(_BAR_LABELS[stage], refresh=False)
                 bar.reset(total or None)
             bar.update(done - bar.n)
 

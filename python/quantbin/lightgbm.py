@@ -13,7 +13,7 @@ from ._matrix import QuantizedMatrix
 __all__ = ["dataset", "save_dataset"]
 
 
-def save_dataset(matrix: QuantizedMatrix, path: str | os.PathLike[str]) -> None:
+def save_dataset(path: str | os.PathLike[str], matrix: QuantizedMatrix) -> None:
     """Writes LightGBM's own binary file, which `lightgbm.Dataset(path)` loads."""
     over_256_bins, renamed, merged = matrix._core.save_lightgbm_dataset(os.fsencode(path))
     matrix.cuts._warn(
@@ -27,19 +27,19 @@ def save_dataset(matrix: QuantizedMatrix, path: str | os.PathLike[str]) -> None:
     matrix.cuts._warn(merged, "cuts merge in LightGBM's doubles")
 
 
-def dataset(matrix: QuantizedMatrix, params: dict[str, Any] | None = None) -> lightgbm.Dataset:
+def dataset(matrix: QuantizedMatrix, *, params: dict[str, Any] | None = None) -> lightgbm.Dataset:
     """A constructed `Dataset` with the matrix's bins, labels, weights, groups and base margins.
 
     A model trained on it scores `matrix.cuts.encode(rows)`. For a validation set, quantize with `ref` and call this
     again. The dataset keeps a temporary file, which LightGBM loads again if its parameters or reference change.
 
     >>> import quantbin as qb
-    >>> dataset(qb.quantize([[1.0], [2.0]], label=[0, 1]), {"verbose": -1}).num_data()
+    >>> dataset(qb.quantize([[1.0], [2.0]], label=[0, 1]), params={"verbose": -1}).num_data()
     2
     """
     folder = tempfile.mkdtemp(prefix="quantbin-")
     path = os.path.join(folder, "dataset.bin")
     result = lightgbm.Dataset(path, params={"feature_pre_filter": False, **(params or {})}, free_raw_data=False)
     weakref.finalize(result, shutil.rmtree, folder, ignore_errors=True)
-    save_dataset(matrix, path)
+    save_dataset(path, matrix)
     return result.construct()

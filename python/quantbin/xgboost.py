@@ -38,7 +38,7 @@ def matrix(
     label: Any = None,
     *,
     ref: Reference | QuantileDMatrix | None = None,
-    max_bin: int = 256,
+    max_bin: int | None = None,
     weight: Any = None,
     **arguments: Any,
 ) -> QuantileDMatrix:
@@ -47,7 +47,8 @@ def matrix(
     Args:
         label, weight: Arrays with a value for each row.
         ref: Cuts, a quantized matrix or a path; for a validation set, the training set's result of this function. By
-            default, cuts are made for `max_bin`.
+            default, cuts are made.
+        max_bin: For those cuts, 256 by default. With `ref` it can only be that of its cuts.
         arguments: Others of `xgboost.QuantileDMatrix`, such as `qid` and `nthread`.
 
     A model trained on it scores `result.cuts.encode(rows, numpy.float32)`.
@@ -58,11 +59,13 @@ def matrix(
     if isinstance(label, str) or isinstance(weight, str):
         raise UsageError("give XGBoost's label and weight as arrays, and a table without them")
     row_weight = None if {"qid", "group"} & arguments.keys() else weight  # A ranking's weights are its groups'.
-    cuts = (
-        Sketch(max_bin, threads=max(arguments.get("nthread") or 0, 0)).push(data, weight=row_weight).cuts()
-        if ref is None
-        else cuts_of(ref)
-    )
+    if ref is None:
+        sketch = Sketch(256 if max_bin is None else max_bin, threads=max(arguments.get("nthread") or 0, 0))
+        cuts = sketch.push(data, weight=row_weight).cuts()
+    else:
+        cuts = cuts_of(ref)
+        if max_bin not in (None, cuts.max_bin):
+            raise UsageError(f"max_bin is {max_bin!r}, but `ref` brings its own, {cuts.max_bin}; omit it")
     values, anchor_bins, merged = cuts._core.xgboost_anchor()
     cuts._warn(merged, "cuts merge in float32")
     categorical = set(cuts.categorical)

@@ -67,7 +67,7 @@ auto with_policy(int device, unsigned threads, const Call& call) {
 /// Lets Python's signal handlers run, so that Ctrl-C stops the call, and tells `progress`, which it borrows.
 inline qb::Control control_for(nb::handle progress = nb::none()) {
   return {.progress = [progress](const qb::Progress& done) {
-    constexpr std::array stages{"sketching", "merging", "cutting", "refining", "binning"};
+    constexpr std::array stages{"sketch", "reduce", "cuts", "refine", "pack"};  // In the order of `Stage`.
     const nb::gil_scoped_acquire acquired;
     if (PyErr_CheckSignals() != 0) throw nb::python_error();
     if (!progress.is_none()) progress(stages.at(static_cast<std::size_t>(done.stage)), done.rows_done, done.rows_total);

@@ -17,6 +17,7 @@ import matplotlib
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse
 
 import quantbin as qb
 
@@ -41,7 +42,8 @@ def test_the_manual_and_docstrings_run(tmp_path, monkeypatch, table):
     names = ["quantbin", *(f"quantbin.{module.name}" for module in pkgutil.iter_modules(qb.__path__))]
     results = [doctest.testmod(importlib.import_module(name)) for name in names]
     assert sum(result.failed for result in results) == 0
-    assert sum(result.attempted for result in results) > 15
+    written = sum(file.read_text().count(">>> ") for file in Path(qb.__file__).parent.glob("*.py"))
+    assert sum(result.attempted for result in results) == written > 0
 
 
 def test_options_reach_the_cuts():
@@ -85,6 +87,35 @@ def test_sketches_merge_by_name_and_pickle(table):
         qb.Sketch(8).merge(first)
 
 
+def test_pickles_name_nothing_private(table):
+    sketch = qb.Sketch(16).push(table)
+    binner = qb.sklearn.QuantileBinner().fit(table[["level"]])
+    for thing in (qb.Sketch(), sketch, sketch.cuts(), sketch.cuts()[0], binner, qb.DataError("bad"), qb.quantize):
+        assert b"quantbin._" not in pickle.dumps(thing)
+    assert sketch.to_bytes() in pickle.dumps(sketch)
+
+
+def test_a_sketch_without_rows_pickles_its_arguments(table):
+    sketch = qb.Sketch(8, categorical="visits", columns={"level": {"max_bin": 3}}, max_categories=4, missing=0)
+    assert pickle.loads(pickle.dumps(sketch)).push(table).to_bytes() == sketch.push(table).to_bytes()
+    with pytest.raises(qb.DeviceError):
+        pickle.loads(pickle.dumps(qb.Sketch(device="cuda:99"))).push(table)
+
+
+def test_a_reference_refuses_other_settings_than_its_own():
+    rows = scipy.sparse.csr_matrix([[0, 3.0], [-1, 0]])
+    for own, other in (("zero", "missing"), ("missing", "zero")):
+        train = qb.quantize(rows, max_bin=8, absent=own)
+        for same in ({}, {"absent": own, "max_bin": 8}):
+            assert np.array_equal(qb.quantize(rows, ref=train, **same).bins(), train.bins())
+        for different in ({"absent": other}, {"max_bin": 256}, {"missing": 3}):
+            with pytest.raises(qb.UsageError, match="brings its own"):
+                qb.quantize(rows, ref=train, **different)
+    assert qb.xgboost.matrix(rows, ref=train, max_bin=8).cuts == train.cuts
+    with pytest.raises(qb.UsageError, match="brings its own"):
+        qb.xgboost.matrix(rows, ref=train, max_bin=256)
+
+
 def test_other_threads_run_and_ctrl_c_stops_the_work():
     rows = np.broadcast_to(np.arange(16.0), (10**11, 16))  # Minutes of work, in no memory.
     timer = threading.Timer(0.2, os.kill, [os.getpid(), signal.SIGINT])
@@ -100,7 +131,9 @@ def test_other_threads_run_and_ctrl_c_stops_the_work():
 def test_progress_is_reported(capsys):
     seen = []
     qb.quantize(np.zeros((10, 2)), progress=lambda *report: seen.append(report))
-    assert {("sketching", 10, 10), ("binning", 10, 10)} <= set(seen)
+    assert {("sketch", 10, 10), ("pack", 10, 10)} <= set(seen)
+    qb.quantize(np.arange(100_000.0), exact=True, progress=lambda *report: seen.append(report))
+    assert {"sketch", "refine", "pack"} <= {stage for stage, _, _ in seen}
     qb.quantize(np.zeros((10, 2)), progress=True)
     assert "binning" in capsys.readouterr().err
 

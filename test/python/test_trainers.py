@@ -81,7 +81,9 @@ def test_lightgbm_on_sparse_rows(absent, memory):
     )
     raw = matrix.cuts.encode(cells if absent == "zero" else np.where(cells == 0, np.nan, cells))
     for layout in ("force_row_wise", "force_col_wise"):
-        model, [scores] = binned_scores([qb.lightgbm.dataset(matrix, {"verbose": -1})], SETTINGS | {layout: True})
+        model, [scores] = binned_scores(
+            [qb.lightgbm.dataset(matrix, params={"verbose": -1})], SETTINGS | {layout: True}
+        )
         assert_close(model.predict(raw), scores)
         assert np.mean((scores > 0.5) == labels) > 0.99
 
@@ -93,7 +95,7 @@ def test_lightgbm_gets_weights_groups_margins_and_names_it_allows(table):
         rows, max_bin=64, label="y", weight=weights, group=np.arange(len(rows)) // 7, base_margin=margins, memory="3M"
     )
     with pytest.warns(UserWarning, match="'a b', 'a:b'"):
-        dataset = qb.lightgbm.dataset(matrix, {"verbose": -1})
+        dataset = qb.lightgbm.dataset(matrix, params={"verbose": -1})
     assert dataset.get_feature_name()[:3] == ["a_b", "a_b_1", "refund"]
     assert np.array_equal(dataset.get_label(), rows.y) and np.array_equal(dataset.get_weight(), weights)
     assert np.array_equal(dataset.get_init_score(), margins)
