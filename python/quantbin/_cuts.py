@@ -17,6 +17,7 @@ from ._errors import DataError, UsageError
 from ._frames import position_of
 from ._settings import device_number, thread_count
 from ._source import Column, Source
+from ._text import spelling_of
 
 _MOST_SHOWN = 60
 
@@ -140,6 +141,9 @@ class Cuts:
             names = ", ".join(repr(self._name(at)) for at in features[:10]) + ", ..." * (len(features) > 10)
             warnings.warn(f"{fault}: {names}", stacklevel=3)
 
+    def _source(self, data: Any) -> Source:
+        return Source(data, spelling_of(self._core), names=self.names)
+
     def transform(
         self, data: Any, *, device: str | None = None, threads: int | None = None
     ) -> NDArray[np.signedinteger[Any]]:
@@ -147,7 +151,7 @@ class Cuts:
 
         Named columns are matched by name, and others may be there too.
         """
-        source = Source(data, names=self.names)
+        source = self._source(data)
         return read_bins(
             _core.quantize(
                 source.table(),
@@ -167,7 +171,7 @@ class Cuts:
         """
         if np.dtype(dtype).kind != "f":
             raise UsageError(f"dtype is {np.dtype(dtype)}; only floats have a NaN for missing cells")
-        parts = [self._encode(batch, dtype) for batch in Source(data, names=self.names).batches()]
+        parts = [self._encode(batch, dtype) for batch in self._source(data).batches()]
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
     def _encode(self, batch: _core.Batch, dtype: DTypeLike) -> NDArray[Any]:

@@ -13,7 +13,6 @@ from ._errors import UsageError
 from ._frames import is_path
 from ._matrix import QuantizedMatrix, open
 from ._settings import device_number, thread_count
-from ._source import Source
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -70,7 +69,7 @@ def compare(
     if isinstance(data, QuantizedMatrix):
         other = data._core
     else:
-        source = Source(data, names=cuts.names)
+        source = cuts._source(data)
         where = device_number(device, source.device)
         # Only a matrix in a file knows each feature's unseen categories.
         other = _core.quantize(

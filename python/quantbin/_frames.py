@@ -3,7 +3,7 @@
 import os
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ import numpy as np
 from ._columns import from_numpy, from_pandas, in_native_order
 from ._core import ArrowStream, Batch, LibsvmReader
 from ._errors import DataError, IoError, UsageError
+from ._text import CsvCells, Words
 
 _DLPACK_CUDA = (2, 13)  # Device and managed memory.
 
@@ -139,7 +140,7 @@ def _from_arrow(data: Any) -> Frame:
     return Frame(names, stream.width, read, hasattr(data, "__len__"))
 
 
-def _from_path(path: Path) -> Frame:
+def _from_path(path: Path, words: Callable[[], Mapping[int, Words]], index_base: int) -> Frame:
     if not path.exists():
         raise IoError(f"cannot read {path}: there is no such file or folder")
     inside = (file for file in sorted(path.rglob("*")) if file.is_file() and file.name[0] not in "._")
@@ -147,35 +148,41 @@ def _from_path(path: Path) -> Frame:
     if ".npy" in suffixes:
         return _from_array(np.load(path, mmap_mode="r"))
     if suffixes & {".libsvm", ".svm"}:
-        return Frame(None, None, lambda _: iter(LibsvmReader([os.fsencode(path)]).next, None), in_memory=False)
+        return Frame(
+            None, None, lambda _: iter(LibsvmReader([os.fsencode(path)], index_base).next, None), in_memory=False
+        )
     if suffixes & {".qbin", ".qsk"}:
         raise UsageError(f"{path} was written by quantbin and has no raw rows; give it to `open` or to `ref`")
     import pyarrow
-    import pyarrow.csv
     import pyarrow.dataset
 
-    if suffixes & {".csv", ".tsv"}:
-        kind = pyarrow.dataset.CsvFileFormat(
-            pyarrow.csv.ParseOptions(delimiter="\t" if ".tsv" in suffixes else ",", newlines_in_values=True),
-            convert_options=pyarrow.csv.ConvertOptions(strings_can_be_null=True),
-        )
+    def open_as(kind: Any) -> Any:
+        try:
+            return pyarrow.dataset.dataset(path, format=kind, partitioning="hive")
+        except pyarrow.ArrowException as error:
+            raise DataError(f"cannot read {path}: {error}") from None
+
+    delimiter = "\t" if ".tsv" in suffixes else "," if ".csv" in suffixes else None
+    if delimiter:
+        kind = CsvCells({}).file_format(delimiter)
     elif suffixes & {".arrow", ".feather"}:
         kind = pyarrow.dataset.IpcFileFormat()
     else:
         kind = pyarrow.dataset.ParquetFileFormat(coerce_int96_timestamp_unit="us")  # Far dates wrap in nanoseconds.
-    try:
-        files = pyarrow.dataset.dataset(path, format=kind, partitioning="hive")
-    except pyarrow.ArrowException as error:
-        raise DataError(f"cannot read {path}: {error}") from None
+    files = open_as(kind)
     stored = files.schema.names
     names = _from_arrow(files.schema.empty_table()).names or []
 
     def read(positions: list[int]) -> Iterator[Batch]:
         wanted = [names[at] for at in positions]
         columns = list(dict.fromkeys(name if name in stored else _list_of(name) for name in wanted))
+        typed, cells = files, None
+        if delimiter:
+            cells = CsvCells({wanted[at]: own for at, own in words().items() if at < len(wanted)})
+            typed = open_as(cells.file_format(delimiter))
         try:
-            for rows in files.to_batches(columns=columns, batch_readahead=1, fragment_readahead=1):
-                frame = _from_arrow(rows)
+            for rows in typed.to_batches(columns=columns, batch_readahead=1, fragment_readahead=1):
+                frame = _from_arrow(cells.finish(rows) if cells else rows)
                 places = {name: at for at, name in enumerate(frame.names or [])}
                 yield from frame.read([places[name] for name in wanted])
         except pyarrow.ArrowException as error:
@@ -184,9 +191,10 @@ def _from_path(path: Path) -> Frame:
     return Frame(names, len(names), read, in_memory=False)
 
 
-def as_frame(data: Any) -> Frame:
+def as_frame(data: Any, words: Callable[[], Mapping[int, Words]], index_base: int) -> Frame:
+    """`words` is for a CSV file, by place among the columns that are read; `index_base` is for a LIBSVM file."""
     if is_path(data):
-        return _from_path(Path(data))
+        return _from_path(Path(data), words, index_base)
     if _is(data, "pandas", "Series"):
         data = data.to_frame()
     if _is(data, "pandas", "DataFrame"):

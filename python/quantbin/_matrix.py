@@ -15,6 +15,7 @@ from ._errors import UsageError
 from ._frames import is_path
 from ._settings import CutSettings, Progress, byte_count, device_number, progress_callback, thread_count
 from ._source import Column, Source
+from ._text import spelling_of
 
 
 def _kept_type(cells: list[Any]) -> type[Any]:
@@ -178,6 +179,7 @@ def quantize(
     )
     source = Source(
         data,
+        settings.spelling() if cuts is None else spelling_of(cuts._core),
         names=cuts.names if cuts else None,
         ignore=ignore,
         keep=keep,

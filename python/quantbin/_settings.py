@@ -15,6 +15,7 @@ from . import _core
 from ._errors import UsageError
 from ._frames import positions_of
 from ._source import Column, as_list
+from ._text import Spelling, Words
 
 Progress: TypeAlias = Callable[[str, int, int], None]
 
@@ -60,13 +61,18 @@ def _numbers_and_words(name: str, values: Any) -> tuple[list[float], list[str]]:
     return _numbers(name, [value for value in items if not isinstance(value, str)]), words
 
 
-def _add_column(options: _core.Options, column: Column, own: Mapping[str, Any], names: list[str] | None) -> None:
+def _features_of(column: Column, own: Mapping[str, Any], names: list[str] | None) -> list[int]:
+    """Checks an entry of `columns`, and gives the features that it is for."""
     settings = ("max_bin", "cuts", "special", "missing", "max_categories")
     if not isinstance(own, Mapping):
         raise UsageError(f"columns: {column!r} needs a dict, such as {{'max_bin': 10}}")
     if unknown := [key for key in own if key not in settings]:
         raise UsageError(f"columns: {column!r} has the unknown setting {unknown[0]!r}; there are {', '.join(settings)}")
-    for feature in positions_of([column], names, None, "columns"):
+    return positions_of([column], names, None, "columns")
+
+
+def _add_column(options: _core.Options, column: Column, own: Mapping[str, Any], names: list[str] | None) -> None:
+    for feature in _features_of(column, own, names):
         options.add_feature(
             feature,
             whole_number("max_bin", own["max_bin"], 2, 65_536) if "max_bin" in own else 0,
@@ -105,6 +111,19 @@ class CutSettings:
         for column, own in (self.columns or {}).items():
             _add_column(options, column, own, names)
         return options
+
+    def spelling(self) -> Spelling:
+        def words(names: list[str] | None) -> dict[int, Words]:
+            return {
+                feature: Words(
+                    missing=_numbers_and_words("missing", own.get("missing", []))[1],
+                    categories=_numbers_and_words("special", own.get("special", []))[1],
+                )
+                for column, own in (self.columns or {}).items()
+                for feature in _features_of(column, own, names)
+            }
+
+        return Spelling(words)
 
     def warn_of_unused(self, cuts: _core.Cuts) -> None:
         for column, own in (self.columns or {}).items():

@@ -8,8 +8,10 @@ from typing import Any, Literal, Self
 from . import _core
 from ._cuts import Cuts
 from ._errors import DataError, UsageError
+from ._frames import is_frame, is_path
 from ._settings import CutSettings, device_number, thread_count, whole_number
 from ._source import Column, Source
+from ._text import Spelling, spelling_of
 
 
 class Sketch:
@@ -49,6 +51,7 @@ class Sketch:
         self._threads = thread_count(threads)
         self._core: _core.Sketch | None = None  # Made with the first rows, which give the columns' names.
         self._names: list[str] | None = None
+        self._spelling: Spelling | None = self._settings.spelling()
         self._busy = threading.Lock()
 
     @contextlib.contextmanager
@@ -74,6 +77,13 @@ class Sketch:
     def _adopt(self, stored: bytes) -> None:
         self._core = _core.Sketch.from_bytes(stored, self._threads)
         self._names = self._core.names() or None
+        self._spelling = None
+
+    def _spelling_for(self, data: Any) -> Spelling:
+        """A stored sketch tells its words and index base only through cuts, so they are made once files may come."""
+        if self._spelling is None and (is_path(data) or not is_frame(data)) and self._started().rows:
+            self._spelling = spelling_of(self._started().cuts(0))
+        return self._spelling or self._settings.spelling()
 
     @property
     def rows(self) -> int:
@@ -83,7 +93,7 @@ class Sketch:
     def push(self, data: Any, *, weight: Any = None, ignore: Column | Iterable[Column] | None = None) -> Self:
         """Adds a table in one pass, so an iterator will do. Named columns are matched by name."""
         with self._alone():
-            source = Source(data, names=self._names, ignore=ignore, weight=weight)
+            source = Source(data, self._spelling_for(data), names=self._names, ignore=ignore, weight=weight)
             if self._core is None:
                 self._start(source.names, source.device)
             self._started().push(source.table())

@@ -9,6 +9,7 @@ import numpy as np
 from ._core import Batch
 from ._errors import DataError, UsageError
 from ._frames import Frame, as_frame, borrowed, is_frame, on_gpu, position_of, positions_of
+from ._text import Spelling
 
 Column: TypeAlias = str | int
 
@@ -44,6 +45,7 @@ class Source:
     def __init__(
         self,
         data: Any,
+        spelling: Spelling,
         *,
         names: Sequence[str] | None = None,
         ignore: Column | Iterable[Column] | None = None,
@@ -52,6 +54,7 @@ class Source:
         **roles: Any,
     ) -> None:
         self.names = list(names) if names else None
+        self._spelling = spelling
         self._exactly_these = not names
         self._ignore = as_list(ignore)
         self._keep = as_list(keep)
@@ -108,7 +111,7 @@ class Source:
     def _read(self, again: bool = False) -> Iterator[Batch]:
         rows, count = 0, 0
         for part in self._parts:
-            frame = as_frame(part)
+            frame = as_frame(part, lambda: self._spelling.words(self.names), self._spelling.index_base)
             self._in_memory = self._in_memory and frame.in_memory
             for batch in self._split(frame):
                 for role, array in self._arrays.items():

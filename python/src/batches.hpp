@@ -250,7 +250,9 @@ inline void bind_batches(nb::module_& core) {
       .def("next", &ArrowStream::next);
   nb::class_<qb::FileSource>(core, "LibsvmReader")
       .def("__init__",
-           [](qb::FileSource* source, const nb::iterable& paths) { new (source) qb::FileSource(from_texts(paths)); })
+           [](qb::FileSource* source, const nb::iterable& paths, std::uint32_t index_base) {
+             new (source) qb::FileSource(from_texts(paths), qb::FileOptions{.index_base = index_base});
+           })
       .def("next", &next_of);
 }
 

@@ -38,6 +38,9 @@ inline void bind_cuts(nb::module_& core) {
                      return any;
                    })
       .def_prop_ro("absent_is_zero", [](const Cuts& cuts) { return cuts.absent() == qb::Absent::zero; })
+      .def_prop_ro("index_base", [](const Cuts& cuts) { return cuts.index_base(); })
+      .def("missing_words",
+           [](const Cuts& cuts, std::uint64_t feature) { return to_texts(cuts.missing_words(feature)); })
       .def("is_categorical",
            [](const Cuts& cuts, std::uint64_t feature) { return cuts.kind(feature) == qb::FeatureKind::categorical; })
       .def("values",

@@ -1,0 +1,106 @@
+"""What cuts or settings say about reading a text file, and CSV cells as the tool reads them."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from . import _core
+from ._errors import DataError
+
+# The tool's words for missing in any column.
+_USUAL = ("", "NA", "N/A", "n/a", "#N/A", "#NA", "<NA>", "NaN", "nan", "NULL", "null", "NaT", "\\N")
+
+
+@dataclass(frozen=True)
+class Words:
+    """How one feature's cells are written."""
+
+    missing: Sequence[str] = ()
+    categories: Collection[str] = ()
+    """These are not missing for being usual words for it, as NA is."""
+    is_text: bool = False
+    """Even if the cells look like numbers."""
+
+
+@dataclass(frozen=True)
+class Spelling:
+    words: Callable[[list[str] | None], Mapping[int, Words]]
+    """Takes the features' names, and answers by their positions. It is called only for CSV files."""
+    index_base: int = 0
+
+
+def spelling_of(cuts: _core.Cuts) -> Spelling:
+    def words(feature: int) -> Words:
+        values = cuts.values(feature)
+        if isinstance(values, list):
+            return Words(categories=set(_USUAL).intersection(values), is_text=True)
+        return Words(missing=cuts.missing_words(feature))
+
+    return Spelling(lambda _: {feature: words(feature) for feature in range(cuts.features)}, cuts.index_base)
+
+
+class CsvCells:
+    """One pass over CSV files, given some columns' `Words` by name.
+
+    PyArrow has one list of missing words for all columns, so it is left to find them only in those without their own.
+    """
+
+    def __init__(self, words: Mapping[str, Words]) -> None:
+        self._words = words
+        self._types: dict[str, Any] = {}  # Of columns with missing words, from their first batch with a value.
+
+    @staticmethod
+    def _options(types: Mapping[str, Any], missing: Sequence[str] = ()) -> Any:
+        import pyarrow.csv
+
+        nulls = [*pyarrow.csv.ConvertOptions().null_values, *_USUAL, *missing]
+        return pyarrow.csv.ConvertOptions(column_types=types, null_values=nulls)
+
+    def file_format(self, delimiter: str) -> Any:
+        import pyarrow.csv
+        import pyarrow.dataset
+
+        as_text = {name: pyarrow.string() for name, own in self._words.items() if own.is_text or own.missing}
+        return pyarrow.dataset.CsvFileFormat(
+            pyarrow.csv.ParseOptions(delimiter=delimiter, newlines_in_values=True),
+            convert_options=self._options(as_text),
+        )
+
+    def finish(self, rows: Any) -> Any:
+        """Takes a record batch of that format."""
+        import pyarrow
+
+        columns = [self._column(name, cells) for name, cells in zip(rows.schema.names, rows.columns, strict=True)]
+        return pyarrow.record_batch(columns, rows.schema.names)
+
+    def _column(self, name: str, cells: Any) -> Any:
+        import pyarrow.compute
+
+        if cells.type not in (pyarrow.string(), pyarrow.binary()):
+            return cells
+        own = self._words.get(name, Words())
+        if own.missing and len(cells) and (typed := self._typed(name, cells, own.missing)).type != cells.type:
+            return typed
+        nulls = [word for word in _USUAL if not word or word not in own.categories] + list(own.missing)
+        return pyarrow.compute.if_else(pyarrow.compute.is_in(cells, pyarrow.array(nulls, cells.type)), None, cells)
+
+    def _typed(self, name: str, cells: Any, missing: Sequence[str]) -> Any:
+        """Reads the cells again as a file of their own, since a cast neither infers a type nor takes the same forms."""
+        import pyarrow.compute
+        import pyarrow.csv
+
+        if self._types.get(name) == cells.type:
+            return cells
+        file = pyarrow.BufferOutputStream()
+        pyarrow.csv.write_csv(pyarrow.table({name: pyarrow.compute.ascii_trim_whitespace(cells)}), file)
+        try:
+            typed = pyarrow.csv.read_csv(
+                file.getvalue(),
+                parse_options=pyarrow.csv.ParseOptions(newlines_in_values=True),
+                convert_options=self._options(self._types, missing),
+            )[0].combine_chunks()
+        except pyarrow.ArrowInvalid as error:
+            raise DataError(f"column {name!r}: {str(error).removeprefix('In CSV column #0: ')}") from None
+        if typed.type != pyarrow.null():
+            self._types[name] = typed.type
+        return typed

@@ -1,0 +1,103 @@
+"""Text files that are given by path get the tool's bins."""
+
+import json
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import quantbin as qb
+
+
+@pytest.fixture(autouse=True)
+def in_the_tests_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def by_tool(tool):
+    def run(file, *arguments, columns=None):
+        if columns:
+            Path("columns.json").write_text(json.dumps(columns))
+            arguments += ("--columns", "columns.json")
+        tool("quantize", file, *arguments, "-o", f"{file}.qbin")
+        return qb.open(f"{file}.qbin")
+
+    return run
+
+
+def write_csv(name, **columns):
+    Path(name).write_text("".join(",".join(row) + "\n" for row in [columns, *zip(*columns.values(), strict=True)]))
+
+
+def test_a_columns_own_words_are_missing_in_it_alone(by_tool):
+    write_csv(
+        "a.csv",
+        y=["0", "1", "0", "1", "0"],
+        score=["700", "n/k", "-1", " n/k", "95"],
+        share=["0.5", "NA", "lost", "", "1e-3"],
+        day=["2026-01-02", "never", "2025-12-31", "NaT", "2026-03-01"],
+        hour=["09:30:00", "never", "08:00:00", "23:59:00", ""],
+        town=["n/k", "lost", "Ayr", "<NA>", "NA"],
+    )
+    columns = {
+        "score": {"missing": [-1, "n/k"]},
+        "share": {"missing": ["lost"]},
+        "day": {"missing": ["never"]},
+        "hour": {"missing": ["never"]},
+        "town": {"missing": ["lost"], "special": ["NA"]},
+    }
+    right = by_tool("a.csv", "--label", "y", columns=columns)
+    assert right.bins()[:, 0].tolist() == [1, -1, -1, -1, 0]
+    assert right.cuts["town"].values == ["Ayr", "NA", "n/k"]
+    for given in (columns, dict(enumerate(columns.values()))):
+        matrix = qb.quantize("a.csv", label="y", columns=given)
+        assert np.array_equal(matrix.bins(), right.bins())
+        assert matrix.cuts.categorical == [4]
+    assert np.array_equal(qb.quantize("a.csv", ref=right).bins(), right.bins())
+
+    sketch = qb.Sketch(columns=columns).push("a.csv", ignore="y")
+    cuts = pickle.loads(pickle.dumps(sketch)).push(iter(["a.csv", "a.csv"])).cuts()
+    assert np.array_equal(cuts.transform("a.csv"), right.bins())
+    assert [own.present for own in cuts] == [3 * own.present for own in right.cuts]
+
+
+@pytest.mark.parametrize("word_first", [False, True])
+def test_a_missing_word_may_be_in_any_batch(by_tool, word_first):
+    numbers, words = [str(row % 50) for row in range(200_000)], ["n/k"] * 200_000
+    write_csv("a.csv", score=words + numbers if word_first else numbers + words, other=numbers * 2)
+    columns = {"score": {"missing": ["n/k"]}}
+    assert np.array_equal(qb.quantize("a.csv", columns=columns).bins(), by_tool("a.csv", columns=columns).bins())
+
+
+def test_another_word_after_the_first_batch_is_refused():
+    write_csv("a.csv", score=["100"] * 400_000 + ["n/k", "lost"])
+    with pytest.raises(qb.DataError, match="'score'.*'lost'"):
+        qb.quantize("a.csv", columns={"score": {"missing": ["n/k"]}})
+
+
+def test_a_references_categories_are_read_as_typed(by_tool):
+    write_csv("a.csv", country=["NA", "FR", "ZA"], code=["007", "7", "x"], town=["Ayr", "NA", "Rye"])
+    write_csv("b.csv", town=["NA", "Rye", "Ayr"], code=["7", "007", ""], country=["NA", "null", "NA"])
+    train = by_tool("a.csv", "--text", "country,code")
+    right = by_tool("b.csv", "--ref", "a.csv.qbin").bins()
+    assert right.tolist() == [[1, 1, -1], [-1, 0, 1], [1, -1, 0]]
+    matrix = qb.quantize("b.csv", ref=train)
+    assert np.array_equal(matrix.bins(), right) and matrix.unseen == 0
+    assert np.array_equal(train.cuts.transform("b.csv"), right)
+    assert np.array_equal(np.nan_to_num(train.cuts.encode("b.csv"), nan=-1), right)
+    assert qb.compare(train, "b.csv")[0].counts.tolist() == [0, 2, 0]
+
+
+def test_a_reference_brings_its_index_base(tool, by_tool):
+    Path("a.svm").write_text("1 1:3 2:30\n0 1:4 3:7\n1 2:40\n")
+    Path("b.svm").write_text("1 1:4 2:30\n0 2:45\n")
+    train = by_tool("a.svm", "--index-base", "1")
+    right = by_tool("b.svm", "--ref", "a.svm.qbin").bins()
+    assert right.tolist() == [[1, 0, -1], [-1, 1, -1]]
+    assert np.array_equal(qb.quantize("b.svm", ref=train).bins(), right)
+    assert np.array_equal(train.cuts.transform("b.svm"), right)
+    tool("sketch", "a.svm", "--index-base", "1", "-o", "a.qsk")
+    cuts = qb.Sketch.from_bytes(Path("a.qsk").read_bytes()).push("b.svm").cuts()
+    assert [own.present for own in cuts] == [3, 4, 1]
