@@ -145,14 +145,3 @@ def test_cuts_show_users_text_as_text():
     figure = cuts.plot()
     figure.canvas.draw()
     assert figure.axes[0].lines[0].get_xydata().tolist() == [[1, 0], [2, 1]]
-
-
-def test_a_tensor_on_a_gpu_gets_the_hosts_bins():
-    torch = pytest.importorskip("torch")
-    if not torch.cuda.is_available():
-        pytest.skip("there is no GPU")
-    with torch.cuda.stream(torch.cuda.Stream()):
-        rows = torch.randn(2_000_000, 16, device="cuda").exp()
-        matrix = qb.quantize(rows, label=rows[:, 0], exact=True)
-    assert np.array_equal(matrix.bins(), qb.quantize(rows.cpu(), exact=True).bins())
-    assert np.array_equal(matrix.label, rows[:, 0].cpu())

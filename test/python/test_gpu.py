@@ -1,0 +1,107 @@
+"""PyTorch's and CuPy's arrays get the bins of the same numbers in NumPy. Each test skips without what it needs."""
+
+import resource
+
+import numpy as np
+import pytest
+
+import quantbin as qb
+
+
+@pytest.fixture
+def torch():
+    torch = pytest.importorskip("torch")
+    if not torch.cuda.is_available():
+        pytest.skip("there is no GPU")
+    return torch
+
+
+@pytest.fixture
+def cupy():
+    cupy = pytest.importorskip("cupy")
+    if not cupy.is_available():
+        pytest.skip("there is no GPU")
+    return cupy
+
+
+@pytest.fixture
+def rows():
+    """Each column has its own scale, and all but the first have missing cells."""
+    random = np.random.default_rng(5)
+    cells = (random.lognormal(size=(500_000, 16)) * np.arange(1, 17)).astype(np.float32)
+    cells[:, 1:][random.random((len(cells), 15)) < 0.05] = np.nan
+    return cells
+
+
+def assert_binned_as(matrix, rows):
+    assert np.array_equal(matrix.bins(), qb.quantize(rows, exact=True).bins())
+
+
+def test_a_tensor_is_read_after_the_work_on_its_stream(torch, rows):
+    source = torch.from_numpy(rows).cuda()
+    tensor = torch.zeros_like(source)
+    qb.quantize(source, label=source[:, 0], exact=True)  # Loading the kernels could hide a missing wait.
+    torch.cuda.synchronize()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        torch.cuda._sleep(10**9)  # Clock cycles.
+        tensor.copy_(source)
+        matrix = qb.quantize(tensor, label=tensor[:, 0], exact=True)
+    assert_binned_as(matrix, rows)
+    assert np.array_equal(matrix.label, rows[:, 0])
+
+
+def test_a_strided_tensor(torch, rows):
+    transposed = torch.from_numpy(rows.T.copy()).cuda().T
+    assert not transposed.is_contiguous()
+    assert_binned_as(qb.quantize(transposed, exact=True), rows)
+    assert_binned_as(qb.quantize(transposed[1::3, 1::2], exact=True), rows[1::3, 1::2])
+
+
+def test_a_bfloat16_tensor_on_a_gpu(torch, rows):
+    tensor = torch.from_numpy(rows).bfloat16()
+    assert_binned_as(qb.quantize(tensor.cuda(), exact=True), tensor.float().numpy())
+
+
+def test_a_bfloat16_tensor_on_the_host(rows):
+    tensor = pytest.importorskip("torch").from_numpy(rows).bfloat16()
+    assert_binned_as(qb.quantize(tensor, exact=True), tensor.float().numpy())
+
+
+def test_a_cupy_array(cupy, rows):
+    with cupy.cuda.Stream(non_blocking=True):
+        array = cupy.asarray(rows) * 2
+        matrix = qb.quantize(array, label=array[:, 0], exact=True)
+    assert_binned_as(matrix, rows * 2)
+    assert np.array_equal(matrix.label, rows[:, 0] * 2)
+
+
+def test_a_list_of_device_batches(torch, rows):
+    tensor = torch.from_numpy(rows).cuda()
+    batches = [batch.clone() for batch in tensor.split(150_001)]
+    matrix = qb.quantize(batches, label=tensor[:, 0], exact=True)
+    assert_binned_as(matrix, rows)
+    assert np.array_equal(matrix.label, rows[:, 0])
+
+
+def test_cuts_transform_a_device_tensor(torch, rows):
+    cuts, tensor = qb.quantize(rows[:1000]).cuts, torch.from_numpy(rows).cuda()
+    assert np.array_equal(cuts.transform(tensor), cuts.transform(rows))
+    assert np.array_equal(cuts.transform(rows, device="cuda"), cuts.transform(rows))
+    with pytest.raises(qb.UsageError, match="host memory"):
+        cuts.transform(tensor, device="cpu")
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+def test_a_device_tensor_is_not_copied(torch, transposed):
+    size = 8 << 30  # Far more than the scratch, and than the 2 GiB that the library's pool may hold already.
+    torch.cuda.empty_cache()
+    if torch.cuda.mem_get_info()[0] < 2 * size:
+        pytest.skip("the GPU has too little free memory")
+    count = size // 4 // 16
+    tensor = torch.rand(16, count, device="cuda").T if transposed else torch.rand(count, 16, device="cuda")
+    free = [torch.cuda.mem_get_info()[0]]
+    host_peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    matrix = qb.quantize(tensor, max_bin=16, progress=lambda *_: free.append(torch.cuda.mem_get_info()[0]))
+    assert matrix.shape == (count, 16) and len(free) > 1
+    assert free[0] - min(free) < size / 2
+    assert (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - host_peak) * 1024 < size / 2
