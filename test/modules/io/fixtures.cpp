@@ -1,4 +1,5 @@
-// Files that release 0.1.0 wrote. Every later release must read them, so they are never replaced.
+// Files that releases wrote: 0.1.0 those of version 1, and 0.2.0 the rest. Every later release must read them, so they
+// are never replaced.
 
 #include "tables.hpp"
 
@@ -168,6 +169,81 @@ TEST_CASE("version 1: the checksums of long blocks are as the manual says") {
   const std::string stored = read_file(folder / "t.qbin");
   REQUIRE(stored.size() > 2 * (256U << 10U));
   CHECK((with_checksums_mended(stored) == stored));
+}
+
+TEST_CASE("version 2: features' settings, with times, kept columns, unseen categories and an index base") {
+  using Words = std::array<std::string_view, 6>;
+  const std::array<int, 6> score{700, -1, 999, 500, 650, 500};
+  const Words town{"Ely", "n/k", "Rye", "Ely", "Ayr", "Diss"};
+  const std::array<std::int64_t, 6> day{0, 0, 5, 5, 9, 9};
+  const std::array<int, 6> branch{3, 3, 4, 4, 8, 9};
+  const Words id{"a", "b", "", "007", "e", "f"};
+  const std::array<std::string, 5> names{"score", "town", "day", "branch", "desk"};
+  const std::array<qb::ColumnView, 5> columns{{{.values = qb::ArrayView::of(score)},
+                                               {.values = qb::ArrayView::of(town)},
+                                               {.values = qb::ArrayView::of(day), .time = qb::TimeKind::instant},
+                                               {.values = qb::ArrayView::of(branch), .categorical = true},
+                                               {.values = qb::ArrayView::of(day), .categorical = true}}};
+  const auto rows = [&](std::uint64_t count, std::vector<qb::ColumnView>& own) {
+    own.assign(columns.begin(), columns.end());
+    for (qb::ColumnView& column : own) column.values.size = count;
+    return qb::TypedBatch<qb::BatchLayout::columns>({.rows = count, .cols = 5, .columns = own, .names = names});
+  };
+  std::vector<qb::ColumnView> held;
+  const qb::Options options{
+      .per_feature = {{.feature = 0, .max_bin = 6, .special = {999}, .missing = {-1}},
+                      {.feature = 1, .max_categories = 2, .special_words = {"Ayr"}, .missing_words = {"n/k"}}},
+      .index_base = 1};
+  const qb::Cuts made = qb::quantize(rows(4, held), options).cuts();
+  const std::uint8_t third_null = 0b111011;
+  const std::array<qb::KeptColumnView, 2> kept{
+      {{"id", {.values = qb::ArrayView::of(id), .validity = &third_null}}, {"since", columns[2]}}};
+  const auto matrix = open_fixture(
+      "settings.qbin", 150, [&](const auto& store) { qb::quantize_paged(rows(6, held).with_kept(kept), store, made); });
+  for (const char* name : {"settings.cuts", "settings.qsk", "settings.qbin"}) {
+    CHECK(read_file(fixture(name))[8] == 2);
+    const qb::Cuts cuts = qb::load_cuts(fixture(name));
+    CHECK(cuts.values<int>(0) == std::vector{700, 999, 1000});
+    CHECK((cuts.bin(0, -1) == M && cuts.bin(1, "n/k") == M && cuts.bin(1, "Ayr") == 0 && cuts.bin(1, "new") == 1));
+    CHECK((cuts.pooled(1) && cuts.time_kind(2) == qb::TimeKind::instant && cuts.index_base() == 1));
+  }
+  CHECK(all_bins(matrix.pages()) ==
+        Bins{1, 1, 0, 0, 0, M, M, 0, 0, 0, 2, 1, 1, 1, 1, 0, 1, 1, 1, 1, 0, 0, 1, M, M, 0, 1, 1, M, M});
+  CHECK(qb::count_bins(matrix).unseen == std::vector<std::uint64_t>{0, 0, 0, 2, 2});
+  std::vector<std::string> cells;
+  for (const auto& page : matrix.kept_pages()) {
+    for (const std::optional<std::string>& text : (*page)[0].strings) cells.push_back(text.value_or("null"));
+  }
+  CHECK(cells == std::vector<std::string>{"a", "b", "null", "007", "e", "f"});
+  CHECK((matrix.kept_infos()[1].time == qb::TimeKind::instant && matrix.kept_pages()[0]->back().numbers[0] == 0));
+
+  qb::Sketch resumed(qb::Host(), qb::load_sketch(fixture("settings.qsk")));
+  resumed.merge(qb::sketch(rows(6, held), options));
+  CHECK(qb::make_cuts(resumed).values<int>(0) == std::vector{650, 700, 999, 1000});
+}
+
+TEST_CASE("version 2: blank features") {
+  constexpr std::uint32_t width = 100'000;
+  const std::array offsets{0, 2, 3};
+  const std::array<std::uint32_t, 3> indices{5, width - 1, 5};
+  const std::array<float, 3> values{1, 7, 2};
+  const auto matrix = open_fixture("blank.qbin", 1000, [&](const auto& store) {
+    qb::quantize_paged(qb::csr(offsets, indices, values, width), store);
+  });
+  CHECK(read_file(fixture("blank.qbin"))[8] == 2);
+  CHECK((matrix.features() == width && matrix.cuts().total_bins() == width + 1));
+  const auto page = matrix.pages()[0];
+  CHECK((page->view().bin(1, 5) == 1 && page->view().bin(0, width - 1) == 0 && page->view().bin(0, 6) == M));
+}
+
+TEST_CASE("a file's stored counts are those of its rows") {
+  std::vector<std::uint8_t> flags(600'000);
+  std::fill_n(flags.begin(), 1000, 1);
+  const auto matrix = open_fixture("counts.qbin", 1U << 20U, [&](const auto& store) {
+    qb::quantize_paged(qb::dense(flags, flags.size(), 1), store);
+  });
+  const auto no_pages = [](const qb::Progress&) { FAIL("the pages were read"); };
+  CHECK(qb::count_bins(matrix, {.progress = no_pages}).counts == std::vector<std::uint64_t>{599'000, 1000});
 }
 
 TEST_CASE("sections from a later release are passed over, and other bytes are not") {
