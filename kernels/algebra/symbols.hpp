@@ -21,6 +21,14 @@ struct AbsentBins {
   std::uint32_t unseen = 0;         ///< How many features lack the category 0, so that their absent cells are unseen.
 };
 
+/// A cell's symbol in a sparse layout. The null symbol stands for one that is not stored.
+QUANTBIN_PORTABLE inline std::uint32_t sparse_symbol(const EllpackView& page, std::uint32_t feature,
+                                                     std::uint32_t bin) {
+  if (bin != missing_bin) return page.first_symbol(feature) + bin;
+  return page.format.layout == EllpackLayout::sparse_zero ? page.first_symbol(feature + 1) - 1
+                                                          : page.format.null_symbol;
+}
+
 /// Takes a row's cells in any order, if the format is dense, or else in feature order.
 /// `target` gives the format and the cuts; its words are not read.
 class RowWriter {
@@ -38,10 +46,8 @@ class RowWriter {
   QUANTBIN_PORTABLE void put(std::uint32_t feature, std::uint32_t bin) {
     if (!target_.format.is_sparse()) {
       symbols_[feature] = bin == missing_bin ? target_.format.null_symbol : bin;
-    } else if (bin != missing_bin) {
-      symbols_[filled_++] = target_.first_symbol(feature) + bin;
-    } else if (target_.format.layout == EllpackLayout::sparse_zero) {
-      symbols_[filled_++] = target_.first_symbol(feature + 1) - 1;
+    } else if (bin != missing_bin || target_.format.layout == EllpackLayout::sparse_zero) {
+      symbols_[filled_++] = sparse_symbol(target_, feature, bin);
     }
   }
 

@@ -68,10 +68,18 @@ EntryRange entry_range(const Cuda& policy, const SparseView& sparse);
 /// Waits, and returns how many of a sparse batch's entries each column has.
 std::vector<std::uint64_t> entries_by_column(const Cuda& policy, const BatchView& batch, EntryRange entries);
 
-/// Summarizes a range of a sparse batch's entries, in every column or, if `counts` gives their numbers of entries, in
-/// those from `first_column` on. What it takes must fit `sort_capacity`. With `counts`, equal values are sorted in an
-/// order that varies, so there must be no weights.
-DeviceSummaries sort_sparse(const BatchJob& job, EntryRange entries, std::uint32_t first_column = 0,
-                            std::span<const std::uint64_t> counts = {});
+/// Neighbouring columns of a sparse batch.
+struct SparseColumns {
+  std::uint32_t first;
+  std::uint32_t count;
+  std::uint64_t entries;  ///< How many they have.
+};
+
+/// Summarizes a range of a sparse batch's entries, in some columns or in all. What it takes must fit `sort_capacity`.
+DeviceSummaries sort_sparse(const BatchJob& job, EntryRange entries, SparseColumns columns);
+
+inline DeviceSummaries sort_sparse(const BatchJob& job, EntryRange entries) {
+  return sort_sparse(job, entries, {0, static_cast<std::uint32_t>(job.batch.cols), entries.last - entries.first});
+}
 
 }  // namespace quantbin::gpu

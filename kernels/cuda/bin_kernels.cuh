@@ -2,6 +2,7 @@
 
 // Kernels that bin dense and columnar batches into unpacked symbols.
 
+#include <bit>
 #include <quantbin/api/cuts_view.hpp>
 #include <quantbin/cuda/cells.cuh>
 
@@ -23,6 +24,8 @@ struct BinTask {
   detail::FingerprintTarget fingerprint;
 };
 
+inline constexpr unsigned any_threads = 1024;
+
 /// How the dense kernels deal out a table. A block takes a band of rows of up to 32 columns, and each lane keeps its
 /// column's cuts in a bank of its own, so searches never conflict. With 16 columns or fewer, a warp takes several rows.
 struct LaneColumn {
@@ -38,6 +41,15 @@ struct LaneColumn {
     last_row = lane < warp_rows * width ? min(first_row + band_rows, rows) : 0;
   }
 
+  /// Calls `visit(first_row, count)` for this thread's strips of consecutive rows, in a block of `any_threads`.
+  template <class Visit>
+  __device__ void for_each_strip(const Visit& visit) const {
+    const std::uint64_t block_rows = any_threads / 32 * warp_rows * strip_rows;
+    for (std::uint64_t first = first_row + row * strip_rows; first < last_row; first += block_rows) {
+      visit(first, static_cast<int>(min(last_row - first, std::uint64_t{strip_rows})));
+    }
+  }
+
   std::uint32_t group;  ///< Of 32 columns.
   std::uint32_t col;
   std::uint32_t warp_rows;
@@ -45,6 +57,25 @@ struct LaneColumn {
   std::uint64_t first_row;
   std::uint64_t last_row;  ///< 0 for a lane that is left over.
 };
+
+struct Bands {
+  std::uint64_t rows;  ///< In each.
+  std::uint64_t blocks;
+};
+
+/// Cuts a batch into bands that make whole waves of blocks. Blocks of one band share sectors of memory, and stay close
+/// enough for the cache to join them only if a band is short: at most `most_steps` steps of a block's loop.
+template <class Kernel>
+Bands deal_rows(const Cuda& policy, Kernel kernel, unsigned threads, std::size_t shared_bytes, const BatchView& batch,
+                std::uint64_t most_steps) {
+  const std::uint64_t groups = detail::divide_up(batch.cols, 32);
+  const std::uint64_t step = threads / 32 * strip_rows * (32 / std::min<std::uint64_t>(batch.cols, 32));
+  const std::uint64_t steps = detail::divide_up(batch.rows, step);
+  const std::uint64_t resident = resident_blocks(policy, kernel, threads, shared_bytes);
+  const std::uint64_t waves = detail::divide_up(steps * groups, resident * most_steps);
+  const std::uint64_t band_steps = detail::divide_up(steps, std::max<std::uint64_t>(waves * resident / groups, 1));
+  return {band_steps * step, detail::divide_up(steps, band_steps) * groups};
+}
 
 inline constexpr unsigned float_bins = 256;
 inline constexpr unsigned float_threads = 512;
@@ -128,8 +159,6 @@ __global__ void __launch_bounds__(float_threads, Fingerprint ? 2 : float_blocks)
   if constexpr (Fingerprint) add_from_warp(*task.fingerprint.sum, sum * detail::column_hash(own.col));
 }
 
-inline constexpr unsigned any_threads = 1024;
-
 /// One lane's view of its feature's cuts. Every 2^shift-th is in the lane's bank of shared memory, carried into the
 /// column's domain; the few between are read from global memory.
 template <class Key>
@@ -193,6 +222,20 @@ class BankedCuts {
   std::uint32_t last_slot_ = 0;  ///< The last that holds a cut.
 };
 
+/// Queues `kernel(cells, rows, band_rows, slots, task)`, which keeps `BankedCuts` of up to `most_bins` bins.
+template <class Key, class Kernel, class Task>
+void launch_banked(const Cuda& policy, Kernel kernel, const BatchView& batch, const detail::MissingKeys& missing,
+                   std::uint32_t most_bins, const Task& task) {
+  const CellsOwner owner(policy, batch, missing);
+  const std::size_t slot_bytes = 32 * sizeof(Key);
+  const auto slots = static_cast<std::uint32_t>(
+      std::min(std::bit_ceil(std::size_t{most_bins}), std::bit_floor(shared_memory(policy) / slot_bytes)));
+  // These blocks take long to load their cuts.
+  const Bands bands = deal_rows(policy, kernel, any_threads, slots * slot_bytes, batch, 256);
+  launch(policy, kernel, {bands.blocks, any_threads, slots * slot_bytes}, owner.cells(), batch.rows, bands.rows, slots,
+         task);
+}
+
 /// Any dense or columnar batch whose keys fit `Key`. A lane reads consecutive rows,
 /// so that column-major input uses whole sectors too.
 template <class Key, class Out>
@@ -204,11 +247,9 @@ __global__ void __launch_bounds__(any_threads)
   const ColumnView column = cells.column(lane.col);
   const BankedCuts cuts(task.cuts, lane.col, detail::domain_of(column.values.type), reinterpret_cast<Key*>(banks),
                         slots);
-  const std::uint64_t block_rows = any_threads / 32 * lane.warp_rows * strip_rows;
   PackCounters seen{};
   std::uint64_t sum = 0;
-  for (std::uint64_t row = lane.first_row + lane.row * strip_rows; row < lane.last_row; row += block_rows) {
-    const auto count = static_cast<int>(min(lane.last_row - row, std::uint64_t{strip_rows}));
+  lane.for_each_strip([&](std::uint64_t row, int count) {
     const Strip<Key> strip = read_strip<Key>(column, cells.missing, row, 1, 0, count);
     if (task.fingerprint.sum != nullptr) sum += fingerprint_of(strip, task.fingerprint.first_row + row, 1);
     std::uint32_t bins[strip_rows];
@@ -222,7 +263,7 @@ __global__ void __launch_bounds__(any_threads)
       out[std::uint64_t{task.cuts.features} * i] = static_cast<Out>(null ? task.null_symbol : bins[i]);
       if (null) seen = {1, seen.unseen + is_present};
     }
-  }
+  });
   add_from_warp(task.counters->missing, seen.missing);
   add_from_warp(task.counters->unseen, seen.unseen);
   if (task.fingerprint.sum != nullptr) add_from_warp(*task.fingerprint.sum, sum * detail::column_hash(lane.col));

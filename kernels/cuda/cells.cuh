@@ -238,20 +238,28 @@ void read_columns(const Cuda& policy, const Cells& cells, const std::uint32_t* l
          rows, reader);
 }
 
+/// Reads the value of one entry of a sparse batch; false if it is missing.
+QUANTBIN_PORTABLE inline bool read_entry(const SparseView& sparse, std::uint64_t entry,
+                                         const detail::MissingKeys& missing, Scalar& value) {
+  return detail::visit_type(sparse.values.type, [&](auto zero) {
+    using T = decltype(zero);
+    detail::KeyOf<T> key;
+    const bool present = detail::read_key<T>({.values = sparse.values}, entry, missing, key);
+    value = Scalar(key, detail::domain_of<T>());
+    return present;
+  });
+}
+
 /// Calls `visit(feature, value, present)` for each entry of a checked sparse row.
 template <class Visit>
 __device__ void read_sparse_row(const SparseView& sparse, std::uint64_t row, const detail::MissingKeys& missing,
                                 const Visit& visit) {
   const EntryRange range{sparse.offsets.as<std::uint64_t>(row), sparse.offsets.as<std::uint64_t>(row + 1)};
-  const ColumnView values{.values = sparse.values};
-  detail::visit_type(sparse.values.type, [&](auto zero) {
-    using T = decltype(zero);
-    for (std::uint64_t entry = range.first; entry < range.last; ++entry) {
-      detail::KeyOf<T> key;
-      const bool present = detail::read_key<T>(values, entry, missing, key);
-      visit(sparse.indices.as<std::uint32_t>(entry), Scalar(key, detail::domain_of<T>()), present);
-    }
-  });
+  for (std::uint64_t entry = range.first; entry < range.last; ++entry) {
+    Scalar value;
+    const bool present = read_entry(sparse, entry, missing, value);
+    visit(sparse.indices.as<std::uint32_t>(entry), value, present);
+  }
 }
 
 /// Adds a value from every thread of the warp to a counter, with one atomic.

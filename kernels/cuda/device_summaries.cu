@@ -95,6 +95,14 @@ struct Rewrite {
   }
 };
 
+struct ShiftOffsets {
+  const std::uint64_t* from;
+  std::uint64_t shift;
+  std::uint64_t* to;
+
+  __device__ void operator()(std::uint64_t i) const { to[i] = from[i] + shift; }
+};
+
 /// Parts of the rule run on one thread, so up to this many bins are worked on in shared memory.
 constexpr std::uint32_t most_shared_bins = 256;
 
@@ -149,6 +157,26 @@ DeviceSummaries copy_of(const Cuda& policy, const SummaryView& view) {
 
 DeviceSummaries resized(const Cuda& policy, const SummaryView& table, std::uint64_t features) {
   return build_summaries(policy, features, Unite{{table, nullptr}, {}});
+}
+
+DeviceSummaries joined(const Cuda& policy, std::span<const DeviceSummaries> parts) {
+  std::uint64_t features = 0;
+  std::uint64_t entries = 0;
+  for (const DeviceSummaries& part : parts) {
+    features += part.headers.size();
+    entries += part.entries.size();
+  }
+  DeviceSummaries table(policy, features);
+  table.entries.ensure(entries);
+  features = entries = 0;
+  for (const DeviceSummaries& part : parts) {
+    for_each(policy, part.offsets.size(), ShiftOffsets{part.offsets.data(), entries, table.offsets.data() + features});
+    policy.copy(table.headers.data() + features, part.headers.data(), part.headers.bytes());
+    policy.copy(table.entries.data() + entries, part.entries.data(), part.entries.bytes());
+    features += part.headers.size();
+    entries += part.entries.size();
+  }
+  return table;
 }
 
 DeviceSummaries merged(const Cuda& policy, const SummaryView& table, const SummaryView& added,

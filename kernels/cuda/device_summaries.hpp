@@ -30,6 +30,9 @@ DeviceSummaries copy_of(const Cuda& policy, const SummaryView& view);
 /// The same summaries, followed by empty ones.
 DeviceSummaries resized(const Cuda& policy, const SummaryView& table, std::uint64_t features);
 
+/// The features of each part in turn.
+DeviceSummaries joined(const Cuda& policy, std::span<const DeviceSummaries> parts);
+
 inline constexpr std::uint32_t no_slot = ~std::uint32_t{0};
 
 /// Merges `added` into `table`, and prunes the features that it touches to the allowance. `slots`, in host memory,

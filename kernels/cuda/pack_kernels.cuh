@@ -8,35 +8,83 @@
 
 namespace quantbin::gpu {
 
-/// A thread to each sparse row.
-struct BinSparseRows {
+/// What the kernels that bin a sparse batch share.
+struct SparseBinning {
   SparseView sparse;
   EllpackView target;
   const std::uint32_t* absent_bins;
-  std::uint32_t lacking_zero;
+  std::uint32_t lacking_zero;  ///< The features whose absent cells are unseen.
   std::uint32_t* symbols;
   PackCounters* counters;
 
+  /// Also counts the cell in `unseen`, which starts at `lacking_zero` for each row.
+  [[nodiscard]] __device__ std::uint32_t bin(std::uint32_t feature, Scalar value, bool present,
+                                             std::uint64_t& unseen) const {
+    const std::uint32_t found = present ? target.cuts.bin_of_present(feature, value) : missing_bin;
+    if (present && found == missing_bin) ++unseen;
+    if (lacking_zero != 0 && absent_bins[feature] == missing_bin) --unseen;
+    return found;
+  }
+};
+
+/// A thread to each row, for a dense layout.
+struct BinSparseRows : SparseBinning {
   __device__ void operator()(std::uint64_t row) const {
     std::uint32_t* first = symbols + row * target.format.stride;
-    std::uint32_t* last = first + target.format.stride;
     detail::RowWriter writer(target, absent_bins, first);
-    std::uint32_t unseen = lacking_zero;
+    std::uint64_t unseen = lacking_zero;
     read_sparse_row(sparse, row, *target.cuts.missing, [&](std::uint32_t feature, Scalar value, bool present) {
-      const std::uint32_t bin = present ? target.cuts.bin_of_present(feature, value) : missing_bin;
-      if (present && bin == missing_bin) ++unseen;
-      if (lacking_zero != 0 && absent_bins[feature] == missing_bin) --unseen;
-      writer.put(feature, bin);
+      writer.put(feature, bin(feature, value, present, unseen));
     });
     add_without_waiting(counters->unseen, unseen);
-    if (!target.format.is_sparse()) {
-      bool missing = false;
-      for (; first != last; ++first) missing = missing || *first == target.format.null_symbol;
-      add_without_waiting(counters->missing, missing ? 1 : 0);
-    } else if (!std::is_sorted(first, last)) {
-      std::make_heap(first, last);
-      std::sort_heap(first, last);
+    bool missing = false;
+    for (std::uint32_t slot = 0; slot < target.format.stride; ++slot)
+      missing |= first[slot] == target.format.null_symbol;
+    add_without_waiting(counters->missing, missing ? 1 : 0);
+  }
+};
+
+/// A thread to each slot of a sparse layout, which takes the row's entry in that place. `OrderSparseRows` must follow.
+struct BinSparseSlots : SparseBinning {
+  std::uint32_t* disordered;  ///< Set if the symbols of any row may not rise.
+
+  __device__ void operator()(std::uint64_t i) const {
+    const std::uint32_t row = static_cast<std::uint32_t>(i) / target.format.stride;
+    const std::uint32_t slot = static_cast<std::uint32_t>(i) - row * target.format.stride;
+    const std::uint64_t entry = sparse.offsets.as<std::uint64_t>(row) + slot;
+    std::uint64_t unseen = slot == 0 ? lacking_zero : 0;
+    std::uint32_t symbol = target.format.null_symbol;
+    if (entry < sparse.offsets.as<std::uint64_t>(row + 1)) {
+      const auto feature = sparse.indices.as<std::uint32_t>(entry);
+      Scalar value;
+      const bool present = read_entry(sparse, entry, *target.cuts.missing, value);
+      symbol = detail::sparse_symbol(target, feature, bin(feature, value, present, unseen));
+      const bool falls = slot != 0 && sparse.indices.as<std::uint32_t>(entry - 1) > feature;
+      if ((falls || symbol == target.format.null_symbol) && *disordered == 0) *disordered = 1;
     }
+    symbols[i] = symbol;
+    add_without_waiting(counters->unseen, unseen);
+  }
+};
+
+/// Moves each row's null symbols to its end, and sorts the rest.
+struct OrderSparseRows {
+  const std::uint32_t* disordered;
+  EllpackFormat format;
+  std::uint32_t* symbols;
+
+  __device__ void operator()(std::uint64_t row) const {
+    if (*disordered == 0) return;
+    std::uint32_t* first = symbols + row * format.stride;
+    std::uint32_t* last = first;
+    for (std::uint32_t slot = 0; slot < format.stride; ++slot) {
+      const std::uint32_t symbol = first[slot];
+      first[slot] = format.null_symbol;
+      if (symbol != format.null_symbol) *last++ = symbol;
+    }
+    if (std::is_sorted(first, last)) return;
+    std::make_heap(first, last);
+    std::sort_heap(first, last);
   }
 };
 
@@ -59,13 +107,14 @@ inline constexpr std::uint32_t symbol_group = 32;
 /// Packs symbols `first` to `last`, which take fewer than 2^32 bits, and keeps the bits around them. Both arrays start
 /// at a group. A thread packs a group into shared memory, from where the block writes consecutive words.
 template <class In>
-__global__ void __launch_bounds__(block_threads)
-    pack_words(const In* symbols, std::uint32_t first, std::uint32_t last, std::uint32_t bits, std::uint32_t* words) {
+__global__ void __launch_bounds__(block_threads) pack_words(const In* symbols, std::uint32_t first, std::uint32_t last,
+                                                            std::uint32_t bits, std::uint32_t* words, bool reverse) {
+  const std::uint32_t block = reverse ? gridDim.x - 1 - blockIdx.x : blockIdx.x;
   extern __shared__ std::uint32_t packed[];
   struct alignas(16) Group {
     In symbols[symbol_group];
   };
-  const std::uint32_t index = blockIdx.x * block_threads + threadIdx.x;
+  const std::uint32_t index = block * block_threads + threadIdx.x;
   if (index * symbol_group < last) {
     const Group group = reinterpret_cast<const Group*>(symbols)[index];
     const std::uint32_t mask = ~0U >> (32 - bits);
@@ -86,7 +135,7 @@ __global__ void __launch_bounds__(block_threads)
   const std::uint32_t first_bit = first * bits;
   const std::uint32_t last_bit = last * bits;
   for (std::uint32_t i = threadIdx.x; i < block_threads * bits; i += block_threads) {
-    const std::uint32_t word = blockIdx.x * block_threads * bits + i;
+    const std::uint32_t word = block * block_threads * bits + i;
     if (word < first_bit / 32 || word * 32 >= last_bit) continue;
     std::uint32_t own = word == first_bit / 32 ? ~0U << first_bit % 32 : ~0U;
     if (word == last_bit / 32) own &= ~(~0U << last_bit % 32);

@@ -1,4 +1,4 @@
-#include <bit>
+#include <cstdlib>
 #include <quantbin/api/slice.hpp>
 #include <quantbin/cuda/fingerprint.hpp>
 #include <quantbin/cuda/pack_kernels.cuh>
@@ -15,7 +15,8 @@ void pack_in_chunks(const Cuda& policy, std::uint64_t rows, const PackTarget& ta
   const EllpackFormat& format = target.format;
   if (rows == 0 || format.stride == 0) return;
   const std::uint64_t capacity =
-      std::min<std::uint64_t>(policy.options().scratch_bytes / 2 / sizeof(Symbol), 1U << 26U);
+      std::min<std::uint64_t>(policy.options().scratch_bytes / 2 / sizeof(Symbol),
+                              1U << (std::getenv("QB_CHUNK") ? std::atoi(std::getenv("QB_CHUNK")) : 26));
   const std::uint64_t step = std::clamp<std::uint64_t>(capacity / format.stride, 1, rows);
   DeviceBuffer<Symbol> symbols(policy, step * format.stride + 2 * symbol_group);
   for (std::uint64_t first = 0; first < rows; first += step) {
@@ -27,27 +28,9 @@ void pack_in_chunks(const Cuda& policy, std::uint64_t rows, const PackTarget& ta
     launch(policy, pack_words<Symbol>,
            {detail::divide_up(last, block_threads * symbol_group), block_threads,
             block_threads * format.bits * sizeof(std::uint32_t)},
-           symbols.data(), skipped, last, format.bits, target.words + place / symbol_group * format.bits);
+           symbols.data(), skipped, last, format.bits, target.words + place / symbol_group * format.bits,
+           std::getenv("QB_REVERSE") != nullptr);
   }
-}
-
-struct Bands {
-  std::uint64_t rows;  ///< In each.
-  std::uint64_t blocks;
-};
-
-/// Cuts a batch into bands that make whole waves of blocks. Blocks of one band share sectors of memory, and stay close
-/// enough for the cache to join them only if a band is short: at most `most_steps` steps of a block's loop.
-template <class Kernel>
-Bands deal_rows(const Cuda& policy, Kernel kernel, unsigned threads, std::size_t shared_bytes, const BatchView& batch,
-                std::uint64_t most_steps) {
-  const std::uint64_t groups = detail::divide_up(batch.cols, 32);
-  const std::uint64_t step = threads / 32 * strip_rows * (32 / std::min<std::uint64_t>(batch.cols, 32));
-  const std::uint64_t steps = detail::divide_up(batch.rows, step);
-  const std::uint64_t resident = resident_blocks(policy, kernel, threads, shared_bytes);
-  const std::uint64_t waves = detail::divide_up(steps * groups, resident * most_steps);
-  const std::uint64_t band_steps = detail::divide_up(steps, std::max<std::uint64_t>(waves * resident / groups, 1));
-  return {band_steps * step, detail::divide_up(steps, band_steps) * groups};
 }
 
 }  // namespace
@@ -93,15 +76,8 @@ struct PackerState {
       }
     }
     counted.reset();
-    const CellsOwner owner(policy, batch, missing);
     visit_key(has_wide_keys(batch), [&]<class Key>(Key) {
-      const std::size_t slot_bytes = 32 * sizeof(Key);
-      const auto slots = static_cast<std::uint32_t>(
-          std::min(std::bit_ceil(std::size_t{most_bins}), std::bit_floor(shared_memory(policy) / slot_bytes)));
-      // These blocks take longer to load their cuts.
-      const Bands bands = deal_rows(policy, bin_any_rows<Key, Out>, any_threads, slots * slot_bytes, batch, 256);
-      launch(policy, bin_any_rows<Key, Out>, {bands.blocks, any_threads, slots * slot_bytes}, owner.cells(), batch.rows,
-             bands.rows, slots, task);
+      launch_banked<Key>(policy, bin_any_rows<Key, Out>, batch, missing, most_bins, task);
     });
   }
 
@@ -121,18 +97,17 @@ struct PackerState {
 
   void pack_sparse(const BatchView& batch, const PackTarget& target) {
     counted.reset();
-    pack_in_chunks<std::uint32_t>(policy, batch.rows, target,
-                                  [&](std::uint64_t first, std::uint64_t rows, std::uint32_t* symbols) {
-                                    SparseView sparse = batch.sparse;
-                                    sparse.offsets = sparse.offsets.slice(first, rows + 1);
-                                    for_each_row(policy, rows,
-                                                 BinSparseRows{sparse,
-                                                               {.format = target.format, .cuts = cuts},
-                                                               absent_bins.data(),
-                                                               lacking_zero,
-                                                               symbols,
-                                                               counters.data()});
-                                  });
+    const auto bin_rows = [&](std::uint64_t first, std::uint64_t rows, std::uint32_t* symbols) {
+      SparseBinning task{
+          batch.sparse,   {.format = target.format, .cuts = cuts}, absent_bins.data(), lacking_zero, symbols,
+          counters.data()};
+      task.sparse.offsets = task.sparse.offsets.slice(first, rows + 1);
+      if (!target.format.is_sparse()) return for_each_row(policy, rows, BinSparseRows{task});
+      DeviceBuffer<std::uint32_t> disordered = zeroed<std::uint32_t>(policy, 1);
+      for_each_row(policy, rows * target.format.stride, BinSparseSlots{task, disordered.data()});
+      for_each_row(policy, rows, OrderSparseRows{disordered.data(), target.format, symbols});
+    };
+    pack_in_chunks<std::uint32_t>(policy, batch.rows, target, bin_rows);
   }
 
   Cuda policy;

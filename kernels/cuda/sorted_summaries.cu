@@ -1,5 +1,8 @@
 // Summaries by sorting: cells are gathered with their slots, sorted all at once, and walked a block to each slot.
 
+#include <thrust/copy.h>
+#include <thrust/iterator/transform_iterator.h>
+
 #include <quantbin/algebra/sorted_run.hpp>
 #include <quantbin/cuda/batch_summaries.hpp>
 #include <quantbin/cuda/build_summaries.cuh>
@@ -20,13 +23,16 @@ struct Slots {
 
   [[nodiscard]] __host__ __device__ bool weighted() const { return !weights.empty() || !hessians.empty(); }
   [[nodiscard]] __host__ __device__ std::uint32_t last() const { return weighted() ? 2 * count : count; }
-  [[nodiscard]] __device__ FeatureRule rule(std::uint64_t slot) const {
+  [[nodiscard]] __host__ __device__ FeatureRule rule(std::uint64_t slot) const {
     return rules[columns != nullptr ? columns[slot] : slot];
   }
-  [[nodiscard]] __device__ bool weighs(std::uint64_t slot) const { return weighted() && !rule(slot).categorical; }
+  [[nodiscard]] __host__ __device__ bool weighs(std::uint64_t slot) const {
+    return weighted() && !rule(slot).categorical;
+  }
 
   template <class Item>
-  [[nodiscard]] __device__ Item item(std::uint32_t slot, std::uint64_t key, bool present, std::uint64_t row) const {
+  [[nodiscard]] __host__ __device__ Item item(std::uint32_t slot, std::uint64_t key, bool present,
+                                              std::uint64_t row) const {
     if (!present) return Item::make(last(), 0, 0);
     const bool idle = weighs(slot) && detail::row_weight(weights, hessians, row) == 0;
     return Item::make(idle ? count + slot : slot, key, static_cast<std::uint32_t>(row));
@@ -50,36 +56,51 @@ struct GatherColumns {
   }
 };
 
+/// An entry of a sparse batch as an item. That of a column outside the slots is in a slot beyond the last.
 template <class Item>
-struct GatherEntries {
+struct ReadEntry {
   Slots slots;
   SparseView sparse;
-  std::uint64_t first_entry;
+  detail::MissingKeys missing;
   std::uint32_t first_column;  ///< The one in slot 0.
-  std::uint32_t* cursors;      ///< Where each slot's next item goes. Null if all entries are taken, in their order.
-  Item* items;
 
-  [[nodiscard]] __device__ std::uint64_t row(std::uint64_t i) const { return first_entry + i; }
-  [[nodiscard]] __device__ auto open(std::uint32_t /*slot*/) const {
-    return [this](std::uint64_t i, std::uint64_t key, bool present) {
-      const std::uint32_t slot = sparse.indices.as<std::uint32_t>(row(i)) - first_column;
-      if (slot >= slots.count) return;
-      const auto ends_after = [&](std::uint64_t at) { return sparse.offsets.as<std::uint64_t>(at + 1) > row(i); };
-      const std::uint64_t table_row =
-          slots.weighted() ? detail::first_where(0, sparse.offsets.size - 1, ends_after) : 0;
-      items[cursors != nullptr ? atomicAdd(cursors + slot, 1U) : i] = slots.item<Item>(slot, key, present, table_row);
-    };
+  __host__ __device__ Item operator()(std::uint64_t entry) const {
+    const std::uint32_t slot = sparse.indices.as<std::uint32_t>(entry) - first_column;
+    if (slot >= slots.count) return Item::make(~0U, 0, 0);
+    const auto ends_after = [&](std::uint64_t at) { return sparse.offsets.as<std::uint64_t>(at + 1) > entry; };
+    const std::uint64_t row = slots.weighted() ? detail::first_where(0, sparse.offsets.size - 1, ends_after) : 0;
+    Scalar value;
+    const bool present = read_entry(sparse, entry, missing, value);
+    return slots.item<Item>(slot, value.key, present, row);
   }
 };
 
-struct CountEntries {
-  ArrayView indices;
-  std::uint64_t* counts;
-
-  __device__ void operator()(std::uint64_t entry) const {
-    add_without_waiting(counts[indices.as<std::uint32_t>(entry)], 1);
+struct IsInSlots {
+  template <class Item>
+  __device__ bool operator()(Item item) const {
+    return item.slot() != ~0U;
   }
 };
+
+/// The first columns are counted in shared memory, as a few thousand counters in device memory would be contended.
+__global__ void __launch_bounds__(block_threads) count_entries(ArrayView indices, std::uint64_t* counts) {
+  constexpr std::uint32_t shared_columns = 8192;
+  __shared__ std::uint32_t own[shared_columns];
+  for (std::uint32_t col = threadIdx.x; col < shared_columns; col += block_threads) own[col] = 0;
+  __syncthreads();
+  const std::uint64_t step = std::uint64_t{gridDim.x} * block_threads;
+  for (std::uint64_t i = std::uint64_t{blockIdx.x} * block_threads + threadIdx.x; i < indices.size; i += step) {
+    if (const auto col = indices.as<std::uint32_t>(i); col < shared_columns) {
+      atomicAdd(own + col, 1U);
+    } else {
+      add_without_waiting(counts[col], 1);
+    }
+  }
+  __syncthreads();
+  for (std::uint32_t col = threadIdx.x; col < shared_columns; col += block_threads) {
+    if (own[col] != 0) add_without_waiting(counts[col], own[col]);
+  }
+}
 
 template <class Item>
 struct FindStarts {
@@ -171,17 +192,17 @@ Slots weighted_slots(const BatchJob& job, std::uint64_t count, const std::uint32
 }
 
 template <class Item>
-DeviceSummaries sort_entries(const BatchJob& job, EntryRange entries, std::uint32_t first_column,
-                             std::span<const std::uint64_t> counts) {
-  std::vector<std::uint32_t> starts{0};
-  for (const std::uint64_t count : counts) starts.push_back(starts.back() + static_cast<std::uint32_t>(count));
-  DeviceBuffer<std::uint32_t> cursors = upload(job.policy, std::span<const std::uint32_t>(starts).first(counts.size()));
-  Slots slots = weighted_slots(job, counts.empty() ? job.batch.cols : counts.size(), nullptr);
-  slots.rules += first_column;
-  const Cells values{{job.batch.sparse.values, 1, 0}, nullptr, job.missing};
-  DeviceBuffer<Item> items(job.policy, counts.empty() ? entries.last - entries.first : starts.back());
-  read_columns(job.policy, values, nullptr, 1, entries.last - entries.first,
-               GatherEntries<Item>{slots, job.batch.sparse, entries.first, first_column, cursors.data(), items.data()});
+DeviceSummaries sort_entries(const BatchJob& job, EntryRange entries, SparseColumns columns) {
+  Slots slots = weighted_slots(job, columns.count, nullptr);
+  slots.rules += columns.first;
+  DeviceBuffer<Item> items(job.policy, columns.entries);
+  const auto first =
+      thrust::make_transform_iterator(thrust::counting_iterator<std::uint64_t>(entries.first),
+                                      ReadEntry<Item>{slots, job.batch.sparse, job.missing, columns.first});
+  with_thrust(job.policy, [&](auto&& on_stream) {
+    return thrust::copy_if(on_stream, first, first + static_cast<std::int64_t>(entries.last - entries.first),
+                           items.data(), IsInSlots());
+  });
   return summarize(job, slots, sort_gathered(std::move(items), slots, detail::is_wide(job.batch.domain(0))));
 }
 
@@ -229,14 +250,15 @@ EntryRange entry_range(const Cuda& policy, const SparseView& sparse) {
 std::vector<std::uint64_t> entries_by_column(const Cuda& policy, const BatchView& batch, EntryRange entries) {
   DeviceBuffer<std::uint64_t> counts = zeroed<std::uint64_t>(policy, batch.cols);
   const ArrayView indices = batch.sparse.indices.slice(entries.first, entries.last - entries.first);
-  for_each_row(policy, indices.size, CountEntries{indices, counts.data()});
+  const std::uint64_t blocks =
+      std::min(resident_blocks(policy, count_entries, block_threads, 0), detail::divide_up(indices.size, 1U << 14U));
+  launch(policy, count_entries, {blocks}, indices, counts.data());
   return counts.to_vector();
 }
 
-DeviceSummaries sort_sparse(const BatchJob& job, EntryRange entries, std::uint32_t first_column,
-                            std::span<const std::uint64_t> counts) {
+DeviceSummaries sort_sparse(const BatchJob& job, EntryRange entries, SparseColumns columns) {
   const bool wide_items = detail::is_wide(job.batch.domain(0)) || job.batch.weighted();
-  return (wide_items ? sort_entries<WideItem> : sort_entries<NarrowItem>)(job, entries, first_column, counts);
+  return (wide_items ? sort_entries<WideItem> : sort_entries<NarrowItem>)(job, entries, columns);
 }
 
 }  // namespace quantbin::gpu

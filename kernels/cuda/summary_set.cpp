@@ -180,30 +180,36 @@ void SummarySet::push_now(const BatchView& batch, const detail::MissingKeys& mis
   });
 }
 
+// Where one sort cannot take the batch, whole columns are the better parts: they need no merge with each other. But
+// each part reads all the entries, so there must be few.
 void SummarySet::push_sparse(const BatchJob& job) {
   const EntryRange all = entry_range(policy_, job.batch.sparse);
+  if (all.first == all.last) return;
   const std::uint64_t step = sort_capacity(policy_, job.batch.weighted() || detail::is_wide(job.batch.domain(0)));
   const Columns columns = first_columns(job.batch.cols);
-  // Where one sort cannot take the batch, whole columns are the better parts: they can be pruned at once, and need no
-  // merge with each other. But each part reads all the entries, so there must be few.
-  const std::uint64_t parts = detail::divide_up(all.last - all.first, step);
-  if (parts > 1 && parts <= most_column_parts && !job.batch.weighted()) {
-    const std::vector<std::uint64_t> counts = entries_by_column(policy_, job.batch, all);
-    if (std::ranges::max(counts) <= step) {
-      const std::uint64_t even = detail::divide_up(all.last - all.first, parts);
-      for (std::uint32_t first = 0, last = 0; first < counts.size(); first = last) {
-        std::uint64_t taken = 0;
-        while (last < counts.size() && taken <= even && taken + counts[last] <= step) taken += counts[last++];
-        if (taken == 0) continue;
-        absorb(sort_sparse(job, all, first, std::span(counts).subspan(first, last - first)),
-               std::span(columns).subspan(first, last - first));
-      }
-      return;
+  BatchJob unmerged = job;
+  unmerged.allowance = std::max(job.allowance, allowance_.single_batch);
+  const std::uint64_t part_count = detail::divide_up(all.last - all.first, step);
+  if (part_count == 1) return absorb(sort_sparse(unmerged, all), columns);
+  std::vector<std::uint64_t> counts;
+  if (part_count <= most_column_parts) counts = entries_by_column(policy_, job.batch, all);
+  if (counts.empty() || std::ranges::max(counts) > step) {
+    for (std::uint64_t first = all.first; first < all.last; first += step) {
+      absorb(sort_sparse(job, {first, std::min(first + step, all.last)}), columns);
     }
+    return;
   }
-  for (std::uint64_t first = all.first; first < all.last; first += step) {
-    absorb(sort_sparse(job, {first, std::min(first + step, all.last)}), columns);
+  const std::uint64_t even = detail::divide_up(all.last - all.first, part_count);
+  std::vector<DeviceSummaries> parts;
+  for (std::uint32_t first = 0, last = 0; first < counts.size(); first = last) {
+    std::uint64_t taken = 0;
+    while (last < counts.size() && taken <= even && taken + counts[last] <= step) taken += counts[last++];
+    parts.push_back(taken == 0 ? DeviceSummaries(policy_, last - first)
+                               : sort_sparse(unmerged, all, {first, last - first, taken}));
   }
+  DeviceSummaries whole = joined(policy_, parts);
+  parts.clear();
+  absorb(std::move(whole), columns);
 }
 
 void SummarySet::push_dense(const BatchJob& job, FingerprintTarget fingerprint) {

@@ -1,7 +1,7 @@
-// Each thread finds a value's window by binary search and updates its bucket with 64-bit atomics.
+// Each thread finds a value's window as a packer finds its bin, and updates its bucket with 64-bit atomics.
 
 #include <algorithm>
-#include <quantbin/cuda/cells.cuh>
+#include <quantbin/cuda/bin_kernels.cuh>
 #include <quantbin/cuda/fingerprint.hpp>
 #include <quantbin/host/exact/counts.hpp>
 #include <vector>
@@ -26,43 +26,47 @@ struct SharedWords {
 
 /// A `CountPlan` and its target, in device memory.
 struct Counting {
-  const std::uint32_t* offsets;
-  const std::uint64_t* lows;
+  CutsView lows;  ///< With a bin for each window.
   const Window* windows;
-  const FeatureType* types;
   std::uint64_t row_buckets;
   detail::CountTarget target;
   ArrayView weights;
   ArrayView hessians;
+  detail::FingerprintTarget fingerprint;
 
-  __device__ void count(std::uint64_t feature, Scalar value, double weight) const {
-    const std::uint32_t first = offsets[feature];
-    const std::uint32_t last = offsets[feature + 1];
-    if (first == last) return;
-    const std::uint64_t key = detail::cross(value.key, value.domain, types[feature].domain).key;
-    const std::uint64_t above = detail::first_where(first + 1, last, [&](std::uint64_t i) { return lows[i] > key; });
-    target.count<SharedWords, SharedWords>(windows[above - 1], key, weight);
+  /// `window` is the feature's last that starts at or below the value, or its first.
+  __device__ void count(std::uint32_t feature, std::uint32_t window, Scalar value, double weight) const {
+    const std::uint64_t key = detail::cross(value.key, value.domain, lows.types[feature].domain).key;
+    target.count<SharedWords, SharedWords>(windows[lows.offsets[feature] + window], key, weight);
   }
 };
 
 /// Neighbouring threads take neighbouring columns, and so different buckets, even where values are tied.
-__global__ void __launch_bounds__(block_threads)
-    count_columns(const __grid_constant__ Counting counting, const __grid_constant__ Cells cells, ColumnThreads threads,
-                  std::uint64_t rows, detail::FingerprintTarget fingerprint) {
-  const std::uint32_t col = threads.slot();
-  const ColumnView column = cells.column(col);
+template <class Key>
+__global__ void __launch_bounds__(any_threads)
+    count_columns(const __grid_constant__ Cells cells, std::uint64_t rows, std::uint64_t band_rows, std::uint32_t slots,
+                  const __grid_constant__ Counting counting) {
+  extern __shared__ std::uint64_t banks[];
+  const LaneColumn lane(counting.lows.features, rows, band_rows);
+  const ColumnView column = cells.column(lane.col);
   const Domain domain = detail::domain_of(column.values.type);
+  const BankedCuts lows(counting.lows, lane.col, domain, reinterpret_cast<Key*>(banks), slots);
+  const bool has_windows = counting.lows.bins(lane.col) != 0;
+  const detail::FingerprintTarget& fingerprint = counting.fingerprint;
   std::uint64_t sum = 0;
-  threads.for_each_strip(rows, [&](std::uint64_t row, int count) {
-    const auto strip = read_strip<std::uint64_t>(column, cells.missing, row, 1, 0, count);
+  lane.for_each_strip([&](std::uint64_t row, int count) {
+    const Strip<Key> strip = read_strip<Key>(column, cells.missing, row, 1, 0, count);
     if (fingerprint.sum != nullptr) sum += fingerprint_of(strip, fingerprint.first_row + row, 1);
+    if (!has_windows) return;
+    std::uint32_t windows[strip_rows];
+    lows.search(strip.keys, windows);
 #pragma unroll 1
     for (int i = 0; i < count; ++i) {
       const double weight = detail::row_weight(counting.weights, counting.hessians, row + i);
-      if (strip.has(i) && weight > 0) counting.count(col, {strip.keys[i], domain}, weight);
+      if (strip.has(i) && weight > 0) counting.count(lane.col, windows[i], {strip.keys[i], domain}, weight);
     }
   });
-  if (fingerprint.sum != nullptr) add_from_warp(*fingerprint.sum, sum * detail::column_hash(col));
+  if (fingerprint.sum != nullptr) add_from_warp(*fingerprint.sum, sum * detail::column_hash(lane.col));
 }
 
 struct CountSparseRows {
@@ -80,7 +84,8 @@ struct CountSparseRows {
     add_row_to(counting.row_buckets - 1);
     read_sparse_row(sparse, row, missing, [&](std::uint32_t feature, Scalar value, bool present) {
       add_row_to(feature);
-      if (present) counting.count(feature, value, weight);
+      if (!present || counting.lows.bins(feature) == 0) return;
+      counting.count(feature, counting.lows.bin_of_present(feature, value), value, weight);
     });
   }
 };
@@ -113,11 +118,15 @@ struct CounterState {
         buckets(policy, plan.words()),
         records(policy, plan.records) {
     policy.zero(buckets.data(), buckets.bytes());
+    for (std::size_t f = 0; f < plan.types.size(); ++f) {
+      most_windows = std::max(most_windows, plan.offsets[f + 1] - plan.offsets[f]);
+    }
   }
 
   Cuda policy;
   detail::WeightScale scale;
   std::uint64_t row_buckets;
+  std::uint32_t most_windows = 1;  ///< Of any feature.
   detail::MissingKeys missing;
   DeviceBuffer<std::uint32_t> offsets;
   DeviceBuffer<std::uint64_t> lows;
@@ -150,17 +159,20 @@ void Counter<Cuda>::count(const BatchView& batch, FingerprintTarget fingerprint)
   State& state = *state_;
   if (batch.rows == 0 || batch.cols == 0) return;
   const Counting counting{
-      state.offsets.data(),   state.lows.data(),
-      state.windows.data(),   state.types.data(),
-      state.row_buckets,      {state.buckets.data(), state.buckets.data(), state.records.data(), state.scale},
-      batch.row_data.weights, batch.row_data.hessians};
+      {static_cast<std::uint32_t>(state.types.size()), state.offsets.data(), state.types.data(), state.lows.data()},
+      state.windows.data(),
+      state.row_buckets,
+      {state.buckets.data(), state.buckets.data(), state.records.data(), state.scale},
+      batch.row_data.weights,
+      batch.row_data.hessians,
+      fingerprint};
   if (batch.layout == BatchLayout::sparse) {
     add_fingerprint(state.policy, batch, state.missing, fingerprint);
     return for_each_row(state.policy, batch.rows, CountSparseRows{counting, batch.sparse, state.missing});
   }
-  const CellsOwner owner(state.policy, batch, state.missing);
-  const ColumnThreads threads(state.policy, batch.cols, batch.rows);
-  launch(state.policy, count_columns, {threads.blocks()}, counting, owner.cells(), threads, batch.rows, fingerprint);
+  visit_key(has_wide_keys(batch), [&]<class Key>(Key) {
+    launch_banked<Key>(state.policy, count_columns<Key>, batch, state.missing, state.most_windows, counting);
+  });
 }
 
 template <>

@@ -122,7 +122,10 @@ struct Refiner::State {
       const std::uint64_t count = histogram.bucket(i)[detail::BucketWord::count];
       const std::uint64_t parts = std::max(budget.buckets / unresolved.size(), least_later_parts);
       const bool fits = total <= budget.records || count <= std::max(budget.records / unresolved.size(), parts);
-      add_window(plan, histogram.least(i), histogram.greatest(i), parts, fits ? count : 0);
+      // More parts than this would cost more than the records that they spare the next pass.
+      const auto balanced = static_cast<std::uint64_t>(2 * std::sqrt(static_cast<double>(count)));
+      add_window(plan, histogram.least(i), histogram.greatest(i), std::clamp(balanced, least_later_parts, parts),
+                 fits ? count : 0);
     }
   }
 
