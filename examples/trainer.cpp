@@ -1,7 +1,9 @@
-// Histogram gradient boosting for a binary label: the gradient index builds histograms, the column matrix
-// partitions rows, and the finished trees predict from raw values. The last fifth of the rows is held out.
+// Histogram gradient boosting for a binary label, on the host or a GPU. The library sums gradients and partitions rows,
+// and the finished trees predict from raw values. The last fifth of the rows is held out.
 //
-//   example_trainer [FILE]     each row is a 0 or 1 label, then the features, in a .npy file; or else synthetic data
+//   example_trainer [--cuda] [FILE]
+//
+// Each row of the .npy file is a 0 or 1 label, then the features. Without one, the data is synthetic.
 
 #include <algorithm>
 #include <array>
@@ -9,6 +11,7 @@
 #include <cmath>
 #include <cstdint>
 #include <cstdio>
+#include <numeric>
 #include <optional>
 #include <random>
 #include <span>
@@ -16,6 +19,9 @@
 #include <vector>
 
 import quantbin;
+#ifdef WITH_CUDA
+import quantbin.cuda;
+#endif
 
 namespace qb = quantbin;
 
@@ -119,18 +125,18 @@ std::optional<std::pair<qb::Split, qb::GradientPair>> best_split(const qb::Gradi
   return best;
 }
 
-/// Grows one tree, and adds its leaves to the margins of their rows.
+/// Grows one tree. `summed` and `parted` are the layouts that build histograms and partition rows.
+template <class P, class Summed, class Parted>
 struct Grower {
-  const qb::GradientIndex& index;
-  const qb::ColumnMatrix& columns;
-  const qb::Gradients& gradients;
-  std::span<float> margins;
+  const Summed& summed;
+  const Parted& parted;
+  const qb::Gradients<P>& gradients;
   Tree tree = Tree(1);
+  std::vector<std::pair<std::span<std::uint64_t>, float>> leaves{};  ///< Each one's rows and value.
 
-  void make_leaf(std::size_t at, std::span<const std::uint64_t> rows, qb::GradientPair sum) {
-    const auto value = static_cast<float>(-learning_rate * sum.gradient / (sum.hessian + lambda));
-    tree[at].value = value;
-    for (const std::uint64_t row : rows) margins[row] += value;
+  void make_leaf(std::size_t at, std::span<std::uint64_t> rows, qb::GradientPair sum) {
+    tree[at].value = static_cast<float>(-learning_rate * sum.gradient / (sum.hessian + lambda));
+    leaves.emplace_back(rows, tree[at].value);
   }
 
   void grow(std::size_t at, int depth, std::span<std::uint64_t> rows, qb::GradientHistogram histogram) {
@@ -138,9 +144,9 @@ struct Grower {
     if (!best) return make_leaf(at, rows, histogram.total());
     const auto [split, left_sum] = *best;
     const std::size_t left = tree.size();
-    tree[at] = {split, index.view().cuts.bounds(split.feature, split.bin).lower.as<float>(), left};
+    tree[at] = {split, summed.cuts().view().bounds(split.feature, split.bin).lower.template as<float>(), left};
     tree.resize(left + 2);
-    const std::size_t left_rows = qb::partition_rows(columns, split, rows);
+    const std::size_t left_rows = qb::partition_rows(parted, split, rows);
     const std::array sides{rows.first(left_rows), rows.subspan(left_rows)};
     if (depth + 1 == max_depth) {
       make_leaf(left, sides[0], left_sum);
@@ -148,36 +154,61 @@ struct Grower {
     }
     // Only the smaller side is summed: the other's histogram is what remains.
     const std::size_t smaller = sides[0].size() < sides[1].size() ? 0 : 1;
-    qb::GradientHistogram summed = qb::build_histogram(index, gradients, sides[smaller]);
-    histogram -= summed;
-    grow(left + smaller, depth + 1, sides[smaller], std::move(summed));
+    qb::GradientHistogram part = qb::build_histogram(summed, gradients, sides[smaller]);
+    histogram -= part;
+    grow(left + smaller, depth + 1, sides[smaller], std::move(part));
     grow(left + 1 - smaller, depth + 1, sides[1 - smaller], std::move(histogram));
   }
 };
 
-std::vector<Tree> train(const qb::QuantizedMatrix<>& matrix) {
-  const auto index = matrix.gradient_index();
-  const auto columns = matrix.column_matrix();
-  const std::span<const double> labels = matrix.metadata().labels();
-  std::vector<float> margins(matrix.rows());
-  std::vector<float> slopes(matrix.rows());
-  std::vector<float> curvatures(matrix.rows());
-  std::vector<std::uint64_t> rows(matrix.rows());
-  qb::Gradients gradients;
+/// The margins stay on the host, so that this needs no kernel of its own.
+template <class P, class Summed, class Parted>
+std::vector<Tree> train(const P& policy, const Summed& summed, const Parted& parted, std::span<const double> labels) {
+  std::vector<float> margins(labels.size());
+  std::vector<float> slopes(labels.size());
+  std::vector<float> curvatures(labels.size());
+  std::vector<std::uint64_t> all_rows(labels.size());
+  std::iota(all_rows.begin(), all_rows.end(), 0U);
+  qb::Gradients gradients(policy);
   std::vector<Tree> model;
   while (model.size() < rounds) {
-    for (std::size_t row = 0; row < rows.size(); ++row) {
+    for (std::size_t row = 0; row < labels.size(); ++row) {
       const float chance = 1 / (1 + std::exp(-margins[row]));
       slopes[row] = chance - static_cast<float>(labels[row]);
       curvatures[row] = chance * (1 - chance);
-      rows[row] = row;
     }
-    gradients.assign(slopes, curvatures);
-    Grower grower{*index, *columns, gradients, margins};
-    grower.grow(0, 0, rows, qb::build_histogram(*index, gradients));
+    gradients.assign(qb::Buffer<float, P>(policy, slopes).span(), qb::Buffer<float, P>(policy, curvatures).span());
+    qb::Buffer<std::uint64_t, P> rows(policy, all_rows);
+    Grower<P, Summed, Parted> grower{summed, parted, gradients};
+    grower.grow(0, 0, rows.span(), qb::build_histogram(summed, gradients));
+    const std::vector<std::uint64_t> by_leaf = rows.to_vector();
+    for (const auto& [own, value] : grower.leaves) {
+      for (const std::uint64_t row : std::span(by_leaf.begin() + (own.data() - rows.data()), own.size())) {
+        margins[row] += value;
+      }
+    }
     model.push_back(std::move(grower.tree));
   }
   return model;
+}
+
+template <class P>
+std::pair<std::vector<Tree>, qb::Cuts> train(const P& policy, const Table& table, std::size_t rows) {
+  const auto matrix = qb::quantize_matrix(policy, table.rows(0, rows), {.max_bin = 256});
+  const std::span<const double> labels = matrix.metadata().labels();
+  if constexpr (P::space == qb::MemorySpace::host) {
+    return {train(policy, *matrix.gradient_index(), *matrix.column_matrix(), labels), matrix.cuts()};
+  } else {
+    return {train(policy, *matrix.ellpack(), *matrix.ellpack(), labels), matrix.cuts()};
+  }
+}
+
+std::pair<std::vector<Tree>, qb::Cuts> train_on(bool cuda, const Table& table, std::size_t rows) {
+#ifdef WITH_CUDA
+  if (cuda) return train(qb::Cuda::with_own_stream(), table, rows);
+#endif
+  if (cuda) throw qb::DeviceError("this build has no CUDA");
+  return train(qb::Host(), table, rows);
 }
 
 /// The chance that a positive row outranks a negative one; a tie counts half.
@@ -198,14 +229,15 @@ double auc(std::span<const double> margins, std::span<const double> labels) {
 }  // namespace
 
 int main(int argc, char** argv) try {
-  const Table table = argc > 1 ? read_npy(argv[1]) : synthetic();
+  const bool cuda = argc > 1 && std::string(argv[1]) == "--cuda";
+  const bool has_file = argc > (cuda ? 2 : 1);
+  const Table table = has_file ? read_npy(argv[argc - 1]) : synthetic();
   const std::size_t split = table.labels.size() * 4 / 5;
   const auto start = std::chrono::steady_clock::now();
-  const auto training = qb::quantize_matrix(table.rows(0, split), {.max_bin = 256});
-  const std::vector<Tree> model = train(training);
+  const auto [model, cuts] = train_on(cuda, table, split);
   std::printf("trained in %.3f s\n", std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
 
-  const auto held_out = qb::quantize_matrix(table.rows(split, table.labels.size() - split), training.cuts());
+  const auto held_out = qb::quantize_matrix(table.rows(split, table.labels.size() - split), cuts);
   const auto page = held_out.ellpack();
   std::vector<double> from_bins;
   std::vector<double> from_values;
@@ -216,7 +248,7 @@ int main(int argc, char** argv) try {
   }
   const double area = auc(from_values, held_out.metadata().labels());
   std::printf("held-out AUC %.4f\nraw rows and bins predict %s\n", area, from_bins == from_values ? "alike" : "apart");
-  return from_bins == from_values && (argc > 1 || area > 0.9) ? 0 : 1;
+  return from_bins == from_values && (has_file || area > 0.9) ? 0 : 1;
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());
   return 1;

@@ -2,7 +2,9 @@
 
 // What a tree learner sums, and how it divides rows.
 
+#include <cmath>
 #include <cstdint>
+#include <optional>
 #include <quantbin/api/cuts_view.hpp>
 #include <span>
 
@@ -35,4 +37,25 @@ struct Split {
   std::span<const std::uint32_t> categories{};  ///< More bins that go left, in any order.
 };
 
+namespace detail {
+
+/// Rows of a page, which rise and count from the table's first. Nothing stands for all of them.
+using RowList = std::optional<std::span<const std::uint64_t>>;
+
+/// The greatest magnitude of a gradient or hessian, so that no sum of them overflows.
+inline constexpr double largest_gradient = 1e280;
+
+/// Adding the result to a value, and taking it off again, rounds the value to the finest power of two at which doubles
+/// hold every sum of `rows` such values. That unit is the result's last bit. No magnitude exceeds `greatest`.
+inline double rounding_shift(double greatest, std::uint64_t rows) {
+  return std::ldexp(3.0, std::ilogb(std::fmax(greatest, 1 / largest_gradient) * static_cast<double>(rows + 2)));
+}
+
+/// Rounded gradients from a page's first row on, and the shifts that rounded them.
+struct RoundedGradients {
+  const GradientPair* pairs;
+  GradientPair shifts;
+};
+
+}  // namespace detail
 }  // namespace quantbin

@@ -9,6 +9,7 @@
 #include <quantbin/api/batch.hpp>
 #include <quantbin/api/ellpack_view.hpp>
 #include <quantbin/api/function_ref.hpp>
+#include <quantbin/api/gradient.hpp>
 #include <quantbin/api/summary.hpp>
 #include <span>
 
@@ -133,6 +134,30 @@ class Counter {
  private:
   struct State;
   std::unique_ptr<State> state_;
+};
+
+/// What a tree learner does with a page. `View` is an `EllpackView` or, on the host, the view of any layout. Gradients
+/// and lists of rows are in the policy's memory. Each call waits for its result.
+template <class P>
+struct Histograms {
+  /// Rounds two arrays of floats or doubles, and returns each one's `rounding_shift`. Throws `DataError` for an element
+  /// that is NaN or beyond `largest_gradient`.
+  static GradientPair round(const P& policy, const ArrayView& gradients, const ArrayView& hessians, GradientPair* out);
+
+  /// Throws `UsageError` unless the rows rise, and are among the `count` from `first`.
+  static void check_rows(const P& policy, std::span<const std::uint64_t> rows, std::uint64_t first,
+                         std::uint64_t count);
+
+  /// Writes the sum for each global bin, and then that of all the rows, to host memory. `on_host` are the page's cuts.
+  template <class View>
+  static void sum_by_bin(const P& policy, const View& page, const CutsView& on_host, RoundedGradients gradients,
+                         RowList rows, GradientPair* sums);
+
+  /// A stable partition, which returns how many rows went left. `goes_left`, in host memory, has an element for a
+  /// missing cell and then one for each of the feature's bins.
+  template <class View>
+  static std::size_t partition(const P& policy, const View& page, std::uint32_t feature,
+                               std::span<const std::uint8_t> goes_left, std::span<std::uint64_t> rows);
 };
 
 }  // namespace quantbin::detail

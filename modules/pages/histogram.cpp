@@ -4,13 +4,8 @@ module;
 #include <cstdint>
 #include <functional>
 #include <numeric>
-#include <optional>
-#include <quantbin/api/internals.hpp>
 #include <quantbin/api/message.hpp>
-#include <quantbin/host/host.hpp>
-#include <quantbin/host/layouts/histogram.hpp>
 #include <span>
-#include <utility>
 #include <vector>
 
 module quantbin.pages;
@@ -25,47 +20,28 @@ void check_same_offsets(const Cuts& ours, const Cuts& theirs) {
   if (!std::ranges::equal(ours.offsets(), theirs.offsets())) throw UsageError("the histograms have different bins");
 }
 
-template <HostPage Page>
-GradientHistogram histogram_of(const Page& page, const Gradients& gradients, detail::RowList rows) {
-  const std::uint64_t skipped = page.first_row() - gradients.first_row();
-  if (page.first_row() < gradients.first_row() || skipped + page.rows() > gradients.pairs().size()) {
-    throw UsageError(detail::message("the page has {} rows from row {}, but the gradients are of {} from row {}",
-                                     page.rows(), page.first_row(), gradients.pairs().size(), gradients.first_row()));
-  }
-  if (rows) detail::check_row_list(*rows, page.first_row(), page.rows());
-  GradientHistogram histogram(page.cuts());
-  std::vector<GradientPair>& sums = detail::internals(histogram);
-  sums.back() = detail::sum_by_bin(page.policy(), page.view(), gradients.pairs().data() + skipped, rows, sums.data());
-  return histogram;
-}
-
 }  // namespace
 
-void detail::check_row_list(std::span<const std::uint64_t> rows, std::uint64_t first, std::uint64_t count) {
-  if (const auto fall = std::ranges::adjacent_find(rows, std::greater_equal()); fall != rows.end()) {
-    throw UsageError(message("the list of rows must rise, but {} follows {}", fall[1], fall[0]));
+void detail::check_same_count(std::size_t gradients, std::size_t hessians) {
+  if (gradients != hessians) throw DataError(message("there are {} gradients but {} hessians", gradients, hessians));
+}
+
+void detail::check_covers(std::uint64_t first, std::uint64_t count, const PageExtent& page) {
+  if (page.first_row >= first && page.first_row - first + page.rows <= count) return;
+  throw UsageError(message("the page has {} rows from row {}, but the gradients are of {} from row {}", page.rows,
+                           page.first_row, count, first));
+}
+
+std::vector<std::uint8_t> detail::sides_of(const Split& split, const Cuts& cuts) {
+  const std::uint32_t bins = cuts.bins(split.feature);
+  if (split.bin > bins || std::ranges::any_of(split.categories, [bins](std::uint32_t bin) { return bin >= bins; })) {
+    throw UsageError(message("the split names a bin beyond the {} of feature {}", bins, split.feature));
   }
-  if (rows.empty() || (rows.front() >= first && rows.back() - first < count)) return;
-  throw UsageError(message("row {} is not among the {} from row {}", rows.front() < first ? rows.front() : rows.back(),
-                           count, first));
-}
-
-void Gradients::assign(std::span<const float> gradients, std::span<const float> hessians) {
-  assign_arrays(ArrayView::of(gradients), ArrayView::of(hessians));
-}
-
-void Gradients::assign(std::span<const double> gradients, std::span<const double> hessians) {
-  assign_arrays(ArrayView::of(gradients), ArrayView::of(hessians));
-}
-
-void Gradients::assign_arrays(const ArrayView& gradients, const ArrayView& hessians) {
-  Buffer<GradientPair, Host> pairs = std::move(pairs_);
-  if (gradients.size != hessians.size) {
-    throw DataError(detail::message("there are {} gradients but {} hessians", gradients.size, hessians.size));
-  }
-  if (pairs.size() != gradients.size) pairs = Buffer<GradientPair, Host>(pairs.policy(), gradients.size);
-  detail::round_gradients(pairs.policy(), gradients, hessians, pairs.data());
-  pairs_ = std::move(pairs);
+  std::vector<std::uint8_t> goes_left(std::size_t{bins} + 1);
+  goes_left[0] = split.missing_goes_left ? 1 : 0;
+  std::fill_n(goes_left.begin() + 1, split.bin, 1);
+  for (const std::uint32_t bin : split.categories) goes_left[bin + 1] = 1;
+  return goes_left;
 }
 
 std::span<const GradientPair> GradientHistogram::bins(std::uint64_t feature) const {
@@ -93,35 +69,5 @@ GradientHistogram& GradientHistogram::operator-=(const GradientHistogram& other)
 bool GradientHistogram::operator==(const GradientHistogram& other) const {
   return std::ranges::equal(cuts_.offsets(), other.cuts_.offsets()) && sums_ == other.sums_;
 }
-
-template <HostPage Page>
-GradientHistogram build_histogram(const Page& page, const Gradients& gradients) {
-  return histogram_of(page, gradients, std::nullopt);
-}
-
-template <HostPage Page>
-GradientHistogram build_histogram(const Page& page, const Gradients& gradients, std::span<const std::uint64_t> rows) {
-  return histogram_of(page, gradients, rows);
-}
-
-template <HostPage Page>
-std::size_t partition_rows(const Page& page, const Split& split, std::span<std::uint64_t> rows) {
-  const std::uint32_t bins = page.cuts().bins(split.feature);
-  if (split.bin > bins || std::ranges::any_of(split.categories, [bins](std::uint32_t bin) { return bin >= bins; })) {
-    throw UsageError(detail::message("the split names a bin beyond the {} of feature {}", bins, split.feature));
-  }
-  detail::check_row_list(rows, page.first_row(), page.rows());
-  return detail::partition_by_bin(page.policy(), page.view(), split, rows);
-}
-
-template GradientHistogram build_histogram(const Ellpack<Host>&, const Gradients&);
-template GradientHistogram build_histogram(const GradientIndex&, const Gradients&);
-template GradientHistogram build_histogram(const ColumnMatrix&, const Gradients&);
-template GradientHistogram build_histogram(const Ellpack<Host>&, const Gradients&, std::span<const std::uint64_t>);
-template GradientHistogram build_histogram(const GradientIndex&, const Gradients&, std::span<const std::uint64_t>);
-template GradientHistogram build_histogram(const ColumnMatrix&, const Gradients&, std::span<const std::uint64_t>);
-template std::size_t partition_rows(const Ellpack<Host>&, const Split&, std::span<std::uint64_t>);
-template std::size_t partition_rows(const GradientIndex&, const Split&, std::span<std::uint64_t>);
-template std::size_t partition_rows(const ColumnMatrix&, const Split&, std::span<std::uint64_t>);
 
 }  // namespace quantbin

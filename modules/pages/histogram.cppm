@@ -1,42 +1,65 @@
 /// What a tree learner does with pages: it sums gradients by bin, and partitions rows by a split. Rows are numbered as
-/// in the whole table, and a list of them must rise.
+/// in the whole table, and a list of them must rise. Gradients and lists are in the memory of the page's policy.
 export module quantbin.pages:histogram;
 
 import quantbin.base;
 import quantbin.core;
 import quantbin.sketch;
 import :ellpack;
+import :builder;
 import :layouts;
 
 export namespace quantbin {
 
 using quantbin::GradientPair, quantbin::Split;  // NOLINT(misc-unused-using-decls)
 
+namespace detail {
+
+void check_same_count(std::size_t gradients, std::size_t hessians);
+
+}  // namespace detail
+
 /// The gradients and hessians of consecutive rows, in fixed point: each is rounded to a unit so coarse that doubles
 /// hold any sum of them exactly. The unit is at most 2^-51 of the row count times the greatest magnitude.
+template <PackPolicy P = Host>
 class Gradients {
  public:
   /// `first_row` is the place of the first of these rows in the table.
-  explicit Gradients(const Host& policy = Host(), std::uint64_t first_row = 0)
-      : pairs_(policy), first_row_(first_row) {}
+  explicit Gradients(const P& policy = P(), std::uint64_t first_row = 0) : pairs_(policy), first_row_(first_row) {}
 
   /// Takes new values, into the same memory if there are as many. Throws `DataError` if the sizes differ or a value is
   /// not finite, and then holds nothing.
-  void assign(std::span<const float> gradients, std::span<const float> hessians);
-  void assign(std::span<const double> gradients, std::span<const double> hessians);
+  void assign(std::span<const float> gradients, std::span<const float> hessians) {
+    assign_arrays(ArrayView::of(gradients), ArrayView::of(hessians));
+  }
+
+  void assign(std::span<const double> gradients, std::span<const double> hessians) {
+    assign_arrays(ArrayView::of(gradients), ArrayView::of(hessians));
+  }
 
   [[nodiscard]] std::span<const GradientPair> pairs() const { return pairs_.span(); }
   [[nodiscard]] std::uint64_t first_row() const { return first_row_; }
+  [[nodiscard]] const P& policy() const { return pairs_.policy(); }
 
  private:
-  void assign_arrays(const ArrayView& gradients, const ArrayView& hessians);
+  friend detail::Access;
+  [[nodiscard]] const GradientPair& internals() const { return shifts_; }
 
-  Buffer<GradientPair, Host> pairs_;
+  void assign_arrays(const ArrayView& gradients, const ArrayView& hessians) {
+    Buffer<GradientPair, P> pairs = std::move(pairs_);
+    detail::check_same_count(gradients.size, hessians.size);
+    if (pairs.size() != gradients.size) pairs = Buffer<GradientPair, P>(pairs.policy(), gradients.size);
+    shifts_ = detail::Histograms<P>::round(pairs.policy(), gradients, hessians, pairs.data());
+    pairs_ = std::move(pairs);
+  }
+
+  Buffer<GradientPair, P> pairs_;
+  GradientPair shifts_{};  ///< What rounded them.
   std::uint64_t first_row_;
 };
 
-/// Sums of one `Gradients` over some rows, for each bin. They are exact, so they do not depend on threads, layout or
-/// paging, and a parent's histogram less one child's is the other child's.
+/// Sums of one `Gradients` over some rows, for each bin, in host memory. They are exact, so they do not depend on the
+/// device, threads, layout or paging, and a parent's histogram less one child's is the other child's.
 class GradientHistogram {
  public:
   /// Of no rows.
@@ -71,24 +94,72 @@ template <class Page>
 concept HostPage =
     std::same_as<Page, Ellpack<Host>> || std::same_as<Page, GradientIndex> || std::same_as<Page, ColumnMatrix>;
 
+namespace detail {
+
+/// Throws `UsageError` unless gradients for `count` rows from `first` cover the page's rows.
+void check_covers(std::uint64_t first, std::uint64_t count, const PageExtent& page);
+
+/// Whether a missing cell goes left, and then each bin. Throws `UsageError` for a feature or bin that the cuts lack.
+std::vector<std::uint8_t> sides_of(const Split& split, const Cuts& cuts);
+
+template <class Page, class P>
+GradientHistogram histogram_of(const Page& page, const Gradients<P>& gradients, RowList rows) {
+  check_covers(gradients.first_row(), gradients.pairs().size(), {page.rows(), page.first_row()});
+  if (rows) Histograms<P>::check_rows(page.policy(), *rows, page.first_row(), page.rows());
+  GradientHistogram histogram(page.cuts());
+  const GradientPair* pairs = gradients.pairs().data() + (page.first_row() - gradients.first_row());
+  Histograms<P>::sum_by_bin(page.policy(), page.view(), page.cuts().view(), {pairs, internals(gradients)}, rows,
+                            internals(histogram).data());
+  return histogram;
+}
+
+template <class Page, class P>
+std::size_t partition_on(const P& policy, const Page& page, const Split& split, std::span<std::uint64_t> rows) {
+  const std::vector<std::uint8_t> sides = sides_of(split, page.cuts());
+  Histograms<P>::check_rows(policy, rows, page.first_row(), page.rows());
+  return Histograms<P>::partition(policy, page.view(), split.feature, sides, rows);
+}
+
+}  // namespace detail
+
 /// Over all the page's rows, or the listed ones, on the page's own policy. Throws `UsageError` if the gradients lack a
 /// row of the page, or if the list does not rise or leaves the page.
 template <HostPage Page>
-[[nodiscard]] GradientHistogram build_histogram(const Page& page, const Gradients& gradients);
+[[nodiscard]] GradientHistogram build_histogram(const Page& page, const Gradients<Host>& gradients) {
+  return detail::histogram_of(page, gradients, std::nullopt);
+}
 
 template <HostPage Page>
-[[nodiscard]] GradientHistogram build_histogram(const Page& page, const Gradients& gradients,
-                                                std::span<const std::uint64_t> rows);
+[[nodiscard]] GradientHistogram build_histogram(const Page& page, const Gradients<Host>& gradients,
+                                                std::span<const std::uint64_t> rows) {
+  return detail::histogram_of(page, gradients, rows);
+}
 
 /// Moves the listed rows that go left to the front, and returns their count. Both parts still rise. A `ColumnMatrix` is
 /// the quickest. Throws `UsageError` for such a list as above, or a feature or bin that the cuts lack.
 template <HostPage Page>
-std::size_t partition_rows(const Page& page, const Split& split, std::span<std::uint64_t> rows);
+std::size_t partition_rows(const Page& page, const Split& split, std::span<std::uint64_t> rows) {
+  return detail::partition_on(page.policy(), page, split, rows);
+}
 
-namespace detail {
+/// The same three for a page on a device. The split's categories stay in host memory.
+template <PackPolicy P>
+  requires(P::space == MemorySpace::device)
+[[nodiscard]] GradientHistogram build_histogram(const Ellpack<P>& page, const Gradients<P>& gradients) {
+  return detail::histogram_of(page, gradients, std::nullopt);
+}
 
-/// Throws `UsageError` unless the rows rise, and are among the `count` from `first`.
-void check_row_list(std::span<const std::uint64_t> rows, std::uint64_t first, std::uint64_t count);
+template <PackPolicy P>
+  requires(P::space == MemorySpace::device)
+[[nodiscard]] GradientHistogram build_histogram(const Ellpack<P>& page, const Gradients<P>& gradients,
+                                                std::span<const std::uint64_t> rows) {
+  return detail::histogram_of(page, gradients, rows);
+}
 
-}  // namespace detail
+template <PackPolicy P>
+  requires(P::space == MemorySpace::device)
+std::size_t partition_rows(const Ellpack<P>& page, const Split& split, std::span<std::uint64_t> rows) {
+  return detail::partition_on(page.policy(), page, split, rows);
+}
+
 }  // namespace quantbin

@@ -13,6 +13,7 @@ module;
 #include <quantbin/api/internals.hpp>
 #include <quantbin/api/message.hpp>
 #include <quantbin/api/policy.hpp>
+#include <quantbin/api/slice.hpp>
 #include <quantbin/host/host.hpp>
 #include <quantbin/host/layouts/layouts.hpp>
 #include <span>
@@ -149,8 +150,8 @@ struct PagedMatrix::State {
   std::optional<Pages<GradientIndex>> gradient_index;
 };
 
-void PagedMatrix::build(const Host& policy, detail::SourceRef source, const SpillOptions& spill,
-                        const Options& options) {
+void PagedMatrix::spill_source(const Host& policy, detail::SourceRef source, CheckCells check_cells,
+                               detail::Fetch fetch, const SpillOptions& spill, const Options& options) {
   state_ = std::make_shared<State>();
   State& state = *state_;
   state.policy = policy;
@@ -177,13 +178,23 @@ void PagedMatrix::build(const Host& policy, detail::SourceRef source, const Spil
     monitor.advance(0);  // A long batch can be stopped between its pages.
   };
   detail::Schema& schema = *state.schema;
-  source.for_each_batch([&](const BatchView& batch) {
-    detail::check_cells(policy, batch, schema.rows);
+  const auto append = [&](const BatchView& batch) {
     detail::check_weights(policy, batch, schema.rows);
     schema.admit(batch, state.options);
     pager.append(batch, emit);
     schema.rows += batch.rows;
     monitor.advance(batch.rows);
+  };
+  source.for_each_batch([&](const BatchView& batch) {
+    const std::uint64_t longest_row = check_cells(batch, schema.rows);
+    if (batch.space == MemorySpace::host) return append(batch);
+    // A cell takes 16 bytes at most, with its index, and a row's other parts seldom more than 64.
+    const std::uint64_t step = std::max<std::uint64_t>(detail::page_bytes_of(state.store) / (16 * longest_row + 64), 1);
+    std::vector<ColumnView> columns;
+    for (std::uint64_t first = 0; first == 0 || first < batch.rows; first += step) {
+      const BatchView piece = detail::slice_rows(batch, first, std::min(step, batch.rows - first), columns);
+      append(detail::HostCells(piece, fetch).whole_batch());
+    }
   });
   if (schema.types.empty()) throw DataError("the table has no columns");
   pager.finish(emit);

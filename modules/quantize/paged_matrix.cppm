@@ -66,7 +66,15 @@ class PagedMatrix {
   /// `options` say what is missing and how bins are made; their `control` applies to this call only.
   template <SourceFor<Host> S>
   PagedMatrix(const Host& policy, S&& source, const SpillOptions& spill = {}, const Options& options = {}) {
-    build(policy, detail::SourceRef(source), spill, options);
+    build(policy, policy, detail::SourceRef(source), spill, options);
+  }
+
+  /// The same for a source whose batches may be on a device. They are copied to the host a page at a time, and the
+  /// matrix then works on `Host()` unless a call names another policy.
+  template <QuantizePolicy P, SourceFor<P> S>
+    requires(P::space == MemorySpace::device)
+  PagedMatrix(const P& policy, S&& source, const SpillOptions& spill = {}, const Options& options = {}) {
+    build(Host(), policy, detail::SourceRef(source), spill, options);
   }
 
   template <class S>
@@ -109,7 +117,20 @@ class PagedMatrix {
  private:
   using Quantize = detail::FunctionRef<PagedQuantizedMatrix(detail::RawReader&, const StoreOptions&, const Options&)>;
 
-  void build(const Host& policy, detail::SourceRef source, const SpillOptions& spill, const Options& options);
+  /// `check_cells`, on a policy that can read the source.
+  using CheckCells = detail::FunctionRef<std::uint64_t(const BatchView&, std::uint64_t)>;
+
+  template <class P>
+  void build(const Host& policy, const P& reader, detail::SourceRef source, const SpillOptions& spill,
+             const Options& options) {
+    const auto check = [&reader](const BatchView& batch, std::uint64_t first_row) {
+      return detail::check_cells(reader, batch, first_row);
+    };
+    spill_source(policy, source, check, detail::Fetcher<P>{&reader, P::space}, spill, options);
+  }
+
+  void spill_source(const Host& policy, detail::SourceRef source, CheckCells check_cells, detail::Fetch fetch,
+                    const SpillOptions& spill, const Options& options);
   [[nodiscard]] PagedQuantizedMatrix cached_or(const BinRequest& request, Quantize make) const;
   [[nodiscard]] Pages<ColumnPage> columns(bool sorted) const;
 

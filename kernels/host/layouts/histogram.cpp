@@ -1,13 +1,17 @@
+// Summing gradients by bin, and partitioning rows, over each layout.
 // Rounded gradients add without error, so threads may share out the rows in any way.
 
 #include <algorithm>
 #include <array>
 #include <cmath>
 #include <cstring>
+#include <functional>
 #include <numeric>
+#include <quantbin/api/layout_views.hpp>
 #include <quantbin/api/message.hpp>
+#include <quantbin/api/operations.hpp>
 #include <quantbin/api/policy.hpp>
-#include <quantbin/host/layouts/histogram.hpp>
+#include <quantbin/host/host.hpp>
 #include <quantbin/host/layouts/slots.hpp>
 #include <vector>
 
@@ -214,7 +218,9 @@ void read_bins(const View& page, std::uint32_t feature, std::span<const std::uin
 
 }  // namespace
 
-void round_gradients(const Host& policy, const ArrayView& gradients, const ArrayView& hessians, GradientPair* out) {
+template <>
+GradientPair Histograms<Host>::round(const Host& policy, const ArrayView& gradients, const ArrayView& hessians,
+                                     GradientPair* out) {
   const SlotBlocks blocks(gradients.size, 1);
   const auto for_each_array = [&](const auto& visit) {
     policy.parallel_for(blocks.count(), [&](std::size_t block, unsigned) {
@@ -232,7 +238,7 @@ void round_gradients(const Host& policy, const ArrayView& gradients, const Array
     double most = 0;
     for (std::uint64_t row = blocks.first(block), end = blocks.first(block + 1); row < end; ++row) {
       const double size = std::abs(read(row));
-      if (!(size <= 1e280)) {
+      if (!(size <= largest_gradient)) {
         throw DataError(message("the {} of row {} is {}; it must be finite, and at most 1e280",
                                 which == 0 ? "gradient" : "hessian", row, read(row)));
       }
@@ -240,12 +246,11 @@ void round_gradients(const Host& policy, const ArrayView& gradients, const Array
     }
     greatest[block][which] = most;
   });
-  // Adding a number whose last bit is the unit, and taking it off again, rounds to that unit.
   std::array<double, 2> shifts{};
   for (const std::size_t which : {0U, 1U}) {
-    double most = 1e-280;
+    double most = 0;
     for (const std::array<double, 2>& own : greatest) most = std::max(most, own[which]);
-    shifts[which] = std::ldexp(3.0, std::ilogb(most * static_cast<double>(gradients.size + 2)));
+    shifts[which] = rounding_shift(most, gradients.size);
   }
   for_each_array([&](std::size_t block, std::size_t which, const auto& read) {
     const double shift = shifts[which];
@@ -254,14 +259,27 @@ void round_gradients(const Host& policy, const ArrayView& gradients, const Array
       out[row].*member = (read(row) + shift) - shift;
     }
   });
+  return {shifts[0], shifts[1]};
 }
 
+template <>
+void Histograms<Host>::check_rows(const Host& /*policy*/, std::span<const std::uint64_t> rows, std::uint64_t first,
+                                  std::uint64_t count) {
+  if (const auto fall = std::ranges::adjacent_find(rows, std::greater_equal()); fall != rows.end()) {
+    throw UsageError(message("the list of rows must rise, but {} follows {}", fall[1], fall[0]));
+  }
+  if (rows.empty() || (rows.front() >= first && rows.back() - first < count)) return;
+  throw UsageError(message("row {} is not among the {} from row {}", rows.front() < first ? rows.front() : rows.back(),
+                           count, first));
+}
+
+template <>
 template <class View>
-GradientPair sum_by_bin(const Host& policy, const View& page, const GradientPair* gradients, RowList rows,
-                        GradientPair* sums) {
-  const CutsView& cuts = page.cuts;
+void Histograms<Host>::sum_by_bin(const Host& policy, const View& page, const CutsView& on_host,
+                                  RoundedGradients gradients, RowList rows, GradientPair* sums) {
+  const CutsView& cuts = on_host;
   const std::size_t total_bins = cuts.offsets[cuts.features];
-  const Buffer<GradientPair, Host> stored = sum_stored(policy, page, gradients, rows);
+  const Buffer<GradientPair, Host> stored = sum_stored(policy, page, gradients.pairs, rows);
   const GradientPair total = stored.data()[total_bins + cuts.features];
   std::copy_n(stored.data(), total_bins, sums);
   for (std::uint32_t f = 0; f < cuts.features; ++f) {
@@ -270,16 +288,13 @@ GradientPair sum_by_bin(const Host& policy, const View& page, const GradientPair
     GradientPair* own = sums + cuts.offsets[f];
     own[absent] += total - std::accumulate(own, own + cuts.bins(f), stored.data()[total_bins + f]);
   }
-  return total;
+  sums[total_bins] = total;
 }
 
+template <>
 template <class View>
-std::size_t partition_by_bin(const Host& policy, const View& page, const Split& split, std::span<std::uint64_t> rows) {
-  // The first element is for a missing cell, whose bin is one less than 0.
-  std::vector<std::uint8_t> goes_left(std::size_t{page.cuts.bins(split.feature)} + 1);
-  goes_left[0] = split.missing_goes_left ? 1 : 0;
-  std::fill_n(goes_left.begin() + 1, split.bin, 1);
-  for (const std::uint32_t bin : split.categories) goes_left[bin + 1] = 1;
+std::size_t Histograms<Host>::partition(const Host& policy, const View& page, std::uint32_t feature,
+                                        std::span<const std::uint8_t> goes_left, std::span<std::uint64_t> rows) {
   // Each block puts its left rows at its front, and its right ones in reverse at its back.
   const SlotBlocks blocks(rows.size(), 3);
   Buffer<std::uint64_t, Host> sorted(policy, rows.size());
@@ -292,9 +307,9 @@ std::size_t partition_by_bin(const Host& policy, const View& page, const Split& 
     std::array<std::uint32_t, block_rows> bins;  // NOLINT(*-member-init)
     for (std::size_t first = blocks.first(block); first < end; first += block_rows) {
       const std::span<const std::uint64_t> some = rows.subspan(first, std::min(block_rows, end - first));
-      read_bins(page, split.feature, some, bins.data());
+      read_bins(page, feature, some, bins.data());
       for (std::size_t i = 0; i < some.size(); ++i) {
-        const std::size_t is_left = table[bins[i] + 1];
+        const std::size_t is_left = table[bins[i] + 1];  // `missing_bin` wraps to 0.
         *left = right[-1] = some[i];
         left += is_left;
         right -= 1 - is_left;
@@ -313,11 +328,17 @@ std::size_t partition_by_bin(const Host& policy, const View& page, const Split& 
   return lefts_before.back();
 }
 
-template GradientPair sum_by_bin(const Host&, const EllpackView&, const GradientPair*, RowList, GradientPair*);
-template GradientPair sum_by_bin(const Host&, const GradientIndexView&, const GradientPair*, RowList, GradientPair*);
-template GradientPair sum_by_bin(const Host&, const ColumnMatrixView&, const GradientPair*, RowList, GradientPair*);
-template std::size_t partition_by_bin(const Host&, const EllpackView&, const Split&, std::span<std::uint64_t>);
-template std::size_t partition_by_bin(const Host&, const GradientIndexView&, const Split&, std::span<std::uint64_t>);
-template std::size_t partition_by_bin(const Host&, const ColumnMatrixView&, const Split&, std::span<std::uint64_t>);
+template void Histograms<Host>::sum_by_bin(const Host&, const EllpackView&, const CutsView&, RoundedGradients, RowList,
+                                           GradientPair*);
+template void Histograms<Host>::sum_by_bin(const Host&, const GradientIndexView&, const CutsView&, RoundedGradients,
+                                           RowList, GradientPair*);
+template void Histograms<Host>::sum_by_bin(const Host&, const ColumnMatrixView&, const CutsView&, RoundedGradients,
+                                           RowList, GradientPair*);
+template std::size_t Histograms<Host>::partition(const Host&, const EllpackView&, std::uint32_t,
+                                                 std::span<const std::uint8_t>, std::span<std::uint64_t>);
+template std::size_t Histograms<Host>::partition(const Host&, const GradientIndexView&, std::uint32_t,
+                                                 std::span<const std::uint8_t>, std::span<std::uint64_t>);
+template std::size_t Histograms<Host>::partition(const Host&, const ColumnMatrixView&, std::uint32_t,
+                                                 std::span<const std::uint8_t>, std::span<std::uint64_t>);
 
 }  // namespace quantbin::detail

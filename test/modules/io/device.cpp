@@ -56,6 +56,54 @@ TEST_CASE("a table of four times the device budget goes through<Cuda>") {
   CHECK(device.in_use == 0);
 }
 
+TEST_CASE("batches on a device are spilled as the same batches on the host are<Cuda>") {
+  constexpr std::size_t rows = 3000;
+  const qb::Cuda gpu = qb::Cuda::with_own_stream();
+  const auto check = [&](const auto& on_host, const auto& on_gpu) {
+    const qb::PagedMatrix expected(qb::Host(), on_host, {.page_bytes = 20'000});
+    const qb::PagedMatrix found(gpu, Once{{{qb::on_device(on_gpu, gpu.stream()).view()}}}, {.page_bytes = 20'000});
+    CHECK(found.raw_pages().size() > 3);
+    CHECK((all_bins(found.quantized().pages()) == all_bins(expected.quantized().pages())));
+    CHECK((found.metadata().arrays() == expected.metadata().arrays()));
+  };
+  const Dense table(rows, 13);
+  const auto cells = place(gpu, table.cells);
+  const auto labels = place(gpu, table.labels);
+  const auto weights = place(gpu, table.weights);
+  const auto groups = place(gpu, table.groups);
+  for (const qb::Strides strides : {qb::Strides{13, 1}, qb::Strides{1, rows}}) {
+    check(qb::dense(table.cells.data(), rows, 13, strides)
+              .with_labels(table.labels, 2)
+              .with_weights(table.weights)
+              .with_groups(table.groups),
+          qb::dense(cells.data(), rows, 13, strides)
+              .with_labels(labels.span(), 2)
+              .with_weights(weights.span())
+              .with_groups(groups.span()));
+  }
+
+  std::vector<std::uint8_t> validity(rows / 8 + 1);
+  std::iota(validity.begin(), validity.end(), std::uint8_t{0});
+  const auto bitmap = place(gpu, validity);
+  const std::array<qb::ColumnView, 2> columns{
+      {{qb::ArrayView::of(table.weights), validity.data(), 3}, {qb::ArrayView::of(weights.span()), bitmap.data(), 3}}};
+  const auto column = [&](std::size_t i) {
+    return qb::TypedBatch<qb::BatchLayout::columns>(
+        {.rows = rows, .cols = 1, .columns = std::span(columns).subspan(i, 1)});
+  };
+  check(column(0).with_labels(table.labels, 2), column(1).with_labels(labels.span(), 2));
+
+  const auto sparse = samples::sparse_table(rows, 40, 0.1, std::nanf(""), 4);
+  const auto offsets = place(gpu, sparse.offsets);
+  const auto indices = place(gpu, sparse.indices);
+  const auto values = place(gpu, sparse.values);
+  check(qb::csr(sparse.offsets, sparse.indices, sparse.values, 40),
+        qb::csr(offsets.span(), indices.span(), values.span(), 40));
+  CHECK_REFUSED(
+      qb::PagedMatrix(gpu, qb::on_device(qb::csr(offsets.span(), indices.span(), values.span(), 5), gpu.stream())),
+      qb::DataError, "index");
+}
+
 TEST_CASE("work queued on a page is done before its memory is used again<Cuda>") {
   const Dense table(60'000, 13);
   const auto matrix = qb::quantize_paged(qb::dense(table.cells, 60'000, 13), {.page_bytes = 50'000});

@@ -8,17 +8,22 @@ namespace {
 
 using RowIds = std::vector<std::uint64_t>;
 
-qb::Gradients random_gradients(std::size_t rows, std::uint64_t first_row = 0) {
-  qb::Gradients gradients(qb::Host(), first_row);
-  gradients.assign(samples::column(samples::Shape::normal, rows, 1), samples::weights(rows, 2));
+template <class P = qb::Host>
+qb::Gradients<P> random_gradients(std::size_t rows, std::uint64_t first_row = 0, const P& policy = P()) {
+  qb::Gradients gradients(policy, first_row);
+  gradients.assign(place(policy, samples::column(samples::Shape::normal, rows, 1)).span(),
+                   place(policy, samples::weights(rows, 2)).span());
   return gradients;
 }
 
 /// Checks the histogram and two partitions of some rows against the cells' bins, which are row-major.
-template <class Page>
-void check_rows(const Page& page, const Bins& bins, const qb::Gradients& gradients, const RowIds& rows, bool all) {
+template <class Page, class P>
+void check_rows(const P& policy, const Page& page, const Bins& bins, const RowIds& rows, bool all) {
+  // The oracle adds up the host's rounded gradients, so a device must also round alike.
+  const qb::Gradients gradients = random_gradients(page.rows(), page.first_row());
+  const qb::Gradients own = random_gradients(page.rows(), page.first_row(), policy);
   const qb::GradientHistogram histogram =
-      all ? qb::build_histogram(page, gradients) : qb::build_histogram(page, gradients, rows);
+      all ? qb::build_histogram(page, own) : qb::build_histogram(page, own, place(policy, rows).span());
   const std::uint32_t cols = page.cuts().features();
   const auto bin_of = [&](std::uint64_t row, std::uint32_t f) {
     return bins[(row - gradients.first_row()) * cols + f];
@@ -41,46 +46,59 @@ void check_rows(const Page& page, const Bins& bins, const qb::Gradients& gradien
     const auto tail = std::ranges::stable_partition(right, [&](std::uint64_t row) {
       return bin_of(row, f) == M ? f == 0 : bin_of(row, f) < split.bin || (f != 0 && bin_of(row, f) == last[0]);
     });
-    RowIds found = rows;
-    CHECK(qb::partition_rows(page, split, found) == rows.size() - tail.size());
-    CHECK((found == right));
+    auto found = place(policy, rows);
+    if constexpr (std::is_same_v<Page, qb::PagedQuantizedMatrix>) {
+      CHECK(qb::partition_rows(policy, page, split, found.span()) == rows.size() - tail.size());
+    } else {
+      CHECK(qb::partition_rows(page, split, found.span()) == rows.size() - tail.size());
+    }
+    CHECK((found.to_vector() == right));
   }
 }
 
-template <class Source>
+template <class P, class Source>
 void check_every_layout(const Source& source, const Truth& truth, const qb::Options& options) {
+  const P policy = make_policy<P>();
   const qb::Cuts cuts = qb::quantize(source, options).cuts();
   const Bins bins = truth.bins(cuts);
-  const qb::Gradients gradients = random_gradients(bins.size() / truth.cols, 70);
   const auto page = qb::quantize(qb::Host::with_threads(3), source, cuts, {.first_row = 70});
   const qb::GradientIndex index = qb::to_gradient_index(page);
-  const auto paged = qb::quantize_paged(source, {.page_bytes = 8000}, cuts, {.first_row = 70});
+  const auto paged = qb::quantize_paged(source, {.page_bytes = page.bytes() / 3}, cuts, {.first_row = 70});
   CHECK(paged.pages().size() > 1);
-  for (const std::uint64_t one_in : {1U, 3U, 1'000'000U}) {
+  for (const std::uint64_t one_in : {1U, 3U, 1'000'000U, 0U}) {
     RowIds rows;
-    for (std::uint64_t row = 70; row < 70 + page.rows(); ++row) {
-      if (row * row % one_in <= 1) rows.push_back(row);
+    for (std::uint64_t row = 70; one_in != 0 && row < 70 + page.rows(); ++row) {
+      if (row * row % one_in <= 1 || row == 71) rows.push_back(row);
     }
-    check_rows(page, bins, gradients, rows, one_in == 1);
-    check_rows(index, bins, gradients, rows, one_in == 1);
-    check_rows(qb::to_column_matrix(index), bins, gradients, rows, one_in == 1);
-    check_rows(paged, bins, gradients, rows, one_in == 1);
+    check_rows(policy, paged, bins, rows, one_in == 1);
+    if constexpr (P::space == qb::MemorySpace::host) {
+      check_rows(policy, page, bins, rows, one_in == 1);
+      check_rows(policy, index, bins, rows, one_in == 1);
+      check_rows(policy, qb::to_column_matrix(index), bins, rows, one_in == 1);
+    } else {
+      check_rows(policy, page.to(policy), bins, rows, one_in == 1);
+    }
   }
 }
 
 }  // namespace
 
-TEST_CASE("histograms and partitions of dense tables equal a plain loop's, in every layout") {
+TEST_CASE_TEMPLATE("histograms and partitions of dense tables equal a plain loop's, in every layout", P, POLICIES) {
   constexpr std::size_t rows = 20'000;
   const std::vector<double> full = samples::column(samples::Shape::normal, rows * 11, 3);
   const std::vector<float> gappy = samples::table<float>(rows, 13, 4);
   for (const std::uint32_t max_bin : {256U, 1000U}) {
-    check_every_layout(qb::dense(full, rows, 11), Truth(full, 11), {.max_bin = max_bin});
-    check_every_layout(qb::dense(gappy, rows, 13), Truth(gappy, 13), {.max_bin = max_bin});
+    check_every_layout<P>(qb::dense(full, rows, 11), Truth(full, 11), {.max_bin = max_bin});
+    check_every_layout<P>(qb::dense(gappy, rows, 13), Truth(gappy, 13), {.max_bin = max_bin});
   }
+  // More features than a CUDA block takes, and more bins than its shared memory holds.
+  check_every_layout<P>(qb::dense(gappy, rows / 5, 65), Truth(gappy, 65), {});
+  check_every_layout<P>(qb::dense(full.data(), rows, 1), Truth(std::vector(full.begin(), full.begin() + rows), 1),
+                        {.max_bin = 20'000});
 }
 
-TEST_CASE("histograms and partitions of sparse tables equal a plain loop's, whatever an absent cell means") {
+TEST_CASE_TEMPLATE("histograms and partitions of sparse tables equal a plain loop's, whatever an absent cell means", P,
+                   POLICIES) {
   constexpr std::uint32_t cols = 40;
   std::mt19937 random(5);
   std::vector<std::uint32_t> offsets{0};
@@ -98,7 +116,7 @@ TEST_CASE("histograms and partitions of sparse tables equal a plain loop's, what
     for (std::size_t row = 0; row < 4000; ++row) {
       for (std::size_t at = offsets[row]; at < offsets[row + 1]; ++at) cells[row * cols + indices[at]] = values[at];
     }
-    check_every_layout(qb::csr(offsets, indices, values, cols), Truth(cells, cols), {.absent = absent});
+    check_every_layout<P>(qb::csr(offsets, indices, values, cols), Truth(cells, cols), {.absent = absent});
   }
 }
 
@@ -130,19 +148,23 @@ TEST_CASE("gradients are rounded so little, and add up in any order") {
   CHECK(rest == qb::build_histogram(page, gradients, std::span(all).subspan(left)));
 }
 
-TEST_CASE("gradients, row lists and splits that do not fit are refused") {
-  const std::vector<float> values{1, 2, 3};
-  const auto page = qb::quantize(qb::dense(values, 3, 1));
-  qb::Gradients gradients;
-  CHECK_REFUSED(gradients.assign(values, std::vector<float>{1}), qb::DataError, "3 gradients but 1 hessians");
-  CHECK_REFUSED(gradients.assign(values, std::vector<float>{1, std::nanf(""), 1}), qb::DataError, "hessian of row 1");
+TEST_CASE_TEMPLATE("gradients, row lists and splits that do not fit are refused", P, POLICIES) {
+  const P policy = make_policy<P>();
+  const std::vector<float> cells{1, 2, 3};
+  const auto values = place(policy, cells);
+  const auto page = qb::quantize(policy, qb::dense(cells, 3, 1));
+  qb::Gradients gradients(policy);
+  CHECK_REFUSED(gradients.assign(values.span(), values.span().first(1)), qb::DataError, "3 gradients but 1 hessians");
+  CHECK_REFUSED(gradients.assign(values.span(), place(policy, std::vector<float>{1, std::nanf(""), 1}).span()),
+                qb::DataError, "hessian of row 1");
   CHECK_REFUSED(qb::build_histogram(page, gradients), qb::UsageError, "the gradients are of 0");
-  gradients.assign(values, values);
-  CHECK_REFUSED(qb::build_histogram(page, gradients, RowIds{1, 1}), qb::UsageError, "must rise");
-  CHECK_REFUSED(qb::build_histogram(page, gradients, RowIds{3}), qb::UsageError, "row 3 is not among");
-  RowIds rows{0};
-  CHECK_REFUSED(qb::partition_rows(page, {.bin = 4}, rows), qb::UsageError, "beyond the 3");
-  CHECK_REFUSED(qb::partition_rows(page, {.feature = 1}, rows), qb::UsageError, "feature");
+  gradients.assign(values.span(), values.span());
+  CHECK_REFUSED(qb::build_histogram(page, gradients, place(policy, RowIds{1, 1}).span()), qb::UsageError, "must rise");
+  CHECK_REFUSED(qb::build_histogram(page, gradients, place(policy, RowIds{3}).span()), qb::UsageError,
+                "row 3 is not among");
+  auto rows = place(policy, RowIds{0});
+  CHECK_REFUSED(qb::partition_rows(page, {.bin = 4}, rows.span()), qb::UsageError, "beyond the 3");
+  CHECK_REFUSED(qb::partition_rows(page, {.feature = 1}, rows.span()), qb::UsageError, "feature");
   qb::GradientHistogram other(qb::Cuts::from_values({{1}}));
   CHECK_REFUSED(other += qb::build_histogram(page, gradients), qb::UsageError, "different bins");
 }
