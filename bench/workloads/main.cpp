@@ -35,6 +35,7 @@ benchmarks. By default it runs all but the variations: cliff-*, columns-* and dr
   --lightgbm DIR  also time DIR/lib_lightgbm.so
   --avx2          use no wider instruction set
   --exact         in exact mode
+  --c-api         through libquantbin, which shows no stages or memory, and takes all threads
   --scale X       with X times the rows
   --repeats N     runs to take the median of, after one to warm up (default 5)
   --check N       columns to check against the oracle (default 8)
@@ -62,12 +63,13 @@ struct Settings {
 };
 
 std::optional<Settings> parse(int argc, char** argv) {
-  const std::array<option, 10> options{{{"cuda", 0, nullptr, 'g'},
+  const std::array<option, 11> options{{{"cuda", 0, nullptr, 'g'},
                                         {"threads", 1, nullptr, 't'},
                                         {"xgboost", 1, nullptr, 'x'},
                                         {"lightgbm", 1, nullptr, 'l'},
                                         {"avx2", 0, nullptr, 'a'},
                                         {"exact", 0, nullptr, 'e'},
+                                        {"c-api", 0, nullptr, 'C'},
                                         {"scale", 1, nullptr, 's'},
                                         {"repeats", 1, nullptr, 'r'},
                                         {"check", 1, nullptr, 'c'},
@@ -82,6 +84,7 @@ std::optional<Settings> parse(int argc, char** argv) {
       // Not `DisableTargets`, which a later `SupportedTargets` undoes.
       case 'a': hwy::SetSupportedTargetsForTest(hwy::SupportedTargets() & ~(HWY_AVX2 - 1)); break;
       case 'e': settings.exact = true; break;
+      case 'C': settings.effort.through_c = true; break;
       case 's': settings.scale = std::stod(optarg); break;
       case 'r': settings.effort.repeats = std::max(std::stoul(optarg), 1UL); break;
       case 'c': settings.effort.checked_columns = std::stoul(optarg); break;

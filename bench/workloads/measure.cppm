@@ -1,6 +1,7 @@
 module;
 #include <algorithm>
 #include <cstddef>
+#include <functional>
 #include <memory_resource>
 #include <optional>
 #include <span>
@@ -37,6 +38,7 @@ struct Measurement {
 struct Effort {
   unsigned repeats = 5;
   unsigned checked_columns = 8;
+  bool through_c = false;
 };
 
 /// Throws unless the first and last few columns have oracle-correct bins and true error <= certified error <= the one
@@ -44,9 +46,32 @@ struct Effort {
 void check(const Workload& workload, const Table& table, const qb::Ellpack<qb::Host>& page, Effort effort,
            Measurement& result);
 
+/// Copies bytes from the policy's memory to the host.
+using Fetch = std::function<void(void*, const void*, std::size_t)>;
+
+/// As `time_source`, for `qb_matrix_create` on dense or sparse batches, with all host threads. It finds only the time
+/// and errors.
+Measurement time_c_api(const Workload& workload, const Table& table, std::span<const qb::BatchView> batches,
+                       qb::MemorySpace space, const Fetch& fetch, Effort effort);
+
 template <class P, class Source>
 Measurement time_source(const P& policy, MemoryUse& memory, const Workload& workload, const Table& table,
                         Source& source, Effort effort) {
+  if (effort.through_c) {
+    std::vector<qb::BatchView> views;
+    if constexpr (qb::ViewBatch<Source>) {
+      views.push_back(source.view());
+    } else if constexpr (requires { source.batches; }) {
+      for (const auto& batch : source.batches) views.push_back(batch.view());
+    } else {
+      for (const auto& batch : source) views.push_back(batch.view());
+    }
+    const auto fetch = [&](void* to, const void* from, std::size_t bytes) {
+      policy.copy(to, from, bytes);
+      policy.wait();
+    };
+    return time_c_api(workload, table, views, P::space, fetch, effort);
+  }
   qb::StageTimes stages;
   const qb::Options options{.max_bin = workload.max_bin,
                             .max_error = workload.max_error,
