@@ -43,11 +43,13 @@ qb_status qb_cuts_to_bytes(const qb_cuts* cuts, void* bytes, size_t capacity, si
   return guard([&] { hand_over(to_bytes(required(cuts, "cuts").cuts), bytes, capacity, length, "the cuts"); });
 }
 
-qb_status qb_cuts_to_sql(const qb_cuts* cuts, const char* schema, const char* table, char* text, size_t capacity,
+qb_status qb_cuts_to_sql(const qb_cuts* cuts, const qb_sql_options* options, char* text, size_t capacity,
                          size_t* length) {
   return guard([&] {
-    const std::string sql =
-        to_sql(required(cuts, "cuts").cuts, {&required(table, "table"), schema == nullptr ? "" : schema});
+    const qb_sql_options given = read_struct(options, "options");
+    const std::string sql = to_sql(required(cuts, "cuts").cuts,
+                                   {&required(given.table, "table"), given.schema == nullptr ? "" : given.schema,
+                                    copy_strings(given.keep, given.keep_count, "keep")});
     hand_over(std::as_bytes(std::span(sql.c_str(), sql.size() + 1)), text, capacity, length, "the SQL's characters");
   });
 }

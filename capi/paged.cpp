@@ -48,9 +48,8 @@ qb_status qb_paged_create(const qb_source* source, const qb_options* options, co
       chosen = settings.options();
       where = store_options(store);
       if (batches.emplace(source).replayable() || settings.reference() != nullptr) return;
-      const Host* host = std::get_if<Host>(&policy);
       const SpillOptions spill{.scratch = where.scratch, .memory = where.memory, .page_bytes = where.page_bytes};
-      spilled.emplace(host == nullptr ? Host() : *host, *batches, spill, chosen);
+      std::visit([&](const auto& own) { spilled.emplace(own, *batches, spill, chosen); }, policy);
     });
     const auto build = [&](const auto& own) {
       if (const Cuts* cuts = settings.reference()) {

@@ -255,9 +255,17 @@ qb_status qb_cuts_get_name(const qb_cuts* cuts, uint32_t feature, const char** o
 /// that share it, and is out of order.
 qb_status qb_cuts_is_pooled(const qb_cuts* cuts, uint32_t feature, int32_t* out);
 
-/// One SELECT over the table that gives each feature's bin. `schema` may be null. Sets `length`, which counts the final
-/// null character, and fills `text` unless that is null.
-qb_status qb_cuts_to_sql(const qb_cuts* cuts, const char* schema, const char* table, char* text, size_t capacity,
+typedef struct qb_sql_options {
+  size_t struct_size;
+  const char* table;
+  const char* schema;       ///< If not null, the table is in it.
+  const char* const* keep;  ///< Columns to select as they are, after the features.
+  uint64_t keep_count;
+} qb_sql_options;
+
+/// One SELECT over the table that gives each feature's bin. Sets `length`, which counts the final null character, and
+/// fills `text` unless that is null.
+qb_status qb_cuts_to_sql(const qb_cuts* cuts, const qb_sql_options* options, char* text, size_t capacity,
                          size_t* length);
 void qb_cuts_free(qb_cuts* cuts);
 
@@ -294,9 +302,9 @@ qb_status qb_resketch(const qb_source* source, const void* hessians, qb_type typ
 /// Reads the source once, and keeps 16 bytes a cell in host memory. New cuts then cost one scan and no sort.
 qb_status qb_sorted_columns_create(const qb_source* source, const qb_options* options, qb_sorted_columns** out);
 
-/// The hessians are in host memory.
+/// The hessians are in host memory. Of `options`, which may be null, `progress` is used.
 qb_status qb_sorted_columns_resketch(const qb_sorted_columns* columns, const void* hessians, qb_type type,
-                                     uint64_t rows, qb_cuts** out);
+                                     uint64_t rows, const qb_options* options, qb_cuts** out);
 void qb_sorted_columns_free(qb_sorted_columns* columns);
 
 // Matrices. A layout is made on its first request. Its view is valid until it is dropped or the matrix is freed.
@@ -418,7 +426,7 @@ typedef struct qb_store_options {
   uint64_t page_bytes;  ///< 0: 16 MiB.
 } qb_store_options;
 
-/// A host source that can be read only once is first spilled to scratch files. Both kinds of options may be null.
+/// A source that can be read only once is first spilled to scratch files. Both kinds of options may be null.
 qb_status qb_paged_create(const qb_source* source, const qb_options* options, const qb_store_options* store,
                           qb_paged** out);
 

@@ -103,9 +103,10 @@ qb_status qb_sorted_columns_create(const qb_source* source, const qb_options* op
 }
 
 qb_status qb_sorted_columns_resketch(const qb_sorted_columns* columns, const void* hessians, qb_type type,
-                                     uint64_t rows, qb_cuts** out) {
+                                     uint64_t rows, const qb_options* options, qb_cuts** out) {
   return create(out, [&] {
-    return required(columns, "columns").columns.cuts_for(typed_array(hessians, type, rows, "hessians"));
+    return required(columns, "columns")
+        .columns.cuts_for(typed_array(hessians, type, rows, "hessians"), Settings(options).control());
   });
 }
 

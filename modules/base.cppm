@@ -114,9 +114,10 @@ using detail::absent_bins, detail::Access, detail::ArrayShape, detail::BatchLoad
     detail::BinSettings, detail::CellType, detail::Charge, detail::Ledger, detail::bin_values, detail::ChosenBins,
     detail::ColumnMatrixParts, detail::decode, detail::divide_up, detail::domain_of, detail::element_type_of,
     detail::encode, detail::FeatureRule, detail::FingerprintTarget, detail::for_each_non_default, detail::from_key,
-    detail::FunctionRef, detail::GradientIndexParts, detail::internals, detail::load, detail::MissingKeys,
-    detail::Packer, detail::PackReport, detail::PackTarget, detail::SlotBlocks, detail::SortedColumn,
-    detail::SparseShape, detail::Summaries, detail::WeightedCellBatch, detail::WeightScale;
+    detail::FunctionRef, detail::GradientIndexParts, detail::Histograms, detail::internals, detail::load,
+    detail::RoundedGradients, detail::RowList, detail::MissingKeys, detail::Packer, detail::PackReport,
+    detail::PackTarget, detail::SlotBlocks, detail::SortedColumn, detail::SparseShape, detail::Summaries,
+    detail::WeightedCellBatch, detail::WeightScale;
 }  // namespace quantbin::detail
 
 export namespace quantbin::detail {

@@ -11,7 +11,6 @@ module;
 
 #include "command.hpp"
 #include "json.hpp"
-#include "progress.hpp"
 #include "text.hpp"
 
 module quantbin.tool;
@@ -29,13 +28,8 @@ struct Comparison {
   [[nodiscard]] const Cuts& cuts() const { return reference.cuts; }
 };
 
-BinCounts counts_with_progress(const PagedQuantizedMatrix& matrix, const std::string& name, bool quiet) {
-  ProgressBar bar(quiet);
-  const auto show = [&](const Progress& done) {
-    bar.update("counting", done.rows_done, done.rows_done, matrix.rows());
-  };
-  BinCounts table = count_bins(matrix, {.progress = show});
-  bar.clear();
+BinCounts comparable_counts(const PagedQuantizedMatrix& matrix, const std::string& name, bool quiet) {
+  BinCounts table = count_with_progress(matrix, quiet);
   if (table.rows == 0) throw DataError(name + " has no rows to compare");
   if (!table.unseen_apart) {
     tell(
@@ -130,9 +124,8 @@ void run_compare(const Command& command, const Components& components) {
   const bool is_binned = command.inputs.size() == 1 && own_kind(input) == StoredKind::matrix;
   const PagedQuantizedMatrix other =
       is_binned ? PagedQuantizedMatrix::open(input) : bin_inputs(command, components, reference.cuts());
-  Comparison both{counts_with_progress(reference, command.ref, command.quiet),
-                  counts_with_progress(other, input, command.quiet),
-                  {}};
+  Comparison both{
+      comparable_counts(reference, command.ref, command.quiet), comparable_counts(other, input, command.quiet), {}};
   both.psi = population_stability(both.reference, both.now);
   if (!command.json) return print(command.feature ? bin_comparison(both, first) : drift_table(both));
   std::vector<FeatureDrift> features;

@@ -66,7 +66,7 @@ void write_page(const EllpackView& page, const Metadata& metadata, const std::ve
     cells.reserve(kept.size());
     for (const KeptColumn& column : kept)
       cells.push_back({part_of<Scalar>(column.numbers, first, rows),
-                       part_of<std::optional<std::string>>(column.texts, first, rows)});
+                       part_of<std::optional<std::string>>(column.strings, first, rows)});
     writer.write({rows, bins, part_of(metadata.labels(), first * metadata.targets(), rows * metadata.targets()),
                   part_of<double>(weights, first, rows), part_of<std::int64_t>(groups, first, rows), cells});
   }
@@ -92,7 +92,7 @@ std::vector<KeptShape> kept_shapes(const PagedQuantizedMatrix& matrix, const std
     return shapes;
   for (const auto& page : matrix.kept_pages()) {
     for (std::size_t column = 0; column < shapes.size(); ++column) {
-      for (const std::optional<std::string>& text : (*page)[column].texts)
+      for (const std::optional<std::string>& text : (*page)[column].strings)
         shapes[column].is_utf8 &= !text || is_utf8(*text);
     }
   }

@@ -117,8 +117,9 @@ FileSource open_table(const Command& command, const Components& components, cons
                       .group_file = command.group_file,
                       .scratch = command.scratch,
                       .keep = command.keep};
-  const bool has_own_settings = !command.columns.empty() && (!reference || command.name == "sketch");
-  if (has_own_settings) options.columns = column_options(command.columns);
+  if (!command.columns.empty() && (!reference || command.name == "sketch")) {
+    options.columns = column_options(command.columns);
+  }
   if (command.memory != 0) {
     // Parsing a batch takes a few times its size.
     options.batch_bytes = std::clamp<std::uint64_t>(command.memory / 32, 64U << 10U, options.batch_bytes);
@@ -126,18 +127,8 @@ FileSource open_table(const Command& command, const Components& components, cons
     options.cache_bytes = machine_memory() / 4 / options.parts;
   }
   if (reference) {
-    options.is_reference_category = [cuts = *reference](std::size_t feature, std::string_view word) {
-      const std::uint32_t bin = cuts.bin(feature, word);
-      return bin != missing_bin && cuts.strings(feature)[bin] == word;
-    };
-    options.reference_names.assign(reference->names().begin(), reference->names().end());
-    for (std::uint32_t f = 0; f < reference->features(); ++f) options.reference_types.push_back(reference->type(f));
-    for (std::uint32_t f = 0; !has_own_settings && f < reference->features(); ++f) {
-      const std::span<const std::string> words = reference->missing_words(f);
-      if (words.empty()) continue;
-      options.reference_missing_words.resize(f);
-      options.reference_missing_words.emplace_back(words.begin(), words.end());
-    }
+    const bool same_base = options.index_base == reference->index_base();
+    options.reference = same_base ? *reference : reference->with_index_base(options.index_base);
     if (stored_kind(command.ref) == StoredKind::matrix) inherit_classes(command.ref, options);
   }
   // All ranks open every file, so only the first warns of what that finds. Later, each warns of its own files.

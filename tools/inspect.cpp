@@ -4,11 +4,13 @@ module;
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <numeric>
 #include <optional>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "command.hpp"
@@ -29,14 +31,10 @@ constexpr std::size_t name_width = 28;
 FileCounts count_pages(const PagedQuantizedMatrix& matrix, bool quiet) {
   FileCounts table{.cuts = matrix.cuts(), .rows = matrix.rows(), .labels = labels_of(matrix)};
   for (const KeptInfo& kept : matrix.kept_infos()) table.kept.push_back(kept.name);
-  ProgressBar bar(quiet);
-  const auto show = [&](const Progress& done) { bar.update("counting", done.rows_done, done.rows_done, table.rows); };
-  table.counts = matrix.bin_counts({.progress = show});
-  table.missing.assign(table.cuts.features(), table.rows);
-  const std::span<const std::uint32_t> offsets = table.cuts.offsets();
-  for (std::size_t f = 0; f < table.missing.size(); ++f) {
-    for (std::uint32_t bin = offsets[f]; bin < offsets[f + 1]; ++bin) table.missing[f] -= table.counts[bin];
-  }
+  BinCounts counted = count_with_progress(matrix, quiet);
+  table.counts = std::move(counted.counts);
+  table.missing = std::move(counted.missing);
+  std::ranges::transform(table.missing, counted.unseen, table.missing.begin(), std::plus());
   table.weights.assign(table.counts.begin(), table.counts.end());
   return table;
 }
@@ -212,6 +210,14 @@ std::vector<std::string> describe_bin(const Cuts& cuts, std::uint32_t feature, s
   const BinBounds bounds = cuts.view().bounds(feature, bin);
   return {std::to_string(bin), to_string(bounds.lower, cuts.time_kind(feature)),
           to_string(bounds.upper, cuts.time_kind(feature))};
+}
+
+BinCounts count_with_progress(const PagedQuantizedMatrix& matrix, bool quiet) {
+  ProgressBar bar(quiet);
+  const auto show = [&](const Progress& done) {
+    bar.update("counting", done.rows_done, done.rows_done, matrix.rows());
+  };
+  return count_bins(matrix, {.progress = show});
 }
 
 FileCounts count_file(const std::string& path, bool quiet) {

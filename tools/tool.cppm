@@ -63,6 +63,8 @@ struct FileCounts {
   std::vector<double> weights{};         ///< Per global bin: the counts, or a sketch's estimate (0 for strings).
 };
 
+BinCounts count_with_progress(const PagedQuantizedMatrix& matrix, bool quiet);
+
 FileCounts count_file(const std::string& path, bool quiet);
 
 /// Its name, or `f` and its position.

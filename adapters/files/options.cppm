@@ -2,6 +2,7 @@ export module quantbin.files:options;
 
 import quantbin.base;
 import quantbin.core;
+import quantbin.sketch;
 
 export namespace quantbin {
 
@@ -66,9 +67,10 @@ struct FileOptions {
   std::string weight_file{};  ///< A weight on each line, for the rows of all the files in turn.
   std::string group_file{};   ///< The number of rows in a ranking group on each line.
 
-  /// Whether a word such as `NA` is a category of the reference's text feature, and so not missing. Any thread calls
-  /// it.
-  std::function<bool(std::size_t feature, std::string_view word)> is_reference_category{};
+  /// The cuts that the rows will be binned under. They bring `reference_names` and `reference_types`, an `index_base`
+  /// of 1, and each feature's missing words unless `columns` is given. A word such as `NA` that is one of their
+  /// categories is not missing.
+  std::optional<Cuts> reference{};
 
   std::size_t batch_bytes = std::size_t{16} << 20U;  ///< About how much text, or decoded data, makes a batch.
 
@@ -78,8 +80,6 @@ struct FileOptions {
 
   /// `FileSource::complete` turns these into `Options::per_feature`.
   std::vector<ColumnOptions> columns{};
-  /// Each of the reference's features' `Cuts::missing_words`, or empty.
-  std::vector<std::vector<std::string>> reference_missing_words{};
 
   /// Columns that are no features, unless listed there, and that `quantize_paged` stores as they are.
   std::vector<std::string> keep{};

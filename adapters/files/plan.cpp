@@ -21,6 +21,7 @@ module;
 module quantbin.files;
 
 import quantbin.core;
+import quantbin.sketch;
 import :plan;
 
 namespace quantbin::detail::files {
@@ -131,9 +132,10 @@ std::vector<TypeCounts> start_counts(TablePlan& plan, const FileOptions& options
     if (column < plan.features && !options.reference_types.empty()) {
       if (!options.reference_types[column].text) continue;
       counts.declared = CellKind::text;
-      if (is_category || !options.is_reference_category) continue;
-      is_category = [&options, column](std::string_view word) {
-        return !word.empty() && options.is_reference_category(column, word);
+      if (is_category || !options.reference) continue;
+      is_category = [&cuts = *options.reference, column](std::string_view word) {
+        const std::uint32_t bin = cuts.bin(column, word);
+        return !word.empty() && bin != missing_bin && cuts.strings(column)[bin] == word;
       };
       continue;
     }

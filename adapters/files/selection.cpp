@@ -28,6 +28,7 @@ module;
 module quantbin.files;
 
 import quantbin.core;
+import quantbin.sketch;
 import :plan;
 
 namespace quantbin::detail::files {
@@ -239,8 +240,10 @@ class Selection {
   }
 
   void apply_settings() {
-    for (std::size_t f = 0; f < std::min(plan_.features, options_->reference_missing_words.size()); ++f) {
-      plan_.columns[f].missing = options_->reference_missing_words[f];
+    if (const std::optional<Cuts>& cuts = options_->reference; cuts && options_->columns.empty()) {
+      for (std::size_t f = 0; f < std::min<std::size_t>(plan_.features, cuts->features()); ++f) {
+        plan_.columns[f].missing.assign(cuts->missing_words(f).begin(), cuts->missing_words(f).end());
+      }
     }
     std::vector<bool> has_settings(plan_.features);
     for (const ColumnOptions& own : options_->columns) {

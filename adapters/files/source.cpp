@@ -20,6 +20,7 @@ module;
 module quantbin.files;
 
 import quantbin.core;
+import quantbin.sketch;
 import :plan;
 
 namespace quantbin::detail::files {
@@ -35,7 +36,8 @@ std::unique_ptr<Input> open_without_arrow(const InputFile& file, const FileOptio
       message("{} is neither LIBSVM nor .npy; CSV, Parquet and Feather need quantbin's Arrow component", file.path));
 }
 
-/// Also makes `warn` say each thing once, since files are opened again on every pass.
+/// Also takes what a reference brings, and makes `warn` say each thing once, since files are opened again on every
+/// pass.
 FileOptions checked_options(FileOptions options) {
   if (options.index_base > 1) throw UsageError(message("`index_base` is {}; it must be 0 or 1", options.index_base));
   if (options.part >= options.parts)
@@ -51,6 +53,11 @@ FileOptions checked_options(FileOptions options) {
   }
   if (options.parts != 1 && !(options.weight_file.empty() && options.group_file.empty())) {
     throw UsageError("`weight_file` and `group_file` cannot be shared among workers; give the rows columns instead");
+  }
+  if (const std::optional<Cuts>& cuts = options.reference) {
+    options.index_base = std::max(options.index_base, cuts->index_base());
+    options.reference_names.assign(cuts->names().begin(), cuts->names().end());
+    options.reference_types.assign(cuts->view().types, cuts->view().types + cuts->features());
   }
   if (!options.warn) return options;
   options.warn = [warn = std::move(options.warn), said = std::set<std::string>()](const std::string& text) mutable {

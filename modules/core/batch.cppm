@@ -92,11 +92,17 @@ class HostCells {
 
   [[nodiscard]] ArrayView array(const ArrayView& values);
 
+  /// All its cells and its rows' data, as a batch in host memory. It has been through `check_cells`.
+  [[nodiscard]] BatchView whole_batch();
+
  private:
   const BatchView* batch_;
   Fetch fetch_;
   std::optional<HostMatrix> dense_;
   std::vector<std::unique_ptr<HostArray>> arrays_;
+  std::vector<std::unique_ptr<HostMatrix>> matrices_;  ///< These three are for `whole_batch`.
+  std::vector<ColumnView> columns_;
+  std::vector<std::uint64_t> offsets_;
 };
 
 /// One element of a numeric array, in either memory space.

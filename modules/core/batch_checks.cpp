@@ -192,7 +192,9 @@ ColumnView HostCells::column(std::uint64_t col) {
   ColumnView cells = batch_->columns[col];
   cells.values = array(cells.values);
   if (cells.validity == nullptr) return cells;
-  const ArrayView bitmap = ArrayView::of(cells.validity, divide_up(cells.validity_offset + batch_->rows, 8));
+  const std::uint8_t* first = cells.validity + cells.validity_offset / 8;
+  cells.validity_offset %= 8;
+  const ArrayView bitmap = ArrayView::of(first, divide_up(cells.validity_offset + batch_->rows, 8));
   cells.validity = static_cast<const std::uint8_t*>(array(bitmap).data);
   return cells;
 }
@@ -203,6 +205,36 @@ SparseView HostCells::sparse() {
   const auto first = offsets.as<std::uint64_t>(0);
   const std::uint64_t entries = offsets.as<std::uint64_t>(batch_->rows) - first;
   return {offsets, array(given.indices.slice(first, entries)), array(given.values.slice(first, entries))};
+}
+
+BatchView HostCells::whole_batch() {
+  BatchView copy = *batch_;
+  copy.space = MemorySpace::host;
+  copy.stream = nullptr;
+  if (copy.layout == BatchLayout::sparse) {
+    copy.sparse = copy.rows == 0 ? SparseView{.values = {.type = copy.sparse.values.type}} : sparse();
+    const ArrayView given = copy.sparse.offsets;
+    offsets_ = {0};
+    for (std::uint64_t row = 1; row <= copy.rows; ++row) {
+      offsets_.push_back(given.as<std::uint64_t>(row) - given.as<std::uint64_t>(0));
+    }
+    copy.sparse.offsets = ArrayView::of(offsets_);
+  } else {
+    columns_.clear();
+    for (std::uint64_t col = 0; col < copy.cols; ++col) columns_.push_back(column(col));
+    copy.layout = dense_ ? BatchLayout::dense : BatchLayout::columns;
+    copy.dense = dense_ ? dense_->view() : MatrixView();
+    copy.columns = std::span(columns_).first(dense_ ? 0 : copy.cols);
+  }
+  RowData& data = copy.row_data;
+  for (ArrayView* part :
+       {&data.weights, &data.hessians, &data.groups, &data.label_lower_bounds, &data.label_upper_bounds}) {
+    *part = array(*part);
+  }
+  for (MatrixView* part : {&data.labels, &data.base_margins}) {
+    *part = matrices_.emplace_back(std::make_unique<HostMatrix>(*part, batch_->space, fetch_))->view();
+  }
+  return copy;
 }
 
 Scalar fetch_scalar(const ArrayView& array, std::uint64_t index, Fetch fetch) {

@@ -63,7 +63,17 @@ std::optional<std::uint32_t> detail::only_feature_with_unseen(const Cuts& cuts) 
 
 BinCounts count_bins(const PagedQuantizedMatrix& matrix, const Control& control) {
   const detail::QuantizedFile& file = detail::internals(matrix);
-  return with_missing_rows(matrix.cuts(), file.extent(), matrix.bin_counts(control), file.unseen_counts());
+  std::vector<std::uint64_t> counts = file.bin_counts();
+  if (counts.empty()) {
+    detail::Monitor monitor(control, Stage::pack, matrix.rows());
+    detail::BinTally tally(Host(), matrix.cuts());
+    for (const auto& page : matrix.pages()) {
+      tally.add(page->view());
+      monitor.advance(page->rows());
+    }
+    counts = tally.counts();
+  }
+  return with_missing_rows(matrix.cuts(), file.extent(), std::move(counts), file.unseen_counts());
 }
 
 BinCounts count_bins(const Ellpack<Host>& page) {

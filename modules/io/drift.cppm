@@ -20,7 +20,8 @@ struct BinCounts {
   bool unseen_apart = true;
 };
 
-/// Tells unseen categories apart, except in a file of version 0.1.
+/// All but small files store their counts; otherwise the pages are read, which `control` watches. Unseen categories are
+/// told apart, except in a file of release 0.1.0.
 [[nodiscard]] BinCounts count_bins(const PagedQuantizedMatrix& matrix, const Control& control = {});
 
 /// A page tells unseen categories apart only if a single feature can have any.

@@ -107,7 +107,7 @@ std::vector<KeptColumn> decode_kept(ByteReader& in, std::span<const KeptInfo> in
         columns[column].numbers.push_back(number);
         continue;
       }
-      std::optional<std::string>& text = columns[column].texts.emplace_back();
+      std::optional<std::string>& text = columns[column].strings.emplace_back();
       if (cell == KeptCell::number) text = to_string(number, infos[column].time);
       if (cell == KeptCell::text) text = in.get_text();
     }

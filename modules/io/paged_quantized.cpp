@@ -183,17 +183,6 @@ Metadata PagedQuantizedMatrix::metadata() const {
   }
 }
 
-std::vector<std::uint64_t> PagedQuantizedMatrix::bin_counts(const Control& control) const {
-  if (!file_->bin_counts().empty()) return file_->bin_counts();
-  detail::Monitor monitor(control, Stage::pack, rows());
-  detail::BinTally tally(Host(), cuts());
-  for (const auto& page : pages()) {
-    tally.add(page->view());
-    monitor.advance(page->rows());
-  }
-  return tally.counts();
-}
-
 PagedQuantizedMatrix PagedQuantizedMatrix::cached(std::pmr::memory_resource* memory) const {
   const Host host(memory);
   auto cache = std::make_shared<detail::PageCache>();

@@ -213,10 +213,6 @@ class PagedQuantizedMatrix {
   /// Their cells in each page's rows.
   [[nodiscard]] Pages<std::vector<KeptColumn>> kept_pages() const;
 
-  /// The rows in each global bin; a feature's other rows are missing. All but small files store these. Otherwise the
-  /// pages are read, which `control` watches.
-  [[nodiscard]] std::vector<std::uint64_t> bin_counts(const Control& control = {}) const;
-
   /// A copy that holds all its pages in `memory`, such as `pinned_memory()`, and reads them from there.
   [[nodiscard]] PagedQuantizedMatrix cached(std::pmr::memory_resource* memory) const;
 
@@ -233,11 +229,23 @@ class PagedQuantizedMatrix {
   std::shared_ptr<const detail::PageCache> cache_;
 };
 
-/// As for one page, in a sweep of them all.
-[[nodiscard]] GradientHistogram build_histogram(const PagedQuantizedMatrix& matrix, const Gradients& gradients);
-[[nodiscard]] GradientHistogram build_histogram(const PagedQuantizedMatrix& matrix, const Gradients& gradients,
+/// As for one page, in a sweep of them all. The pages go to the gradients' policy, in whose memory the list is too.
+template <PackPolicy P>
+[[nodiscard]] GradientHistogram build_histogram(const PagedQuantizedMatrix& matrix, const Gradients<P>& gradients);
+
+template <PackPolicy P>
+[[nodiscard]] GradientHistogram build_histogram(const PagedQuantizedMatrix& matrix, const Gradients<P>& gradients,
                                                 std::span<const std::uint64_t> rows);
-std::size_t partition_rows(const PagedQuantizedMatrix& matrix, const Split& split, std::span<std::uint64_t> rows);
+
+/// The list is in the policy's memory, and is left as it was if a page cannot be read.
+template <PackPolicy P>
+std::size_t partition_rows(const P& policy, const PagedQuantizedMatrix& matrix, const Split& split,
+                           std::span<std::uint64_t> rows);
+
+inline std::size_t partition_rows(const PagedQuantizedMatrix& matrix, const Split& split,
+                                  std::span<std::uint64_t> rows) {
+  return partition_rows(Host(), matrix, split, rows);
+}
 
 namespace detail {
 

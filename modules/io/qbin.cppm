@@ -82,10 +82,10 @@ struct KeptInfo {
   TimeKind time = TimeKind::none;
 };
 
-/// A kept column's cells in one page: `numbers` if its `KeptInfo` has a domain, and otherwise `texts`.
+/// A kept column's cells in one page: `numbers` if its `KeptInfo` has a domain, and otherwise `strings`.
 struct KeptColumn {
   std::vector<Scalar> numbers{};  ///< NaN where missing.
-  std::vector<std::optional<std::string>> texts{};
+  std::vector<std::optional<std::string>> strings{};
 };
 
 namespace detail {

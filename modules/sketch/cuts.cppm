@@ -219,14 +219,23 @@ class ResidentCuts {
  private:
   struct Uploaded {
     Uploaded(const P& policy, const Cuts& cuts)
-        : offsets(policy, cuts.offsets()),
-          types(policy, detail::internals(cuts).types),
-          lower(policy, detail::internals(cuts).lower),
-          representatives(policy, detail::internals(cuts).representatives),
-          missing(policy, std::span(cuts.view().missing, 1)),
-          settings(policy, std::span(cuts.view().settings,
-                                     has_settings(cuts) ? detail::internals(cuts).settings.size() + 1 : 0)),
-          settings_of(policy, std::span(cuts.view().settings_of, has_settings(cuts) ? cuts.features() : 0)) {}
+        : offsets(queue(policy, cuts.offsets())),
+          types(queue<FeatureType>(policy, detail::internals(cuts).types)),
+          lower(queue<std::uint64_t>(policy, detail::internals(cuts).lower)),
+          representatives(queue<std::uint64_t>(policy, detail::internals(cuts).representatives)),
+          missing(queue(policy, std::span(cuts.view().missing, 1))),
+          settings(queue(policy, std::span(cuts.view().settings,
+                                           has_settings(cuts) ? detail::internals(cuts).settings.size() + 1 : 0))),
+          settings_of(queue(policy, std::span(cuts.view().settings_of, has_settings(cuts) ? cuts.features() : 0))) {
+      policy.wait();
+    }
+
+    template <class T>
+    static Buffer<T, P> queue(const P& policy, std::span<const T> values) {
+      Buffer<T, P> copy(policy, values.size());
+      policy.copy(copy.data(), values.data(), copy.bytes());
+      return copy;
+    }
 
     static bool has_settings(const Cuts& cuts) { return cuts.view().settings_of != nullptr; }
 

@@ -181,8 +181,8 @@ template <SketchPolicy P>
 void Sketcher<P>::summarize(const BatchView& piece, bool is_whole_batch, FingerprintTarget fingerprint) {
   const double budget = error_budget(options_);
   Allowance allowance{budget / (use_ == SketchUse::mergeable ? 4 : 2), budget * spent_, 0};
-  if (piece.layout == BatchLayout::sparse) {
-    if (options_.absent == Absent::zero) zeros_.push(piece, rules_);
+  if (piece.layout == BatchLayout::sparse && options_.absent == Absent::zero) {
+    zeros_.push(piece, rules_);
   } else if (use_ == SketchUse::single_batch && is_whole_batch) {
     allowance.single_batch = 2 * budget;
   }

@@ -102,7 +102,7 @@ struct Matrix {
       for (std::size_t i = 0; i < cells.size(); ++i) {
         for (const qb::Scalar& number : (*page)[i].numbers)
           cells[i].append(number.is_nan() ? nb::none() : nb::cast(to_number(number)));
-        for (const std::optional<std::string>& text : (*page)[i].texts)
+        for (const std::optional<std::string>& text : (*page)[i].strings)
           cells[i].append(text ? to_text(*text) : nb::none());
       }
     }

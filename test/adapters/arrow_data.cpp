@@ -191,7 +191,7 @@ TEST_CASE("Arrow: a list of fixed size is a feature for each element, after ever
   const auto matrix = qb::quantize_paged(batch_of(table, {.keep = {"id"}}), {});
   CHECK(std::ranges::equal(matrix.cuts().names(), Strings{"v[0]", "v[1]"}));
   CHECK(bins_of(*matrix.pages()[0]) == Bins{1, 1, M, M, 0, M, 2, 0});
-  CHECK((*matrix.kept_pages()[0])[0].texts.back() == "d");
+  CHECK((*matrix.kept_pages()[0])[0].strings.back() == "d");
   CHECK(bins_of(page_of(table, {.features = {"v[1]"}})) == Bins{1, M, M, 0});
   items.array.length = 11;
   CHECK_REFUSED(page_of(table), qb::DataError, "too few values");

@@ -18,7 +18,6 @@ TEST_CASE("a feature's own settings come back from its cuts") {
 
   const qb::FileOptions files{
       .columns = {qb::ColumnOptions{.column = "town", .settings = {.special_words = {"a"}, .missing_words = {"b"}}}},
-      .reference_missing_words = {},
       .keep = {"id"}};
   CHECK((files.keep == qb::ArrowRoles{.keep = {"id"}}.keep && qb::Options{.max_categories = 5}.max_categories == 5));
 }
@@ -30,7 +29,7 @@ TEST_CASE("a file keeps columns, and is compared with another") {
   const qb::PagedQuantizedMatrix train = qb::quantize_paged(table().with_kept(kept), {});
   const qb::KeptInfo& info = train.kept_infos()[0];
   const qb::KeptColumn column = train.kept_pages()[0]->front();
-  CHECK((info.name == "day" && info.domain == qb::Domain::i64 && column.texts.empty()));
+  CHECK((info.name == "day" && info.domain == qb::Domain::i64 && column.strings.empty()));
   CHECK(qb::to_string(column.numbers[0], info.time) == "1970-01-01");
   CHECK(train.cuts().time_kind(0) == qb::TimeKind::none);
   CHECK((qb::parse_scalar("1970-01-01") == column.numbers[0]));
@@ -45,4 +44,25 @@ TEST_CASE("a file keeps columns, and is compared with another") {
   CHECK((psi[0] > 0 && now.rows == 2 && now.counts[0] == 2 && before.missing == Counts{0, 1} &&
          now.unseen == Counts{0, 0}));
   CHECK((now.unseen_apart && now.cuts == train.cuts()));
+}
+
+TEST_CASE("matrices and rows of other libraries are read in place") {
+  struct ColumnMajor {
+    using reference = const float&;
+    const float* values;
+    [[nodiscard]] const float* data_handle() const { return values; }
+    [[nodiscard]] static std::size_t extent(std::size_t) { return 2; }
+    [[nodiscard]] static std::size_t stride(std::size_t rank) { return rank + 1; }
+    [[nodiscard]] static consteval std::size_t rank() { return 2; }
+  };
+  const std::array<float, 4> values{1, 2, 4, 3};
+  const ColumnMajor matrix{values.data()};
+  const std::vector<std::array<float, 2>> rows{{1, 4}, {2, 3}};
+  const auto page = qb::quantize(qb::dense(matrix));
+  CHECK((bins_of(page) == Bins{0, 1, 1, 0} && bins_of(qb::quantize(qb::dense(rows))) == bins_of(page)));
+  CHECK(qb::count_bins(page).counts == Counts{1, 1, 1, 1});
+
+  const std::array halves{qb::BFloat16{.bits = 0x3f80}};
+  CHECK((qb::ArrayView::of(halves).type == qb::ElementType::bf16 && qb::ArrayView::of(halves).as<float>(0) == 1));
+  CHECK((table().view().kept.empty() && qb::FeatureOptions{.feature = 1} != qb::FeatureOptions{}));
 }

@@ -54,6 +54,23 @@ TEST_CASE("api: the stages on a device <Cuda>") {
   CHECK(bins_of(paged.pages(owner, {.staging = qb::pinned_memory()})[0]->to(qb::Host())) == cell_bins);
 }
 
+TEST_CASE("api: histograms and paged rows on a device <Cuda>") {
+  qb::MemoryBudget budget(0);
+  const qb::Cuda gpu = budget.confine(qb::Cuda::with_own_stream());
+  const qb::Buffer<float, qb::Cuda> values(gpu, cells);
+  const auto batch = qb::on_device(qb::dense(values.data(), 4, 2), gpu.stream());
+  const qb::Ellpack<qb::Cuda> page = qb::quantize(gpu, batch);
+  CHECK(bins_of(*qb::PagedMatrix(gpu, batch).quantized().pages()[0]) == cell_bins);
+
+  const qb::Buffer<float, qb::Cuda> slopes(gpu, labels);
+  qb::Buffer<std::uint64_t, qb::Cuda> rows(gpu, Counts{0, 1, 2, 3});
+  qb::Gradients<qb::Cuda> gradients(gpu);
+  gradients.assign(slopes.span(), slopes.span());
+  CHECK(qb::build_histogram(page, gradients).missing(1).gradient == 6);
+  CHECK(qb::partition_rows(page, {.feature = 1, .bin = 1}, rows.span()) == 2);
+  CHECK(qb::build_histogram(page, gradients, rows.span().first(2)).total().hessian == 13);
+}
+
 namespace api {
 unsigned long gpu_bins_without_headers();
 }

@@ -104,11 +104,13 @@ TEST_CASE("api: side files, the cache of decoded rows, the index base and bin co
                          .escape = '\0',
                          .weight_file = folder.write("w", "1\n2\n3\n"),
                          .group_file = folder.write("g", "3\n"),
-                         .is_reference_category = [](std::size_t, std::string_view) { return false; },
+                         .reference = std::nullopt,
                          .batch_bytes = 4096,
                          .cache_bytes = 4096,
                          .scratch = folder.path()});
   const qb::PagedQuantizedMatrix matrix = qb::quantize_paged(source, {}, source.complete({.index_base = 1}));
-  CHECK(matrix.bin_counts() == std::vector<std::uint64_t>{1, 2});
+  CHECK(qb::count_bins(matrix, qb::Control()).counts == std::vector<std::uint64_t>{1, 2});
+  qb::FileSource later({folder.write("later.libsvm", "5 1:2\n")}, {.reference = matrix.cuts()});
+  CHECK(bins_of(qb::quantize(later, matrix.cuts())) == Bins{1});
   CHECK((matrix.cuts().index_base() == 1 && matrix.cuts().with_index_base(0).index_base() == 0));
 }

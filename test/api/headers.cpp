@@ -12,6 +12,7 @@
 #include <quantbin/api/cuts_view.hpp>
 #include <quantbin/api/ellpack_view.hpp>
 #include <quantbin/api/error.hpp>
+#include <quantbin/api/gradient.hpp>
 #include <quantbin/api/policy.hpp>
 #include <quantbin/api/source.hpp>
 #include <quantbin/api/summary.hpp>
@@ -119,4 +120,10 @@ TEST_CASE("api: views describe memory") {
   static_assert(Typed::layout == qb::BatchLayout::columns && Typed::space == qb::MemorySpace::host && Typed::weighted);
   static_assert(qb::BatchSource<Typed>);
   CHECK(Typed(batch).view().rows == 3);
+}
+
+TEST_CASE("api: gradients, times and kept columns need no module") {
+  CHECK((qb::GradientPair{1, 2} + qb::GradientPair{3, 4}).hessian == 6);
+  const qb::KeptColumnView kept{.name = "day", .cells = {.time = qb::TimeKind::instant}};
+  CHECK((kept.cells.values.empty() && qb::Split().categories.empty() && qb::Scalar(qb::BFloat16{0x4000}) == 2));
 }

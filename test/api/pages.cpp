@@ -202,11 +202,16 @@ TEST_CASE("api: histograms, partitions and LightGBM's dataset") {
   CHECK((gradients.pairs().size() == 4 && qb::Gradients(qb::Host(), 7).first_row() == 7));
   const auto paged = qb::quantize_paged(qb::dense(values, 4, 1), {});
   CHECK((right += left) == qb::build_histogram(paged, gradients));
+  CHECK(qb::build_histogram(paged, gradients, std::span(rows).first(lefts)) == left);
+  CHECK(qb::partition_rows(gradients.policy(), paged, {.bin = 2}, rows) == 2);
+  qb::GradientPair pair = left.total() + left.total() - right.total();
+  CHECK(((pair += left.total()) -= right.total()) == qb::GradientPair{-21, -2});
   const std::vector<std::uint32_t> last{3};
   CHECK(qb::partition_rows(paged, qb::Split{.missing_goes_left = true, .categories = last}, rows) == 1);
 
   const testing::TempFolder folder;
   const qb::LightgbmDatasetReport report = qb::save_lightgbm_dataset(folder / "a.bin", paged);
+  CHECK(qb::save_lightgbm_dataset(folder / "a.bin", paged, qb::Control()).renamed.empty());
   CHECK((report.over_256_bins.empty() && report.renamed.empty() && report.losses.merged.empty()));
   qb::save_lightgbm_dataset(folder / "b.bin", qb::to_ellpack(page), paged.metadata());
   CHECK(testing::read_file(folder / "a.bin") == testing::read_file(folder / "b.bin"));

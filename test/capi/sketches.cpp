@@ -70,9 +70,9 @@ TEST_CASE_TEMPLATE("both ways to resketch follow the hessians", P, POLICIES) {
   CHECK(truth.breach(taken(cuts)) == "");
   qb_sorted_columns* columns = nullptr;
   REQUIRE_OK(qb_sorted_columns_create(&source.calls, &options, &columns));
-  REQUIRE_OK(qb_sorted_columns_resketch(columns, hessians.data(), QB_FLOAT64, 6000, &cuts));
+  REQUIRE_OK(qb_sorted_columns_resketch(columns, hessians.data(), QB_FLOAT64, 6000, nullptr, &cuts));
   CHECK(truth.breach(taken(cuts)) == "");
-  check_failure(qb_sorted_columns_resketch(columns, hessians.data(), QB_FLOAT64, 10, &cuts), QB_ERROR_DATA,
+  check_failure(qb_sorted_columns_resketch(columns, hessians.data(), QB_FLOAT64, 10, nullptr, &cuts), QB_ERROR_DATA,
                 "10 hessians");
   qb_sorted_columns_free(columns);
 }
@@ -147,6 +147,7 @@ TEST_CASE("each feature takes its own settings, also from a program whose struct
   CHECK(pooled == 1);
   std::array<char, 1000> sql{};
   std::size_t length = 0;
-  REQUIRE_OK(qb_cuts_to_sql(cuts.get(), "s", "t", sql.data(), sql.size(), &length));
+  const qb_sql_options where{sizeof(where), "t", "s", nullptr, 0};
+  REQUIRE_OK(qb_cuts_to_sql(cuts.get(), &where, sql.data(), sql.size(), &length));
   CHECK(std::string_view(sql.data(), length - 1).ends_with("FROM \"s\".\"t\" AS t\n"));
 }

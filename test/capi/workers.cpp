@@ -100,3 +100,24 @@ TEST_CASE("two workers' matrices and files under reference cuts know their first
   const std::jthread other(work, 1, 20, 30);
   work(0, 0, 20);
 }
+
+TEST_CASE("two workers' sketches become that of all their rows") {
+  const Table<qb::Host> table(qb::Host(), 900, 3);
+  const Truth truth(table.cells, table.cols);
+  std::vector<Mailbox> boxes(2);
+  const auto work = [&](std::int32_t rank, std::size_t first, std::size_t rows) {
+    const qb_communicator world{sizeof(world), boxes.data(), rank, 2, post, collect};
+    const Source source({table.batch(first, rows)});
+    qb_sketch* sketch = nullptr;
+    qb_cuts* cuts = nullptr;
+    CHECK(qb_sketch_create(nullptr, &sketch) == QB_OK);
+    CHECK(qb_sketch_push(sketch, &source.calls) == QB_OK);
+    CHECK(qb_sketch_all_reduce(sketch, &world) == QB_OK);
+    CHECK(qb_sketch_make_cuts(sketch, 8, &cuts) == QB_OK);
+    CHECK((numeric_cuts(cuts, 0) == oracle::Distribution(truth.column(0)).cuts(8)));
+    qb_cuts_free(cuts);
+    qb_sketch_free(sketch);
+  };
+  const std::jthread other(work, 1, 200, 700);
+  work(0, 0, 200);
+}

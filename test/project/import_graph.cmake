@@ -41,7 +41,7 @@ allow(modules/cuda/* cuda/)
 allow(modules/mpi/* api/)
 
 allow(adapters/* api/ host/ base core)
-allow(adapters/files/* api/ host/ base core)
+allow(adapters/files/* api/ host/ base core sketch)
 allow(adapters/arrow/* api/ host/ base core files)
 allow(modules/quantbin.cppm ${below} adapters files)
 

@@ -68,6 +68,22 @@ AT(qb_column_matrix_view, row_id_bytes, 52) AT(qb_column_matrix_view, absent_is_
 
 AT(qb_store_options, struct_size, 0) AT(qb_store_options, path, 8) AT(qb_store_options, scratch, 16)
 AT(qb_store_options, memory, 24) AT(qb_store_options, page_bytes, 32)
+
+IS(QB_BFLOAT16, 12)
+AT(qb_options, per_feature, 128) AT(qb_options, per_feature_count, 136) AT(qb_options, max_categories, 140)
+
+AT(qb_feature_options, struct_size, 0) AT(qb_feature_options, feature, 8) AT(qb_feature_options, max_bin, 16)
+AT(qb_feature_options, max_categories, 20) AT(qb_feature_options, type, 24) AT(qb_feature_options, forced_cut_count, 28)
+AT(qb_feature_options, forced_cuts, 32) AT(qb_feature_options, special, 40) AT(qb_feature_options, missing, 48)
+AT(qb_feature_options, special_count, 56) AT(qb_feature_options, missing_count, 60)
+AT(qb_feature_options, special_words, 64) AT(qb_feature_options, missing_words, 72)
+AT(qb_feature_options, special_word_count, 80) AT(qb_feature_options, missing_word_count, 84)
+
+AT(qb_fold_options, struct_size, 0) AT(qb_fold_options, folds, 8) AT(qb_fold_options, in_order, 12)
+AT(qb_fold_options, seed, 16)
+
+AT(qb_sql_options, struct_size, 0) AT(qb_sql_options, table, 8) AT(qb_sql_options, schema, 16)
+AT(qb_sql_options, keep, 24) AT(qb_sql_options, keep_count, 32)
     // clang-format on
 
     typedef char qb_feature_type_never_grows[sizeof(qb_feature_type) == 3 ? 1 : -1];

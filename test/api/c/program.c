@@ -246,12 +246,95 @@ static void paged_tables(const qb_cuts* reference) {
   qb_matrix_free(page);
 }
 
+static uint32_t bins_in_first_feature(qb_cuts* cuts) {
+  qb_cuts_view view = QB_INIT(qb_cuts_view);
+  OK(qb_cuts_get_view(cuts, &view));
+  const uint32_t bins = view.offsets[1];
+  qb_cuts_free(cuts);
+  return bins;
+}
+
+static void sketches(void) {
+  const qb_communicator alone = {sizeof(alone), NULL, 0, 1, send_bytes, receive_bytes};
+  qb_sketch* sketch = NULL;
+  qb_sketch* copy = NULL;
+  qb_cuts* cuts = NULL;
+  char bytes[2048];
+  size_t length = 0;
+  uint64_t rows = 0;
+  describe = as_strided;
+  OK(qb_sketch_create(NULL, &sketch));
+  OK(qb_sketch_push(sketch, &source));
+  OK(qb_sketch_to_bytes(sketch, bytes, sizeof(bytes), &length));
+  OK(qb_sketch_from_bytes(bytes, length, NULL, &copy));
+  OK(qb_sketch_merge(sketch, copy));
+  OK(qb_sketch_all_reduce(sketch, &alone));
+  OK(qb_sketch_get_rows(sketch, &rows));
+  OK(qb_sketch_make_cuts(sketch, 2, &cuts));
+  CHECK(rows == 6 && bins_in_first_feature(cuts) == 2);
+  qb_sketch_free(sketch);
+  qb_sketch_free(copy);
+
+  const float hessians[] = {1, 0, 1};
+  qb_sorted_columns* columns = NULL;
+  OK(qb_resketch(&source, hessians, QB_FLOAT32, 3, NULL, &cuts));
+  CHECK(bins_in_first_feature(cuts) == 2);
+  OK(qb_sorted_columns_create(&source, NULL, &columns));
+  OK(qb_sorted_columns_resketch(columns, hessians, QB_FLOAT32, 3, NULL, &cuts));
+  CHECK(bins_in_first_feature(cuts) == 2);
+  qb_sorted_columns_free(columns);
+}
+
+static void settings_and_folds(void) {
+  const qb_feature_options own = {.struct_size = sizeof(own), .feature = 0, .max_categories = 2};
+  const uint64_t first = 0;
+  const qb_options options = {.struct_size = sizeof(options),
+                              .categorical = &first,
+                              .categorical_count = 1,
+                              .per_feature = &own,
+                              .per_feature_count = 1,
+                              .max_categories = 0};
+  qb_matrix* matrix = create(as_strided, &options);
+  qb_cuts* cuts = NULL;
+  int32_t pooled = 0;
+  OK(qb_matrix_get_cuts(matrix, &cuts));
+  OK(qb_cuts_is_pooled(cuts, 0, &pooled));
+  CHECK(pooled == 1);
+
+  const char* const keep = "id";
+  const qb_sql_options where = {sizeof(where), "loans", "bank", &keep, 1};
+  char sql[1024];
+  size_t length = 0;
+  OK(qb_cuts_to_sql(cuts, &where, sql, sizeof(sql), &length));
+  CHECK(strstr(sql, "\"bank\".\"loans\"") != NULL && strstr(sql, "\"id\"") != NULL);
+  qb_cuts_free(cuts);
+
+  const qb_fold_options folds = {sizeof(folds), 3, 1, 0};
+  qb_matrix* train = NULL;
+  qb_matrix* test = NULL;
+  double psi[2] = {0};
+  OK(qb_matrix_make_fold(matrix, 0, &folds, &train, &test));
+  OK(qb_matrix_compare(matrix, test, 2, psi));
+  CHECK(psi[1] > 0);
+  qb_matrix_free(train);
+  qb_matrix_free(test);
+  qb_matrix_free(matrix);
+
+  qb_paged* paged = NULL;
+  OK(qb_paged_create(&source, NULL, NULL, &paged));
+  OK(qb_paged_compare(paged, paged, 2, psi));
+  CHECK(psi[0] == 0 && psi[1] == 0);
+  qb_paged_free(paged);
+}
+
 int main(void) {
   CHECK(strchr(qb_version(), '.') != NULL && qb_device_count() >= 0);
   qb_cuts* cuts = matrices();
   numeric_cuts(cuts);
   text_cuts();
   paged_tables(cuts);
+  sketches();
+  settings_and_folds();
   qb_cuts_free(cuts);
 
   qb_matrix* none = NULL;

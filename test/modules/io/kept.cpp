@@ -11,7 +11,7 @@ std::vector<std::string> kept_cells(const qb::PagedQuantizedMatrix& matrix, std:
   std::vector<std::string> cells;
   for (const auto& page : matrix.kept_pages()) {
     for (const qb::Scalar& number : (*page)[column].numbers) cells.push_back(qb::to_string(number));
-    for (const std::optional<std::string>& text : (*page)[column].texts) cells.push_back(text.value_or("null"));
+    for (const std::optional<std::string>& text : (*page)[column].strings) cells.push_back(text.value_or("null"));
   }
   return cells;
 }

@@ -201,7 +201,7 @@ TEST_CASE("a file's bin counts are those of its pages, whether or not it stores 
         if (bin != qb::missing_bin) ++counts[matrix.cuts().view().offsets[feature] + bin];
       }
       bool read = false;
-      CHECK(matrix.bin_counts({.progress = [&read](const qb::Progress&) { read = true; }}) == counts);
+      CHECK(qb::count_bins(matrix, {.progress = [&read](const qb::Progress&) { read = true; }}).counts == counts);
       CHECK(read == (rows == 50));
     }
   }
