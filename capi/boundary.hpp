@@ -128,6 +128,7 @@ class Settings {
   [[nodiscard]] PackOptions pack_options() const;
   [[nodiscard]] const Cuts* reference() const;
   [[nodiscard]] std::uint32_t max_bin() const { return given_.max_bin; }
+  [[nodiscard]] bool stable_source() const { return given_.stable_source != 0; }
   [[nodiscard]] CommunicatorRef world() const;
   [[nodiscard]] Control control() const;
 
@@ -179,6 +180,11 @@ class CallbackSource {
  private:
   qb_source calls_;
   qb_batch batch_;
+};
+
+/// The same as a `StableSource`.
+struct StableCallbackSource : CallbackSource {
+  static constexpr bool stable = true;
 };
 
 }  // namespace quantbin::capi

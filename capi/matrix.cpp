@@ -50,7 +50,8 @@ qb_status qb_matrix_create(const qb_source* source, const qb_options* options, q
       if (const Cuts* cuts = settings.reference()) {
         return quantize_matrix(own, *batches, settings.world(), *cuts, settings.pack_options());
       }
-      return quantize_matrix(own, *batches, settings.world(), chosen);
+      return settings.stable_source() ? quantize_matrix(own, StableCallbackSource{*batches}, settings.world(), chosen)
+                                      : quantize_matrix(own, *batches, settings.world(), chosen);
     };
     return std::visit(build, policy);
   });

@@ -55,8 +55,9 @@ qb_status qb_paged_create(const qb_source* source, const qb_options* options, co
       if (const Cuts* cuts = settings.reference()) {
         return quantize_paged(own, *batches, where, settings.world(), *cuts, settings.pack_options());
       }
-      return spilled ? quantize_paged(own, *spilled, where, settings.world(), chosen)
-                     : quantize_paged(own, *batches, where, settings.world(), chosen);
+      const auto from = [&](auto&& rows) { return quantize_paged(own, rows, where, settings.world(), chosen); };
+      if (spilled) return from(*spilled);
+      return settings.stable_source() ? from(StableCallbackSource{*batches}) : from(*batches);
     };
     return std::pair(std::visit(build, policy), policy);
   });

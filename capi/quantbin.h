@@ -208,6 +208,8 @@ typedef struct qb_options {
   /// The most bins in a categorical feature; 0 is no cap. The heaviest categories keep theirs, and the rest share the
   /// last with any that are unseen.
   uint32_t max_categories;
+  /// Promises that the source gives the same rows on each pass, which saves the time to check that.
+  uint64_t stable_source;
 } qb_options;
 
 // Cuts.

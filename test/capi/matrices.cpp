@@ -179,3 +179,15 @@ TEST_CASE_TEMPLATE("pages on disk equal the matrix in memory", P, POLICIES) {
   qb_paged* none = nullptr;
   check_failure(qb_paged_open((folder / "absent.qbin").c_str(), nullptr, &none), QB_ERROR_IO, "absent.qbin");
 }
+
+TEST_CASE_TEMPLATE("passes are compared, unless the source is said to be stable", P, POLICIES) {
+  const P policy = make_policy<P>();
+  const Table<P> table(policy, 200, 3);
+  std::size_t pass = 0;
+  const Source moving({[&](qb_batch* out) { table.batch(100 * (pass++ % 2), 100)(out); }});
+  qb_options options = options_for(policy);
+  qb_matrix* matrix = nullptr;
+  check_failure(qb_matrix_create(&moving.calls, &options, &matrix), QB_ERROR_DATA, "pass");
+  options.stable_source = 1;
+  CHECK(info_of(create(moving, options).get()).rows == 100);
+}
