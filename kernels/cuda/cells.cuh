@@ -239,8 +239,8 @@ void read_columns(const Cuda& policy, const Cells& cells, const std::uint32_t* l
 }
 
 /// Reads the value of one entry of a sparse batch; false if it is missing.
-QUANTBIN_PORTABLE inline bool read_entry(const SparseView& sparse, std::uint64_t entry,
-                                         const detail::MissingKeys& missing, Scalar& value) {
+__device__ inline bool read_entry(const SparseView& sparse, std::uint64_t entry, const detail::MissingKeys& missing,
+                                  Scalar& value) {
   return detail::visit_type(sparse.values.type, [&](auto zero) {
     using T = decltype(zero);
     detail::KeyOf<T> key;

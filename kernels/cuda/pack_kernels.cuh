@@ -107,14 +107,13 @@ inline constexpr std::uint32_t symbol_group = 32;
 /// Packs symbols `first` to `last`, which take fewer than 2^32 bits, and keeps the bits around them. Both arrays start
 /// at a group. A thread packs a group into shared memory, from where the block writes consecutive words.
 template <class In>
-__global__ void __launch_bounds__(block_threads) pack_words(const In* symbols, std::uint32_t first, std::uint32_t last,
-                                                            std::uint32_t bits, std::uint32_t* words, bool reverse) {
-  const std::uint32_t block = reverse ? gridDim.x - 1 - blockIdx.x : blockIdx.x;
+__global__ void __launch_bounds__(block_threads)
+    pack_words(const In* symbols, std::uint32_t first, std::uint32_t last, std::uint32_t bits, std::uint32_t* words) {
   extern __shared__ std::uint32_t packed[];
   struct alignas(16) Group {
     In symbols[symbol_group];
   };
-  const std::uint32_t index = block * block_threads + threadIdx.x;
+  const std::uint32_t index = blockIdx.x * block_threads + threadIdx.x;
   if (index * symbol_group < last) {
     const Group group = reinterpret_cast<const Group*>(symbols)[index];
     const std::uint32_t mask = ~0U >> (32 - bits);
@@ -135,7 +134,7 @@ __global__ void __launch_bounds__(block_threads) pack_words(const In* symbols, s
   const std::uint32_t first_bit = first * bits;
   const std::uint32_t last_bit = last * bits;
   for (std::uint32_t i = threadIdx.x; i < block_threads * bits; i += block_threads) {
-    const std::uint32_t word = block * block_threads * bits + i;
+    const std::uint32_t word = blockIdx.x * block_threads * bits + i;
     if (word < first_bit / 32 || word * 32 >= last_bit) continue;
     std::uint32_t own = word == first_bit / 32 ? ~0U << first_bit % 32 : ~0U;
     if (word == last_bit / 32) own &= ~(~0U << last_bit % 32);

@@ -1,4 +1,3 @@
-#include <cstdlib>
 #include <quantbin/api/slice.hpp>
 #include <quantbin/cuda/fingerprint.hpp>
 #include <quantbin/cuda/pack_kernels.cuh>
@@ -15,8 +14,7 @@ void pack_in_chunks(const Cuda& policy, std::uint64_t rows, const PackTarget& ta
   const EllpackFormat& format = target.format;
   if (rows == 0 || format.stride == 0) return;
   const std::uint64_t capacity =
-      std::min<std::uint64_t>(policy.options().scratch_bytes / 2 / sizeof(Symbol),
-                              1U << (std::getenv("QB_CHUNK") ? std::atoi(std::getenv("QB_CHUNK")) : 26));
+      std::min<std::uint64_t>(policy.options().scratch_bytes / 2 / sizeof(Symbol), 1U << 26U);
   const std::uint64_t step = std::clamp<std::uint64_t>(capacity / format.stride, 1, rows);
   DeviceBuffer<Symbol> symbols(policy, step * format.stride + 2 * symbol_group);
   for (std::uint64_t first = 0; first < rows; first += step) {
@@ -28,8 +26,7 @@ void pack_in_chunks(const Cuda& policy, std::uint64_t rows, const PackTarget& ta
     launch(policy, pack_words<Symbol>,
            {detail::divide_up(last, block_threads * symbol_group), block_threads,
             block_threads * format.bits * sizeof(std::uint32_t)},
-           symbols.data(), skipped, last, format.bits, target.words + place / symbol_group * format.bits,
-           std::getenv("QB_REVERSE") != nullptr);
+           symbols.data(), skipped, last, format.bits, target.words + place / symbol_group * format.bits);
   }
 }
 

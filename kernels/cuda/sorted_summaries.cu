@@ -1,7 +1,6 @@
 // Summaries by sorting: cells are gathered with their slots, sorted all at once, and walked a block to each slot.
 
 #include <thrust/copy.h>
-#include <thrust/iterator/transform_iterator.h>
 
 #include <quantbin/algebra/sorted_run.hpp>
 #include <quantbin/cuda/batch_summaries.hpp>
@@ -23,16 +22,13 @@ struct Slots {
 
   [[nodiscard]] __host__ __device__ bool weighted() const { return !weights.empty() || !hessians.empty(); }
   [[nodiscard]] __host__ __device__ std::uint32_t last() const { return weighted() ? 2 * count : count; }
-  [[nodiscard]] __host__ __device__ FeatureRule rule(std::uint64_t slot) const {
+  [[nodiscard]] __device__ FeatureRule rule(std::uint64_t slot) const {
     return rules[columns != nullptr ? columns[slot] : slot];
   }
-  [[nodiscard]] __host__ __device__ bool weighs(std::uint64_t slot) const {
-    return weighted() && !rule(slot).categorical;
-  }
+  [[nodiscard]] __device__ bool weighs(std::uint64_t slot) const { return weighted() && !rule(slot).categorical; }
 
   template <class Item>
-  [[nodiscard]] __host__ __device__ Item item(std::uint32_t slot, std::uint64_t key, bool present,
-                                              std::uint64_t row) const {
+  [[nodiscard]] __device__ Item item(std::uint32_t slot, std::uint64_t key, bool present, std::uint64_t row) const {
     if (!present) return Item::make(last(), 0, 0);
     const bool idle = weighs(slot) && detail::row_weight(weights, hessians, row) == 0;
     return Item::make(idle ? count + slot : slot, key, static_cast<std::uint32_t>(row));
@@ -56,29 +52,32 @@ struct GatherColumns {
   }
 };
 
-/// An entry of a sparse batch as an item. That of a column outside the slots is in a slot beyond the last.
 template <class Item>
-struct ReadEntry {
+struct GatherEntries {
   Slots slots;
   SparseView sparse;
   detail::MissingKeys missing;
   std::uint32_t first_column;  ///< The one in slot 0.
+  std::uint64_t first_entry;
+  const std::uint64_t* listed;  ///< The entries to take; null for all from `first_entry` on.
+  Item* items;
 
-  __host__ __device__ Item operator()(std::uint64_t entry) const {
-    const std::uint32_t slot = sparse.indices.as<std::uint32_t>(entry) - first_column;
-    if (slot >= slots.count) return Item::make(~0U, 0, 0);
+  __device__ void operator()(std::uint64_t i) const {
+    const std::uint64_t entry = listed != nullptr ? listed[i] : first_entry + i;
     const auto ends_after = [&](std::uint64_t at) { return sparse.offsets.as<std::uint64_t>(at + 1) > entry; };
     const std::uint64_t row = slots.weighted() ? detail::first_where(0, sparse.offsets.size - 1, ends_after) : 0;
     Scalar value;
     const bool present = read_entry(sparse, entry, missing, value);
-    return slots.item<Item>(slot, value.key, present, row);
+    items[i] = slots.item<Item>(sparse.indices.as<std::uint32_t>(entry) - first_column, value.key, present, row);
   }
 };
 
-struct IsInSlots {
-  template <class Item>
-  __device__ bool operator()(Item item) const {
-    return item.slot() != ~0U;
+struct IsInColumns {
+  ArrayView indices;
+  SparseColumns columns;
+
+  __device__ bool operator()(std::uint64_t entry) const {
+    return indices.as<std::uint32_t>(entry) - columns.first < columns.count;
   }
 };
 
@@ -196,13 +195,20 @@ DeviceSummaries sort_entries(const BatchJob& job, EntryRange entries, SparseColu
   Slots slots = weighted_slots(job, columns.count, nullptr);
   slots.rules += columns.first;
   DeviceBuffer<Item> items(job.policy, columns.entries);
-  const auto first =
-      thrust::make_transform_iterator(thrust::counting_iterator<std::uint64_t>(entries.first),
-                                      ReadEntry<Item>{slots, job.batch.sparse, job.missing, columns.first});
-  with_thrust(job.policy, [&](auto&& on_stream) {
-    return thrust::copy_if(on_stream, first, first + static_cast<std::int64_t>(entries.last - entries.first),
-                           items.data(), IsInSlots());
-  });
+  {
+    const bool takes_all = columns.entries == entries.last - entries.first;
+    DeviceBuffer<std::uint64_t> listed(job.policy, takes_all ? 0 : columns.entries);
+    if (!takes_all) {
+      with_thrust(job.policy, [&](auto&& on_stream) {
+        return thrust::copy_if(on_stream, thrust::counting_iterator(entries.first),
+                               thrust::counting_iterator(entries.last), listed.data(),
+                               IsInColumns{job.batch.sparse.indices, columns});
+      });
+    }
+    for_each_row(job.policy, items.size(),
+                 GatherEntries<Item>{slots, job.batch.sparse, job.missing, columns.first, entries.first,
+                                     takes_all ? nullptr : listed.data(), items.data()});
+  }
   return summarize(job, slots, sort_gathered(std::move(items), slots, detail::is_wide(job.batch.domain(0))));
 }
 
