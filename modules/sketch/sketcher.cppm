@@ -92,6 +92,23 @@ class AbsentZeros {
   std::uint64_t settled_features_ = 0;
 };
 
+/// The feature's settings with its special and missing values in the form that it holds: numbers or words. Words that
+/// are no numbers stay, since they may be cells of a text file.
+FeatureOptions settings_for(const Schema& schema, const Options& options, std::uint64_t slot);
+
+/// The key that a special value has in the domain, if it has one.
+std::optional<std::uint64_t> special_key(Scalar value, Domain domain);
+
+/// That of the feature, or doubles for a feature of integers with a special value that is none.
+Domain cuts_domain(const FeatureOptions& own, Domain domain);
+
+/// A numeric feature's forced cuts and those on either side of its special values, strictly rising.
+std::vector<std::uint64_t> forced_keys(const FeatureOptions& own, Domain domain);
+
+/// A forced cut splits a bin. The part that holds the old representative keeps it.
+void append_forced_bins(CutsData& data, std::span<const std::uint64_t> lower,
+                        std::span<const std::uint64_t> representatives, const FeatureOptions& own, Domain domain);
+
 /// The bins that the rule is to place in each slot: its `max_bin`, less its forced cuts and those around its special
 /// values.
 std::vector<FeatureRule> cut_rules(const Schema& schema, const Options& options, CutOptions cut_options);

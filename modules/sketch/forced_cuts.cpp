@@ -1,0 +1,117 @@
+module;
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <cmath>
+#include <optional>
+#include <quantbin/api/batch.hpp>
+#include <quantbin/api/scalar.hpp>
+#include <range/v3/algorithm/copy.hpp>
+#include <range/v3/iterator/insert_iterators.hpp>
+#include <range/v3/view/set_algorithm.hpp>
+#include <range/v3/view/subrange.hpp>
+#include <range/v3/view/unique.hpp>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+module quantbin.sketch;
+
+import quantbin.core;
+
+namespace quantbin::detail {
+namespace {
+
+/// A number with few digits, well inside a bin of floats that no known value is in. Trainers that read another type
+/// would take one at the bin's very edge for a value of its neighbour.
+std::optional<std::uint64_t> round_key_within(std::uint64_t first, std::uint64_t last, Domain domain) {
+  auto low = Scalar(first, domain).as<double>();
+  auto high = Scalar(last, domain).as<double>();
+  if (std::isinf(low)) low = high - std::max(std::abs(high), 2.0);
+  if (std::isinf(high)) high = low + std::max(std::abs(low), 2.0);
+  for (int digits = 0; digits < 17; ++digits) {
+    std::array<char, 32> text{};
+    const char* end =
+        std::to_chars(text.begin(), text.end(), low / 2 + high / 2, std::chars_format::scientific, digits).ptr;
+    const std::optional<Scalar> number = parse_scalar({text.cbegin(), end});
+    const std::optional<std::uint64_t> key = number ? special_key(*number, domain) : std::nullopt;
+    if (key && *key > first && *key < last) return key;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+FeatureOptions settings_for(const Schema& schema, const Options& options, std::uint64_t slot) {
+  const FeatureOptions* listed = options_of(options.per_feature, schema.feature_in(slot));
+  if (listed == nullptr) return {};
+  FeatureOptions own = *listed;
+  if (schema.types[slot].text) {
+    for (const Scalar& number : std::exchange(own.special, {})) own.special_words.push_back(to_string(number));
+    std::ranges::sort(own.special_words);
+    own.missing.clear();
+    return own;
+  }
+  std::erase_if(own.missing_words, [](const std::string& word) { return parse_scalar(word).has_value(); });
+  std::erase_if(own.special_words, [&](const std::string& word) {
+    const std::optional<Scalar> number = parse_scalar(word);
+    if (number) own.special.insert(std::upper_bound(own.special.begin(), own.special.end(), *number), *number);
+    return number.has_value();
+  });
+  return own;
+}
+
+std::optional<std::uint64_t> special_key(Scalar value, Domain domain) {
+  const MissingKeys keys = missing_keys({&value, 1});
+  return keys.count(domain) == 0 ? std::nullopt : std::optional(keys.keys[static_cast<int>(domain)][0]);
+}
+
+Domain cuts_domain(const FeatureOptions& own, Domain domain) {
+  const bool holds_all =
+      std::ranges::all_of(own.special, [domain](Scalar value) { return special_key(value, domain).has_value(); });
+  return holds_all || is_floating(domain) ? domain : Domain::f64;
+}
+
+std::vector<std::uint64_t> forced_keys(const FeatureOptions& own, Domain domain) {
+  std::vector<std::uint64_t> keys;
+  for (const Scalar& cut : own.forced_cuts) {
+    if (std::uint64_t key = 0; cross_up(cut.key, cut.domain, domain, key)) keys.push_back(key);
+  }
+  for (const Scalar& value : own.special) {
+    const std::optional<std::uint64_t> key = special_key(value, domain);
+    if (key) keys.push_back(*key);
+    if (key && *key != highest_key(domain)) keys.push_back(*key + 1);
+  }
+  std::erase(keys, lowest_key(domain));
+  std::ranges::sort(keys);
+  keys.erase(std::ranges::unique(keys).begin(), keys.end());
+  return keys;
+}
+
+void append_forced_bins(CutsData& data, std::span<const std::uint64_t> lower,
+                        std::span<const std::uint64_t> representatives, const FeatureOptions& own, Domain domain) {
+  const std::vector<std::uint64_t> keys = forced_keys(own, domain);
+  std::vector<Scalar> all_missing = data.missing;
+  all_missing.insert(all_missing.end(), own.missing.begin(), own.missing.end());
+  const MissingKeys missing = missing_keys(all_missing);
+  const std::size_t first = data.lower.size();
+  data.lower.push_back(0);
+  ranges::copy(ranges::views::set_union(ranges::subrange(lower.begin() + 1, lower.end()), keys) | ranges::views::unique,
+               ranges::back_inserter(data.lower));
+  for (std::size_t bin = first; bin < data.lower.size(); ++bin) {
+    const std::uint64_t last_key = bin + 1 < data.lower.size() ? data.lower[bin + 1] - 1 : highest_key(domain);
+    const auto old = std::ranges::lower_bound(representatives, data.lower[bin]);
+    const bool inside = old != representatives.end() && *old <= last_key;
+    const std::uint64_t first_key = bin == first ? lowest_key(domain) : data.lower[bin];
+    std::uint64_t from = bin == first ? last_key : first_key;
+    const auto is_just_below = [&](Scalar value) { return special_key(value, domain) == first_key - 1; };
+    if (!inside && is_floating(domain) && (bin == first || std::ranges::any_of(own.special, is_just_below))) {
+      from = round_key_within(first_key, last_key, domain).value_or(from);
+    }
+    data.representatives.push_back(inside ? *old
+                                          : missing.first_present(from, bin == first ? first_key : last_key, domain));
+  }
+}
+
+}  // namespace quantbin::detail
