@@ -6,6 +6,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <utility>
 #include <vector>
 
 namespace quantbin::host {
@@ -20,12 +21,22 @@ inline void ask_for_huge_pages([[maybe_unused]] void* data, [[maybe_unused]] std
 #endif
 }
 
+/// `items.reserve(count)`, in huge pages.
+template <class T>
+void reserve_huge(std::vector<T>& items, std::size_t count) {
+  if (count <= items.capacity()) return;
+  std::vector<T> larger;
+  larger.reserve(count);
+  ask_for_huge_pages(larger.data(), count * sizeof(T));
+  larger.assign(items.begin(), items.end());
+  items = std::move(larger);
+}
+
 /// Zeros, for a key to each bin of a table. A long vector gets spare capacity, so that it ends within a huge page.
 inline std::vector<std::uint64_t> room_for_keys(std::size_t count) {
   constexpr std::size_t page_keys = huge_page / sizeof(std::uint64_t);
   std::vector<std::uint64_t> keys;
-  keys.reserve(count < page_keys ? count : count + page_keys);
-  ask_for_huge_pages(keys.data(), keys.capacity() * sizeof(std::uint64_t));
+  reserve_huge(keys, count < page_keys ? count : count + page_keys);
   keys.resize(count);
   return keys;
 }

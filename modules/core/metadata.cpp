@@ -6,6 +6,7 @@ module;
 #include <functional>
 #include <optional>
 #include <quantbin/api/message.hpp>
+#include <quantbin/host/huge_pages.hpp>
 #include <span>
 #include <string>
 #include <string_view>
@@ -79,7 +80,9 @@ void check_groups(const RowArrays& arrays) {
 
 template <class T>
 void extend(std::vector<T>& to, const std::vector<T>& more, bool skip_first = false) {
-  if (!more.empty()) to.insert(to.end(), more.begin() + (skip_first ? 1 : 0), more.end());
+  if (more.empty()) return;
+  if (to.size() + more.size() > to.capacity()) host::reserve_huge(to, to.size() + std::max(to.size(), more.size()));
+  to.insert(to.end(), more.begin() + (skip_first ? 1 : 0), more.end());
 }
 
 }  // namespace

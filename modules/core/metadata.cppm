@@ -81,6 +81,8 @@ class Metadata {
   bool operator==(const Metadata&) const = default;
 
  private:
+  friend class MetadataBuilder;
+
   RowArrays arrays_;
   FeatureInfo info_;
 };

@@ -2,10 +2,12 @@ module;
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <cstdlib>
 #include <optional>
 #include <quantbin/api/batch.hpp>
 #include <quantbin/api/function_ref.hpp>
 #include <quantbin/api/message.hpp>
+#include <quantbin/host/huge_pages.hpp>
 #include <string>
 #include <utility>
 #include <vector>
@@ -15,15 +17,40 @@ module quantbin.core;
 namespace quantbin {
 namespace {
 
+/// Rows are fetched and converted about this many bytes at a time, which stay in the cache.
+constexpr std::uint64_t piece_bytes = std::uint64_t{1} << 19U;
+
+/// Converts a column to every `step`th element of `out`.
+template <class T>
+void convert(ArrayView column, T* out, std::uint64_t step) {
+  detail::visit_type(column.type, [&]<class Stored>(Stored) {
+    for (std::uint64_t row = 0; row < column.size; ++row) {
+      if constexpr (detail::ShortFloat<Stored>) {
+        out[row * step] = static_cast<T>(detail::widen(column.at<Stored>(row)));
+      } else {
+        out[row * step] = static_cast<T>(+column.at<Stored>(row));
+      }
+    }
+  });
+}
+
 /// A row-major copy.
 template <class T>
 std::vector<T> read(const MatrixView& matrix, MemorySpace space, detail::Fetch fetch) {
   const std::uint64_t rows = matrix.first_column.size;
-  const detail::HostMatrix on_host(matrix, space, fetch);
-  std::vector<T> values(rows * matrix.columns);
-  for (std::uint64_t col = 0; col < matrix.columns; ++col) {
-    const ArrayView column = on_host.view().column(col);
-    for (std::uint64_t row = 0; row < rows; ++row) values[row * matrix.columns + col] = column.as<T>(row);
+  const std::int64_t row_bytes = std::abs(matrix.first_column.stride);
+  // Any rows of a column-major matrix span nearly all of it, so that is fetched once.
+  const bool column_major = matrix.columns > 1 && row_bytes < std::abs(matrix.column_stride);
+  const std::uint64_t piece_rows = column_major ? rows : piece_bytes / std::max<std::uint64_t>(row_bytes, 1) + 1;
+  std::vector<T> values;
+  host::reserve_huge(values, rows * matrix.columns);
+  for (std::uint64_t first = 0; first < rows; first += piece_rows) {
+    const std::uint64_t count = std::min(piece_rows, rows - first);
+    const detail::HostMatrix on_host(matrix.slice(first, count), space, fetch);
+    values.resize((first + count) * matrix.columns);
+    for (std::uint64_t col = 0; col < matrix.columns; ++col) {
+      convert(on_host.view().column(col), &values[first * matrix.columns + col], matrix.columns);
+    }
   }
   return values;
 }
@@ -78,11 +105,15 @@ void MetadataBuilder::gather(const BatchView& batch, detail::Fetch fetch) {
   detail::check_arrays(more, rows_seen_);
   std::string parts = detail::describe_parts(more);
   if (rows_seen_ != 0) detail::check_same_parts(parts_, parts, rows_seen_);
-  detail::append_arrays(held_, more);
+  if (held_.rows == 0) {
+    held_ = std::move(more);
+  } else {
+    detail::append_arrays(held_, more);
+  }
   parts_ = std::move(parts);
   rows_seen_ += batch.rows;
   groups_seen_ = end_group;
-  if (!more.group_ids.empty()) last_group_ = more.group_ids.back();
+  if (!held_.group_ids.empty()) last_group_ = held_.group_ids.back();
 }
 
 std::size_t MetadataBuilder::bytes() const {
@@ -91,7 +122,12 @@ std::size_t MetadataBuilder::bytes() const {
                held_.group_offsets, held_.group_ids, held_.group_weights);
 }
 
-Metadata MetadataBuilder::take(FeatureInfo info) { return Metadata(std::exchange(held_, {}), std::move(info)); }
+Metadata MetadataBuilder::take(FeatureInfo info) {
+  Metadata taken;
+  taken.arrays_ = std::exchange(held_, {});  // Each batch's part has been checked.
+  taken.set_feature_info(std::move(info));
+  return taken;
+}
 
 Metadata MetadataBuilder::finish(FeatureInfo info) {
   if (!group_weights_.empty() && group_weights_.size() != groups_seen_) {

@@ -121,14 +121,10 @@ bool CutsData::operator==(const CutsData& other) const {
 
 void CutsData::reserve(std::uint64_t features, std::uint64_t bins) {
   check_total_bins(bins);
-  const auto make_room = []<class T>(std::vector<T>& items, std::uint64_t size) {
-    items.reserve(size);
-    host::ask_for_huge_pages(items.data(), size * sizeof(T));
-  };
-  make_room(offsets, features + 1);
-  make_room(types, features);
-  make_room(lower, bins);
-  make_room(representatives, bins);
+  host::reserve_huge(offsets, features + 1);
+  host::reserve_huge(types, features);
+  host::reserve_huge(lower, bins);
+  host::reserve_huge(representatives, bins);
 }
 
 void CutsData::append_copies(const CutsData& other, std::uint64_t feature, std::uint64_t count) {

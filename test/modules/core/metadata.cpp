@@ -66,6 +66,27 @@ TEST_CASE_TEMPLATE("metadata is the same in any batching, whole or taken in part
   }
 }
 
+TEST_CASE_TEMPLATE("long metadata is copied whole, whichever way its rows and columns run", P, POLICIES) {
+  const P policy = make_policy<P>();
+  constexpr std::int64_t rows = 300'001;
+  std::vector<float> numbers(2 * rows);
+  std::iota(numbers.begin(), numbers.end(), 0.0F);
+  const auto placed = place(policy, numbers);
+  for (const auto& [first, row_step, column_step] :
+       {std::array<std::int64_t, 3>{0, 2, 1}, {0, 1, rows}, {2 * rows - 1, -2, -1}, {5, 0, 1}}) {
+    qb::BatchView batch = resident(policy, qb::dense(placed.data(), rows, 1)).view();
+    batch.row_data.labels = {qb::ArrayView::of(placed.data() + first, rows, row_step), 2, 4 * column_step};
+    qb::MetadataBuilder builder;
+    Numbers expected;
+    for (int copy = 0; copy < 3; ++copy) {
+      builder.push(policy, batch);
+      for (std::int64_t cell = 0; cell < 2 * rows; ++cell)
+        expected.push_back(numbers[first + cell / 2 * row_step + cell % 2 * column_step]);
+    }
+    CHECK((builder.finish().arrays().labels == expected));
+  }
+}
+
 TEST_CASE("a batch with bad metadata is refused by row and value, and adds nothing") {
   const std::vector<float> cells{1, 2};
   const Numbers fine{1, 2};
