@@ -43,6 +43,19 @@ def compare(title: str, alone: Callable[[], object], with_ours: Callable[[], obj
     print(f"| {title} | {theirs:.2f} | {ours:.2f} | {theirs / ours:.1f} |", flush=True)
 
 
+def compare_binners(rows: Any) -> None:
+    def case(title: str, table: Any, **settings: Any) -> None:
+        compare(
+            title,
+            lambda: KBinsDiscretizer(256, encode="ordinal", **settings).fit_transform(table),
+            lambda: quantbin.sklearn.QuantileBinner(256).fit_transform(table),
+        )
+
+    case("`fit_transform`, against `KBinsDiscretizer` fitted on all rows", rows, subsample=None)
+    case("against its default, a sample of 200,000 rows", rows)
+    case("the last with float64", rows.astype(np.float64))
+
+
 def compare_datasets(rows: Any, labels: Any, parquet: Path) -> None:
     def read() -> tuple[Any, Any]:
         frame = pd.read_parquet(parquet)
@@ -109,12 +122,7 @@ def main(trainer: str) -> None:
     print(
         f"LightGBM {lightgbm.__version__}, XGBoost {xgboost.__version__}\n| job | alone, s | with quantbin, s | times |"
     )
-    for table in (rows, rows.astype(np.float64)):
-        compare(
-            f"`fit_transform` of {table.dtype}, against `KBinsDiscretizer`",
-            lambda table=table: KBinsDiscretizer(256, encode="ordinal").fit_transform(table),  # type: ignore[misc]
-            lambda table=table: quantbin.sklearn.QuantileBinner(256).fit_transform(table),  # type: ignore[misc]
-        )
+    compare_binners(rows)
     with tempfile.TemporaryDirectory() as folder:
         pd.DataFrame(rows).add_prefix("x").assign(y=labels).to_parquet(Path(folder, "rows.parquet"))
         compare_datasets(rows, labels, Path(folder, "rows.parquet"))
