@@ -6,6 +6,7 @@ import quantbin.base;
 import quantbin.core;
 import quantbin.sketch;
 import quantbin.pages;
+import :file;
 import :paged_quantized;
 
 export namespace quantbin {
@@ -63,9 +64,10 @@ struct LightgbmDatasetReport {
 /// under the same cuts can be each other's validation sets. It holds one page at a time. Throws `UsageError` for
 /// several labels or label bounds, and `LimitError` unless there are 1 to 2^31 - 1 rows.
 LightgbmDatasetReport save_lightgbm_dataset(const std::string& path, const PagedQuantizedMatrix& matrix,
-                                            const Control& control = {});
+                                            const Control& control = {}, Durability durability = Durability::synced);
 LightgbmDatasetReport save_lightgbm_dataset(const std::string& path, const Ellpack<Host>& page,
-                                            const Metadata& metadata, const Control& control = {});
+                                            const Metadata& metadata, const Control& control = {},
+                                            Durability durability = Durability::synced);
 
 namespace detail {
 

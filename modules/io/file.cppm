@@ -46,6 +46,11 @@ class File {
 
 }  // namespace detail
 
+enum class Durability : std::uint8_t {
+  synced,  ///< The call waits until the file is on the disk.
+  cached,  ///< It does not, so a power cut can damage the file. For one that is read at once and then removed.
+};
+
 /// A file that appears whole or not at all: until `commit`, the path keeps what it had. Where the file system
 /// allows, the file has no name until then, so that even a killed process leaves nothing behind.
 /// Every failure is an `IoError`.
@@ -64,6 +69,7 @@ class OutputFile {
 
   /// Syncs the file to the disk, then puts it in place.
   void commit();
+  void commit(Durability durability);
 
  private:
   friend detail::Access;

@@ -283,7 +283,7 @@ std::uint64_t write_lightgbm_metadata(const PagedRows& table, const detail::File
 
 /// Writes each feature's block from `start` on.
 void write_lightgbm_columns(const PagedRows& table, std::span<const LightgbmFeature> features, const detail::File& file,
-                            std::uint64_t start, const Control& control) {
+                            std::uint64_t start, const Control& control, Durability durability) {
   std::vector<CodedColumn> dense;
   std::vector<CodedColumn> sparse;
   for (const LightgbmFeature& own : features) {
@@ -322,12 +322,13 @@ void write_lightgbm_columns(const PagedRows& table, std::span<const LightgbmFeat
       }
       file.write(column.codes_at + first * column.bits / 8, bytes);
     });
-    file.start_sync();
+    if (durability == Durability::synced) file.start_sync();
     monitor.advance(page.rows());
   });
 }
 
-LightgbmDatasetReport save_dataset(const std::string& path, const PagedRows& table, const Control& control) {
+LightgbmDatasetReport save_dataset(const std::string& path, const PagedRows& table, const Control& control,
+                                   Durability durability) {
   if (table.rows == 0 || table.rows > std::numeric_limits<std::int32_t>::max()) {
     throw LimitError(detail::message("a LightGBM dataset has 1 to 2^31 - 1 rows, but the table has {}", table.rows));
   }
@@ -355,16 +356,16 @@ LightgbmDatasetReport save_dataset(const std::string& path, const PagedRows& tab
     throw IoError(
         detail::message("LightGBM would take base margins from {}, but the table has none; remove it", margins_path));
   }
-  write_lightgbm_columns(table, features, file, columns_at, control);
-  if (margins) margins->commit();
-  output.commit();
+  write_lightgbm_columns(table, features, file, columns_at, control, durability);
+  if (margins) margins->commit(durability);
+  output.commit(durability);
   return report;
 }
 
 }  // namespace
 
 LightgbmDatasetReport save_lightgbm_dataset(const std::string& path, const PagedQuantizedMatrix& matrix,
-                                            const Control& control) {
+                                            const Control& control, Durability durability) {
   const auto pages = [&](auto visit) {
     for (const auto& page : matrix.pages({.prefetch = 1})) visit(*page);
   };
@@ -373,18 +374,18 @@ LightgbmDatasetReport save_lightgbm_dataset(const std::string& path, const Paged
   };
   const bool sparse =
       std::ranges::any_of(matrix.page_infos(), [](const PageInfo& page) { return page.format.is_sparse(); });
-  return save_dataset(path, {matrix.cuts(), matrix.rows(), sparse, pages, metadata}, control);
+  return save_dataset(path, {matrix.cuts(), matrix.rows(), sparse, pages, metadata}, control, durability);
 }
 
 LightgbmDatasetReport save_lightgbm_dataset(const std::string& path, const Ellpack<Host>& page,
-                                            const Metadata& metadata, const Control& control) {
+                                            const Metadata& metadata, const Control& control, Durability durability) {
   if (metadata.rows() != page.rows()) {
     throw DataError(detail::message("the page has {} rows but its metadata has {}", page.rows(), metadata.rows()));
   }
   return save_dataset(path,
                       {page.cuts(), page.rows(), page.format().is_sparse(), [&](auto visit) { visit(page); },
                        [&](auto visit) { visit(metadata); }},
-                      control);
+                      control, durability);
 }
 
 }  // namespace quantbin

@@ -136,10 +136,10 @@ class Cuts:
     def _name(self, at: int) -> str:
         return self.names[at] if self.names else f"f{at}"
 
-    def _warn(self, features: Sequence[int], fault: str) -> None:
+    def _warn(self, features: Sequence[int], fault: str, stacklevel: int = 3) -> None:
         if features:
             names = ", ".join(repr(self._name(at)) for at in features[:10]) + ", ..." * (len(features) > 10)
-            warnings.warn(f"{fault}: {names}", stacklevel=3)
+            warnings.warn(f"{fault}: {names}", stacklevel=stacklevel)
 
     def _source(self, data: Any) -> Source:
         return Source(data, spelling_of(self._core), names=self.names)

@@ -1,5 +1,6 @@
 """LightGBM datasets with no second binning."""
 
+import functools
 import os
 import shutil
 import tempfile
@@ -13,18 +14,21 @@ from ._matrix import QuantizedMatrix
 __all__ = ["dataset", "save_dataset"]
 
 
-def save_dataset(path: str | os.PathLike[str], matrix: QuantizedMatrix) -> None:
-    """Writes LightGBM's own binary file, which `lightgbm.Dataset(path)` loads."""
-    over_256_bins, renamed, merged = matrix._core.save_lightgbm_dataset(os.fsencode(path))
-    matrix.cuts._warn(
+def _save(path: str | os.PathLike[str], matrix: QuantizedMatrix, *, temporary: bool) -> None:
+    over_256_bins, renamed, merged = matrix._core.save_lightgbm_dataset(os.fsencode(path), temporary)
+    warn = functools.partial(matrix.cuts._warn, stacklevel=4)
+    warn(
         over_256_bins,
         "these have over 256 bins in LightGBM, which then takes twice the memory and cannot use a GPU; "
         "for numbers, max_bin=255 avoids that, or 254 in a sparse table",
     )
-    matrix.cuts._warn(
-        renamed, "these names are repeated or have characters that LightGBM refuses, and gained underscores"
-    )
-    matrix.cuts._warn(merged, "cuts merge in LightGBM's doubles")
+    warn(renamed, "these names are repeated or have characters that LightGBM refuses, and gained underscores")
+    warn(merged, "cuts merge in LightGBM's doubles")
+
+
+def save_dataset(path: str | os.PathLike[str], matrix: QuantizedMatrix) -> None:
+    """Writes LightGBM's own binary file, which `lightgbm.Dataset(path)` loads."""
+    _save(path, matrix, temporary=False)
 
 
 def dataset(matrix: QuantizedMatrix, *, params: dict[str, Any] | None = None) -> lightgbm.Dataset:
@@ -41,5 +45,5 @@ def dataset(matrix: QuantizedMatrix, *, params: dict[str, Any] | None = None) ->
     path = os.path.join(folder, "dataset.bin")
     result = lightgbm.Dataset(path, params={"feature_pre_filter": False, **(params or {})}, free_raw_data=False)
     weakref.finalize(result, shutil.rmtree, folder, ignore_errors=True)
-    save_dataset(path, matrix)
+    _save(path, matrix, temporary=True)
     return result.construct()

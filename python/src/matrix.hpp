@@ -114,14 +114,17 @@ struct Matrix {
     return columns;
   }
 
-  [[nodiscard]] nb::tuple save_lightgbm_dataset(const nb::bytes& its_path) const {
+  [[nodiscard]] nb::tuple save_lightgbm_dataset(const nb::bytes& its_path, bool temporary) const {
+    const qb::Durability durability = temporary ? qb::Durability::cached : qb::Durability::synced;
     const std::string path = from_text(its_path);
     const qb::Control control = control_for();
     const qb::LightgbmDatasetReport report = on_host(
         [&](const qb::Ellpack<qb::Host>& page, const qb::Metadata& rows) {
-          return qb::save_lightgbm_dataset(path, page, rows, control);
+          return qb::save_lightgbm_dataset(path, page, rows, control, durability);
         },
-        [&](const qb::PagedQuantizedMatrix& matrix) { return qb::save_lightgbm_dataset(path, matrix, control); });
+        [&](const qb::PagedQuantizedMatrix& matrix) {
+          return qb::save_lightgbm_dataset(path, matrix, control, durability);
+        });
     return nb::make_tuple(report.over_256_bins, report.renamed, report.losses.merged);
   }
 

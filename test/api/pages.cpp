@@ -215,4 +215,9 @@ TEST_CASE("api: histograms, partitions and LightGBM's dataset") {
   CHECK((report.over_256_bins.empty() && report.renamed.empty() && report.losses.merged.empty()));
   qb::save_lightgbm_dataset(folder / "b.bin", qb::to_ellpack(page), paged.metadata());
   CHECK(testing::read_file(folder / "a.bin") == testing::read_file(folder / "b.bin"));
+  qb::save_lightgbm_dataset(folder / "c.bin", paged, {}, qb::Durability::cached);
+  CHECK(testing::read_file(folder / "a.bin") == testing::read_file(folder / "c.bin"));
+  qb::OutputFile emptied(folder / "c.bin");
+  emptied.commit(qb::Durability::synced);
+  CHECK(testing::read_file(folder / "c.bin").empty());
 }
