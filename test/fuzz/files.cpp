@@ -7,6 +7,7 @@
 #include "fuzz/targets.hpp"
 
 import quantbin;
+import quantbin.arrow;
 
 namespace qb = quantbin;
 
@@ -22,7 +23,7 @@ void read_and_quantize(const std::string& name, const std::string& bytes) {
   if (picked(2) && picked(3)) options.categorical = {"1"};
   if (picked(4) && picked(5) && name.ends_with(".npy")) options.weight = "0";
   try {
-    qb::FileSource source({fuzz::as_file(name, bytes)}, options);
+    qb::FileSource source = qb::open_files({fuzz::as_file(name, bytes)}, options);
     std::uint64_t rows = 0;
     std::uint64_t features = 0;
     while (const auto batch = source.next()) {
@@ -42,3 +43,4 @@ void read_and_quantize(const std::string& name, const std::string& bytes) {
 
 void fuzz::libsvm(const std::string& bytes) { read_and_quantize("input.svm", bytes); }
 void fuzz::npy(const std::string& bytes) { read_and_quantize("input.npy", bytes); }
+void fuzz::csv(const std::string& bytes) { read_and_quantize("input.csv", bytes); }

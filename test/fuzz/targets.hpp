@@ -13,6 +13,7 @@ void sketch(const std::string& bytes);
 void cuts(const std::string& bytes);
 void libsvm(const std::string& bytes);
 void npy(const std::string& bytes);
+void csv(const std::string& bytes);
 
 /// Puts the bytes in a temporary file of this name, and returns its path.
 std::string as_file(const std::string& name, const std::string& bytes);
