@@ -93,6 +93,7 @@ void BatchCounter::prepare(Column& column, std::size_t parts, SketchScratch& scr
             : visit_key(task_.batch->domain(column.col), [&]<class Key>(Key) { return fit<Key>(column, scratch); });
     if (routes_[column.col] == Route::buffered) return;
     if (!count) continue;
+    count->share_cache();
     column.parts.push_back(std::move(count));
     while (column.parts.size() < parts) column.parts.push_back(column.parts[0]->share_out());
     return;

@@ -2,6 +2,7 @@
 
 #include <numeric>
 #include <quantbin/algebra/bucket_fit.hpp>
+#include <quantbin/host/bucket_tallies.hpp>
 #include <quantbin/host/column_count.hpp>
 #include <quantbin/host/simd_bins.hpp>
 #include <quantbin/host/tile.hpp>
@@ -132,7 +133,10 @@ class IntervalCount final : public CountOf<Key, Weight> {
 
  public:
   IntervalCount(const Host& policy, const detail::BucketMap<Key>& map, double unit, FrequentKeys<Key> frequent)
-      : Base(policy, map.buckets, unit, frequent), map_(map), has_ties_(frequent.others_repeat) {
+      : Base(policy, map.buckets, unit, frequent),
+        map_(map),
+        tallies_(policy.memory()),
+        has_ties_(frequent.others_repeat) {
     for (std::uint32_t s = 0; s < map.segments; ++s) {
       divisions_[s] = static_cast<std::uint32_t>((map.base[s] + s * map.parts[s]) << 16U | map.parts[s]);
     }
@@ -153,9 +157,16 @@ class IntervalCount final : public CountOf<Key, Weight> {
     this->header_.present += part.header_.present;
     greatest_ = std::max(greatest_, part.greatest_);
     for (std::size_t i = 0; i < buckets_.size(); ++i) buckets_[i].add(part.buckets_[i]);
+    part.tallies_.add_to(std::span(buckets_));
+  }
+
+  [[nodiscard]] bool certify(CountGoal goal) override {
+    tallies_.settle(std::span(buckets_));
+    return Base::certify(goal);
   }
 
   void prefetch(std::size_t part, std::size_t parts) const override {
+    if (tallies_.started()) return;
     const std::span<const std::byte> bytes = std::as_bytes(std::span(buckets_));
     for (std::size_t at = bytes.size() * part / parts; at < bytes.size() * (part + 1) / parts; at += 64) {
       __builtin_prefetch(&bytes[at], 0, 2);
@@ -172,36 +183,57 @@ class IntervalCount final : public CountOf<Key, Weight> {
     buckets_[map_.bucket(key, map_.ranges.position(key))].add(key, weight);
   }
 
-  void count(std::span<const Key> keys, const std::uint64_t* weights) override {
+  /// Writes each key's bucket in fixed point, as `find_buckets` does, and returns the greatest key.
+  Key find_places(std::span<const Key> keys, std::uint32_t* places) const {
     std::array<std::uint32_t, TileReader::piece_rows> positions;  // NOLINT(*-member-init)
-    greatest_ = std::max(greatest_, find_positions(keys, map_.ranges, 0, positions.data()));
-    std::array<std::uint32_t, TileReader::piece_rows> found;  // NOLINT(*-member-init)
+    const Key greatest = find_positions(keys, map_.ranges, 0, positions.data());
     if (map_.buckets > 0xffff) {
-      for (std::size_t i = 0; i < keys.size(); ++i)
-        found[i] = static_cast<std::uint32_t>(map_.template bucket<false>(0, positions[i]));
+      for (std::size_t i = 0; i < keys.size(); ++i) {
+        const std::uint32_t segment = positions[i] >> map_.segment_shift;
+        const std::uint64_t scaled =
+            (positions[i] * map_.parts[segment]) >> (map_.segment_shift - bucket_fraction_bits);
+        places[i] = static_cast<std::uint32_t>(scaled + (map_.base[segment] << bucket_fraction_bits));
+      }
     } else {
-      find_buckets({positions.data(), keys.size()}, divisions_.data(), found.data());
+      find_buckets({positions.data(), keys.size()}, divisions_.data(), places);
     }
-    Bucket* buckets = buckets_.data();
     if (map_.has_splits) {
 #pragma GCC unroll 8
       for (std::size_t i = 0; i < keys.size(); ++i)
-        found[i] += map_.before_split[positions[i] >> map_.segment_shift] < keys[i] ? 1 : 0;
+        places[i] += std::uint32_t{map_.before_split[positions[i] >> map_.segment_shift] < keys[i]}
+                     << bucket_fraction_bits;
     }
+    return greatest;
+  }
+
+  void count(std::span<const Key> keys, const std::uint64_t* weights) override {
+    std::array<std::uint32_t, TileReader::piece_rows> places;  // NOLINT(*-member-init)
+    greatest_ = std::max(greatest_, find_places(keys, places.data()));
+    const auto bucket_of = [&, buckets = buckets_.data()](std::size_t i) -> Bucket& {
+      return buckets[places[i] >> bucket_fraction_bits];
+    };
     // Without ties, a bucket's nth key is its least so far once in n times, so a branch on that pays after a while.
     seen_ += keys.size();
     if (has_ties_ || seen_ < 6 * buckets_.size()) {
 #pragma GCC unroll 8
-      for (std::size_t i = 0; i < keys.size(); ++i) buckets[found[i]].add(keys[i], Base::weight_at(weights, i));
-    } else {
-#pragma GCC unroll 8
-      for (std::size_t i = 0; i < keys.size(); ++i)
-        buckets[found[i]].add_likely_greater(keys[i], Base::weight_at(weights, i));
+      for (std::size_t i = 0; i < keys.size(); ++i) bucket_of(i).add(keys[i], Base::weight_at(weights, i));
+      return;
     }
+    if constexpr (!Base::weighted) {
+      if (this->shares_cache_) {
+        if (!tallies_.started())
+          tallies_.start<Key>(buckets_,
+                              [this](std::span<const Key> least, std::uint32_t* out) { find_places(least, out); });
+        return tallies_.add<Key>(keys, places.data(), buckets_);
+      }
+    }
+#pragma GCC unroll 8
+    for (std::size_t i = 0; i < keys.size(); ++i) bucket_of(i).add_likely_greater(keys[i], Base::weight_at(weights, i));
   }
 
   std::array<std::uint32_t, detail::BucketMap<Key>::segments> divisions_{};  ///< For `find_buckets`, if they fit.
   detail::BucketMap<Key> map_;
+  BucketTallies tallies_;
   bool has_ties_;  ///< Whether many keys equal others, and so their buckets' least.
   Key greatest_ = 0;
   std::uint64_t seen_ = 0;

@@ -53,6 +53,9 @@ class ColumnCount {
     add_keys(keys.data(), keys.size(), weights);
   }
 
+  /// Says that other counts will compete with this one for the cache. It may take a third more memory to fare better.
+  void share_cache() { shares_cache_ = true; }
+
   /// Starts to fetch one of some equal parts of its memory, in order, which is faster than keys would at random.
   virtual void prefetch(std::size_t /*part*/, std::size_t /*parts*/) const {}
 
@@ -71,7 +74,10 @@ class ColumnCount {
 
   virtual void add_keys(void* keys, std::size_t count, const std::uint64_t* weights) = 0;
 
-  SummaryHeader header_;  // NOLINT(*-non-private-member-variables-in-classes)
+  // NOLINTBEGIN(*-non-private-member-variables-in-classes)
+  SummaryHeader header_;
+  bool shares_cache_ = false;
+  // NOLINTEND(*-non-private-member-variables-in-classes)
 };
 
 }  // namespace quantbin::host

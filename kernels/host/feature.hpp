@@ -12,7 +12,7 @@ namespace quantbin::host {
 /// One thread's working memory.
 struct SketchScratch {
   /// A column's buckets must serve many rows each time that they are brought into the cache.
-  static constexpr std::size_t counted_tile_rows = 2048;
+  static constexpr std::size_t counted_tile_rows = 4096;
 
   explicit SketchScratch(const Host& its_policy)
       : policy(its_policy),

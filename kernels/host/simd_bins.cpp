@@ -80,13 +80,13 @@ void to_buckets(const std::uint32_t* HWY_RESTRICT positions, std::size_t count,
     auto division = hn::LoadU(tag, buckets + i);
     if constexpr (permutes)
       division = hn::BitCast(tag, look_up<Map::segments>(reinterpret_cast<const std::int32_t*>(divisions), segment));
-    const auto within = hn::MulHigh(hn::ShiftLeft<segment_bits>(position), hn::And(division, hn::Set(tag, 0xffff)));
-    hn::StoreU(hn::Add(hn::ShiftRight<16>(division), within), tag, buckets + i);
+    const auto within = hn::MulHigh(hn::ShiftLeft<segment_bits>(position), hn::ShiftLeft<16>(division));
+    const auto first = hn::And(division, hn::Set(tag, 0xffff'0000U));
+    hn::StoreU(hn::ShiftRight<16 - bucket_fraction_bits>(hn::Add(first, within)), tag, buckets + i);
   }
   for (std::size_t i = whole; i < count; ++i) {
-    buckets[i] =
-        (buckets[i] >> 16U) +
-        static_cast<std::uint32_t>((std::uint64_t{positions[i] << segment_bits} * (buckets[i] & 0xffffU)) >> 32U);
+    const std::uint64_t within = (std::uint64_t{positions[i] << segment_bits} * (buckets[i] << 16U)) >> 32U;
+    buckets[i] = static_cast<std::uint32_t>((buckets[i] & 0xffff'0000U) + within) >> (16 - bucket_fraction_bits);
   }
 }
 

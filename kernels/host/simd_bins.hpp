@@ -17,8 +17,11 @@ void search_column(std::span<const Key> keys, const SearchTree& tree, const Key*
 /// Whether `search_column` takes whole vectors of 32-bit keys through 256 bins, which no lookup table can beat.
 bool searches_in_registers();
 
-/// Writes the bucket of each position, as `BucketMap::bucket` does without splits. A segment's element of `divisions`
-/// has its first bucket in the high half and its number of buckets in the low one.
+inline constexpr int bucket_fraction_bits = 12;
+
+/// Writes the bucket of each position, as `BucketMap::bucket` does without splits, but in fixed point: the fraction is
+/// how far into its bucket the position lies. A segment's element of `divisions` has its first bucket in the high half
+/// and its number of buckets in the low one.
 void find_buckets(std::span<const std::uint32_t> positions, const std::uint32_t* divisions, std::uint32_t* buckets);
 
 /// Writes the bin of each key in the tree of its own feature.

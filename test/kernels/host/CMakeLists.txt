@@ -1,1 +1,1 @@
-quantbin_test(host TBB::tbb hwy::hwy)
+quantbin_test(host TBB::tbb hwy::hwy hwy::hwy_contrib)

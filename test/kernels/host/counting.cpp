@@ -1,5 +1,6 @@
 // Long columns, which are counted where that works and sorted where it does not. Many are made to defeat the count.
 
+#include <hwy/contrib/sort/vqsort.h>
 #include <hwy/targets.h>
 
 #include <functional>
@@ -121,6 +122,43 @@ TEST_CASE("ordinary columns are counted at the first attempt") {
     for (std::size_t first = 0; first < table_rows; first += 500)
       count->add(std::span(keys).subspan(first, 500), nullptr, 500);
     CHECK(count->certify(goal));
+  }
+}
+
+TEST_CASE("a count that shares the cache has the exact ranks of its entries") {
+  // There are rows enough to overflow a tally that is not settled. The finer goal takes over 65,535 buckets.
+  constexpr std::size_t rows = 4500 * qb::host::TileReader::piece_rows;
+  for (const auto& [allowance, crowded] : {std::pair(0.125, false), {0.125, true}, {0.008, false}}) {
+    CAPTURE(allowance);
+    const qb::host::CountGoal goal{{256, false}, allowance};
+    std::vector<std::uint32_t> keys(rows);
+    for (std::size_t row = 0; row < rows; ++row) {
+      // Crowded keys come late, and fall in one bucket.
+      const auto random = static_cast<std::uint32_t>(qb::detail::scramble(row));
+      keys[row] = crowded && row > rows / 8 ? 0x4000'0000 + random % 4096 : random / 2;
+    }
+    std::vector<std::uint32_t> sample(keys.begin(), keys.begin() + 32'768);
+    const auto count = qb::host::ColumnCount::fit(qb::Host(), std::span(sample), sample.size(), {.rows = rows}, goal);
+    REQUIRE((count != nullptr));
+    count->share_cache();
+    const auto part = count->share_out();
+    for (std::size_t first = 0, size = qb::host::TileReader::piece_rows; first < rows; first += size)
+      (first / size % 4 == 0 ? count : part)->add(std::span(keys).subspan(first, size), nullptr, size);
+    count->absorb(*part);
+    CHECK(count->certify(goal) == !crowded);
+    CHECK((count->most_entries() > 65'535) == (allowance < 0.1));
+
+    hwy::VQSort(keys.data(), keys.size(), hwy::SortAscending());
+    qb::Buffer<qb::SummaryEntry, qb::Host> room{qb::Host()};
+    const qb::detail::Entries entries = count->summarize(room).entries;
+    std::size_t wrong = 0;
+    for (const qb::SummaryEntry& entry : std::span(entries.data, entries.size - 1)) {
+      const auto [first, last] = std::ranges::equal_range(keys, entry.key);
+      wrong += entry.rmin != static_cast<double>(first - keys.begin()) ||
+               entry.rmax != static_cast<double>(last - keys.begin());
+    }
+    CHECK(wrong == 0);
+    CHECK(entries.weight() == rows);
   }
 }
 
