@@ -21,6 +21,14 @@ void read_codes(const EllpackView& page, const CodedColumn& column, std::uint64_
   }
   // The null symbol is beyond every feature's bins.
   const std::uint32_t* words = page.words;
+  if (bits == 8) {
+    const std::uint64_t stride = page.format.stride;
+    const auto* symbols = reinterpret_cast<const std::uint8_t*>(words) + first * stride + column.feature;
+#pragma GCC unroll 8
+    for (std::size_t i = 0; i < count; ++i)
+      out[i] = static_cast<Code>(codes[std::min<std::uint64_t>(symbols[i * stride], missing)]);
+    return;
+  }
   const std::uint64_t mask = (std::uint64_t{1} << bits) - 1;
   std::uint64_t bit = first * row_bits + column.feature * bits;
 #pragma GCC unroll 4
