@@ -139,19 +139,19 @@ std::uint64_t File::size() const {
   return static_cast<std::uint64_t>(status.st_size);
 }
 
-OutputFile::OutputFile(const std::string& path)
-    : target_(resolve_output(path)), file_(create(fs::path(target_).parent_path(), 0666, path, temporary_)) {}
+OutputFile::OutputFile(const std::string& path, Durability durability)
+    : target_(resolve_output(path)),
+      file_(create(fs::path(target_).parent_path(), 0666, path, temporary_)),
+      durability_(durability) {}
 
 OutputFile::~OutputFile() {
   if (!temporary_.empty()) ::unlink(temporary_.c_str());
 }
 
-void OutputFile::commit() { commit(Durability::synced); }
-
-void OutputFile::commit(Durability durability) {
+void OutputFile::commit() {
   const fs::path folder = fs::path(target_).parent_path();
   if (struct stat old{}; ::stat(target_.c_str(), &old) == 0) ::fchmod(file_.descriptor(), old.st_mode & 0777U);
-  if (durability == Durability::synced && ::fsync(file_.descriptor()) != 0) fail("write", file_.name());
+  if (durability_ == Durability::synced && ::fsync(file_.descriptor()) != 0) fail("write", file_.name());
   const std::string self = message("/proc/self/fd/{}", file_.descriptor());
   const auto link_as = [&](const std::string& name) {
     return ::linkat(AT_FDCWD, self.c_str(), AT_FDCWD, name.c_str(), AT_SYMLINK_FOLLOW) == 0;
@@ -163,7 +163,7 @@ void OutputFile::commit(Durability durability) {
   }
   if (!temporary_.empty() && std::rename(temporary_.c_str(), target_.c_str()) != 0) fail("create", file_.name());
   temporary_.clear();
-  if (durability == Durability::cached) return;
+  if (durability_ == Durability::cached) return;
   // The file is in place whether or not its folder can be synced.
   const File entry(::open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC), folder.string());
   ::fsync(entry.descriptor());

@@ -58,7 +58,7 @@ class OutputFile {
  public:
   /// Fails at once if the folder cannot be written, or if the path is something other than a regular file.
   /// A symbolic link is followed.
-  explicit OutputFile(const std::string& path);
+  explicit OutputFile(const std::string& path, Durability durability = Durability::synced);
   OutputFile(const OutputFile&) = delete;
   OutputFile& operator=(const OutputFile&) = delete;
   ~OutputFile();
@@ -67,9 +67,8 @@ class OutputFile {
   void write(std::span<const std::byte> bytes) { file_.append(bytes); }
   void write(std::string_view text) { write(std::as_bytes(std::span(text))); }
 
-  /// Syncs the file to the disk, then puts it in place.
+  /// Syncs the file to the disk, unless it is `cached`, then puts it in place.
   void commit();
-  void commit(Durability durability);
 
  private:
   friend detail::Access;
@@ -78,6 +77,7 @@ class OutputFile {
   std::string target_;
   std::string temporary_;  ///< Empty while the file has no name, and once it is in place.
   detail::File file_;
+  Durability durability_;
 };
 
 }  // namespace quantbin

@@ -332,7 +332,7 @@ LightgbmDatasetReport save_dataset(const std::string& path, const PagedRows& tab
   if (table.rows == 0 || table.rows > std::numeric_limits<std::int32_t>::max()) {
     throw LimitError(detail::message("a LightGBM dataset has 1 to 2^31 - 1 rows, but the table has {}", table.rows));
   }
-  OutputFile output(path);
+  OutputFile output(path, durability);
   const detail::File& file = detail::internals(output);
   LightgbmDatasetReport report;
   std::vector<LightgbmFeature> features = used_features(table.cuts, report.losses);
@@ -351,14 +351,14 @@ LightgbmDatasetReport save_dataset(const std::string& path, const PagedRows& tab
   std::optional<OutputFile> margins;
   const std::uint64_t columns_at = write_lightgbm_metadata(
       table, file, front.bytes.size() + header.bytes.size(),
-      [&](std::string_view lines) { (margins ? *margins : margins.emplace(margins_path)).write(lines); });
+      [&](std::string_view lines) { (margins ? *margins : margins.emplace(margins_path, durability)).write(lines); });
   if (!margins && ::access(margins_path.c_str(), F_OK) == 0) {
     throw IoError(
         detail::message("LightGBM would take base margins from {}, but the table has none; remove it", margins_path));
   }
   write_lightgbm_columns(table, features, file, columns_at, control, durability);
-  if (margins) margins->commit(durability);
-  output.commit(durability);
+  if (margins) margins->commit();
+  output.commit();
   return report;
 }
 

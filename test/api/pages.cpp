@@ -217,7 +217,7 @@ TEST_CASE("api: histograms, partitions and LightGBM's dataset") {
   CHECK(testing::read_file(folder / "a.bin") == testing::read_file(folder / "b.bin"));
   qb::save_lightgbm_dataset(folder / "c.bin", paged, {}, qb::Durability::cached);
   CHECK(testing::read_file(folder / "a.bin") == testing::read_file(folder / "c.bin"));
-  qb::OutputFile emptied(folder / "c.bin");
-  emptied.commit(qb::Durability::synced);
+  qb::OutputFile emptied(folder / "c.bin", qb::Durability::cached);
+  emptied.commit();
   CHECK(testing::read_file(folder / "c.bin").empty());
 }
