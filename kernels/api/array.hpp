@@ -5,6 +5,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <cstdlib>
 #include <quantbin/api/key.hpp>
 #include <ranges>
 #include <string_view>
@@ -88,6 +89,16 @@ QUANTBIN_PORTABLE constexpr bool is_integer(ElementType type) {
   return type >= ElementType::i8 && type <= ElementType::u64;
 }
 
+/// A `static_cast` that also takes 16-bit floats.
+template <class To, class From>
+QUANTBIN_PORTABLE To convert_to(From value) {
+  if constexpr (ShortFloat<From>) {
+    return static_cast<To>(widen(value));
+  } else {
+    return static_cast<To>(+value);
+  }
+}
+
 }  // namespace detail
 
 /// A contiguous range that outlives the call it is passed to: an lvalue container, or a span.
@@ -128,13 +139,8 @@ struct ArrayView {
   /// Converts from whichever numeric type is stored, deciding anew on each call.
   template <class To>
   [[nodiscard]] QUANTBIN_PORTABLE To as(std::uint64_t index) const {
-    return detail::visit_type(type, [this, index](auto zero) {
-      if constexpr (detail::ShortFloat<decltype(zero)>) {
-        return static_cast<To>(detail::widen(this->at<decltype(zero)>(index)));
-      } else {
-        return static_cast<To>(this->at<decltype(zero)>(index));
-      }
-    });
+    return detail::visit_type(
+        type, [this, index](auto zero) { return detail::convert_to<To>(this->at<decltype(zero)>(index)); });
   }
 
   /// An empty view stays empty.
@@ -165,5 +171,14 @@ struct MatrixView {
     return {first_column.slice(first, count), columns, column_stride};
   }
 };
+
+namespace detail {
+
+/// Whether a column's cells are closer together than a row's.
+inline bool is_column_major(const MatrixView& matrix) {
+  return std::abs(matrix.first_column.stride) < std::abs(matrix.column_stride);
+}
+
+}  // namespace detail
 
 }  // namespace quantbin

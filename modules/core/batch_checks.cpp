@@ -184,8 +184,7 @@ ColumnView HostCells::column(std::uint64_t col) {
   if (batch_->layout == BatchLayout::dense) {
     const MatrixView& matrix = batch_->dense;
     // A column of a row-major matrix spans all of it, which is then fetched once for all.
-    if (std::abs(matrix.first_column.stride) < std::abs(matrix.column_stride))
-      return {.values = array(matrix.column(col))};
+    if (is_column_major(matrix)) return {.values = array(matrix.column(col))};
     if (!dense_) dense_.emplace(batch_->dense, batch_->space, fetch_);
     return {.values = dense_->view().column(col)};
   }

@@ -24,13 +24,8 @@ constexpr std::uint64_t piece_bytes = std::uint64_t{1} << 19U;
 template <class T>
 void convert(ArrayView column, T* out, std::uint64_t step) {
   detail::visit_type(column.type, [&]<class Stored>(Stored) {
-    for (std::uint64_t row = 0; row < column.size; ++row) {
-      if constexpr (detail::ShortFloat<Stored>) {
-        out[row * step] = static_cast<T>(detail::widen(column.at<Stored>(row)));
-      } else {
-        out[row * step] = static_cast<T>(+column.at<Stored>(row));
-      }
-    }
+    for (std::uint64_t row = 0; row < column.size; ++row)
+      out[row * step] = detail::convert_to<T>(column.at<Stored>(row));
   });
 }
 
@@ -40,7 +35,7 @@ std::vector<T> read(const MatrixView& matrix, MemorySpace space, detail::Fetch f
   const std::uint64_t rows = matrix.first_column.size;
   const std::int64_t row_bytes = std::abs(matrix.first_column.stride);
   // Any rows of a column-major matrix span nearly all of it, so that is fetched once.
-  const bool column_major = matrix.columns > 1 && row_bytes < std::abs(matrix.column_stride);
+  const bool column_major = matrix.columns > 1 && detail::is_column_major(matrix);
   const std::uint64_t piece_rows = column_major ? rows : piece_bytes / std::max<std::uint64_t>(row_bytes, 1) + 1;
   std::vector<T> values;
   host::reserve_huge(values, rows * matrix.columns);
