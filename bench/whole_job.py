@@ -1,12 +1,12 @@
 """Times the user's whole job with and without quantbin, on 2 million x 32 floats and all cores.
 
-Usage: python bench/whole_job.py path/to/example_trainer. It needs the package with its `test` extra.
+It needs the package with its `test` extra. Run it under `taskset` for fewer cores.
 """
 
+import argparse
 import re
 import statistics
 import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -56,7 +56,7 @@ def compare_binners(rows: Any) -> None:
     case("the last with float64", rows.astype(np.float64))
 
 
-def compare_datasets(rows: Any, labels: Any, parquet: Path) -> None:
+def compare_datasets(rows: Any, labels: Any, parquet: Path, *, train: bool) -> None:
     def read() -> tuple[Any, Any]:
         frame = pd.read_parquet(parquet)
         return frame, frame.pop("y")
@@ -74,24 +74,26 @@ def compare_datasets(rows: Any, labels: Any, parquet: Path) -> None:
     )
     compare("Parquet file to that", their_dataset, our_dataset)
     binary = QUIET | {"objective": "binary"}
-    compare(
-        "and on to 100 trees",
-        lambda: lightgbm.train(binary, their_dataset()),
-        lambda: lightgbm.train(binary, our_dataset()),
-        1,
-    )
+    if train:
+        compare(
+            "and on to 100 trees",
+            lambda: lightgbm.train(binary, their_dataset()),
+            lambda: lightgbm.train(binary, our_dataset()),
+            1,
+        )
     compare(
         "array to an XGBoost `QuantileDMatrix`",
         lambda: xgboost.QuantileDMatrix(rows, labels),
         lambda: quantbin.xgboost.matrix(rows, labels),
     )
     compare("Parquet file to that", lambda: xgboost.QuantileDMatrix(*read()), lambda: quantbin.xgboost.matrix(*read()))
-    compare(
-        "and on to 100 trees",
-        lambda: xgboost.train(TREES, xgboost.QuantileDMatrix(*read()), 100),
-        lambda: xgboost.train(TREES, quantbin.xgboost.matrix(*read()), 100),
-        1,
-    )
+    if train:
+        compare(
+            "and on to 100 trees",
+            lambda: xgboost.train(TREES, xgboost.QuantileDMatrix(*read()), 100),
+            lambda: xgboost.train(TREES, quantbin.xgboost.matrix(*read()), 100),
+            1,
+        )
 
 
 def compare_trainers(rows: Any, labels: Any, trainer: str, npy: Path) -> None:
@@ -112,7 +114,10 @@ def compare_trainers(rows: Any, labels: Any, trainer: str, npy: Path) -> None:
     )
 
 
-def main(trainer: str) -> None:
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("trainer", nargs="?", help="the path of example_trainer; without it, no trees are grown")
+    trainer = parser.parse_args().trainer
     random = np.random.default_rng(1)
     rows = random.normal(size=(2_000_000, 32)).astype(np.float32)
     labels = (rows[:, 0] * rows[:, 1] + rows[:, 2:8].sum(axis=1) / 2 + random.normal(size=len(rows)) > 0).astype(
@@ -125,9 +130,10 @@ def main(trainer: str) -> None:
     compare_binners(rows)
     with tempfile.TemporaryDirectory() as folder:
         pd.DataFrame(rows).add_prefix("x").assign(y=labels).to_parquet(Path(folder, "rows.parquet"))
-        compare_datasets(rows, labels, Path(folder, "rows.parquet"))
-        compare_trainers(rows, labels, trainer, Path(folder, "rows.npy"))
+        compare_datasets(rows, labels, Path(folder, "rows.parquet"), train=trainer is not None)
+        if trainer is not None:
+            compare_trainers(rows, labels, trainer, Path(folder, "rows.npy"))
 
 
 if __name__ == "__main__":
-    main(sys.argv[1] if len(sys.argv) == 2 else sys.exit(__doc__))
+    main()
