@@ -128,7 +128,10 @@ class ParquetFile final : public ArrowFile {
   };
 
   void check(const ::arrow::Status& status) const {
-    if (!status.ok()) throw FormatError(message("cannot read {} as Parquet: {}", path_, status.message()));
+    if (status.ok()) return;
+    std::string cause = status.message();  // Thrift's has several lines.
+    std::ranges::replace(cause, '\n', ' ');
+    throw FormatError(message("cannot read {} as Parquet: {}", path_, cause));
   }
 
   [[nodiscard]] std::unique_ptr<FileReader> open(::parquet::ArrowReaderProperties arrow_properties) const {

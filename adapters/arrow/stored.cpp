@@ -33,6 +33,9 @@ namespace {
 
 using ::arrow::Type;
 
+/// The longest lists that a file without rows is trusted to declare.
+constexpr std::size_t most_unread_items = 65'536;
+
 /// Nothing for a type that cannot be a column.
 std::optional<CellKind> kind_of(const ::arrow::DataType& type) {
   const Type::type id = type.id();
@@ -195,16 +198,19 @@ class StoredInput final : public Input {
     if (item_type(*reader_->schema->fields()[position]->type()) == nullptr) return 0;
     const auto [known, is_new] = list_lengths_.try_emplace(position);
     if (!is_new) return known->second;
-    if (const ::arrow::DataType& type = value_type(*reader_->schema->fields()[position]->type());
-        type.id() == Type::FIXED_SIZE_LIST) {
-      return known->second = static_cast<std::size_t>(static_cast<const ::arrow::FixedSizeListType&>(type).list_size());
-    }
+    // Even a declared length is read from the rows: a damaged one could call for gigabytes of features.
     reader_->select({&position, 1});
-    for (::arrow::ArrayVector chunks; reader_->read(host_, piece_bytes, {&chunks, 1}) != 0;) {
+    bool has_rows = false;
+    for (::arrow::ArrayVector chunks; reader_->read(host_, piece_bytes, {&chunks, 1}) != 0; has_rows = true) {
       if (const std::optional<OddList> first = find_odd_list(*joined(chunks), -1))
         return known->second = static_cast<std::size_t>(first->length);
     }
-    return 0;
+    const ::arrow::DataType& type = value_type(*reader_->schema->fields()[position]->type());
+    if (type.id() != Type::FIXED_SIZE_LIST) return 0;
+    known->second = static_cast<std::size_t>(static_cast<const ::arrow::FixedSizeListType&>(type).list_size());
+    if (has_rows || known->second <= most_unread_items) return known->second;
+    throw FormatError(message("{}: {} is declared to have lists of {} items, but has no rows to bear that out",
+                              file_.path, describe_column(names, position), known->second));
   }
 
   [[nodiscard]] std::uint64_t position() const override {

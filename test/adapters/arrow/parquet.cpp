@@ -343,3 +343,20 @@ TEST_CASE("Parquet and Feather: lists of one length are a feature for each eleme
   CHECK_REFUSED(parquet_table({uneven}), qb::DataError,
                 "row 2, column \"v\": its list has 2 items, but the first has 1");
 }
+
+TEST_CASE("Feather: a damaged length of list is refused before it becomes features") {
+  const TempFolder folder;
+  const auto table = arrow_table({{"v", arrow::fixed_size_list(arrow::int8(), 0x1234), "[null]"}});
+  std::string bytes = read_file(write_feather(folder / "a.arrow", *table, false));
+  CHECK(Contents(qb::open_files({folder / "a.arrow"})).names.size() == 0x1234);
+  const std::string length("\x34\x12\0\0", 4);
+  bytes[bytes.rfind(length) + 3] = 0x7f;  // In the footer's schema.
+  CHECK_REFUSED(qb::open_files({folder.write("b.arrow", bytes)}), qb::FormatError, "as Feather");
+
+  const auto empty = [&](int items) {
+    return write_feather(folder / "c.arrow", *arrow_table({{"v", arrow::fixed_size_list(arrow::int8(), items), "[]"}}),
+                         false);
+  };
+  CHECK(Contents(qb::open_files({empty(0x1234), folder / "a.arrow"})).names.size() == 0x1234);
+  CHECK_REFUSED(qb::open_files({empty(1 << 30)}), qb::FormatError, "has no rows to bear that out");
+}
