@@ -79,9 +79,7 @@ TEST_CASE("oversized lines and rows are refused in bounded memory") {
 
 TEST_CASE("hashed features cost little more than their values") {
   const Shell shell;
-  // The width is for the bound on memory, which ASan cannot check.
-  const std::string last = testing::under_asan() ? "500000" : "10000000";
-  shell.write("a.svm", "1 5:1 " + last + ":2\n0 " + last + ":3\n");
+  shell.write("a.svm", "1 5:1 10000000:2\n0 10000000:3\n");
   const testing::Outcome outcome = shell.run("quantize a.svm -o a.qbin");
   CHECK(outcome.status == 0);
   CHECK(testing::took_at_most(outcome, 500));

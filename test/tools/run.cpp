@@ -20,9 +20,9 @@ bool Outcome::refused(int its_status, const std::string& text) const {
   return status == its_status && err.find(text) != std::string::npos && std::ranges::count(err, '\n') == 1;
 }
 
-bool under_asan() { return dlsym(RTLD_DEFAULT, "__asan_init") != nullptr; }
-
-bool took_at_most(const Outcome& outcome, long mib) { return outcome.peak_mib <= mib || under_asan(); }
+bool took_at_most(const Outcome& outcome, long mib) {
+  return outcome.peak_mib <= mib || dlsym(RTLD_DEFAULT, "__asan_init") != nullptr;
+}
 
 Shell::Shell(const std::string& program) {
   const std::filesystem::path folder = std::filesystem::read_symlink("/proc/self/exe").parent_path();

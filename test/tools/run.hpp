@@ -22,8 +22,6 @@ struct Outcome {
   [[nodiscard]] bool refused(int its_status, const std::string& text) const;
 };
 
-bool under_asan();
-
 /// Always true under AddressSanitizer, which keeps freed memory.
 bool took_at_most(const Outcome& outcome, long mib);
 
