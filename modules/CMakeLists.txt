@@ -18,10 +18,6 @@ target_link_libraries(quantbin_quantbin
 target_include_directories(quantbin_quantbin SYSTEM PRIVATE "$<BUILD_INTERFACE:${XXHASH_INCLUDE_DIR}>")
 file(GLOB drivers quantize/*.cpp)
 quantbin_cold_sources(${drivers})
-if(QUANTBIN_SANITIZE MATCHES address)
-  # What reads untrusted bytes tells the fuzzer which way it went.
-  quantbin_when_sanitized(quantbin_quantbin "/(core|io|sketch|pages|files)/" -fsanitize=fuzzer-no-link)
-endif()
 quantbin_unity(quantbin_quantbin)
 
 if(QUANTBIN_CUDA)

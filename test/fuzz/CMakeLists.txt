@@ -1,10 +1,11 @@
-if(NOT QUANTBIN_SANITIZE MATCHES address OR NOT QUANTBIN_ARROW)
+if(NOT QUANTBIN_SANITIZE MATCHES address OR NOT QUANTBIN_ARROW OR NOT QUANTBIN_TOOL)
   return()
 endif()
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 quantbin_program(fuzzer ${sources})
 quantbin_unity(fuzzer)
-target_link_libraries(fuzzer PRIVATE quantbin_testing quantbin::arrow)
+target_link_libraries(fuzzer PRIVATE quantbin_testing quantbin::arrow quantbin_commands)
+target_compile_options(fuzzer PRIVATE -fsanitize=fuzzer)
 target_link_options(fuzzer PRIVATE -fsanitize=fuzzer)
 add_test(NAME fuzz.seeds COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/run" "$<TARGET_FILE:fuzzer>" "${CMAKE_CURRENT_BINARY_DIR}/found" 0)

@@ -1,9 +1,10 @@
-// The text and array formats that the library parses itself. Only its typed errors may come out.
+// The files that users bring. Only the library's typed errors may come out.
 
 #include <algorithm>
 #include <cstdint>
 #include <string>
 
+#include "../../tools/column_file.hpp"
 #include "fuzz/targets.hpp"
 
 import quantbin;
@@ -44,3 +45,16 @@ void read_and_quantize(const std::string& name, const std::string& bytes) {
 void fuzz::libsvm(const std::string& bytes) { read_and_quantize("input.svm", bytes); }
 void fuzz::npy(const std::string& bytes) { read_and_quantize("input.npy", bytes); }
 void fuzz::csv(const std::string& bytes) { read_and_quantize("input.csv", bytes); }
+void fuzz::parquet(const std::string& bytes) { read_and_quantize("input.parquet", bytes); }
+void fuzz::feather(const std::string& bytes) { read_and_quantize("input.feather", bytes); }
+
+void fuzz::columns(const std::string& bytes) {
+  try {
+    for (const qb::tool::ColumnEntry& entry : qb::tool::read_column_file(as_file("columns.json", bytes))) {
+      expect(entry.max_bin != 1 && entry.max_bin <= qb::largest_max_bin, "a bin count is in range");
+      expect(std::ranges::none_of(entry.cuts.numbers, &qb::Scalar::is_nan), "a cut is a number");
+    }
+  } catch (const qb::UsageError& error) {
+    expect(*error.what() != '\0', "an error has a message");
+  }
+}

@@ -26,10 +26,11 @@ std::string fuzz::as_file(const std::string& name, const std::string& bytes) {
 
 extern "C" int LLVMFuzzerInitialize(const int* argc, char*** argv) {
   const std::map<std::string_view, decltype(chosen)> targets{
-      {"--target=qbin", fuzz::qbin},     {"--target=sketch", fuzz::sketch}, {"--target=cuts", fuzz::cuts},
-      {"--target=libsvm", fuzz::libsvm}, {"--target=npy", fuzz::npy},       {"--target=csv", fuzz::csv}};
+      {"--target=qbin", fuzz::qbin},       {"--target=sketch", fuzz::sketch},   {"--target=cuts", fuzz::cuts},
+      {"--target=libsvm", fuzz::libsvm},   {"--target=npy", fuzz::npy},         {"--target=csv", fuzz::csv},
+      {"--target=parquet", fuzz::parquet}, {"--target=feather", fuzz::feather}, {"--target=columns", fuzz::columns}};
   if (*argc < 2 || !targets.contains((*argv)[1])) {
-    std::fputs("usage: fuzzer --target=qbin|sketch|cuts|libsvm|npy|csv [LIBFUZZER ARGS]\n", stderr);
+    std::fputs("usage: fuzzer --target=qbin|sketch|cuts|libsvm|npy|csv|parquet|feather|columns [ARGS]\n", stderr);
     std::exit(2);
   }
   chosen = targets.at((*argv)[1]);

@@ -14,6 +14,9 @@ void cuts(const std::string& bytes);
 void libsvm(const std::string& bytes);
 void npy(const std::string& bytes);
 void csv(const std::string& bytes);
+void parquet(const std::string& bytes);
+void feather(const std::string& bytes);
+void columns(const std::string& bytes);
 
 /// Puts the bytes in a temporary file of this name, and returns its path.
 std::string as_file(const std::string& name, const std::string& bytes);
