@@ -213,7 +213,8 @@ void add_commands(CLI::App& app, Command& command, std::string& file) {
   add_column_options(compare, command);
   add_text_options(compare, command);
   add_resource_options(compare, command);
-  compare.remove_option(compare.get_option("--mpi"));
+  for (const char* unused : {"--mpi", "--weight-file", "--group-file"})
+    compare.remove_option(compare.get_option(unused));
   compare.footer(R"(Examples:
   quantbin compare train.qbin today.parquet
   quantbin compare train.qbin valid.qbin --feature income)");

@@ -68,6 +68,7 @@ TEST_CASE("kept columns are exported as they were typed, and dates are shown as 
   CHECK(has(shell.ok("export a.qbin --to sql --table loans -o -"), "t.\"id\",\n  t.\"score\"\nFROM \"loans\""));
   CHECK(has(shell.ok("inspect a.qbin"), "2026-01-01  2026-01-03"));
   CHECK(has(shell.ok("inspect a.qbin --json"), R"("unit":"ns")"));
+  CHECK(has(shell.ok("export a.qbin --to sql --table loans --schema 'a\"b' -o -"), R"(FROM "a""b"."loans")"));
   CHECK(shell.run("export a.qbin --to sql -o -").refused(2, "needs --table"));
 }
 
@@ -80,7 +81,9 @@ TEST_CASE("compare takes rows or a file with the same cuts, and puts the most ch
   const std::string json = shell.ok("compare a.qbin b.csv --json");
   CHECK(json == shell.ok("compare a.qbin b.qbin --json"));
   CHECK(has(json, R"({"name":"x","psi":0.0,"missing":0,"unseen":0,"counts":[2,2],)"));
-  CHECK(has(json, R"("missing":1,"unseen":2,"counts":[1,0],)"));
+  CHECK(has(json, R"("missing":1,"unseen":2,"counts":[1,0],)"
+                  R"("reference_missing":0,"reference_unseen":0,"reference_counts":[1,1]})"));
+  CHECK(has(json, R"("rows":4,"reference_rows":2,)"));
   const std::string table = shell.ok("compare a.qbin b.csv");
   CHECK((table.find("town") < table.find("kind") && has(table, "0% -> 50%")));
   CHECK(has(shell.ok("compare a.qbin b.csv --feature town"), "(unseen)"));
@@ -89,6 +92,7 @@ TEST_CASE("compare takes rows or a file with the same cuts, and puts the most ch
   shell.ok("sketch a.csv -o a.qsk");
   CHECK(shell.run("compare a.qbin other.qbin").refused(2, "different cuts"));
   CHECK(shell.run("compare a.qsk b.csv").refused(2, "no rows to compare"));
+  CHECK(shell.run("compare a.qbin b.csv --weight-file w.txt").refused(2, "--weight-file"));
 }
 
 TEST_CASE("a table has the same bins under its own cuts, whatever words are special or missing") {

@@ -77,6 +77,13 @@ TEST_CASE("oversized lines and rows are refused in bounded memory") {
         ", line 1: the row has more than the limit of 1048576 columns");
 }
 
+TEST_CASE("cells may be quoted with another character") {
+  const Shell shell;
+  shell.write("a.csv", "town,x\n'Rome, GA',1\nOslo,2\n'Oslo',1\n");
+  shell.ok("quantize a.csv --quote \"'\" -o a.qbin");
+  CHECK(shell.bins("a.qbin") == std::vector<std::uint32_t>{1, 0, 0, 1, 0, 0});
+}
+
 TEST_CASE("hashed features cost little more than their values") {
   const Shell shell;
   shell.write("a.svm", "1 5:1 10000000:2\n0 10000000:3\n");
