@@ -1,15 +1,13 @@
 // Quantizes a generated table into a file under a memory budget, and reads it back.
 //
-//   bench_external_memory [--mib 8192] [--budget-mib 256] [--cols 100] [--threads 0] [--folder .] [--no-in-memory]
-//
 // Each measurement is made in a process of its own, so that its peak resident memory is its own.
 
 #include <fcntl.h>
+#include <getopt.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <CLI/CLI.hpp>
 #include <algorithm>
 #include <array>
 #include <cstdint>
@@ -32,6 +30,14 @@ namespace qb = quantbin;
 using bench::seconds_of;
 
 namespace {
+
+constexpr const char* help = R"(usage: bench_external_memory [OPTIONS]
+  --mib N         the table's size as floats (default 8192)
+  --budget-mib N  (default 256)
+  --cols N        (default 100)
+  --threads N     (default: all)
+  --folder DIR    where the file goes; it needs a little over a quarter of the table's size (default .)
+  --no-in-memory  skip the comparison, which needs as much memory as the file is large)";
 
 constexpr double mib = 1 << 20U;
 
@@ -149,14 +155,25 @@ int main(int argc, char** argv) try {
   unsigned threads = 0;
   std::string folder = ".";
   bool no_in_memory = false;
-  CLI::App app("Quantizes a generated table into a file under a memory budget");
-  app.add_option("--mib", table_mib, "The table's size as floats")->check(CLI::PositiveNumber);
-  app.add_option("--budget-mib", budget_mib);
-  app.add_option("--cols", cols)->check(CLI::PositiveNumber);
-  app.add_option("--threads", threads, "0: all cores");
-  app.add_option("--folder", folder, "Where the file goes; it needs a little over a quarter of the table's size");
-  app.add_flag("--no-in-memory", no_in_memory, "Skip the comparison, which needs as much memory as the file is large");
-  CLI11_PARSE(app, argc, argv);
+  const std::array<option, 7> options{{{"mib", 1, nullptr, 'm'},
+                                       {"budget-mib", 1, nullptr, 'b'},
+                                       {"cols", 1, nullptr, 'c'},
+                                       {"threads", 1, nullptr, 't'},
+                                       {"folder", 1, nullptr, 'f'},
+                                       {"no-in-memory", 0, nullptr, 'n'},
+                                       {}}};
+  for (int flag = 0; (flag = getopt_long(argc, argv, "", options.data(), nullptr)) != -1;) {
+    switch (flag) {
+      case 'm': table_mib = std::stoull(optarg); break;
+      case 'b': budget_mib = std::stoull(optarg); break;
+      case 'c': cols = std::stoull(optarg); break;
+      case 't': threads = std::stoul(optarg); break;
+      case 'f': folder = optarg; break;
+      case 'n': no_in_memory = true; break;
+      default: throw std::runtime_error(help);
+    }
+  }
+  if (table_mib == 0 || cols == 0 || optind != argc) throw std::runtime_error(help);
 
   const std::string path = folder + "/external-memory-" + std::to_string(getpid()) + ".qbin";
   const std::uint64_t rows = (table_mib << 20U) / sizeof(float) / cols;
