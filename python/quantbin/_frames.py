@@ -13,7 +13,7 @@ import numpy as np
 from ._columns import from_numpy, from_pandas, in_native_order
 from ._core import ArrowStream, Batch, LibsvmReader
 from ._errors import DataError, IoError, UsageError
-from ._text import CsvCells, Words
+from ._text import PADDING, CsvCells, Words
 
 _DLPACK_CUDA = (2, 13)  # Device and managed memory.
 
@@ -27,6 +27,8 @@ class Frame:
     """Takes the positions of the columns that are wanted, in order."""
     in_memory: bool = True
     """If not, a batch may last only until the next."""
+    untyped: bool = False
+    """Whether its cells have no types of their own, as in a CSV file."""
 
 
 def _is(data: object, module: str, name: str) -> bool:
@@ -188,7 +190,8 @@ def _from_path(path: Path, words: Callable[[], Mapping[int, Words]], index_base:
         except pyarrow.ArrowException as error:
             raise DataError(f"cannot read {path}: {error}") from None
 
-    return Frame(names, len(names), read, in_memory=False)
+    titles = [name.strip(PADDING) for name in names] if delimiter else names
+    return Frame(titles, len(names), read, in_memory=False, untyped=delimiter is not None)
 
 
 def as_frame(data: Any, words: Callable[[], Mapping[int, Words]], index_base: int) -> Frame:

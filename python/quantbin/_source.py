@@ -9,7 +9,7 @@ import numpy as np
 from ._core import Batch
 from ._errors import DataError, UsageError
 from ._frames import Frame, as_frame, borrowed, is_frame, on_gpu, position_of, positions_of
-from ._text import Spelling
+from ._text import AS_TYPED, Spelling, Words
 
 Column: TypeAlias = str | int
 
@@ -58,6 +58,7 @@ class Source:
         self._exactly_these = not names
         self._ignore = as_list(ignore)
         self._keep = as_list(keep)
+        self._only_kept = range(0)  # Places, among the columns being read, of those with no other role.
         self._columns = {role: as_list(value) for role, value in roles.items() if _names_columns(value)}
         self._arrays = {
             role: _as_row_array(role, value)
@@ -108,10 +109,13 @@ class Source:
             raise DataError(f"a later batch has a column {extra[0]!r} that the first lacks; give it to `ignore`")
         return [position_of(name, frame.names, frame.width, "features") for name in self.names]
 
+    def _words(self) -> dict[int, Words]:
+        return {**self._spelling.words(self.names), **dict.fromkeys(self._only_kept, AS_TYPED)}
+
     def _read(self, again: bool = False) -> Iterator[Batch]:
         rows, count = 0, 0
         for part in self._parts:
-            frame = as_frame(part, lambda: self._spelling.words(self.names), self._spelling.index_base)
+            frame = as_frame(part, self._words, self._spelling.index_base)
             self._in_memory = self._in_memory and frame.in_memory
             for batch in self._split(frame):
                 for role, array in self._arrays.items():
@@ -137,18 +141,19 @@ class Source:
         kept = positions_of(self._keep, frame.names, frame.width, "keep")
         if (ignored or kept) and frame.width is None:
             raise UsageError("`ignore` and `keep` do not apply to LIBSVM files; load them as a SciPy matrix")
-        others = [at for positions in roles.values() for at in positions] + kept
-        features = self._features(frame, {*others, *ignored})
+        others = [at for positions in roles.values() for at in positions]
+        features = self._features(frame, {*others, *kept, *ignored})
         if not features and frame.width is not None:
             raise DataError("the table has no columns left to be features")
-        wanted = list(dict.fromkeys(features + others))
+        wanted = list(dict.fromkeys(features + others + kept))
+        self._only_kept = range(len({*features, *others}), len(wanted))
         for whole in frame.read(wanted):
             batch = Batch.join([(whole, at) for at in range(len(features))]) if len(wanted) > len(features) else whole
             if frame.names is not None and self.names is not None:
                 batch.set_names(self.names)
             if kept:
                 titles = [frame.names[at] if frame.names else f"column_{at}" for at in kept]
-                batch.set_kept(whole, [wanted.index(at) for at in kept], titles)
+                batch.set_kept(whole, [wanted.index(at) for at in kept], titles, frame.untyped)
             for role, positions in roles.items():
                 columns = [whole.numbers(wanted.index(at), role == "group") for at in positions]
                 numbers = [column for column in columns if column is not None]

@@ -7,19 +7,25 @@ from typing import Any
 from . import _core
 from ._errors import DataError
 
+PADDING = " \t"
+
 # The tool's words for missing in any column.
 _USUAL = ("", "NA", "N/A", "n/a", "#N/A", "#NA", "<NA>", "NaN", "nan", "NULL", "null", "NaT", "\\N")
 
 
 @dataclass(frozen=True)
 class Words:
-    """How one feature's cells are written."""
+    """How one column's cells are written."""
 
     missing: Sequence[str] = ()
     categories: Collection[str] = ()
     """These are not missing for being usual words for it, as NA is."""
     is_text: bool = False
     """Even if the cells look like numbers."""
+
+
+AS_TYPED = Words(categories=_USUAL, is_text=True)
+"""For a kept column, in which only an empty cell is missing."""
 
 
 @dataclass(frozen=True)
@@ -47,7 +53,7 @@ class CsvCells:
 
     def __init__(self, words: Mapping[str, Words]) -> None:
         self._words = words
-        self._types: dict[str, Any] = {}  # Of columns with missing words, from their first batch with a value.
+        self._types: dict[str, Any] = {}  # Of columns that PyArrow read as text, from their first batch with a value.
 
     @staticmethod
     def _options(types: Mapping[str, Any], missing: Sequence[str] = ()) -> Any:
@@ -79,20 +85,22 @@ class CsvCells:
         if cells.type not in (pyarrow.string(), pyarrow.binary()):
             return cells
         own = self._words.get(name, Words())
-        if own.missing and len(cells) and (typed := self._typed(name, cells, own.missing)).type != cells.type:
-            return typed
+        if cells.type == pyarrow.string():
+            cells = pyarrow.compute.ascii_trim(cells, PADDING)
+            # Padding, or a missing word of its own, may be all that kept the column from being numbers or times.
+            if not own.is_text and len(cells) and (typed := self._typed(name, cells, own.missing)).type != cells.type:
+                return typed
         nulls = [word for word in _USUAL if not word or word not in own.categories] + list(own.missing)
         return pyarrow.compute.if_else(pyarrow.compute.is_in(cells, pyarrow.array(nulls, cells.type)), None, cells)
 
     def _typed(self, name: str, cells: Any, missing: Sequence[str]) -> Any:
         """Reads the cells again as a file of their own, since a cast neither infers a type nor takes the same forms."""
-        import pyarrow.compute
         import pyarrow.csv
 
         if self._types.get(name) == cells.type:
             return cells
         file = pyarrow.BufferOutputStream()
-        pyarrow.csv.write_csv(pyarrow.table({name: pyarrow.compute.ascii_trim_whitespace(cells)}), file)
+        pyarrow.csv.write_csv(pyarrow.table({name: cells}), file)
         try:
             typed = pyarrow.csv.read_csv(
                 file.getvalue(),

@@ -90,6 +90,31 @@ def test_a_references_categories_are_read_as_typed(by_tool):
     assert qb.compare(train, "b.csv")[0].counts.tolist() == [0, 2, 0]
 
 
+def test_padding_is_no_part_of_a_cell(by_tool):
+    write_csv(
+        "a.csv",
+        town=[" Ayr", "Ayr\t", " Rye ", " NA"],
+        score=[" 10", " NA", "9 ", " "],
+        **{" day ": [" 2026-01-02", "2025-12-31 ", " ", "2026-03-01"]},
+    )
+    matrix = qb.quantize("a.csv")
+    assert (
+        matrix.bins().tolist() == by_tool("a.csv").bins().tolist() == [[0, 1, 1], [0, -1, 0], [1, 0, -1], [-1, -1, 2]]
+    )
+    assert (matrix.cuts.names, matrix.cuts.categorical) == (("town", "score", "day"), [0])
+
+
+def test_kept_cells_stay_as_typed(by_tool):
+    kept = {"zip": ["007", "7", ""], "country": ["NA", "FR", "null"], "price": ["1.50", "2", "1e3"]}
+    write_csv("a.csv", row=["3", "-4", "5"], **kept, y=["0", "1", "1"], x=["2", "1", "3"])
+    expected = {name: [cell or None for cell in cells] for name, cells in kept.items()}
+    expected |= {"row": [3, -4, 5], "y": [0, 1, 1]}
+    train = by_tool("a.csv", "--label", "y", "--keep", ",".join(expected))
+    for matrix in (train, *(qb.quantize("a.csv", label="y", keep=list(expected), ref=ref) for ref in (None, train))):
+        assert {name: cells.tolist() for name, cells in matrix.kept.items()} == expected
+        assert matrix.bins().tolist() == [[1], [0], [2]]
+
+
 def test_a_reference_brings_its_index_base(tool, by_tool):
     Path("a.svm").write_text("1 1:3 2:30\n0 1:4 3:7\n1 2:40\n")
     Path("b.svm").write_text("1 1:4 2:30\n0 2:45\n")
