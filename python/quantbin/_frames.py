@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +14,7 @@ import numpy as np
 from ._columns import from_numpy, from_pandas, in_native_order
 from ._core import ArrowStream, Batch, LibsvmReader
 from ._errors import DataError, IoError, UsageError
-from ._text import PADDING, CsvCells, Words
+from ._text import PADDING, CsvCells, Words, delimiter_of
 
 _DLPACK_CUDA = (2, 13)  # Device and managed memory.
 
@@ -146,7 +147,8 @@ def _from_path(path: Path, words: Callable[[], Mapping[int, Words]], index_base:
     if not path.exists():
         raise IoError(f"cannot read {path}: there is no such file or folder")
     inside = (file for file in sorted(path.rglob("*")) if file.is_file() and file.name[0] not in "._")
-    suffixes = {suffix.lower() for suffix in (next(inside, path) if path.is_dir() else path).suffixes}
+    first = next(inside, path) if path.is_dir() else path
+    suffixes = {suffix.lower() for suffix in first.suffixes}
     if ".npy" in suffixes:
         return _from_array(np.load(path, mmap_mode="r"))
     if suffixes & {".libsvm", ".svm"}:
@@ -164,7 +166,12 @@ def _from_path(path: Path, words: Callable[[], Mapping[int, Words]], index_base:
         except pyarrow.ArrowException as error:
             raise DataError(f"cannot read {path}: {error}") from None
 
-    delimiter = "\t" if ".tsv" in suffixes else "," if ".csv" in suffixes else None
+    delimiter = None
+    if first.is_file() and suffixes & {".csv", ".tsv"}:
+        try:
+            delimiter = delimiter_of(first, "\t" if ".tsv" in suffixes else ",")
+        except OSError as error:
+            raise IoError(f"cannot read {first}: {error}") from None
     if delimiter:
         kind = CsvCells({}).file_format(delimiter)
     elif suffixes & {".arrow", ".feather"}:
@@ -180,6 +187,8 @@ def _from_path(path: Path, words: Callable[[], Mapping[int, Words]], index_base:
         columns = list(dict.fromkeys(name if name in stored else _list_of(name) for name in wanted))
         typed, cells = files, None
         if delimiter:
+            if "" in wanted:
+                warnings.warn(f"{path}: column {names.index('')} has no name; `ignore` can leave it out", stacklevel=2)
             cells = CsvCells({wanted[at]: own for at, own in words().items() if at < len(wanted)})
             typed = open_as(cells.file_format(delimiter))
         try:

@@ -6,7 +6,7 @@ import operator
 import re
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -114,7 +114,7 @@ class CutSettings:
 
     def spelling(self) -> Spelling:
         def words(names: list[str] | None) -> dict[int, Words]:
-            return {
+            found = {
                 feature: Words(
                     missing=_numbers_and_words("missing", own.get("missing", []))[1],
                     categories=_numbers_and_words("special", own.get("special", []))[1],
@@ -122,6 +122,9 @@ class CutSettings:
                 for column, own in (self.columns or {}).items()
                 for feature in _features_of(column, own, names)
             }
+            for feature in positions_of(as_list(self.categorical), names, None, "categorical"):
+                found[feature] = replace(found.get(feature, Words()), categorical=True)
+            return found
 
         return Spelling(words)
 

@@ -1,7 +1,9 @@
 """What cuts or settings say about reading a text file, and CSV cells as the tool reads them."""
 
+import warnings
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from . import _core
@@ -22,6 +24,8 @@ class Words:
     """These are not missing for being usual words for it, as NA is."""
     is_text: bool = False
     """Even if the cells look like numbers."""
+    categorical: bool = False
+    """Whether the user said so."""
 
 
 AS_TYPED = Words(categories=_USUAL, is_text=True)
@@ -43,6 +47,30 @@ def spelling_of(cuts: _core.Cuts) -> Spelling:
         return Words(missing=cuts.missing_words(feature))
 
     return Spelling(lambda _: {feature: words(feature) for feature in range(cuts.features)}, cuts.index_base)
+
+
+def delimiter_of(file: Path, usual: str) -> str:
+    """The usual one for the file's suffix, unless the header lacks it and has another."""
+    import pyarrow
+
+    with pyarrow.input_stream(file) as stream:
+        header = (stream.read(1 << 16).strip().splitlines() or [b""])[0]
+    return next((mark for mark in usual + "\t;,|" if mark.encode() in header), usual)
+
+
+def _warn_of_numbers_as_text(name: str, cells: Any) -> None:
+    import pyarrow.compute
+
+    def matching(pattern: str) -> Any:
+        return pyarrow.compute.match_substring_regex(cells, pattern)
+
+    if 2 * matching(r"^\PL*\pN\PL*$").true_count > len(cells) - cells.null_count:  # Digits, and no letters.
+        odd = cells.filter(pyarrow.compute.invert(matching(r"^[-+]?\d*\.?\d+$")))
+        warnings.warn(
+            f"column {name!r} looks like numbers or dates, but cells such as {(odd or cells)[0].as_py()!r} make it "
+            "text; mend them, give them as its `missing` words, or name it in `categorical`",
+            stacklevel=2,
+        )
 
 
 class CsvCells:
@@ -85,13 +113,17 @@ class CsvCells:
         if cells.type not in (pyarrow.string(), pyarrow.binary()):
             return cells
         own = self._words.get(name, Words())
+        is_new = name not in self._types
         if cells.type == pyarrow.string():
             cells = pyarrow.compute.ascii_trim(cells, PADDING)
             # Padding, or a missing word of its own, may be all that kept the column from being numbers or times.
             if not own.is_text and len(cells) and (typed := self._typed(name, cells, own.missing)).type != cells.type:
                 return typed
         nulls = [word for word in _USUAL if not word or word not in own.categories] + list(own.missing)
-        return pyarrow.compute.if_else(pyarrow.compute.is_in(cells, pyarrow.array(nulls, cells.type)), None, cells)
+        cells = pyarrow.compute.if_else(pyarrow.compute.is_in(cells, pyarrow.array(nulls, cells.type)), None, cells)
+        if is_new and name in self._types and not own.categorical:
+            _warn_of_numbers_as_text(name, cells)
+        return cells
 
     def _typed(self, name: str, cells: Any, missing: Sequence[str]) -> Any:
         """Reads the cells again as a file of their own, since a cast neither infers a type nor takes the same forms."""

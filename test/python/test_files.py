@@ -1,7 +1,9 @@
 """Text files that are given by path get the tool's bins."""
 
+import gzip
 import json
 import pickle
+import re
 from pathlib import Path
 
 import numpy as np
@@ -102,6 +104,32 @@ def test_padding_is_no_part_of_a_cell(by_tool):
         matrix.bins().tolist() == by_tool("a.csv").bins().tolist() == [[0, 1, 1], [0, -1, 0], [1, 0, -1], [-1, -1, 2]]
     )
     assert (matrix.cuts.names, matrix.cuts.categorical) == (("town", "score", "day"), [0])
+
+
+@pytest.mark.parametrize("delimiter", ",;\t|")
+@pytest.mark.parametrize("name", ["a.csv", "a.tsv", "a.csv.gz"])
+def test_the_header_shows_the_delimiter(name, delimiter):
+    text = "a,b\n2,x\n1,y\n".replace(",", delimiter).encode()
+    Path(name).write_bytes(gzip.compress(text) if name.endswith(".gz") else text)
+    assert qb.quantize(name).bins().tolist() == [[1, 0], [0, 1]]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("odd", ["#DIV/0!", "(5.5)", "−3", "1 200"])
+def test_numbers_that_are_read_as_text_earn_a_warning(odd):
+    write_csv("a.csv", balance=["1.5", odd, "-2", "NA"], town=["A1", "B2", "7", "Rye"])
+    with pytest.warns(UserWarning, match=f"'balance'.*{re.escape(repr(odd))}"):
+        qb.quantize("a.csv")
+    assert qb.quantize("a.csv", categorical="balance").cuts.categorical == [0, 1]
+    assert qb.quantize("a.csv", columns={"balance": {"missing": [odd]}}).cuts.categorical == [1]
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_column_without_a_name_earns_a_warning():
+    Path("a.csv").write_text("a,b,\n1,2,\n3,4,\n")
+    with pytest.warns(UserWarning, match="column 2 has no name"):
+        qb.quantize("a.csv")
+    assert qb.quantize("a.csv", ignore=2).cuts.names == ("a", "b")
 
 
 def test_kept_cells_stay_as_typed(by_tool):
