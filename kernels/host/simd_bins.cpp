@@ -47,20 +47,27 @@ using Words = hn::CappedTag<std::int32_t, 16>;
 constexpr std::size_t word_lanes = hn::MaxLanes(Words());
 constexpr bool searches_top = !HWY_HAVE_SCALABLE && word_lanes >= 8;
 
-/// `table[index % Size]` for each lane, by permutes and blends: gathers are several times slower.
+/// `table[index % Size]` for each lane, by permutes and blends: gathers are several times slower. `low` is the index
+/// modulo two vectors' lanes.
 template <std::size_t Size>
-HWY_INLINE hn::Vec<Words> look_up(const std::int32_t* table, hn::Vec<Words> index) {
+HWY_INLINE hn::Vec<Words> look_up(const std::int32_t* table, hn::Vec<Words> index, hn::Vec<Words> low) {
   const Words tag;
   if constexpr (Size <= word_lanes) {
-    const auto lanes = hn::IndicesFromVec(tag, hn::And(index, hn::Set(tag, Size - 1)));
-    return hn::TableLookupLanes(hn::LoadU(tag, table), lanes);
+    return hn::TableLookupLanes(hn::LoadU(tag, table), hn::IndicesFromVec(tag, low));
   } else if constexpr (Size == 2 * word_lanes) {
-    const auto lanes = hn::IndicesFromVec(tag, hn::And(index, hn::Set(tag, Size - 1)));
-    return hn::TwoTablesLookupLanes(tag, hn::LoadU(tag, table), hn::LoadU(tag, table + word_lanes), lanes);
+    return hn::TwoTablesLookupLanes(tag, hn::LoadU(tag, table), hn::LoadU(tag, table + word_lanes),
+                                    hn::IndicesFromVec(tag, low));
   } else {
-    return hn::IfThenElse(hn::TestBit(index, hn::Set(tag, Size / 2)), look_up<Size / 2>(table + Size / 2, index),
-                          look_up<Size / 2>(table, index));
+    return hn::IfThenElse(hn::TestBit(index, hn::Set(tag, Size / 2)), look_up<Size / 2>(table + Size / 2, index, low),
+                          look_up<Size / 2>(table, index, low));
   }
+}
+
+/// `table[index]` for each lane. Indices are below `Size`.
+template <std::size_t Size>
+HWY_INLINE hn::Vec<Words> look_up(const std::int32_t* table, hn::Vec<Words> index) {
+  return look_up<Size>(table, index,
+                       Size <= 2 * word_lanes ? index : hn::And(index, hn::Set(Words(), 2 * word_lanes - 1)));
 }
 
 bool has_16_lanes() { return searches_top && word_lanes == 16; }
@@ -90,31 +97,41 @@ void to_buckets(const std::uint32_t* HWY_RESTRICT positions, std::size_t count,
   }
 }
 
-/// Takes a vector of probes from a node on the top's level of `Width` nodes to its child.
-template <std::size_t Width>
-HWY_INLINE hn::Vec<Words> descend(const std::int32_t* top, hn::Vec<Words> probe, hn::Vec<Words> node) {
-  const auto cut = Width == 1 ? hn::Set(Words(), top[1]) : look_up<Width>(top + Width, node);
-  const auto left = hn::Add(node, node);
-  return hn::MaskedSubOr(left, hn::Lt(cut, probe), left, hn::Set(Words(), -1));
+/// Takes vectors of probes from nodes on the top's level of `Width` nodes down to its level of `Last`.
+template <std::size_t Width, std::size_t Last, class Vectors>
+HWY_INLINE void descend(const std::int32_t* top, const Vectors& probes, Vectors& nodes) {
+  if constexpr (Width < Last) {
+    HWY_UNROLL(8)
+    for (std::size_t v = 0; v < nodes.size(); ++v) {
+      const auto cut = Width == 1 ? hn::Set(Words(), top[1]) : look_up<Width>(top + Width, nodes[v]);
+      const auto left = hn::Add(nodes[v], nodes[v]);
+      nodes[v] = hn::MaskedSubOr(left, hn::Lt(cut, probes[v]), left, hn::Set(Words(), -1));
+    }
+    descend<2 * Width, Last>(top, probes, nodes);
+  }
 }
 
-/// Takes all the keys down the levels of `Width` to `Last` nodes. Few levels go at a time, so that their cuts stay in
-/// registers and many keys' steps overlap.
-template <std::size_t Width, std::size_t Last>
-HWY_INLINE void descend_top(const std::int32_t* HWY_RESTRICT top, const std::int32_t* HWY_RESTRICT keys,
-                            std::size_t count, std::int32_t* HWY_RESTRICT nodes, std::int32_t offset) {
-  if constexpr (Width < Last) {
-    constexpr std::size_t next = Width == 1 ? 8 : Width == 8 ? std::min<std::size_t>(64, Last) : 2 * Width;
-    const Words tag;
-    for (std::size_t i = 0; i < count; i += word_lanes) {
-      const auto probe = hn::Xor(hn::LoadU(tag, keys + i), hn::Set(tag, hwy::LimitsMin<std::int32_t>()));
-      auto node = descend<Width>(top, probe, Width == 1 ? hn::Zero(tag) : hn::LoadU(tag, nodes + i));
-      if constexpr (2 * Width < next) node = descend<2 * Width>(top, probe, node);
-      if constexpr (4 * Width < next) node = descend<4 * Width>(top, probe, node);
-      hn::StoreU(next == Last ? hn::Add(node, hn::Set(tag, offset)) : node, tag, nodes + i);
+/// Writes the node, plus `offset`, that each key reaches on the top's level of `Last` nodes. It takes `Together`
+/// vectors at a time, so that their steps overlap, and returns the first key that is left.
+template <std::size_t Last, std::size_t Together, class Tag = Words>
+HWY_INLINE std::size_t descend_top(const std::int32_t* HWY_RESTRICT top, const std::int32_t* HWY_RESTRICT keys,
+                                   std::size_t first, std::size_t count, std::int32_t* HWY_RESTRICT out,
+                                   std::int32_t offset) {
+  const Tag tag;
+  for (; first + Together * word_lanes <= count; first += Together * word_lanes) {
+    std::array<hn::Vec<Tag>, Together> probes;  // NOLINT(*-member-init)
+    std::array<hn::Vec<Tag>, Together> nodes;   // NOLINT(*-member-init)
+    HWY_UNROLL(8)
+    for (std::size_t v = 0; v < Together; ++v) {
+      probes[v] = hn::Xor(hn::LoadU(tag, keys + first + v * word_lanes), hn::Set(tag, hwy::LimitsMin<std::int32_t>()));
+      nodes[v] = hn::Zero(tag);
     }
-    descend_top<next, Last>(top, keys, count, nodes, offset);
+    descend<1, Last>(top, probes, nodes);
+    HWY_UNROLL(8)
+    for (std::size_t v = 0; v < Together; ++v)
+      hn::StoreU(hn::Add(nodes[v], hn::Set(tag, offset)), tag, out + first + v * word_lanes);
   }
+  return first;
 }
 
 /// Finds the nodes on a tree's third level for the keys that fill whole vectors, and returns their count.
@@ -125,10 +142,12 @@ std::size_t pass_top(const Key* HWY_RESTRICT keys, std::size_t count, const Key*
   constexpr std::size_t reached = word_lanes == 16 ? SearchTree::top_slots : 32;
   constexpr std::size_t rest = SearchTree::top_slots / reached;
   constexpr std::uint32_t third_level = 1 + SearchTree::fanout;
-  count -= count % word_lanes;
-  descend_top<1, reached>(reinterpret_cast<const std::int32_t*>(slots) - SearchTree::top_slots,
-                          reinterpret_cast<const std::int32_t*>(keys), count, reinterpret_cast<std::int32_t*>(nodes),
-                          rest == 1 ? third_level : 0);
+  const auto* top = reinterpret_cast<const std::int32_t*>(slots) - SearchTree::top_slots;
+  const auto* probes = reinterpret_cast<const std::int32_t*>(keys);
+  auto* out = reinterpret_cast<std::int32_t*>(nodes);
+  constexpr std::int32_t offset = rest == 1 ? third_level : 0;
+  const std::size_t most = descend_top<reached, word_lanes / 2>(top, probes, 0, count, out, offset);
+  count = descend_top<reached, 1>(top, probes, most, count, out, offset);
   if constexpr (rest > 1) {
     HWY_UNROLL(4)
     for (std::size_t i = 0; i < count; ++i) {
