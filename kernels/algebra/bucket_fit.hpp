@@ -137,7 +137,7 @@ std::optional<BucketMap<Key>> fit_buckets(DistinctSample<Key> sample, double loa
   const double keys_in_segment = std::ldexp(1, static_cast<int>(8 * sizeof(Key) - 32 + shift - map.ranges.shift));
   for (std::uint32_t s = 0; s <= map.ranges.position(~Key{0}) >> shift; ++s) {
     // A segment that drew little may have been unlucky, or may hold the end of its neighbour's slope.
-    const double unlucky = (own_draws[s] + 2 * std::sqrt(own_draws[s]) + 2) / load;
+    const double unlucky = (own_draws[s] + 2 * std::sqrt(own_draws[s]) + 5) / load;
     const double beside = std::max(wanted[s == 0 ? 0 : s - 1], wanted[std::min(s + 1, segments - 1)]) / 2;
     const double parts = std::ceil(std::min(std::max({wanted[s], unlucky, beside}), keys_in_segment));
     if (map.buckets + parts >= most_buckets) return std::nullopt;
