@@ -56,10 +56,11 @@ class QuantileBinner(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             sample_weight = check_array(sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight")
             if first and not sample_weight.any():
                 raise DataError("every sample weight is zero")
-        sketch: Sketch = (
-            Sketch(whole_number("n_bins", self.n_bins, 2, 65_536), threads=self._threads()) if first else self._sketch
-        )
-        self.cuts_ = sketch.push(rows, weight=sample_weight).cuts()
+        n_bins = whole_number("n_bins", self.n_bins, 2, 65_536)
+        # A sketch keeps half of its `max_error` for merges, and this one has none. So its error is the default's, which
+        # is 1/8 bin and no more than at 256 bins.
+        sketch: Sketch = Sketch(max(n_bins, 256), max_error=0.25, threads=self._threads()) if first else self._sketch
+        self.cuts_ = sketch.push(rows, weight=sample_weight).cuts(n_bins)
         self._sketch: Sketch = sketch
         self.n_bins_ = np.array([feature.bins for feature in self.cuts_])
         self.bin_edges_ = np.empty(len(self.cuts_), object)

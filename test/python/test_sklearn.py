@@ -1,5 +1,8 @@
+import pickle
+
 import numpy as np
 import pandas as pd
+import pytest
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
@@ -28,3 +31,18 @@ def test_parts_edges_and_values():
     assert binner.bin_edges_[0].tolist() == [1, 4, 7, 10, 12]
     assert binner.transform(binner.inverse_transform([[0], [3], [-1]])).tolist() == [[0], [3], [-1]]
     assert binner.fit(pd.DataFrame(rows[:4]), sample_weight=[3, 1, 1, 0]).n_bins_.tolist() == [3]
+
+
+@pytest.mark.parametrize("n_bins", [10, 256, 1000])
+def test_many_parts_stay_within_the_default_error(n_bins):
+    random = np.random.default_rng(3)
+    rows = random.normal(size=(600_000, 3))
+    rows[:, 1] = rows[:, 1].cumsum()
+    rows[:, 2].sort()
+    binner = QuantileBinner(n_bins)
+    for part in np.array_split(rows, 12):
+        binner = pickle.loads(pickle.dumps(binner.partial_fit(part)))
+    for column, feature in zip(rows.T, binner.cuts_, strict=True):
+        ranks = np.searchsorted(np.sort(column), feature.values) / len(rows)
+        error = np.abs(ranks - np.arange(1, n_bins) / n_bins).max()
+        assert error - 1 / len(rows) <= feature.rank_error <= 1 / 8 / max(n_bins, 256)
