@@ -264,6 +264,8 @@ struct ColumnSpec {
   std::string name{};  ///< If only some columns are named, the others are named by their position.
   Validity validity{};
   bool categorical = false;  ///< Strings are categorical regardless.
+  TimeKind time = TimeKind::none;
+  double tick = 1;  ///< For a time, the nanoseconds in one unit of its numbers.
 };
 
 template <class R>
@@ -288,6 +290,17 @@ class Columns {
     requires Element<std::ranges::range_value_t<R>>
   Columns& add(R&& values, const ColumnSpec& spec = {}) & {
     return add(ArrayView::of(values), spec);
+  }
+
+  /// `std::chrono` durations or time points, which bring their own `time` and `tick`.
+  template <BorrowedArray R, class Time = detail::TimeTraits<std::ranges::range_value_t<R>>>
+    requires(Time::time != TimeKind::none)
+  Columns& add(R&& times, ColumnSpec spec = {}) & {
+    using Ticks = typename Time::Value;
+    static_assert(sizeof(Ticks) == sizeof(std::ranges::range_value_t<R>));
+    spec.time = Time::time;
+    spec.tick = Time::tick;
+    return add(ArrayView::of(reinterpret_cast<const Ticks*>(std::ranges::data(times)), std::ranges::size(times)), spec);
   }
 
   template <StringArray R>

@@ -71,7 +71,7 @@ class ColumnImport {
     if (const std::optional<ElementType> type = number_type(format)) {
       column.values = numbers(*type, rows_);
       if (const std::int64_t tick = tick_of(format); tick > 1) {
-        column = out_->make<NanosecondColumn>(1).front().convert(column, tick);
+        column = out_->make<NanosecondColumn>(1).front().convert(column, static_cast<double>(tick));
       }
       if (format[0] == 't')
         column.time = format[1] == 't'   ? TimeKind::time_of_day

@@ -61,6 +61,8 @@ Columns& Columns::append(ColumnView column, bool coded, const ColumnSpec& spec) 
   }
   if (coded && column.dictionary.empty()) detail::mark_as_text(column, title);
   column.categorical = spec.categorical;
+  column.time = spec.time;
+  column.tick = spec.tick;
   names_.push_back(spec.name.empty() ? std::to_string(columns_.size()) : spec.name);
   named_ = named_ || !spec.name.empty();
   columns_.push_back(column);

@@ -38,8 +38,8 @@ bool are_adjacent(std::span<const ColumnView> columns) {
   const ArrayView& first = columns.front().values;
   for (std::size_t col = 0; col < columns.size(); ++col) {
     const ColumnView& column = columns[col];
-    if (column.validity != nullptr || column.categorical || column.holds_text() || column.values.type != first.type ||
-        column.values.stride != first.stride ||
+    if (column.validity != nullptr || column.categorical || column.holds_text() || column.time != TimeKind::none ||
+        column.values.type != first.type || column.values.stride != first.stride ||
         reinterpret_cast<std::uintptr_t>(column.values.data) !=
             reinterpret_cast<std::uintptr_t>(first.data) + col * size_of(first.type)) {
       return false;
@@ -67,11 +67,6 @@ FieldNames feature_names(std::initializer_list<NamedRole> fields) {
 
 void throw_record_width(std::uint64_t cuts_features, std::uint64_t record_features) {
   throw DataError(message("the cuts have {} features, but the record has {}", cuts_features, record_features));
-}
-
-void throw_record_kind(std::span<const std::string> names, std::uint64_t feature, bool text) {
-  throw DataError(message("{} holds {} here, but {} where the cuts were made", describe_feature(names, feature),
-                          text ? "text" : "numbers", text ? "numbers" : "text"));
 }
 
 void check_field_order(std::span<const std::string> cuts_names, std::span<const std::string> field_names) {
@@ -158,7 +153,9 @@ const BatchView& RecordBlock::seal(std::size_t rows) {
       for (std::size_t at = 0; at < layout.width; ++at) {
         columns.push_back({.values = cells.column(at),
                            .validity = unless_full(slot.validity, rows),
-                           .categorical = layout.role == FieldRole::category});
+                           .categorical = layout.role == FieldRole::category,
+                           .time = layout.time,
+                           .tick = layout.tick});
       }
     } else if (layout.role != FieldRole::label) {
       (layout.role == FieldRole::weight ? data.weights : data.groups) = values;

@@ -71,6 +71,7 @@ struct FieldTraits {
                                                          std::type_identity<int>>::type>;
   using Result = std::conditional_t<Field::extent == 0, Whole, typename MemberArray<Projection>::Item>;
   using Cell = CellType<Result>;
+  using Time = TimeTraits<Cell>;
   static constexpr bool optional = !std::is_same_v<Cell, Result>;
   static constexpr bool text = TextCell<Cell>;
   static constexpr bool usable = callable && (text || Quantizable<Cell>);

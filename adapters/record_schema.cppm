@@ -13,6 +13,8 @@ struct FieldLayout {
   bool nullable = false;
   bool in_place = false;
   std::size_t width = 1;  ///< Cells side by side in a row.
+  TimeKind time = TimeKind::none;
+  double tick = 1;
 };
 
 /// Where a gathered field's cells go.
@@ -33,7 +35,6 @@ struct NamedRole {
 FieldNames feature_names(std::initializer_list<NamedRole> fields);
 
 [[noreturn]] void throw_record_width(std::uint64_t cuts_features, std::uint64_t record_features);
-[[noreturn]] void throw_record_kind(std::span<const std::string> names, std::uint64_t feature, bool text);
 
 /// Throws `DataError` if the cuts have a field's name in another place.
 void check_field_order(std::span<const std::string> cuts_names, std::span<const std::string> field_names);
@@ -101,7 +102,8 @@ struct FieldList<std::index_sequence<Index...>, Fields...> : IndexedField<Index,
   template <class Record, bool InArray>
   static constexpr std::array<FieldLayout, sizeof...(Fields)> layout{
       FieldLayout{Fields::role, element_type_of<Stored<Fields, Record>>(), FieldTraits<Fields, Record>::needs_bitmap,
-                  InArray&& FieldTraits<Fields, Record>::plain && !widened<Fields>, Fields::width}...};
+                  InArray&& FieldTraits<Fields, Record>::plain && !widened<Fields>, Fields::width,
+                  FieldTraits<Fields, Record>::Time::time, FieldTraits<Fields, Record>::Time::tick}...};
 
   template <class Record>
   static constexpr bool all_members = (FieldTraits<Fields, Record>::member && ...);
@@ -180,11 +182,21 @@ struct FieldList<std::index_sequence<Index...>, Fields...> : IndexedField<Index,
                           Scalar* numbers) {
     using Traits = FieldTraits<Field, Record>;
     for (std::size_t at = 0; is_feature_role(Field::role) && at < Field::width; ++at) {
-      if (cuts.view().types[feature].text != Traits::text) throw_record_kind(cuts.names(), feature, Traits::text);
       if constexpr (Traits::text) {
-        numbers[feature] = Scalar(0U);
-      } else {
-        Traits::read(field, record, [&](typename Traits::Value value) { numbers[feature] = Scalar(value); }, at);
+        numbers[feature] = Scalar(0U);  // `bin_text` checks its kind.
+      } else if constexpr (Traits::usable) {
+        using Cell = typename Traits::Cell;
+        if (cuts.view().types[feature].text || time_kind_of(cuts.view(), feature) != Traits::Time::time) {
+          (void)cuts.bin(feature, ScalarTraits<Cell>::from_value({}));  // Throws unless the feature takes this kind.
+        }
+        const auto take = [&](typename Traits::Value value) {
+          if constexpr (Traits::Time::time == TimeKind::none) {
+            numbers[feature] = value;
+          } else {
+            numbers[feature] = as_stored(cuts.view(), feature, ScalarTraits<Cell>::from_value(value));
+          }
+        };
+        Traits::read(field, record, take, at);
       }
       ++feature;
     }
@@ -195,6 +207,7 @@ struct FieldList<std::index_sequence<Index...>, Fields...> : IndexedField<Index,
                        std::uint32_t* bins) {
     using Traits = FieldTraits<Field, Record>;
     if constexpr (Traits::text) {
+      if (!cuts.view().types[feature].text) (void)cuts.bin(feature, std::string_view());  // Throws.
       bins[feature] = missing_bin;
       Traits::read(field, record, [&](std::string_view text) { bins[feature] = cuts.bin(feature, text); });
     }
@@ -242,8 +255,8 @@ class RecordSchema {
   }
 
   /// The record's bin in each feature of a `Cuts`; `missing_bin` for a missing value or an unseen category.
-  /// It does not allocate. Cuts of another width, with a named field in another place, or with text where the record
-  /// has numbers, are a `DataError`.
+  /// It does not allocate. Cuts of another width, with a named field in another place, or with a feature of another
+  /// kind than its field, are a `DataError`.
   template <detail::CutsLookup Lookup, class Record>
   [[nodiscard]] std::array<std::uint32_t, features> bin(const Lookup& cuts, const Record& record) const {
     (detail::FieldTraits<Fields, Record>::check(), ...);

@@ -100,6 +100,8 @@ qb_status qb_batch_set_csr(qb_batch* batch, const qb_csr* csr) {
 qb_status qb_batch_add_column(qb_batch* batch, const qb_column* column) {
   return describe(batch, [&](BatchView& view) {
     const qb_column given = read_struct(column, "column");
+    if (given.time < QB_NOT_A_TIME || given.time > QB_DURATION)
+      throw UsageError(detail::message("{} is not a qb_time", given.time));
     set_shape(*batch, BatchLayout::columns, batch->columns.empty() ? given.rows : view.rows, batch->columns.size() + 1);
     if (given.dictionary != nullptr && given.dictionary_size == 0)
       batch->empty_dictionaries.push_back(batch->columns.size());
@@ -109,7 +111,9 @@ qb_status qb_batch_add_column(qb_batch* batch, const qb_column* column) {
                               .validity = given.validity,
                               .validity_offset = given.validity_offset,
                               .dictionary = batch->dictionaries.emplace_back(texts.begin(), texts.end()),
-                              .categorical = given.categorical != 0});
+                              .categorical = given.categorical != 0,
+                              .time = static_cast<TimeKind>(given.time),
+                              .tick = given.tick == 0 ? 1 : given.tick});
   });
 }
 

@@ -58,6 +58,10 @@ qb_status qb_cuts_is_pooled(const qb_cuts* cuts, uint32_t feature, int32_t* out)
   return guard([&] { required(out, "out") = required(cuts, "cuts").cuts.pooled(feature) ? 1 : 0; });
 }
 
+qb_status qb_cuts_get_time(const qb_cuts* cuts, uint32_t feature, qb_time* out) {
+  return guard([&] { required(out, "out") = static_cast<qb_time>(required(cuts, "cuts").cuts.time_kind(feature)); });
+}
+
 qb_status qb_cuts_get_view(const qb_cuts* cuts, qb_cuts_view* out) {
   return guard([&] {
     const CutsView& view = required(cuts, "cuts").cuts.view();

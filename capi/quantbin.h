@@ -114,6 +114,10 @@ typedef struct qb_csr {
 
 qb_status qb_batch_set_csr(qb_batch* batch, const qb_csr* csr);
 
+/// What a column's numbers stand for: a time since 1970 in UTC, since midnight, or a length of time.
+typedef int32_t qb_time;
+enum { QB_NOT_A_TIME = 0, QB_INSTANT = 1, QB_TIME_OF_DAY = 2, QB_DURATION = 3 };
+
 typedef struct qb_column {
   size_t struct_size;
   uint64_t rows;
@@ -124,6 +128,9 @@ typedef struct qb_column {
   uint64_t validity_offset;       ///< The bit of row 0.
   const char* const* dictionary;  ///< If not null, `values` are integer codes into these strings. Host only.
   uint64_t dictionary_size;
+  double tick;  ///< For a time, the nanoseconds in one unit of `values`, such as 1e9 for seconds. 0: 1, as on a device.
+  qb_time time;
+  int32_t reserved;  ///< Must be 0.
 } qb_column;
 
 /// Call it for each feature in turn.
@@ -245,7 +252,8 @@ qb_status qb_cuts_from_bytes(const void* bytes, size_t length, qb_cuts** out);
 qb_status qb_cuts_to_bytes(const qb_cuts* cuts, void* bytes, size_t capacity, size_t* length);
 qb_status qb_cuts_get_view(const qb_cuts* cuts, qb_cuts_view* out);
 
-/// Bins one value for each feature. Pass a text feature's bin number, which `qb_cuts_bin_text` finds.
+/// Bins one value for each feature. Pass a time in nanoseconds, and a text feature's bin number, which
+/// `qb_cuts_bin_text` finds.
 qb_status qb_cuts_bin_row(const qb_cuts* cuts, const void* values, qb_type type, uint32_t features, uint32_t* bins);
 qb_status qb_cuts_bin_text(const qb_cuts* cuts, uint32_t feature, const char* text, uint32_t* bin);
 
@@ -256,6 +264,8 @@ qb_status qb_cuts_get_name(const qb_cuts* cuts, uint32_t feature, const char** o
 /// Whether the feature's last bin is shared under `max_categories`. Its value or text is then the heaviest of those
 /// that share it, and is out of order.
 qb_status qb_cuts_is_pooled(const qb_cuts* cuts, uint32_t feature, int32_t* out);
+
+qb_status qb_cuts_get_time(const qb_cuts* cuts, uint32_t feature, qb_time* out);
 
 typedef struct qb_sql_options {
   size_t struct_size;

@@ -117,7 +117,8 @@ using detail::absent_bins, detail::Access, detail::ArrayShape, detail::BatchLoad
     detail::FunctionRef, detail::GradientIndexParts, detail::Histograms, detail::internals, detail::load,
     detail::RoundedGradients, detail::RowList, detail::MissingKeys, detail::Packer, detail::PackReport,
     detail::PackTarget, detail::SlotBlocks, detail::SortedColumn, detail::SparseShape, detail::Summaries,
-    detail::WeightedCellBatch, detail::WeightScale;
+    detail::WeightedCellBatch, detail::WeightScale, detail::as_stored, detail::counts_in_ticks, detail::time_kind_of,
+    detail::TimeTraits;
 }  // namespace quantbin::detail
 
 export namespace quantbin::detail {

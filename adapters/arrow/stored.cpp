@@ -69,7 +69,7 @@ class ColumnDecoder {
       chunks = {joined(chunks)};
       if (!element) return from_booleans(static_cast<const ::arrow::BooleanArray&>(*chunks[0]));
       const ColumnView view = view_of(*chunks[0], *element);
-      return tick > 1 ? nanoseconds_.convert(view, tick) : view;
+      return tick > 1 ? nanoseconds_.convert(view, static_cast<double>(tick)) : view;
     }
     texts_.clear();
     decimals_.clear();

@@ -16,10 +16,6 @@ namespace quantbin {
 /// The same type as `cudaStream_t`.
 using Stream = CUstream_st*;
 
-/// What a feature's numbers stand for, if they are nanoseconds: since 1970 in UTC, since midnight, or a length of time.
-/// It changes no bin, only how values are shown and exported.
-enum class TimeKind : std::uint8_t { none, instant, time_of_day, duration };
-
 /// One feature's cells in a batch.
 struct ColumnView {
   ArrayView values{};
@@ -30,6 +26,7 @@ struct ColumnView {
   bool categorical = false;  ///< Strings are categorical regardless.
   bool literal = false;      ///< Integers to which the user's missing values do not apply.
   TimeKind time = TimeKind::none;
+  double tick = 1;  ///< For a time, the nanoseconds in one unit of `values`. It must be 1 in device memory.
 
   [[nodiscard]] QUANTBIN_PORTABLE bool is_valid(std::uint64_t row) const {
     const std::uint64_t bit = validity_offset + row;

@@ -40,6 +40,14 @@ struct BinSettings {
 template <class ValueOf>
 QUANTBIN_PORTABLE void bin_values(const CutsView& cuts, const ValueOf& value_of, std::uint32_t* out);
 
+template <Quantizable T>
+QUANTBIN_PORTABLE Scalar as_stored(const CutsView& cuts, std::uint32_t feature, const T& value);
+
+QUANTBIN_PORTABLE inline bool is_missing_in(const CutsView& cuts, std::uint32_t feature, Scalar value);
+
+QUANTBIN_PORTABLE inline std::uint32_t bin_among(const CutsView& cuts, std::uint32_t feature, Scalar value,
+                                                 std::uint32_t first, std::uint32_t last);
+
 }  // namespace detail
 
 /// Cuts for host or device code. Trivially copyable; no call allocates, throws or writes.
@@ -49,9 +57,14 @@ struct CutsView {
   const FeatureType* types = nullptr;
   const std::uint64_t* lower = nullptr;  ///< Per global bin: its cut or category; unused for a first numeric bin.
   const std::uint64_t* representatives = nullptr;  ///< Per global bin.
-  const detail::MissingKeys* missing = nullptr;    ///< This and the next two are not part of the API.
+  const detail::MissingKeys* missing = nullptr;    ///< This and the members after it are not part of the API.
   const detail::BinSettings* settings = nullptr;   ///< The first is that of every feature without its own.
   const std::uint32_t* settings_of = nullptr;      ///< Each feature's place in `settings`. Null if all would be 0.
+  /// Per global bin, 1 if its cut is the very next double after a value that is to stay below it. Null if none is.
+  const std::uint8_t* follows_value = nullptr;
+  const TimeKind* times = nullptr;  ///< Each feature's. Null if none is a time.
+  bool times_marked = true;         ///< False for stored cuts that do not say whether their other features are times.
+  bool by_value = false;            ///< Compares floats of two widths exactly, as the buckets of exact mode must.
 
   [[nodiscard]] QUANTBIN_PORTABLE std::uint32_t bins(std::uint32_t feature) const {
     return offsets[feature + 1] - offsets[feature];
@@ -64,30 +77,20 @@ struct CutsView {
 
   /// The feature's bin for a value of any type, or `missing_bin`.
   [[nodiscard]] QUANTBIN_PORTABLE std::uint32_t bin(std::uint32_t feature, Scalar value) const {
-    const bool is_missing =
-        missing->holds(value.key, value.domain) ||
-        (settings_of != nullptr && settings[settings_of[feature]].missing.holds(value.key, value.domain));
-    return is_missing && !types[feature].text ? missing_bin : bin_of_present(feature, value);
+    return !types[feature].text && detail::is_missing_in(*this, feature, value) ? missing_bin
+                                                                                : bin_of_present(feature, value);
   }
 
   /// As `bin`, for a value known not to be missing.
   [[nodiscard]] QUANTBIN_PORTABLE std::uint32_t bin_of_present(std::uint32_t feature, Scalar value) const {
-    if (bins(feature) == 0) return missing_bin;
-    const detail::Crossing at = detail::cross(value.key, value.domain, types[feature].domain);
-    const std::uint64_t* keys = lower + offsets[feature];
-    const std::uint32_t rising = bins(feature) - (pooled(feature) ? 1 : 0);
-    const std::uint64_t above =
-        at.below ? 1 : detail::first_where(1, rising, [&](std::uint64_t i) { return keys[i] > at.key; });
-    if (types[feature].kind == FeatureKind::numeric || (at.exact && keys[above - 1] == at.key)) {
-      return static_cast<std::uint32_t>(above - 1);
-    }
-    return pooled(feature) ? rising : missing_bin;
+    return detail::bin_among(*this, feature, value, 0, bins(feature));
   }
 
   /// Bins `features` values of one row.
   template <Quantizable T>
   QUANTBIN_PORTABLE void bin_row(const T* values, std::uint32_t* out) const {
-    detail::bin_values(*this, [values](std::uint32_t feature) { return Scalar(values[feature]); }, out);
+    detail::bin_values(
+        *this, [&](std::uint32_t feature) { return detail::as_stored(*this, feature, values[feature]); }, out);
   }
 
   /// For a numeric feature. The outer bounds are infinities.
@@ -106,6 +109,81 @@ struct CutsView {
 };
 
 namespace detail {
+
+QUANTBIN_PORTABLE inline TimeKind time_kind_of(const CutsView& cuts, std::uint32_t feature) {
+  return cuts.times == nullptr ? TimeKind::none : cuts.times[feature];
+}
+
+/// Whether the feature is of stored cuts that do not say what its numbers are. Times then count in their own ticks.
+QUANTBIN_PORTABLE inline bool counts_in_ticks(const CutsView& cuts, std::uint32_t feature) {
+  return !cuts.times_marked && time_kind_of(cuts, feature) == TimeKind::none;
+}
+
+/// The value in the feature's unit.
+template <Quantizable T>
+QUANTBIN_PORTABLE Scalar as_stored([[maybe_unused]] const CutsView& cuts, [[maybe_unused]] std::uint32_t feature,
+                                   const T& value) {
+  if constexpr (TimeTraits<T>::time != TimeKind::none) {
+    if (counts_in_ticks(cuts, feature)) return ScalarTraits<T>::to_value(value);
+  }
+  return value;
+}
+
+/// Whether a feature's values of this domain can be missing once they are rounded to its own. Readers of batches
+/// compare values as they are, so packers then ask `is_missing_in` too.
+QUANTBIN_PORTABLE inline bool may_round_to_missing(const CutsView& cuts, std::uint32_t feature, Domain domain) {
+  return domain == Domain::f64 && cuts.types[feature].domain == Domain::f32 &&
+         (cuts.missing->count(Domain::f32) != 0 || (cuts.settings_of != nullptr && cuts.settings_of[feature] != 0));
+}
+
+/// Whether the value is NaN, or one of the table's or the feature's missing values.
+QUANTBIN_PORTABLE inline bool is_missing_in(const CutsView& cuts, std::uint32_t feature, Scalar value) {
+  const auto holds = [&](std::uint64_t key, Domain domain) {
+    return cuts.missing->holds(key, domain) ||
+           (cuts.settings_of != nullptr && cuts.settings[cuts.settings_of[feature]].missing.holds(key, domain));
+  };
+  return holds(value.key, value.domain) ||
+         (may_round_to_missing(cuts, feature, value.domain) && holds(nearest_float(value.key), Domain::f32));
+}
+
+/// Sets `key` to the least of `domain` that falls in this bin or a later one; false if there is none. The bin is not
+/// the feature's first. The keys of a feature's bins never fall, and are what every kernel and export searches.
+QUANTBIN_PORTABLE inline bool cut_key(const CutsView& cuts, std::uint32_t feature, std::uint32_t bin, Domain domain,
+                                      std::uint64_t& key) {
+  const std::uint32_t at = cuts.offsets[feature] + bin;
+  const Domain own = cuts.types[feature].domain;
+  if (cuts.by_value) return cross_up(cuts.lower[at], own, domain, key);
+  if (domain != Domain::f32 || cuts.follows_value == nullptr || cuts.follows_value[at] == 0) {
+    return meet_up(cuts.lower[at], own, domain, key);
+  }
+  const std::uint64_t after_value = nearest_float(cuts.lower[at] - 1) + 1;
+  const std::uint64_t inside = nearest_float(cuts.representatives[at]);
+  key = after_value < inside ? after_value : inside;
+  return true;
+}
+
+/// `CutsView::bin_of_present` for a value whose cut or category, if any, is among the bins from `first` up to `last`.
+QUANTBIN_PORTABLE inline std::uint32_t bin_among(const CutsView& cuts, std::uint32_t feature, Scalar value,
+                                                 std::uint32_t first, std::uint32_t last) {
+  if (cuts.bins(feature) == 0) return missing_bin;
+  const FeatureType type = cuts.types[feature];
+  const Crossing at =
+      cuts.by_value ? cross(value.key, value.domain, type.domain) : meet(value.key, value.domain, type.domain);
+  const std::uint64_t* keys = cuts.lower + cuts.offsets[feature];
+  const std::uint32_t rising = cuts.bins(feature) - (cuts.pooled(feature) ? 1 : 0);
+  const auto is_above = [&](std::uint64_t bin) { return at.below || keys[bin] > at.key; };
+  auto bin = static_cast<std::uint32_t>(first_where(first + 1, last < rising ? last : rising, is_above) - 1);
+  if (type.kind == FeatureKind::categorical) {
+    if (is_same_number(value, {keys[bin], type.domain})) return bin;
+    return cuts.pooled(feature) ? rising : missing_bin;
+  }
+  // A float32 that is a cut's nearest may still be the value that the cut follows.
+  const bool may_precede = cuts.follows_value != nullptr && value.domain == Domain::f32 && type.domain == Domain::f64;
+  for (std::uint64_t key = 0; may_precede && bin > first && cut_key(cuts, feature, bin, value.domain, key); --bin) {
+    if (key <= value.key) break;
+  }
+  return bin;
+}
 
 #ifndef __CUDACC__
 /// `amount` if the condition holds, or else 0, without the branch that compilers would make of that.
@@ -132,9 +210,10 @@ void bin_together(const CutsView& cuts, std::uint32_t first, const ValueOf& valu
     const FeatureType type = cuts.types[first + i];
     keys[i] = value.key;
     if (type.domain != value.domain || type.kind != FeatureKind::numeric) [[unlikely]] {
-      const Crossing crossed = value.is_nan() ? Crossing{} : cross(value.key, value.domain, type.domain);
+      const Crossing crossed = value.is_nan() ? Crossing{} : meet(value.key, value.domain, type.domain);
       keys[i] = crossed.key;
-      if (crossed.below || type.kind != FeatureKind::numeric) {
+      if (crossed.below || type.kind != FeatureKind::numeric || may_round_to_missing(cuts, first + i, value.domain) ||
+          (cuts.follows_value != nullptr && value.domain == Domain::f32)) {
         for (std::uint32_t f = first; f < first + Count; ++f) out[f] = cuts.bin(f, value_of(f));
         return;
       }

@@ -224,5 +224,53 @@ QUANTBIN_PORTABLE inline bool cross_up(std::uint64_t key, Domain from, Domain to
   return reached || floor.key != highest_key(to);
 }
 
+// Floats of two widths are compared in the narrower, so that a decimal such as 0.7 has one bin whichever type holds it.
+
+QUANTBIN_PORTABLE constexpr bool are_two_float_widths(Domain one, Domain two) {
+  return one != two && is_floating(one) && is_floating(two);
+}
+
+/// The key of the float32 that a cast gives for a double (not NaN): the nearest, and of two the even one.
+QUANTBIN_PORTABLE inline std::uint64_t nearest_float(std::uint64_t double_key) {
+  constexpr std::uint64_t one = 1;
+  constexpr std::uint64_t least_normal_field = 1023 - 126;  // A double's exponent field for the least normal float32.
+  const bool negative = double_key < zero_key(Domain::f64);
+  const std::uint64_t magnitude = negative ? zero_key(Domain::f64) - double_key : double_key - zero_key(Domain::f64);
+  const std::uint64_t field = magnitude >> 52U;
+  const std::uint64_t denormal_bits = field < least_normal_field ? least_normal_field - field : 0;
+  if (denormal_bits > 24) return zero_key(Domain::f32);
+  const std::uint64_t bits = magnitude - ((least_normal_field - denormal_bits - 1) << 52U);
+  const std::uint64_t dropped = 52 - 23 + denormal_bits;
+  std::uint64_t rounded = (bits + (one << (dropped - 1)) - 1 + ((bits >> dropped) & 1U)) >> dropped;
+  if (rounded > largest_magnitude(Domain::f32, negative)) rounded = largest_magnitude(Domain::f32, negative);
+  return negative ? zero_key(Domain::f32) - rounded : zero_key(Domain::f32) + rounded;
+}
+
+/// The key of the least double whose nearest float32 is this one.
+QUANTBIN_PORTABLE inline std::uint64_t first_double_of(std::uint64_t float_key) {
+  if (float_key == lowest_key(Domain::f32)) return lowest_key(Domain::f64);
+  const bool positive = float_key > zero_key(Domain::f32);
+  // Of this float and the one below it, the one that is nearer to zero.
+  const Magnitude inner =
+      decode(positive ? float_key - 1 - zero_key(Domain::f32) : zero_key(Domain::f32) - float_key, Domain::f32);
+  bool exact = false;
+  const std::uint64_t halfway = encode({2 * inner.mantissa + 1, inner.exponent - 1}, Domain::f64, false, exact);
+  return (positive ? zero_key(Domain::f64) + halfway : zero_key(Domain::f64) - halfway) + (float_key & 1U);
+}
+
+/// As `cross`, for a value that is to be compared with cuts: the largest key of `to` that does not count as above it.
+QUANTBIN_PORTABLE inline Crossing meet(std::uint64_t key, Domain from, Domain to) {
+  if (!are_two_float_widths(from, to)) return cross(key, from, to);
+  if (to == Domain::f32) return {nearest_float(key), true, false};
+  return {key == highest_key(from) ? highest_key(to) : first_double_of(key + 1) - 1, true, false};
+}
+
+/// As `cross_up`, for a cut: the least key of `to` that does not count as below it.
+QUANTBIN_PORTABLE inline bool meet_up(std::uint64_t key, Domain from, Domain to, std::uint64_t& out) {
+  if (!are_two_float_widths(from, to)) return cross_up(key, from, to, out);
+  out = to == Domain::f32 ? nearest_float(key) : first_double_of(key);
+  return true;
+}
+
 }  // namespace detail
 }  // namespace quantbin

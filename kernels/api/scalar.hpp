@@ -7,6 +7,9 @@
 
 namespace quantbin {
 
+/// What a feature's numbers stand for, if they are nanoseconds: since 1970 in UTC, since midnight, or a length of time.
+enum class TimeKind : std::uint8_t { none, instant, time_of_day, duration };
+
 /// Specialize this to quantize your own type. Give `Value`, a built-in number of up to 64 bits, and static
 /// `to_value` and `from_value` functions that keep order. Mark them `__host__ __device__` to use
 /// the type in kernels.
@@ -29,8 +32,8 @@ struct ScalarTraits<T> {
   QUANTBIN_PORTABLE static constexpr T from_value(Value value) { return static_cast<T>(value); }
 };
 
-// The `std::chrono` types count in their own ticks. They are matched by shape, because their header doubles the time
-// to compile this one.
+// The `std::chrono` types give their own ticks, and say how many nanoseconds each is. They are matched by shape,
+// because their header doubles the time to compile this one.
 
 template <class T>
   requires requires(T span) {
@@ -39,6 +42,8 @@ template <class T>
   }
 struct ScalarTraits<T> {
   using Value = typename T::rep;
+  static constexpr TimeKind time = TimeKind::duration;
+  static constexpr double tick = 1e9 * static_cast<double>(T::period::num) / static_cast<double>(T::period::den);
   static constexpr Value to_value(T span) { return span.count(); }
   static constexpr T from_value(Value value) { return T(value); }
 };
@@ -50,7 +55,11 @@ template <class T>
   }
 struct ScalarTraits<T> {
   using Value = typename T::rep;
-  static constexpr Value to_value(T time) { return time.time_since_epoch().count(); }
+  /// The system clock and local times count from 1970. A point of another clock is a length of time since its start.
+  static constexpr TimeKind time =
+      requires { &T::clock::to_time_t; } || !requires { T::clock::now(); } ? TimeKind::instant : TimeKind::duration;
+  static constexpr double tick = ScalarTraits<typename T::duration>::tick;
+  static constexpr Value to_value(T point) { return point.time_since_epoch().count(); }
   static constexpr T from_value(Value value) { return T(typename T::duration(value)); }
 };
 
@@ -62,10 +71,32 @@ concept Quantizable = requires(const T& scalar, typename ScalarTraits<T>::Value 
   { ScalarTraits<T>::from_value(value) } -> std::same_as<T>;
 };
 
-/// One number of any domain, held without rounding. The default is NaN.
+namespace detail {
+
+/// Whether a type's values are times, and if so the nanoseconds in one of its ticks.
+template <class T>
+struct TimeTraits {
+  static constexpr TimeKind time = TimeKind::none;
+  static constexpr double tick = 1;
+};
+
+template <class T>
+  requires requires { ScalarTraits<T>::tick; }
+struct TimeTraits<T> : ScalarTraits<T> {};
+
+/// A time of day is the length of time since midnight, so those two are one kind.
+QUANTBIN_PORTABLE constexpr bool is_same_kind(TimeKind one, TimeKind two) {
+  return one == two || (one >= TimeKind::time_of_day && two >= TimeKind::time_of_day);
+}
+
+}  // namespace detail
+
+/// One number of any domain, held without rounding. The default is NaN. A `std::chrono` value is held in nanoseconds:
+/// as a 64-bit integer, or as the nearest double if it is none.
 struct Scalar {
   std::uint64_t key = ~std::uint64_t{0};
   Domain domain = Domain::f64;
+  TimeKind time = TimeKind::none;  ///< Of the value that it was made from. Comparisons ignore it.
 
   Scalar() = default;
   QUANTBIN_PORTABLE constexpr Scalar(std::uint64_t its_key, Domain its_domain) : key(its_key), domain(its_domain) {}
@@ -73,7 +104,12 @@ struct Scalar {
   template <Quantizable T>
   QUANTBIN_PORTABLE Scalar(const T& value)  // NOLINT(google-explicit-constructor): any number is a Scalar.
       : key(detail::to_key(ScalarTraits<T>::to_value(value))),
-        domain(detail::domain_of<typename ScalarTraits<T>::Value>()) {}
+        domain(detail::domain_of<typename ScalarTraits<T>::Value>()) {
+    if constexpr (detail::TimeTraits<T>::time != TimeKind::none) {
+      *this = in_nanoseconds<T>(ScalarTraits<T>::to_value(value));
+      time = detail::TimeTraits<T>::time;
+    }
+  }
 
   [[nodiscard]] QUANTBIN_PORTABLE bool is_nan() const {
     return detail::is_floating(domain) && key > detail::highest_key(domain);
@@ -85,7 +121,7 @@ struct Scalar {
     using Value = typename ScalarTraits<T>::Value;
     constexpr Domain target = detail::domain_of<Value>();
     std::uint64_t nearest = detail::is_floating(target) ? ~std::uint64_t{0} : detail::zero_key(target);
-    if (!is_nan()) nearest = detail::cross(key, domain, target).key;
+    if (!is_nan()) nearest = key_in<T>();
     if constexpr (sizeof(Value) < 4) {
       constexpr std::uint64_t span = std::is_same_v<Value, bool> ? 2 : std::uint64_t{1} << (8 * sizeof(Value));
       constexpr std::uint64_t low = detail::zero_key(target) - (std::is_signed_v<Value> ? span / 2 : 0);
@@ -106,16 +142,54 @@ struct Scalar {
     const detail::Crossing crossed = detail::cross(left.key, left.domain, right.domain);
     return crossed.below || crossed.key < right.key;
   }
+
+ private:
+  template <class T, class Ticks>
+  QUANTBIN_PORTABLE static Scalar in_nanoseconds(Ticks ticks) {
+    constexpr double tick = detail::TimeTraits<T>::tick;
+    constexpr auto whole_tick = static_cast<std::int64_t>(tick);
+    if constexpr (std::is_integral_v<Ticks> && static_cast<double>(whole_tick) == tick) {
+      const Scalar count = ticks;
+      if (!(count < INT64_MIN / whole_tick) && !(INT64_MAX / whole_tick < count)) {
+        return static_cast<std::int64_t>(ticks) * whole_tick;
+      }
+    }
+    return static_cast<double>(ticks) * tick;
+  }
+
+  /// The key of the greatest `T` that is not above this number, or of the least `T`.
+  template <class T>
+  [[nodiscard]] QUANTBIN_PORTABLE std::uint64_t key_in() const {
+    using Value = typename ScalarTraits<T>::Value;
+    constexpr Domain target = detail::domain_of<Value>();
+    if constexpr (detail::TimeTraits<T>::time == TimeKind::none) {
+      return detail::cross(key, domain, target).key;
+    } else if constexpr (std::is_floating_point_v<Value>) {
+      return detail::to_key(static_cast<Value>(as<double>() / detail::TimeTraits<T>::tick));
+    } else {
+      return detail::first_where(detail::lowest_key(target), detail::highest_key(target), [this](std::uint64_t ticks) {
+        using Wide = std::conditional_t<(sizeof(Value) < 4), std::int32_t, Value>;
+        return *this < in_nanoseconds<T>(detail::from_key<Wide>(ticks + 1));
+      });
+    }
+  }
 };
 
 inline constexpr int max_missing_values = 16;
 
 namespace detail {
 
-/// The user's missing values, as keys of each domain that can hold them.
+/// Whether two numbers (not NaN) are one category: they are equal, or floats of two widths are in the narrower.
+QUANTBIN_PORTABLE inline bool is_same_number(Scalar one, Scalar two) {
+  if (!are_two_float_widths(one.domain, two.domain)) return one == two;
+  return one.domain == Domain::f32 ? one.key == nearest_float(two.key) : nearest_float(one.key) == two.key;
+}
+
+/// The user's missing values, as keys of each domain that can hold them. A float32 has up to two keys among doubles:
+/// its own value, and the decimal that it is written as.
 struct MissingKeys {
-  std::uint64_t keys[domain_count][max_missing_values]{};  // NOLINT(*-avoid-c-arrays): read in kernels.
-  std::uint8_t counts[domain_count]{};                     // NOLINT(*-avoid-c-arrays)
+  std::uint64_t keys[domain_count][2 * max_missing_values]{};  // NOLINT(*-avoid-c-arrays): read in kernels.
+  std::uint8_t counts[domain_count]{};                         // NOLINT(*-avoid-c-arrays)
 
   [[nodiscard]] QUANTBIN_PORTABLE int count(Domain domain) const { return counts[static_cast<int>(domain)]; }
 

@@ -99,8 +99,7 @@ struct ArrangeFloatCuts {
     const std::uint32_t col = first + i % 32 % min(cuts.features - first, 32U);
     const std::uint32_t bin = i / 32 % float_bins;
     std::uint64_t key = 0;
-    const bool real = bin != 0 && bin < cuts.bins(col) &&
-                      detail::cross_up(cuts.lower[cuts.offsets[col] + bin], cuts.types[col].domain, Domain::f32, key);
+    const bool real = bin != 0 && bin < cuts.bins(col) && detail::cut_key(cuts, col, bin, Domain::f32, key);
     out[i] = detail::from_key<float>(real ? key : ~0U);
   }
 };
@@ -168,15 +167,16 @@ class BankedCuts {
   __device__ BankedCuts(const CutsView& cuts, std::uint32_t feature, Domain domain, Key* shared, std::uint32_t slots)
       : bank_(shared + threadIdx.x % 32),
         slots_(slots),
-        lower_(cuts.lower + cuts.offsets[feature]),
-        pooled_(cuts.pooled(feature)),
-        bins_(cuts.bins(feature) - (pooled_ ? 1 : 0)),
-        type_(cuts.types[feature]),
-        domain_(domain),
-        shift_(detail::bit_width((max(bins_, 1U) - 1) / slots)) {
+        cuts_(&cuts),
+        feature_(feature),
+        categorical_(cuts.types[feature].kind == FeatureKind::categorical),
+        domain_(domain) {
+    const std::uint32_t bins = cuts.bins(feature) - (cuts.pooled(feature) ? 1 : 0);
+    shift_ = detail::bit_width((max(bins, 1U) - 1) / slots);
     std::uint64_t key = 0;
     const auto crosses = [&](std::uint64_t slot) {
-      return slot << shift_ < bins_ && detail::cross_up(lower_[slot << shift_], type_.domain, domain, key);
+      return slot << shift_ < bins &&
+             detail::cut_key(cuts, feature, static_cast<std::uint32_t>(slot << shift_), domain, key);
     };
     last_slot_ = detail::first_where(1, slots, [&](std::uint64_t slot) { return !crosses(slot); }) - 1;
     for (std::uint32_t slot = threadIdx.x / 32 + 1; slot < slots; slot += any_threads / 32) {
@@ -196,29 +196,22 @@ class BankedCuts {
 #pragma unroll
     for (int i = 0; i < Count; ++i) {
       bins[i] = min(bins[i] / 32, last_slot_);
-      if (shift_ != 0 || type_.kind == FeatureKind::categorical) bins[i] = finish(keys[i], bins[i] << shift_);
+      if (shift_ != 0 || categorical_) bins[i] = finish(keys[i], bins[i] << shift_);
     }
   }
 
  private:
   [[nodiscard]] __device__ __noinline__ std::uint32_t finish(std::uint64_t key, std::uint32_t first) const {
-    if (bins_ == 0) return missing_bin;
-    const detail::Crossing at = detail::cross(key, domain_, type_.domain);
-    const auto above = [&](std::uint64_t bin) { return at.below || lower_[bin] > at.key; };
-    const std::uint64_t bin = detail::first_where(first + 1, min(first + (1U << shift_), bins_), above) - 1;
-    const bool unseen = type_.kind == FeatureKind::categorical && !(at.exact && lower_[bin] == at.key);
-    if (unseen) return pooled_ ? bins_ : missing_bin;
-    return static_cast<std::uint32_t>(bin);
+    return detail::bin_among(*cuts_, feature_, {key, domain_}, first, first + (1U << shift_));
   }
 
   Key* bank_;
   std::uint32_t slots_;
-  const std::uint64_t* lower_;
-  bool pooled_;
-  std::uint32_t bins_;  ///< Without a pooled one.
-  FeatureType type_;
+  const CutsView* cuts_;
+  std::uint32_t feature_;
+  bool categorical_;
   Domain domain_;
-  std::uint32_t shift_;
+  std::uint32_t shift_ = 0;
   std::uint32_t last_slot_ = 0;  ///< The last that holds a cut.
 };
 
@@ -236,6 +229,11 @@ void launch_banked(const Cuda& policy, Kernel kernel, const BatchView& batch, co
          task);
 }
 
+/// Not inlined, since few tables need it.
+__device__ __noinline__ inline bool rounds_to_missing(const CutsView& cuts, std::uint32_t feature, std::uint64_t key) {
+  return detail::is_missing_in(cuts, feature, {key, Domain::f64});
+}
+
 /// Any dense or columnar batch whose keys fit `Key`. A lane reads consecutive rows,
 /// so that column-major input uses whole sectors too.
 template <class Key, class Out>
@@ -245,8 +243,9 @@ __global__ void __launch_bounds__(any_threads)
   extern __shared__ std::uint64_t banks[];
   const LaneColumn lane(task.cuts.features, rows, band_rows);
   const ColumnView column = cells.column(lane.col);
-  const BankedCuts cuts(task.cuts, lane.col, detail::domain_of(column.values.type), reinterpret_cast<Key*>(banks),
-                        slots);
+  const Domain domain = detail::domain_of(column.values.type);
+  const BankedCuts cuts(task.cuts, lane.col, domain, reinterpret_cast<Key*>(banks), slots);
+  const bool rounds = sizeof(Key) == 8 && detail::may_round_to_missing(task.cuts, lane.col, domain);
   PackCounters seen{};
   std::uint64_t sum = 0;
   lane.for_each_strip([&](std::uint64_t row, int count) {
@@ -258,7 +257,8 @@ __global__ void __launch_bounds__(any_threads)
 #pragma unroll
     for (int i = 0; i < strip_rows; ++i) {
       if (i >= count) break;
-      const std::uint32_t is_present = strip.has(i) ? 1 : 0;
+      const std::uint32_t is_present =
+          strip.has(i) && !(rounds && rounds_to_missing(task.cuts, lane.col, strip.keys[i])) ? 1 : 0;
       const bool null = is_present == 0 || bins[i] == missing_bin;
       out[std::uint64_t{task.cuts.features} * i] = static_cast<Out>(null ? task.null_symbol : bins[i]);
       if (null) seen = {1, seen.unseen + is_present};

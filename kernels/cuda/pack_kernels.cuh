@@ -20,6 +20,8 @@ struct SparseBinning {
   /// Also counts the cell in `unseen`, which starts at `lacking_zero` for each row.
   [[nodiscard]] __device__ std::uint32_t bin(std::uint32_t feature, Scalar value, bool present,
                                              std::uint64_t& unseen) const {
+    present = present && !(detail::may_round_to_missing(target.cuts, feature, value.domain) &&
+                           detail::is_missing_in(target.cuts, feature, value));
     const std::uint32_t found = present ? target.cuts.bin_of_present(feature, value) : missing_bin;
     if (present && found == missing_bin) ++unseen;
     if (lacking_zero != 0 && absent_bins[feature] == missing_bin) --unseen;

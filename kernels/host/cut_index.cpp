@@ -83,10 +83,10 @@ void CutIndex::for_each_feature(const Build& build) {
       visit_key(domains_[f], [&]<class Key>(Key) {
         auto* crossed = reinterpret_cast<Key*>(scratch.ensure(cuts_.bins(f)));
         std::size_t count = 0;
-        const std::uint32_t end = cuts_.offsets[f + 1] - (cuts_.pooled(f) ? 1 : 0);
-        for (std::uint32_t bin = cuts_.offsets[f] + 1; bin < end; ++bin) {
+        const std::uint32_t end = cuts_.bins(f) - (cuts_.pooled(f) ? 1 : 0);
+        for (std::uint32_t bin = 1; bin < end; ++bin) {
           std::uint64_t key = 0;
-          if (!detail::cross_up(cuts_.lower[bin], cuts_.types[f].domain, domains_[f], key)) break;
+          if (!detail::cut_key(cuts_, f, bin, domains_[f], key)) break;
           crossed[count++] = static_cast<Key>(key);
         }
         build(f, std::span<const Key>(crossed, count));

@@ -6,6 +6,7 @@
 #include <quantbin/host/cut_index.hpp>
 #include <quantbin/host/fingerprint.hpp>
 #include <quantbin/host/tile.hpp>
+#include <ranges>
 
 namespace quantbin::host {
 namespace {
@@ -82,16 +83,18 @@ struct PackerState {
                        std::uint32_t* bins) const {
     const std::span<const Key> keys = piece.keys;
     PackReport report{.missing = piece.missing != 0};
+    const auto feature = static_cast<std::uint32_t>(piece.col);
+    const bool rounds = detail::may_round_to_missing(cuts, feature, batch.domain(feature));
     index.search(piece.col, keys, bins);
-    if (!is_categorical(piece.col)) {
+    if (!is_categorical(piece.col) && !rounds) {
       if (piece.missing == 0 || overwrite_marked(keys, null_symbol, bins) == piece.missing) return report;
       index.search(piece.col, keys, bins);  // Some of the keys that look missing are the largest integer's.
     }
     const ColumnView column = batch.column(piece.col);
     for (std::size_t i = 0; i < keys.size(); ++i) {
-      if (!is_missing(keys[i], column, piece.first_row + i, *cuts.missing)) {
-        if (is_categorical(piece.col))
-          bins[i] = index.category_bin(static_cast<std::uint32_t>(piece.col), keys[i], bins[i]);
+      if (!is_missing(keys[i], column, piece.first_row + i, *cuts.missing) &&
+          !(rounds && detail::is_missing_in(cuts, feature, {keys[i], Domain::f64}))) {
+        if (is_categorical(feature)) bins[i] = index.category_bin(feature, keys[i], bins[i]);
         if (bins[i] != missing_bin) continue;
         ++report.unseen;
       }
@@ -132,13 +135,15 @@ struct PackerState {
 
   /// Finds the bins of the loaded entries, and returns how many of the rows' cells are unseen categories.
   template <class Key>
-  std::uint64_t bin_entries(const SparseReader& reader, std::size_t rows, std::uint32_t* bins) const {
+  std::uint64_t bin_entries(const SparseReader& reader, Domain domain, std::size_t rows, std::uint32_t* bins) const {
     const std::size_t entries = reader.row_start(rows);
     index.search(reader.features(), std::span(reader.keys<Key>(), entries), bins);
     std::uint64_t unseen = rows * lacking_zero;
-    for (std::size_t i = 0; (reader.has_missing() || any_categorical) && i < entries; ++i) {
+    const bool rounds = domain == Domain::f64 && any_rounds_to_missing;
+    for (std::size_t i = 0; (reader.has_missing() || any_categorical || rounds) && i < entries; ++i) {
       const std::uint32_t feature = reader.features()[i];
-      if (reader.is_missing<Key>(i)) {
+      if (reader.is_missing<Key>(i) ||
+          (rounds && detail::is_missing_in(cuts, feature, {reader.keys<Key>()[i], domain}))) {
         bins[i] = missing_bin;
       } else if (is_categorical(feature)) {
         bins[i] = index.category_bin(feature, reader.keys<Key>()[i], bins[i]);
@@ -151,10 +156,11 @@ struct PackerState {
 
   /// Writes the symbols of the loaded rows.
   template <class Key>
-  PackReport bin_sparse(TileRange range, const EllpackFormat& format, std::uint32_t* out, Scratch& scratch) const {
+  PackReport bin_sparse(TileRange range, Domain domain, const EllpackFormat& format, std::uint32_t* out,
+                        Scratch& scratch) const {
     const SparseReader& reader = scratch.sparse;
     std::uint32_t* bins = scratch.bins.ensure(reader.row_start(range.rows));
-    PackReport report{.unseen = bin_entries<Key>(reader, range.rows, bins)};
+    PackReport report{.unseen = bin_entries<Key>(reader, domain, range.rows, bins)};
     const std::uint32_t* features = reader.features();
     const EllpackView target{.format = format, .cuts = cuts};
     for (std::size_t row = 0; row < range.rows; ++row) {
@@ -185,8 +191,9 @@ struct PackerState {
     scratch.sparse.load(batch, range.first_row, range.rows, *cuts.missing);
     scratch.sparse.add_to(fingerprint);
     const std::span symbols(scratch.symbols.ensure(range.rows * format.stride), range.rows * format.stride);
-    const PackReport report = visit_key(
-        batch.domain(0), [&]<class Key>(Key) { return bin_sparse<Key>(range, format, symbols.data(), scratch); });
+    const PackReport report = visit_key(batch.domain(0), [&]<class Key>(Key) {
+      return bin_sparse<Key>(range, batch.domain(0), format, symbols.data(), scratch);
+    });
     write_symbols(symbols, target, range.first_row);
     return report;
   }
@@ -198,6 +205,9 @@ struct PackerState {
   std::uint32_t lacking_zero;
   bool any_categorical = std::ranges::any_of(std::span(cuts.types, cuts.features),
                                              [](FeatureType type) { return type.kind == FeatureKind::categorical; });
+  bool any_rounds_to_missing = std::ranges::any_of(std::views::iota(0U, cuts.features), [this](std::uint32_t feature) {
+    return detail::may_round_to_missing(cuts, feature, Domain::f64);
+  });
 };
 
 }  // namespace quantbin::host

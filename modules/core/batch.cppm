@@ -219,14 +219,31 @@ class TextCoder {
 /// Rewrites a column of dates, times or durations in nanoseconds, so that cuts apply whatever unit it was stored in.
 class NanosecondColumn {
  public:
-  /// `tick` is the nanoseconds in one unit of the column's integers. The result holds 64-bit integers, or doubles
+  /// `tick` is the nanoseconds in one unit of the column's numbers. The result holds 64-bit integers, or doubles
   /// from the first call whose values those cannot hold. It borrows from this object until the next call.
-  ColumnView convert(ColumnView column, std::int64_t tick);
+  ColumnView convert(ColumnView column, double tick);
 
  private:
   std::vector<std::int64_t> integers_;
   std::vector<double> doubles_;
   bool overflowed_ = false;
 };
+
+/// Does that to each column of a batch whose `tick` is not a nanosecond.
+class TimeColumns {
+ public:
+  /// The result borrows from this object until the next call.
+  BatchView apply(const BatchView& batch);
+
+  /// The same, but a column is left in its own ticks if `stays(column)`.
+  BatchView apply(const BatchView& batch, FunctionRef<bool(std::uint64_t)> stays);
+
+ private:
+  std::vector<ColumnView> columns_;
+  std::map<std::uint64_t, NanosecondColumn> converted_;
+};
+
+/// For messages: "text", "numbers", "timestamps", "times of day" or "durations".
+const char* kind_name(bool text, TimeKind time);
 
 }  // namespace quantbin::detail

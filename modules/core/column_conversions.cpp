@@ -3,6 +3,7 @@ module;
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <quantbin/api/batch.hpp>
 #include <quantbin/api/function_ref.hpp>
 #include <quantbin/api/message.hpp>
@@ -123,18 +124,54 @@ BatchView TextCoder::encode_blocks(const BatchView& batch, std::uint64_t first_r
   return coded;
 }
 
-ColumnView NanosecondColumn::convert(ColumnView column, std::int64_t tick) {
-  integers_.resize(column.values.size);
-  for (std::size_t row = 0; row < integers_.size(); ++row) {
-    const std::int64_t ticks = column.is_valid(row) ? column.values.as<std::int64_t>(row) : 0;
-    overflowed_ = __builtin_mul_overflow(ticks, tick, &integers_[row]) || overflowed_;
-  }
-  doubles_.resize(overflowed_ ? integers_.size() : 0);
-  for (std::size_t row = 0; row < doubles_.size(); ++row) {
-    doubles_[row] = column.values.as<double>(row) * static_cast<double>(tick);
-  }
+ColumnView NanosecondColumn::convert(ColumnView column, double tick) {
+  const auto whole_tick = static_cast<std::int64_t>(tick);
+  overflowed_ = overflowed_ || !is_integer(column.values.type) || static_cast<double>(whole_tick) != tick;
+  integers_.resize(overflowed_ ? 0 : column.values.size);
+  visit_type(column.values.type, [&]<class T>(T) {
+    if constexpr (std::is_integral_v<T>) {
+      for (std::size_t row = 0; row < integers_.size(); ++row) {
+        const T ticks = column.is_valid(row) ? column.values.at<T>(row) : T{0};
+        overflowed_ = __builtin_mul_overflow(ticks, whole_tick, &integers_[row]) || overflowed_;
+      }
+    }
+  });
+  doubles_.resize(overflowed_ ? column.values.size : 0);
+  for (std::size_t row = 0; row < doubles_.size(); ++row) doubles_[row] = column.values.as<double>(row) * tick;
   column.values = overflowed_ ? ArrayView::of(doubles_) : ArrayView::of(integers_);
+  column.tick = 1;
   return column;
+}
+
+BatchView TimeColumns::apply(const BatchView& batch) {
+  return apply(batch, [](std::uint64_t) { return false; });
+}
+
+BatchView TimeColumns::apply(const BatchView& batch, FunctionRef<bool(std::uint64_t)> stays) {
+  const auto has_unit = [](const ColumnView& column) { return column.time != TimeKind::none && column.tick != 1; };
+  if (batch.layout != BatchLayout::columns || std::ranges::none_of(batch.columns, has_unit)) return batch;
+  columns_.assign(batch.columns.begin(), batch.columns.end());
+  for (std::uint64_t col = 0; col < batch.cols; ++col) {
+    ColumnView& column = columns_[col];
+    if (!has_unit(column)) continue;
+    if (batch.space != MemorySpace::host || column.holds_text() || !(column.tick > 0 && column.tick < 9e18)) {
+      throw UsageError(message("{} has a tick of {} ns; that must be positive, and for numbers in host memory",
+                               describe_feature(batch.names, col), column.tick));
+    }
+    if (stays(col)) {
+      column.time = TimeKind::none;
+    } else {
+      column = converted_[col].convert(column, column.tick);
+    }
+  }
+  BatchView result = batch;
+  result.columns = columns_;
+  return result;
+}
+
+const char* kind_name(bool text, TimeKind time) {
+  constexpr std::array names{"numbers", "timestamps", "times of day", "durations"};
+  return text ? "text" : names.at(static_cast<std::size_t>(time));
 }
 
 }  // namespace quantbin::detail

@@ -128,12 +128,22 @@ MissingKeys missing_keys(std::span<const Scalar> values) {
   for (const Scalar& value : values) {
     for (int index = 0; index < domain_count && !value.is_nan(); ++index) {
       const auto domain = static_cast<Domain>(index);
-      Crossing crossed = cross(value.key, value.domain, domain);
-      if (!crossed.exact && domain == Domain::f32 && value.domain == Domain::f64) {
-        const auto nearest = static_cast<float>(value.as<double>());
-        crossed = {to_key(nearest), std::isfinite(nearest) && nearest != 0, false};
+      const auto add = [&](std::uint64_t key) { missing.keys[index][missing.counts[index]++] = key; };
+      const Crossing crossed = cross(value.key, value.domain, domain);
+      if (are_two_float_widths(value.domain, domain) && domain == Domain::f64) {
+        double decimal = 0;
+        const std::string digits = to_string(value);
+        std::from_chars(digits.data(), digits.data() + digits.size(), decimal);
+        if (to_key(decimal) != crossed.key) add(to_key(decimal));
       }
-      if (crossed.exact) missing.keys[index][missing.counts[index]++] = crossed.key;
+      if (crossed.exact) {
+        add(crossed.key);
+      } else if (are_two_float_widths(value.domain, domain)) {
+        // A double beyond a float's range does not make its infinities or its zero missing.
+        const std::uint64_t nearest = nearest_float(value.key);
+        if (nearest != zero_key(domain) && nearest != lowest_key(domain) && nearest != highest_key(domain))
+          add(nearest);
+      }
     }
   }
   return missing;

@@ -28,7 +28,8 @@ class CellBlock {
     const auto cols = static_cast<std::size_t>(batch.cols());
     const std::size_t validity_bytes = divide_up(rows, 8);
     values_.resize(rows * cols);
-    columns_.assign(cols, ColumnView());
+    using Time = TimeTraits<CellType<decltype(batch(0, 0))>>;
+    columns_.assign(cols, {.time = Time::time, .tick = Time::tick});
     validity_.assign(validity_bytes * cols, 0);
     weights_.clear();
     for (std::size_t col = 0; col < cols; ++col) columns_[col].values = ArrayView::of(&values_[col * rows], rows);

@@ -18,6 +18,11 @@ namespace {
 
 constexpr std::int64_t nanoseconds_per_day = 86'400'000'000'000;
 
+Scalar marked(Scalar nanoseconds, TimeKind time) {
+  nanoseconds.time = time;
+  return nanoseconds;
+}
+
 std::string zero_padded(std::int64_t number, std::size_t width) {
   const std::string digits = std::to_string(number);
   return std::string(width - digits.size(), '0') + digits;
@@ -69,7 +74,10 @@ std::optional<Scalar> parse_scalar(std::string_view text) {
     if (const std::optional<Scalar> number = parse(text)) return number->is_nan() ? std::nullopt : number;
   }
   const std::optional<std::int64_t> digits = take_form(text, "0000-00-00");
-  if (!digits) return parse_clock(text);
+  if (!digits) {
+    const std::optional<std::int64_t> clock = parse_clock(text);
+    return clock ? std::optional(marked(*clock, TimeKind::time_of_day)) : std::nullopt;
+  }
   const std::chrono::year_month_day date{std::chrono::year(static_cast<int>(*digits / 10'000)),
                                          std::chrono::month(static_cast<unsigned>(*digits / 100 % 100)),
                                          std::chrono::day(static_cast<unsigned>(*digits % 100))};
@@ -80,8 +88,10 @@ std::optional<Scalar> parse_scalar(std::string_view text) {
   const std::int64_t days = std::chrono::sys_days(date).time_since_epoch().count();
   // As from files, a date beyond the reach of 64 bits is the nearest double.
   if (std::abs(days) < std::numeric_limits<std::int64_t>::max() / nanoseconds_per_day)
-    return days * nanoseconds_per_day + *clock;
-  return static_cast<double>(static_cast<long double>(days) * nanoseconds_per_day + static_cast<long double>(*clock));
+    return marked(days * nanoseconds_per_day + *clock, TimeKind::instant);
+  return marked(
+      static_cast<double>(static_cast<long double>(days) * nanoseconds_per_day + static_cast<long double>(*clock)),
+      TimeKind::instant);
 }
 
 std::string to_string(Scalar value, TimeKind time) {

@@ -83,11 +83,12 @@ void ByteWriter::put_section(Section tag, FunctionRef<void(ByteWriter&)> write) 
   put_array(section.bytes());
 }
 
-void ByteWriter::put_notes(std::uint32_t index_base, const FeatureTimes& times) {
+void ByteWriter::put_notes(std::uint32_t index_base, const TableNotes& notes) {
   if (index_base != 0) put_section(Section::index_base, [](ByteWriter& out) { out.put_flag(true); });
-  if (times.empty()) return;
+  if (notes.sparse) put_section(Section::sparse_table, [](ByteWriter&) {});
+  if (notes.times.empty() && !notes.times_marked) return;
   put_section(Section::times, [&](ByteWriter& out) {
-    out.put_each(times, [&](const auto& entry) {
+    out.put_each(notes.times, [&](const auto& entry) {
       out.put(entry.first);
       out.put(entry.second);
     });
@@ -95,8 +96,9 @@ void ByteWriter::put_notes(std::uint32_t index_base, const FeatureTimes& times) 
 }
 
 Cuts ByteReader::with_notes(const Cuts& cuts) const {
-  require_sound(times_.empty() || times_.rbegin()->first < cuts.features(), "a feature of times does not exist");
-  return with_times(cuts.with_index_base(index_base_), times_);
+  require_sound(notes_.times.empty() || notes_.times.rbegin()->first < cuts.features(),
+                "a feature of times does not exist");
+  return detail::with_notes(cuts.with_index_base(index_base_), notes_);
 }
 
 void ByteReader::finish(FunctionRef<bool(Section, ByteReader&)> read) {
@@ -104,9 +106,11 @@ void ByteReader::finish(FunctionRef<bool(Section, ByteReader&)> read) {
     const auto tag = get<std::uint32_t>();
     ByteReader section(get_bytes(get_count(1)), version_);
     if (static_cast<Section>(tag) == Section::index_base) index_base_ = section.get_flag() ? 1 : 0;
+    if (static_cast<Section>(tag) == Section::sparse_table) notes_.sparse = true;
+    if (static_cast<Section>(tag) == Section::times) notes_.times_marked = true;
     for (std::size_t left = static_cast<Section>(tag) == Section::times ? section.get_count(9) : 0; left > 0; --left) {
       const auto feature = section.get<std::uint64_t>();
-      times_[feature] = section.get_enum(TimeKind::duration);
+      notes_.times[feature] = section.get_enum(TimeKind::duration);
     }
     const bool required = tag >> 31U != 0;
     if ((required && version_ == 1) || read(static_cast<Section>(tag), section) || !required) continue;

@@ -30,6 +30,7 @@ enum class Section : std::uint32_t {
   times = 0x102,
   unseen_counts = 0x103,
   kept_columns = 0x104,
+  sparse_table = 0x110,
   blank_features = 0x8000'0100,
   feature_settings = 0x8000'0101,
 };
@@ -76,8 +77,8 @@ class ByteWriter {
   /// A section with what `write` puts.
   void put_section(Section tag, FunctionRef<void(ByteWriter&)> write);
 
-  /// The sections that follow the last field of cuts, a sketch or a directory, each unless it has nothing to say.
-  void put_notes(std::uint32_t index_base, const FeatureTimes& times);
+  /// The sections that follow the last field of cuts, a sketch or a directory, as far as they have something to say.
+  void put_notes(std::uint32_t index_base, const TableNotes& notes);
 
   [[nodiscard]] std::span<const std::byte> bytes() const { return bytes_; }
   [[nodiscard]] std::vector<std::byte> take() { return std::move(bytes_); }
@@ -144,7 +145,7 @@ class ByteReader {
 
   /// What the sections of `put_notes` gave.
   [[nodiscard]] std::uint32_t index_base() const { return index_base_; }
-  [[nodiscard]] const FeatureTimes& times() const { return times_; }
+  [[nodiscard]] const TableNotes& notes() const { return notes_; }
 
   /// The cuts with both.
   [[nodiscard]] Cuts with_notes(const Cuts& cuts) const;
@@ -153,7 +154,7 @@ class ByteReader {
   std::span<const std::byte> rest_;
   std::uint32_t version_;
   std::uint32_t index_base_ = 0;
-  FeatureTimes times_;
+  TableNotes notes_{.times = {}, .times_marked = false};
 };
 
 }  // namespace quantbin::detail

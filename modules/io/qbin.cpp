@@ -117,7 +117,7 @@ void put_directory(ByteWriter& out, const Directory& directory, std::uint32_t ve
     out.put_array(label.name);
     out.put_strings(label.classes);
   });
-  out.put_notes(directory.cuts.index_base(), internals(directory.cuts).times);
+  out.put_notes(directory.cuts.index_base(), internals(directory.cuts).notes);
   if (!directory.unseen_counts.empty()) {
     out.put_section(Section::unseen_counts, [&](ByteWriter& section) {
       section.put_each(directory.unseen_counts, [&](const auto& feature) {

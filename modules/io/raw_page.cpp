@@ -81,9 +81,9 @@ std::vector<RawPager::Strip::Form> RawPager::forms_of(const BatchView& batch) {
   if (batch.layout == BatchLayout::sparse) forms.push_back({batch.sparse.values.type, 1});
   for (std::uint64_t col = 0; batch.layout == BatchLayout::columns && col < batch.cols; ++col) {
     const ColumnView& column = batch.columns[col];
-    forms.push_back(column.holds_text()
-                        ? Strip::Form{ElementType::u32, 1, true}
-                        : Strip::Form{column.values.type, 1, false, column.categorical, column.literal, column.time});
+    forms.push_back(column.holds_text() ? Strip::Form{ElementType::u32, 1, true}
+                                        : Strip::Form{column.values.type, 1, false, column.categorical, column.literal,
+                                                      column.time, column.tick});
   }
   return forms;
 }
@@ -187,6 +187,7 @@ void RawPager::flush(Emit emit) {
     out.put_flag(strip.form.categorical);
     out.put_flag(strip.form.literal);
     out.put(strip.form.time);
+    out.put(strip.form.tick);
     if (!strip.validity.empty()) strip.validity.resize(divide_up(rows_, 8), 0xff);
     out.put_array(strip.validity);
     // A column is text only if its dictionary has an entry, even when every cell is null.
@@ -233,6 +234,7 @@ RawPage::RawPage(detail::Blob blob, std::shared_ptr<const detail::Schema> schema
     column.categorical = in.get_flag();
     column.literal = in.get_flag();
     column.time = in.get<TimeKind>();
+    column.tick = in.get<double>();
     const std::span<const std::byte> validity = in.get_bytes(in.get_count(1));
     if (!validity.empty()) column.validity = reinterpret_cast<const std::uint8_t*>(validity.data());
     column.dictionary = dictionaries_.emplace_back(in.get_each(1, [&in] { return in.get_text(); }));

@@ -47,6 +47,7 @@ class RawPager {
       bool categorical = false;
       bool literal = false;
       TimeKind time = TimeKind::none;
+      double tick = 1;
 
       bool operator==(const Form&) const = default;
     };

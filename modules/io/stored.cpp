@@ -231,7 +231,7 @@ void check_sketch(const detail::SketchData& sketch) {
   require_sound(is_amount(sketch.spent) && sketch.spent <= 1 && is_amount(sketch.sparse_rows.weight) &&
                     is_amount(sketch.sparse_rows.rounding_error) && sketch.sparse_rows.rows <= schema.rows,
                 "a total of the sketch is out of range");
-  require_sound(schema.times.empty() || schema.times.rbegin()->first < schema.types.size(),
+  require_sound(schema.notes.times.empty() || schema.notes.times.rbegin()->first < schema.types.size(),
                 "a feature of times does not exist");
   for (const auto& [feature, strings] : schema.texts) {
     require_sound(std::ranges::adjacent_find(strings, std::greater_equal()) == strings.end(),
@@ -473,7 +473,7 @@ std::vector<std::byte> to_bytes(const Cuts& cuts) {
   ByteWriter out;
   detail::put_preamble(out, {version, StoredKind::cuts});
   detail::put_cuts(out, cuts, version);
-  out.put_notes(cuts.index_base(), detail::internals(cuts).times);
+  out.put_notes(cuts.index_base(), detail::internals(cuts).notes);
   detail::seal(out);
   return out.take();
 }
@@ -500,7 +500,7 @@ std::vector<std::byte> to_bytes(const SketchSnapshot& snapshot) {
   out.put(sketch.sparse_rows.weight);
   out.put(sketch.sparse_rows.rounding_error);
   out.put(sketch.spent);
-  out.put_notes(sketch.options.index_base, sketch.schema.times);
+  out.put_notes(sketch.options.index_base, sketch.schema.notes);
   if (needs_settings(sketch.options)) {
     out.put_section(Section::feature_settings, [&](ByteWriter& section) { put_sketch_settings(section, sketch); });
   }
@@ -530,7 +530,7 @@ SketchSnapshot sketch_from_bytes(std::span<const std::byte> bytes) {
       get_sections(in, sketch.schema.types.size(), [&](ByteReader& section) { get_sketch_settings(section, sketch); });
   sketch.options = as_format_error([&] { return detail::checked(sketch.options); });
   sketch.options.index_base = in.index_base();
-  sketch.schema.times = in.times();
+  sketch.schema.notes = in.notes();
   check_sketch(sketch);
   if (blanks) restore_slots(sketch, *blanks);
   return SketchSnapshot(std::move(sketch));

@@ -33,12 +33,12 @@ namespace {
 }
 
 void check_kinds(const BatchView& batch, const Cuts& cuts) {
-  if (batch.layout != BatchLayout::columns && detail::internals(cuts).texts.empty()) return;
-  for (std::uint64_t col = 0; col < batch.cols; ++col) {
-    const bool text = batch.layout == BatchLayout::columns && batch.columns[col].holds_text();
-    if (text == cuts.type(col).text || is_untyped(batch, col)) continue;
-    throw DataError(message("{} holds {} here, but {} where the cuts were made", describe_feature(cuts.names(), col),
-                            text ? "text" : "numbers", text ? "numbers" : "text"));
+  const bool has_columns = batch.layout == BatchLayout::columns;
+  if (!has_columns && detail::internals(cuts).texts.empty() && cuts.view().times == nullptr) return;
+  for (std::uint32_t col = 0; col < batch.cols; ++col) {
+    const ColumnView column = has_columns ? batch.columns[col] : ColumnView();
+    const bool same = column.holds_text() == cuts.type(col).text && column.time == cuts.time_kind(col);
+    if (!same && !is_untyped(batch, col)) check_kind(cuts, col, column.holds_text(), column.time);
   }
 }
 
@@ -75,7 +75,9 @@ BatchView encode_texts(const BatchView& cells, const Cuts& cuts, Unseen unseen, 
 /// Names the first unseen category in a batch of one row.
 [[noreturn]] void throw_unseen(const BatchView& row, const Cuts& cuts, std::uint64_t row_number, Fetch fetch) {
   const auto check = [&](std::uint64_t feature, Scalar value) {
-    if (cuts.view().missing->holds(value.key, value.domain) || cuts.bin(feature, value) != missing_bin) return;
+    if (cuts.view().missing->holds(value.key, value.domain) ||
+        cuts.view().bin(static_cast<std::uint32_t>(feature), value) != missing_bin)
+      return;
     refuse_category(cuts, feature, row_number, to_string(value));
   };
   if (row.layout == BatchLayout::sparse) {
@@ -132,6 +134,8 @@ void EllpackBuilder<P>::append(const BatchView& batch, detail::Monitor& monitor,
   const Cuts& cuts = cuts_.cuts();
   BatchView cells = detail::conform(batch, cuts, next_row());
   const std::uint64_t longest_row = detail::check_cells(policy(), cells, next_row());
+  cells = times_.apply(
+      cells, [&](std::uint64_t col) { return detail::counts_in_ticks(cuts.view(), static_cast<std::uint32_t>(col)); });
   cells = own_missing_.apply(cells, detail::internals(cuts).settings);
   cells = detail::encode_texts(cells, cuts, options_.unseen, next_row(), coder_, categories_);
   if (batch.rows == 0) return;

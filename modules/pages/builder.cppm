@@ -102,6 +102,7 @@ class EllpackBuilder {
   ResidentCuts<P> cuts_;
   PackOptions options_;
   detail::Packer<P> packer_;
+  detail::TimeColumns times_;
   detail::OwnMissing<P> own_missing_;
   detail::TextCoder coder_;
   std::map<std::uint64_t, host::StringIndex> categories_;  ///< Of each text feature.

@@ -36,7 +36,8 @@ class ColumnJoiner {
     }
     check(worker, rows, part);
     for (const auto& [feature, strings] : part.texts) all_.texts[features() + feature] = strings;
-    for (const auto& [feature, time] : part.times) all_.times[features() + feature] = time;
+    for (const auto& [feature, time] : part.notes.times) all_.notes.times[features() + feature] = time;
+    all_.notes.sparse = all_.notes.sparse && part.notes.sparse;
     all_.names.insert(all_.names.end(), part.names.begin(), part.names.end());
     for (std::size_t f = 0; f < part.types.size(); ++f) all_.append_copies(part, f);
   }

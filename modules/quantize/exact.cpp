@@ -119,6 +119,7 @@ BucketCounts count_pass(const P& policy, const Options& options, const CountPlan
   SlotIndices slot_indices;
   GroupWeights<P> groups(policy);
   OwnMissing<P> own_missing(policy);
+  TimeColumns times;
   TextCoder coder;
   std::uint64_t done = 0;
   replay([&](const BatchView& batch, FingerprintTarget fingerprint) {
@@ -126,7 +127,8 @@ BucketCounts count_pass(const P& policy, const Options& options, const CountPlan
     if (batch.layout == BatchLayout::sparse ? batch.cols > features : batch.cols != features || slots.in_use())
       host::throw_changed_source();
     check_cells(policy, batch, done);
-    BatchView cells = coder.encode_blocks(own_missing.apply(batch, options.per_feature), done, [](const TextBlock&) {});
+    BatchView cells =
+        coder.encode_blocks(own_missing.apply(times.apply(batch), options.per_feature), done, [](const TextBlock&) {});
     if (slots.in_use()) {
       const auto slot_of = [&slots](std::uint32_t feature) { return slots.slot_of[feature]; };
       cells = slot_indices.apply(host_beside(policy), cells, slot_of, missing, fingerprint);
@@ -156,17 +158,28 @@ Cuts exact_cuts(CommunicatorRef world, Sketcher<P>& sketch, const WeightScale& s
   CountPlan plan;
   Schema schema;  // Worker 0's.
   Charge charge(planner.ledger());
+  std::optional<BinBudget> budget;
+  std::optional<ChosenBins> second_guess;  // The sketch's bins for the budget's second choice, until that starts.
+  std::optional<ChosenBins> first_choice;  // From then on.
+  const auto start = [&](std::span<const FeatureRule> rules, const ChosenBins& approximate) {
+    charge.raise_to(planning_memory(rules.size(), approximate.lower.size()));
+    refiner.emplace(planner, host::RefinerStart{schema.types, rules, &approximate, scale, options.absent});
+  };
   const auto next_plan = [&] {
     const Monitor monitor(options.control, Stage::cuts);
     if (refiner) {
       refiner->learn(std::move(*counts));
     } else {
       if (world.size() > 1) sketch.drop_slots();  // The other workers do not know them.
-      const std::vector<FeatureRule> rules = cut_rules(sketch.schema(), options, {});
-      const ChosenBins approximate = sketch.choose_bins(rules);
+      budget.emplace(sketch.schema(), options, cut_rules(sketch.schema(), options, {}));
+      const ChosenBins approximate = sketch.choose_bins(budget->first_rules());
+      if (budget->has_forced_cuts()) second_guess = sketch.choose_bins(budget->second_rules());
       schema = sketch.finish();
-      charge.raise_to(planning_memory(rules.size(), approximate.lower.size()));
-      refiner.emplace(planner, host::RefinerStart{schema.types, rules, &approximate, scale, options.absent});
+      start(budget->first_rules(), approximate);
+    }
+    if (second_guess && refiner->plan().windows.empty() && budget->has_spare_bins(refiner->bins())) {
+      first_choice = refiner->bins();
+      start(budget->second_rules(), *std::exchange(second_guess, std::nullopt));
     }
     charge.raise_to(planning_memory(schema.types.size(), refiner->plan().windows.size()));
     return encode(refiner->plan());
@@ -180,8 +193,10 @@ Cuts exact_cuts(CommunicatorRef world, Sketcher<P>& sketch, const WeightScale& s
         [&](std::span<const std::byte> bytes, double) { absorb(plan, *counts, bytes); },
         [&] { return encode(plan, *counts); });
   }
-  return share_cuts(world,
-                    [&] { return assemble_cuts(std::move(schema), options, {}, refiner->bins(), planner.ledger()); });
+  return share_cuts(world, [&] {
+    ChosenBins chosen = first_choice ? budget->fill(*first_choice, refiner->bins()) : refiner->bins();
+    return assemble_cuts(std::move(schema), options, {}, std::move(chosen), planner.ledger());
+  });
 }
 
 template Cuts exact_cuts(CommunicatorRef, Sketcher<QUANTBIN_POLICY>&, const WeightScale&, std::uint64_t, Replay);

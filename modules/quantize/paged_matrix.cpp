@@ -180,7 +180,8 @@ void PagedMatrix::spill_source(const Host& policy, detail::SourceRef source, Che
   detail::Schema& schema = *state.schema;
   const auto append = [&](const BatchView& batch) {
     detail::check_weights(policy, batch, schema.rows);
-    schema.admit(batch, state.options);
+    // Pages keep their own kinds of time, which the passes that read them compare.
+    schema.admit(batch, state.options, [](std::uint64_t) { return false; });
     pager.append(batch, emit);
     schema.rows += batch.rows;
     monitor.advance(batch.rows);

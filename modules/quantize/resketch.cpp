@@ -39,6 +39,7 @@ void SortedColumns::read(const P& policy, detail::SourceRef source, const Option
   // Checks the batches, and learns the features' kinds, domains and strings, and the weights of capped categories.
   detail::Sketcher<P> checker(policy, options_, detail::SketchUse::final);
   detail::OwnMissing<P> own_missing(policy);
+  detail::TimeColumns times;
   MetadataBuilder metadata(options.group_weights);
   source.for_each_batch([&](BatchView batch) {
     const std::uint64_t first_row = checker.rows();
@@ -46,7 +47,8 @@ void SortedColumns::read(const P& policy, detail::SourceRef source, const Option
     metadata.push(policy, batch);
     if (!weighs) batch.row_data = {};
     checker.push(batch, monitor);
-    collect(own_missing.apply(batch, options_.per_feature), first_row, detail::Fetcher<P>{&policy, batch.space});
+    collect(own_missing.apply(times.apply(batch), options_.per_feature), first_row,
+            detail::Fetcher<P>{&policy, batch.space});
   });
   checker.drop_slots();
   schema_ = checker.finish();

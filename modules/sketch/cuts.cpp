@@ -72,7 +72,7 @@ void validate(const CutsData& data) {
     detail::check_own_missing(own, data.absent);
     next = own.feature + 1;
   }
-  if (!data.times.empty() && data.times.rbegin()->first >= features)
+  if (!data.notes.times.empty() && data.notes.times.rbegin()->first >= features)
     throw DataError("a feature of times does not exist");
   for (std::uint64_t feature = 0; feature < features; ++feature) {
     if (!is_consistent(data, feature)) {
@@ -94,7 +94,44 @@ Domain domain_for(std::span<const Scalar> cuts, std::uint64_t feature) {
   throw DataError(detail::message("the cuts of feature {} hold NaN, or fit no one number type", feature));
 }
 
+/// `CutsView::follows_value`, or nothing. Such a cut is not the value that represents its bin, and unlike a forced cut
+/// it comes just after the value that represents the bin below, or after a number with fewer digits than its own.
+std::vector<std::uint8_t> cuts_that_follow_values(const CutsData& data) {
+  std::vector<std::uint8_t> follows;
+  const auto digits = [](std::uint64_t key) { return to_string(Scalar(key, Domain::f64)).size(); };
+  for (std::size_t f = 0; f < data.types.size(); ++f) {
+    if (data.types[f] != FeatureType{Domain::f64}) continue;
+    for (std::uint32_t bin = data.offsets[f] + 1; bin < data.offsets[f + 1]; ++bin) {
+      const std::uint64_t cut = data.lower[bin];
+      const std::uint64_t inside = data.representatives[bin];
+      if (cut >= inside || (bin + 1 < data.offsets[f + 1] && inside >= data.lower[bin + 1])) continue;
+      if (inside > detail::highest_key(Domain::f64) || cut == detail::lowest_key(Domain::f64)) continue;
+      if (detail::cross(cut, Domain::f64, Domain::f32).exact) continue;
+      if (data.representatives[bin - 1] != cut - 1 && digits(cut - 1) >= digits(cut)) continue;
+      follows.resize(data.lower.size());
+      follows[bin] = 1;
+    }
+  }
+  return follows;
+}
+
+/// The kind of time that all of a feature's cuts are.
+TimeKind time_kind_for(std::span<const Scalar> cuts, std::uint64_t feature) {
+  const TimeKind time = cuts.empty() ? TimeKind::none : cuts.front().time;
+  for (const Scalar& cut : cuts) {
+    if (detail::is_same_kind(cut.time, time)) continue;
+    throw DataError(detail::message("the cuts of feature {} are both {} and {}", feature,
+                                    detail::kind_name(false, time), detail::kind_name(false, cut.time)));
+  }
+  return time;
+}
+
 }  // namespace
+
+TimeKind detail::TableNotes::time_kind(std::uint64_t feature) const {
+  const auto found = times.find(feature);
+  return found == times.end() ? TimeKind::none : found->second;
+}
 
 void detail::check_total_bins(std::uint64_t bins) {
   if (bins > max_total_bins) throw LimitError(message("the table needs more than {} bins", max_total_bins));
@@ -189,8 +226,12 @@ Cuts::Cuts(CutsData data) {
     settings_of[own.feature] = static_cast<std::uint32_t>(settings.size());
     settings.push_back({detail::missing_keys(own.missing), own.max_categories != 0});
   }
+  std::vector<std::uint8_t> follows_value = cuts_that_follow_values(data);
+  std::vector<TimeKind> times(data.notes.times.empty() ? 0 : data.types.size());
+  for (const auto& [feature, time] : data.notes.times) times[feature] = time;
   contents_ =
-      std::make_shared<const Contents>(Contents{std::move(data), missing, std::move(settings), std::move(settings_of)});
+      std::make_shared<const Contents>(Contents{std::move(data), missing, std::move(settings), std::move(settings_of),
+                                                std::move(follows_value), std::move(times)});
   const CutsData& own = contents_->data;
   view_ = {static_cast<std::uint32_t>(own.types.size()),
            own.offsets.data(),
@@ -199,7 +240,10 @@ Cuts::Cuts(CutsData data) {
            own.representatives.data(),
            &contents_->missing,
            contents_->settings.data(),
-           own.settings.empty() ? nullptr : contents_->settings_of.data()};
+           own.settings.empty() ? nullptr : contents_->settings_of.data(),
+           contents_->follows_value.empty() ? nullptr : contents_->follows_value.data(),
+           contents_->times.empty() ? nullptr : contents_->times.data(),
+           own.notes.times_marked};
 }
 
 Cuts Cuts::from_values(const std::vector<std::vector<Scalar>>& cuts, const Options& options) {
@@ -210,6 +254,8 @@ Cuts Cuts::from_values(const std::vector<std::vector<Scalar>>& cuts, const Optio
   const detail::MissingKeys missing = detail::missing_keys(data.missing);
   for (const std::vector<Scalar>& own : cuts) {
     const Domain domain = domain_for(own, data.types.size());
+    if (const TimeKind time = time_kind_for(own, data.types.size()); time != TimeKind::none)
+      data.notes.times[data.types.size()] = time;
     const auto key_of = [domain](Scalar cut) { return detail::cross(cut.key, cut.domain, domain).key; };
     data.lower.push_back(0);
     const std::uint64_t lowest = detail::lowest_key(domain);
@@ -237,7 +283,7 @@ std::vector<Scalar> Cuts::values(std::uint64_t feature) const {
   if (own.text) return result;
   const std::uint32_t first = offsets()[feature] + (own.kind == FeatureKind::numeric ? 1 : 0);
   for (std::uint32_t at = first; at < offsets()[feature + 1]; ++at)
-    result.emplace_back(internals().lower[at], own.domain);
+    result.emplace_back(internals().lower[at], own.domain).time = time_kind(feature);
   return result;
 }
 
@@ -255,12 +301,32 @@ std::span<const std::string> Cuts::missing_words(std::uint64_t feature) const {
   return own == nullptr ? std::span<const std::string>() : own->missing_words;
 }
 
-TimeKind Cuts::time_kind(std::uint64_t feature) const {
-  const auto found = internals().times.find(checked(feature));
-  return found == internals().times.end() ? TimeKind::none : found->second;
+TimeKind Cuts::time_kind(std::uint64_t feature) const { return detail::time_kind_of(view_, checked(feature)); }
+
+void detail::check_kind(const Cuts& cuts, std::uint32_t feature, bool text, TimeKind time) {
+  const CutsView& view = cuts.view();
+  const TimeKind own = time_kind_of(view, feature);
+  if (text == view.types[feature].text) {
+    if (text || is_same_kind(time, own) || counts_in_ticks(view, feature)) return;
+    // A column with no values passes for one of plain numbers, whatever it was meant to hold.
+    if (own == TimeKind::none && view.bins(feature) <= 1 && cuts.stats(feature).present == 0) return;
+  }
+  const bool lacks_unit = !text && time == TimeKind::none && own != TimeKind::none;
+  throw DataError(message("{} holds {} here, but {} where the cuts were made{}",
+                          describe_feature(cuts.names(), feature), kind_name(text, time),
+                          kind_name(view.types[feature].text, own),
+                          lacks_unit ? "; give it a type of time, which has a unit" : ""));
+}
+
+std::uint32_t Cuts::bin_as(std::uint64_t feature, Scalar value, TimeKind time) const {
+  const std::uint32_t at = checked(feature);
+  if (value.is_nan()) return missing_bin;
+  if (view_.types[at].text || time != detail::time_kind_of(view_, at)) detail::check_kind(*this, at, false, time);
+  return view_.bin(at, value);
 }
 
 std::uint32_t Cuts::bin(std::uint64_t feature, std::string_view text) const {
+  detail::check_kind(*this, checked(feature), true, TimeKind::none);
   const std::span<const std::string> all = strings(feature);
   if (all.empty()) return missing_bin;
   const std::span<const std::string> known = all.first(all.size() - (pooled(feature) ? 1 : 0));
@@ -270,10 +336,10 @@ std::uint32_t Cuts::bin(std::uint64_t feature, std::string_view text) const {
   return shares ? static_cast<std::uint32_t>(known.size()) : missing_bin;
 }
 
-Cuts detail::with_times(const Cuts& cuts, FeatureTimes times) {
-  if (times == internals(cuts).times) return cuts;
+Cuts detail::with_notes(const Cuts& cuts, TableNotes notes) {
+  if (notes == internals(cuts).notes) return cuts;
   CutsData data = internals(cuts);
-  data.times = std::move(times);
+  data.notes = std::move(notes);
   return Cuts(std::move(data));
 }
 

@@ -34,8 +34,18 @@ struct StatsRuns {
 /// Bit for bit, where `==` compares numbers by value.
 bool are_identical(const FeatureStats& one, const FeatureStats& two);
 
-/// The features that are times.
-using FeatureTimes = std::map<std::uint64_t, TimeKind>;
+/// What is known of the table that cuts or a sketch were made from, and changes no bin.
+struct TableNotes {
+  std::map<std::uint64_t, TimeKind> times;  ///< The features that are times.
+  /// False if it was stored by a release that did not mark them all. A time then counts in its own ticks in any feature
+  /// that `times` lacks, as it did there.
+  bool times_marked = true;
+  bool sparse = false;  ///< All its batches were, which decides how trainers must read an absent cell.
+
+  [[nodiscard]] TimeKind time_kind(std::uint64_t feature) const;
+
+  bool operator==(const TableNotes&) const = default;
+};
 
 /// The contents of `Cuts`. `CutsView` says what the first four hold.
 struct CutsData {
@@ -53,7 +63,7 @@ struct CutsData {
   /// Rising by feature, and with only what bins depend on: `missing`, `missing_words`, and `max_categories` if the
   /// feature is pooled. The pooled bin's key or string is one of its categories, and so is out of order.
   std::vector<FeatureOptions> settings;
-  FeatureTimes times;
+  TableNotes notes;
   std::uint32_t most_bins = 0;  ///< Of any feature. `Cuts` sets it.
 
   void reserve(std::uint64_t features, std::uint64_t bins);
@@ -67,7 +77,7 @@ struct CutsData {
   /// Appends a feature whose bins have been added to `lower` and `representatives`.
   void close_feature(FeatureType type, FeatureStats feature_stats);
 
-  /// Apart from `times`, which cuts of version 0.1 lack.
+  /// Apart from `notes`, which older files lack.
   bool operator==(const CutsData& other) const;
 };
 
@@ -84,8 +94,8 @@ class Cuts {
   /// Throws `DataError` if the contents contradict each other.
   explicit Cuts(detail::CutsData data);
 
-  /// Numeric features with the user's own strictly rising cuts. Of `options`, `missing` and `absent` are used,
-  /// and `max_bin`, which is raised to the most bins of any feature.
+  /// Numeric features with the user's own strictly rising cuts; those of times make a feature of times. Of `options`,
+  /// `missing` and `absent` are used, and `max_bin`, which is raised to the most bins of any feature.
   static Cuts from_values(const std::vector<std::vector<Scalar>>& cuts, const Options& options = {});
 
   [[nodiscard]] std::uint32_t features() const { return view_.features; }
@@ -123,27 +133,35 @@ class Cuts {
   template <Quantizable T>
   [[nodiscard]] std::vector<T> values(std::uint64_t feature) const {
     std::vector<T> result;
-    for (const Scalar& value : values(feature)) result.push_back(value.as<T>());
+    const bool in_ticks = detail::counts_in_ticks(view_, checked(feature));
+    for (const Scalar& value : values(feature)) {
+      result.push_back(in_ticks ? ScalarTraits<T>::from_value(value.as<typename ScalarTraits<T>::Value>())
+                                : value.as<T>());
+    }
     return result;
   }
 
   /// A text feature's categories in byte order, one for each bin. Empty for other features.
   [[nodiscard]] std::span<const std::string> strings(std::uint64_t feature) const;
 
-  /// The bin of one value, or `missing_bin`. These do not allocate.
-  [[nodiscard]] std::uint32_t bin(std::uint64_t feature, Scalar value) const {
-    return view_.bin(checked(feature), value);
-  }
-  [[nodiscard]] std::uint32_t bin(std::uint64_t feature, std::string_view text) const;
-
+  /// The bin of one value, or `missing_bin`. These do not allocate. Throws `DataError` if the value is of another kind
+  /// than the feature: text, a plain number, an instant or a duration. NaN is of any kind.
   template <Quantizable T>
   [[nodiscard]] std::uint32_t bin(std::uint64_t feature, const T& value) const {
-    return bin(feature, Scalar(value));
+    const Scalar number = detail::as_stored(view_, checked(feature), value);
+    return bin_as(feature, number, number.time);
   }
 
   template <Quantizable T>
   [[nodiscard]] std::uint32_t bin(std::uint64_t feature, const std::optional<T>& value) const {
-    return bin(feature, value ? Scalar(*value) : Scalar());
+    return value ? bin(feature, *value) : bin(feature, Scalar());
+  }
+
+  [[nodiscard]] std::uint32_t bin(std::uint64_t feature, std::string_view text) const;
+
+  /// In a feature of times, a `Scalar` that was made from a plain number is nanoseconds, as the cuts' own are.
+  [[nodiscard]] std::uint32_t bin(std::uint64_t feature, Scalar value) const {
+    return bin_as(feature, value, value.time == TimeKind::none ? time_kind(feature) : value.time);
   }
 
   /// In host memory; valid while any copy of these cuts lives.
@@ -166,13 +184,16 @@ class Cuts {
   struct Contents {
     detail::CutsData data;
     detail::MissingKeys missing;
-    std::vector<detail::BinSettings> settings;  ///< These two are those of the view.
+    std::vector<detail::BinSettings> settings;  ///< These four are those of the view.
     std::vector<std::uint32_t> settings_of;
+    std::vector<std::uint8_t> follows_value;
+    std::vector<TimeKind> times;
   };
 
   friend detail::Access;
   [[nodiscard]] const detail::CutsData& internals() const { return contents_->data; }
   [[nodiscard]] std::uint32_t checked(std::uint64_t feature) const;
+  [[nodiscard]] std::uint32_t bin_as(std::uint64_t feature, Scalar value, TimeKind time) const;
 
   std::shared_ptr<const Contents> contents_;
   CutsView view_;
@@ -180,8 +201,11 @@ class Cuts {
 
 namespace detail {
 
-/// The same cuts, with these features marked. Throws `DataError` if it lacks one.
-Cuts with_times(const Cuts& cuts, FeatureTimes times);
+/// The same cuts with these notes. Throws `DataError` if they name a feature that it lacks.
+Cuts with_notes(const Cuts& cuts, TableNotes notes);
+
+/// Throws `DataError` unless the feature takes text if `text`, and otherwise numbers that are times of this kind.
+void check_kind(const Cuts& cuts, std::uint32_t feature, bool text, TimeKind time);
 
 /// Throws `UsageError` unless `max_bin` is 0 or the cuts' own.
 void check_same_max_bin(const Cuts& cuts, std::uint32_t max_bin);
@@ -206,6 +230,9 @@ class ResidentCuts {
       uploaded_ = detail::new_shared<const Uploaded>(policy_, cuts_);
       view_ = {cuts_.features(),        uploaded_->offsets.data(),         uploaded_->types.data(),
                uploaded_->lower.data(), uploaded_->representatives.data(), uploaded_->missing.data()};
+      view_.follows_value = uploaded_->follows_value.data();
+      view_.times = uploaded_->times.data();
+      view_.times_marked = cuts_.view().times_marked;
       if (cuts_.view().settings_of == nullptr) return;
       view_.settings = uploaded_->settings.data();
       view_.settings_of = uploaded_->settings_of.data();
@@ -226,7 +253,10 @@ class ResidentCuts {
           missing(queue(policy, std::span(cuts.view().missing, 1))),
           settings(queue(policy, std::span(cuts.view().settings,
                                            has_settings(cuts) ? detail::internals(cuts).settings.size() + 1 : 0))),
-          settings_of(queue(policy, std::span(cuts.view().settings_of, has_settings(cuts) ? cuts.features() : 0))) {
+          settings_of(queue(policy, std::span(cuts.view().settings_of, has_settings(cuts) ? cuts.features() : 0))),
+          follows_value(queue(policy, std::span(cuts.view().follows_value,
+                                                cuts.view().follows_value == nullptr ? 0 : cuts.total_bins()))),
+          times(queue(policy, std::span(cuts.view().times, cuts.view().times == nullptr ? 0 : cuts.features()))) {
       policy.wait();
     }
 
@@ -246,6 +276,8 @@ class ResidentCuts {
     Buffer<detail::MissingKeys, P> missing;
     Buffer<detail::BinSettings, P> settings;
     Buffer<std::uint32_t, P> settings_of;
+    Buffer<std::uint8_t, P> follows_value;
+    Buffer<TimeKind, P> times;
   };
 
   P policy_;

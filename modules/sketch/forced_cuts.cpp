@@ -5,6 +5,7 @@ module;
 #include <cmath>
 #include <optional>
 #include <quantbin/api/batch.hpp>
+#include <quantbin/api/message.hpp>
 #include <quantbin/api/scalar.hpp>
 #include <range/v3/algorithm/copy.hpp>
 #include <range/v3/iterator/insert_iterators.hpp>
@@ -62,6 +63,22 @@ FeatureOptions settings_for(const Schema& schema, const Options& options, std::u
   return own;
 }
 
+void check_time_settings(const BatchView& batch, const Options& options) {
+  for (const FeatureOptions& own : options.per_feature) {
+    if (own.feature >= batch.columns.size()) break;
+    const ColumnView& column = batch.columns[own.feature];
+    if (column.time == TimeKind::none || column.tick == 1) continue;
+    for (const std::vector<Scalar>* values : {&own.forced_cuts, &own.special, &own.missing}) {
+      for (const Scalar& value : *values) {
+        if (value == 0 || is_same_kind(value.time, column.time)) continue;
+        throw UsageError(message("{} holds {}, but its setting {} is not one; give it as a std::chrono value",
+                                 describe_feature(batch.names, own.feature), kind_name(false, column.time),
+                                 to_string(value)));
+      }
+    }
+  }
+}
+
 std::optional<std::uint64_t> special_key(Scalar value, Domain domain) {
   const MissingKeys keys = missing_keys({&value, 1});
   return keys.count(domain) == 0 ? std::nullopt : std::optional(keys.keys[static_cast<int>(domain)][0]);
@@ -76,12 +93,14 @@ Domain cuts_domain(const FeatureOptions& own, Domain domain) {
 std::vector<std::uint64_t> forced_keys(const FeatureOptions& own, Domain domain) {
   std::vector<std::uint64_t> keys;
   for (const Scalar& cut : own.forced_cuts) {
-    if (std::uint64_t key = 0; cross_up(cut.key, cut.domain, domain, key)) keys.push_back(key);
+    if (std::uint64_t key = 0; meet_up(cut.key, cut.domain, domain, key)) keys.push_back(key);
   }
   for (const Scalar& value : own.special) {
-    const std::optional<std::uint64_t> key = special_key(value, domain);
-    if (key) keys.push_back(*key);
-    if (key && *key != highest_key(domain)) keys.push_back(*key + 1);
+    std::uint64_t first = 0;
+    if (!special_key(value, domain) || !meet_up(value.key, value.domain, domain, first)) continue;
+    keys.push_back(first);
+    const std::uint64_t last = meet(value.key, value.domain, domain).key;
+    if (last != highest_key(domain)) keys.push_back(last + 1);
   }
   std::erase(keys, lowest_key(domain));
   std::ranges::sort(keys);

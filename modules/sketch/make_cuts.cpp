@@ -233,16 +233,6 @@ std::vector<FeatureRule> cut_rules(const Schema& schema, const Options& options,
     rules[f] = schema.rule(f, options);
     if (rules[f].categorical) continue;
     if (cut_options.max_bin != 0) rules[f].max_bin = std::min(rules[f].max_bin, cut_options.max_bin);
-    if (options_of(options.per_feature, schema.feature_in(f)) == nullptr) continue;
-    const FeatureOptions own = settings_for(schema, options, f);
-    const std::size_t forced = own.special.empty() ? own.forced_cuts.size()
-                                                   : forced_keys(own, cuts_domain(own, schema.types[f].domain)).size();
-    if (forced >= rules[f].max_bin) {
-      throw UsageError(message("{} has {} forced cuts{}, too many for {} bins", schema.describe(f), forced,
-                               own.special.empty() ? "" : " with those on either side of its special values",
-                               rules[f].max_bin));
-    }
-    rules[f].max_bin -= static_cast<std::uint32_t>(forced);
   }
   return rules;
 }
@@ -265,7 +255,7 @@ Cuts assemble_cuts(Schema schema, const Options& options, CutOptions cut_options
     data.texts = std::move(schema.texts);
     append_features(data, schema, options, chosen);
   }
-  data.times = std::move(schema.times);
+  data.notes = std::move(schema.notes);
   return Cuts(std::move(data));
 }
 

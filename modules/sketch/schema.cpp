@@ -38,7 +38,7 @@ FeatureType type_in(const BatchView& batch, std::uint64_t col, std::uint64_t fea
   return {batch.domain(col), kind_of(feature, column.categorical, options), false};
 }
 
-const char* kind_name(FeatureType type) {
+const char* type_name(FeatureType type) {
   if (type.text) return "text";
   return type.kind == FeatureKind::numeric ? "numeric" : "categorical";
 }
@@ -55,8 +55,8 @@ void widen(Schema& schema, std::uint64_t cols, bool fixed, std::span<const std::
   for (std::uint64_t f = agreed; f < std::min(known, cols); ++f) {
     const FeatureType type = type_of(f);
     if (type.kind != schema.types[f].kind || type.text != schema.types[f].text) {
-      throw DataError(message("{} is {}, but {} from row {} on", schema.describe(f), kind_name(schema.types[f]),
-                              kind_name(type), schema.rows));
+      throw DataError(message("{} is {}, but {} from row {} on", schema.describe(f), type_name(schema.types[f]),
+                              type_name(type), schema.rows));
     }
   }
   for (std::uint64_t f = known; f < cols; ++f) schema.types.push_back(type_of(f));
@@ -65,12 +65,43 @@ void widen(Schema& schema, std::uint64_t cols, bool fixed, std::span<const std::
   schema.fixed_width = schema.fixed_width || fixed;
 }
 
+[[noreturn]] void refuse_time(const Schema& schema, std::uint64_t slot, TimeKind given) {
+  throw DataError(message("{} holds {}, but {} from row {} on", schema.describe(slot),
+                          kind_name(false, schema.notes.time_kind(slot)), kind_name(false, given), schema.rows));
+}
+
+/// The features whose kind of time the batch sets. Throws `DataError` if one already has values of another kind.
+std::map<std::uint64_t, TimeKind> new_times(const Schema& schema, const BatchView& batch,
+                                            Schema::HasValues has_values) {
+  std::map<std::uint64_t, TimeKind> found;
+  const bool has_columns = batch.layout == BatchLayout::columns;
+  for (std::uint64_t col = 0; (has_columns || !schema.notes.times.empty()) && col < batch.cols; ++col) {
+    const TimeKind given = has_columns ? batch.columns[col].time : TimeKind::none;
+    const TimeKind known = schema.notes.time_kind(col);
+    if (is_same_kind(given, known) || (has_columns && batch.columns[col].holds_text())) continue;
+    const bool open = col >= schema.types.size() || (known == TimeKind::none && !schema.notes.times_marked);
+    const bool empty = batch.rows == 0 || is_untyped(batch, col);
+    if (open || (!(empty && given == TimeKind::none) && !has_values(col))) {
+      found[col] = given;
+    } else if (!empty) {
+      refuse_time(schema, col, given);
+    }
+  }
+  return found;
+}
+
+void mark_times(TableNotes& notes, const std::map<std::uint64_t, TimeKind>& times) {
+  for (const auto& [feature, time] : times) notes.times[feature] = time;
+  std::erase_if(notes.times, [](const auto& entry) { return entry.second == TimeKind::none; });
+}
+
 /// A sketch without slots, whose place i holds what place `places[i]` of this one does. A place beyond it is empty.
 SketchData rearranged(const SketchData& sketch, std::span<const std::uint32_t> places) {
   const Schema& old = sketch.schema;
   SketchData result{sketch.options, {}, select_summaries(sketch.summaries, places), sketch.sparse_rows, sketch.spent};
   Schema& schema = result.schema;
   schema.fixed_width = old.fixed_width;
+  schema.notes = {{}, old.notes.times_marked, old.notes.sparse};
   schema.rows = old.rows;
   schema.longest_row = old.longest_row;
   schema.category_weights = old.category_weights;
@@ -80,7 +111,7 @@ SketchData rearranged(const SketchData& sketch, std::span<const std::uint32_t> p
     schema.types[to] = old.types[places[to]];
     if (!old.names.empty()) schema.names.push_back(old.names[places[to]]);
     if (const auto strings = old.texts.find(places[to]); strings != old.texts.end()) schema.texts[to] = strings->second;
-    if (const auto time = old.times.find(places[to]); time != old.times.end()) schema.times[to] = time->second;
+    if (const TimeKind time = old.notes.time_kind(places[to]); time != TimeKind::none) schema.notes.times[to] = time;
   }
   return result;
 }
@@ -124,7 +155,8 @@ void Schema::refuse_categories(std::uint64_t slot) const {
   throw LimitError(message("{} has more than {} categories", describe(slot), max_categories));
 }
 
-bool Schema::admit(const BatchView& batch, const Options& options) {
+bool Schema::admit(const BatchView& batch, const Options& options, HasValues has_values) {
+  const std::map<std::uint64_t, TimeKind> times = new_times(*this, batch, has_values);
   const bool sparse = batch.layout == BatchLayout::sparse;
   const std::uint64_t known = types.size();
   widen(*this, batch.cols, !sparse, batch.names, sparse ? uniform : 0, [&](std::uint64_t col) {
@@ -144,17 +176,30 @@ bool Schema::admit(const BatchView& batch, const Options& options) {
   for (std::uint64_t col = known; batch.layout == BatchLayout::columns && col < batch.cols; ++col) {
     if (types[col].domain == Domain::f32 && is_untyped(batch, col)) untyped.insert(col);
   }
-  for (std::uint64_t col = 0; batch.layout == BatchLayout::columns && col < batch.cols; ++col) {
-    if (batch.columns[col].time != TimeKind::none && !types[col].text) times.try_emplace(col, batch.columns[col].time);
-  }
+  mark_times(notes, times);
+  std::erase_if(notes.times, [this](const auto& entry) { return types[entry.first].text; });
+  notes.sparse = !fixed_width;
   while (sparse && uniform < batch.cols && types[uniform].domain == types.front().domain) ++uniform;
   return changed;
 }
 
-void Schema::join(const Schema& other) {
+void Schema::join(const Schema& other, HasValues has_values, HasValues other_has_values) {
+  std::map<std::uint64_t, TimeKind> times = other.notes.times;
+  for (const auto& entry : notes.times) times.try_emplace(entry.first, TimeKind::none);
+  std::erase_if(times, [&](const auto& entry) {
+    const auto [feature, given] = entry;
+    if (feature >= types.size()) return false;
+    if (is_same_kind(given, notes.time_kind(feature))) return true;
+    const bool empty = feature >= other.types.size() || !other_has_values(feature);
+    if (!has_values(feature)) return empty && given == TimeKind::none;
+    if (!empty) refuse_time(*this, feature, given);
+    return true;
+  });
   widen(*this, other.types.size(), other.fixed_width, other.names, 0, [&](std::uint64_t f) { return other.types[f]; });
   untyped.clear();
-  times.insert(other.times.begin(), other.times.end());
+  mark_times(notes, times);
+  notes.times_marked = notes.times_marked && other.notes.times_marked;
+  notes.sparse = (notes.sparse || other.notes.sparse) && !fixed_width;
   rows += other.rows;
   longest_row = std::max(longest_row, other.longest_row);
 }

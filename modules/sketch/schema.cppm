@@ -3,6 +3,7 @@ export module quantbin.sketch:schema;
 
 import quantbin.base;
 import quantbin.core;
+import :cuts;
 import :summaries;
 
 export namespace quantbin::detail {
@@ -48,7 +49,7 @@ struct Schema {
   std::vector<std::string> names;                             ///< Empty, or one per feature.
   std::map<std::uint64_t, std::vector<std::string>> texts;    ///< The distinct strings of each text feature.
   std::map<std::uint64_t, CategoryWeights> category_weights;  ///< By feature, not by slot.
-  std::map<std::uint64_t, TimeKind> times;
+  TableNotes notes;
   FeatureSlots slots;
   bool fixed_width = false;  ///< A dense batch has settled the number of features.
   std::uint64_t rows = 0;
@@ -68,12 +69,15 @@ struct Schema {
   /// Puts slots in use for at least `features` features. New ones are blank, unless the options list them.
   void widen_slots(std::uint64_t features, const Options& options);
 
+  /// Says whether a slot has had a cell that is not missing. One that has not may still become any kind of time.
+  using HasValues = FunctionRef<bool(std::uint64_t)>;
+
   /// Takes in the batch's width, names and kinds, or throws `DataError` and changes nothing. True if that changed the
   /// kind of an untyped feature.
-  bool admit(const BatchView& batch, const Options& options);
+  bool admit(const BatchView& batch, const Options& options, HasValues has_values);
 
   /// The same for another part of the table with the same slots, whose rows it also adds.
-  void join(const Schema& other);
+  void join(const Schema& other, HasValues has_values, HasValues other_has_values);
 
   /// Throws `LimitError`: the feature has too many.
   [[noreturn]] void refuse_categories(std::uint64_t slot) const;

@@ -80,6 +80,12 @@ ChosenBins Sketcher<P>::choose_bins(std::span<const FeatureRule> its_rules) {
 }
 
 template <SketchPolicy P>
+ChosenBins Sketcher<P>::choose_bins(CutOptions cut_options) {
+  return BinBudget(schema_, options_, cut_rules(schema_, options_, cut_options))
+      .choose([this](std::span<const FeatureRule> its_rules) { return choose_bins(its_rules); });
+}
+
+template <SketchPolicy P>
 void Sketcher<P>::update_rules() {
   const std::uint64_t slots = schema_.types.size();
   constexpr std::uint64_t slot_bytes = 2 * (2 * sizeof(FeatureRule) + sizeof(FeatureType) + sizeof(std::uint32_t));
@@ -132,7 +138,7 @@ BatchView Sketcher<P>::in_slots(const BatchView& batch, FingerprintTarget& finge
 template <SketchPolicy P>
 Cuts Sketcher<P>::cuts(CutOptions cut_options) {
   const Monitor monitor(options_.control, Stage::cuts);
-  ChosenBins chosen = choose_bins(cut_rules(schema_, options_, cut_options));
+  ChosenBins chosen = choose_bins(cut_options);
   return assemble_cuts(schema_, options_, cut_options, std::move(chosen), ledger_of(policy_));
 }
 
@@ -147,17 +153,21 @@ Schema Sketcher<P>::finish() {
 template <SketchPolicy P>
 Cuts Sketcher<P>::last_cuts() {
   const Monitor monitor(options_.control, Stage::cuts);
-  ChosenBins chosen = choose_bins(cut_rules(schema_, options_, {}));
+  ChosenBins chosen = choose_bins(CutOptions());
   return assemble_cuts(finish(), options_, {}, std::move(chosen), ledger_of(policy_));
 }
 
 template <SketchPolicy P>
 void Sketcher<P>::push(const BatchView& batch, Monitor& monitor, FingerprintTarget fingerprint) {
   const std::uint64_t longest_row = check_cells(policy_, batch, schema_.rows);
-  const BatchView weighed = groups_.apply(own_missing_.apply(batch, options_.per_feature), options_.group_weights);
+  if (schema_.types.empty()) check_time_settings(batch, options_);
+  const BatchView timed = times_.apply(batch, [this](std::uint64_t col) {
+    return !schema_.notes.times_marked && schema_.notes.time_kind(col) == TimeKind::none;
+  });
+  const BatchView weighed = groups_.apply(own_missing_.apply(timed, options_.per_feature), options_.group_weights);
   check_weights(policy_, weighed, schema_.rows);
   const BatchView cells = in_slots(weighed, fingerprint);
-  if (schema_.admit(cells, options_)) ruled_ = 0;
+  if (schema_.admit(cells, options_, [this](std::uint64_t slot) { return has_values(slot); })) ruled_ = 0;
   update_rules();
   if (batch.rows == 0) return;
   schema_.longest_row = std::max(schema_.longest_row, longest_row);
@@ -175,6 +185,15 @@ void Sketcher<P>::push(const BatchView& batch, Monitor& monitor, FingerprintTarg
     fingerprint = fingerprint.from(piece.rows);
     monitor.advance(piece.rows);
   });
+}
+
+template <SketchPolicy P>
+bool Sketcher<P>::has_values(std::uint64_t slot) {
+  update_rules();
+  SummaryHeader header;
+  policy_.copy(&header, summaries_.view().headers + slot, sizeof(header));
+  policy_.wait();
+  return header.present != 0;
 }
 
 template <SketchPolicy P>
@@ -218,6 +237,12 @@ void Sketcher<P>::merge(const SketchSnapshot& snapshot, std::optional<double> sp
   const double step = rows() == 0 ? 0 : 0.15;  // The first part needs no pruning.
   check_mergeable(options_, checked(given.options));
   std::optional<SketchData> in_our_slots;
+  const auto join_into = [&](Schema& schema) {
+    const SketchData& part = in_our_slots ? *in_our_slots : given;
+    schema.join(
+        part.schema, [this](std::uint64_t slot) { return has_values(slot); },
+        [&](std::uint64_t slot) { return part.summaries.headers[slot].present != 0; });
+  };
   if (P::space != MemorySpace::host || !schema_.allows_slots() || !given.schema.allows_slots()) {
     drop_slots();
     if (given.schema.slots.in_use()) in_our_slots = without_slots(given);
@@ -225,11 +250,11 @@ void Sketcher<P>::merge(const SketchSnapshot& snapshot, std::optional<double> sp
     // Slots are taken on a copy, so that a sketch whose kinds differ changes nothing.
     Schema joined = schema_;
     in_our_slots = share_slots(joined, options_, given);
-    joined.join(in_our_slots->schema);
+    join_into(joined);
     schema_ = std::move(joined);
   }
   const SketchData& other = in_our_slots ? *in_our_slots : given;
-  if (!schema_.slots.in_use()) schema_.join(other.schema);
+  if (!schema_.slots.in_use()) join_into(schema_);
   texts_.join(schema_, other.schema);
   weights_charge_.raise_to(weights_bytes_ += weigh_categories(schema_, other.schema));
   settled();

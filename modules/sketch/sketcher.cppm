@@ -105,13 +105,44 @@ Domain cuts_domain(const FeatureOptions& own, Domain domain);
 /// A numeric feature's forced cuts and those on either side of its special values, strictly rising.
 std::vector<std::uint64_t> forced_keys(const FeatureOptions& own, Domain domain);
 
+/// Throws `UsageError` if a column of times in another unit than nanoseconds has a plain number among its settings,
+/// which could be meant in either unit.
+void check_time_settings(const BatchView& batch, const Options& options);
+
 /// A forced cut splits a bin. The part that holds the old representative keeps it.
 void append_forced_bins(CutsData& data, std::span<const std::uint64_t> lower,
                         std::span<const std::uint64_t> representatives, const FeatureOptions& own, Domain domain);
 
-/// The bins that the rule is to place in each slot: its `max_bin`, less its forced cuts and those around its special
-/// values.
+/// Each slot's `max_bin`.
 std::vector<FeatureRule> cut_rules(const Schema& schema, const Options& options, CutOptions cut_options);
+
+/// The bins that the rule for cuts is to place, where features have forced cuts or special values. The rule is first
+/// given each feature's `max_bin` less its forced cuts. Any of those that it then places itself leave bins to spare,
+/// and these are filled from a second choice, of all `max_bin` bins.
+class BinBudget {
+ public:
+  /// Throws `UsageError` if a feature has too many forced cuts for its rule.
+  BinBudget(const Schema& schema, const Options& options, std::vector<FeatureRule> rules);
+
+  [[nodiscard]] bool has_forced_cuts() const { return !forced_.empty(); }
+  [[nodiscard]] std::span<const FeatureRule> first_rules() const { return has_forced_cuts() ? reduced_ : whole_; }
+  [[nodiscard]] std::span<const FeatureRule> second_rules() const { return whole_; }
+
+  [[nodiscard]] bool has_spare_bins(const ChosenBins& first) const;
+  [[nodiscard]] ChosenBins fill(const ChosenBins& first, const ChosenBins& second) const;
+
+  /// Makes the first choice, and the second if it is needed.
+  [[nodiscard]] ChosenBins choose(FunctionRef<ChosenBins(std::span<const FeatureRule>)> choose_bins) const;
+
+ private:
+  /// For each slot that has forced cuts: how many, and those that are keys of its domain.
+  std::map<std::uint64_t, std::pair<std::size_t, std::vector<std::uint64_t>>> forced_;
+  std::vector<FeatureRule> whole_;
+  std::vector<FeatureRule> reduced_;
+
+  [[nodiscard]] std::size_t bins_with_forced(const ChosenBins& chosen, std::uint64_t slot) const;
+  [[nodiscard]] std::size_t spare_bins(const ChosenBins& first, std::uint64_t slot) const;
+};
 
 /// Adds names, strings and each feature's own settings to the bins that the rule chose.
 Cuts assemble_cuts(Schema schema, const Options& options, CutOptions cut_options, ChosenBins chosen,
@@ -197,6 +228,11 @@ class Sketcher {
   /// The batch with a column for each slot.
   BatchView in_slots(const BatchView& batch, FingerprintTarget& fingerprint);
 
+  ChosenBins choose_bins(CutOptions cut_options);
+
+  /// Whether the slot has had a cell that is not missing. It waits for the policy.
+  bool has_values(std::uint64_t slot);
+
   void summarize(const BatchView& piece, bool is_whole_batch, FingerprintTarget fingerprint);
   void absorb(const SummaryTable& other);
 
@@ -214,6 +250,7 @@ class Sketcher {
   TextCollector texts_;
   std::uint64_t weights_bytes_ = 0;  ///< Of the schema's `category_weights`.
   Charge weights_charge_;
+  TimeColumns times_;
   OwnMissing<P> own_missing_;
   SlotIndices slot_indices_;
   GroupWeights<P> groups_;

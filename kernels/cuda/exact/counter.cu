@@ -158,14 +158,17 @@ template <>
 void Counter<Cuda>::count(const BatchView& batch, FingerprintTarget fingerprint) {
   State& state = *state_;
   if (batch.rows == 0 || batch.cols == 0) return;
-  const Counting counting{
-      {static_cast<std::uint32_t>(state.types.size()), state.offsets.data(), state.types.data(), state.lows.data()},
-      state.windows.data(),
-      state.row_buckets,
-      {state.buckets.data(), state.buckets.data(), state.records.data(), state.scale},
-      batch.row_data.weights,
-      batch.row_data.hessians,
-      fingerprint};
+  const Counting counting{{.features = static_cast<std::uint32_t>(state.types.size()),
+                           .offsets = state.offsets.data(),
+                           .types = state.types.data(),
+                           .lower = state.lows.data(),
+                           .by_value = true},
+                          state.windows.data(),
+                          state.row_buckets,
+                          {state.buckets.data(), state.buckets.data(), state.records.data(), state.scale},
+                          batch.row_data.weights,
+                          batch.row_data.hessians,
+                          fingerprint};
   if (batch.layout == BatchLayout::sparse) {
     add_fingerprint(state.policy, batch, state.missing, fingerprint);
     return for_each_row(state.policy, batch.rows, CountSparseRows{counting, batch.sparse, state.missing});
