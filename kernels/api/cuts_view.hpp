@@ -60,8 +60,9 @@ struct CutsView {
   const detail::MissingKeys* missing = nullptr;    ///< This and the members after it are not part of the API.
   const detail::BinSettings* settings = nullptr;   ///< The first is that of every feature without its own.
   const std::uint32_t* settings_of = nullptr;      ///< Each feature's place in `settings`. Null if all would be 0.
-  /// Per global bin, 1 if its cut is the very next double after a value that is to stay below it. Null if none is.
-  const std::uint8_t* follows_value = nullptr;
+  /// Per global bin of a numeric feature of doubles, the key of the least float32 in it or a later bin. Null if that is
+  /// always the cut's nearest.
+  const std::uint32_t* float_cuts = nullptr;
   const TimeKind* times = nullptr;  ///< Each feature's. Null if none is a time.
   bool times_marked = true;         ///< False for stored cuts that do not say whether their other features are times.
   bool by_value = false;            ///< Compares floats of two widths exactly, as the buckets of exact mode must.
@@ -146,6 +147,11 @@ QUANTBIN_PORTABLE inline bool is_missing_in(const CutsView& cuts, std::uint32_t 
          (may_round_to_missing(cuts, feature, value.domain) && holds(nearest_float(value.key), Domain::f32));
 }
 
+QUANTBIN_PORTABLE inline bool uses_float_cuts(const CutsView& cuts, std::uint32_t feature, Domain domain) {
+  return cuts.float_cuts != nullptr && domain == Domain::f32 && cuts.types[feature].domain == Domain::f64 &&
+         cuts.types[feature].kind == FeatureKind::numeric;
+}
+
 /// Sets `key` to the least of `domain` that falls in this bin or a later one; false if there is none. The bin is not
 /// the feature's first. The keys of a feature's bins never fall, and are what every kernel and export searches.
 QUANTBIN_PORTABLE inline bool cut_key(const CutsView& cuts, std::uint32_t feature, std::uint32_t bin, Domain domain,
@@ -153,12 +159,8 @@ QUANTBIN_PORTABLE inline bool cut_key(const CutsView& cuts, std::uint32_t featur
   const std::uint32_t at = cuts.offsets[feature] + bin;
   const Domain own = cuts.types[feature].domain;
   if (cuts.by_value) return cross_up(cuts.lower[at], own, domain, key);
-  if (domain != Domain::f32 || cuts.follows_value == nullptr || cuts.follows_value[at] == 0) {
-    return meet_up(cuts.lower[at], own, domain, key);
-  }
-  const std::uint64_t after_value = nearest_float(cuts.lower[at] - 1) + 1;
-  const std::uint64_t inside = nearest_float(cuts.representatives[at]);
-  key = after_value < inside ? after_value : inside;
+  if (!uses_float_cuts(cuts, feature, domain)) return meet_up(cuts.lower[at], own, domain, key);
+  key = cuts.float_cuts[at];
   return true;
 }
 
@@ -177,10 +179,9 @@ QUANTBIN_PORTABLE inline std::uint32_t bin_among(const CutsView& cuts, std::uint
     if (is_same_number(value, {keys[bin], type.domain})) return bin;
     return cuts.pooled(feature) ? rising : missing_bin;
   }
-  // A float32 that is a cut's nearest may still be the value that the cut follows.
-  const bool may_precede = cuts.follows_value != nullptr && value.domain == Domain::f32 && type.domain == Domain::f64;
-  for (std::uint64_t key = 0; may_precede && bin > first && cut_key(cuts, feature, bin, value.domain, key); --bin) {
-    if (key <= value.key) break;
+  // A float32 that is a cut's nearest may still belong below it.
+  if (uses_float_cuts(cuts, feature, value.domain)) {
+    while (bin > first && cuts.float_cuts[cuts.offsets[feature] + bin] > value.key) --bin;
   }
   return bin;
 }
@@ -213,7 +214,7 @@ void bin_together(const CutsView& cuts, std::uint32_t first, const ValueOf& valu
       const Crossing crossed = value.is_nan() ? Crossing{} : meet(value.key, value.domain, type.domain);
       keys[i] = crossed.key;
       if (crossed.below || type.kind != FeatureKind::numeric || may_round_to_missing(cuts, first + i, value.domain) ||
-          (cuts.follows_value != nullptr && value.domain == Domain::f32)) {
+          uses_float_cuts(cuts, first + i, value.domain)) {
         for (std::uint32_t f = first; f < first + Count; ++f) out[f] = cuts.bin(f, value_of(f));
         return;
       }

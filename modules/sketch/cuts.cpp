@@ -94,25 +94,42 @@ Domain domain_for(std::span<const Scalar> cuts, std::uint64_t feature) {
   throw DataError(detail::message("the cuts of feature {} hold NaN, or fit no one number type", feature));
 }
 
-/// `CutsView::follows_value`, or nothing. Such a cut is not the value that represents its bin, and unlike a forced cut
-/// it comes just after the value that represents the bin below, or after a number with fewer digits than its own.
-std::vector<std::uint8_t> cuts_that_follow_values(const CutsData& data) {
-  std::vector<std::uint8_t> follows;
+/// The least float32 that is not below a cut of doubles. That is its nearest, unless the nearest stands for a value
+/// that the cut was made to be above. `below` and `inside` represent the bins on either side.
+std::uint64_t float_cut(std::uint64_t below, std::uint64_t cut, std::uint64_t inside) {
+  const std::uint64_t nearest = detail::nearest_float(cut);
+  if (nearest == detail::highest_key(Domain::f32) || below >= cut) return nearest;
+  const auto is_float = [](std::uint64_t key) { return detail::cross(key, Domain::f64, Domain::f32).exact; };
+  if (detail::nearest_float(below) == nearest && is_float(below)) return nearest + 1;
+  // A cut that is no value of the data is forced, or else the very next double after a value. In that case the value
+  // represents its bin, or at least has fewer digits than the cut.
   const auto digits = [](std::uint64_t key) { return to_string(Scalar(key, Domain::f64)).size(); };
-  for (std::size_t f = 0; f < data.types.size(); ++f) {
-    if (data.types[f] != FeatureType{Domain::f64}) continue;
-    for (std::uint32_t bin = data.offsets[f] + 1; bin < data.offsets[f + 1]; ++bin) {
-      const std::uint64_t cut = data.lower[bin];
-      const std::uint64_t inside = data.representatives[bin];
-      if (cut >= inside || (bin + 1 < data.offsets[f + 1] && inside >= data.lower[bin + 1])) continue;
-      if (inside > detail::highest_key(Domain::f64) || cut == detail::lowest_key(Domain::f64)) continue;
-      if (detail::cross(cut, Domain::f64, Domain::f32).exact) continue;
-      if (data.representatives[bin - 1] != cut - 1 && digits(cut - 1) >= digits(cut)) continue;
-      follows.resize(data.lower.size());
-      follows[bin] = 1;
+  const bool follows_value = cut < inside && !is_float(cut) && (below == cut - 1 || digits(cut - 1) < digits(cut));
+  return follows_value ? detail::nearest_float(cut - 1) + 1 : nearest;
+}
+
+/// `CutsView::float_cuts`, or nothing.
+std::vector<std::uint32_t> float_cuts_of(const CutsData& data) {
+  const auto for_each_cut = [&](const auto& visit) {
+    for (std::size_t f = 0; f < data.types.size(); ++f) {
+      std::uint64_t key = 0;
+      for (std::uint32_t bin = data.offsets[f] + 1;
+           data.types[f] == FeatureType{Domain::f64} && bin < data.offsets[f + 1]; ++bin) {
+        key = std::max(key, float_cut(data.representatives[bin - 1], data.lower[bin], data.representatives[bin]));
+        if (!visit(bin, key)) return false;
+      }
     }
-  }
-  return follows;
+    return true;
+  };
+  std::vector<std::uint32_t> keys;
+  if (for_each_cut([&](std::uint32_t bin, std::uint64_t key) { return key == detail::nearest_float(data.lower[bin]); }))
+    return keys;
+  keys.resize(data.lower.size());
+  for_each_cut([&](std::uint32_t bin, std::uint64_t key) {
+    keys[bin] = static_cast<std::uint32_t>(key);
+    return true;
+  });
+  return keys;
 }
 
 /// The kind of time that all of a feature's cuts are.
@@ -210,6 +227,7 @@ std::uint64_t detail::memory_of(const Cuts& cuts) {
   }
   if (!data.settings.empty())
     bytes += data.settings.size() * 2 * sizeof(BinSettings) + cuts.features() * sizeof(std::uint32_t);
+  if (cuts.view().float_cuts != nullptr) bytes += cuts.total_bins() * sizeof(std::uint32_t);
   return bytes + cuts_memory(cuts.features(), data.stats.values.size(), other_bins);
 }
 
@@ -226,12 +244,11 @@ Cuts::Cuts(CutsData data) {
     settings_of[own.feature] = static_cast<std::uint32_t>(settings.size());
     settings.push_back({detail::missing_keys(own.missing), own.max_categories != 0});
   }
-  std::vector<std::uint8_t> follows_value = cuts_that_follow_values(data);
+  std::vector<std::uint32_t> float_cuts = float_cuts_of(data);
   std::vector<TimeKind> times(data.notes.times.empty() ? 0 : data.types.size());
   for (const auto& [feature, time] : data.notes.times) times[feature] = time;
-  contents_ =
-      std::make_shared<const Contents>(Contents{std::move(data), missing, std::move(settings), std::move(settings_of),
-                                                std::move(follows_value), std::move(times)});
+  contents_ = std::make_shared<const Contents>(Contents{
+      std::move(data), missing, std::move(settings), std::move(settings_of), std::move(float_cuts), std::move(times)});
   const CutsData& own = contents_->data;
   view_ = {static_cast<std::uint32_t>(own.types.size()),
            own.offsets.data(),
@@ -241,7 +258,7 @@ Cuts::Cuts(CutsData data) {
            &contents_->missing,
            contents_->settings.data(),
            own.settings.empty() ? nullptr : contents_->settings_of.data(),
-           contents_->follows_value.empty() ? nullptr : contents_->follows_value.data(),
+           contents_->float_cuts.empty() ? nullptr : contents_->float_cuts.data(),
            contents_->times.empty() ? nullptr : contents_->times.data(),
            own.notes.times_marked};
 }

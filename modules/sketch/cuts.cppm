@@ -186,7 +186,7 @@ class Cuts {
     detail::MissingKeys missing;
     std::vector<detail::BinSettings> settings;  ///< These four are those of the view.
     std::vector<std::uint32_t> settings_of;
-    std::vector<std::uint8_t> follows_value;
+    std::vector<std::uint32_t> float_cuts;
     std::vector<TimeKind> times;
   };
 
@@ -230,7 +230,7 @@ class ResidentCuts {
       uploaded_ = detail::new_shared<const Uploaded>(policy_, cuts_);
       view_ = {cuts_.features(),        uploaded_->offsets.data(),         uploaded_->types.data(),
                uploaded_->lower.data(), uploaded_->representatives.data(), uploaded_->missing.data()};
-      view_.follows_value = uploaded_->follows_value.data();
+      view_.float_cuts = uploaded_->float_cuts.data();
       view_.times = uploaded_->times.data();
       view_.times_marked = cuts_.view().times_marked;
       if (cuts_.view().settings_of == nullptr) return;
@@ -254,8 +254,8 @@ class ResidentCuts {
           settings(queue(policy, std::span(cuts.view().settings,
                                            has_settings(cuts) ? detail::internals(cuts).settings.size() + 1 : 0))),
           settings_of(queue(policy, std::span(cuts.view().settings_of, has_settings(cuts) ? cuts.features() : 0))),
-          follows_value(queue(policy, std::span(cuts.view().follows_value,
-                                                cuts.view().follows_value == nullptr ? 0 : cuts.total_bins()))),
+          float_cuts(queue(
+              policy, std::span(cuts.view().float_cuts, cuts.view().float_cuts == nullptr ? 0 : cuts.total_bins()))),
           times(queue(policy, std::span(cuts.view().times, cuts.view().times == nullptr ? 0 : cuts.features()))) {
       policy.wait();
     }
@@ -276,7 +276,7 @@ class ResidentCuts {
     Buffer<detail::MissingKeys, P> missing;
     Buffer<detail::BinSettings, P> settings;
     Buffer<std::uint32_t, P> settings_of;
-    Buffer<std::uint8_t, P> follows_value;
+    Buffer<std::uint32_t, P> float_cuts;
     Buffer<TimeKind, P> times;
   };
 
