@@ -8,6 +8,7 @@
 #include <cstring>
 #include <exception>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <quantbin/api/batch.hpp>
 #include <quantbin/api/cuts_view.hpp>
@@ -160,6 +161,10 @@ struct qb_cuts {
 
   quantbin::Cuts cuts;
   std::vector<double> values;
+  /// Each is made on its first use, under the lock.
+  mutable std::optional<quantbin::Encoder<float>> float_encoder;
+  mutable std::optional<quantbin::Encoder<double>> double_encoder;
+  mutable std::mutex lock;
 };
 
 struct qb_matrix {

@@ -62,6 +62,28 @@ qb_status qb_cuts_get_time(const qb_cuts* cuts, uint32_t feature, qb_time* out) 
   return guard([&] { required(out, "out") = static_cast<qb_time>(required(cuts, "cuts").cuts.time_kind(feature)); });
 }
 
+qb_status qb_cuts_encode(const qb_cuts* cuts, const qb_source* source, qb_type type, void* out, uint64_t capacity,
+                         uint64_t* rows) {
+  return guard([&] {
+    const Cuts& own = required(cuts, "cuts").cuts;
+    std::uint64_t& done = required(rows, "rows") = 0;
+    if (type != QB_FLOAT32 && type != QB_FLOAT64) throw UsageError("rows are encoded as QB_FLOAT32 or QB_FLOAT64");
+    typed_array(out, type, capacity, "out");
+    CallbackSource batches(source);
+    const auto encode = [&]<class Real>(std::optional<Encoder<Real>>& encoder) {
+      if (const std::scoped_lock held(cuts->lock); !encoder) encoder.emplace(own);
+      detail::SourceRef(batches).for_each_batch([&](const BatchView& batch) {
+        if (batch.rows > capacity / own.features() - done)
+          throw UsageError(detail::message("there is room for {} values, but the rows need more", capacity));
+        encoder->encode_rows(Host(), batch,
+                             {static_cast<Real*>(out) + done * own.features(), batch.rows * own.features()});
+        done += batch.rows;
+      });
+    };
+    type == QB_FLOAT32 ? encode(cuts->float_encoder) : encode(cuts->double_encoder);
+  });
+}
+
 qb_status qb_cuts_get_view(const qb_cuts* cuts, qb_cuts_view* out) {
   return guard([&] {
     const CutsView& view = required(cuts, "cuts").cuts.view();

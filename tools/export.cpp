@@ -163,14 +163,15 @@ std::string trainer_file(const FileCounts& table, TrainerNotes& notes) {
   return bounds.forced_bins;
 }
 
-void warn_of(const Cuts& cuts, const std::vector<std::uint32_t>& features, std::string_view fault) {
+void warn_of(const Cuts& cuts, const std::vector<std::uint32_t>& features, std::string_view fault,
+             std::string_view level = "warning") {
   constexpr std::size_t most_named = 10;
   std::string names;
   for (const std::uint32_t f : std::span(features).first(std::min(features.size(), most_named))) {
     names += formatted("{}\"{}\"", names.empty() ? "" : ", ", feature_name(cuts, f));
   }
   if (features.size() > most_named) names += formatted(" and {} more", with_commas(features.size() - most_named));
-  if (!names.empty()) tell(formatted("warning: {}: {}", fault, names));
+  if (!names.empty()) tell(formatted("{}: {}: {}", level, fault, names));
 }
 
 TrainerNotes notes_on(const Command& command, const Cuts& cuts, const std::vector<Label>& labels) {
@@ -179,7 +180,8 @@ TrainerNotes notes_on(const Command& command, const Cuts& cuts, const std::vecto
                      .missing = cuts.missing(),
                      .absent_is_zero = cuts.absent() == Absent::zero,
                      .labels = labels};
-  for (std::uint32_t f = 0; f < cuts.features(); ++f) notes.features.push_back(feature_bins(cuts, f));
+  for (std::uint32_t f = 0; f < cuts.features(); ++f)
+    notes.features.emplace_back(feature_bins(cuts, f)).codes = category_codes(cuts, f);
   return notes;
 }
 
@@ -189,11 +191,13 @@ void warn_of_losses(const Command& command, const Cuts& cuts, const TrainerNotes
   warn_of(cuts, notes.not_finite, formatted("cuts that are not finite in {} were left out", type));
 }
 
-void warn_of_many_bins(const Cuts& cuts, const std::vector<std::uint32_t>& features, unsigned max_bin) {
+/// Only speed and memory suffer.
+void note_many_bins(const Cuts& cuts, const std::vector<std::uint32_t>& features, unsigned max_bin) {
   warn_of(cuts, features,
           formatted("these have over 256 bins in LightGBM, which then takes twice the memory and cannot use a GPU; "
                     "for numbers, quantize with --max-bin {} to avoid that",
-                    max_bin));
+                    max_bin),
+          "note");
 }
 
 void export_lightgbm_dataset(const Command& command) {
@@ -216,7 +220,7 @@ void export_lightgbm_dataset(const Command& command) {
   warn_of_losses(command, matrix.cuts(), notes);
   const bool sparse =
       std::ranges::any_of(matrix.page_infos(), [](const PageInfo& page) { return page.format.is_sparse(); });
-  warn_of_many_bins(matrix.cuts(), report.over_256_bins, sparse ? 254 : 255);
+  note_many_bins(matrix.cuts(), report.over_256_bins, sparse ? 254 : 255);
   warn_of(matrix.cuts(), report.renamed,
           "these names are repeated or have characters that LightGBM refuses, and gained underscores");
 }
@@ -240,7 +244,7 @@ void export_cuts(const Command& command) {
   for (std::uint32_t f = 0; f < notes.max_bin_by_feature.size(); ++f) {
     if (notes.max_bin_by_feature[f] > 256) over_256_bins.push_back(f);
   }
-  warn_of_many_bins(cuts, over_256_bins, 253);
+  note_many_bins(cuts, over_256_bins, 253);
 }
 
 void export_sql(const Command& command) {

@@ -72,6 +72,7 @@ Json to_json(const FeatureBins& feature) {
   json["bins"] = feature.bins;
   json[feature.numeric ? "cuts" : "categories"] =
       feature.strings.empty() ? array_of(feature.values) : array_of(feature.strings);
+  if (!feature.codes.empty()) json["codes"] = feature.codes;
   if (feature.pooled) json["pooled"] = true;
   if (feature.is_time) json["unit"] = "ns";
   for (const Scalar& value : feature.missing) json["missing_values"].push_back(to_json(value));

@@ -27,6 +27,7 @@ struct FeatureBins {
   bool is_time;
   std::span<const Scalar> missing;  ///< The feature's own.
   std::span<const std::string> missing_words;
+  std::vector<std::uint32_t> codes{};  ///< In a trainer's notes, the number that it takes for each bin of categories.
 };
 
 struct FeatureCounts {

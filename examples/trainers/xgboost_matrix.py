@@ -10,6 +10,6 @@ import quantbin as qb
 table = pandas.read_parquet(sys.argv[1])
 labels = table.pop(sys.argv[2])
 train = qb.xgboost.matrix(table, labels)
-model = xgboost.train({"objective": "binary:logistic"}, train, 100)
-scores = model.inplace_predict(train.cuts.encode(table, "float32"))
+booster = xgboost.train({"objective": "binary:logistic"}, train, 100)
+scores = qb.Model(booster, train.cuts).predict(table)
 print(f"accuracy {((scores > 0.5) == labels).mean():.4f}")

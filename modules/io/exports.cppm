@@ -1,5 +1,4 @@
-/// Cuts and bins in the forms that XGBoost, LightGBM, CatBoost and databases take. A trainer is given a categorical
-/// feature's bin numbers as its category codes.
+/// Cuts and bins in the forms that XGBoost, LightGBM, CatBoost and databases take.
 export module quantbin.io:exports;
 
 import quantbin.base;
@@ -8,14 +7,9 @@ import quantbin.sketch;
 import quantbin.pages;
 import :file;
 import :paged_quantized;
+import :encode;
 
 export namespace quantbin {
-
-/// The features, rising, whose bins a trainer's number type cannot keep.
-struct BridgeLosses {
-  std::vector<std::uint32_t> merged{};      ///< Two of their bins become one.
-  std::vector<std::uint32_t> not_finite{};  ///< A cut at or beyond the end of the type's range is left out.
-};
 
 /// Cuts for a trainer that reads float32. As in `Cuts`, a value's bin is the number of cuts at or below it.
 struct Float32Cuts {
@@ -24,7 +18,8 @@ struct Float32Cuts {
 };
 
 /// Rounds each cut to the nearest float, as such a trainer rounds the data. A cut that lies just after a value
-/// of the data becomes the float just after that value's, so that the value stays below it.
+/// of the data becomes the float just after that value's, so that the value stays below it. Cuts of times that would
+/// merge are moved apart instead, where an `Encoder` moves their rows too.
 [[nodiscard]] Float32Cuts float32_cuts(const Cuts& cuts);
 
 struct BridgeOptions {
@@ -68,13 +63,6 @@ LightgbmDatasetReport save_lightgbm_dataset(const std::string& path, const Paged
 LightgbmDatasetReport save_lightgbm_dataset(const std::string& path, const Ellpack<Host>& page,
                                             const Metadata& metadata, const Control& control = {},
                                             Durability durability = Durability::synced);
-
-namespace detail {
-
-/// The greatest double of each of a numeric feature's bins but the last, strictly rising.
-std::vector<double> lightgbm_bounds(const Cuts& cuts, std::uint32_t feature, BridgeLosses& losses);
-
-}  // namespace detail
 
 struct CatboostBorders {
   std::string borders{};  ///< The contents of the file named by `input_borders`, for `nan_mode` "Min".

@@ -7,5 +7,6 @@ export import :budget;
 export import :qbin;
 export import :paged_quantized;
 export import :raw_pages;
+export import :encode;
 export import :exports;
 export import :drift;

@@ -1,6 +1,6 @@
 // LightGBM's binary dataset is a token and then blocks, each led by its size: a header, the rows' metadata, and each
-// group of features with its bins' bounds and its column. Every field is padded to 8 bytes. Here a group is one
-// feature. All sizes are found first, so that each page's part of a column can be written straight to its place.
+// group of features with its bins' bounds and its columns. Every field is padded to 8 bytes. All
+// sizes are found first, so that each page's part of a column can be written straight to its place.
 
 module;
 #include <unistd.h>
@@ -10,7 +10,6 @@ module;
 #include <cstddef>
 #include <cstdint>
 #include <limits>
-#include <numeric>
 #include <optional>
 #include <quantbin/api/ellpack_view.hpp>
 #include <quantbin/api/error.hpp>
@@ -23,6 +22,7 @@ module;
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 module quantbin.io;
@@ -58,32 +58,53 @@ class PaddedFields {
   void put_array(const R& values) {
     const std::span<const std::byte> more = std::as_bytes(std::span(values));
     bytes.insert(bytes.end(), more.begin(), more.end());
-    bytes.resize(padded(bytes.size()));
+    bytes.resize(bytes.size() + padded(more.size()) - more.size());
   }
 
   std::vector<std::byte> bytes;
 };
 
-/// A feature as LightGBM has it. All that two datasets must agree on follows from the cuts alone, so every feature
-/// has a bin for missing cells: the last if it is numeric, and the first if not.
+/// A feature as LightGBM has it. All that two datasets must agree on follows from the cuts alone, so a feature has a
+/// place for missing cells whether or not this table has any.
 struct LightgbmFeature {
   LightgbmFeature(const Cuts& cuts, std::uint32_t its_feature, BridgeLosses& losses) : feature(its_feature) {
-    bin_of.resize(std::size_t{cuts.bins(feature)} + 1);
-    if (cuts.kind(feature) == FeatureKind::categorical) {
-      std::iota(bin_of.begin(), bin_of.end() - 1, 1U);
-      bins = cuts.bins(feature) + 1;
-      return;
-    }
-    bounds = detail::lightgbm_bounds(cuts, feature, losses);
-    for (std::uint32_t bin = 0; bin < cuts.bins(feature); ++bin) {
-      bin_of[bin] = bin_of_value(cuts.view().representative(feature, bin).as<double>());
-    }
-    bins = static_cast<std::uint32_t>(bounds.size() + 2);
-    bin_of.back() = bins - 1;
+    cuts.kind(feature) == FeatureKind::categorical ? set_categories(cuts) : set_bounds(cuts, losses);
   }
 
-  [[nodiscard]] std::uint32_t bin_of_value(double value) const {
-    return static_cast<std::uint32_t>(std::ranges::lower_bound(bounds, value) - bounds.begin());
+  /// Bin 0 is for missing cells, and for the code 0 where an absent cell, which LightGBM reads as that, is missing.
+  void set_categories(const Cuts& cuts) {
+    const bool zero_is_missing = detail::has_missing_absent_cells(cuts) && detail::codes_are_values(cuts, feature);
+    categories = {-1};
+    for (const std::uint32_t code : category_codes(cuts, feature)) {
+      if (code != 0 || !zero_is_missing) categories.push_back(static_cast<std::int32_t>(code));
+      bin_of.push_back(static_cast<std::uint32_t>(categories.size() - 1));
+    }
+    bin_of.push_back(0);
+    bins = static_cast<std::uint32_t>(categories.size());
+    bin_of_zero = bins > 1 && categories[1] == 0 ? 1 : 0;
+  }
+
+  void set_bounds(const Cuts& cuts, BridgeLosses& losses) {
+    using detail::LightgbmMissing;
+    detail::TrainerBins<double> theirs(cuts, feature, losses);
+    missing = detail::lightgbm_missing(cuts, feature);
+    bin_of = std::move(theirs.bin_of);
+    if (missing == LightgbmMissing::as_zero) {
+      // The bin of zero comes first, and is known by its number. Among values of both signs its range is empty, since
+      // it would otherwise split one of ours.
+      const bool positive = detail::lightgbm_zero_range < cuts.stats(feature).minimum &&
+                            (theirs.cuts.empty() || theirs.cuts.front() > 2 * detail::lightgbm_zero_range);
+      bounds.push_back(positive ? detail::lightgbm_zero_range : std::numeric_limits<double>::lowest());
+      for (std::uint32_t& bin : bin_of) ++bin;
+    } else {
+      bin_of_zero = static_cast<std::uint32_t>(std::ranges::upper_bound(theirs.cuts, 0.0) - theirs.cuts.begin());
+    }
+    for (const double cut : theirs.cuts) bounds.push_back(detail::step(cut, -1));  // Its bins are closed on the right.
+    bounds.push_back(std::numeric_limits<double>::infinity());
+    // The bound of the bin for NaN is compared between datasets, so it is not NaN: LightGBM itself leaves a 2 there.
+    if (missing == LightgbmMissing::as_nan) bounds.push_back(2);
+    bins = static_cast<std::uint32_t>(bounds.size());
+    bin_of.push_back(missing == LightgbmMissing::as_nan ? bins - 1 : bin_of_zero);
   }
 
   /// A column stores 0 for `usual_bin`. Unless that is bin 0, it stores other bins plus one.
@@ -99,31 +120,29 @@ struct LightgbmFeature {
     return result;
   }
 
+  /// A sparse column has its number of entries, a step in rows for each and one more, and then their codes.
+  [[nodiscard]] std::uint64_t steps_bytes() const { return entries ? sizeof(std::uint64_t) + padded(*entries + 1) : 0; }
+
   void put_definition(PaddedFields& out, const Cuts& cuts) const {
-    constexpr std::int32_t missing_is_nan = 2;
     const bool numeric = cuts.kind(feature) == FeatureKind::numeric;
     const auto finite = [](Scalar value) { return value.is_nan() ? 0 : std::clamp(value.as<double>(), -1e300, 1e300); };
-    out.put(false, false, entries.has_value(), std::int32_t{1});
-    out.put(bins, missing_is_nan, false, usual_share, std::int32_t{numeric ? 0 : 1});
+    out.put(bins, static_cast<std::int32_t>(missing), false, usual_share, std::int32_t{numeric ? 0 : 1});
     out.put(numeric ? finite(cuts.stats(feature).minimum) : 0,
-            numeric ? finite(cuts.stats(feature).maximum) : bins - 2.0);
-    out.put(numeric ? bin_of_value(0) : 1, usual_bin);
-    if (numeric) {
-      // The bound of the bin for NaN is compared between datasets, so it is not NaN: LightGBM itself leaves a 2 there.
-      out.put_array(bounds);
-      return out.put(std::numeric_limits<double>::infinity(), 2.0);
-    }
+            numeric ? finite(cuts.stats(feature).maximum) : categories.back());
+    out.put(bin_of_zero, usual_bin);
+    if (numeric) return out.put_array(bounds);
     // Only this array is not padded.
-    std::vector<std::int32_t> categories(bins);
-    std::iota(categories.begin(), categories.end(), -1);
     out.put_array(categories);
     out.bytes.resize(out.bytes.size() - bins % 2 * sizeof(std::int32_t));
   }
 
   std::uint32_t feature;
   std::uint32_t bins = 0;
-  std::vector<std::uint32_t> bin_of;  ///< For each of our bins, and then for a missing cell.
-  std::vector<double> bounds;         ///< Between numeric bins.
+  std::vector<std::uint32_t> bin_of;     ///< For each of our bins, and then for a missing cell.
+  std::vector<double> bounds;            ///< The greatest value of each numeric bin.
+  std::vector<std::int32_t> categories;  ///< The code of each categorical bin.
+  detail::LightgbmMissing missing = detail::LightgbmMissing::as_nan;
+  std::uint32_t bin_of_zero = 0;
   std::uint32_t usual_bin = 0;
   double usual_share = 0;
   std::optional<std::uint64_t> entries;  ///< Those of a sparse column, which leaves out `usual_bin`.
@@ -138,12 +157,13 @@ std::vector<LightgbmFeature> used_features(const Cuts& cuts, BridgeLosses& losse
   for (std::uint32_t f = 0; f < cuts.features(); ++f) {
     const std::uint64_t present = cuts.stats(f).present;
     const bool constant = present == 0 || (cuts.absent() == Absent::zero && present == most_present);
-    if (cuts.bins(f) > (constant ? 1 : 0)) used.emplace_back(cuts, f, losses);
+    if (cuts.bins(f) > (constant ? 1 : 0) && used.emplace_back(cuts, f, losses).bins < 2) used.pop_back();
   }
   return used;
 }
 
-/// A column is sparse if, as in LightGBM, at least 70% of its cells would be left out.
+/// As in LightGBM, a column is sparse if at least 70% of its cells would be left out, and none is unless that leaves
+/// out a quarter of the table.
 void choose_sparse_columns(const PagedRows& table, std::vector<LightgbmFeature>& features, const Control& control) {
   std::vector<CodedColumn> columns;
   for (LightgbmFeature& own : features) {
@@ -159,16 +179,36 @@ void choose_sparse_columns(const PagedRows& table, std::vector<LightgbmFeature>&
                [](const CodedColumn&, std::uint64_t, std::span<const std::uint8_t>, std::span<const std::uint32_t>) {});
     monitor.advance(page.rows());
   });
+  double shares = 0;
+  for (std::size_t index = 0; index < features.size(); ++index) {
+    const double share = 1 - static_cast<double>(sparse.entries(index)) / static_cast<double>(table.rows);
+    shares += features[index].usual_share = share < 0.7 ? 0 : share;
+  }
   for (std::size_t index = 0; index < features.size(); ++index) {
     LightgbmFeature& own = features[index];
-    const double share = 1 - static_cast<double>(sparse.entries(index)) / static_cast<double>(table.rows);
-    if (share < 0.7) {
+    if (own.usual_share > 0 && shares > 0.25 * static_cast<double>(features.size())) {
+      own.entries = sparse.entries(index);
+    } else {
+      own.usual_share = 0;
       own.usual_bin = 0;
-      continue;
     }
-    own.usual_share = share;
-    own.entries = sparse.entries(index);
   }
+}
+
+using FeatureGroup = std::span<const LightgbmFeature>;
+
+bool is_multi_value(FeatureGroup group) {
+  return std::ranges::any_of(group, [](const LightgbmFeature& own) { return own.entries.has_value(); });
+}
+
+/// Each feature is a group, unless any is sparse. All are then one "multi-value" group, whose histograms LightGBM
+/// builds a row at a time: it sums quantized gradients wrongly for a sparse column on its own, and slowly. Either way
+/// the features keep their order, which a validation set must share.
+std::vector<FeatureGroup> groups_of(std::span<const LightgbmFeature> features) {
+  if (is_multi_value(features)) return {features};
+  std::vector<FeatureGroup> groups;
+  for (const LightgbmFeature& own : features) groups.emplace_back(&own, 1);
+  return groups;
 }
 
 std::vector<std::string> lightgbm_names(const Cuts& cuts, std::vector<std::uint32_t>& renamed) {
@@ -197,22 +237,32 @@ PaddedFields header_of(const PagedRows& table, std::span<const LightgbmFeature> 
   out.put(std::int32_t{255}, std::int32_t{200'000}, std::int32_t{3}, true, false, false);
   std::vector<std::int32_t> place_of(width, -1);
   std::vector<std::uint32_t> feature_in;
-  std::vector<std::int32_t> places;
+  std::vector<std::int32_t> group_of;
+  std::vector<std::int32_t> place_in_group;
   std::vector<std::uint64_t> first_codes{0};
-  for (const LightgbmFeature& own : features) {
-    places.push_back(place_of[own.feature] = static_cast<std::int32_t>(feature_in.size()));
-    feature_in.push_back(own.feature);
-    first_codes.push_back(first_codes.back() + own.codes());
+  std::vector<std::int32_t> group_starts;
+  std::vector<std::int32_t> group_sizes;
+  for (const FeatureGroup group : groups_of(features)) {
+    group_starts.push_back(static_cast<std::int32_t>(feature_in.size()));
+    group_sizes.push_back(0);
+    first_codes.push_back(first_codes.back() + 1);  // A group's features share the code 0.
+    for (const LightgbmFeature& own : group) {
+      place_of[own.feature] = static_cast<std::int32_t>(feature_in.size());
+      feature_in.push_back(own.feature);
+      group_of.push_back(static_cast<std::int32_t>(group_starts.size() - 1));
+      place_in_group.push_back(group_sizes.back()++);
+      first_codes.back() += own.codes() - 1;
+    }
   }
   out.put_array(place_of);
-  out.put(used);
+  out.put(static_cast<std::int32_t>(group_starts.size()));
   out.put_array(feature_in);
-  out.put_array(places);                                         // Each feature's group,
-  out.put_array(std::vector<std::int32_t>(features.size(), 0));  // and its place in that.
+  out.put_array(group_of);
+  out.put_array(place_in_group);
   out.put_array(first_codes);
-  out.put_array(places);                                         // Each group's first feature,
-  out.put_array(std::vector<std::int32_t>(features.size(), 1));  // and its number of features.
-  out.put_array(std::vector<std::int32_t>(width, -1));           // No max_bin_by_feature.
+  out.put_array(group_starts);
+  out.put_array(group_sizes);
+  out.put_array(std::vector<std::int32_t>(width, -1));  // No max_bin_by_feature.
   for (std::uint32_t f = 0; f < width; ++f) {
     const std::string name = names.empty() ? detail::message("Column_{}", f) : names[f];
     out.put(static_cast<std::int32_t>(name.size()));
@@ -233,9 +283,22 @@ std::vector<float> as_floats(std::span<const double> values, const char* what) {
   return floats;
 }
 
-/// Writes the block of metadata at `start`, and returns where it ends. Base margins go to `margins`, as lines of text.
-std::uint64_t write_lightgbm_metadata(const PagedRows& table, const detail::File& file, std::uint64_t start,
-                                      detail::FunctionRef<void(std::string_view)> margins) {
+/// Hands over the text of the base margins: one to a line, all rows of each output in turn. That is how LightGBM holds
+/// them, and its reader of several to a line is not safe on more than one thread.
+void write_lightgbm_margins(const PagedRows& table, detail::FunctionRef<void(std::string_view)> write) {
+  for (std::uint64_t output = 0, outputs = 1; output < outputs; ++output) {
+    table.for_each_metadata([&](const Metadata& page) {
+      outputs = page.outputs();
+      std::string lines;
+      const std::span<const double> margins = page.base_margins();
+      for (std::size_t at = output; at < margins.size(); at += outputs) lines += detail::message("{}\n", margins[at]);
+      if (!lines.empty()) write(lines);
+    });
+  }
+}
+
+/// Writes the block of metadata at `start`, and returns where it ends.
+std::uint64_t write_lightgbm_metadata(const PagedRows& table, const detail::File& file, std::uint64_t start) {
   const std::uint64_t labels_at = start + 4 * sizeof(std::uint64_t);
   const std::uint64_t array_bytes = padded(table.rows * sizeof(float));
   std::uint64_t done = 0;
@@ -264,11 +327,6 @@ std::uint64_t write_lightgbm_metadata(const PagedRows& table, const detail::File
       last_group = page.group_ids()[group];
     }
     write_group_starts(starts);
-    std::string lines;
-    for (std::size_t at = 0; at < page.base_margins().size(); ++at) {
-      lines += detail::message("{}{}", page.base_margins()[at], (at + 1) % page.outputs() == 0 ? '\n' : '\t');
-    }
-    if (!lines.empty()) margins(lines);
     done += page.rows();
   });
   const auto rows = static_cast<std::int32_t>(table.rows);
@@ -281,28 +339,26 @@ std::uint64_t write_lightgbm_metadata(const PagedRows& table, const detail::File
   return end;
 }
 
-/// Writes each feature's block from `start` on.
+/// Writes each group's block from `start` on.
 void write_lightgbm_columns(const PagedRows& table, std::span<const LightgbmFeature> features, const detail::File& file,
                             std::uint64_t start, const Control& control, Durability durability) {
   std::vector<CodedColumn> dense;
   std::vector<CodedColumn> sparse;
-  for (const LightgbmFeature& own : features) {
-    CodedColumn column = own.column();
+  for (const FeatureGroup group : groups_of(features)) {
     PaddedFields fields;
-    own.put_definition(fields, table.cuts);
-    // A sparse column has its number of entries, a step in rows for each and one more, and then their codes.
-    const std::uint64_t steps_bytes = own.entries ? sizeof(std::uint64_t) + padded(*own.entries + 1) : 0;
-    const std::uint64_t size = fields.bytes.size() + steps_bytes +
-                               padded(detail::divide_up(own.entries.value_or(table.rows) * column.bits, 8));
-    column.steps_at = start + fields.bytes.size() + 2 * sizeof(std::uint64_t);
-    column.codes_at = start + fields.bytes.size() + sizeof(std::uint64_t) + steps_bytes;
-    const auto prefix = std::as_bytes(std::span(&size, 1));
-    const auto count = std::as_bytes(std::span(own.entries ? &*own.entries : &size, own.entries ? 1 : 0));
-    fields.bytes.insert(fields.bytes.begin(), prefix.begin(), prefix.end());
-    fields.bytes.insert(fields.bytes.end(), count.begin(), count.end());
-    file.write(start, fields.bytes);
-    start += sizeof(size) + size;
-    (own.entries ? sparse : dense).push_back(std::move(column));
+    fields.put(std::uint64_t{0}, is_multi_value(group), false, false, static_cast<std::int32_t>(group.size()));
+    for (const LightgbmFeature& own : group) own.put_definition(fields, table.cuts);
+    std::uint64_t end = start + fields.bytes.size();
+    for (const LightgbmFeature& own : group) {
+      CodedColumn& column = (own.entries ? sparse : dense).emplace_back(own.column());
+      if (own.entries) file.write(end, std::as_bytes(std::span(&*own.entries, 1)));
+      column.steps_at = end + sizeof(std::uint64_t);
+      column.codes_at = end + own.steps_bytes();
+      end = column.codes_at + padded(detail::divide_up(own.entries.value_or(table.rows) * column.bits, 8));
+    }
+    const std::uint64_t size = end - start - sizeof(size);
+    std::ranges::copy(std::as_bytes(std::span(&size, 1)), fields.bytes.begin());
+    file.write(std::exchange(start, end), fields.bytes);
   }
   if (::ftruncate(file.descriptor(), static_cast<off_t>(start)) != 0)
     throw IoError("cannot make room for " + file.name());
@@ -349,9 +405,10 @@ LightgbmDatasetReport save_dataset(const std::string& path, const PagedRows& tab
 
   const std::string margins_path = path + ".init";
   std::optional<OutputFile> margins;
-  const std::uint64_t columns_at = write_lightgbm_metadata(
-      table, file, front.bytes.size() + header.bytes.size(),
-      [&](std::string_view lines) { (margins ? *margins : margins.emplace(margins_path, durability)).write(lines); });
+  const std::uint64_t columns_at = write_lightgbm_metadata(table, file, front.bytes.size() + header.bytes.size());
+  write_lightgbm_margins(table, [&](std::string_view lines) {
+    (margins ? *margins : margins.emplace(margins_path, durability)).write(lines);
+  });
   if (!margins && ::access(margins_path.c_str(), F_OK) == 0) {
     throw IoError(
         detail::message("LightGBM would take base margins from {}, but the table has none; remove it", margins_path));

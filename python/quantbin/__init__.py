@@ -15,6 +15,7 @@ from ._cuts import Cuts, Feature
 from ._drift import Drift, compare
 from ._errors import DataError, DeviceError, Error, FormatError, IoError, LimitError, UsageError
 from ._matrix import QuantizedMatrix, open, quantize
+from ._model import Model
 from ._sketch import Sketch
 
 __all__ = [
@@ -27,6 +28,7 @@ __all__ = [
     "FormatError",
     "IoError",
     "LimitError",
+    "Model",
     "QuantizedMatrix",
     "Sketch",
     "UsageError",

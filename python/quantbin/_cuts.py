@@ -7,17 +7,19 @@ import os
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from . import _core
-from ._errors import DataError, UsageError
+from ._errors import UsageError
 from ._frames import position_of
 from ._settings import device_number, thread_count
 from ._source import Column, Source
 from ._text import spelling_of
+
+Real: TypeAlias = type[np.float32] | type[np.float64]
 
 _MOST_SHOWN = 60
 
@@ -68,6 +70,7 @@ class Cuts:
     def __init__(self, core: _core.Cuts) -> None:
         """Not for users: cuts come from `quantize`, a `Sketch`, `load` or `from_bytes`."""
         self._core = core
+        self._encoders: dict[Real, _core.FloatEncoder] = {}
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Cuts":
@@ -165,32 +168,37 @@ class Cuts:
         )
 
     def encode(self, data: Any, dtype: DTypeLike = np.float64) -> NDArray[np.floating[Any]]:
-        """Raw rows as a model trained on these cuts takes them.
+        """Raw rows as a model trained on these cuts takes them: float64 for LightGBM, and float32 for XGBoost.
 
-        Numbers stay, a time is in nanoseconds, a category is its position, and what is missing or unseen is NaN.
+        A time is in nanoseconds, a category is its position, and what is missing or unseen is NaN. Numbers stay, unless
+        the trainer would then give them another bin than it was trained with. `Model` does this and scores the rows.
         """
         if np.dtype(dtype).kind != "f":
             raise UsageError(f"dtype is {np.dtype(dtype)}; only floats have a NaN for missing cells")
-        parts = [self._encode(batch, dtype) for batch in self._source(data).batches()]
-        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+        parts = []
+        for batch in self._source(data).batches():
+            if batch.is_sparse:
+                raise UsageError("sparse rows would become dense; score them with quantbin.Model, or make them dense")
+            parts.append(self._encode(batch, np.float32 if np.dtype(dtype).itemsize <= 4 else np.float64))
+        return (parts[0] if len(parts) == 1 else np.concatenate(parts)).astype(dtype, copy=False)
 
-    def _encode(self, batch: _core.Batch, dtype: DTypeLike) -> NDArray[Any]:
-        if batch.is_sparse:
-            raise UsageError("sparse rows cannot be encoded; give a model the matrix itself, or make it dense first")
-        if batch.cols != len(self):
-            raise DataError(f"the table has {batch.cols} features, but the cuts have {len(self)}")
-        categorical = set(self.categorical)
-        rows = np.empty((batch.rows, len(self)), dtype, order="F")
-        for at in range(len(self)):
-            numbers = None if at in categorical else batch.numbers(at, False)
-            if numbers is None and at not in categorical:
-                raise DataError(f"{self._name(at)!r} holds text here, but numbers where the cuts were made")
-            rows[:, at] = 0 if numbers is None else numbers
-        if categorical or self._core.has_missing_values:
-            bins = read_bins(_core.quantize([batch], self._core, None, False, -1, 0, None))
-            rows[:, sorted(categorical)] = bins[:, sorted(categorical)]
-            rows[bins < 0] = np.nan
-        return rows
+    def _encoder(self, real: Real) -> _core.FloatEncoder:
+        if real not in self._encoders:
+            self._encoders[real] = (_core.FloatEncoder if real is np.float32 else _core.DoubleEncoder)(self._core)
+        return self._encoders[real]
+
+    def _encode(self, batch: _core.Batch, real: Real, threads: int = 0) -> Any:
+        """An array, or for a sparse batch a SciPy matrix."""
+        if not batch.is_sparse:
+            rows = np.empty((batch.rows, len(self)), real)
+            self._encoder(real).encode_rows(batch, rows, threads)
+            return rows
+        import scipy.sparse
+
+        offsets, indices = _core.sparse_pattern(batch)
+        entries = np.empty(len(indices), real)
+        self._encoder(real).encode_entries(batch, entries, threads)
+        return scipy.sparse.csr_matrix((entries, indices, offsets), shape=(batch.rows, len(self)))
 
     def to_sql(self, table: str, *, schema: str = "", keep: Sequence[str] = ()) -> str:
         """One SELECT over the table that gives each feature's bin, or NULL, and the columns in `keep` as they are."""

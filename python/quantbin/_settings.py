@@ -28,12 +28,13 @@ def whole_number(name: str, value: Any, least: int, most: int) -> int:
     return operator.index(value)
 
 
-def _numbers(name: str, values: Any) -> list[float]:
+def numbers_of(name: str, values: Any) -> list[Any]:
+    """One or several, as the extension takes them."""
     items = [
-        value.item() if isinstance(value, np.generic) else value
+        value.item() if isinstance(value, np.generic) and not isinstance(value, np.float32) else value
         for value in (values if isinstance(values, Iterable) else [values])
     ]
-    if not all(isinstance(value, int | float) for value in items):
+    if not all(isinstance(value, int | float | np.float32) for value in items):
         raise UsageError(f"{name} must be numbers, not {values!r}")
     return items
 
@@ -58,7 +59,7 @@ def _numbers_and_words(name: str, values: Any) -> tuple[list[float], list[str]]:
     items = list(values) if isinstance(values, Iterable) and not isinstance(values, str) else [values]
     items = [_as_word(value) for value in items]
     words = [value for value in items if isinstance(value, str)]
-    return _numbers(name, [value for value in items if not isinstance(value, str)]), words
+    return numbers_of(name, [value for value in items if not isinstance(value, str)]), words
 
 
 def _features_of(column: Column, own: Mapping[str, Any], names: list[str] | None) -> list[int]:
@@ -107,7 +108,7 @@ class CutSettings:
         options.exact = bool(self.exact)
         options.categorical = positions_of(as_list(self.categorical), names, None, "categorical")
         options.max_categories = _category_cap(self.max_categories)
-        options.set_missing([] if self.missing is None else _numbers("missing", self.missing), self.absent == "zero")
+        options.set_missing([] if self.missing is None else numbers_of("missing", self.missing), self.absent == "zero")
         for column, own in (self.columns or {}).items():
             _add_column(options, column, own, names)
         return options

@@ -24,7 +24,14 @@ def _names_columns(value: object) -> bool:
     )
 
 
+def refuse_masked(role: str, value: Any) -> None:
+    if isinstance(value, np.ma.MaskedArray) and np.any(value.mask):
+        row = np.argwhere(np.atleast_1d(value.mask))[0][0]
+        raise DataError(f"`{role}` is masked in row {row}, and it cannot be missing; drop such rows, or fill them")
+
+
 def _as_row_array(role: str, value: Any) -> Any:
+    refuse_masked(role, value)
     array = value if on_gpu(value) else np.asarray(value.detach() if hasattr(value, "detach") else value)
     if isinstance(array, np.ndarray) and array.dtype.kind not in "biuf":
         if role != "group":

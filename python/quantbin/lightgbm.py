@@ -1,49 +1,133 @@
 """LightGBM datasets with no second binning."""
 
-import functools
 import os
 import shutil
 import tempfile
 import weakref
-from typing import Any
+from typing import Any, Self
 
 import lightgbm
+import numpy as np
 
+from ._cuts import Cuts
+from ._errors import UsageError
 from ._matrix import QuantizedMatrix
 
 __all__ = ["dataset", "save_dataset"]
 
+# How LightGBM would have chosen bins, under each of its names. It refuses a file unless these are its defaults.
+_MAX_BIN = ("max_bin", "max_bins")
+_BINNING = (*_MAX_BIN, "min_data_in_bin", "bin_construct_sample_cnt", "subsample_for_bin")
+
+_NEEDS_RAW_VALUES = "needs raw values, and a quantized matrix has only bins; train on `cuts.encode(table)` instead"
+# What it cannot do with finished bins: each parameter's harmless value, and the reason for refusing another.
+_REFUSED = {
+    "linear_tree": (False, _NEEDS_RAW_VALUES),
+    "linear_trees": (False, _NEEDS_RAW_VALUES),
+    "use_missing": (True, "would change the bins; fill the missing cells before quantizing"),
+    "zero_as_missing": (False, "would change the bins; quantize with missing=0 instead"),
+    "max_bin_by_feature": (False, "would change the bins; quantize with a max_bin in `columns` instead"),
+    "forcedbins_filename": (False, "would change the bins; quantize with `cuts` in `columns` instead"),
+}
+
+
+def _is_set(value: Any) -> bool:
+    return value.lower() not in ("", "false", "-") if isinstance(value, str) else bool(np.any(value))
+
+
+def _loading_parameters(params: dict[str, Any], cuts: Cuts) -> dict[str, Any]:
+    """Those to load the file with. Raises for any that ask for other bins than the matrix has."""
+    for name, (harmless, reason) in _REFUSED.items():
+        if params.get(name) is not None and _is_set(params[name]) != harmless:
+            raise UsageError(f"LightGBM's {name}={params[name]!r} {reason}")
+    for name in _MAX_BIN:
+        # 255 is LightGBM's default, which its users write without meaning to limit anything.
+        if (asked := int(params.get(name) or 255)) != 255 and asked < cuts.max_bin:
+            raise UsageError(f"LightGBM's {name} is {asked}, but the matrix was quantized with max_bin={cuts.max_bin}")
+    return {name: value for name, value in params.items() if name not in _BINNING and name not in _REFUSED}
+
+
+def _pandas_categories(cuts: Cuts) -> list[list[Any]]:
+    """What a booster looks a frame's categories up in: each categorical feature's, at the position of its code.
+
+    LightGBM refuses a frame that has another number of categorical columns. So where it would score a frame wrongly,
+    because it knows nothing of a setting, this has one list too many.
+    """
+    core = cuts._core
+    lists = []
+    for at in cuts.categorical:
+        values = core.values(at)
+        codes = core.category_codes(at)
+        by_position = codes == list(range(len(codes)))
+        if core.is_pooled(at) or core.time_kind(at) or not by_position:
+            break
+        lists.append(values if isinstance(values, list) else values.tolist())
+    has_missing_codes = any(core.missing) or any(any(core.own_missing(at)) for at in range(len(cuts)))
+    return (
+        lists if len(lists) == len(cuts.categorical) and not has_missing_codes else [[]] * (len(cuts.categorical) + 1)
+    )
+
+
+class _Dataset(lightgbm.Dataset):
+    """One that is loaded from our file, and again whenever its parameters or its reference change."""
+
+    params: dict[str, Any] | None
+
+    def __init__(self, path: str, cuts: Cuts, params: dict[str, Any]) -> None:
+        super().__init__(path, params=params, free_raw_data=False)
+        self._cuts = cuts
+        self.pandas_categorical = _pandas_categories(cuts)
+
+    def construct(self) -> Self:
+        # A Booster that is made directly takes these over its own, where linear trees would crash it.
+        fixed = {"feature_pre_filter": False, "linear_tree": False}
+        asked, self.params = self.params or {}, fixed  # A parameter that is refused does not stay for the next call.
+        self.params = fixed | _loading_parameters(asked, self._cuts)
+        super().construct()
+        return self
+
+    def subset(self, used_indices: Any, params: dict[str, Any] | None = None) -> lightgbm.Dataset:
+        part = super().subset(used_indices, params)
+        part.free_raw_data = True  # Or it would warn that it cannot slice a path.
+        return part
+
+    def _set_predictor(self, predictor: Any) -> Any:
+        if predictor is not None:
+            raise UsageError(f"init_model {_NEEDS_RAW_VALUES}, or quantize with its raw scores as base_margin")
+        return super()._set_predictor(predictor)
+
 
 def _save(path: str | os.PathLike[str], matrix: QuantizedMatrix, *, temporary: bool) -> None:
-    over_256_bins, renamed, merged = matrix._core.save_lightgbm_dataset(os.fsencode(path), temporary)
-    warn = functools.partial(matrix.cuts._warn, stacklevel=4)
-    warn(
-        over_256_bins,
-        "these have over 256 bins in LightGBM, which then takes twice the memory and cannot use a GPU; "
-        "for numbers, max_bin=255 avoids that, or 254 in a sparse table",
-    )
-    warn(renamed, "these names are repeated or have characters that LightGBM refuses, and gained underscores")
-    warn(merged, "cuts merge in LightGBM's doubles")
+    renamed = matrix._core.save_lightgbm_dataset(os.fsencode(path), temporary)[1]
+    names = matrix.cuts.names or ()
+    # LightGBM turns spaces into underscores itself, so its users expect that much.
+    if len({name.replace(" ", "_") for name in names}) < len(names) or any(
+        set(names[at]) & set('",:[]{}') for at in renamed
+    ):
+        fault = "these names are repeated or have characters that LightGBM refuses, and gained underscores"
+        matrix.cuts._warn(renamed, fault, stacklevel=4)
 
 
 def save_dataset(path: str | os.PathLike[str], matrix: QuantizedMatrix) -> None:
-    """Writes LightGBM's own binary file, which `lightgbm.Dataset(path)` loads."""
+    """Writes LightGBM's own binary file, which `lightgbm.Dataset(path)` loads. Score through `quantbin.Model`."""
     _save(path, matrix, temporary=False)
 
 
 def dataset(matrix: QuantizedMatrix, *, params: dict[str, Any] | None = None) -> lightgbm.Dataset:
-    """A constructed `Dataset` with the matrix's bins, labels, weights, groups and base margins.
+    """A constructed `Dataset` with the matrix's bins, names, categories, labels, weights, groups and base margins.
 
-    A model trained on it scores `matrix.cuts.encode(rows)`. For a validation set, quantize with `ref` and call this
-    again. The dataset keeps a temporary file, which LightGBM loads again if its parameters or reference change.
+    `quantbin.Model(booster, matrix.cuts)` scores raw tables. For a validation set, quantize with `ref` and call this
+    again. The dataset keeps a temporary file.
 
     >>> import quantbin as qb
     >>> dataset(qb.quantize([[1.0], [2.0]], label=[0, 1]), params={"verbose": -1}).num_data()
     2
     """
+    if not isinstance(matrix, QuantizedMatrix):
+        raise UsageError(f"matrix is a {type(matrix).__name__}; give the result of quantbin.quantize or quantbin.open")
     folder = tempfile.mkdtemp(prefix="quantbin-")
     path = os.path.join(folder, "dataset.bin")
-    result = lightgbm.Dataset(path, params={"feature_pre_filter": False, **(params or {})}, free_raw_data=False)
+    result = _Dataset(path, matrix.cuts, params or {})
     weakref.finalize(result, shutil.rmtree, folder, ignore_errors=True)
     _save(path, matrix, temporary=True)
     return result.construct()

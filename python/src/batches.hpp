@@ -101,6 +101,17 @@ class Batch {
     return batch;
   }
 
+  /// Some rows of a sparse batch, without their labels and weights.
+  [[nodiscard]] Batch sparse_rows(std::uint64_t first, std::uint64_t count) const {
+    if (view_.layout != qb::BatchLayout::sparse || first > view_.rows)
+      throw qb::UsageError("the batch has no such sparse rows");
+    Batch part = *this;
+    part.view_.rows = std::min(count, view_.rows - first);
+    part.view_.sparse.offsets = view_.sparse.offsets.slice(first, part.view_.rows + 1);
+    part.view_.row_data = {};
+    return part;
+  }
+
   void set_names(const nb::iterable& names) {
     names_ = std::make_shared<const std::vector<std::string>>(from_texts(names));
   }
@@ -140,6 +151,12 @@ class Batch {
     return whole ? convert(std::int64_t{0}) : convert(std::numeric_limits<double>::quiet_NaN());
   }
 
+  [[nodiscard]] qb::ColumnView column_at(std::uint64_t position) const {
+    if (view_.layout == qb::BatchLayout::sparse || position >= view_.cols)
+      throw qb::UsageError("the batch has no such column");
+    return view().column(position);
+  }
+
  private:
   static int device_of(const Array& array) {
     const int type = array.device_type();
@@ -152,12 +169,6 @@ class Batch {
     if (device_of(array) != device_)
       throw qb::UsageError("labels, weights and groups must be on the same device as their rows");
     return matrix_of(keep(array));
-  }
-
-  [[nodiscard]] qb::ColumnView column_at(std::uint64_t position) const {
-    if (view_.layout == qb::BatchLayout::sparse || position >= view_.cols)
-      throw qb::UsageError("the batch has no such column");
-    return view().column(position);
   }
 
   qb::BatchView view_;
@@ -239,6 +250,12 @@ inline void bind_batches(nb::module_& core) {
       .def_prop_ro("cols", [](const Batch& batch) { return batch.view().cols; })
       .def_prop_ro("is_sparse", [](const Batch& batch) { return batch.view().layout == qb::BatchLayout::sparse; })
       .def_prop_ro("device", &Batch::device)
+      .def("is_categorical",
+           [](const Batch& batch, std::uint64_t position) {
+             const qb::ColumnView column = batch.column_at(position);
+             return column.categorical || column.holds_text();
+           })
+      .def("sparse_rows", &Batch::sparse_rows)
       .def("set_names", &Batch::set_names)
       .def("set_kept", &Batch::set_kept)
       .def("set_rows", &Batch::set_rows, "label"_a = nb::none(), "weight"_a = nb::none(), "group"_a = nb::none(),

@@ -53,10 +53,13 @@ template <template <class> class Of, class... More>
 using OnAnyPolicy = std::variant<Of<qb::Host>, More...>;
 #endif
 
+/// 0 is all cores.
+inline qb::Host host_with(unsigned threads) { return threads == 0 ? qb::Host() : qb::Host::with_threads(threads); }
+
 /// Returns `call(policy)`. A `device` of -1 is the host.
 template <class Call>
 auto with_policy(int device, unsigned threads, const Call& call) {
-  if (device < 0) return call(threads == 0 ? qb::Host() : qb::Host::with_threads(threads));
+  if (device < 0) return call(host_with(threads));
 #ifdef QUANTBIN_PYTHON_CUDA
   return call(qb::Cuda::with_own_stream({.device = device}));
 #else
@@ -87,14 +90,14 @@ inline void bind_settings(nb::module_& core) {
       .def_rw("max_categories", &qb::Options::max_categories)
       .def_rw("categorical", &qb::Options::categorical)
       .def("set_missing",
-           [](qb::Options& options, const std::vector<Number>& values, bool absent_is_zero) {
+           [](qb::Options& options, const nb::iterable& values, bool absent_is_zero) {
              options.missing = to_scalars(values);
              options.absent = absent_is_zero ? qb::Absent::zero : qb::Absent::missing;
            })
       .def("add_feature", [](qb::Options& options, std::uint64_t feature, std::uint32_t max_bin,
-                             std::uint32_t max_categories, const std::vector<Number>& cuts,
-                             const std::vector<Number>& special, const nb::iterable& special_words,
-                             const std::vector<Number>& missing, const nb::iterable& missing_words) {
+                             std::uint32_t max_categories, const nb::iterable& cuts, const nb::iterable& special,
+                             const nb::iterable& special_words, const nb::iterable& missing,
+                             const nb::iterable& missing_words) {
         options.per_feature.push_back({feature, max_bin, to_scalars(cuts), to_scalars(special), to_scalars(missing),
                                        max_categories, from_texts(special_words), from_texts(missing_words)});
       });

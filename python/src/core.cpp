@@ -39,6 +39,7 @@ namespace qb = quantbin;
 #include "batches.hpp"
 #include "calls.hpp"
 #include "cuts.hpp"
+#include "encoder.hpp"
 #include "matrix.hpp"
 #include "sketch.hpp"
 // clang-format on
@@ -77,6 +78,7 @@ NB_MODULE(_core, core) {         // NOLINT(performance-unnecessary-value-param)
   bindings::bind_batches(core);
   bindings::bind_settings(core);
   bindings::bind_cuts(core);
+  bindings::bind_encoders(core);
   bindings::bind_matrix(core);
   bindings::bind_sketch(core);
 }

@@ -19,6 +19,12 @@ inline nb::object representatives(const qb::Cuts& cuts, std::uint32_t feature) {
   return to_array(std::move(values));
 }
 
+inline std::vector<Number> to_numbers(std::span<const qb::Scalar> values) {
+  std::vector<Number> numbers(values.size());
+  std::ranges::transform(values, numbers.begin(), to_number);
+  return numbers;
+}
+
 inline void bind_cuts(nb::module_& core) {
   using qb::Cuts;
   nb::class_<Cuts>(core, "Cuts")
@@ -31,12 +37,15 @@ inline void bind_cuts(nb::module_& core) {
       .def_prop_ro("max_bin", &Cuts::max_bin)
       .def_prop_ro("names", [](const Cuts& cuts) { return to_texts(cuts.names()); })
       .def_prop_ro("offsets", [](const Cuts& cuts) { return to_array(cuts.offsets()); })
-      .def_prop_ro("has_missing_values",
-                   [](const Cuts& cuts) {
-                     bool any = !cuts.missing().empty();
-                     for (std::uint32_t f = 0; f < cuts.features(); ++f) any = any || !cuts.missing(f).empty();
-                     return any;
-                   })
+      .def_prop_ro("missing", [](const Cuts& cuts) { return to_numbers(cuts.missing()); })
+      .def("own_missing", [](const Cuts& cuts, std::uint64_t feature) { return to_numbers(cuts.missing(feature)); })
+      .def("with_missing",
+           [](const Cuts& cuts, nb::handle value) {
+             std::vector<qb::Scalar> values(cuts.missing().begin(), cuts.missing().end());
+             if (std::ranges::count(values, to_scalar(value)) == 0) values.push_back(to_scalar(value));
+             return cuts.with_missing(values, cuts.absent());
+           })
+      .def("category_codes", &qb::category_codes)
       .def_prop_ro("absent_is_zero", [](const Cuts& cuts) { return cuts.absent() == qb::Absent::zero; })
       .def_prop_ro("index_base", [](const Cuts& cuts) { return cuts.index_base(); })
       .def("missing_words",
@@ -53,8 +62,8 @@ inline void bind_cuts(nb::module_& core) {
              return to_text(time_kinds[static_cast<std::size_t>(cuts.time_kind(feature))]);
            })
       .def("time_text",
-           [](const Cuts& cuts, std::uint64_t feature, Number value) {
-             return to_text(qb::to_string(to_scalars({value}).front(), cuts.time_kind(feature)));
+           [](const Cuts& cuts, std::uint64_t feature, nb::handle value) {
+             return to_text(qb::to_string(to_scalar(value), cuts.time_kind(feature)));
            })
       .def("to_sql",
            [](const Cuts& cuts, nb::handle table, nb::handle schema, const nb::iterable& keep) {
@@ -68,7 +77,10 @@ inline void bind_cuts(nb::module_& core) {
            })
       .def("xgboost_anchor", [](const Cuts& cuts) {
         qb::XgboostAnchor anchor = qb::to_xgboost(cuts);
-        return nb::make_tuple(to_array(std::move(anchor.values)), anchor.max_bin, anchor.cuts.losses.merged);
+        std::vector<std::pair<std::uint32_t, std::size_t>> merged;  // Each with the bins that are left to it.
+        for (const std::uint32_t f : anchor.cuts.losses.merged)
+          merged.emplace_back(f, anchor.cuts.values[f].size() + 1);
+        return nb::make_tuple(to_array(std::move(anchor.values)), anchor.max_bin, merged);
       });
 }
 

@@ -11,8 +11,7 @@ struct Sketch {
   }
 
   static Sketch from_bytes(const nb::bytes& bytes, unsigned threads) {
-    const qb::Host host = threads == 0 ? qb::Host() : qb::Host::with_threads(threads);
-    return {qb::Sketch<qb::Host>(host, qb::sketch_from_bytes(bytes_of(bytes)), control_for())};
+    return {qb::Sketch<qb::Host>(host_with(threads), qb::sketch_from_bytes(bytes_of(bytes)), control_for())};
   }
 
   template <class Use>

@@ -34,11 +34,15 @@ inline std::vector<std::string> from_texts(const nb::iterable& texts) {
   return result;
 }
 
-inline std::vector<qb::Scalar> to_scalars(const std::vector<Number>& numbers) {
+/// Takes a Python number, or a NumPy float32, whose width decides what doubles it matches.
+inline qb::Scalar to_scalar(nb::handle number) {
+  if (nb::hasattr(number, "dtype")) return nb::cast<float>(number.attr("item")());
+  return std::visit([](auto value) { return qb::Scalar(value); }, nb::cast<Number>(number));
+}
+
+inline std::vector<qb::Scalar> to_scalars(const nb::iterable& numbers) {
   std::vector<qb::Scalar> scalars;
-  scalars.reserve(numbers.size());
-  for (const Number& number : numbers)
-    scalars.push_back(std::visit([](auto value) { return qb::Scalar(value); }, number));
+  for (const nb::handle number : numbers) scalars.push_back(to_scalar(number));
   return scalars;
 }
 

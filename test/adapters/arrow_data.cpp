@@ -1,3 +1,5 @@
+#include <chrono>
+
 #include "arrow_fixture.hpp"
 #include "support/test.hpp"
 
@@ -57,14 +59,22 @@ TEST_CASE_TEMPLATE("Arrow: each format is read as its values, after an offset an
 TEST_CASE_TEMPLATE("Arrow: times are nanoseconds, so cuts apply whatever the unit", P, POLICIES) {
   Producer arrow;
   constexpr std::int64_t day = 86'400'000'000'000;
-  const qb::Cuts cuts = qb::Cuts::from_values({{day, day + 1}});
+  constexpr std::chrono::nanoseconds tick(1);
+  const qb::Cuts of_instants =
+      qb::Cuts::from_values({{std::chrono::sys_days() + day * tick, std::chrono::sys_days() + (day + 1) * tick}});
+  const qb::Cuts of_durations = qb::Cuts::from_values({{day * tick, (day + 1) * tick}});
   const auto check = [&]<class T>(std::initializer_list<const char*> formats, T one_day) {
     // Under the null is a value that would overflow.
     const std::vector<T> values{0, one_day - 1, std::numeric_limits<T>::max(), one_day, one_day + 1};
     for (const char* format : formats) {
       INFO(std::string(format));
       const Node& times = Producer::slice(arrow.numbers(format, "t", values, "11011"), 1, 4);
-      CHECK(bins_of(qb::quantize(make_policy<P>(), batch_of(times), cuts)) == Bins{0, M, 1, 2});
+      const bool is_instant = format[1] == 'd' || format[1] == 's';
+      const auto under = [&](bool instants) {
+        return qb::quantize(make_policy<P>(), batch_of(times), instants ? of_instants : of_durations);
+      };
+      CHECK(bins_of(under(is_instant)) == Bins{0, M, 1, 2});
+      CHECK_REFUSED(under(!is_instant), qb::DataError, "timestamps");
       CHECK(batch_of(times).view().domain(0) == qb::Domain::i64);
     }
   };

@@ -111,7 +111,6 @@ def test_lightgbm_validates_and_cross_validates(table):
     assert lgb.cv(SETTINGS, qb.lightgbm.dataset(train), 20, nfold=2)["valid binary_logloss-mean"][-1] < 0.69
 
 
-@pytest.mark.filterwarnings("ignore:cuts merge")
 def test_xgboost_takes_our_cuts(table):
     rows = table.drop(columns="y")
     cuts = qb.quantize(rows[:4000]).cuts

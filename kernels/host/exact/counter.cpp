@@ -85,7 +85,8 @@ struct CounterState {
         index(policy, {.features = static_cast<std::uint32_t>(plan->types.size()),
                        .offsets = plan->offsets.data(),
                        .types = plan->types.data(),
-                       .lower = lows.data()}),
+                       .lower = lows.data(),
+                       .by_value = true}),
         records(policy, plan->records),
         threads(policy) {
     make_copies(1);

@@ -45,7 +45,7 @@ static void as_text(qb_batch* batch) {
   static const uint8_t validity = 6;
   const char* const trees[] = {"oak", "elm"};
   const char* const name = "tree";
-  const qb_column column = {sizeof(column), 3, codes, QB_INT8, 1, &validity, 1, trees, 2};
+  const qb_column column = {sizeof(column), 3, codes, QB_INT8, 1, &validity, 1, trees, 2, 0, QB_NOT_A_TIME, 0};
   OK(qb_batch_add_column(batch, &column));
   OK(qb_batch_set_names(batch, &name, 1));
 }

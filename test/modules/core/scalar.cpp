@@ -102,8 +102,8 @@ TEST_CASE("a row of any type gets the oracle's bins, in features of any kind and
                    {.missing = {qb::Scalar(3)}, .categorical = {20}, .per_feature = {{.feature = 1, .max_bin = 500}}})
           .cuts();
   const auto check = [&]<class T>(const std::vector<T>& values) {
-    std::vector<double> marked(values.begin(), values.end());
-    std::ranges::replace(marked, 3.0, std::nan(""));
+    std::vector<float> marked(values.begin(), values.end());  // Doubles meet these cuts as floats.
+    std::ranges::replace(marked, 3.0F, std::nanf(""));
     testing::Bins found(values.size());
     for (std::size_t at = 0; at < values.size(); at += cols) cuts.view().bin_row(&values[at], &found[at]);
     testing::Bins expected = testing::Truth(marked, cols).bins(cuts);

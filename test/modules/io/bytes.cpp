@@ -71,7 +71,10 @@ TEST_CASE("damaged cuts and sketches are refused") {
   qb::Sketch sketch = qb::sketch(trees(), unusual);
   check_damage(qb::to_bytes(qb::make_cuts(sketch)), [](const Bytes& bytes) {
     const qb::Cuts cuts = qb::cuts_from_bytes(bytes);
-    for (std::uint32_t f = 0; f < cuts.features(); ++f) CHECK((cuts.bin(f, 9) < cuts.bins(f) || cuts.bin(f, 9) == M));
+    for (std::uint32_t f = 0; f < cuts.features(); ++f) {
+      const std::uint32_t bin = cuts.view().bin(f, 9);
+      CHECK((bin < cuts.bins(f) || bin == M));
+    }
     CHECK(cuts.view().representative(1, 2).as<std::size_t>() < cuts.bins(1));
   });
   check_damage(qb::to_bytes(sketch.snapshot()), [](const Bytes& bytes) {
@@ -94,8 +97,9 @@ TEST_CASE("cuts whose representative or rank error is impossible are refused") {
     mend_checksums(changed);
     return qb::cuts_from_bytes(changed);
   };
-  constexpr std::size_t rank_error = 37;
-  constexpr std::size_t last_representative = 71;
+  constexpr std::size_t section_of_times = 20;
+  constexpr std::size_t rank_error = 37 + section_of_times;
+  constexpr std::size_t last_representative = 71 + section_of_times;
   CHECK(with(rank_error, 0.5).stats(0).rank_error == 0.5);
   CHECK_REFUSED(with(rank_error, std::nan("")), qb::FormatError, "rank error");
   CHECK((with(last_representative, qb::Scalar(3.0).key).view().representative(0, 3) == 3));

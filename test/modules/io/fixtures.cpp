@@ -10,12 +10,39 @@ namespace {
 
 std::string fixture(const std::string& name) { return source_path("test/store/fixtures/" + name); }
 
+/// Has `change` edit the last bytes before the checksum of cuts, a sketch or a directory, where sections go.
+std::string with_sections_changed(std::string stored, bool is_matrix, const std::function<void(std::string&)>& change) {
+  const std::size_t tail = is_matrix ? 24 : 8;
+  std::string body = stored.substr(0, stored.size() - tail);
+  change(body);
+  if (is_matrix) {
+    std::uint64_t size = 0;
+    std::memcpy(&size, &stored[stored.size() - 16], 8);
+    size += body.size() + tail - stored.size();
+    std::memcpy(&stored[stored.size() - 16], &size, 8);
+  }
+  return with_checksums_mended(body + stored.substr(stored.size() - tail));
+}
+
+/// A matrix as release 0.2.0 would have written it: without the sections that now say that it has no times and no
+/// cells beyond the cuts' range, or that it is sparse.
+std::string without_newer_sections(const std::string& stored) {
+  return with_sections_changed(stored, true, [](std::string& body) {
+    const std::string empty_list = std::string("\0\0\x08", 3) + std::string(15, '\0');
+    for (const std::string& section :
+         {"\x02\x01" + empty_list, "\x05\x01" + empty_list, "\x10\x01" + std::string(10, '\0')}) {
+      const std::size_t at = body.rfind(section);
+      if (at != std::string::npos && at + 200 > body.size()) body.erase(at, section.size());
+    }
+  });
+}
+
 /// Checks that `write(store)` still makes the fixture, and opens that.
 qb::PagedQuantizedMatrix open_fixture(const std::string& name, std::uint64_t page_bytes,
                                       const std::function<void(const qb::StoreOptions&)>& write) {
   const TempFolder folder;
   write({.path = folder / name, .page_bytes = page_bytes});
-  CHECK((read_file(folder / name) == read_file(fixture(name))));
+  CHECK((without_newer_sections(read_file(folder / name)) == read_file(fixture(name))));
   auto matrix = qb::PagedQuantizedMatrix::open(fixture(name));
   matrix.verify();
   return matrix;
@@ -250,16 +277,8 @@ TEST_CASE("sections from a later release are passed over, and other bytes are no
   const TempFolder folder;
   const std::string section("\x07\0\0\0\x03\0\0\0\0\0\0\0new", 15);
   const auto extended = [&](const std::string& name, const std::string& more) {
-    std::string stored = read_file(fixture(name));
-    const std::size_t trailer = name.ends_with(".qbin") ? 16 : 0;
-    stored.insert(stored.size() - trailer - 8, more);
-    if (trailer != 0) {
-      std::uint64_t size = 0;
-      std::memcpy(&size, &stored[stored.size() - trailer], 8);
-      size += more.size();
-      std::memcpy(&stored[stored.size() - trailer], &size, 8);
-    }
-    return folder.write(name, with_checksums_mended(stored));
+    const auto append = [&](std::string& body) { body += more; };
+    return folder.write(name, with_sections_changed(read_file(fixture(name)), name.ends_with(".qbin"), append));
   };
   for (const char* name : {"trees.cuts", "trees.qsk", "trees.qbin"}) {
     check_trees(qb::load_cuts(extended(name, section + section)));

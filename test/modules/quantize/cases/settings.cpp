@@ -286,3 +286,27 @@ TEST_CASE("settings that cannot hold are refused by name") {
   CHECK_REFUSED(qb::quantize(qb::csr(offsets, indices, large, 1), {.per_feature = {{.missing = {-1}}}}), qb::DataError,
                 "no double holds");
 }
+
+TEST_CASE_TEMPLATE("a forced cut or special value that the rule also chose costs no bin", P, POLICIES) {
+  const std::vector<double> lost = cases::joined(cases::rising(0, 999), {500.5});
+  for (const bool exact : {false, true}) {
+    const auto page = cases::column<P>(lost, {.max_bin = 6, .per_feature = {{.special = {500.5}}}, .exact = exact});
+    const cases::Counts counts = cases::counts_of(page);
+    CHECK((counts.size() == 6 && counts[page.cuts().bin(0, 500.5)] == 1 && std::ranges::count(counts, 0) == 0));
+
+    const qb::Options few{.max_bin = 6, .per_feature = {{.special = {3}}}, .exact = exact};
+    CHECK(bins_of(cases::column<P>(std::vector{0, 1, 2, 3, 4, 5}, few)) == Bins{0, 1, 2, 3, 4, 5});
+
+    std::vector<int> many(40'000);  // Half are zero, which is heavy, so the rule cuts on both sides of it.
+    for (std::size_t row = 0; row < many.size(); row += 2)
+      many[row] = static_cast<int>(row * 7919 % 30'011) % 9001 - 3000;
+    many[0] = 1;
+    const qb::Options options{.max_bin = 20, .per_feature = {{.special = {0}}}, .exact = exact};
+    const cases::Counts of_many = cases::counts_of(cases::column<P>(many, options));
+    CHECK((of_many.size() == 20 && std::ranges::count(of_many, 0) == 0));
+    const qb::SortedColumns sorted(qb::dense(many, many.size(), 1),
+                                   {.max_bin = 20, .per_feature = options.per_feature});
+    const std::vector<float> hessians(many.size(), 1);
+    CHECK(qb::resketch(sorted, hessians).bins(0) == 20);
+  }
+}

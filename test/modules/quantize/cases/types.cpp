@@ -39,6 +39,26 @@ std::vector<T> edge_values() {
   return values;
 }
 
+/// Values are compared as they are, but floats of two widths in the narrower. The cuts' table had few enough rows for
+/// each bin to be represented by its least value.
+template <class T>
+Bins bins_by_rule(const qb::Cuts& cuts, const std::vector<T>& values) {
+  const qb::Domain domain = cuts.type(0).domain;
+  if (std::is_same_v<T, double> && domain == qb::Domain::f32)
+    return Truth(std::vector<float>(values.begin(), values.end()), 1).bins(cuts);
+  if (!std::is_same_v<T, float> || domain != qb::Domain::f64) return Truth(values, 1).bins(cuts);
+  std::vector<oracle::Value> narrow;
+  for (const double cut : cuts.values<double>(0)) narrow.push_back(static_cast<float>(cut));
+  const std::vector<oracle::Value> cells = Truth(values, 1).cells;
+  Bins bins = oracle::bins(cells, narrow);
+  for (std::uint32_t bin = 0; bin < cuts.bins(0); ++bin) {
+    for (std::size_t row = 0; row < cells.size(); ++row) {
+      if (cells[row] == value_of(cuts.view().representative(0, bin))) bins[row] = bin;
+    }
+  }
+  return bins;
+}
+
 double half_value(std::uint32_t bits) {
   const int exponent = static_cast<int>((bits >> 10U) & 31U);
   const double fraction = bits & 1023U;
@@ -49,7 +69,7 @@ double half_value(std::uint32_t bits) {
 
 }  // namespace
 
-TEST_CASE_TEMPLATE("every type keeps its values apart, and its cuts apply to every other by value", P, POLICIES) {
+TEST_CASE_TEMPLATE("every type keeps its values apart, and its cuts apply to every other", P, POLICIES) {
   std::vector<qb::Cuts> all_cuts;
   for_number_types([&]<class T>(T) {
     const std::vector<T> values = edge_values<T>();
@@ -62,7 +82,7 @@ TEST_CASE_TEMPLATE("every type keeps its values apart, and its cuts apply to eve
     const std::vector<T> values = edge_values<T>();
     for (std::size_t index = 0; index < all_cuts.size(); ++index) {
       INFO("cuts ", index, " on values of ", sizeof(T), " bytes");
-      const Bins expected = Truth(values, 1).bins(all_cuts[index]);
+      const Bins expected = bins_by_rule(all_cuts[index], values);
       CHECK(bins_of(cases::under<P>(all_cuts[index], values)) == expected);
       Bins one_by_one;
       one_by_one.reserve(values.size());

@@ -1,0 +1,131 @@
+"""A trained model with its cuts, which scores raw tables."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from . import _core
+from ._cuts import Cuts, Real, read_bins
+from ._errors import DataError, UsageError
+from ._frames import is_sparse
+from ._matrix import Reference, cuts_of
+
+_DENSE_CELLS = 2**24  # At a time, where sparse rows must be made dense for a trainer.
+
+
+def _trainer_of(booster: object) -> str:
+    packages = [base.__module__.partition(".")[0] for base in type(booster).__mro__]
+    for trainer in ("lightgbm", "xgboost", "catboost"):
+        if trainer in packages and hasattr(booster, "predict"):
+            return trainer
+    raise UsageError(f"a {type(booster).__name__} is not a model of LightGBM, XGBoost or CatBoost")
+
+
+def _features_of(booster: Any, trainer: str) -> tuple[int, list[str]]:
+    """How many the model has, and their names."""
+    if trainer == "catboost":
+        return len(booster.feature_names_ or []), booster.feature_names_ or []
+    if trainer == "lightgbm":
+        trees = getattr(booster, "booster_", booster)
+        return trees.num_feature(), trees.feature_name()
+    trees = booster.get_booster() if hasattr(booster, "get_booster") else booster
+    return trees.num_features(), trees.feature_names or []
+
+
+def _raw_categories(batch: _core.Batch, at: int, name: str) -> Any:
+    """One column's own text or integers, which CatBoost hashes."""
+    options = _core.Options()
+    options.categorical = [0]
+    column = _core.quantize([_core.Batch.join([(batch, at)])], options, None, False, batch.device, 0, None)
+    codes = read_bins(column)[:, 0]
+    if (codes < 0).any():
+        raise DataError(f"{name!r} has a missing category, which CatBoost does not take; fill it as for training")
+    values = column.cuts.values(0)
+    return np.array([value if isinstance(value, str) else int(value) for value in values], object)[codes]
+
+
+class Model:
+    """A LightGBM, XGBoost or CatBoost model with the cuts that it was trained under. It pickles with both.
+
+    It scores any table that `quantize` takes, as the booster scores that table's bins. Named columns are matched by
+    name, and others may be there too.
+
+    Args:
+        booster: The trainer's own booster, or its scikit-learn estimator.
+        cuts: Cuts, a quantized matrix, the result of `quantbin.xgboost.matrix`, or the path of a stored file.
+
+    >>> import lightgbm, quantbin as qb
+    >>> train = qb.quantize([["low"], ["high"]] * 200, label=[0, 10] * 200)
+    >>> booster = lightgbm.train({"verbose": -1}, qb.lightgbm.dataset(train))
+    >>> qb.Model(booster, train.cuts).predict([["high"], ["low"]]).round().tolist()
+    [10.0, 0.0]
+    """
+
+    def __init__(self, booster: Any, cuts: Reference) -> None:
+        count, names = _features_of(booster, _trainer_of(booster))
+        self.booster = booster
+        self.cuts: Cuts = cuts_of(cuts)
+        if count != len(self.cuts):
+            raise UsageError(f"the model has {count} features, but the cuts have {len(self.cuts)}")
+        ours = list(self.cuts.names or [])
+        if names != ours and sorted(names) == sorted(ours):
+            raise UsageError("the model has the features of the cuts in another order; was it trained under them?")
+
+    def predict(self, data: Any, **arguments: Any) -> Any:
+        """What the booster's `predict` gives with these arguments. XGBoost's also takes `base_margin`."""
+        return self._score(self.booster.predict, data, arguments)
+
+    def predict_proba(self, data: Any, **arguments: Any) -> Any:
+        """The same for a booster that has `predict_proba`: a scikit-learn classifier, or CatBoost's."""
+        return self._score(self.booster.predict_proba, data, arguments)
+
+    def _score(self, predict: Callable[..., Any], data: Any, arguments: dict[str, Any]) -> Any:
+        trainer = _trainer_of(self.booster)
+        margins = arguments.pop("base_margin", None) if trainer == "xgboost" else None
+        parts, done = [], 0
+        for rows in self._encoded(data, trainer):
+            count = rows.shape[0]
+            own = {} if margins is None else {"base_margin": np.asarray(margins)[done : done + count]}
+            if trainer == "xgboost" and not hasattr(self.booster, "get_booster"):
+                import xgboost
+
+                kinds = {"feature_names": self.booster.feature_names, "feature_types": self.booster.feature_types}
+                rows, own = xgboost.DMatrix(rows, enable_categorical=True, **kinds, **own), {}
+            parts.append(predict(rows, **own, **arguments))
+            done += count
+        if margins is not None and len(margins) != done:
+            raise DataError(f"`base_margin` has {len(margins)} values, but the table has {done} rows")
+        if len(parts) == 1:
+            return parts[0]
+        if is_sparse(parts[0]):  # LightGBM's contributions for sparse rows.
+            import scipy.sparse
+
+            return scipy.sparse.vstack(parts)
+        return np.concatenate(parts)
+
+    def _encoded(self, data: Any, trainer: str) -> Iterator[Any]:
+        """The table as the trainer takes it, in parts."""
+        cuts = self.cuts
+        real: Real = np.float64 if trainer == "lightgbm" else np.float32
+        hashed = self.booster.get_cat_feature_indices() if trainer == "catboost" else []
+        for batch in cuts._source(data).batches():
+            if batch.is_sparse and (trainer == "catboost" or not cuts._encoder(real).can_stay_sparse):
+                if hashed:
+                    raise UsageError("a CatBoost model with categorical features cannot score sparse rows")
+                step = max(_DENSE_CELLS // len(cuts), 1)
+                for first in range(0, max(batch.rows, 1), step):
+                    block = batch.sparse_rows(first, step)
+                    rows = np.empty((block.rows, len(cuts)), real)
+                    cuts._encoder(real).encode_rows(block, rows, 0)
+                    yield rows
+                continue
+            rows = cuts._encode(batch, real)
+            if hashed:
+                rows = rows.astype(object)
+                for at in hashed:
+                    rows[:, at] = _raw_categories(batch, at, cuts._name(at))
+            yield rows
+
+    def __repr__(self) -> str:
+        return f"<quantbin.Model: {type(self.booster).__name__}, {len(self.cuts)} features>"

@@ -1,0 +1,48 @@
+#pragma once
+
+namespace bindings {
+
+/// A sparse batch's row offsets from 0, and the indices of its entries.
+inline nb::tuple sparse_pattern(const Batch& batch) {
+  const qb::BatchView view = batch.view();
+  if (view.layout != qb::BatchLayout::sparse) throw qb::UsageError("the batch is not sparse");
+  std::vector<std::int64_t> offsets(view.rows + 1);
+  const std::int64_t first = view.rows == 0 ? 0 : view.sparse.offsets.as<std::int64_t>(0);
+  for (std::size_t row = 1; row < offsets.size(); ++row)
+    offsets[row] = view.sparse.offsets.as<std::int64_t>(row) - first;
+  if (first < 0 || offsets.back() < 0 || static_cast<std::uint64_t>(first + offsets.back()) > view.sparse.indices.size)
+    throw qb::DataError("the offsets of the sparse rows do not fit their entries");
+  std::vector<std::int32_t> indices(static_cast<std::size_t>(offsets.back()));
+  const qb::ArrayView given = view.sparse.indices.slice(static_cast<std::uint64_t>(first), indices.size());
+  for (std::size_t at = 0; at < indices.size(); ++at) indices[at] = given.as<std::int32_t>(at);
+  return nb::make_tuple(to_array(std::move(offsets)), to_array(std::move(indices)));
+}
+
+template <class Real>
+void bind_encoder(nb::module_& core, const char* name) {
+  using nb::literals::operator""_a;
+  using Encoder = qb::Encoder<Real>;
+  using Out = nb::ndarray<Real, nb::c_contig, nb::device::cpu>;
+  const auto encode_rows = [](const Encoder& encoder, const Batch& batch, const Out& out, unsigned threads) {
+    const nb::gil_scoped_release released;
+    with_policy(batch.device(), threads,
+                [&](const auto& policy) { encoder.encode_rows(policy, batch.view(), {out.data(), out.size()}); });
+  };
+  const auto encode_entries = [](const Encoder& encoder, const Batch& batch, const Out& out, unsigned threads) {
+    const nb::gil_scoped_release released;
+    encoder.encode_entries(host_with(threads), batch.view(), {out.data(), out.size()});
+  };
+  nb::class_<Encoder>(core, name)
+      .def(nb::init<qb::Cuts>())
+      .def_prop_ro("can_stay_sparse", &Encoder::can_stay_sparse)
+      .def("encode_rows", encode_rows, "batch"_a, "out"_a.noconvert(), "threads"_a)
+      .def("encode_entries", encode_entries, "batch"_a, "out"_a.noconvert(), "threads"_a);
+}
+
+inline void bind_encoders(nb::module_& core) {
+  bind_encoder<float>(core, "FloatEncoder");
+  bind_encoder<double>(core, "DoubleEncoder");
+  core.def("sparse_pattern", &sparse_pattern);
+}
+
+}  // namespace bindings
