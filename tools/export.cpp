@@ -255,11 +255,6 @@ void export_sql(const Command& command) {
   }
   output.write(to_sql(cuts, options));
   output.commit();
-  std::vector<std::uint32_t> durations;
-  for (std::uint32_t f = 0; f < cuts.features(); ++f) {
-    if (cuts.time_kind(f) == TimeKind::duration) durations.push_back(f);
-  }
-  warn_of(cuts, durations, "the table must hold these durations as numbers of nanoseconds");
 }
 
 }  // namespace
