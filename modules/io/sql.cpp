@@ -253,7 +253,8 @@ std::string search_by_halves(std::size_t first, std::size_t last, TextAt is_befo
   const std::size_t count = last - first;
   if (count == 1) return result(first);
   std::size_t parts = count <= few ? count : 2;
-  while (count > few && few * std::pow(parts, most_nested_levels - level) < static_cast<double>(count)) ++parts;
+  const double lists = static_cast<double>(count) / few;
+  while (count > few && std::pow(static_cast<double>(parts), most_nested_levels - level) < lists) ++parts;
   const std::string gap = count <= few ? " " : "\n" + std::string(6 + static_cast<std::size_t>(level), ' ');
   std::string sql = "CASE";
   for (std::size_t part = 0; part < parts; ++part) {

@@ -42,10 +42,10 @@ def on(*names):
 
 def check(database, cuts, table, types=None, stored=None):
     """The database gives the table's bins. It holds `stored`, if that is another form of the same values."""
-    database.load(table if stored is None else stored, types)
-    names, rows = database.select(cuts.to_sql(TABLE))
+    database.load((table if stored is None else stored).append_column("row", [np.arange(len(table))]), types)
+    (*names, _), rows = database.select(cuts.to_sql(TABLE, keep=["row"]) + 'ORDER BY t."row"')
     assert names == table.column_names
-    wrong = np.array(rows) != cuts.transform(table)
+    wrong = np.array(rows)[:, :-1] != cuts.transform(table)
     assert {name: table[name].filter(at)[0] for name, at in zip(names, wrong.T, strict=True) if at.any()} == {}
 
 
@@ -114,7 +114,7 @@ def test_the_tool_writes_sql_for_a_file_with_its_kept_columns(database, tool, tm
     tool("quantize", "t.csv", "--label", "y", "--keep", "id", "--max-bin", "1000", "-o", "t.qbin")
     tool("export", "t.qbin", "--to", "sql", "--table", TABLE, "-o", "t.sql")
     database.load(pa.table(table), {"region": "text"})
-    _, rows = database.select((tmp_path / "t.sql").read_text())
+    _, rows = database.select((tmp_path / "t.sql").read_text() + "ORDER BY t.id")
     assert rows == np.column_stack([qb.open(tmp_path / "t.qbin").bins(), table.id]).tolist()
 
 
