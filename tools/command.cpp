@@ -60,11 +60,15 @@ void add_bin_options(CLI::App& app, Command& command) {
       ->check(not_empty)
       ->option_text("FILE");
   app.add_option("--ref", command.ref,
-                 app.get_name() == "quantize" ? "Use the cuts of this .qbin or .qsk file"
-                                              : "Use the columns of this .qbin or .qsk file")
+                 app.get_name() == "quantize"
+                     ? "Use the cuts of this .qbin or .qsk file, and read as its table was read"
+                     : "Use the columns of this .qbin or .qsk file")
       ->check(not_empty)
       ->option_text("FILE");
   if (app.get_name() != "quantize") return;
+  // These make cuts, and a reference brings its own.
+  for (const char* pointless : {"--exact", "--max-error", "--max-categories", "--columns"})
+    app.get_option("--ref")->excludes(pointless);
   app.add_option("--unseen", command.unseen, "What a category that --ref lacks becomes (default missing)")
       ->check(CLI::IsMember({"missing", "error"}))
       ->option_text("missing|error");
@@ -181,7 +185,7 @@ void add_commands(CLI::App& app, Command& command, std::string& file) {
               "The .qbin file to write");
   quantize.footer(R"(Examples:
   quantbin quantize train.csv --label price -o train.qbin
-  quantbin quantize valid.csv --label price --ref train.qbin -o valid.qbin
+  quantbin quantize valid.csv --ref train.qbin -o valid.qbin
   mpirun --bind-to none -n 4 quantbin quantize part-*.parquet --mpi -o 'train-{rank}.qbin')");
 
   CLI::App& sketch = *app.add_subcommand("sketch", "Summarise a table in one pass, or merge sketches");
@@ -189,7 +193,7 @@ void add_commands(CLI::App& app, Command& command, std::string& file) {
   sketch.footer(R"(Examples:
   quantbin sketch monday.csv --label price -o monday.qsk
   quantbin sketch monday.qsk tuesday.qsk -o both.qsk
-  quantbin quantize monday.csv --label price --ref both.qsk -o monday.qbin)");
+  quantbin quantize monday.csv --ref both.qsk -o monday.qbin)");
 
   CLI::App& inspect = *app.add_subcommand("inspect", "Show the features and bins of a .qbin or .qsk file");
   inspect.add_option("FILE", file, "A .qbin or .qsk file")->required()->type_name("");

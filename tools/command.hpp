@@ -48,7 +48,7 @@ struct Command {
   std::string thousands;
   std::string date_format;
   std::string encoding;
-  std::uint64_t skip_rows = 0;
+  std::optional<std::uint64_t> skip_rows;
 
   std::string device = "cpu";
   unsigned threads = 0;

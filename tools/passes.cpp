@@ -109,20 +109,10 @@ Cuts reference_cuts(const Command& command) {
   return cuts;
 }
 
-/// The same cuts, under this command's `--absent` and with its missing values added.
-Cuts as_commanded(const Cuts& cuts, const Command& command, const FileSource& source) {
-  const Options options = bin_options(
-      command, &source, {.missing = {cuts.missing().begin(), cuts.missing().end()}, .absent = cuts.absent()});
-  return cuts.with_missing(options.missing, options.absent).with_index_base(options.index_base);
-}
-
-void refuse_own_files(const std::vector<std::string>& paths) {
-  for (const std::string& path : paths) {
-    if (own_kind(path)) {
-      throw UsageError(
-          formatted("{} was written by quantbin and has no raw rows; to use its cuts, give it to --ref", path));
-    }
-  }
+/// The same cuts, under this command's `--absent`.
+Cuts as_commanded(const Cuts& cuts, const Command& command) {
+  return cuts.with_missing({cuts.missing().begin(), cuts.missing().end()},
+                           bin_options(command, {.absent = cuts.absent()}).absent);
 }
 
 std::vector<LabelInfo> label_infos(const FileSource& source) {
@@ -150,23 +140,17 @@ SketchSnapshot in_order(const SketchSnapshot& snapshot, std::span<const std::str
   return snapshot.reordered(order);
 }
 
-/// Gives the options the columns' settings of the reference: all those of a sketch, or those that cuts keep.
+/// Gives the options the reference's settings for the whole table, and a sketch's for its columns. The source adds
+/// those that cuts remember for theirs.
 void inherit_settings(const Command& command, const Cuts& cuts, Options& options) {
-  if (stored_kind(command.ref) == StoredKind::sketch) {
-    const Options known = load_sketch(command.ref).options();
-    options.per_feature = known.per_feature;
-    options.max_categories = known.max_categories;
-    // One that followed that sketch's max_bin follows this one's.
-    for (FeatureOptions& own : options.per_feature) own.max_bin = own.max_bin == known.max_bin ? 0 : own.max_bin;
-    return;
-  }
-  for (std::uint32_t f = 0; f < cuts.features(); ++f) {
-    const FeatureOptions own{.feature = f,
-                             .missing = {cuts.missing(f).begin(), cuts.missing(f).end()},
-                             .max_categories = cuts.pooled(f) ? cuts.bins(f) : 0,
-                             .missing_words = {cuts.missing_words(f).begin(), cuts.missing_words(f).end()}};
-    if (own != FeatureOptions{f}) options.per_feature.push_back(own);
-  }
+  options.missing.assign(cuts.missing().begin(), cuts.missing().end());
+  options.absent = cuts.absent();
+  if (stored_kind(command.ref) != StoredKind::sketch) return;
+  const Options known = load_sketch(command.ref).options();
+  options.per_feature = known.per_feature;
+  options.max_categories = known.max_categories;
+  // One that followed that sketch's max_bin follows this one's.
+  for (FeatureOptions& own : options.per_feature) own.max_bin = own.max_bin == known.max_bin ? 0 : own.max_bin;
 }
 
 /// This rank's share of the inputs as one sketch. The first sketch among them gives the default options and the
@@ -191,7 +175,8 @@ Sketch<Host> sketch_share(const Command& command, const Components& components, 
   if (!source && !command.columns.empty())
     throw UsageError("--columns applies to tables; sketches bring their own settings");
   if (command.exact) options.max_error = 0;  // In one pass, exactness means keeping every distinct value.
-  options = bin_options(command, source ? &*source : nullptr, options);
+  options = bin_options(command, options);
+  if (source) options = source->complete(options);
   options.exact = false;
 
   Sketch<Host> merged(Host::with_threads(command.threads), options);
@@ -232,18 +217,12 @@ void run_quantize(const Command& command, const Components& components, Communic
   together(world, [&] {
     store.path = output_path(command, world.rank());
     policy = choose_policy(command, world.rank());
-    if (!command.ref.empty()) reference = reference_cuts(command);
-    if (reference && world.rank() == 0 && (!command.columns.empty() || command.max_categories)) {
-      tell(formatted("warning: {} is not used, since {} brings its own settings",
-                     command.columns.empty() ? "--max-categories" : "--columns", command.ref));
-    }
+    if (!command.ref.empty()) reference = as_commanded(reference_cuts(command), command);
     const std::vector<std::string> paths = input_paths(command);
-    refuse_own_files(paths);
     source.emplace(open_table(command, components, paths, world, reference, bar));
     refuse_overwrite(store.path, source->paths());
-    options = bin_options(command, &*source, {.control = watched(*source, bar)});
+    options = bin_options(command, {.control = watched(*source, bar)});
     store.labels = label_infos(*source);
-    if (reference) reference = as_commanded(*reference, command, *source);
   });
 
   const PackOptions pack{.unseen = command.unseen == "error" ? Unseen::error : Unseen::missing,
@@ -263,9 +242,8 @@ void run_quantize(const Command& command, const Components& components, Communic
 PagedQuantizedMatrix bin_inputs(const Command& command, const Components& components, const Cuts& reference) {
   ProgressBar bar(command.quiet);
   const std::vector<std::string> paths = input_paths(command);
-  refuse_own_files(paths);
   FileSource source = open_table(command, components, paths, CommunicatorRef::alone(), reference, bar);
-  const Cuts cuts = as_commanded(reference, command, source);
+  const Cuts cuts = as_commanded(reference, command);
   const StoreOptions store{.scratch = command.scratch, .memory = command.memory};
   const PackOptions pack{.control = watched(source, bar)};
   const auto quantize_on = [&](const auto& on) {

@@ -46,8 +46,8 @@ std::optional<StoredKind> own_kind(const std::string& path);
 FileSource open_table(const Command& command, const Components& components, const std::vector<std::string>& paths,
                       CommunicatorRef world, const std::optional<Cuts>& reference, ProgressBar& bar);
 
-/// `options`, changed as the command and the files ask.
-Options bin_options(const Command& command, const FileSource* source, Options options);
+/// `options`, changed as the command asks.
+Options bin_options(const Command& command, Options options);
 
 // inspect.cpp
 

@@ -6,9 +6,9 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <map>
 #include <memory>
 #include <quantbin/host/host.hpp>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -34,13 +34,15 @@ class ArrowFile {
   [[nodiscard]] virtual double progress() const = 0;
 
   std::shared_ptr<::arrow::Schema> schema;
-  std::map<std::string, std::string> doubts;  ///< Warnings that follow a field's name.
+  std::set<std::string> intervals;        ///< The fields of Parquet's INTERVAL, which Arrow gives as plain bytes.
+  std::set<std::string> categories;       ///< The fields that are categories in pandas, whatever their stored type.
+  std::vector<std::size_t> index_fields;  ///< The fields that are a pandas index.
 };
 
 std::unique_ptr<ArrowFile> open_parquet(const std::string& path);
 std::unique_ptr<ArrowFile> open_feather(const std::string& path, std::uint64_t file_bytes);
 
-/// Adds doubts for what pandas recorded of its frame, and the columns' types do not show.
-void add_pandas_doubts(ArrowFile& file);
+/// Fills in `categories` and `index_fields`, from what pandas recorded of its frame.
+void read_pandas_metadata(ArrowFile& file);
 
 }  // namespace quantbin::detail::files

@@ -2,9 +2,11 @@ module;
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <memory>
 #include <optional>
 #include <quantbin/api/batch.hpp>
 #include <quantbin/api/error.hpp>
+#include <quantbin/api/function_ref.hpp>
 #include <span>
 #include <string>
 #include <type_traits>
@@ -15,10 +17,7 @@ module;
 #include "parsers.hpp"
 #include "type_inference.hpp"
 
-module quantbin.arrow;
-
-import quantbin.files;
-import :formats;
+module quantbin.files;
 
 namespace quantbin::detail::files {
 namespace {
@@ -43,7 +42,8 @@ std::optional<bool> read_boolean(std::string_view cell) {
 
 }  // namespace
 
-CellParser::CellParser(const FileOptions& options) : options_(&options) {
+CellParser::CellParser(const FileOptions& options)
+    : options_(&options), decimal_(options.decimal.value_or('.')), thousands_(options.thousands.value_or('\0')) {
   if (options.date_format.empty()) return;
   if (writes_unordered_numbers(options.date_format)) {
     throw UsageError("dates under `date_format = " + quote(options.date_format) +
@@ -86,9 +86,8 @@ bool CellParser::read(std::string_view cell, CellKind kind, T& value) const {
     value = static_cast<T>(*truth);
     return true;
   }
-  if (parse_number(cell, value, options_->decimal)) return true;
-  return !is_missing_number(cell) &&
-         parse_number(as_plain_number(cell, options_->decimal, options_->thousands), value, options_->decimal);
+  if (parse_number(cell, value, decimal_)) return true;
+  return !is_missing_number(cell) && parse_number(as_plain_number(cell, decimal_, thousands_), value, decimal_);
 }
 
 CellKind CellParser::infer_kind(std::string_view cell) const {
@@ -131,7 +130,7 @@ void CellParser::count(std::string_view cell, TypeCounts& type_counts) const {
 }
 
 bool CellParser::is_rounded(std::string_view cell, double value) const {
-  return loses_digits(as_plain_number(cell, options_->decimal, options_->thousands), value);
+  return loses_digits(as_plain_number(cell, decimal_, thousands_), value);
 }
 
 std::string CellParser::complaint(std::string_view cell, CellKind kind, std::string_view column) const {
@@ -154,11 +153,42 @@ std::string CellParser::complaint(std::string_view cell, CellKind kind, std::str
   return "is not " + std::string(expected) + "; `missing = " + quote(cell) + "` skips it, and " + as_text;
 }
 
+void count_stored_types(std::span<const ColumnRequest> columns, std::span<TypeCounts> all_counts,
+                        const CellParser& cell_parser, FunctionRef<StoredType(const ColumnRequest&)> type_of,
+                        FunctionRef<std::optional<BatchView>(std::span<const ColumnRequest>, std::size_t)> read) {
+  std::vector<ColumnRequest> texts;
+  std::vector<TypeCounts*> text_counts;
+  for (std::size_t column = 0; column < columns.size(); ++column) {
+    const ColumnRequest& request = columns[column];
+    TypeCounts& counts = all_counts[column];
+    if (counts.settled()) continue;
+    const StoredType type = type_of(request);
+    counts.stored_as_categories = type.categories;
+    if (type.kind == CellKind::text) {
+      texts.push_back({.position = request.position, .list_length = request.list_length, .element = request.element});
+      text_counts.push_back(&counts);
+    } else {
+      counts.declared = type.kind;
+    }
+  }
+  // Text is sampled only for the warnings about it: the stored type decides the kind.
+  const std::optional<BatchView> sample =
+      texts.empty() ? std::nullopt : read(texts, 16 * TypeCounts::sample_size * texts.size());
+  for (std::size_t column = 0; column < texts.size(); ++column) {
+    const ColumnView view = sample ? sample->columns[column] : ColumnView();
+    for (std::uint64_t row = 0; row < view.values.size; ++row) {
+      if (view.is_valid(row)) cell_parser.count(text_at(view, row), *text_counts[column]);
+    }
+    text_counts[column]->declared = CellKind::text;
+  }
+}
+
 CellColumn::CellColumn(const CellParser& cell_parser, const ColumnRequest& request, bool stored)
     : cell_parser_(&cell_parser),
       kind_(request.kind),
       is_category_(request.is_category),
       own_missing_(request.missing),
+      missing_cells_(stored ? nullptr : request.missing_cells),
       time_(request.time),
       kept_(request.kept),
       stored_(stored),
@@ -237,6 +267,7 @@ ColumnView CellColumn::finish() {
     for (std::size_t row = 0; row < rows; ++row)
       validity_[row / 8] |= static_cast<std::uint8_t>(present_[row] << (row % 8));
     view.validity = validity_.data();
+    if (missing_cells_) note_missing_cells();
   }
   if (kind_ == CellKind::time) view.time = time_;
   if (kind_ == CellKind::text) {
@@ -244,6 +275,19 @@ ColumnView CellColumn::finish() {
     view.dictionary = dictionary_;
   }
   return view;
+}
+
+void CellColumn::note_missing_cells() {
+  for (std::size_t row = 0; row < texts_.size(); ++row) {
+    const std::string_view cell = texts_[row];
+    if (present_[row] != 0) continue;
+    if (cell.empty()) {
+      missing_cells_->has_empty = true;
+    } else if (missing_cells_->word.empty() && !cell_parser_->is_users_missing(cell) &&
+               std::ranges::count(own_missing_, cell) == 0) {
+      missing_cells_->word = cell;
+    }
+  }
 }
 
 // Each row's hash gives way to its code, which is half as wide and so covers no later row's.

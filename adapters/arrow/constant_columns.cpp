@@ -1,9 +1,8 @@
 // Columns that have one value in all of a file: its `key=value` folders, and those that it lacks.
 
 module;
-#include <arrow/util/uri.h>
-
 #include <algorithm>
+#include <charconv>
 #include <memory>
 #include <optional>
 #include <quantbin/api/batch.hpp>
@@ -14,32 +13,39 @@ module;
 #include <utility>
 #include <vector>
 
-module quantbin.arrow;
-
-import quantbin.files;
-import :formats;
+module quantbin.files;
 
 namespace quantbin::detail::files {
 namespace {
+
+/// Writers put `%2F` and the like for the characters that a folder's name cannot have.
+std::string percent_decoded(std::string_view name) {
+  std::string text;
+  for (std::size_t at = 0; at < name.size(); ++at) {
+    unsigned char code = 0;
+    const char* digits = name.data() + at + 1;
+    const bool escaped =
+        name[at] == '%' && at + 2 < name.size() && std::from_chars(digits, digits + 2, code, 16).ptr == digits + 2;
+    text += escaped ? static_cast<char>(code) : name[at];
+    if (escaped) at += 2;
+  }
+  return text;
+}
 
 class ConstantColumns final : public Input {
  public:
   ConstantColumns(std::unique_ptr<Input> input, const InputFile& file, const FileOptions& options)
       : input_(std::move(input)), path_(file.path), plain_{.missing = options.missing}, cell_parser_(plain_) {
     names = input_->names;
+    index_columns = input_->index_columns;
     for (std::string_view rest = file.folders; !rest.empty();) {
       const std::string_view folder = rest.substr(0, rest.find('/'));
       rest.remove_prefix(std::min(rest.size(), folder.size() + 1));
       const std::size_t equals = folder.find('=');
-      std::string key = ::arrow::util::UriUnescape(folder.substr(0, equals));
-      if (equals == std::string_view::npos || std::ranges::count(names, key) != 0) continue;
-      if (names.empty()) {
-        warn(options,
-             message("the partition key {} is not read as a column, since the files have no header", quote(key)));
-        continue;
-      }
+      std::string key = percent_decoded(folder.substr(0, equals));
+      if (names.empty() || equals == std::string_view::npos || std::ranges::count(names, key) != 0) continue;
       names.push_back(std::move(key));
-      values_.push_back(::arrow::util::UriUnescape(folder.substr(equals + 1)));
+      values_.push_back(percent_decoded(folder.substr(equals + 1)));
     }
     width = input_->width + values_.size();
   }

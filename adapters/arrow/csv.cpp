@@ -16,10 +16,7 @@ module;
 #include "parsers.hpp"
 #include "type_inference.hpp"
 
-module quantbin.arrow;
-
-import quantbin.files;
-import :formats;
+module quantbin.files;
 
 namespace quantbin::detail::files {
 namespace {
@@ -36,8 +33,7 @@ struct Piece {
   [[nodiscard]] bool has_row_per_line() const { return block.rows() == lines && empty_rows.empty(); }
 };
 
-/// Cuts the stream into pieces at row ends; then Arrow splits the pieces into cells, and those are converted, in
-/// parallel.
+/// Cuts the stream into pieces at row ends; then the pieces are split into cells and converted, in parallel.
 class CsvInput final : public Input {
  public:
   CsvInput(TextWindow text, const FileOptions& options)
@@ -49,8 +45,10 @@ class CsvInput final : public Input {
     Dialect dialect = read_dialect(text_, options, cell_parser_);
     names = std::move(dialect.names);
     width = dialect.width;
-    syntax_ = {dialect.delimiter, options.quote, options.escape};
+    syntax_ = {dialect.delimiter, options.quote.value_or('"'), options.escape.value_or('\0')};
     header_lines_ = dialect.lines;
+    // pandas and R write the rows' names first, under no name; pandas reads that back as `Unnamed: 0`.
+    if (names.size() > 1 && (names[0].empty() || names[0] == "Unnamed: 0")) index_columns = {0};
   }
 
   void count_types(std::span<const ColumnRequest> columns, std::span<TypeCounts> all_counts) override {
@@ -76,14 +74,13 @@ class CsvInput final : public Input {
     std::iota(pending.begin(), pending.end(), std::size_t{0});
     // Cells are converted while they are in cache, as long as each line proves to be a row.
     std::size_t count = lines_are_rows_ ? place_rows([](const Piece& piece) { return piece.lines; }) : 0;
-    host_.parallel_for(pieces_.size(), [&](std::size_t index, unsigned worker) {
-      parse(pieces_[index]);
-      if (lines_are_rows_ && pieces_[index].has_row_per_line()) convert(pieces_[index], requests, pending, worker);
+    host_.parallel_for(pieces_.size(), [&](std::size_t at, unsigned worker) {
+      parse(pieces_[at]);
+      if (lines_are_rows_ && pieces_[at].has_row_per_line()) convert(pieces_[at], requests, pending, worker);
     });
     lines_are_rows_ = lines_are_rows_ && std::ranges::all_of(pieces_, &Piece::has_row_per_line);
     settle_empty_rows();
-    if (last_window_) warn_of_total(pieces_.back());
-    if (width == 1) warn_of_blank_lines();
+    if (last_window_ && width > 1) refuse_total(pieces_.back());
     if (!requests.empty() &&
         std::ranges::all_of(requests, [](const ColumnRequest& request) { return request.kind == CellKind::text; })) {
       for (const Piece& piece : pieces_) refuse_header(piece, requests.front());
@@ -94,9 +91,8 @@ class CsvInput final : public Input {
       count = place_rows([](const Piece& piece) { return piece.block.rows(); });
     }
     for (; !pending.empty(); pending = widen(requests)) {
-      host_.parallel_for(pieces_.size(), [&](std::size_t index, unsigned worker) {
-        convert(pieces_[index], requests, pending, worker);
-      });
+      host_.parallel_for(pieces_.size(),
+                         [&](std::size_t at, unsigned worker) { convert(pieces_[at], requests, pending, worker); });
     }
     views_.resize(columns_.size());
     host_.parallel_for(columns_.size(),
@@ -122,10 +118,9 @@ class CsvInput final : public Input {
       texts = cut_window(least);
     }
     pieces_.resize(texts.size());
-    for (std::size_t index = 0; index < texts.size(); ++index) {
-      pieces_[index].text = texts[index];
-      pieces_[index].lines =
-          count_lines(texts[index]) + (texts[index].ends_with('\n') || texts[index].ends_with('\r') ? 0 : 1);
+    for (std::size_t at = 0; at < texts.size(); ++at) {
+      pieces_[at].text = texts[at];
+      pieces_[at].lines = count_lines(texts[at]) + (texts[at].ends_with('\n') || texts[at].ends_with('\r') ? 0 : 1);
     }
     return !pieces_.empty();
   }
@@ -147,7 +142,7 @@ class CsvInput final : public Input {
         if (last_window_ || rest.size() >= longest_line + least) refuse_unended(scan.unended);
         break;
       }
-      warn_of_quotes(scan);
+      check_quotes(scan);
       texts.push_back(scan.rows);
     }
     return texts;
@@ -161,10 +156,9 @@ class CsvInput final : public Input {
         message("{}: the row is longer than the limit of {} MiB; {}", text_.place(rest), longest_line >> 20U, advice));
   }
 
-  void warn_of_quotes(const RowScan& scan) {
-    if (warned_of_quotes_ || (scan.stray.empty() && scan.spanning.empty())) return;
-    warned_of_quotes_ = true;
-    if (!scan.stray.empty()) return warn_of_stray_quote(text_, scan.stray, *options_);
+  void check_quotes(const RowScan& scan) {
+    check_stray_quote(text_, scan.stray, *options_);
+    if (scan.spanning.empty() || std::exchange(warned_of_quotes_, true)) return;
     warn(*options_, message("{}: the quoted cell {} takes in lines that look like rows; if they are, and no cell is "
                             "quoted, use `quote = 0`",
                             text_.place(scan.spanning), quote(scan.spanning)));
@@ -180,7 +174,7 @@ class CsvInput final : public Input {
                   "cells that hold the delimiter, or check `delimiter`, `decimal` and `skip_rows`",
                   text_.place(row), quote(row.substr(0, row.find_first_of("\r\n"))), ragged->width, width));
     }
-    piece.empty_rows = width > 1 ? piece.block.empty_rows() : std::vector<bool>();
+    piece.empty_rows = piece.block.empty_rows();
   }
 
   /// Whether each column has an empty cell in a row that is not all empty.
@@ -195,40 +189,49 @@ class CsvInput final : public Input {
     return true;
   }
 
-  /// Spreadsheets save a blank row as bare delimiters, and so do programs a row of missing values.
+  /// Spreadsheets save a blank row as bare delimiters, and so do programs a row of missing values. In a lone column
+  /// both are blank lines.
   void settle_empty_rows() {
-    const auto found = std::ranges::find_if(pieces_, [](const Piece& piece) { return !piece.empty_rows.empty(); });
-    if (found == pieces_.end()) return;
-    if (!keep_empty_rows_) {
-      keep_empty_rows_ = every_column_has_gaps();
-      const auto row = std::find(found->empty_rows.begin(), found->empty_rows.end(), true) - found->empty_rows.begin();
-      const std::size_t end = found->block.end_of(static_cast<std::size_t>(row));
-      warn(*options_, message("{}: rows of nothing but delimiters are {}", text_.place(found->text.substr(end)),
-                              *keep_empty_rows_ ? "kept as missing values; `keep_empty_rows = false` skips them"
-                                                : "skipped; `keep_empty_rows = true` keeps them as missing values"));
+    const char* rows_are = width > 1 ? "rows of nothing but delimiters" : "blank lines";
+    for (Piece& piece : pieces_) {
+      const std::vector<bool>& empty = piece.empty_rows;
+      auto row = empty.begin();
+      if (!keep_empty_rows_ && !empty.empty()) {
+        row = std::find(empty.begin(), empty.end(), true);
+        const std::string place =
+            text_.place(piece.text.substr(piece.block.end_of(static_cast<std::size_t>(row - empty.begin()))));
+        // A row without its label, weight or group cannot be data.
+        const bool has_roles = !options_->labels.empty() || !options_->weight.empty() || !options_->group.empty();
+        keep_empty_rows_ = !has_roles && width > 1 && every_column_has_gaps();
+        if (!has_roles && !*keep_empty_rows_) skipped_row_ = place;
+        warn(*options_, message("{}: {} are {}", place, rows_are,
+                                *keep_empty_rows_ ? "kept as missing values; `keep_empty_rows = false` skips them"
+                                                  : "skipped; `keep_empty_rows = true` keeps them as missing values"));
+      }
+      const bool has_data = empty.empty() ? piece.block.rows() != 0 : std::find(row, empty.end(), false) != empty.end();
+      if (has_data && !skipped_row_.empty()) {
+        throw DataError(
+            message("{}: {} lie among the data; `keep_empty_rows = true` reads them as missing values, and "
+                    "`keep_empty_rows = false` skips them",
+                    skipped_row_, rows_are));
+      }
+      if (!keep_empty_rows_.value_or(true)) piece.block.drop_rows(empty);
     }
-    if (*keep_empty_rows_) return;
-    for (Piece& piece : pieces_) piece.block.drop_rows(std::move(piece.empty_rows));
   }
 
-  void warn_of_total(const Piece& last) {
+  /// A spreadsheet's row of sums would be taken for data. The word is a category if other rows have it too.
+  void refuse_total(const Piece& last) {
     if (last.block.rows() == 0) return;
     last.block.column(0, cells_[0]);
     const std::string_view cell = cells_[0].back();
-    if (same_letters(cell, "total") || same_letters(cell, "totals") || same_letters(cell, "grand total")) {
-      warn(*options_,
-           message("{}: the last row starts with {}; if it sums the others, remove it", text_.path(), quote(cell)));
-    }
-  }
-
-  /// Some programs write the missing cell of a lone column as a blank line.
-  void warn_of_blank_lines() const {
-    const std::string_view text = window_.substr(0, window_.find_last_not_of("\r\n") + 1);
-    const bool starts_blank = text_.lines_before(window_) == header_lines_ && text.find_first_of("\r\n") == 0;
-    if (starts_blank || text.find("\n\n") != std::string_view::npos || text.find("\n\r") != std::string_view::npos) {
-      warn(*options_, message(R"({}: blank lines are skipped; if they are missing values, write those as "" or NA)",
-                              text_.path()));
-    }
+    if (!same_letters(cell, "total") && !same_letters(cell, "totals") && !same_letters(cell, "grand total")) return;
+    const std::string column = names.empty() || names[0].empty() ? "0" : names[0];
+    const auto is_first = [&](const std::string& given) { return given == column || given == "0"; };
+    if (std::ranges::count(cells_[0], cell) > 1 || std::ranges::any_of(options_->text, is_first)) return;
+    throw DataError(
+        message("{}: the last row starts with {}; remove it if it sums the others, or use `text = {}` if "
+                "it is data",
+                text_.path(), quote(cell), quote(column)));
   }
 
   /// Where all columns in use are text, no cell of a repeated header fails to convert.
@@ -292,6 +295,7 @@ class CsvInput final : public Input {
   Host host_;
   std::vector<std::vector<std::string_view>> cells_;  ///< Scratch for each worker.
   std::optional<bool> keep_empty_rows_;
+  std::string skipped_row_;  ///< The place of an empty row that is skipped only if no data follows it.
   CsvSyntax syntax_;
   bool warned_of_quotes_ = false;
   std::uint64_t header_lines_ = 0;

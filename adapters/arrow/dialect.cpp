@@ -3,6 +3,7 @@ module;
 #include <map>
 #include <quantbin/api/error.hpp>
 #include <quantbin/api/message.hpp>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -10,16 +11,17 @@ module;
 #include "../files/numbers.hpp"
 #include "parsers.hpp"
 
-module quantbin.arrow;
-
-import quantbin.files;
-import :formats;
+module quantbin.files;
 
 namespace quantbin::detail::files {
 namespace {
 
 constexpr std::size_t top_bytes = std::size_t{256} << 10U;
 constexpr std::size_t top_rows = 50;
+
+CsvSyntax syntax_of(const FileOptions& options, char delimiter) {
+  return {delimiter, options.quote.value_or('"'), options.escape.value_or('\0')};
+}
 
 /// The first rows under one delimiter.
 struct Split {
@@ -29,8 +31,7 @@ struct Split {
   std::size_t agreeing = 0;  ///< Rows of that width.
 
   Split(std::string_view text, char its_delimiter, const FileOptions& options)
-      : delimiter(its_delimiter),
-        rows(first_rows(std::string(text), {its_delimiter, options.quote, options.escape}, top_rows)) {
+      : delimiter(its_delimiter), rows(first_rows(std::string(text), syntax_of(options, its_delimiter), top_rows)) {
     std::map<std::size_t, std::size_t> counts;
     for (const CsvRow& row : rows) {
       if (row.cells.size() == 1 || ++counts[row.cells.size()] <= agreeing) continue;
@@ -61,7 +62,7 @@ Split best_split(std::string_view text, const std::string& path, const FileOptio
     Split split(text, delimiter, options);
     const bool ours = delimiter == options.decimal || delimiter == options.thousands;
     if (split.agreeing <= best.agreeing) continue;
-    if (!ours || text.find(options.quote) != std::string_view::npos ||
+    if (!ours || text.find(syntax_of(options, delimiter).quote) != std::string_view::npos ||
         !only_in_numbers(text.substr(first_line), delimiter)) {
       best = std::move(split);
     } else if (best.agreeing == 0 && !only_in_numbers(text.substr(0, first_line), delimiter)) {
@@ -74,7 +75,7 @@ Split best_split(std::string_view text, const std::string& path, const FileOptio
   Split spaced(text, ' ', options);
   const auto numeric = [&](const std::string& cell) {
     double number = 0;
-    return parse_number(cell, number, options.decimal);
+    return parse_number(cell, number, options.decimal.value_or('.'));
   };
   const auto count_numbers = [&](const CsvRow& row) {
     return static_cast<std::size_t>(std::ranges::count_if(row.cells, numeric));
@@ -91,10 +92,13 @@ Split best_split(std::string_view text, const std::string& path, const FileOptio
   return {text, '\x1f', options};  // A single column, in which no character splits cells.
 }
 
+bool is_word(const std::string& cell, const CellParser& cell_parser) {
+  return !cell_parser.is_missing(cell, CellKind::number) && cell_parser.infer_kind(cell) == CellKind::text;
+}
+
 std::size_t count_words(const CsvRow& row, const CellParser& cell_parser) {
-  return static_cast<std::size_t>(std::ranges::count_if(row.cells, [&](const std::string& cell) {
-    return !cell_parser.is_missing(cell, CellKind::number) && cell_parser.infer_kind(cell) == CellKind::text;
-  }));
+  return static_cast<std::size_t>(
+      std::ranges::count_if(row.cells, [&](const std::string& cell) { return is_word(cell, cell_parser); }));
 }
 
 /// Whether the first row is a header with one name fewer than the rows below have cells.
@@ -118,6 +122,22 @@ const CsvRow& table_start(const Split& split, const FileOptions& options, const 
   return (filled(first) == 1 && split.width > 2) || count_words(*full, cell_parser) == split.width ? *full : first;
 }
 
+/// Whether a word of the first row names a column: an option or the reference says so, or only numbers lie below it.
+bool starts_with_a_name(const Split& split, const FileOptions& options, const CellParser& cell_parser) {
+  std::set<std::string_view> known(options.labels.begin(), options.labels.end());
+  known.insert(options.features.begin(), options.features.end());
+  known.insert(reference_names(options).begin(), reference_names(options).end());
+  const std::vector<std::string>& first = split.rows[0].cells;
+  for (std::size_t column = 0; column < first.size(); ++column) {
+    if (!is_word(first[column], cell_parser)) continue;
+    const auto has_word = [&](const CsvRow& row) {
+      return column < row.cells.size() && is_word(row.cells[column], cell_parser);
+    };
+    if (known.contains(first[column]) || std::none_of(split.rows.begin() + 1, split.rows.end(), has_word)) return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 void check_encoding(const TextWindow& text, std::string_view part) {
@@ -132,19 +152,22 @@ void check_encoding(const TextWindow& text, std::string_view part) {
       message("{}: the text is not UTF-8; name its encoding, like `encoding = windows-1252`", text.place(part)));
 }
 
-void warn_of_stray_quote(const TextWindow& text, std::string_view cell, const FileOptions& options) {
-  warn(options, message(R"({}: the cell that starts {} does not end at a closing quote; use `escape = '\\'` if that )"
-                        "marks quotes inside cells, `quote = 0` if no cell is quoted, or check `delimiter`",
-                        text.place(cell), quote(cell)));
+void check_stray_quote(const TextWindow& text, std::string_view cell, const FileOptions& options) {
+  if (cell.empty() || options.quote) return;
+  throw DataError(message(R"({}: the cell that starts {} does not end at a closing quote; use `escape = '\\'` if that )"
+                          R"(marks quotes inside cells, `quote = 0` if no cell is quoted, `quote = '"'` to read it )"
+                          "without its first two quotes, or check `delimiter`",
+                          text.place(cell), quote(cell)));
 }
 
 Dialect read_dialect(TextWindow& text, const FileOptions& options, const CellParser& cell_parser) {
-  const std::string marks{options.delimiter, options.quote, options.escape, '\n', '\r'};
+  const CsvSyntax given = syntax_of(options, options.delimiter);
+  const std::string marks{given.delimiter, given.quote, given.escape, '\n', '\r'};
   if (std::ranges::any_of(marks, [&](char mark) { return mark != '\0' && std::ranges::count(marks, mark) > 1; })) {
     throw UsageError("`delimiter`, `quote` and `escape` must differ, and cannot be line breaks");
   }
   const std::string& path = text.path();
-  text.skip_top(options.skip_rows);
+  text.skip_top(options.skip_rows.value_or(0));
   std::string_view top = text.peek_lines(top_bytes);
   if (const std::size_t length = line_length(top); top.starts_with("sep=") && length <= 7) {  // Excel's hint.
     text.consume(length);
@@ -185,13 +208,18 @@ Dialect read_dialect(TextWindow& text, const FileOptions& options, const CellPar
     return !cell_parser.is_missing(cell, CellKind::number) && cell_parser.infer_kind(cell) != CellKind::text;
   });
   if (!options.header && number != first.cells.end()) {
+    if (!starts_with_a_name(split, options, cell_parser)) {
+      throw DataError(
+          message("{}: the row has words, as a header does, and also {}; use `header = false` if it is "
+                  "data, or `header = true` if it names the columns",
+                  place(first), quote(*number)));
+    }
     warn(options, message("{}: line {} is taken for a header although it holds {}; use `header = false` if it is data, "
                           "or `header = true` to confirm",
                           path, lines_before(first) + 1, quote(*number)));
   }
-  const RowScan scan =
-      scan_rows(text.edit(top), first.begin, true, {split.delimiter, options.quote, options.escape}, 0);
-  if (!scan.stray.empty()) warn_of_stray_quote(text, scan.stray, options);
+  const RowScan scan = scan_rows(text.edit(top), first.begin, true, syntax_of(options, split.delimiter), 0);
+  check_stray_quote(text, scan.stray, options);
   dialect.names = first.cells;
   dialect.lines = text.lines_before(top.substr(first.end));
   text.consume(first.end);

@@ -1,10 +1,11 @@
-/// What this module's formats share. None of it is exported.
-module quantbin.arrow:formats;
+/// Delimited text, and cells of text from any format as numbers, times or categories.
+export module quantbin.files:formats;
 
 import quantbin.base;
-import quantbin.files;
+import :options;
+import :input;
 
-namespace quantbin::detail::files {
+export namespace quantbin::detail::files {
 
 /// How cells are spelled under some options, which it borrows. Any number of threads may use it.
 class CellParser {
@@ -16,7 +17,7 @@ class CellParser {
   [[nodiscard]] bool is_users_missing(std::string_view cell) const;
 
   /// Whether every cell that C would read as a number is that number.
-  [[nodiscard]] bool is_plain() const { return options_->decimal == '.' && options_->missing.empty(); }
+  [[nodiscard]] bool is_plain() const { return decimal_ == '.' && options_->missing.empty(); }
 
   /// What a cell that is not missing looks like, whether or not it can be read as that.
   [[nodiscard]] CellKind infer_kind(std::string_view cell) const;
@@ -41,6 +42,8 @@ class CellParser {
   [[nodiscard]] std::optional<Instant> read_time(std::string_view cell) const;
 
   const FileOptions* options_;
+  char decimal_;
+  char thousands_;
   std::function<bool(std::string_view, std::int64_t&)> read_formatted_;
 };
 
@@ -75,11 +78,13 @@ class CellColumn {
   std::size_t put_values(std::span<const std::string_view> cells, std::size_t first);
 
   void encode_texts();
+  void note_missing_cells();
 
   const CellParser* cell_parser_;
   CellKind kind_;
   std::function<bool(std::string_view)> is_category_;
   std::vector<std::string> own_missing_;
+  std::shared_ptr<MissingCells> missing_cells_;
   TimeKind time_;
   bool kept_;
   bool stored_;
@@ -92,6 +97,17 @@ class CellColumn {
   std::vector<std::uint8_t> present_;
   std::vector<std::uint8_t> validity_;
 };
+
+/// What a format that stores types says of a column.
+struct StoredType {
+  std::optional<CellKind> kind{};  ///< Nothing for the null type, which fits any kind.
+  bool categories = false;         ///< Even if they are numbers.
+};
+
+/// `Input::count_types` for such a format. `read` gives the first rows of some columns, about so many bytes of them.
+void count_stored_types(std::span<const ColumnRequest> columns, std::span<TypeCounts> all_counts,
+                        const CellParser& cell_parser, FunctionRef<StoredType(const ColumnRequest&)> type_of,
+                        FunctionRef<std::optional<BatchView>(std::span<const ColumnRequest>, std::size_t)> read);
 
 /// What the top of a delimited file says of the rest.
 struct Dialect {
@@ -107,12 +123,11 @@ Dialect read_dialect(TextWindow& text, const FileOptions& options, const CellPar
 /// Throws `DataError` unless a part of the window is UTF-8.
 void check_encoding(const TextWindow& text, std::string_view part);
 
-/// Takes a `RowScan::stray` of the window.
-void warn_of_stray_quote(const TextWindow& text, std::string_view cell, const FileOptions& options);
+/// Takes a `RowScan::stray` of the window. Throws `DataError` if there is one, unless `quote` was given.
+void check_stray_quote(const TextWindow& text, std::string_view cell, const FileOptions& options);
 
-// These inputs may be asked for no columns, but not for one that is `nowhere`.
+/// It may be asked for no columns, but not for one that is `nowhere`.
 std::unique_ptr<Input> open_csv(TextWindow text, const FileOptions& options);
-std::unique_ptr<Input> open_stored(const InputFile& file, FileFormat format, const FileOptions& options);
 
 /// Adds a column for each `key=value` folder above the file, and gives those that are `nowhere` as missing.
 std::unique_ptr<Input> with_constant_columns(std::unique_ptr<Input> input, const InputFile& file,

@@ -8,7 +8,6 @@ module;
 #include <cerrno>
 #include <cstdint>
 #include <memory>
-#include <optional>
 #include <quantbin/api/error.hpp>
 #include <quantbin/api/message.hpp>
 #include <span>
@@ -18,18 +17,15 @@ module;
 module quantbin.arrow;
 
 import quantbin.files;
-import :formats;
 
 namespace quantbin::detail::files {
 namespace {
 
-std::optional<::arrow::Compression::type> compression_of(const std::string& extension) {
+::arrow::Compression::type codec_of(std::string_view extension) {
   if (extension == ".gz") return ::arrow::Compression::GZIP;
   if (extension == ".bz2") return ::arrow::Compression::BZ2;
   if (extension == ".zst") return ::arrow::Compression::ZSTD;
-  if (extension == ".lz4") return ::arrow::Compression::LZ4_FRAME;
-  if (extension == ".br") return ::arrow::Compression::BROTLI;
-  return std::nullopt;
+  return extension == ".lz4" ? ::arrow::Compression::LZ4_FRAME : ::arrow::Compression::BROTLI;
 }
 
 class Decompressed final : public ByteStream {
@@ -107,33 +103,17 @@ class Decoded final : public ByteStream {
   std::string_view ready_;
 };
 
-std::unique_ptr<Input> open_any(const InputFile& file, const FileOptions& options) {
-  const std::string extension = extension_of(file.path);
-  const std::optional<::arrow::Compression::type> compression = compression_of(extension);
-  const std::string name = file.path.substr(0, file.path.size() - (compression ? extension.size() : 0));
-  const auto bytes = [&]() -> std::unique_ptr<ByteStream> {
-    if (compression) return std::make_unique<Decompressed>(file.path, *compression);
-    return open_stream(file.path);
-  };
-  TextWindow text(bytes(), file.path);
-  FileFormat format = format_of(name, text, options.delimiter);
-  if (format == FileFormat::npy || format == FileFormat::parquet || format == FileFormat::feather) {
-    if (compression) throw FormatError(message("{}: only text can be read compressed; decompress it first", file.path));
-    if (format == FileFormat::npy) return open_npy(file, options);
-    return with_constant_columns(open_stored(file, format, options), file, options);
-  }
-  if (!options.encoding.empty()) {
-    text = TextWindow(std::make_unique<Decoded>(bytes(), file.path, options.encoding), file.path);
-    format = format_of(name, text, options.delimiter);
-  }
-  if (format == FileFormat::blank) return nullptr;
-  if (format == FileFormat::libsvm) return open_libsvm(std::move(text), options);
-  return with_constant_columns(open_csv(std::move(text), options), file, options);
+std::unique_ptr<ByteStream> open_text(const std::string& path, const std::string& compression,
+                                      const std::string& encoding) {
+  std::unique_ptr<ByteStream> bytes =
+      compression.empty() ? open_stream(path) : std::make_unique<Decompressed>(path, codec_of(compression));
+  if (encoding.empty()) return bytes;
+  return std::make_unique<Decoded>(std::move(bytes), path, encoding);
 }
 
 struct AnyFileSource : FileSource {
   AnyFileSource(const std::vector<std::string>& paths, const FileOptions& options)
-      : FileSource(paths, options, open_any) {}
+      : FileSource(paths, options, {open_text, open_stored}) {}
 };
 
 }  // namespace

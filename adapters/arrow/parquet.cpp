@@ -59,8 +59,7 @@ class ParquetFile final : public ArrowFile {
     for (std::size_t position = 0; position < schema->fields().size(); ++position) {
       const int leaf = leaf_of(position);
       if (leaf < 0 || !metadata_->schema()->Column(leaf)->logical_type()->is_interval()) continue;
-      doubts[schema->fields()[position]->name()] =
-          "is an INTERVAL, which is read as categories in no useful order; store it as a number of days or seconds";
+      intervals.insert(schema->fields()[position]->name());
     }
   }
 

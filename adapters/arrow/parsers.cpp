@@ -1,18 +1,15 @@
 #include "parsers.hpp"
 
-#include <arrow/csv/parser.h>
-#include <arrow/util/utf8.h>
-#include <arrow/util/value_parsing.h>
-
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <chrono>
+#include <cstring>
 #include <ctime>
 #include <format>
 #include <iomanip>
-#include <quantbin/api/error.hpp>
-#include <quantbin/api/message.hpp>
 #include <sstream>
+#include <tuple>
 #include <utility>
 
 #include "../files/numbers.hpp"
@@ -20,28 +17,15 @@
 namespace quantbin::detail::files {
 namespace {
 
-namespace csv = ::arrow::csv;
-
-void check(const ::arrow::Status& status) {
-  if (!status.ok()) throw DataError(status.message());
-}
-
 bool is_blank(std::string_view line) { return line.find_first_not_of(" \t\r\n\x1a") == std::string_view::npos; }
 
 bool is_line_break(char letter) { return letter == '\n' || letter == '\r'; }
 
-csv::ParseOptions parse_options(CsvSyntax syntax) {
-  return {.delimiter = syntax.delimiter,
-          .quoting = syntax.quote != '\0',
-          .quote_char = syntax.quote,
-          .escaping = syntax.escape != '\0',
-          .escape_char = syntax.escape,
-          .newlines_in_values = true,
-          .invalid_row_handler = {}};
-}
-
-[[gnu::always_inline]] inline std::string_view unpadded(const std::uint8_t* data, std::uint32_t size) {
-  std::string_view cell(reinterpret_cast<const char*>(data), size);
+[[gnu::always_inline]] inline std::string_view cell_at(std::string_view text, std::string_view unescaped,
+                                                       CellPlace place) {
+  std::string_view cell(
+      place.begin <= text.size() ? text.data() + place.begin : unescaped.data() + (place.begin - text.size() - 1),
+      place.size);
   const auto padding = [](char letter) { return letter == ' ' || letter == '\t'; };
   while (!cell.empty() && padding(cell.front())) cell.remove_prefix(1);
   while (!cell.empty() && padding(cell.back())) cell.remove_suffix(1);
@@ -70,21 +54,90 @@ bool holds_whole_rows(std::string_view cell, char delimiter, std::size_t width) 
   return breaks != 0 && static_cast<std::size_t>(std::ranges::count(cell, delimiter)) == breaks * (width - 1);
 }
 
-/// Parses up to `rows` rows, and says in `used` how much of the text they take.
-std::shared_ptr<csv::BlockParser> parse_rows(std::string_view text, CsvSyntax syntax, std::size_t width,
-                                             std::size_t rows, std::uint32_t& used,
-                                             std::optional<CsvBlock::Ragged>& ragged) {
-  csv::ParseOptions options = parse_options(syntax);
-  options.invalid_row_handler = [&](const csv::InvalidRow& row) {
-    if (is_blank(row.text)) return csv::InvalidRowResult::Skip;
-    ragged = {static_cast<std::size_t>(row.text.data() - text.data()), static_cast<std::size_t>(row.actual_columns)};
-    return csv::InvalidRowResult::Error;
-  };
-  auto parser = std::make_shared<csv::BlockParser>(std::move(options), static_cast<std::int32_t>(width), -1,
-                                                   static_cast<std::int32_t>(rows));
-  const ::arrow::Status status = parser->ParseFinal(text, &used);
-  if (!ragged) check(status);
-  return parser;
+/// Splits a text's rows into cells. Only a cell with an escape, a doubled quote or text after its quotes is copied.
+class RowSplitter {
+ public:
+  RowSplitter(std::string_view text, CsvSyntax syntax, std::string& unescaped)
+      : text_(text), syntax_(syntax), unescaped_(&unescaped) {
+    for (const char mark : {syntax.delimiter, '\n', '\r'}) stops_[static_cast<unsigned char>(mark)] = true;
+    if (syntax.escape != '\0') stops_[static_cast<unsigned char>(syntax.escape)] = true;
+  }
+
+  /// Appends at most `most` cells of the row that starts at `at`, and moves that to its line break. Returns its width.
+  std::size_t split(std::size_t& at, std::size_t most, std::vector<CellPlace>& cells) const {
+    const std::string_view text = text_;
+    for (std::size_t width = 1, begin = at;; ++width) {
+      std::size_t end = begin;
+      const bool quoted = begin < text.size() && syntax_.quote != '\0' && text[begin] == syntax_.quote;
+      while (!quoted && end < text.size() && !stops_[static_cast<unsigned char>(text[end])]) ++end;
+      CellPlace cell = between(begin, end);
+      if (quoted || !ends_cell(end)) std::tie(cell, end) = marked_cell(begin, quoted);
+      if (width <= most) cells.push_back(cell);
+      if (end == text.size() || text[end] != syntax_.delimiter) {
+        at = end;
+        return width;
+      }
+      begin = end + 1;
+    }
+  }
+
+ private:
+  static CellPlace between(std::size_t begin, std::size_t end) {
+    return {static_cast<std::uint32_t>(begin), static_cast<std::uint32_t>(end - begin)};
+  }
+
+  [[nodiscard]] bool ends_cell(std::size_t at) const {
+    return at == text_.size() || text_[at] == syntax_.delimiter || is_line_break(text_[at]);
+  }
+
+  /// A cell with a quote or an escape, and where it ends.
+  [[nodiscard]] std::pair<CellPlace, std::size_t> marked_cell(std::size_t at, bool quoted) const {
+    if (quoted) {
+      const std::size_t mark = next_mark(text_, ++at, syntax_);
+      if (mark < text_.size() && text_[mark] == syntax_.quote && ends_cell(mark + 1))
+        return {between(at, mark), mark + 1};
+    }
+    const std::size_t begin = text_.size() + 1 + unescaped_->size();
+    for (; at < text_.size() && (quoted || !ends_cell(at)); ++at) {
+      const bool is_quote = quoted && text_[at] == syntax_.quote;
+      if (is_quote && !text_.substr(at + 1).starts_with(syntax_.quote)) {
+        quoted = false;
+        continue;
+      }
+      const bool escapes = is_quote || (syntax_.escape != '\0' && text_[at] == syntax_.escape);
+      if (escapes && at + 1 < text_.size()) ++at;
+      unescaped_->push_back(text_[at]);
+    }
+    return {between(begin, text_.size() + 1 + unescaped_->size()), at};
+  }
+
+  std::string_view text_;
+  CsvSyntax syntax_;
+  std::string* unescaped_;
+  std::array<bool, 256> stops_{};  ///< The characters that end a run of plain text.
+};
+
+/// Takes `mark`, unless that is 0, and then so many digits off the front, if they make a number below `limit`.
+bool take_field(std::string_view& text, char mark, std::size_t digits, int limit, int& value) {
+  const std::size_t first = mark == '\0' ? 0 : 1;
+  if (text.size() < first + digits || (first != 0 && text[0] != mark)) return false;
+  int number = 0;
+  for (const char letter : text.substr(first, digits)) {
+    if (!is_digit(letter)) return false;
+    number = 10 * number + (letter - '0');
+  }
+  if (number >= limit) return false;
+  value = number;
+  text.remove_prefix(first + digits);
+  return true;
+}
+
+/// Since 1970, in UTC. False for a day that does not exist.
+bool seconds_of(const std::tm& time, std::int64_t& seconds) {
+  const std::chrono::year_month_day date = std::chrono::year(time.tm_year + 1900) / (time.tm_mon + 1) / time.tm_mday;
+  const std::int64_t days = std::chrono::sys_days(date).time_since_epoch().count();
+  seconds = ((days * 24 + time.tm_hour) * 60 + time.tm_min) * 60 + time.tm_sec - time.tm_gmtoff;
+  return date.ok();
 }
 
 }  // namespace
@@ -117,39 +170,33 @@ RowScan scan_rows(std::span<char> bytes, std::size_t least, bool last, CsvSyntax
         at = close + 1;
         if (scan.spanning.empty() && holds_whole_rows(cell, syntax.delimiter, width)) scan.spanning = cell;
       }
-      if (scan.stray.empty() && (!neat || at != close + 1)) scan.stray = text.substr(mark, line_end(mark) - mark);
+      if (scan.stray.empty() && start == mark && !neat) scan.stray = text.substr(mark, line_end(mark) - mark);
     }
     if (at > end) end = line_end(at);
   }
-  if (end == text.size() && !last) return {.unended = text.substr(text.find_last_of("\r\n") + 1)};
+  // A CR at the very end may be half of a CRLF.
+  if (!last && (end == text.size() || text.substr(end) == "\r"))
+    return {.unended = text.substr(text.find_last_of("\r\n") + 1)};
   scan.rows = text.substr(0, end + line_length(text.substr(end)));
   return scan;
 }
 
 std::vector<CsvRow> first_rows(std::string text, CsvSyntax syntax, std::size_t count) {
   scan_rows(text, text.size(), true, syntax, 1);
+  std::string unescaped;
+  const RowSplitter splitter(text, syntax, unescaped);
   std::vector<CsvRow> rows;
-  for (std::size_t begin = 0; rows.size() < count;) {
-    begin = text.find_first_not_of("\r\n", begin);
-    if (begin == std::string_view::npos) break;
-    const std::string_view rest = std::string_view(text).substr(begin);
-    // Parsing takes four bytes for each cell, so a line that is plainly too wide is spared it.
-    const std::string_view unquoted = rest.substr(0, std::min(line_length(rest), rest.find(syntax.quote)));
-    const bool too_wide = static_cast<std::size_t>(std::ranges::count(unquoted, syntax.delimiter)) >= widest_row;
-    csv::BlockParser parser(parse_options(syntax), -1, -1, 1);
-    std::uint32_t used = 0;
-    if (!too_wide) check(parser.ParseFinal(rest, &used));
-    if (too_wide || std::cmp_greater(parser.num_cols(), widest_row)) {
-      rows.push_back({.cells = std::vector<std::string>(widest_row + 1), .begin = begin});
+  std::vector<CellPlace> cells;
+  for (std::size_t at = 0; rows.size() < count && (at = text.find_first_not_of("\r\n", at)) != std::string::npos;) {
+    CsvRow row{.begin = at};
+    cells.clear();
+    if (splitter.split(at, widest_row, cells) > widest_row) {
+      row.cells.resize(widest_row + 1);
+      rows.push_back(std::move(row));
       break;
     }
-    if (parser.num_rows() == 0) break;
-    CsvRow row{.begin = begin, .end = begin + used};
-    check(parser.VisitLastRow([&](const std::uint8_t* data, std::uint32_t size, bool) {
-      row.cells.emplace_back(unpadded(data, size));
-      return ::arrow::Status::OK();
-    }));
-    begin = row.end;
+    row.end = at + line_length(std::string_view(text).substr(at));
+    for (const CellPlace cell : cells) row.cells.emplace_back(cell_at(text, unescaped, cell));
     if (!std::ranges::all_of(row.cells, is_blank)) rows.push_back(std::move(row));
   }
   return rows;
@@ -157,63 +204,92 @@ std::vector<CsvRow> first_rows(std::string text, CsvSyntax syntax, std::size_t c
 
 std::optional<CsvBlock::Ragged> CsvBlock::parse(std::string_view text, CsvSyntax syntax, std::size_t width) {
   text_ = text;
-  syntax_ = syntax;
-  dropped_.clear();
-  parser_.reset();
-  std::uint32_t used = 0;
-  std::optional<Ragged> ragged;
-  // Each cell takes a byte or more. The bound keeps the parser from reserving room for rows that cannot be there.
-  parser_ = parse_rows(text, syntax, width, text.size() / width + 2, used, ragged);
-  rows_ = static_cast<std::size_t>(parser_->num_rows());
-  return ragged;
+  width_ = width;
+  unescaped_.clear();
+  cells_.clear();
+  ends_.clear();
+  const RowSplitter splitter(text, syntax, unescaped_);
+  for (std::size_t at = 0; at < text.size(); at += line_length(text.substr(at))) {
+    const std::size_t begin = at;
+    const std::size_t found = splitter.split(at, width, cells_);
+    if (found == width) ends_.push_back(static_cast<std::uint32_t>(at));
+    cells_.resize(rows() * width);
+    if (found != width && !is_blank(text.substr(begin, at - begin))) return Ragged{begin, found};
+  }
+  return std::nullopt;
 }
 
 void CsvBlock::column(std::size_t position, std::vector<std::string_view>& cells) const {
-  cells.resize(static_cast<std::size_t>(parser_->num_rows()));
-  std::string_view* out = cells.data();
-  check(parser_->VisitColumn(static_cast<std::int32_t>(position),
-                             [&](const std::uint8_t* data, std::uint32_t size, bool) {
-                               *out++ = unpadded(data, size);
-                               return ::arrow::Status::OK();
-                             }));
-  for (std::size_t row = 0, kept = 0; row < dropped_.size(); ++row) {
-    if (!dropped_[row]) cells[kept++] = cells[row];
-  }
-  cells.resize(rows_);
+  cells.resize(rows());
+  for (std::size_t row = 0; row < cells.size(); ++row)
+    cells[row] = cell_at(text_, unescaped_, cells_[row * width_ + position]);
 }
 
 std::vector<bool> CsvBlock::empty_rows() const {
-  std::vector<bool> empty(rows_, true);
-  std::vector<std::string_view> cells;
-  for (std::size_t position = 0; position < static_cast<std::size_t>(parser_->num_cols()); ++position) {
-    column(position, cells);
-    for (std::size_t row = 0; row < rows_; ++row) empty[row] = empty[row] && cells[row].empty();
-    if (std::find(empty.begin(), empty.end(), true) == empty.end()) return {};
+  const auto is_empty = [this](CellPlace cell) { return cell_at(text_, unescaped_, cell).empty(); };
+  std::vector<bool> empty;
+  for (std::size_t row = 0; row < rows(); ++row) {
+    const bool blank_line = ends_[row] == 0 || is_line_break(text_[ends_[row] - 1]);
+    if ((width_ == 1 && !blank_line) || !std::ranges::all_of(std::span(cells_).subspan(row * width_, width_), is_empty))
+      continue;
+    empty.resize(rows());
+    empty[row] = true;
   }
   return empty;
 }
 
-void CsvBlock::drop_rows(std::vector<bool> dropped) {
-  dropped_ = std::move(dropped);
-  rows_ -= static_cast<std::size_t>(std::count(dropped_.begin(), dropped_.end(), true));
-}
-
-std::size_t CsvBlock::end_of(std::size_t row) const {
-  for (std::size_t parsed = 0; parsed <= row && parsed < dropped_.size(); ++parsed) row += dropped_[parsed] ? 1 : 0;
-  std::uint32_t used = 0;
-  std::optional<Ragged> ragged;
-  parse_rows(text_, syntax_, static_cast<std::size_t>(parser_->num_cols()), row + 1, used, ragged);
-  return text_.substr(0, used).find_last_not_of("\r\n") + 1;
+void CsvBlock::drop_rows(const std::vector<bool>& dropped) {
+  if (dropped.empty()) return;
+  std::size_t kept = 0;
+  for (std::size_t row = 0; row < rows(); ++row) {
+    if (dropped[row]) continue;
+    std::memmove(&cells_[kept * width_], &cells_[row * width_], width_ * sizeof(CellPlace));
+    ends_[kept++] = ends_[row];
+  }
+  ends_.resize(kept);
 }
 
 bool is_utf8(std::string_view text) {
-  ::arrow::util::InitializeUTF8();
-  return ::arrow::util::ValidateUTF8(text);
+  constexpr std::array<std::uint32_t, 5> least_of_length{0, 0, 0x80, 0x800, 0x1'0000};
+  for (std::size_t at = 0; at < text.size();) {
+    std::uint64_t eight = ~std::uint64_t{0};
+    if (text.size() - at >= sizeof(eight)) std::memcpy(&eight, text.data() + at, sizeof(eight));
+    const auto lead = static_cast<unsigned char>(text[at]);
+    if (lead < 0x80) {
+      at += (eight & 0x8080'8080'8080'8080U) == 0 ? sizeof(eight) : 1;
+      continue;
+    }
+    const auto length = static_cast<std::size_t>(std::countl_one(lead));
+    if (length < 2 || length > 4 || text.size() - at < length) return false;
+    std::uint32_t code = lead & (0x7FU >> length);
+    for (const char letter : text.substr(at + 1, length - 1)) {
+      const auto next = static_cast<unsigned char>(letter);
+      if (next >> 6U != 2) return false;
+      code = code << 6U | (next & 0x3FU);
+    }
+    if (code < least_of_length[length] || code > 0x10'FFFF || (code >= 0xD800 && code <= 0xDFFF)) return false;
+    at += length;
+  }
+  return true;
 }
 
 bool parse_iso_time(std::string_view text, std::int64_t& seconds) {
-  static const std::shared_ptr<::arrow::TimestampParser> parser = ::arrow::TimestampParser::MakeISO8601();
-  return (*parser)(text.data(), text.size(), ::arrow::TimeUnit::SECOND, &seconds);
+  std::tm time{};
+  if (!take_field(text, '\0', 4, 10'000, time.tm_year) || !take_field(text, '-', 2, 13, time.tm_mon) ||
+      !take_field(text, '-', 2, 32, time.tm_mday))
+    return false;
+  if (take_field(text, 'T', 2, 24, time.tm_hour) || take_field(text, ' ', 2, 24, time.tm_hour)) {
+    if (take_field(text, ':', 2, 60, time.tm_min)) take_field(text, ':', 2, 60, time.tm_sec);
+    const char sign = text.starts_with('-') ? '-' : '+';
+    int hours = 0;
+    int minutes = 0;
+    if (text == "Z") text = {};
+    if (take_field(text, sign, 2, 24, hours)) take_field(text, text.starts_with(':') ? ':' : '\0', 2, 60, minutes);
+    time.tm_gmtoff = (sign == '-' ? -60L : 60L) * (hours * 60 + minutes);
+  }
+  time.tm_year -= 1900;
+  time.tm_mon -= 1;
+  return text.empty() && seconds_of(time, seconds);
 }
 
 std::function<bool(std::string_view, std::int64_t&)> time_parser(const std::string& pattern) {
@@ -225,10 +301,7 @@ std::function<bool(std::string_view, std::int64_t&)> time_parser(const std::stri
     if (strptime(cell.c_str(), pattern.c_str(), &time) != cell.c_str() + cell.size()) return false;
     const int year = time.tm_year + 1900;
     if (year < 100 && cell.find(std::format("{:04}", year)) == std::string::npos) return false;
-    const std::chrono::year_month_day date = std::chrono::year(year) / (time.tm_mon + 1) / time.tm_mday;
-    const std::int64_t days = std::chrono::sys_days(date).time_since_epoch().count();
-    seconds = ((days * 24 + time.tm_hour) * 60 + time.tm_min) * 60 + time.tm_sec - time.tm_gmtoff;
-    return date.ok();
+    return seconds_of(time, seconds);
   };
 }
 

@@ -26,7 +26,6 @@ module quantbin.arrow;
 
 import quantbin.core;
 import quantbin.files;
-import :formats;
 
 namespace quantbin::detail::files {
 namespace {
@@ -159,35 +158,18 @@ class StoredInput final : public Input {
         host_(reading_threads(options)) {
     names = reader_->schema->field_names();
     width = names.size();
+    read_pandas_metadata(*reader_);
+    index_columns = reader_->index_fields;
   }
 
   void count_types(std::span<const ColumnRequest> columns, std::span<TypeCounts> all_counts) override {
-    add_pandas_doubts(*reader_);
-    std::vector<ColumnRequest> texts;
-    std::vector<TypeCounts*> text_counts;
-    for (std::size_t column = 0; column < columns.size(); ++column) {
-      const std::size_t position = columns[column].position;
-      TypeCounts& counts = all_counts[column];
-      if (counts.settled()) continue;
-      if (!counts.categorical) counts.doubt = doubt_of(position);
-      if (checked_kind(columns[column]) == CellKind::text) {
-        texts.push_back(
-            {.position = position, .list_length = columns[column].list_length, .element = columns[column].element});
-        text_counts.push_back(&counts);
-      } else {
-        counts.declared = checked_kind(columns[column]);
-      }
-    }
-    // Text is sampled only for the warnings about it: the stored type decides the kind.
-    const std::optional<BatchView> sample =
-        texts.empty() ? std::nullopt : read(texts, 16 * TypeCounts::sample_size * texts.size());
-    for (std::size_t column = 0; column < texts.size(); ++column) {
-      const ColumnView view = sample ? sample->columns[column] : ColumnView();
-      for (std::uint64_t row = 0; row < view.values.size; ++row) {
-        cell_parser_.count(view.dictionary[view.values.at<std::uint32_t>(row)], *text_counts[column]);
-      }
-      text_counts[column]->declared = CellKind::text;
-    }
+    const auto stored_type = [this](const ColumnRequest& request) {
+      return StoredType{checked_kind(request),
+                        reader_->categories.contains(names[request.position]) ||
+                            reader_->schema->fields()[request.position]->type()->id() == Type::DICTIONARY};
+    };
+    count_stored_types(columns, all_counts, cell_parser_, stored_type,
+                       [this](std::span<const ColumnRequest> texts, std::size_t bytes) { return read(texts, bytes); });
   }
 
   std::optional<BatchView> next(std::span<const ColumnRequest> requests) override {
@@ -231,18 +213,9 @@ class StoredInput final : public Input {
   [[nodiscard]] std::optional<CellKind> checked_kind(const ColumnRequest& request) const {
     const ::arrow::DataType& type = type_of(request);
     const std::size_t position = request.position;
-    if (kind_of(type) || type.id() == Type::NA) return kind_of(type);
-    throw DataError(message("{}: {} has the {} type {}; flatten it, or leave it out with `ignore = {}`", file_.path,
-                            describe_column(names, position), ::arrow::is_nested(type.id()) ? "nested" : "unsupported",
-                            type.name(), quote(names[position])));
-  }
-
-  [[nodiscard]] std::string doubt_of(std::size_t position) const {
-    const ::arrow::DataType& type = *reader_->schema->fields()[position]->type();
-    if (const auto known = reader_->doubts.find(names[position]); known != reader_->doubts.end()) return known->second;
-    if (type.id() != Type::DICTIONARY || !static_cast<const ::arrow::DictionaryType&>(type).ordered()) return {};
-    return "has ordered categories, whose order is not kept; store their positions to keep it, or confirm with "
-           "`categorical`";
+    const bool interval = reader_->intervals.contains(names[position]);
+    if (!interval && (kind_of(type) || type.id() == Type::NA)) return kind_of(type);
+    refuse_type(file_.path, names, position, interval ? "INTERVAL" : type.name(), ::arrow::is_nested(type.id()));
   }
 
   void start(std::span<const ColumnRequest> requests) {
@@ -267,11 +240,8 @@ class StoredInput final : public Input {
     chunks = {joined(chunks)};
     const std::optional<OddList> odd = find_odd_list(*chunks[0], static_cast<std::int64_t>(request.list_length));
     if (!odd) return;
-    throw DataError(
-        message("{}, row {}, {}: its list has {} items, but the first has {}; only lists of one length are features, "
-                "so pad them, or leave the column out with `ignore = {}`",
-                file_.path, done_ + static_cast<std::uint64_t>(odd->row), describe_column(names, request.position),
-                odd->length, request.list_length, quote(names[request.position])));
+    refuse_list({file_.path, done_ + static_cast<std::uint64_t>(odd->row)}, names, request,
+                static_cast<std::size_t>(odd->length));
   }
 
   std::optional<BatchView> read(std::span<const ColumnRequest> requests, std::size_t bytes) {
@@ -295,10 +265,8 @@ class StoredInput final : public Input {
         views_[column].time = time_kind_of(type_of(request));
         return;
       }
-      const std::size_t position = request.position;
       const auto [row, text] = decoders_[column].bad_cell();
-      throw DataError(message("{}, row {}, {}: {} has more digits than a double keeps; `doubles = {}` rounds it",
-                              file_.path, done_ + row, describe_column(names, position), text, quote(names[position])));
+      refuse_decimal({file_.path, done_ + row}, names, request.position, text);
     });
     done_ += count;
     return BatchView{.layout = BatchLayout::columns, .rows = count, .cols = views_.size(), .columns = views_};

@@ -1,10 +1,11 @@
-/// Tables in LIBSVM and `.npy` files. `quantbin.arrow` adds CSV, Parquet and Feather.
+/// Tables in CSV, LIBSVM and `.npy` files. `quantbin.arrow` adds Parquet, Feather, compression and other encodings.
 export module quantbin.files;
 
 import quantbin.base;
 
 export import :options;
 export import :input;
+export import :formats;
 
 import quantbin.core;
 
@@ -28,7 +29,7 @@ struct FileBatch {
 /// row, and `UsageError` for options that do not fit the files.
 class FileSource {
  public:
-  /// Reads LIBSVM and `.npy`; `open_files` in `quantbin.arrow` makes a source that reads every format.
+  /// Reads plain CSV, LIBSVM and `.npy`; `open_files` in `quantbin.arrow` makes a source that reads every format.
   explicit FileSource(const std::vector<std::string>& paths, const FileOptions& options = {});
   FileSource(FileSource&& other) noexcept;
   FileSource& operator=(FileSource&& other) noexcept;
@@ -37,12 +38,16 @@ class FileSource {
   std::optional<FileBatch> next();
   void reset();
 
-  /// `options`, plus what batches cannot say: the numbers that mean missing, the columns' own settings, and a sparse
-  /// file's categorical features and index base.
+  /// `options`, plus what batches cannot say: the numbers that mean missing, the columns' own settings, the
+  /// categorical features, a sparse file's index base, and how the table is read. Each call of the library that is
+  /// given this source does that itself; a source of your own that wraps it should pass this function on.
   [[nodiscard]] Options complete(Options options) const;
 
   /// Every file of the table, in order, with folders replaced by the files found in them. Other workers' are included.
   [[nodiscard]] std::vector<std::string> paths() const;
+
+  /// Empty if the columns have no names.
+  [[nodiscard]] std::span<const std::string> feature_names() const;
 
   /// The label columns' names, each empty if it has none.
   [[nodiscard]] std::vector<std::string> label_names() const;
@@ -55,7 +60,8 @@ class FileSource {
   [[nodiscard]] std::uint64_t total_bytes() const;
 
  protected:
-  FileSource(const std::vector<std::string>& paths, const FileOptions& options, detail::files::InputOpener open);
+  FileSource(const std::vector<std::string>& paths, const FileOptions& options,
+             const detail::files::Decoders& decoders);
 
  private:
   std::unique_ptr<detail::files::FileTable> table_;

@@ -16,6 +16,8 @@ module;
 
 module quantbin.files;
 
+import quantbin.sketch;
+
 namespace quantbin::detail::files {
 namespace {
 
@@ -112,6 +114,15 @@ void warn(const FileOptions& options, const std::string& text) {
   if (options.warn) options.warn(text);
 }
 
+std::span<const std::string> reference_names(const FileOptions& options) {
+  return options.reference ? options.reference->names() : std::span<const std::string>();
+}
+
+std::span<const FeatureType> reference_types(const FileOptions& options) {
+  if (!options.reference) return {};
+  return {options.reference->view().types, options.reference->features()};
+}
+
 Host reading_threads(const FileOptions& options) {
   return options.threads == 0 ? Host() : Host::with_threads(options.threads);
 }
@@ -174,6 +185,10 @@ FileFormat format_of(std::string_view path, TextWindow& text, char delimiter) {
   if (start.starts_with("PAR1\x15") || extension == ".parquet" || extension == ".pq") return FileFormat::parquet;
   if (start.starts_with(std::string_view("ARROW1\0", 7)) || start.starts_with("\xFF\xFF\xFF\xFF"))
     return FileFormat::feather;
+  if (start.starts_with("\x89QBN\r\n")) {
+    throw UsageError(
+        message("{} was written by quantbin and has no raw rows; to use its cuts, give it to `ref`", path));
+  }
   refuse_other_formats(start, text.path());
   if (extension == ".feather" || extension == ".arrow") return FileFormat::feather;
   if (start.starts_with("\xEF\xBB\xBF")) start.remove_prefix(3);
@@ -183,6 +198,58 @@ FileFormat format_of(std::string_view path, TextWindow& text, char delimiter) {
   if ((extension == ".csv" || extension == ".tsv") && start.find_first_of("\t,;") != std::string_view::npos)
     return FileFormat::delimited;
   return delimiter == '\0' && looks_like_libsvm(start) ? FileFormat::libsvm : FileFormat::delimited;
+}
+
+std::unique_ptr<Input> open_input(const InputFile& file, const FileOptions& options, const Decoders& decoders) {
+  constexpr std::array<std::string_view, 5> compressions{".gz", ".bz2", ".zst", ".lz4", ".br"};
+  std::string compression = extension_of(file.path);
+  if (std::ranges::count(compressions, compression) == 0) compression.clear();
+  const std::string name = file.path.substr(0, file.path.size() - compression.size());
+  const auto refuse = [&] {
+    throw UsageError(
+        message("{}: Parquet, Feather, compressed text and `encoding` need quantbin's Arrow component", file.path));
+  };
+  const auto open_text = [&](const std::string& encoding) {
+    if (compression.empty() && encoding.empty()) return TextWindow(open_stream(file.path), file.path);
+    if (decoders.open_text == nullptr) refuse();
+    return TextWindow(decoders.open_text(file.path, compression, encoding), file.path);
+  };
+  TextWindow text = open_text({});
+  FileFormat format = format_of(name, text, options.delimiter);
+  if (format == FileFormat::npy || format == FileFormat::parquet || format == FileFormat::feather) {
+    if (!compression.empty())
+      throw FormatError(message("{}: only text can be read compressed; decompress it first", file.path));
+    if (format == FileFormat::npy) return open_npy(file, options);
+    if (decoders.open_stored == nullptr) refuse();
+    return with_constant_columns(decoders.open_stored(file, format, options), file, options);
+  }
+  if (!options.encoding.empty()) {
+    text = open_text(options.encoding);
+    format = format_of(name, text, options.delimiter);
+  }
+  if (format == FileFormat::blank) return nullptr;
+  if (format == FileFormat::libsvm) return open_libsvm(std::move(text), options);
+  return with_constant_columns(open_csv(std::move(text), options), file, options);
+}
+
+void refuse_type(std::string_view path, std::span<const std::string> names, std::size_t position, std::string_view type,
+                 bool nested) {
+  throw DataError(message("{}: {} has the {} type {}; {}, or leave it out with `ignore = {}`", path,
+                          describe_column(names, position), nested ? "nested" : "unsupported", type,
+                          nested ? "flatten it" : "store it as numbers or text", quote(names[position])));
+}
+
+void refuse_list(BatchPlace row, std::span<const std::string> names, const ColumnRequest& request, std::size_t length) {
+  throw DataError(
+      message("{}, row {}, {}: its list has {} items, but the first has {}; only lists of one length are features, "
+              "so pad them, or leave the column out with `ignore = {}`",
+              row.path, row.first_row, describe_column(names, request.position), length, request.list_length,
+              quote(names[request.position])));
+}
+
+void refuse_decimal(BatchPlace row, std::span<const std::string> names, std::size_t position, std::string_view digits) {
+  throw DataError(message("{}, row {}, {}: {} has more digits than a double keeps; `doubles = {}` rounds it", row.path,
+                          row.first_row, describe_column(names, position), digits, quote(names[position])));
 }
 
 std::string extension_of(std::string_view path) {

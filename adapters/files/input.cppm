@@ -12,10 +12,20 @@ inline constexpr std::size_t longest_line = std::size_t{64} << 20U;
 /// About how much of a batch's text one task parses: little enough to stay in cache.
 inline constexpr std::size_t piece_bytes = std::size_t{256} << 10U;
 
+/// A cell of a column that holds text.
+inline std::string_view text_at(const ColumnView& column, std::uint64_t row) {
+  return column.dictionary.empty() ? column.values.at<std::string_view>(row)
+                                   : column.dictionary[column.values.as<std::size_t>(row)];
+}
+
 /// The threads that parse.
 Host reading_threads(const FileOptions& options);
 
 void warn(const FileOptions& options, const std::string& text);
+
+/// Those of the reference's features; empty without one.
+std::span<const std::string> reference_names(const FileOptions& options);
+std::span<const FeatureType> reference_types(const FileOptions& options);
 
 enum class CellKind : std::uint8_t { number, boolean, time, text };
 
@@ -34,6 +44,7 @@ struct TypeCounts {
   std::unordered_map<double, std::string> spellings{};  ///< How each number of a categorical column was first typed.
   std::string doubt{};                     ///< A warning that follows the column's name, if it is a feature.
   std::optional<CellKind> declared{};      ///< By a format that stores types.
+  bool stored_as_categories = false;       ///< By such a format, even if they are numbers.
   bool categorical = false;                ///< Then all cells count, since a single word makes the column text.
   bool verbatim = false;                   ///< Text is not read as numbers.
   std::span<const std::string> missing{};  ///< The column's own words for it.
@@ -46,6 +57,12 @@ struct TypeCounts {
 /// The position of a column that a file lacks.
 inline constexpr std::size_t nowhere = ~std::size_t{0};
 
+/// How the missing cells of a column of text were written, in all the files so far.
+struct MissingCells {
+  bool has_empty = false;
+  std::string word{};  ///< The first, such as `NA`, that is missing only by custom.
+};
+
 struct ColumnRequest {
   std::size_t position = 0;
   CellKind kind = CellKind::number;
@@ -57,6 +74,7 @@ struct ColumnRequest {
   bool kept = false;                   ///< Then no word means missing, and decimals are text.
   std::size_t list_length = 0;         ///< For a column of lists, which must all be so long.
   std::size_t element = 0;             ///< The one that is wanted of each.
+  std::shared_ptr<MissingCells> missing_cells{};  ///< If not null, delimited files fill it in.
 };
 
 /// Rows of LIBSVM files.
@@ -84,6 +102,7 @@ struct Header {
   std::vector<std::string> names;  ///< Empty if the columns have none.
   std::size_t width = 0;
   bool sparse = false;
+  std::vector<std::size_t> index_columns{};  ///< They name the rows, and so are features only if they are listed.
 };
 
 /// One open file. It is either sampled for its types or read, once.
@@ -116,8 +135,11 @@ struct InputFile {
   std::uint64_t bytes = 0;
 };
 
-/// The result borrows `options`. It is null for a blank file, which does not even show its format.
-using InputOpener = std::unique_ptr<Input> (*)(const InputFile& file, const FileOptions& options);
+/// Where a batch or a row starts, for messages.
+struct BatchPlace {
+  std::string_view path;
+  std::uint64_t first_row = 0;
+};
 
 class ByteStream {
  public:
@@ -178,6 +200,26 @@ class TextWindow {
 
 enum class FileFormat : std::uint8_t { blank, delimited, libsvm, npy, parquet, feather };
 
+/// What reading takes from another library: Arrow's, or PyArrow. Where one is null, the files that need it are refused.
+struct Decoders {
+  /// The file's text as UTF-8. `compression` is an extension such as `.gz`. It or `encoding` may be empty.
+  std::unique_ptr<ByteStream> (*open_text)(const std::string& path, const std::string& compression,
+                                           const std::string& encoding) = nullptr;
+  /// Parquet or Feather. It may be asked for no columns, but not for one that is `nowhere`.
+  std::unique_ptr<Input> (*open_stored)(const InputFile& file, FileFormat format, const FileOptions& options) = nullptr;
+};
+
+/// The result borrows `options`. It is null for a blank file, which does not even show its format.
+std::unique_ptr<Input> open_input(const InputFile& file, const FileOptions& options, const Decoders& decoders);
+
+// What Parquet and Feather files are refused for, whichever library decodes them. Each throws `DataError`.
+[[noreturn]] void refuse_type(std::string_view path, std::span<const std::string> names, std::size_t position,
+                              std::string_view type, bool nested);
+[[noreturn]] void refuse_list(BatchPlace row, std::span<const std::string> names, const ColumnRequest& request,
+                              std::size_t length);
+[[noreturn]] void refuse_decimal(BatchPlace row, std::span<const std::string> names, std::size_t position,
+                                 std::string_view digits);
+
 /// By the first bytes, or else by the extension. Text with a given delimiter is not tried for LIBSVM. Throws
 /// `DataError` for an archive or another known format that cannot be read.
 FileFormat format_of(std::string_view path, TextWindow& text, char delimiter = '\0');
@@ -185,12 +227,12 @@ FileFormat format_of(std::string_view path, TextWindow& text, char delimiter = '
 /// In lower case, with its dot.
 std::string extension_of(std::string_view path);
 
-/// A folder gives its Parquet files, or if it has none its other tables, in order of name.
+/// A folder gives its tables, and a pattern such as `*.csv` its matches, in order of name. Throws `DataError` if those
+/// belong to a Delta, Iceberg or Hudi table, or if a folder has both Parquet files and others.
 std::vector<InputFile> list_files(std::span<const std::string> paths, const FileOptions& options);
 
-/// Warns of what lies around the files and would change the table: partitions, a table format's log, side files.
-void warn_of_surroundings(std::span<const std::string> paths, std::span<const InputFile> files, const Header& header,
-                          const FileOptions& options);
+/// Warns of what lies around the files and would change the table: partitions and side files.
+void warn_of_surroundings(std::span<const InputFile> files, const Header& header, const FileOptions& options);
 
 std::unique_ptr<ByteStream> open_stream(const std::string& path);
 std::unique_ptr<Input> open_libsvm(TextWindow text, const FileOptions& options);

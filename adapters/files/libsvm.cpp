@@ -57,7 +57,7 @@ class LibsvmInput final : public Input {
                   "`group` and `text` do not apply, but `weight_file` and `group_file` do",
                   text_.path()));
     }
-    text_.skip_top(options.skip_rows);
+    text_.skip_top(options.skip_rows.value_or(0));
   }
 
   void count_types(std::span<const ColumnRequest>, std::span<TypeCounts>) override {}
@@ -84,8 +84,7 @@ class LibsvmInput final : public Input {
     const std::uint64_t cols = selection_.features(std::ranges::max_element(pieces_, {}, &Piece::positions)->positions);
     if (cols > most_features_) {
       warn(*options_,
-           message("{} has indices beyond the reference's {} features, which are left out; check "
-                   "`index_base`, and if the reference was made with `features` or `ignore`, give them again",
+           message("{} has indices beyond the reference's {} features, which are left out; check `index_base`",
                    text_.path(), most_features_));
     }
     sparse_rows.cols = std::min(cols, most_features_);
@@ -157,7 +156,7 @@ class LibsvmInput final : public Input {
       for (; !word.empty(); word = take_word(line)) seen.push_back(parse_cell(word, piece));
       if (!std::ranges::is_sorted(seen)) std::ranges::sort(seen);
       if (const auto twice = std::ranges::adjacent_find(seen); twice != seen.end()) {
-        refuse(label, message("starts a row in which index {} is repeated", *twice + options_->index_base));
+        refuse(label, message("starts a row in which index {} is repeated", *twice + index_base_));
       }
       if (!seen.empty()) piece.positions = std::max(piece.positions, seen.back() + 1);
       out.offsets.push_back(out.indices.size());
@@ -171,16 +170,15 @@ class LibsvmInput final : public Input {
     std::uint64_t index = 0;
     if (colon == std::string_view::npos || !parse_number(word.substr(0, colon), index))
       refuse(word, "is not index:value");
-    if (index < options_->index_base) refuse(word, "has index 0; use `index_base = 0`");
-    if (index - options_->index_base >= max_features) {
+    if (index < index_base_) refuse(word, "has index 0; use `index_base = 0`");
+    if (index - index_base_ >= max_features) {
       refuse<LimitError>(word, message("is beyond the limit of {} features", max_features));
     }
-    const auto position = static_cast<std::uint32_t>(index - options_->index_base);
+    const auto position = static_cast<std::uint32_t>(index - index_base_);
     const std::optional<std::uint32_t> feature = selection_.feature(position);
     if (!feature || *feature >= most_features_) return position;
     const std::string_view text = word.substr(colon + 1);
-    const std::span<const FeatureType> types = options_->reference_types;
-    const bool single = *feature < types.size() && types[*feature].domain == Domain::f32;
+    const bool single = *feature < types_.size() && types_[*feature].domain == Domain::f32;
     const bool rounded = selection_.is_double(position);
     std::int64_t integer = 0;
     double value = 0;
@@ -195,7 +193,7 @@ class LibsvmInput final : public Input {
       }
       value = std::numeric_limits<double>::quiet_NaN();
     }
-    const bool floating = single || rounded || (*feature < types.size() && types[*feature].domain == Domain::f64);
+    const bool floating = single || rounded || (*feature < types_.size() && types_[*feature].domain == Domain::f64);
     if (!floating && !out.rounded && loses_digits(text, value)) {
       out.rounded = true;
       piece.too_long = word;
@@ -208,7 +206,9 @@ class LibsvmInput final : public Input {
   TextWindow text_;
   const FileOptions* options_;
   SparseSelection selection_;
-  std::uint64_t most_features_ = options_->reference_types.empty() ? max_features : options_->reference_types.size();
+  std::uint32_t index_base_ = options_->index_base.value_or(0);
+  std::span<const FeatureType> types_ = reference_types(*options_);
+  std::uint64_t most_features_ = types_.empty() || options_->may_widen ? max_features : types_.size();
   Host host_;
   std::string_view window_;
   std::optional<bool> grouped_;

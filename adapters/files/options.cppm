@@ -14,6 +14,7 @@ struct ColumnOptions {
 
 /// How files are read. A column is given by its name or, failing that, its 0-based position in the first file.
 /// Messages put the fields that they advise between backticks, as in `skip_rows = 2`.
+/// Under a `reference`, an option that is empty or unset is what it was for the reference's own table.
 struct FileOptions {
   std::vector<std::string> labels{};
   /// For each of `labels` in turn, the words that become 0, 1 and so on; any other is an error. Where there are none,
@@ -28,16 +29,16 @@ struct FileOptions {
   std::vector<std::string> doubles{};
   std::vector<std::string> missing{};  ///< Words or numbers that mean missing, besides the usual spellings.
 
-  std::uint32_t index_base = 0;  ///< LIBSVM: the index of the first feature, 0 or 1.
+  std::optional<std::uint32_t> index_base{};  ///< LIBSVM: the index of the first feature, 0 (the default) or 1.
 
-  std::optional<bool> header{};  ///< Unset: the first row is a header if it holds a word.
-  char delimiter = '\0';         ///< 0: whichever of tab, `;`, `|`, `,` and space splits the first rows evenly.
-  char decimal = '.';
-  char thousands = '\0';        ///< The mark between groups of digits, if any.
-  std::string date_format{};    ///< A `strptime` pattern, for dates that are not ISO 8601.
-  std::string encoding{};       ///< An `iconv` name. Empty: UTF-8.
-  std::uint64_t skip_rows = 0;  ///< Lines to pass over at the top of each text file.
-  /// Whether a row of nothing but delimiters is data. Unset: only if every column has other empty cells.
+  std::optional<bool> header{};     ///< Unset: the first row is a header if it holds a word.
+  char delimiter = '\0';            ///< 0: whichever of tab, `;`, `|`, `,` and space splits the first rows evenly.
+  std::optional<char> decimal{};    ///< By default a point.
+  std::optional<char> thousands{};  ///< The mark between groups of digits, if any.
+  std::string date_format{};        ///< A `strptime` pattern, for dates that are not ISO 8601.
+  std::string encoding{};           ///< An `iconv` name. Empty: UTF-8.
+  std::optional<std::uint64_t> skip_rows{};  ///< Lines to pass over at the top of each text file.
+  /// Whether a row of nothing but delimiters is data. Unset: such a row is refused where the table does not show that.
   std::optional<bool> keep_empty_rows{};
 
   std::uint64_t batch_rows = 0;  ///< The most rows in a batch. 0: as many as `batch_bytes` allows.
@@ -47,12 +48,7 @@ struct FileOptions {
   std::uint32_t part = 0;
   std::uint32_t parts = 1;
 
-  /// The features of the cuts that the rows will be binned under. Named columns are picked and ordered by these
-  /// names, and text is read as these types.
-  std::vector<std::string> reference_names{};
-  std::vector<FeatureType> reference_types{};
-
-  /// Called on the reading thread, once for each doubt that does not stop the reading.
+  /// Called on the reading thread, once for each warning.
   std::function<void(const std::string&)> warn{};
 
   /// Called now and then while opening reads ahead, to type columns or find classes. It may throw, to stop that.
@@ -61,15 +57,14 @@ struct FileOptions {
   /// Columns of categories as they are typed: `250.10` is not `250.1`, and only an empty cell or a word in `missing`
   /// is missing.
   std::vector<std::string> text{};
-  char quote = '"';    ///< 0: no cell is quoted.
-  char escape = '\0';  ///< If not 0, it makes the next character part of its cell.
+  std::optional<char> quote{};   ///< By default `"`. 0: no cell is quoted.
+  std::optional<char> escape{};  ///< It makes the next character part of its cell.
 
   std::string weight_file{};  ///< A weight on each line, for the rows of all the files in turn.
   std::string group_file{};   ///< The number of rows in a ranking group on each line.
 
-  /// The cuts that the rows will be binned under. They bring `reference_names` and `reference_types`, an `index_base`
-  /// of 1, and each feature's missing words unless `columns` is given. A word such as `NA` that is one of their
-  /// categories is not missing.
+  /// The cuts that the rows will be binned under. Named columns are picked and ordered by their names, and text is read
+  /// as their types. A word such as `NA` that is one of their categories is not missing.
   std::optional<Cuts> reference{};
 
   std::size_t batch_bytes = std::size_t{16} << 20U;  ///< About how much text, or decoded data, makes a batch.
@@ -78,11 +73,23 @@ struct FileOptions {
   std::uint64_t cache_bytes = 0;
   std::string scratch{};  ///< The folder for that file. If empty, the system's temporary folder.
 
-  /// `FileSource::complete` turns these into `Options::per_feature`.
-  std::vector<ColumnOptions> columns{};
+  std::vector<ColumnOptions> columns{};  ///< They join `Options::per_feature`.
 
   /// Columns that are no features, unless listed there, and that `quantize_paged` stores as they are.
   std::vector<std::string> keep{};
+
+  std::vector<std::string> base_margins{};  ///< A column for each target.
+
+  /// Leaves out the columns that had another role in the reference's table, such as its label, as scoring needs.
+  bool features_only = false;
+
+  /// Whether a LIBSVM file may have features beyond the reference's, as it may for a sketch. If not, they are left out.
+  bool may_widen = false;
+
+  /// Lowers `batch_bytes` to suit a memory budget. Parsing a batch takes a few times its size.
+  void fit_batches_to(std::uint64_t memory) {
+    batch_bytes = std::min<std::uint64_t>(batch_bytes, std::max<std::uint64_t>(memory / 32, 64U << 10U));
+  }
 };
 
 }  // namespace quantbin

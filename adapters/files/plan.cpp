@@ -50,11 +50,6 @@ void warn_of_text(const TypeCounts& counts, const std::string& column, const Fil
   }
 }
 
-/// pandas makes up a name for an index that it saves to Parquet, and for one that it reads back from CSV.
-bool is_nameless(std::string_view name) {
-  return name.empty() || name.starts_with("__index_level_") || name.starts_with("Unnamed: ");
-}
-
 /// A delimiter at the end of every line makes a column with no name and no cells, which is no feature.
 void drop_phantoms(TablePlan& plan, std::vector<TypeCounts>& all_counts) {
   while (plan.features > 1 && !plan.names.empty() && plan.names.back().empty()) {
@@ -72,9 +67,10 @@ void drop_phantoms(TablePlan& plan, std::vector<TypeCounts>& all_counts) {
 }
 
 /// Adds the columns that the options name, and that only these later files have.
-void add_later_columns(Header& header, std::span<const InputFile> files, InputOpener open, const FileOptions& options) {
+void add_later_columns(Header& header, std::span<const InputFile> files, const Decoders& decoders,
+                       const FileOptions& options) {
   if (header.names.empty()) return;
-  std::set<std::string_view> wanted(options.reference_names.begin(), options.reference_names.end());
+  std::set<std::string_view> wanted(reference_names(options).begin(), reference_names(options).end());
   for (const auto* names :
        {&options.features, &options.ignore, &options.categorical, &options.doubles, &options.text}) {
     for (const std::string& name : *names) {
@@ -88,7 +84,7 @@ void add_later_columns(Header& header, std::span<const InputFile> files, InputOp
   });
   for (std::size_t file = 0; file < files.size() && !wanted.empty(); ++file) {
     if (options.poll) options.poll();
-    const std::unique_ptr<Input> input = open(files[file], options);
+    const std::unique_ptr<Input> input = open_input(files[file], options, decoders);
     if (!input) continue;
     for (const std::string& name : input->names) {
       if (wanted.erase(name) != 0) header.names.push_back(name);
@@ -129,8 +125,8 @@ std::vector<TypeCounts> start_counts(TablePlan& plan, const FileOptions& options
     TypeCounts& counts = all_counts[column];
     counts.missing = plan.columns[column].missing;
     auto& is_category = plan.columns[column].is_category;
-    if (column < plan.features && !options.reference_types.empty()) {
-      if (!options.reference_types[column].text) continue;
+    if (column < plan.features && !reference_types(options).empty()) {
+      if (!reference_types(options)[column].text) continue;
       counts.declared = CellKind::text;
       if (is_category || !options.reference) continue;
       is_category = [&cuts = *options.reference, column](std::string_view word) {
@@ -153,33 +149,34 @@ std::vector<TypeCounts> start_counts(TablePlan& plan, const FileOptions& options
 
 }  // namespace
 
-TablePlan plan_table(std::span<const InputFile> files, InputOpener open, const FileOptions& options) {
+TablePlan plan_table(std::span<const InputFile> files, const Decoders& decoders, FileOptions& options) {
   if (files.empty()) return {};
-  std::unique_ptr<Input> input = open(files[0], options);
-  for (; !input; input = open(files[0], options)) {
+  std::unique_ptr<Input> input = open_input(files[0], options, decoders);
+  for (; !input; input = open_input(files[0], options, decoders)) {
     if (files.size() == 1) throw DataError(message("{} has no rows", files[0].path));
     files = files.subspan(1);
   }
   Header header = *input;
-  add_later_columns(header, files.subspan(1), open, options);
+  add_later_columns(header, files.subspan(1), decoders, options);
+  replay_columns(options, header);
   const auto list_length = [&](std::size_t position) {
     return position < input->width ? input->list_length(position) : 0;
   };
   TablePlan plan = select_columns(header, files[0].path, options, list_length);
-  const bool referenced = !options.reference_types.empty();
+  const bool referenced = !reference_types(options).empty();
   std::vector<TypeCounts> all_counts = start_counts(plan, options);
   for (std::size_t file = 0; file < files.size() && !std::ranges::all_of(all_counts, &TypeCounts::settled); ++file) {
     if (options.poll) options.poll();
-    if (file != 0) input = open(files[file], options);
+    if (file != 0) input = open_input(files[file], options, decoders);
     if (input) input->count_types(locate_columns(plan, *input, files[file].path, options), all_counts);
   }
-  if (options.features.empty() && options.reference_names.empty() && !referenced) drop_phantoms(plan, all_counts);
+  if (options.features.empty() && !referenced) drop_phantoms(plan, all_counts);
   for (std::size_t column = 0; column < plan.columns.size(); ++column) {
     ColumnRequest& request = plan.columns[column];
     const bool feature = column < plan.features;
     if (2 * all_counts[column].clock_times > all_counts[column].times) request.time = TimeKind::time_of_day;
     if (feature && referenced) {
-      const FeatureType type = options.reference_types[column];
+      const FeatureType type = reference_types(options)[column];
       request.kind = choose_kind(all_counts[column], type.text);
       request.domain = request.domain.value_or(type.domain);
       plan.categorical[column] = type.kind == FeatureKind::categorical;
@@ -189,6 +186,8 @@ TablePlan plan_table(std::span<const InputFile> files, InputOpener open, const F
     if (request.kept)
       plan.kept_untyped.push_back(all_counts[column].declared != CellKind::text && !plan.categorical[column]);
     if (!feature) continue;
+    if (all_counts[column].stored_as_categories && request.kind != CellKind::text) plan.categorical[column] = true;
+    if (request.kind == CellKind::text) request.missing_cells = std::make_shared<MissingCells>();
     const std::string name = describe_column(plan.header.names, request.position);
     if (!all_counts[column].doubt.empty() && !(plan.categorical[column] && request.kind == CellKind::text)) {
       warn(options, name + ' ' + all_counts[column].doubt);
@@ -201,18 +200,18 @@ TablePlan plan_table(std::span<const InputFile> files, InputOpener open, const F
       warn(options,
            message("the last column is empty; if each line ends in a delimiter, use `ignore = {}`", request.position));
     }
-    if (!plan.names.empty() && is_nameless(plan.names[column])) {
+    if (!plan.names.empty() && plan.names[column].empty()) {
       warn(options, message("{} has no name; if it numbers the rows, use `ignore = {}`", name, request.position));
     }
   }
-  apply_settings_by_type(plan, options);
+  if (!referenced || !options.columns.empty()) apply_settings_by_type(plan, options);
   return plan;
 }
 
 void read_ahead(const TablePlan& plan, std::span<const std::size_t> columns, std::span<const InputFile> files,
-                InputOpener open, const FileOptions& options, FunctionRef<void(const BatchView&)> take) {
+                const Decoders& decoders, const FileOptions& options, FunctionRef<void(const BatchView&)> take) {
   for (const InputFile& file : files) {
-    const std::unique_ptr<Input> input = open(file, options);
+    const std::unique_ptr<Input> input = open_input(file, options, decoders);
     if (!input) continue;
     const std::vector<ColumnRequest> all = locate_columns(plan, *input, file.path, options);
     std::vector<ColumnRequest> requests(columns.size());

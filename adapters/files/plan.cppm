@@ -3,20 +3,42 @@ module quantbin.files:plan;
 
 import quantbin.base;
 import quantbin.core;
+import quantbin.sketch;
 import :options;
 import :input;
 
 namespace quantbin::detail::files {
 
 struct TablePlan {
-  Header header{};                       ///< The first file's, then the columns of later files that the options name.
-  std::vector<ColumnRequest> columns{};  ///< The features, then the labels, the weight, the group and those kept.
+  Header header{};  ///< The first file's, then the columns of later files that the options name.
+  std::vector<ColumnRequest>
+      columns{};  ///< The features, then the labels, the weight, the group, the base margins and those kept.
   std::size_t features = 0;
   std::vector<bool> categorical{};         ///< One for each of `columns`.
   std::vector<std::string> names{};        ///< Of the features, or empty.
-  std::vector<FeatureOptions> settings{};  ///< `FileOptions::columns`, by feature.
+  std::vector<FeatureOptions> settings{};  ///< `FileOptions::columns`, or else the reference's, by feature.
   std::vector<std::string> kept_names{};
   std::vector<bool> kept_untyped{};  ///< Whether no file states that the column is text.
+};
+
+/// Finds the columns of a header, which it borrows, in constant time.
+class ColumnNames {
+ public:
+  explicit ColumnNames(const Header& header);
+
+  [[nodiscard]] std::size_t count(std::string_view name) const;
+
+  /// The first column of this name or, failing that, the position that it spells; otherwise `nowhere`.
+  [[nodiscard]] std::size_t find(std::string_view column) const;
+
+ private:
+  struct Place {
+    std::size_t first = 0;
+    std::size_t count = 0;
+  };
+
+  std::unordered_map<std::string_view, Place> places_;
+  std::size_t width_;
 };
 
 /// The plan's columns, at their positions in any of the files. A feature that was chosen by name may be `nowhere`.
@@ -27,12 +49,26 @@ std::vector<ColumnRequest> locate_columns(const TablePlan& plan, const Header& i
 TablePlan select_columns(const Header& first, const std::string& path, const FileOptions& options,
                          FunctionRef<std::size_t(std::size_t)> list_length);
 
-/// Selects the columns, and reads as much of the files as it takes to type them.
-TablePlan plan_table(std::span<const InputFile> files, InputOpener open, const FileOptions& options);
+/// Selects the columns, and reads as much of the files as it takes to type them. It does `replay_columns` first.
+TablePlan plan_table(std::span<const InputFile> files, const Decoders& decoders, FileOptions& options);
+
+/// What cuts and sketches store of how this table is read, and of the settings in `completed`.
+TableReading record_reading(const TablePlan& plan, const FileOptions& options,
+                            std::span<const std::vector<std::string>> classes, const Options& completed);
+
+/// Gives the options for text that are unset the values that they had for the reference's table. Returns those, as a
+/// message would advise them.
+std::string replay_dialect(FileOptions& options);
+
+/// The same for the options that name columns, as far as a table with this header has those columns.
+void replay_columns(FileOptions& options, const Header& header);
+
+/// The settings that a reference's features were made with, rising by feature.
+std::vector<FeatureOptions> replay_settings(const Cuts& reference);
 
 /// Reads some of the plan's columns from all the files, other workers' included.
 void read_ahead(const TablePlan& plan, std::span<const std::size_t> columns, std::span<const InputFile> files,
-                InputOpener open, const FileOptions& options, FunctionRef<void(const BatchView&)> take);
+                const Decoders& decoders, const FileOptions& options, FunctionRef<void(const BatchView&)> take);
 
 /// The same selection for a sparse file, whose width is not known and whose columns have only positions.
 class SparseSelection {
@@ -56,12 +92,6 @@ class SparseSelection {
   std::vector<FeatureOptions> settings_;
 };
 
-/// Where a batch starts, for messages.
-struct BatchPlace {
-  std::string_view path;
-  std::uint64_t first_row = 0;
-};
-
 /// Throws `DataError` about a cell in one of the plan's columns.
 [[noreturn]] void refuse_cell(const TablePlan& plan, const BatchPlace& place, std::size_t column, std::uint64_t row,
                               std::string_view problem);
@@ -82,14 +112,15 @@ class SideFile {
 class RoleReader {
  public:
   /// Borrows the plan and the options. Reads all the files once for each label of text whose classes are not given.
-  RoleReader(const TablePlan& plan, std::span<const InputFile> files, InputOpener open, const FileOptions& options);
+  RoleReader(const TablePlan& plan, std::span<const InputFile> files, const Decoders& decoders,
+             const FileOptions& options);
   RoleReader(const RoleReader&) = delete;
   RoleReader& operator=(const RoleReader&) = delete;
 
   /// From a batch of the plan's columns, or a sparse one. Valid until the next call.
   RowData read(const BatchView& batch, const BatchPlace& place);
 
-  /// Ends a pass. Throws `DataError` if a side file describes more rows than were read.
+  /// Ends a pass. Throws `DataError` if a side file describes more rows than were read, or a group's id came back.
   void finish();
   void reset();
 
@@ -99,13 +130,22 @@ class RoleReader {
  private:
   void read_label(std::size_t label, const ColumnView& cells, const BatchPlace& place);
   ArrayView read_weights(std::size_t column, const ColumnView& cells, const BatchPlace& place);
+  MatrixView read_base_margins(std::size_t first, const BatchView& batch, const BatchPlace& place);
   ArrayView read_groups(std::size_t column, const ColumnView& cells, const BatchPlace& place);
   ArrayView read_weight_file(std::uint64_t rows);
   ArrayView read_group_file(std::uint64_t rows);
 
-  /// Takes the id, or its hash, of a group that starts at this row. Warns if an earlier group had it.
-  void note_group(std::uint64_t id, const BatchPlace& place, std::uint64_t row);
-  void note_groups(const ArrayView& ids, const BatchPlace& place);
+  struct GroupStart {
+    std::uint64_t id = 0;   ///< Or the hash of its text.
+    std::uint64_t row = 0;  ///< In the table.
+  };
+
+  /// Takes a group that starts at this row of the batch.
+  void note_group(std::uint64_t id, std::uint64_t row);
+  void note_groups(const ArrayView& ids);
+
+  /// Throws `DataError` if two of the groups so far have one id.
+  void check_groups();
 
   const TablePlan* plan_;
   const FileOptions* options_;
@@ -113,12 +153,13 @@ class RoleReader {
   std::vector<std::unordered_map<std::string_view, std::size_t>> codes_;  ///< Of `classes_`, which they borrow.
   std::vector<double> labels_;
   std::vector<double> weights_;
+  std::vector<double> base_margins_;
   std::vector<std::int64_t> groups_;
   std::optional<std::string> group_name_;
   std::int64_t groups_seen_ = 0;
   std::optional<std::uint64_t> last_id_;
-  std::set<std::uint64_t> early_ids_;
-  bool scattered_ = false;
+  std::vector<GroupStart> group_starts_;  ///< Only until a whole pass has been checked.
+  bool groups_checked_ = false;
   std::optional<SideFile> weight_file_;
   std::optional<SideFile> group_file_;
   std::uint64_t group_end_ = 0;  ///< The rows that the sizes read so far add up to.

@@ -1,5 +1,6 @@
 module;
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
@@ -14,6 +15,7 @@ module;
 #include <string>
 #include <string_view>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include "numbers.hpp"
@@ -26,14 +28,6 @@ namespace quantbin::detail::files {
 namespace {
 
 constexpr std::size_t max_classes = 65'536;
-
-/// So many groups are remembered, to notice one that comes back. It bounds the memory of that check.
-constexpr std::size_t remembered_groups = std::size_t{1} << 17U;
-
-std::string_view text_at(const ColumnView& column, std::uint64_t row) {
-  return column.dictionary.empty() ? column.values.at<std::string_view>(row)
-                                   : column.dictionary[column.values.as<std::size_t>(row)];
-}
 
 std::string list_classes(std::span<const std::string> classes) {
   constexpr std::size_t most_shown = 10;
@@ -51,8 +45,8 @@ void add_words(const ColumnView& cells, std::set<std::string, std::less<>>& seen
 }
 
 /// Gives each text label that has no classes yet all of its values, in byte order. It reads the files once.
-void find_classes(const TablePlan& plan, std::span<const InputFile> files, InputOpener open, const FileOptions& options,
-                  std::vector<std::vector<std::string>>& classes) {
+void find_classes(const TablePlan& plan, std::span<const InputFile> files, const Decoders& decoders,
+                  const FileOptions& options, std::vector<std::vector<std::string>>& classes) {
   std::vector<std::size_t> labels;
   for (std::size_t label = 0; label < classes.size(); ++label) {
     if (classes[label].empty() && plan.columns[plan.features + label].kind == CellKind::text) labels.push_back(label);
@@ -71,7 +65,7 @@ void find_classes(const TablePlan& plan, std::span<const InputFile> files, Input
         throw LimitError(message("the label {} has over {} classes", name(i), max_classes));
     }
   };
-  read_ahead(plan, columns, files, open, options, take);
+  read_ahead(plan, columns, files, decoders, options, take);
   for (std::size_t i = 0; i < labels.size(); ++i) {
     classes[labels[i]].assign(seen[i].begin(), seen[i].end());
     warn(options,
@@ -110,12 +104,13 @@ std::optional<double> SideFile::next(bool is_size) {
   }
 }
 
-RoleReader::RoleReader(const TablePlan& plan, std::span<const InputFile> files, InputOpener open,
+RoleReader::RoleReader(const TablePlan& plan, std::span<const InputFile> files, const Decoders& decoders,
                        const FileOptions& options)
     : plan_(&plan), options_(&options), classes_(options.classes), codes_(options.labels.size()) {
+  if (classes_.size() > options.labels.size()) throw UsageError("each list of `classes` needs an entry of `labels`");
   classes_.resize(options.labels.size());
   if (files.empty()) return;
-  find_classes(plan, files, open, options, classes_);
+  find_classes(plan, files, decoders, options, classes_);
   for (std::size_t label = 0; label < classes_.size(); ++label) {
     for (const std::string& word : classes_[label]) {
       if (codes_[label].emplace(word, codes_[label].size()).second) continue;
@@ -128,13 +123,16 @@ void RoleReader::reset() {
   group_name_.reset();
   groups_seen_ = 0;
   last_id_.reset();
-  early_ids_.clear();
+  group_starts_.clear();
   rows_ = group_end_ = 0;
   if (!options_->weight_file.empty()) weight_file_.emplace(options_->weight_file);
   if (!options_->group_file.empty()) group_file_.emplace(options_->group_file);
 }
 
 void RoleReader::finish() {
+  check_groups();
+  groups_checked_ = true;
+  group_starts_ = std::vector<GroupStart>();
   std::uint64_t weights = rows_;
   while (weight_file_ && weight_file_->next(false)) ++weights;
   if (weights != rows_) {
@@ -149,7 +147,7 @@ void RoleReader::finish() {
 
 RowData RoleReader::read(const BatchView& batch, const BatchPlace& place) {
   RowData data = batch.row_data;
-  note_groups(data.groups, place);
+  note_groups(data.groups);
   std::size_t column = plan_->features;
   labels_.resize(batch.rows * classes_.size());
   for (std::size_t label = 0; label < classes_.size(); ++label) read_label(label, batch.columns[column++], place);
@@ -159,6 +157,8 @@ RowData RoleReader::read(const BatchView& batch, const BatchPlace& place) {
     ++column;
   }
   if (!options_->group.empty()) data.groups = read_groups(column, batch.columns[column], place);
+  if (!options_->base_margins.empty())
+    data.base_margins = read_base_margins(column + (options_->group.empty() ? 0 : 1), batch, place);
   if ((weight_file_ && !data.weights.empty()) || (group_file_ && !data.groups.empty())) {
     throw UsageError(message(
         "{} already gives its rows {}", place.path,
@@ -199,20 +199,27 @@ ArrayView RoleReader::read_group_file(std::uint64_t rows) {
   return ArrayView::of(groups_);
 }
 
-void RoleReader::note_group(std::uint64_t id, const BatchPlace& place, std::uint64_t row) {
-  if (scattered_ || !options_->warn) return;
-  scattered_ = early_ids_.contains(id);
-  if (early_ids_.size() < remembered_groups) early_ids_.insert(id);
-  if (!scattered_) return;
-  warn(*options_, message("{}, row {}: an earlier group's id comes back, and starts a new group, since only adjacent "
-                          "rows make one; sort the rows by group if they belong together",
-                          place.path, place.first_row + row));
+void RoleReader::note_group(std::uint64_t id, std::uint64_t row) {
+  if (groups_checked_ || options_->features_only) return;
+  group_starts_.push_back({id, rows_ + row});
+  // Checking at each doubling stops a shuffled table early, for the cost of two sorts in all.
+  if (std::has_single_bit(group_starts_.size())) check_groups();
 }
 
-void RoleReader::note_groups(const ArrayView& ids, const BatchPlace& place) {
+void RoleReader::check_groups() {
+  std::ranges::sort(group_starts_, {}, [](const GroupStart& start) { return std::pair(start.id, start.row); });
+  const auto twice = std::ranges::adjacent_find(group_starts_, {}, &GroupStart::id);
+  if (twice == group_starts_.end()) return;
+  throw DataError(
+      message("the id of the group that starts at row {} of the table comes back at row {}, but only "
+              "adjacent rows make a group; sort the rows by group, or give each group an id of its own",
+              twice[0].row, twice[1].row));
+}
+
+void RoleReader::note_groups(const ArrayView& ids) {
   for (std::uint64_t row = 0; row < ids.size; ++row) {
     const auto id = ids.at<std::uint64_t>(row);
-    if (last_id_ != id) note_group(id, place, row);
+    if (last_id_ != id) note_group(id, row);
     last_id_ = id;
   }
 }
@@ -253,6 +260,20 @@ ArrayView RoleReader::read_weights(std::size_t column, const ColumnView& cells, 
   return ArrayView::of(weights_);
 }
 
+MatrixView RoleReader::read_base_margins(std::size_t first, const BatchView& batch, const BatchPlace& place) {
+  const std::size_t targets = options_->base_margins.size();
+  base_margins_.resize(batch.rows * targets);
+  for (std::size_t target = 0; target < targets; ++target) {
+    const ColumnView& cells = batch.columns[first + target];
+    for (std::uint64_t row = 0; row < batch.rows; ++row) {
+      if (cells.holds_text() || !cells.is_valid(row))
+        refuse_cell(*plan_, place, first + target, row, "is not a number, but every row needs a base margin");
+      base_margins_[row * targets + target] = cells.values.as<double>(row);
+    }
+  }
+  return MatrixView::row_major(base_margins_.data(), batch.rows, targets);
+}
+
 /// Groups named by text are numbered as they come.
 ArrayView RoleReader::read_groups(std::size_t column, const ColumnView& cells, const BatchPlace& place) {
   groups_.resize(cells.values.size);
@@ -262,7 +283,7 @@ ArrayView RoleReader::read_groups(std::size_t column, const ColumnView& cells, c
       if (group_name_ != text_at(cells, row)) {
         group_name_ = text_at(cells, row);
         ++groups_seen_;
-        note_group(std::hash<std::string>()(*group_name_), place, row);
+        note_group(std::hash<std::string>()(*group_name_), row);
       }
       groups_[row] = groups_seen_ - 1;
       continue;
@@ -273,7 +294,7 @@ ArrayView RoleReader::read_groups(std::size_t column, const ColumnView& cells, c
     }
     groups_[row] = cells.values.as<std::int64_t>(row);
   }
-  if (!cells.holds_text()) note_groups(ArrayView::of(groups_), place);
+  if (!cells.holds_text()) note_groups(ArrayView::of(groups_));
   return ArrayView::of(groups_);
 }
 

@@ -11,8 +11,6 @@ module;
 #include <quantbin/api/function_ref.hpp>
 #include <quantbin/api/message.hpp>
 #include <range/v3/range/conversion.hpp>
-#include <range/v3/view/filter.hpp>
-#include <range/v3/view/indices.hpp>
 #include <range/v3/view/join.hpp>
 #include <range/v3/view/take.hpp>
 #include <range/v3/view/transform.hpp>
@@ -20,6 +18,7 @@ module;
 #include <span>
 #include <string>
 #include <string_view>
+#include <unordered_map>
 #include <utility>
 #include <vector>
 
@@ -57,17 +56,6 @@ std::string list_columns(const Header& input) {
   return input.width > 12 ? message("{} and {} more", list, input.width - 12) : list;
 }
 
-std::size_t find_column(const Header& input, const std::string& path, std::string_view option,
-                        const std::string& name) {
-  const auto count = std::ranges::count(input.names, name);
-  if (count > 1)
-    throw UsageError(message("{}: {} has {} columns {}; give a position", option, path, count, quote(name)));
-  if (count == 1) return static_cast<std::size_t>(std::ranges::find(input.names, name) - input.names.begin());
-  std::uint64_t position = 0;
-  if (parse_number(name, position) && position < input.width) return position;
-  throw UsageError(message("{}: {} has no column {}; {}", option, path, quote(name), list_columns(input)));
-}
-
 std::uint32_t sparse_position(std::string_view option, const std::string& column) {
   std::uint32_t position = 0;
   if (parse_number(column, position)) return position;
@@ -84,19 +72,22 @@ class Selection {
   TablePlan plan() && {
     const FileOptions& options = *options_;
     std::vector<ColumnRequest> others;
-    others.reserve(options.labels.size() + 2 + options.keep.size());
+    others.reserve(options.labels.size() + 2 + options.base_margins.size() + options.keep.size());
     // Labels and weights are doubles in any case.
     for (const std::string& name : options.labels)
       others.push_back({.position = claim("`labels`", name), .domain = Domain::f64});
     if (!options.weight.empty())
       others.push_back({.position = claim("`weight`", options.weight), .domain = Domain::f64});
     if (!options.group.empty()) others.push_back({.position = claim("`group`", options.group)});
+    for (const std::string& name : options.base_margins)
+      others.push_back({.position = claim("`base_margins`", name), .domain = Domain::f64});
     for (const std::string& name : options.ignore) ignore(name);
     for (const std::string& name : options.features) add_listed(name);
     for (const std::string& name : options.keep) others.push_back(keep(name));
-    if (!options.reference_names.empty() && !header().names.empty()) {
+    if (!reference_names(options).empty() && !header().names.empty()) {
       add_those_of_reference();
     } else if (options.features.empty()) {
+      for (const std::size_t position : header().index_columns) leave_out_index(position);
       for (std::size_t position = 0; position < roles_.size(); ++position) {
         if (roles_[position].empty()) add_all(position);
       }
@@ -112,16 +103,17 @@ class Selection {
   [[nodiscard]] const Header& header() const { return plan_.header; }
 
   [[nodiscard]] std::size_t find(std::string_view option, const std::string& name) const {
-    return find_column(header(), *path_, option, name);
+    if (const std::size_t count = columns_.count(name); count > 1)
+      throw UsageError(message("{}: {} has {} columns {}; give a position", option, *path_, count, quote(name)));
+    if (const std::size_t position = columns_.find(name); position != nowhere) return position;
+    throw UsageError(message("{}: {} has no column {}; {}", option, *path_, quote(name), list_columns(header())));
   }
 
   /// For a name such as `v[2]` that is no column's, if `v` has lists that are long enough.
   [[nodiscard]] std::optional<ColumnRequest> find_element(const std::string& name) const {
-    const std::vector<std::string>& names = header().names;
     const auto parts = split_element_name(name);
-    if (!parts || std::ranges::count(names, name) != 0 || std::ranges::count(names, parts->first) != 1)
-      return std::nullopt;
-    const auto position = static_cast<std::size_t>(std::ranges::find(names, parts->first) - names.begin());
+    if (!parts || columns_.count(name) != 0 || columns_.count(parts->first) != 1) return std::nullopt;
+    const std::size_t position = columns_.find(parts->first);
     const std::size_t length = list_length_(position);
     if (parts->second >= length) return std::nullopt;
     return ColumnRequest{.position = position, .list_length = length, .element = parts->second};
@@ -146,6 +138,15 @@ class Selection {
     }
   }
 
+  void leave_out_index(std::size_t position) {
+    if (!roles_[position].empty()) return;
+    roles_[position] = "the index";
+    if (header().names[position].starts_with("__")) return;  // pandas made the name up, and hides the column.
+    warn(*options_,
+         message("{} is the rows' index, and so is left out; `features` can list it, and `ignore` confirms it",
+                 describe_column(header().names, position)));
+  }
+
   /// A column, or each element of its lists.
   void add_all(std::size_t position) {
     const std::size_t length = list_length_(position);
@@ -163,9 +164,9 @@ class Selection {
   }
 
   void add_those_of_reference() {
-    const std::vector<std::string>& wanted = options_->reference_names;
+    const std::span<const std::string> wanted = reference_names(*options_);
     const std::vector<std::size_t> positions = match_names(wanted, header().names);
-    plan_.columns.clear();
+    const std::vector<ColumnRequest> listed = std::exchange(plan_.columns, {});
     for (std::size_t feature = 0; feature < wanted.size(); ++feature) {
       const std::optional<ColumnRequest> found =
           positions[feature] == nowhere ? find_element(wanted[feature]) : ColumnRequest{.position = positions[feature]};
@@ -175,9 +176,14 @@ class Selection {
       }
       plan_.columns.push_back(*found);
       const std::string_view role = roles_[found->position];
-      if (role.empty() || role == "`features`") continue;
-      warn(*options_, message("{} is given to {}, but is still a feature, as it is in the reference",
-                              describe_column(header().names, found->position), role));
+      if (role.empty() || role == "`features`" || role == "`keep`") continue;
+      throw UsageError(message("{} is given to {}, but it is a feature of the reference; make new cuts without it",
+                               describe_column(header().names, found->position), role));
+    }
+    const auto cells_of = [](const ColumnRequest& column) { return std::pair(column.position, column.element); };
+    if (!listed.empty() && (listed | views::transform(cells_of) | ranges::to<std::set>()) !=
+                               (plan_.columns | views::transform(cells_of) | ranges::to<std::set>())) {
+      throw UsageError("`features` lists other columns than the reference has, and it brings its own; leave it out");
     }
     if (!options_->features.empty() || !ignored_elements_.empty()) return;
     std::map<std::size_t, std::size_t> taken;
@@ -201,9 +207,9 @@ class Selection {
   void name_features() {
     plan_.features = plan_.columns.size();
     if (plan_.features == 0) throw DataError(message("{} has no columns left to be features", *path_));
-    if (!options_->reference_types.empty() && plan_.features != options_->reference_types.size()) {
+    if (!reference_types(*options_).empty() && plan_.features != reference_types(*options_).size()) {
       throw DataError(message("{} has {} features, but the reference has {}; use `labels`, `ignore` or `features`",
-                              *path_, plan_.features, options_->reference_types.size()));
+                              *path_, plan_.features, reference_types(*options_).size()));
     }
     if (header().names.empty()) return;
     for (const ColumnRequest& feature : plan_.columns) {
@@ -216,21 +222,31 @@ class Selection {
   [[nodiscard]] std::vector<std::size_t> named(std::string_view option, const std::string& name) const {
     const std::optional<ColumnRequest> element = find_element(name);
     const std::size_t position = element ? element->position : find(option, name);
-    const auto matches = [&](std::size_t column) {
-      return plan_.columns[column].position == position &&
-             (!element || plan_.columns[column].element == element->element);
-    };
-    return views::indices(plan_.columns.size()) | views::filter(matches) | ranges::to_vector;
+    std::vector<std::size_t> found;
+    for (auto [entry, end] = planned_.equal_range(position); entry != end; ++entry) {
+      if (!element || plan_.columns[entry->second].element == element->element) found.push_back(entry->second);
+    }
+    return found;
+  }
+
+  void make_categorical(std::string_view option, std::size_t column) {
+    plan_.categorical[column] = true;
+    const std::span<const FeatureType> types = reference_types(*options_);
+    if (column >= types.size() || types[column].kind == FeatureKind::categorical) return;
+    throw UsageError(message("{} is given to {}, but it is numeric in the reference; leave that out, or make new cuts",
+                             describe_column(header().names, plan_.columns[column].position), option));
   }
 
   void apply_types() {
+    for (std::size_t column = 0; column < plan_.columns.size(); ++column)
+      planned_.emplace(plan_.columns[column].position, column);
     plan_.categorical.resize(plan_.columns.size());
     for (const std::string& name : options_->categorical) {
-      for (const std::size_t column : named("`categorical`", name)) plan_.categorical[column] = true;
+      for (const std::size_t column : named("`categorical`", name)) make_categorical("`categorical`", column);
     }
     for (const std::string& name : options_->text) {
       for (const std::size_t column : named("`text`", name)) {
-        plan_.categorical[column] = true;
+        make_categorical("`text`", column);
         plan_.columns[column].is_category = [](std::string_view word) { return !word.empty(); };
       }
     }
@@ -241,9 +257,8 @@ class Selection {
 
   void apply_settings() {
     if (const std::optional<Cuts>& cuts = options_->reference; cuts && options_->columns.empty()) {
-      for (std::size_t f = 0; f < std::min<std::size_t>(plan_.features, cuts->features()); ++f) {
-        plan_.columns[f].missing.assign(cuts->missing_words(f).begin(), cuts->missing_words(f).end());
-      }
+      plan_.settings = replay_settings(*cuts);
+      for (const FeatureOptions& own : plan_.settings) plan_.columns[own.feature].missing = own.missing_words;
     }
     std::vector<bool> has_settings(plan_.features);
     for (const ColumnOptions& own : options_->columns) {
@@ -265,16 +280,40 @@ class Selection {
   const FileOptions* options_;
   FunctionRef<std::size_t(std::size_t)> list_length_;
   std::set<std::pair<std::size_t, std::size_t>> ignored_elements_;  ///< By their column's position.
-  std::vector<std::string_view> roles_;  ///< The option that has claimed each column, if any.
+  ColumnNames columns_{plan_.header};
+  std::multimap<std::size_t, std::size_t> planned_;  ///< The plan's columns, by their positions in the file.
+  std::vector<std::string_view> roles_;              ///< The option that has claimed each column, if any.
 };
 
 }  // namespace
 
+ColumnNames::ColumnNames(const Header& header) : width_(header.sparse ? max_features : header.width) {
+  for (std::size_t position = 0; position < header.names.size(); ++position) {
+    ++places_.try_emplace(header.names[position], Place{position, 0}).first->second.count;
+  }
+}
+
+std::size_t ColumnNames::count(std::string_view name) const {
+  const auto found = places_.find(name);
+  return found == places_.end() ? 0 : found->second.count;
+}
+
+std::size_t ColumnNames::find(std::string_view column) const {
+  if (const auto found = places_.find(column); found != places_.end()) return found->second.first;
+  std::uint64_t position = 0;
+  return parse_number(column, position) && position < width_ ? position : nowhere;
+}
+
 TablePlan select_columns(const Header& first, const std::string& path, const FileOptions& options,
                          FunctionRef<std::size_t(std::size_t)> list_length) {
   if (!first.sparse) return Selection(first, path, options, list_length).plan();
-  if (!options.keep.empty()) throw UsageError("`keep` does not apply to LIBSVM files, whose columns are all features");
-  return {.header = first};
+  if (!options.keep.empty() || !options.base_margins.empty()) {
+    throw UsageError(message("{} does not apply to LIBSVM files, whose columns are all features",
+                             options.keep.empty() ? "`base_margins`" : "`keep`"));
+  }
+  return {.header = first,
+          .settings = options.reference && options.columns.empty() ? replay_settings(*options.reference)
+                                                                   : SparseSelection(options).settings()};
 }
 
 std::vector<ColumnRequest> locate_columns(const TablePlan& plan, const Header& input, const std::string& path,
@@ -287,7 +326,7 @@ std::vector<ColumnRequest> locate_columns(const TablePlan& plan, const Header& i
     throw DataError(message("{} has {} columns, but the first file has {}", path, input.width, plan.header.width));
   }
   const std::vector<std::size_t> places = match_names(plan.header.names, input.names);
-  const bool chosen = !options.features.empty() || !options.reference_names.empty();
+  const bool chosen = !options.features.empty() || !reference_names(options).empty();
   for (std::size_t column = 0; column < columns.size(); ++column) {
     const std::size_t wanted = std::exchange(columns[column].position, places[columns[column].position]);
     if (columns[column].position != nowhere) continue;
@@ -302,7 +341,9 @@ std::vector<ColumnRequest> locate_columns(const TablePlan& plan, const Header& i
   if (chosen) return columns;
   const std::vector<std::size_t> origins = match_names(input.names, plan.header.names);
   for (std::size_t position = 0; position < input.width; ++position) {
-    if (origins[position] != nowhere || input.names[position].empty()) continue;
+    if (origins[position] != nowhere || input.names[position].empty() ||
+        std::ranges::count(input.index_columns, position) != 0)
+      continue;
     throw DataError(message("{} has a {} that the first file lacks; choose among them with `features`", path,
                             describe_column(input.names, position)));
   }

@@ -26,38 +26,22 @@ import :plan;
 namespace quantbin::detail::files {
 namespace {
 
-std::unique_ptr<Input> open_without_arrow(const InputFile& file, const FileOptions& options) {
-  TextWindow text(open_stream(file.path), file.path);
-  const FileFormat format = format_of(file.path, text, options.delimiter);
-  if (format == FileFormat::blank) return nullptr;
-  if (format == FileFormat::npy) return open_npy(file, options);
-  if (format == FileFormat::libsvm) return open_libsvm(std::move(text), options);
-  throw UsageError(
-      message("{} is neither LIBSVM nor .npy; CSV, Parquet and Feather need quantbin's Arrow component", file.path));
-}
-
-/// Also takes what a reference brings, and makes `warn` say each thing once, since files are opened again on every
-/// pass.
+/// Also makes `warn` say each thing once, since files are opened again on every pass.
 FileOptions checked_options(FileOptions options) {
-  if (options.index_base > 1) throw UsageError(message("`index_base` is {}; it must be 0 or 1", options.index_base));
+  replay_dialect(options);
+  if (const std::uint32_t base = options.index_base.value_or(0); base > 1)
+    throw UsageError(message("`index_base` is {}; it must be 0 or 1", base));
   if (options.part >= options.parts)
     throw UsageError(message("there is no part {} of {}", options.part, options.parts));
-  if (options.decimal == options.thousands) throw UsageError("`decimal` and `thousands` must differ");
-  if (is_digit(options.decimal) || is_digit(options.thousands)) {
+  if (options.decimal.value_or('.') == options.thousands) throw UsageError("`decimal` and `thousands` must differ");
+  if (is_digit(options.decimal.value_or('.')) || is_digit(options.thousands.value_or(','))) {
     throw UsageError("`decimal` and `thousands` cannot be digits");
   }
-  if (options.classes.size() > options.labels.size())
-    throw UsageError("each list of `classes` needs an entry of `labels`");
   if (options.batch_bytes < 1024 || options.batch_bytes > longest_line) {
     throw UsageError(message("batch_bytes is {}; it must be from 1024 to {}", options.batch_bytes, longest_line));
   }
   if (options.parts != 1 && !(options.weight_file.empty() && options.group_file.empty())) {
     throw UsageError("`weight_file` and `group_file` cannot be shared among workers; give the rows columns instead");
-  }
-  if (const std::optional<Cuts>& cuts = options.reference) {
-    options.index_base = std::max(options.index_base, cuts->index_base());
-    options.reference_names.assign(cuts->names().begin(), cuts->names().end());
-    options.reference_types.assign(cuts->view().types, cuts->view().types + cuts->features());
   }
   if (!options.warn) return options;
   options.warn = [warn = std::move(options.warn), said = std::set<std::string>()](const std::string& text) mutable {
@@ -93,15 +77,43 @@ std::optional<Scalar> as_number(const std::string& text, char decimal) {
   return std::nullopt;
 }
 
-/// A pooled bin would take in the table's missing words where the cuts are used later, so a capped feature stores them.
-void add_missing_words(Options& options, const TablePlan& plan, std::span<const std::string> words) {
-  for (std::size_t f = 0; !words.empty() && f < plan.features; ++f) {
-    if (plan.columns[f].kind != CellKind::text) continue;
-    auto own = std::ranges::find(options.per_feature, f, &FeatureOptions::feature);
-    const bool listed = own != options.per_feature.end();
-    if (options.max_categories == 0 && (!listed || own->max_categories == 0)) continue;
-    if (!listed) own = options.per_feature.insert(own, {.feature = f});
-    own->missing_words.insert(own->missing_words.end(), words.begin(), words.end());
+/// Adds the plan's settings to the options, unless they are there already. Those of a reference give way to any others.
+void add_settings(Options& options, const TablePlan& plan, const FileOptions& given) {
+  std::map<std::uint64_t, std::size_t> listed;
+  for (std::size_t at = 0; at < options.per_feature.size(); ++at) listed.emplace(options.per_feature[at].feature, at);
+  const auto with_table_words = [&](FeatureOptions own) {
+    own.missing_words.insert(own.missing_words.end(), given.missing.begin(), given.missing.end());
+    return own;
+  };
+  const auto in_full = [&](const FeatureOptions& own) {
+    return checked({.max_bin = options.max_bin, .per_feature = {with_table_words(own)}}).per_feature;
+  };
+  for (const FeatureOptions& own : plan.settings) {
+    const auto [entry, is_new] = listed.emplace(own.feature, options.per_feature.size());
+    // Two different settings for one feature both stay, and are refused when the options are checked.
+    if (is_new || (!given.columns.empty() && in_full(own) != in_full(options.per_feature[entry->second])))
+      options.per_feature.push_back(own);
+  }
+  // A pooled bin would take in the table's missing words where the cuts are used later, so a capped feature stores
+  // them.
+  for (std::size_t f = 0; !given.missing.empty() && f < plan.features; ++f) {
+    const bool has_cap = listed.contains(f) && options.per_feature[listed[f]].max_categories != 0;
+    if (plan.columns[f].kind != CellKind::text || (options.max_categories == 0 && !has_cap)) continue;
+    if (listed.emplace(f, options.per_feature.size()).second) options.per_feature.push_back({.feature = f});
+    options.per_feature[listed[f]] = with_table_words(options.per_feature[listed[f]]);
+  }
+}
+
+/// Returns `read()`. An error in the data may be due to an option that the user did not give, so it names those.
+template <class Read>
+auto naming_replayed(const FileOptions& given, const Read& read) {
+  try {
+    return read();
+  } catch (const DataError& error) {
+    FileOptions options = given;
+    const std::string replayed = replay_dialect(options);
+    if (replayed.empty()) throw;
+    throw DataError(message("{} (the reference brings {}, unless you give another)", error.what(), replayed));
   }
 }
 
@@ -109,13 +121,14 @@ void add_missing_words(Options& options, const TablePlan& plan, std::span<const 
 
 class FileTable {
  public:
-  FileTable(const std::vector<std::string>& paths, const FileOptions& its_options, InputOpener open)
-      : options(checked_options(its_options)),
+  FileTable(const std::vector<std::string>& paths, const FileOptions& its_options, const Decoders& decoders)
+      : given(its_options),
+        options(checked_options(its_options)),
         files_(list_files(paths, options)),
-        open_(open),
-        plan_(plan_table(files_, open, options)),
-        roles_(plan_, files_, open, options) {
-    warn_of_surroundings(paths, files_, plan_.header, options);
+        decoders_(decoders),
+        plan_(plan_table(files_, decoders, options)),
+        roles_(plan_, files_, decoders, options) {
+    warn_of_surroundings(files_, plan_.header, options);
     for (std::size_t file = options.part; file < files_.size(); file += options.parts)
       total_bytes += files_[file].bytes;
     reset();
@@ -149,7 +162,8 @@ class FileTable {
   [[nodiscard]] const TablePlan& plan() const { return plan_; }
   [[nodiscard]] const RoleReader& roles() const { return roles_; }
 
-  FileOptions options;
+  FileOptions given;
+  FileOptions options;  ///< With what the reference brings.
   std::uint64_t total_bytes = 0;
 
   [[nodiscard]] std::span<const InputFile> files() const { return files_; }
@@ -190,8 +204,8 @@ class FileTable {
     if (!batch) {
       roles_.finish();
       cache_.finish(total_bytes);
-    } else if (input_ && input_->rows) {
-      cache_.give_up();  // A mapped matrix needs no decoding.
+    } else if ((input_ && input_->rows) || !options.base_margins.empty()) {
+      cache_.give_up();  // A mapped matrix needs no decoding, and the cache has no place for base margins.
     } else {
       cache_.write(*batch, bytes_read());
     }
@@ -203,7 +217,7 @@ class FileTable {
     for (; file_ < files_.size(); file_ += options.parts) {
       const InputFile& file = files_[file_];
       if (!input_) {
-        input_ = open_(file, options);
+        input_ = open_input(file, options, decoders_);
         if (input_) requests_ = locate_columns(plan_, *input_, file.path, options);
         file_rows_ = 0;
       }
@@ -252,7 +266,7 @@ class FileTable {
           if (batch.columns[i].values.type == ElementType::f64) far[dates[i]] = true;
         }
       };
-      read_ahead(plan_, dates, files_, open_, options, take);
+      read_ahead(plan_, dates, files_, decoders_, options, take);
       far_dates_ = std::move(far);
     }
     return far_dates_[feature];
@@ -271,6 +285,18 @@ class FileTable {
     values = ArrayView::of(rounded);
   }
 
+  /// Where empty cells stand for missing, a word such as `NA` may well be a category, like North America or Namibia.
+  void check_missing_cells(std::size_t col, const BatchPlace& place) const {
+    const MissingCells* seen = plan_.columns[col].missing_cells.get();
+    if (seen == nullptr || !seen->has_empty || seen->word.empty()) return;
+    const std::size_t position = plan_.columns[col].position;
+    throw DataError(
+        message("{}: {} has both empty cells and {}; use `text = {}` if that is a category, or "
+                "`missing = {}` if it means missing too",
+                place.path, describe_column(plan_.header.names, position), quote(seen->word),
+                plan_.names.empty() ? std::to_string(position) : quote(plan_.names[col]), quote(seen->word)));
+  }
+
   BatchView assemble(const BatchView& read, const BatchPlace& place) {
     const std::span<const ColumnView> kept = read.columns.last(plan_.kept_names.size());
     for (std::size_t column = 0; column < read.cols - kept.size(); ++column) {
@@ -281,6 +307,7 @@ class FileTable {
     for (std::size_t col = 0; col < plan_.features; ++col) {
       features_[col].categorical = plan_.categorical[col];
       round_dates(col);
+      check_missing_cells(col, place);
     }
     BatchView batch{.layout = BatchLayout::columns, .rows = read.rows, .cols = plan_.features, .names = plan_.names};
     features_.insert(features_.end(), kept.begin(), kept.end());
@@ -294,7 +321,7 @@ class FileTable {
   }
 
   std::vector<InputFile> files_;
-  InputOpener open_;
+  Decoders decoders_;
   TablePlan plan_;
   RoleReader roles_;
   BatchCache cache_{options.cache_bytes, options.scratch};
@@ -324,35 +351,41 @@ namespace quantbin {
 using namespace detail::files;
 
 FileSource::FileSource(const std::vector<std::string>& paths, const FileOptions& options)
-    : FileSource(paths, options, open_without_arrow) {}
+    : FileSource(paths, options, Decoders()) {}
 
-FileSource::FileSource(const std::vector<std::string>& paths, const FileOptions& options, InputOpener open)
-    : table_(std::make_unique<FileTable>(paths, options, open)) {}
+FileSource::FileSource(const std::vector<std::string>& paths, const FileOptions& options, const Decoders& decoders)
+    : table_(naming_replayed(options, [&] { return std::make_unique<FileTable>(paths, options, decoders); })) {}
 
 FileSource::FileSource(FileSource&& other) noexcept = default;
 FileSource& FileSource::operator=(FileSource&& other) noexcept = default;
 FileSource::~FileSource() = default;
 
-std::optional<FileBatch> FileSource::next() { return table_->next(); }
+std::optional<FileBatch> FileSource::next() {
+  return naming_replayed(table_->given, [this] { return table_->next(); });
+}
 void FileSource::reset() { table_->reset(); }
 std::uint64_t FileSource::bytes_read() const { return table_->bytes_read(); }
 std::uint64_t FileSource::total_bytes() const { return table_->total_bytes; }
 
 Options FileSource::complete(Options options) const {
-  const char decimal = table_->options.decimal;
-  for (const std::string& text : table_->options.missing) {
-    if (const std::optional<Scalar> number = as_number(text, decimal)) options.missing.push_back(*number);
+  const FileOptions& given = table_->options;
+  for (const std::string& text : given.missing) {
+    const std::optional<Scalar> number = as_number(text, given.decimal.value_or('.'));
+    if (number && !number->is_nan() && std::ranges::count(options.missing, *number) == 0)
+      options.missing.push_back(*number);
   }
-  const std::vector<FeatureOptions>& settings = table_->plan().settings;
-  options.per_feature.insert(options.per_feature.end(), settings.begin(), settings.end());
-  add_missing_words(options, table_->plan(), table_->options.missing);
+  add_settings(options, table_->plan(), given);
+  std::set<std::uint64_t> categorical(options.categorical.begin(), options.categorical.end());
+  for (std::size_t f = 0; f < table_->plan().features; ++f) {
+    if (table_->plan().categorical[f]) categorical.insert(f);
+  }
   if (table_->plan().header.sparse) {
-    options.index_base = table_->options.index_base;
-    const SparseSelection selection(table_->options);
-    options.categorical.insert(options.categorical.end(), selection.categorical().begin(),
-                               selection.categorical().end());
-    options.per_feature.insert(options.per_feature.end(), selection.settings().begin(), selection.settings().end());
+    options.index_base = given.index_base.value_or(options.index_base);
+    const SparseSelection selection(given);
+    categorical.insert(selection.categorical().begin(), selection.categorical().end());
   }
+  options.categorical.assign(categorical.begin(), categorical.end());
+  options.reading = record_reading(table_->plan(), given, table_->roles().classes(), options);
   return options;
 }
 
@@ -361,6 +394,8 @@ std::vector<std::string> FileSource::paths() const {
   for (const detail::files::InputFile& file : table_->files()) result.push_back(file.path);
   return result;
 }
+
+std::span<const std::string> FileSource::feature_names() const { return table_->plan().names; }
 
 std::vector<std::string> FileSource::label_names() const {
   const TablePlan& plan = table_->plan();
@@ -377,6 +412,6 @@ std::span<const std::string> FileSource::label_classes(std::size_t label) const 
 }
 
 NpySource::NpySource(const std::string& path, const FileOptions& options)
-    : FileSource({path}, options, open_npy), rows_(options.part == 0 ? *open_npy({.path = path}, options)->rows : 0) {}
+    : FileSource({path}, options), rows_(options.part == 0 ? *open_npy({.path = path}, options)->rows : 0) {}
 
 }  // namespace quantbin

@@ -32,6 +32,10 @@ struct Control {
 
 namespace detail {
 
+/// How a table was read from files: each option's values as text, by the option's name. Cuts and sketches store it, and
+/// the readers take their options from that of a reference. docs/format.md lists the names.
+using TableReading = std::map<std::string, std::vector<std::string>>;
+
 /// Applies a `Control` to one stage, which lasts as long as this object.
 class Monitor {
  public:
@@ -88,6 +92,7 @@ struct Options {
   /// The index that feature 0 has in LIBSVM files, 0 or 1. It is only recorded, for reading more such files.
   std::uint32_t index_base = 0;
   std::uint32_t max_categories = 0;  ///< As in `FeatureOptions`, for every categorical feature. 0: no cap.
+  detail::TableReading reading{};    ///< A `FileSource` fills it in.
 };
 
 /// What becomes of a category that given cuts lack.

@@ -2,6 +2,7 @@
 export module quantbin.core:source;
 
 import quantbin.base;
+import :options;
 
 export namespace quantbin {
 
@@ -80,6 +81,12 @@ void visit_batch(const B& batch, BatchConsumer consume) {
   }
 }
 
+/// A source with settings that its batches cannot carry, as files have.
+template <class S>
+concept CompletesOptions = requires(const S& source, Options options) {
+  { source.complete(options) } -> std::same_as<Options>;
+};
+
 /// Borrows any source, so that the stages need not be compiled for its type.
 class SourceRef {
  public:
@@ -90,7 +97,9 @@ class SourceRef {
         rows_(&rows_of<S>),
         replayable_(ReplayableSource<S>),
         stable_(StableSource<S>),
-        single_batch_(ViewBatch<S>) {}
+        single_batch_(ViewBatch<S>) {
+    if constexpr (CompletesOptions<S>) complete_ = &complete_by<S>;
+  }
 
   /// One pass over the source. Each view has been through `check_structure`.
   void for_each_batch(BatchConsumer consume) const { read_(source_, consume); }
@@ -100,6 +109,13 @@ class SourceRef {
 
   /// The source's row count, or 0 if it does not know it.
   [[nodiscard]] std::uint64_t declared_rows() const { return rows_(source_); }
+
+  [[nodiscard]] bool has_settings() const { return complete_ != nullptr; }
+
+  /// The options with any settings of the source's own. Completing them again changes nothing.
+  [[nodiscard]] Options complete(const Options& options) const {
+    return has_settings() ? complete_(source_, options) : options;
+  }
 
   [[nodiscard]] bool replayable() const { return replayable_; }
 
@@ -132,7 +148,13 @@ class SourceRef {
     }
   }
 
+  template <class S>
+  static Options complete_by(const void* source, const Options& options) {
+    return static_cast<const S*>(source)->complete(options);
+  }
+
   void* source_;
+  Options (*complete_)(const void*, const Options&) = nullptr;
   void (*read_)(void*, BatchConsumer);
   std::uint64_t (*rows_)(void*);
   bool replayable_;

@@ -86,6 +86,14 @@ void ByteWriter::put_section(Section tag, FunctionRef<void(ByteWriter&)> write) 
 void ByteWriter::put_notes(std::uint32_t index_base, const TableNotes& notes) {
   if (index_base != 0) put_section(Section::index_base, [](ByteWriter& out) { out.put_flag(true); });
   if (notes.sparse) put_section(Section::sparse_table, [](ByteWriter&) {});
+  if (!notes.reading.empty()) {
+    put_section(Section::table_reading, [&](ByteWriter& out) {
+      out.put_each(notes.reading, [&](const auto& option) {
+        out.put_array(option.first);
+        out.put_strings(option.second);
+      });
+    });
+  }
   if (notes.times.empty() && !notes.times_marked) return;
   put_section(Section::times, [&](ByteWriter& out) {
     out.put_each(notes.times, [&](const auto& entry) {
@@ -111,6 +119,11 @@ void ByteReader::finish(FunctionRef<bool(Section, ByteReader&)> read) {
     for (std::size_t left = static_cast<Section>(tag) == Section::times ? section.get_count(9) : 0; left > 0; --left) {
       const auto feature = section.get<std::uint64_t>();
       notes_.times[feature] = section.get_enum(TimeKind::duration);
+    }
+    const bool is_reading = static_cast<Section>(tag) == Section::table_reading;
+    for (std::size_t left = is_reading ? section.get_count(16) : 0; left > 0; --left) {
+      const std::string name(section.get_text());
+      notes_.reading[name] = section.get_strings();
     }
     const bool required = tag >> 31U != 0;
     if ((required && version_ == 1) || read(static_cast<Section>(tag), section) || !required) continue;

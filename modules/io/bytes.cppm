@@ -31,6 +31,7 @@ enum class Section : std::uint32_t {
   unseen_counts = 0x103,
   kept_columns = 0x104,
   sparse_table = 0x110,
+  table_reading = 0x120,
   blank_features = 0x8000'0100,
   feature_settings = 0x8000'0101,
 };

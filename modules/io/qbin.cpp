@@ -138,6 +138,18 @@ void put_directory(ByteWriter& out, const Directory& directory, std::uint32_t ve
   out.put_array(directory.bin_counts);
 }
 
+/// A file of an earlier release has its labels' classes only in the directory. As a reference, it must bring them too.
+Cuts with_classes(const Cuts& cuts, std::span<const LabelInfo> labels) {
+  TableNotes notes = internals(cuts).notes;
+  if (!notes.reading.empty() || std::ranges::all_of(labels, [](const LabelInfo& own) { return own.classes.empty(); }))
+    return cuts;
+  for (std::size_t label = 0; label < labels.size(); ++label) {
+    notes.reading["labels"].push_back(labels[label].name);
+    notes.reading[message("classes/{}", label)] = labels[label].classes;
+  }
+  return with_notes(cuts, std::move(notes));
+}
+
 Directory get_directory(ByteReader in) {
   Directory directory{get_cuts(in)};
   directory.first_row = in.get<std::uint64_t>();
@@ -153,7 +165,7 @@ Directory get_directory(ByteReader in) {
     }
     return tag == Section::bin_counts || tag == Section::kept_columns || tag == Section::unseen_counts;
   });
-  directory.cuts = in.with_notes(directory.cuts);
+  directory.cuts = with_classes(in.with_notes(directory.cuts), directory.labels);
   return directory;
 }
 

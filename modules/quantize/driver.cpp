@@ -180,12 +180,16 @@ PackPlan plan_with_new_cuts(const P& policy, Passes<P>& passes, CommunicatorRef 
 
 template <QuantizePolicy P>
 void run(const P& policy, SourceRef source, CommunicatorRef world, CutsRequest request, Sink& sink) {
-  together(world, [&] { sink.open(); });
-
   const bool given = request.options == nullptr;
-  Passes<P> passes(policy, source, request.options);
-  PackPlan plan = given ? PackPlan{*request.cuts, *request.pack_options}
-                        : plan_with_new_cuts(policy, passes, world, *request.options);
+  Options options;
+  together(world, [&] {
+    sink.open();
+    if (!given) options = source.complete(*request.options);
+  });
+
+  Passes<P> passes(policy, source, given ? nullptr : &options);
+  PackPlan plan = given ? PackPlan{cuts_for_source(*request.cuts, source), *request.pack_options}
+                        : plan_with_new_cuts(policy, passes, world, options);
 
   std::optional<Monitor> monitor;
   together(world, [&] {

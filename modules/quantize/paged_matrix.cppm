@@ -126,7 +126,7 @@ class PagedMatrix {
     const auto check = [&reader](const BatchView& batch, std::uint64_t first_row) {
       return detail::check_cells(reader, batch, first_row);
     };
-    spill_source(policy, source, check, detail::Fetcher<P>{&reader, P::space}, spill, options);
+    spill_source(policy, source, check, detail::Fetcher<P>{&reader, P::space}, spill, source.complete(options));
   }
 
   void spill_source(const Host& policy, detail::SourceRef source, CheckCells check_cells, detail::Fetch fetch,

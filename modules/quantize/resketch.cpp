@@ -31,7 +31,7 @@ void refuse_exact(const Options& options) {
 template <SketchPolicy P>
 void SortedColumns::read(const P& policy, detail::SourceRef source, const Options& options) {
   refuse_exact(options);
-  options_ = detail::checked(options);
+  options_ = detail::checked(source.complete(options));
   options_.control = {};
   const bool weighs = detail::caps_categories(options_);
   if (!weighs) options_.group_weights.clear();
@@ -60,7 +60,8 @@ template <SketchPolicy P>
 Cuts detail::resketch_source(const P& policy, SourceRef source, const ArrayView& hessians, const Options& options) {
   refuse_exact(options);
   std::optional<HostArray> on_host;
-  Sketcher<P> sketch(policy, options, source.single_batch() ? SketchUse::single_batch : SketchUse::final);
+  Sketcher<P> sketch(policy, source.complete(options),
+                     source.single_batch() ? SketchUse::single_batch : SketchUse::final);
   std::uint64_t rows = 0;
   {
     Monitor monitor(options.control, Stage::sketch, hessians.size);

@@ -360,6 +360,17 @@ Cuts detail::with_notes(const Cuts& cuts, TableNotes notes) {
   return Cuts(std::move(data));
 }
 
+Cuts detail::cuts_for_source(const Cuts& cuts, SourceRef source) {
+  if (!source.has_settings()) return cuts;
+  const CutsData& given = internals(cuts);
+  Options options = source.complete(
+      {.max_bin = given.max_bin, .missing = given.missing, .absent = given.absent, .index_base = given.index_base});
+  TableNotes notes = given.notes;
+  notes.reading = std::move(options.reading);
+  return with_notes(cuts.with_missing(options.missing, given.absent).with_index_base(options.index_base),
+                    std::move(notes));
+}
+
 Cuts Cuts::with_missing(std::vector<Scalar> values, Absent absent_means) const {
   absent_means = detail::checked({.missing = values, .absent = absent_means}).absent;
   const auto same = [](Scalar one, Scalar two) { return one.key == two.key && one.domain == two.domain; };

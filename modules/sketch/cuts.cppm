@@ -40,7 +40,8 @@ struct TableNotes {
   /// False if it was stored by a release that did not mark them all. A time then counts in its own ticks in any feature
   /// that `times` lacks, as it did there.
   bool times_marked = true;
-  bool sparse = false;  ///< All its batches were, which decides how trainers must read an absent cell.
+  bool sparse = false;     ///< All its batches were, which decides how trainers must read an absent cell.
+  TableReading reading{};  ///< Empty unless it came from files.
 
   [[nodiscard]] TimeKind time_kind(std::uint64_t feature) const;
 
@@ -203,6 +204,10 @@ namespace detail {
 
 /// The same cuts with these notes. Throws `DataError` if they name a feature that it lacks.
 Cuts with_notes(const Cuts& cuts, TableNotes notes);
+
+/// The cuts that a source's rows are binned under: these, with any missing values that the source adds, and with how it
+/// is read.
+Cuts cuts_for_source(const Cuts& cuts, SourceRef source);
 
 /// Throws `DataError` unless the feature takes text if `text`, and otherwise numbers that are times of this kind.
 void check_kind(const Cuts& cuts, std::uint32_t feature, bool text, TimeKind time);

@@ -101,7 +101,7 @@ SketchData rearranged(const SketchData& sketch, std::span<const std::uint32_t> p
   SketchData result{sketch.options, {}, select_summaries(sketch.summaries, places), sketch.sparse_rows, sketch.spent};
   Schema& schema = result.schema;
   schema.fixed_width = old.fixed_width;
-  schema.notes = {{}, old.notes.times_marked, old.notes.sparse};
+  schema.notes = {{}, old.notes.times_marked, old.notes.sparse, old.notes.reading};
   schema.rows = old.rows;
   schema.longest_row = old.longest_row;
   schema.category_weights = old.category_weights;
@@ -200,6 +200,7 @@ void Schema::join(const Schema& other, HasValues has_values, HasValues other_has
   mark_times(notes, times);
   notes.times_marked = notes.times_marked && other.notes.times_marked;
   notes.sparse = (notes.sparse || other.notes.sparse) && !fixed_width;
+  if (notes.reading.empty()) notes.reading = other.notes.reading;
   rows += other.rows;
   longest_row = std::max(longest_row, other.longest_row);
 }

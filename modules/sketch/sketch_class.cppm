@@ -38,6 +38,7 @@ class Sketch {
   template <SourceFor<P> S>
   void push(S&& source) {
     const detail::SourceRef batches(source);
+    sketcher_.take_settings(batches);
     detail::Monitor monitor(options().control, Stage::sketch, batches.declared_rows());
     batches.for_each_batch(detail::ledger_of(policy()), [&](const BatchView& batch) {
       forget_answers();

@@ -44,7 +44,22 @@ Sketcher<P>::Sketcher(P policy, Options options, SketchUse use)
       weights_charge_(ledger_of(policy_)),
       own_missing_(policy_),
       groups_(policy_),
-      zeros_(policy_) {}
+      zeros_(policy_) {
+  schema_.notes.reading = options_.reading;
+}
+
+template <SketchPolicy P>
+void Sketcher<P>::take_settings(SourceRef source) {
+  if (!source.has_settings()) return;
+  Options wanted = source.complete(options_);
+  if (features() == 0) {
+    *this = Sketcher(policy_, std::move(wanted), use_);
+    return;
+  }
+  wanted = checked(std::move(wanted));
+  if (wanted.missing != options_.missing || wanted.per_feature != options_.per_feature)
+    throw UsageError("the files have other `missing` values or `columns` than the rows that the sketch holds");
+}
 
 template <SketchPolicy P>
 Summaries<P>& Sketcher<P>::settled() {

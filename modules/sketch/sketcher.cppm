@@ -186,6 +186,9 @@ class Sketcher {
   /// The batch has been through `check_structure`.
   void push(const BatchView& batch, Monitor& monitor, FingerprintTarget fingerprint = {});
 
+  /// Before the first rows, adds the source's own settings to the options. Later, throws `UsageError` if they differ.
+  void take_settings(SourceRef source);
+
   /// `spend` is the share of the error budget that the result may be pruned to. By default each merge takes a
   /// little of what is left, which suits any shape of tree; a planned reduction can spread it evenly.
   void merge(const SketchSnapshot& snapshot, std::optional<double> spend = std::nullopt);

@@ -7,17 +7,17 @@ import os
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, Unpack
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from . import _core
 from ._errors import UsageError
+from ._files import FileOptions, Files
 from ._frames import position_of
 from ._settings import device_number, thread_count
 from ._source import Column, Source
-from ._text import spelling_of
 
 Real: TypeAlias = type[np.float32] | type[np.float64]
 
@@ -144,17 +144,18 @@ class Cuts:
             names = ", ".join(repr(self._name(at)) for at in features[:10]) + ", ..." * (len(features) > 10)
             warnings.warn(f"{fault}: {names}", stacklevel=stacklevel)
 
-    def _source(self, data: Any) -> Source:
-        return Source(data, spelling_of(self._core), names=self.names)
+    def _source(self, data: Any, options: FileOptions | None = None) -> Source:
+        return Source(data, Files(self._core, options, features_only=True), names=self.names)
 
     def transform(
-        self, data: Any, *, device: str | None = None, threads: int | None = None
+        self, data: Any, *, device: str | None = None, threads: int | None = None, **options: Unpack[FileOptions]
     ) -> NDArray[np.signedinteger[Any]]:
         """Each cell's bin in the narrowest signed integers, with -1 for a missing cell or an unseen category.
 
-        Named columns are matched by name, and others may be there too.
+        Named columns are matched by name, and others may be there too. Files are read as the cuts' own were, but for
+        the `options` that are given.
         """
-        source = self._source(data)
+        source = self._source(data, options)
         return read_bins(
             _core.quantize(
                 source.table(),
@@ -167,7 +168,9 @@ class Cuts:
             )
         )
 
-    def encode(self, data: Any, dtype: DTypeLike = np.float64) -> NDArray[np.floating[Any]]:
+    def encode(
+        self, data: Any, dtype: DTypeLike = np.float64, **options: Unpack[FileOptions]
+    ) -> NDArray[np.floating[Any]]:
         """Raw rows as a model trained on these cuts takes them: float64 for LightGBM, and float32 for XGBoost.
 
         A time is in nanoseconds, a category is its position, and what is missing or unseen is NaN. Numbers stay, unless
@@ -176,7 +179,7 @@ class Cuts:
         if np.dtype(dtype).kind != "f":
             raise UsageError(f"dtype is {np.dtype(dtype)}; only floats have a NaN for missing cells")
         parts = []
-        for batch in self._source(data).batches():
+        for batch in self._source(data, options).batches():
             if batch.is_sparse:
                 raise UsageError("sparse rows would become dense; score them with quantbin.Model, or make them dense")
             parts.append(self._encode(batch, np.float32 if np.dtype(dtype).itemsize <= 4 else np.float64))

@@ -3,18 +3,15 @@
 import os
 import re
 import sys
-import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ._columns import from_numpy, from_pandas, in_native_order
-from ._core import ArrowStream, Batch, LibsvmReader
-from ._errors import DataError, IoError, UsageError
-from ._text import PADDING, CsvCells, Words, delimiter_of
+from ._core import ArrowStream, Batch
+from ._errors import DataError, UsageError
 
 _DLPACK_CUDA = (2, 13)  # Device and managed memory.
 
@@ -22,14 +19,11 @@ _DLPACK_CUDA = (2, 13)  # Device and managed memory.
 @dataclass
 class Frame:
     names: list[str] | None
-    width: int | None
-    """None for a sparse file, which is as wide as its rows turn out."""
+    width: int
     read: Callable[[list[int]], Iterator[Batch]]
     """Takes the positions of the columns that are wanted, in order."""
     in_memory: bool = True
     """If not, a batch may last only until the next."""
-    untyped: bool = False
-    """Whether its cells have no types of their own, as in a CSV file."""
 
 
 def _is(data: object, module: str, name: str) -> bool:
@@ -143,70 +137,7 @@ def _from_arrow(data: Any) -> Frame:
     return Frame(names, stream.width, read, hasattr(data, "__len__"))
 
 
-def _from_path(path: Path, words: Callable[[], Mapping[int, Words]], index_base: int) -> Frame:
-    if not path.exists():
-        raise IoError(f"cannot read {path}: there is no such file or folder")
-    inside = (file for file in sorted(path.rglob("*")) if file.is_file() and file.name[0] not in "._")
-    first = next(inside, path) if path.is_dir() else path
-    suffixes = {suffix.lower() for suffix in first.suffixes}
-    if ".npy" in suffixes:
-        return _from_array(np.load(path, mmap_mode="r"))
-    if suffixes & {".libsvm", ".svm"}:
-        return Frame(
-            None, None, lambda _: iter(LibsvmReader([os.fsencode(path)], index_base).next, None), in_memory=False
-        )
-    if suffixes & {".qbin", ".qsk"}:
-        raise UsageError(f"{path} was written by quantbin and has no raw rows; give it to `open` or to `ref`")
-    import pyarrow
-    import pyarrow.dataset
-
-    def open_as(kind: Any) -> Any:
-        try:
-            return pyarrow.dataset.dataset(path, format=kind, partitioning="hive")
-        except pyarrow.ArrowException as error:
-            raise DataError(f"cannot read {path}: {error}") from None
-
-    delimiter = None
-    if first.is_file() and suffixes & {".csv", ".tsv"}:
-        try:
-            delimiter = delimiter_of(first, "\t" if ".tsv" in suffixes else ",")
-        except OSError as error:
-            raise IoError(f"cannot read {first}: {error}") from None
-    if delimiter:
-        kind = CsvCells({}).file_format(delimiter)
-    elif suffixes & {".arrow", ".feather"}:
-        kind = pyarrow.dataset.IpcFileFormat()
-    else:
-        kind = pyarrow.dataset.ParquetFileFormat(coerce_int96_timestamp_unit="us")  # Far dates wrap in nanoseconds.
-    files = open_as(kind)
-    stored = files.schema.names
-    names = _from_arrow(files.schema.empty_table()).names or []
-
-    def read(positions: list[int]) -> Iterator[Batch]:
-        wanted = [names[at] for at in positions]
-        columns = list(dict.fromkeys(name if name in stored else _list_of(name) for name in wanted))
-        typed, cells = files, None
-        if delimiter:
-            if "" in wanted:
-                warnings.warn(f"{path}: column {names.index('')} has no name; `ignore` can leave it out", stacklevel=2)
-            cells = CsvCells({wanted[at]: own for at, own in words().items() if at < len(wanted)})
-            typed = open_as(cells.file_format(delimiter))
-        try:
-            for rows in typed.to_batches(columns=columns, batch_readahead=1, fragment_readahead=1):
-                frame = _from_arrow(cells.finish(rows) if cells else rows)
-                places = {name: at for at, name in enumerate(frame.names or [])}
-                yield from frame.read([places[name] for name in wanted])
-        except pyarrow.ArrowException as error:
-            raise DataError(f"cannot read {path}: {error}") from None
-
-    titles = [name.strip(PADDING) for name in names] if delimiter else names
-    return Frame(titles, len(names), read, in_memory=False, untyped=delimiter is not None)
-
-
-def as_frame(data: Any, words: Callable[[], Mapping[int, Words]], index_base: int) -> Frame:
-    """`words` is for a CSV file, by place among the columns that are read; `index_base` is for a LIBSVM file."""
-    if is_path(data):
-        return _from_path(Path(data), words, index_base)
+def as_frame(data: Any) -> Frame:
     if _is(data, "pandas", "Series"):
         data = data.to_frame()
     if _is(data, "pandas", "DataFrame"):

@@ -4,7 +4,7 @@ import functools
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, Unpack
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 from . import _core
 from ._cuts import Cuts, read_bins
 from ._errors import UsageError
+from ._files import FileOptions, Files
 from ._frames import is_path
 from ._settings import CutSettings, Progress, byte_count, device_number, progress_callback, thread_count
 from ._source import Column, Source
-from ._text import spelling_of
 
 
 def _kept_type(cells: list[Any]) -> type[Any]:
@@ -111,7 +111,7 @@ def quantize(
     max_categories: int | None = None,
     ignore: Column | Iterable[Column] | None = None,
     keep: Column | Iterable[Column] | None = None,
-    missing: float | Iterable[float] | None = None,
+    missing: float | str | Iterable[float | str] | None = None,
     absent: Literal["missing", "zero"] | None = None,
     unseen: Literal["missing", "error"] = "missing",
     path: str | os.PathLike[str] | None = None,
@@ -119,6 +119,7 @@ def quantize(
     device: str | None = None,
     threads: int | None = None,
     progress: bool | Progress = False,
+    **options: Unpack[FileOptions],
 ) -> QuantizedMatrix:
     """Makes cuts for a table and bins it, or bins it under the cuts of `ref`.
 
@@ -129,14 +130,14 @@ def quantize(
         label, weight, group, base_margin: An array with a value for each row, or a column's name. A label or base
             margin may have several columns. Adjacent rows with one id are a ranking group.
         ref: A quantized matrix, cuts, or the path of either. It brings its own `max_bin`, `categorical`,
-            `columns`, `max_categories`, `missing` and `absent`, and has no use for `exact` and `max_error`.
+            `columns`, `max_categories`, `missing`, `absent`, `exact` and `max_error`.
         exact: Spends more passes, for cuts with no rank error.
         max_error: Otherwise the most certified rank error, in bins.
         categorical: Features that get a bin for each value, as text and categorical types always do.
         columns: A feature's own `max_bin`, forced `cuts`, `special` values that get a bin each, `missing` values or
             words, and `max_categories`, as in `{"score": {"max_bin": 10, "cuts": [600], "special": [999]}}`.
         max_categories: The most bins in any categorical feature. Rare and unseen categories share the last.
-        missing: Numbers that mean missing, besides NaN.
+        missing: Numbers that mean missing, besides NaN. For files also words, which under `ref` add to its own.
         absent: What a cell is that a sparse row leaves out; "missing" by default.
         ignore: Columns to leave out.
         keep: Columns that are no features, and are stored beside the bins: in a temporary file, without `path`.
@@ -147,6 +148,9 @@ def quantize(
         threads: By default, all cores.
         progress: True for a tqdm bar, or a function of the stage, the rows done, and all the rows or else 0. The
             stages are "sketch", "reduce", "cuts", "refine" and "pack"; a call need not report them all.
+        options: How files are read, as in the tool: `features`, `text`, `doubles`, `classes`, `weight_file`,
+            `group_file`, `header`, `delimiter`, `quote`, `escape`, `decimal`, `thousands`, `date_format`, `encoding`,
+            `skip_rows`, `keep_empty_rows` and `index_base`. `ref` brings these and the roles of its own files.
 
     >>> import quantbin as qb
     >>> train = qb.quantize([[1, 10], [2, 20], [3, float("nan")]], label=[0, 1, 1])
@@ -156,15 +160,17 @@ def quantize(
     if unseen not in ("missing", "error"):
         raise UsageError(f"unseen is {unseen!r}; it must be 'missing' or 'error'")
     cuts = None if ref is None else cuts_of(ref)
+    inputs = [Path(part) for part in (data if isinstance(data, list | tuple) else [data]) if is_path(part)]
     if cuts is not None and (
         max_bin not in (None, cuts.max_bin)
+        or (exact, max_error) != (False, 0.125)
         or absent not in (None, "zero" if cuts._core.absent_is_zero else "missing")
-        or any(given is not None for given in (categorical, columns, max_categories, missing))
+        or any(given is not None for given in (categorical, columns, max_categories, None if inputs else missing))
     ):
         raise UsageError(
-            "`ref` brings its own max_bin, categorical, columns, max_categories, missing and absent; omit them"
+            "`ref` brings its own max_bin, exact, max_error, categorical, columns, max_categories, missing and absent; "
+            "omit them"
         )
-    inputs = [Path(part) for part in (data if isinstance(data, list | tuple) else [data]) if is_path(part)]
     if path is not None and any(Path(path).resolve().is_relative_to(part.resolve()) for part in inputs):
         raise UsageError(f"{path} is an input, or in a folder that is one; give another path")
     settings = CutSettings(
@@ -177,9 +183,15 @@ def quantize(
         max_categories=max_categories,
         exact=exact,
     )
+    files = Files(
+        settings if cuts is None else cuts._core,
+        options if cuts is None else {**options, "missing": missing},
+        threads=thread_count(threads),
+        memory=byte_count(memory),
+    )
     source = Source(
         data,
-        settings.spelling() if cuts is None else spelling_of(cuts._core),
+        files,
         names=cuts.names if cuts else None,
         ignore=ignore,
         keep=keep,
@@ -189,9 +201,11 @@ def quantize(
         group=group,
         base_margin=base_margin,
     )
-    how = settings.options(source.names) if cuts is None else cuts._core
-    in_memory = path is None and memory is None and keep is None
+    how = files.cut_options(settings, source.names) if cuts is None else files.cuts(cuts._core)
+    in_memory = path is None and memory is None and keep is None and not files.keeps_columns
     store = None if in_memory else _core.Store(os.fsencode(path or ""), byte_count(memory))
+    if store is not None:
+        files.describe_labels(store)
     with progress_callback(progress) as callback:
         matrix = QuantizedMatrix(
             _core.quantize(
@@ -204,7 +218,8 @@ def quantize(
                 callback,
             )
         )
-    settings.warn_of_unused(matrix.cuts._core)
+    if not files.in_use:
+        settings.warn_of_unused(matrix.cuts._core)
     return matrix
 
 

@@ -6,7 +6,7 @@ import operator
 import re
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -15,7 +15,6 @@ from . import _core
 from ._errors import UsageError
 from ._frames import positions_of
 from ._source import Column, as_list
-from ._text import Spelling, Words
 
 Progress: TypeAlias = Callable[[str, int, int], None]
 
@@ -94,7 +93,7 @@ class CutSettings:
     max_error: float
     categorical: Column | Iterable[Column] | None
     columns: Mapping[Column, Mapping[str, Any]] | None
-    missing: float | Iterable[float] | None
+    missing: float | str | Iterable[float | str] | None
     absent: Literal["missing", "zero"]
     max_categories: int | None
     exact: bool = False
@@ -112,22 +111,6 @@ class CutSettings:
         for column, own in (self.columns or {}).items():
             _add_column(options, column, own, names)
         return options
-
-    def spelling(self) -> Spelling:
-        def words(names: list[str] | None) -> dict[int, Words]:
-            found = {
-                feature: Words(
-                    missing=_numbers_and_words("missing", own.get("missing", []))[1],
-                    categories=_numbers_and_words("special", own.get("special", []))[1],
-                )
-                for column, own in (self.columns or {}).items()
-                for feature in _features_of(column, own, names)
-            }
-            for feature in positions_of(as_list(self.categorical), names, None, "categorical"):
-                found[feature] = replace(found.get(feature, Words()), categorical=True)
-            return found
-
-        return Spelling(words)
 
     def warn_of_unused(self, cuts: _core.Cuts) -> None:
         for column, own in (self.columns or {}).items():

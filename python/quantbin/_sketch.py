@@ -3,15 +3,15 @@
 import contextlib
 import threading
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, Unpack
 
 from . import _core
 from ._cuts import Cuts
 from ._errors import DataError, UsageError
+from ._files import FileOptions, Files
 from ._frames import is_frame, is_path
 from ._settings import CutSettings, device_number, thread_count, whole_number
 from ._source import Column, Source
-from ._text import Spelling, spelling_of
 
 
 class Sketch:
@@ -33,7 +33,7 @@ class Sketch:
         categorical: Column | Iterable[Column] | None = None,
         columns: Mapping[Column, Mapping[str, Any]] | None = None,
         max_categories: int | None = None,
-        missing: float | Iterable[float] | None = None,
+        missing: float | str | Iterable[float | str] | None = None,
         absent: Literal["missing", "zero"] = "missing",
         device: str | None = None,
         threads: int | None = None,
@@ -51,7 +51,7 @@ class Sketch:
         self._threads = thread_count(threads)
         self._core: _core.Sketch | None = None  # Made with the first rows, which give the columns' names.
         self._names: list[str] | None = None
-        self._spelling: Spelling | None = self._settings.spelling()
+        self._how: CutSettings | _core.Cuts | None = self._settings  # What its files are read under.
         self._busy = threading.Lock()
 
     @contextlib.contextmanager
@@ -63,9 +63,9 @@ class Sketch:
         finally:
             self._busy.release()
 
-    def _start(self, names: list[str] | None, table_device: int) -> None:
+    def _start(self, files: Files, names: list[str] | None, table_device: int) -> None:
         self._core = _core.Sketch.make(
-            self._settings.options(names), device_number(self._device, table_device), self._threads
+            files.cut_options(self._settings, names), device_number(self._device, table_device), self._threads
         )
         self._names = names
 
@@ -77,25 +77,33 @@ class Sketch:
     def _adopt(self, stored: bytes) -> None:
         self._core = _core.Sketch.from_bytes(stored, self._threads)
         self._names = self._core.names() or None
-        self._spelling = None
+        self._how = None
 
-    def _spelling_for(self, data: Any) -> Spelling:
-        """A stored sketch tells its words and index base only through cuts, so they are made once files may come."""
-        if self._spelling is None and (is_path(data) or not is_frame(data)) and self._started().rows:
-            self._spelling = spelling_of(self._started().cuts(0))
-        return self._spelling or self._settings.spelling()
+    def _files_for(self, data: Any, options: FileOptions) -> Files:
+        """A stored sketch tells how to read files only through cuts, so they are made once files may come."""
+        if self._how is None and (is_path(data) or not is_frame(data)) and self._started().rows:
+            self._how = self._started().cuts(0)
+        return Files(self._how or self._settings, options, threads=self._threads, may_widen=True)
 
     @property
     def rows(self) -> int:
         with self._alone():
             return 0 if self._core is None else self._core.rows
 
-    def push(self, data: Any, *, weight: Any = None, ignore: Column | Iterable[Column] | None = None) -> Self:
-        """Adds a table in one pass, so an iterator will do. Named columns are matched by name."""
+    def push(
+        self,
+        data: Any,
+        *,
+        weight: Any = None,
+        ignore: Column | Iterable[Column] | None = None,
+        **options: Unpack[FileOptions],
+    ) -> Self:
+        """Adds a table in one pass, so an iterator will do. Columns are matched by name. `options` are for files."""
         with self._alone():
-            source = Source(data, self._spelling_for(data), names=self._names, ignore=ignore, weight=weight)
+            files = self._files_for(data, options)
+            source = Source(data, files, names=self._names, ignore=ignore, weight=weight)
             if self._core is None:
-                self._start(source.names, source.device)
+                self._start(files, source.names, source.device)
             self._started().push(source.table())
         return self
 
@@ -105,7 +113,7 @@ class Sketch:
             if other._core is None:
                 return self
             if self._core is None:
-                self._start(other._names, -1)
+                self._start(Files(self._settings), other._names, -1)
             ours, theirs = self._names or [], other._names or []
             shuffled = ours != theirs and sorted(ours) == sorted(theirs)
             self._started().merge(other._core, [theirs.index(name) for name in ours] if shuffled else [])

@@ -2,14 +2,16 @@
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
 from ._core import Batch
 from ._errors import DataError, UsageError
-from ._frames import Frame, as_frame, borrowed, is_frame, on_gpu, position_of, positions_of
-from ._text import AS_TYPED, Spelling, Words
+from ._frames import Frame, as_frame, borrowed, is_frame, is_path, on_gpu, position_of, positions_of
+
+if TYPE_CHECKING:
+    from ._files import Files
 
 Column: TypeAlias = str | int
 
@@ -52,7 +54,7 @@ class Source:
     def __init__(
         self,
         data: Any,
-        spelling: Spelling,
+        files: "Files",
         *,
         names: Sequence[str] | None = None,
         ignore: Column | Iterable[Column] | None = None,
@@ -61,11 +63,10 @@ class Source:
         **roles: Any,
     ) -> None:
         self.names = list(names) if names else None
-        self._spelling = spelling
+        self._files = files
         self._exactly_these = not names
         self._ignore = as_list(ignore)
         self._keep = as_list(keep)
-        self._only_kept = range(0)  # Places, among the columns being read, of those with no other role.
         self._columns = {role: as_list(value) for role, value in roles.items() if _names_columns(value)}
         self._arrays = {
             role: _as_row_array(role, value)
@@ -87,6 +88,7 @@ class Source:
         first = next(rest, None)
         if first is None:
             raise DataError("the table has no batches; is it empty, or an iterator that is spent?")
+        files.refuse_unused()
         self.device = first.device
         self._started: Iterator[Batch] | None = itertools.chain([first], rest)
         self._held = list(self._started) if self._in_memory and len(self._parts) == 1 else None
@@ -103,7 +105,7 @@ class Source:
         return started or self._read(again=True)
 
     def _features(self, frame: Frame, taken: set[int]) -> list[int]:
-        free = [at for at in range(frame.width or 0) if at not in taken]
+        free = [at for at in range(frame.width) if at not in taken]
         if frame.names is None:
             return free
         found = [frame.names[at] for at in free]
@@ -116,23 +118,30 @@ class Source:
             raise DataError(f"a later batch has a column {extra[0]!r} that the first lacks; give it to `ignore`")
         return [position_of(name, frame.names, frame.width, "features") for name in self.names]
 
-    def _words(self) -> dict[int, Words]:
-        return {**self._spelling.words(self.names), **dict.fromkeys(self._only_kept, AS_TYPED)}
+    def _read_parts(self) -> Iterator[Batch]:
+        for are_paths, parts in itertools.groupby(self._parts, is_path):
+            if are_paths:
+                self._in_memory = False
+                roles = {"ignore": self._ignore, "keep": self._keep, **self._columns}
+                for batch, names in self._files.read(parts, self.names, **roles):
+                    self.names = self.names or names
+                    yield batch
+                continue
+            for frame in map(as_frame, parts):
+                self._in_memory = self._in_memory and frame.in_memory
+                yield from self._split(frame)
 
     def _read(self, again: bool = False) -> Iterator[Batch]:
         rows, count = 0, 0
-        for part in self._parts:
-            frame = as_frame(part, self._words, self._spelling.index_base)
-            self._in_memory = self._in_memory and frame.in_memory
-            for batch in self._split(frame):
-                for role, array in self._arrays.items():
-                    if len(array) < rows + batch.rows:
-                        raise DataError(
-                            f"`{role}` has {len(array)} values, but the table has at least {rows + batch.rows} rows"
-                        )
-                    batch.set_rows(**{role: borrowed(array[rows : rows + batch.rows])})
-                rows, count = rows + batch.rows, count + 1
-                yield batch
+        for batch in self._read_parts():
+            for role, array in self._arrays.items():
+                if len(array) < rows + batch.rows:
+                    raise DataError(
+                        f"`{role}` has {len(array)} values, but the table has at least {rows + batch.rows} rows"
+                    )
+                batch.set_rows(**{role: borrowed(array[rows : rows + batch.rows])})
+            rows, count = rows + batch.rows, count + 1
+            yield batch
         if again and count == 0:
             raise DataError(
                 "the table gave no batches when it was read again; is it built on an iterator that is spent?"
@@ -146,21 +155,18 @@ class Source:
         roles = {role: positions_of(columns, frame.names, frame.width, role) for role, columns in self._columns.items()}
         ignored = positions_of(self._ignore, frame.names, frame.width, "ignore")
         kept = positions_of(self._keep, frame.names, frame.width, "keep")
-        if (ignored or kept) and frame.width is None:
-            raise UsageError("`ignore` and `keep` do not apply to LIBSVM files; load them as a SciPy matrix")
         others = [at for positions in roles.values() for at in positions]
         features = self._features(frame, {*others, *kept, *ignored})
-        if not features and frame.width is not None:
+        if not features:
             raise DataError("the table has no columns left to be features")
         wanted = list(dict.fromkeys(features + others + kept))
-        self._only_kept = range(len({*features, *others}), len(wanted))
         for whole in frame.read(wanted):
             batch = Batch.join([(whole, at) for at in range(len(features))]) if len(wanted) > len(features) else whole
             if frame.names is not None and self.names is not None:
                 batch.set_names(self.names)
             if kept:
                 titles = [frame.names[at] if frame.names else f"column_{at}" for at in kept]
-                batch.set_kept(whole, [wanted.index(at) for at in kept], titles, frame.untyped)
+                batch.set_kept(whole, [wanted.index(at) for at in kept], titles, False)
             for role, positions in roles.items():
                 columns = [whole.numbers(wanted.index(at), role == "group") for at in positions]
                 numbers = [column for column in columns if column is not None]

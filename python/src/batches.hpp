@@ -231,13 +231,6 @@ class ArrowStream {
   std::optional<qb::ArrowStreamReader<ArrowArrayStream>> reader_;
 };
 
-/// The next batch of a LIBSVM file. It is valid until the next call.
-inline std::optional<Batch> next_of(qb::FileSource& source) {
-  const nb::gil_scoped_release released;
-  const std::optional<qb::FileBatch> read = source.next();
-  return read ? std::optional(Batch(read->view())) : std::nullopt;
-}
-
 inline void bind_batches(nb::module_& core) {
   using nb::literals::operator""_a;
   nb::class_<Batch>(core, "Batch")
@@ -266,12 +259,6 @@ inline void bind_batches(nb::module_& core) {
       .def_prop_ro("width", &ArrowStream::width)
       .def_prop_ro("names", &ArrowStream::names)
       .def("next", &ArrowStream::next);
-  nb::class_<qb::FileSource>(core, "LibsvmReader")
-      .def("__init__",
-           [](qb::FileSource* source, const nb::iterable& paths, std::uint32_t index_base) {
-             new (source) qb::FileSource(from_texts(paths), qb::FileOptions{.index_base = index_base});
-           })
-      .def("next", &next_of);
 }
 
 }  // namespace bindings

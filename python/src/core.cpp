@@ -40,6 +40,7 @@ namespace qb = quantbin;
 #include "calls.hpp"
 #include "cuts.hpp"
 #include "encoder.hpp"
+#include "files.hpp"
 #include "matrix.hpp"
 #include "sketch.hpp"
 // clang-format on
@@ -79,6 +80,7 @@ NB_MODULE(_core, core) {         // NOLINT(performance-unnecessary-value-param)
   bindings::bind_settings(core);
   bindings::bind_cuts(core);
   bindings::bind_encoders(core);
+  bindings::bind_files(core);
   bindings::bind_matrix(core);
   bindings::bind_sketch(core);
 }

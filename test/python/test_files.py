@@ -1,12 +1,12 @@
-"""Text files that are given by path get the tool's bins."""
+"""Files, with the arguments and calls that only Python has. See also test_conformance.py."""
 
 import gzip
 import json
 import pickle
-import re
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import quantbin as qb
@@ -53,7 +53,7 @@ def test_a_columns_own_words_are_missing_in_it_alone(by_tool):
     right = by_tool("a.csv", "--label", "y", columns=columns)
     assert right.bins()[:, 0].tolist() == [1, -1, -1, -1, 0]
     assert right.cuts["town"].values == ["Ayr", "NA", "n/k"]
-    for given in (columns, dict(enumerate(columns.values()))):
+    for given in (columns, dict(enumerate(columns.values(), 1))):
         matrix = qb.quantize("a.csv", label="y", columns=given)
         assert np.array_equal(matrix.bins(), right.bins())
         assert matrix.cuts.categorical == [4]
@@ -75,7 +75,7 @@ def test_a_missing_word_may_be_in_any_batch(by_tool, word_first):
 
 def test_another_word_after_the_first_batch_is_refused():
     write_csv("a.csv", score=["100"] * 400_000 + ["n/k", "lost"])
-    with pytest.raises(qb.DataError, match="'score'.*'lost'"):
+    with pytest.raises(qb.DataError, match='"score".*"lost"'):
         qb.quantize("a.csv", columns={"score": {"missing": ["n/k"]}})
 
 
@@ -86,7 +86,7 @@ def test_a_references_categories_are_read_as_typed(by_tool):
     right = by_tool("b.csv", "--ref", "a.csv.qbin").bins()
     assert right.tolist() == [[1, 1, -1], [-1, 0, 1], [1, -1, 0]]
     matrix = qb.quantize("b.csv", ref=train)
-    assert np.array_equal(matrix.bins(), right) and matrix.unseen == 0
+    assert np.array_equal(matrix.bins(), right) and matrix.unseen == 1
     assert np.array_equal(train.cuts.transform("b.csv"), right)
     assert np.array_equal(np.nan_to_num(train.cuts.encode("b.csv"), nan=-1), right)
     assert qb.compare(train, "b.csv")[0].counts.tolist() == [0, 2, 0]
@@ -114,22 +114,44 @@ def test_the_header_shows_the_delimiter(name, delimiter):
     assert qb.quantize(name).bins().tolist() == [[1, 0], [0, 1]]
 
 
-@pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("odd", ["#DIV/0!", "(5.5)", "−3", "1 200"])
-def test_numbers_that_are_read_as_text_earn_a_warning(odd):
-    write_csv("a.csv", balance=["1.5", odd, "-2", "NA"], town=["A1", "B2", "7", "Rye"])
-    with pytest.warns(UserWarning, match=f"'balance'.*{re.escape(repr(odd))}"):
+def test_messages_advise_pythons_arguments():
+    Path("a.csv").write_text("1,oak\n3,elm\n")
+    with pytest.raises(qb.DataError, match="`header = False`"):
         qb.quantize("a.csv")
-    assert qb.quantize("a.csv", categorical="balance").cuts.categorical == [0, 1]
-    assert qb.quantize("a.csv", columns={"balance": {"missing": [odd]}}).cuts.categorical == [1]
+    with pytest.raises(qb.UsageError, match="`label`: a.csv has no column"):
+        qb.quantize("a.csv", header=False, label="y")
+    with pytest.warns(UserWarning, match='"no" = 0'):
+        write_csv("b.csv", x=["1", "2"], y=["yes", "no"])
+        qb.quantize("b.csv", label="y")
 
 
-@pytest.mark.filterwarnings("error")
-def test_a_column_without_a_name_earns_a_warning():
-    Path("a.csv").write_text("a,b,\n1,2,\n3,4,\n")
-    with pytest.warns(UserWarning, match="column 2 has no name"):
-        qb.quantize("a.csv")
-    assert qb.quantize("a.csv", ignore=2).cuts.names == ("a", "b")
+def test_bad_options_for_files_are_refused():
+    write_csv("a.csv", x=["1", "2"], y=["0", "1"])
+    for options in ({"decimal": ",,"}, {"header": "yes"}, {"skip_rows": -1}, {"ignore": [True, False]}):
+        with pytest.raises(qb.UsageError, match=next(iter(options))):
+            qb.quantize("a.csv", **options)
+    with pytest.raises(TypeError, match="max_bins"):
+        qb.quantize("a.csv", max_bins=3)
+    with pytest.raises(qb.UsageError, match="`decimal` says how to read files"):
+        qb.quantize([[1.0]], decimal=",")
+
+
+def test_files_mix_with_frames_and_arrays():
+    write_csv("a.csv", code=["7", "3"], x=["1", "2"], margin=["0.5", "-1"])
+    frame = pd.DataFrame({"x": [3], "margin": [2.0], "code": [5]})
+    for parts in (["a.csv", frame, "a.csv"], [frame, "a.csv", "a.csv"]):
+        matrix = qb.quantize(parts, label=np.arange(5), base_margin="margin", categorical="code")
+        assert matrix.cuts["code"].values.tolist() == [3, 5, 7]
+        assert sorted(matrix.base_margin) == [-1, -1, 0.5, 0.5, 2]
+        assert matrix.label.tolist() == [0, 1, 2, 3, 4]
+
+
+def test_scoring_reads_no_label():
+    Path("a.csv").write_text("1,5,50\n0,7,70\n")
+    Path("b.csv").write_text(",7,50\n,5,70\n")
+    Path("c.csv").write_text("7,50\n5,70\n")
+    cuts = qb.quantize("a.csv", label="0").cuts
+    assert cuts.transform("b.csv").tolist() == cuts.transform("c.csv").tolist() == [[1, 0], [0, 1]]
 
 
 def test_kept_cells_stay_as_typed(by_tool):

@@ -62,7 +62,7 @@ TEST_CASE("CSV: files as people save them give the clean file's result") {
            "n x tree\n1 2.5 oak\n-3 0 elm\n",
            "\"n\",\"x\",\"tree\"\n\"1\",\"2.5\",\"oak\"\n\"-3\",\"\",\"elm\"\n",
            "\n\nn,x,tree\n\n1,2.5,oak\n  \n-3,nan,elm\n\n\n",
-           "n,x,tree\n1,2.5,oak\n,,\n-3,?,elm\n,,\n",
+           "n,x,tree\n1,2.5,oak\n-3,?,elm\n,,\n,,\n",
            "n , x , tree \n 1 ,\t2.5, \"oak\"\n-3 ,  , elm \n",
            "n,x,tree,\n1,2.5,oak,\n-3,-,elm,\n",
            "n,x,tree\n1,2.5,oak,\n-3,-,elm,\n",
@@ -107,10 +107,20 @@ TEST_CASE("CSV: what is ambiguous names the option that settles it") {
   check({"\xFF\xFEx\0\n\0\x37\0", 8}, "encoding = utf-16", {.encoding = "utf-16"}, "7");
   check("a,b\n1,1\n\n2,oops\n3,3\n", R"(line 4, column "b": "oops" is not a number; `missing = "oops"`)",
         {.missing = {"oops"}}, "1 1 | 2 M | 3 3");
+  check("a,b\n1,2\n,\n3,4\n", "line 3: rows of nothing but delimiters", {.keep_empty_rows = false}, "1 2 | 3 4");
+  check("a\r\n1\r\n\r\n3\r\n", "line 3: blank lines", {.keep_empty_rows = true}, "1 | M | 3");
+  check("1,oak\n3,elm\n", "`header = false`", {.header = false}, "1 'oak' | 3 'elm'");
+  check("a,b\noak,1\nTotal,1\n", "if it sums the others", {.text = {"a"}}, "'oak' 1 | 'Total' 1");
+  check("a,b\nNA,1\n,2\nEU,3\n", "`text = \"a\"`", {.text = {"a"}}, "'NA' 1 | M 2 | 'EU' 3");
+  check("a,b\nNA,1\n,2\nEU,3\n", "`missing = \"NA\"`", {.missing = {"NA"}}, "M 1 | M 2 | 'EU' 3");
+  check("a,b\n\"24\\\" panel\",1\n", "line 2: the cell that starts", {.escape = '\\'}, R"('24" panel' 1)");
+  check("a,b\n\"Big\" oak,1\n", "`quote = '\"'`", {.quote = '"'}, "'Big oak' 1");
+  check("\"g\" \"x\"\n\"u\" 1e+05\n", "line 1: the cell that starts", {.delimiter = ' '}, "'u' 1e+05");
   CHECK_REFUSED(table("a,b\n1,2\n3\n"), qb::DataError, "line 3: ragged row \"3\" has 1 cells, not 2");
   CHECK_REFUSED(table("a,b\n1,2\n3,4,5\n"), qb::DataError, "line 3: ragged");
   CHECK_REFUSED(table("a,b\n1,\"x\n2,y\n"), qb::DataError, "line 2: the row never ends");
-  CHECK_REFUSED(table("a,b\n1,2\n,\n3,4\na,b\n"), qb::DataError, "line 5, column \"a\": \"a\" repeats the header");
+  CHECK_REFUSED(table("a,b\n1,2\n,\n3,4\na,b\n", {.keep_empty_rows = false}), qb::DataError,
+                "line 5, column \"a\": \"a\" repeats the header");
   CHECK_REFUSED(table("a;b\n1.5;2\n", {.decimal = ',', .thousands = '.'}), qb::DataError, "decimal = \".\"");
   CHECK_REFUSED(table("  1   2\n 10  20\n"), qb::DataError, "runs of spaces");
   CHECK_REFUSED(table("a,b\n1,2\n", {.decimal = ','}), qb::DataError, "delimiter = \",\"");
@@ -130,17 +140,9 @@ TEST_CASE("CSV: a quoted cell may follow a space") {
 }
 
 TEST_CASE("CSV: quotes that may be text are warned of, and options read them") {
-  const auto check = [](const std::string& text, const char* warning, const qb::FileOptions& options,
-                        const char* right) {
-    INFO(text);
-    CHECK(warnings(text).find(warning) != std::string::npos);
-    CHECK(table(text, options) == right);
-    CHECK(warnings(text, options).find("quote") == std::string::npos);
-  };
-  check("item\tx\n\"best buy\t1\nlamp\t2\npanel 24\"\t3\ndesk\t4\n", "line 2: the quoted cell", {.quote = '\0'},
-        R"('"best buy' 1 | 'lamp' 2 | 'panel 24"' 3 | 'desk' 4)");
-  check("a,b\n\"24\\\" panel\",1\n", "line 2: the cell that starts", {.escape = '\\'}, R"('24" panel' 1)");
-  check("\"g\" \"x\"\n\"u\" 1e+05\n", "line 1: the cell that starts", {.delimiter = ' '}, "'u' 1e+05");
+  const std::string inches = "item\tx\n\"best buy\t1\nlamp\t2\npanel 24\"\t3\ndesk\t4\n";
+  CHECK(warnings(inches).find("line 2: the quoted cell") != std::string::npos);
+  CHECK(table(inches, {.quote = '\0'}) == R"('"best buy' 1 | 'lamp' 2 | 'panel 24"' 3 | 'desk' 4)");
   CHECK(table("a,b\n'x,''y',1\n", {.quote = '\''}) == "'x,'y' 1");
   CHECK(table("a,b\nx\\,y\\\nz,1\nw\\,\"v,2\n", {.escape = '\\'}) == "'x,y\nz' 1 | 'w,\"v' 2");
   CHECK(warnings("a,b,c\n\"two\nlines, quoted\",1,2\n") == "");
@@ -212,12 +214,43 @@ TEST_CASE("CSV: a job's folder is one table, with its partitions and later colum
   CHECK_REFUSED(Contents(qb::open_files({folder / "t"})), qb::DataError, "`features`");
 }
 
-TEST_CASE("CSV: a group that comes back is warned of") {
-  for (const std::string rows : {"u,1\nv,2\nu,3\nv,4\n", "7,1\n9,2\n7,3\n9,4\n"}) {
-    CHECK(warnings("q,x\n" + rows, {.group = "q"}).find("row 2: an earlier group's id comes back") !=
-          std::string::npos);
-  }
-  CHECK(warnings("q,x\n9,1\n9,2\n7,3\n", {.group = "q"}) == "");
+TEST_CASE("CSV: a group that comes back is refused") {
+  const TempFolder folder;
+  const auto groups = [&](const std::string& rows) {
+    return qb::quantize_matrix(qb::open_files({folder.write("a.csv", "q,x\n" + rows)}, {.group = "q"})).rows();
+  };
+  for (const std::string& rows :
+       Names{"u,1\nv,2\nu,3\nv,4\n", "7,1\n9,2\n7,3\n9,4\n", counting(140'000, "", ",1\n") + "139000,1\n"})
+    CHECK_REFUSED(groups(rows), qb::DataError, "comes back");
+  CHECK(groups("9,1\n9,2\n7,3\n") == 3);
+}
+
+TEST_CASE("CSV: a source's settings hold without `complete`, and a reference brings how its table was read") {
+  const TempFolder folder;
+  const std::string path = folder.write("a.csv", "x;y\n1.200;no\n2.500;yes\n-1;no\n9.900;no\n");
+  const qb::FileOptions options{
+      .labels = {"y"}, .missing = {"-1"}, .decimal = ',', .thousands = '.', .columns = {{"x", {.max_bin = 2}}}};
+  qb::FileSource source = qb::open_files({path}, options);
+  const qb::Cuts cuts = qb::quantize(source).cuts();
+  CHECK(cuts.bins(0) == 2);
+  CHECK(qb::quantize(source, source.complete(source.complete({}))).cuts() == cuts);
+  CHECK(qb::make_cuts(qb::sketch(source)).same_bins(cuts));
+  CHECK(qb::PagedMatrix(source).quantized().cuts().same_bins(cuts));
+
+  qb::Sketch<> other = qb::sketch(qb::open_files({folder.write("b.csv", "x\n5\n")}));
+  CHECK_REFUSED(other.push(source), qb::UsageError, "other `missing` values or `columns`");
+
+  const qb::Cuts stored = qb::cuts_from_bytes(qb::to_bytes(cuts));
+  const auto again = qb::quantize_matrix(qb::open_files({path}, {.reference = stored}), stored);
+  CHECK(bins_of(*again.ellpack()) == bins_of(qb::quantize(source)));
+  CHECK(std::ranges::equal(again.metadata().labels(), std::array{0, 1, 0, 0}));
+  CHECK(qb::make_cuts(qb::sketch(qb::open_files({path}, {.reference = stored}))).same_bins(cuts));
+}
+
+TEST_CASE("CSV: only well-formed UTF-8 is text") {
+  CHECK(table("a\n\u00e9\u20ac\U0010FFFF\n") == "'\u00e9\u20ac\U0010FFFF'");
+  for (const std::string bytes : {"\x80", "\xC0\xAF", "\xE0\x9F\xBF", "\xED\xA0\x80", "\xF4\x90\x80\x80", "\xE2\x82"})
+    CHECK_REFUSED(table("a\nsome plain text " + bytes), qb::DataError, "not UTF-8");
 }
 
 TEST_CASE("CSV: a source may go on in a larger arena") {
@@ -283,7 +316,7 @@ TEST_CASE("CSV: no integer loses digits unless its column is among the doubles")
     CHECK_REFUSED(table("a\n" + rest), qb::DataError, "line 2, column \"a\"");
     CHECK_REFUSED(table("a\n" + rest), qb::DataError, "more digits than a double keeps");
     CHECK(read("a\n" + rest, {.doubles = {"a"}}).columns[0][0] == std::stod(rest));
-    CHECK(read("a\n" + rest, {.reference_types = {{qb::Domain::f64}}}).columns[0][0] == std::stod(rest));
+    CHECK(read("a\n" + rest, {.reference = cuts_of_type<double>(1)}).columns[0][0] == std::stod(rest));
   }
   CHECK_REFUSED(table("a;b\n9,007,199,254,740,993;1\n0.5;1\n", {.thousands = ','}), qb::DataError, "doubles = \"a\"");
   CHECK_REFUSED(table("a\n9007199254740993\n1\noops\n"), qb::DataError, "\"oops\" is not a number");
@@ -332,13 +365,12 @@ TEST_CASE("CSV: doubts are warned of, once") {
   CHECK(warns(warnings("id\n" + counting(50, "user", "\n")), "nearly every value differs"));
   CHECK(warnings("id\n" + counting(50, "user", "\n"), {.categorical = {"id"}}) == "");
   CHECK(warns(warnings("a,b\n1,5 kg\n2,7 kg\n"), "start like numbers"));
-  CHECK(warns(warnings("a\n1\n\n3\n"), "blank lines are skipped"));
-  CHECK(warnings("a\r\n1\r\n3\r\n\r\n") == "");
-  CHECK(warns(warnings("1,oak\n3,elm\n"), "header = false"));
+  CHECK(warns(warnings("a\r\n1\r\n3\r\n\r\n"), "blank lines are skipped"));
+  CHECK(warns(warnings("id,2024\n3,5\n"), "header = false"));
   CHECK(warns(warnings("1,2,\n3,4,\n"), "ignore = 2"));
-  CHECK(warns(warnings("a,b\noak,1\nTotal,1\n"), "if it sums the others"));
-  CHECK(warns(warnings(",a\n0,5\n1,7\n"), "ignore = 0"));
-  CHECK(warns(warnings("a,__index_level_0__\n5,0\n7,1\n"), "ignore = 1"));
+  CHECK(warns(warnings(",a\n0,5\n1,7\n"), "is the rows' index"));
+  CHECK(table(",a\n0,5\n1,7\n") == "5 | 7");
+  CHECK(table("y,a\n0,5\n,\n1,7\n", {.labels = {"y"}}) == "5 | 7");
   CHECK(warns(warnings("a,b\n1,2\n,\n"), "line 3: rows of nothing but delimiters are skipped"));
   CHECK(table("a,b\n1,2\n,\n", {.keep_empty_rows = true}) == "1 2 | M M");
   CHECK(table("a,b\n1,\n,\n,2\n") == "1 M | M M | M 2");
@@ -376,11 +408,11 @@ TEST_CASE("CSV: files and references are matched by name") {
   CHECK(bins_of(qb::quantize(qb::open_files({first, second}))) == Bins{0, M, 1, 0});
   CHECK_REFUSED(Contents(qb::open_files({first, wider})), qb::DataError, "column \"c\" that the first file lacks");
   CHECK_REFUSED(Contents(qb::open_files({wider, first})), qb::DataError, "lacks another file's column \"c\"");
-  const qb::FileOptions referenced{
-      .reference_names = {"a", "b"},
-      .reference_types = {{qb::Domain::f32}, {qb::Domain::u32, qb::FeatureKind::categorical, true}}};
+  const qb::Cuts singles = cuts_of_type<float>(1);
+  CHECK(read("a\n0.1\n", {.reference = singles}).columns[0][0] == 0.1F);
+  const qb::FileOptions referenced{.reference = qb::quantize(qb::open_files({first, second})).cuts()};
   const Contents rows(qb::open_files({wider}, referenced));
-  CHECK(rows.columns[0][0] == 0.1F);
+  CHECK(rows.columns[0][0] == 0.1);
   CHECK(rows.texts[1][0] == "'12'");
   CHECK_REFUSED(table("a,c\n1,2\n", referenced), qb::DataError, "lacks the reference's column \"b\"");
   CHECK_REFUSED(table("a,b\nx,2\n", referenced), qb::DataError, "\"x\" is not a number");

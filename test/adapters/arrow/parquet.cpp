@@ -192,30 +192,29 @@ TEST_CASE("Parquet: INT96 times keep their nanoseconds, and far ones their order
   CHECK(bins_of(qb::quantize(qb::open_files({far}))) == Bins{1, 2, 3, 0});
 }
 
-TEST_CASE("Parquet: what a column's type does not show is warned of") {
+TEST_CASE("Parquet: what a column's type does not show is read from the metadata") {
   const TempFolder folder;
   const auto warns = [](const std::string& said, const char* text) { return said.find(text) != std::string::npos; };
   const std::array<std::uint8_t, 12> month{1};
   const auto interval = parquet::schema::PrimitiveNode::Make(
       "gap", parquet::Repetition::REQUIRED, parquet::LogicalType::Interval(), parquet::Type::FIXED_LEN_BYTE_ARRAY, 12);
-  CHECK(warns(warnings_of({write_raw<parquet::FixedLenByteArrayWriter>(folder / "i.parquet", interval,
-                                                                       {parquet::FixedLenByteArray(month.data())})}),
-              R"("gap" is an INTERVAL)"));
+  CHECK_REFUSED(parquet_table({write_raw<parquet::FixedLenByteArrayWriter>(
+                    folder / "i.parquet", interval, {parquet::FixedLenByteArray(month.data())})}),
+                qb::DataError, "unsupported type INTERVAL");
 
   const std::vector<Column> columns{{"shop", arrow::int64(), "[3, 1]"}, {"row_id", arrow::int64(), "[7, 8]"}};
   const std::string frame =
       write_parquet(folder / "p.parquet", *arrow_table(columns, R"({"index_columns": ["row_id"], "columns": [
       {"field_name": "shop", "pandas_type": "categorical"}, {"field_name": "row_id", "pandas_type": "int64"}]})"));
-  CHECK(warns(warnings_of({frame}), R"("shop" is a category in pandas)"));
-  CHECK(warns(warnings_of({frame}), R"("row_id" is the index)"));
-  CHECK(warnings_of({frame}, {.ignore = {"row_id"}, .categorical = {"shop"}}) == "");
-  CHECK(warnings_of({write_parquet(folder / "q.parquet", *arrow_table(columns, "{"))}) == "");
-  const auto ordered = arrow::dictionary(arrow::int8(), arrow::utf8(), true);
-  CHECK(warns(warnings_of({write_parquet(folder / "o.parquet", {{"size", ordered, R"(["low", "high"])"}})}),
-              "order is not kept"));
+  CHECK(parquet_table({frame}) == "3 | 1");
+  CHECK(qb::quantize(qb::open_files({frame})).cuts().kind(0) == qb::FeatureKind::categorical);
+  CHECK(warns(warnings_of({frame}), R"("row_id" is the rows' index)"));
+  CHECK(warnings_of({frame}, {.ignore = {"row_id"}}) == "");
+  CHECK(parquet_table({frame}, {.features = {"row_id"}}) == "7 | 8");
+  CHECK(parquet_table({write_parquet(folder / "q.parquet", *arrow_table(columns, "{"))}) == "3 7 | 1 8");
 }
 
-TEST_CASE("Parquet: a table format's log and partitions that are left out are warned of") {
+TEST_CASE("Parquet: a table format's folder is refused, and partitions that are left out are warned of") {
   for (const auto& [log, format] :
        {std::pair("_delta_log/0.json", "Delta"), std::pair(".hoodie/hoodie.properties", "Hudi"),
         std::pair("metadata/v1.metadata.json", "Iceberg")}) {
@@ -224,7 +223,9 @@ TEST_CASE("Parquet: a table format's log and partitions that are left out are wa
     CHECK(warnings_of({folder / "t"}) == "");
     std::filesystem::create_directories(std::filesystem::path(folder / "t/" + log).parent_path());
     folder.write(std::string("t/") + log, "{}");
-    for (const std::string& input : {folder / "t", part}) CHECK(warnings_of({input}).find(format) != std::string::npos);
+    for (const char* input : {"t", "t/data", "t/data/*.parquet"})
+      CHECK_REFUSED(parquet_table({folder / input}), qb::DataError, format);
+    CHECK(warnings_of({part}).find(format) != std::string::npos);
   }
   const TempFolder folder;
   for (const std::string day : {"day=1", "day=2"})
@@ -333,7 +334,8 @@ TEST_CASE("Parquet and Feather: lists of one length are a feature for each eleme
       CHECK(read.names == std::vector<std::string>{"v[0]", "v[1]"});
       CHECK((read.columns[0] == std::vector<oracle::Value>{1, 3, 5} && std::isnan(read.columns[1][1]) &&
              read.labels[2] == 9));
-      CHECK(Contents(qb::open_files({path}, {.reference_names = {"y", "v[1]"}})).columns[1][2] == 6);
+      const qb::Cuts reference = qb::quantize(qb::open_files({path}, {.features = {"y", "v[1]"}})).cuts();
+      CHECK(Contents(qb::open_files({path}, {.reference = reference})).columns[1][2] == 6);
       CHECK(Contents(qb::open_files({path}, {.ignore = {"v[0]"}})).names == std::vector<std::string>{"v[1]", "y"});
       CHECK(parquet_table({path}, {.ignore = {"v"}}) == parquet_table({path}, {.features = {"y"}}));
     }

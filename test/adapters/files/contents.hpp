@@ -83,6 +83,12 @@ struct Contents {
   }
 };
 
+/// Cuts whose features have no names, and one number type.
+template <class T>
+qb::Cuts cuts_of_type(std::size_t features) {
+  return qb::Cuts::from_values(std::vector<std::vector<qb::Scalar>>(features, {qb::Scalar(T{1})}));
+}
+
 inline std::vector<std::string> split(const std::string& text, char delimiter) {
   std::vector<std::string> parts;
   for (std::size_t first = 0; first < text.size();) {

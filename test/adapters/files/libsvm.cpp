@@ -45,8 +45,8 @@ TEST_CASE("LIBSVM: comments, qid, unsorted indices, blank lines and any line end
 
 TEST_CASE("LIBSVM: indices beyond a reference's features are left out, with a warning") {
   std::string said;
-  const qb::FileOptions options{.reference_types = {{qb::Domain::f64}, {qb::Domain::f64}},
-                                .warn = [&said](const std::string& warning) { said += warning; }};
+  const qb::FileOptions options{.warn = [&said](const std::string& warning) { said += warning; },
+                                .reference = cuts_of_type<double>(2)};
   CHECK(read("1 0:5 1:6\n", options).table() == "5 6");
   CHECK(said == "");
   CHECK(read("1 0:5 7:1\n", options).table() == "5 M");
@@ -124,7 +124,7 @@ TEST_CASE("LIBSVM: options") {
   CHECK(read(text, {.ignore = {"2"}, .index_base = 1}).table() == "10 20 9007199254740993");
   CHECK(read(text, {.features = {"3", "1", "7"}, .missing = {"?"}}).table() == "M 10 M");
   CHECK(read("title\n1 0:2\n", {.skip_rows = 1}).table() == "2");
-  CHECK(read("1 0:0.1\n", {.reference_types = {{qb::Domain::f32}}}).columns[0][0] == 0.1F);
+  CHECK(read("1 0:0.1\n", {.reference = cuts_of_type<float>(1)}).columns[0][0] == 0.1F);
 
   const TempFolder folder;
   qb::FileSource source({folder.write("a.SVM", "1 1:5 2:-9\n1 1:7 2:3\n")},
@@ -158,7 +158,7 @@ TEST_CASE("several files are one table, of which a worker may read its part") {
   CHECK(Contents(qb::FileSource(paths, {.part = 2, .parts = 3})).table() == "1 3");
   CHECK(Contents(qb::FileSource(paths, {.part = 3, .parts = 4})).rows == 0);
   CHECK_REFUSED(qb::FileSource({folder / "absent.svm"}), qb::IoError, "absent.svm");
-  CHECK_REFUSED(qb::FileSource({folder.write("a.csv", "a,b\n")}), qb::UsageError, "Arrow");
+  CHECK_REFUSED(qb::FileSource({folder.write("a.csv.gz", "a,b\n")}), qb::UsageError, "Arrow");
 }
 
 TEST_CASE_TEMPLATE("[data] the LIBSVM data sets get the oracle's bins", P, POLICIES) {

@@ -36,8 +36,6 @@ TEST_CASE("api: delimited text") {
                                 .threads = 1,
                                 .part = 0,
                                 .parts = 1,
-                                .reference_names = {},
-                                .reference_types = {},
                                 .warn = [&](const std::string& text) { warnings.push_back(text); },
                                 .poll = [] {}};
   qb::FileSource source = qb::open_files({path}, options);

@@ -87,15 +87,15 @@ TEST_CASE_TEMPLATE("[data] the higgs values as .npy get the oracle's bins", P, P
 
 TEST_CASE("what a build lacks is refused by name") {
   const Shell shell(core_tool);
-  shell.write("a.csv", "x\n1\n");
+  shell.write("a.parquet", "x\n1\n");
   shell.write("a.svm", "1 0:1\n");
   shell.ok("quantize a.svm -o a.qbin");
-  CHECK(shell.run("quantize a.csv -o b.qbin").refused(2, "Arrow"));
+  CHECK(shell.run("quantize a.parquet -o b.qbin").refused(2, "Arrow"));
   CHECK(shell.run("export a.qbin --to parquet -o b").refused(2, "Arrow"));
   CHECK(shell.run("quantize a.svm --mpi -o b.qbin").refused(2, "MPI"));
   const testing::Outcome hidden = shell.script("CUDA_VISIBLE_DEVICES= \"$quantbin\" quantize a.svm --device cuda -o b");
   CHECK(hidden.refused(1, "CUDA"));
-  CHECK(shell.files() == std::vector<std::string>{"a.csv", "a.qbin", "a.svm"});
+  CHECK(shell.files() == std::vector<std::string>{"a.parquet", "a.qbin", "a.svm"});
 }
 
 TEST_CASE("an option's number is decimal, whatever zeros lead it") {
