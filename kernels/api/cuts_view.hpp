@@ -152,6 +152,18 @@ QUANTBIN_PORTABLE inline bool uses_float_cuts(const CutsView& cuts, std::uint32_
          cuts.types[feature].kind == FeatureKind::numeric;
 }
 
+/// Whether values of this domain are times that must be rounded to meet the feature's. Times are doubles only where a
+/// table had one too far off for 64 bits of nanoseconds, and its other times were then rounded too.
+QUANTBIN_PORTABLE inline bool rounds_times(const CutsView& cuts, std::uint32_t feature, Domain domain) {
+  return domain == Domain::i64 && cuts.types[feature].domain == Domain::f64 &&
+         time_kind_of(cuts, feature) != TimeKind::none;
+}
+
+/// The key of the double that is nearest to a 64-bit integer.
+QUANTBIN_PORTABLE inline std::uint64_t nearest_double(std::uint64_t integer_key) {
+  return to_key(static_cast<double>(from_key<std::int64_t>(integer_key)));
+}
+
 /// Sets `key` to the least of `domain` that falls in this bin or a later one; false if there is none. The bin is not
 /// the feature's first. The keys of a feature's bins never fall, and are what every kernel and export searches.
 QUANTBIN_PORTABLE inline bool cut_key(const CutsView& cuts, std::uint32_t feature, std::uint32_t bin, Domain domain,
@@ -159,6 +171,11 @@ QUANTBIN_PORTABLE inline bool cut_key(const CutsView& cuts, std::uint32_t featur
   const std::uint32_t at = cuts.offsets[feature] + bin;
   const Domain own = cuts.types[feature].domain;
   if (cuts.by_value) return cross_up(cuts.lower[at], own, domain, key);
+  if (rounds_times(cuts, feature, domain)) {
+    const auto reaches = [&](std::uint64_t integer_key) { return nearest_double(integer_key) >= cuts.lower[at]; };
+    key = first_where(lowest_key(domain), highest_key(domain), reaches);
+    return reaches(key);
+  }
   if (!uses_float_cuts(cuts, feature, domain)) return meet_up(cuts.lower[at], own, domain, key);
   key = cuts.float_cuts[at];
   return true;
@@ -168,6 +185,7 @@ QUANTBIN_PORTABLE inline bool cut_key(const CutsView& cuts, std::uint32_t featur
 QUANTBIN_PORTABLE inline std::uint32_t bin_among(const CutsView& cuts, std::uint32_t feature, Scalar value,
                                                  std::uint32_t first, std::uint32_t last) {
   if (cuts.bins(feature) == 0) return missing_bin;
+  if (rounds_times(cuts, feature, value.domain)) value = {nearest_double(value.key), Domain::f64};
   const FeatureType type = cuts.types[feature];
   const Crossing at =
       cuts.by_value ? cross(value.key, value.domain, type.domain) : meet(value.key, value.domain, type.domain);
@@ -214,7 +232,7 @@ void bin_together(const CutsView& cuts, std::uint32_t first, const ValueOf& valu
       const Crossing crossed = value.is_nan() ? Crossing{} : meet(value.key, value.domain, type.domain);
       keys[i] = crossed.key;
       if (crossed.below || type.kind != FeatureKind::numeric || may_round_to_missing(cuts, first + i, value.domain) ||
-          uses_float_cuts(cuts, first + i, value.domain)) {
+          uses_float_cuts(cuts, first + i, value.domain) || rounds_times(cuts, first + i, value.domain)) {
         for (std::uint32_t f = first; f < first + Count; ++f) out[f] = cuts.bin(f, value_of(f));
         return;
       }

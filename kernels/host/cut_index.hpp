@@ -51,11 +51,9 @@ class CutIndex {
   /// The bin of a category that was searched into `bin`: that one if it belongs there, and otherwise the pooled bin or
   /// `missing_bin`.
   [[nodiscard]] std::uint32_t category_bin(std::uint32_t feature, std::uint64_t key, std::uint32_t bin) const {
-    const bool found = bin < cuts_.bins(feature) &&
-                       (domains_[feature] == cuts_.types[feature].domain
-                            ? key == cuts_.representatives[cuts_.offsets[feature] + bin]
-                            : detail::is_same_number({key, domains_[feature]}, cuts_.representative(feature, bin)));
-    if (found) return bin;
+    if (domains_[feature] != cuts_.types[feature].domain)
+      return detail::bin_among(cuts_, feature, {key, domains_[feature]}, bin, bin + 1);
+    if (bin < cuts_.bins(feature) && key == cuts_.representatives[cuts_.offsets[feature] + bin]) return bin;
     return cuts_.pooled(feature) ? cuts_.bins(feature) - 1 : missing_bin;
   }
 

@@ -217,6 +217,26 @@ def test_lightgbm_takes_quantized_gradients_on_sparse_rows(absent, density):
         assert np.corrcoef(booster.predict(rows), y)[0, 1] > 0.8
 
 
+def test_a_column_of_another_kind_is_refused():
+    days = pd.Series(pd.date_range("2024-01-01", periods=3))
+    kinds = [days, days - days[0], days.astype("M8[s]").astype("int64"), days.astype(str)]
+    for made, column in enumerate(kinds):
+        cuts = pickle.loads(pickle.dumps(qb.quantize(column.to_frame("x")).cuts))
+        for other in kinds[:made] + kinds[made + 1 :]:
+            for call in (cuts.transform, cuts.encode, lambda rows, cuts=cuts: qb.xgboost.matrix(rows, ref=cuts)):
+                with pytest.raises(qb.DataError, match="where the cuts were made"):
+                    call(other.to_frame("x"))
+    assert qb.quantize(days.astype("M8[s]")).cuts.transform(days.astype("M8[ms]")).ravel().tolist() == [0, 1, 2]
+
+
+@pytest.mark.parametrize("given", [0.7, np.float32(0.7)])
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_a_special_or_missing_decimal_matches_both_widths(given, dtype):
+    rows = np.array([[0.1], [0.7], [0.9]], dtype)
+    assert qb.quantize(rows, missing=given).bins().ravel().tolist() == [0, -1, 1]
+    assert qb.quantize(rows, columns={0: {"special": [given], "max_bin": 3}}).bins().ravel().tolist() == [0, 1, 2]
+
+
 def test_masked_labels_are_refused():
     rows, labels = np.ones((3, 1)), np.ma.masked_equal([1, -1, 2], -1)
     for call in (qb.xgboost.matrix, lambda *given: qb.quantize(given[0], label=given[1])):

@@ -48,6 +48,22 @@ TEST_CASE_TEMPLATE("a time has one bin in every unit, by every route", P, POLICI
   CHECK((cuts.values<std::chrono::minutes>(0) == std::vector{0min, 1min}));
 }
 
+TEST_CASE_TEMPLATE("times keep their bins when a far date made doubles of their cuts", P, POLICIES) {
+  std::vector<Millisecond> times;
+  for (int tick = 0; tick < 100; ++tick) times.push_back(noon + tick * 7ms);
+  std::vector<Millisecond> with_far = times;
+  with_far.emplace_back(std::chrono::sys_days(9999y / 12 / 31));
+  Bins rising(times.size());
+  std::iota(rising.begin(), rising.end(), 0U);
+  for (const qb::Options& options : {qb::Options(), qb::Options{.categorical = {0}}}) {
+    const qb::Cuts cuts = qb::quantize(make_policy<P>(), records_of(with_far), options).cuts();
+    CHECK(bins_of(qb::quantize(make_policy<P>(), records_of(times), cuts)) == rising);
+    Bins of_rows(times.size());
+    for (std::size_t row = 0; row < times.size(); ++row) cuts.view().bin_row(&times[row], &of_rows[row]);
+    CHECK(of_rows == rising);
+  }
+}
+
 TEST_CASE_TEMPLATE("a column of one kind under cuts of another is refused", P, POLICIES) {
   const P policy = make_policy<P>();
   const std::vector<std::int64_t> numbers{1'714'564'800, 5};

@@ -1,0 +1,42 @@
+"""What earlier releases stored. Release 0.2.0, the first with Python, pickled these from `FRAME`."""
+
+import pickle
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import quantbin as qb
+
+FIXTURES = Path(__file__).parents[1] / "store" / "fixtures"
+FRAME = pd.DataFrame(
+    {
+        "x": [0.7, -1, 0.1, 0.3],
+        "town": ["Rye", "Ely", "Rye", "Ayr"],
+        "day": pd.to_datetime(["2024-01-03", "2024-01-01", None, "2024-01-02"]),
+        "desk": [30, 7, 7, 11],
+    }
+)
+SETTINGS = {"categorical": "desk", "columns": {"x": {"missing": [-1]}, "town": {"max_categories": 2}}}
+BINS = [[2, 0, 2, 2], [-1, 1, 0, 0], [0, 0, -1, 0], [1, 1, 1, 1]]
+
+
+@pytest.mark.filterwarnings("ignore:Trying to unpickle estimator")
+def test_pickles_open_whole():
+    pickled = pickle.loads((FIXTURES / "objects.pickle").read_bytes())
+    assert pickled["cuts"].transform(FRAME).tolist() == BINS
+    assert [own.time for own in pickled["cuts"]] == [None, None, "instant", None] and pickled["cuts"]["town"].pooled
+    assert pickled["sketch"].rows == 4
+    for sketch in (pickled["sketch"], pickled["empty sketch"]):
+        merged = sketch.push(FRAME).merge(qb.Sketch(**SETTINGS).push(FRAME))
+        assert merged.cuts().transform(FRAME).tolist() == BINS
+    binner = pickled["binner"]
+    assert binner.transform(FRAME[["x"]]).ravel().tolist() == [1, 0, 0, 1]
+    assert binner.partial_fit(FRAME[["x"]]).cuts_[0].present == 8
+
+
+@pytest.mark.parametrize("path", sorted(FIXTURES.glob("*.qbin")), ids=lambda path: path.name)
+def test_a_stored_matrix_opens_and_its_cuts_pickle(path):
+    matrix = qb.open(path)
+    assert matrix.bins().shape == matrix.shape and (matrix.bins()[:, 0] < matrix.cuts[0].bins).all()
+    assert pickle.loads(pickle.dumps(matrix.cuts)) == matrix.cuts
