@@ -104,14 +104,6 @@ void hand_over(std::span<const std::byte> contents, void* buffer, std::size_t ca
   std::memcpy(buffer, contents.data(), contents.size());
 }
 
-void write_stability(const BinCounts& reference, const BinCounts& other, std::uint32_t features, double* psi) {
-  if (features != reference.cuts.features()) {
-    throw UsageError(
-        detail::message("the cuts have {} features, but psi has room for {}", reference.cuts.features(), features));
-  }
-  std::ranges::copy(population_stability(reference, other), &required(psi, "psi"));
-}
-
 }  // namespace quantbin::capi
 
 const char* qb_last_error() { return quantbin::capi::last_error.data(); }

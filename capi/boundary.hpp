@@ -104,9 +104,6 @@ std::vector<std::string> copy_strings(const char* const* strings, std::uint64_t 
 void hand_over(std::span<const std::byte> contents, void* buffer, std::size_t capacity, std::size_t* length,
                const char* what);
 
-/// Writes what `population_stability` gives into the caller's array.
-void write_stability(const BinCounts& reference, const BinCounts& other, std::uint32_t features, double* psi);
-
 /// A `qb_communicator` as a `Communicator`.
 struct CallbackWorld {
   explicit CallbackWorld(const qb_communicator* given);
@@ -169,6 +166,13 @@ struct qb_cuts {
 
 struct qb_matrix {
   quantbin::capi::AnyMatrix any;
+};
+
+struct qb_paged {
+  std::pair<quantbin::PagedQuantizedMatrix, quantbin::capi::AnyPolicy> table_and_policy;
+
+  [[nodiscard]] const quantbin::PagedQuantizedMatrix& table() const { return table_and_policy.first; }
+  [[nodiscard]] const quantbin::capi::AnyPolicy& policy() const { return table_and_policy.second; }
 };
 
 namespace quantbin::capi {

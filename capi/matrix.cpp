@@ -81,20 +81,6 @@ qb_status qb_matrix_make_fold(const qb_matrix* matrix, uint32_t index, const qb_
   });
 }
 
-qb_status qb_matrix_compare(const qb_matrix* reference, const qb_matrix* other, uint32_t features, double* psi) {
-  const auto count = []<class P>(const QuantizedMatrix<P>& own) {
-    if constexpr (P::space == MemorySpace::host) {
-      return count_bins(*own.ellpack());
-    } else {
-      return count_bins(own.ellpack()->to(Host()));
-    }
-  };
-  return guard([&] {
-    write_stability(std::visit(count, required(reference, "reference").any),
-                    std::visit(count, required(other, "other").any), features, psi);
-  });
-}
-
 qb_status qb_matrix_get_info(const qb_matrix* matrix, qb_info* out) {
   return with_matrix(matrix, [&](const auto& own) {
     std::uint32_t layouts = 0;

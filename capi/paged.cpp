@@ -5,13 +5,6 @@ import quantbin.io;
 using namespace quantbin;
 using namespace quantbin::capi;
 
-struct qb_paged {
-  std::pair<PagedQuantizedMatrix, AnyPolicy> table_and_policy;
-
-  [[nodiscard]] const PagedQuantizedMatrix& table() const { return table_and_policy.first; }
-  [[nodiscard]] const AnyPolicy& policy() const { return table_and_policy.second; }
-};
-
 namespace {
 
 StoreOptions store_options(const qb_store_options* store) {
@@ -87,13 +80,6 @@ qb_status qb_paged_get_info(const qb_paged* paged, qb_info* out) {
 
 qb_status qb_paged_get_cuts(const qb_paged* paged, qb_cuts** out) {
   return create(out, [&] { return required(paged, "paged").table().cuts(); });
-}
-
-qb_status qb_paged_compare(const qb_paged* reference, const qb_paged* other, uint32_t features, double* psi) {
-  return guard([&] {
-    write_stability(count_bins(required(reference, "reference").table()), count_bins(required(other, "other").table()),
-                    features, psi);
-  });
 }
 
 qb_status qb_paged_read(const qb_paged* paged, uint64_t page, qb_matrix** out) {

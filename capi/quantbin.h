@@ -415,9 +415,13 @@ typedef struct qb_fold_options {
 qb_status qb_matrix_make_fold(const qb_matrix* matrix, uint32_t index, const qb_fold_options* options,
                               qb_matrix** train, qb_matrix** test);
 
-/// Each feature's population stability index, for two matrices with the same cuts. Unseen categories count as missing
-/// if several features can have them.
+/// Each feature's population stability index, for two matrices with the same cuts. It is over at most 10 groups of
+/// bins, with missing cells, unseen categories, and values below and above the range of the cuts as four more.
 qb_status qb_matrix_compare(const qb_matrix* reference, const qb_matrix* other, uint32_t features, double* psi);
+
+/// The same over at most `groups` groups, or over every bin if that is 0.
+qb_status qb_matrix_compare_groups(const qb_matrix* reference, const qb_matrix* other, uint32_t groups,
+                                   uint32_t features, double* psi);
 qb_status qb_matrix_get_info(const qb_matrix* matrix, qb_info* out);
 qb_status qb_matrix_count_present(const qb_matrix* matrix, uint64_t* out);
 
@@ -453,8 +457,10 @@ qb_status qb_paged_open(const char* path, const qb_options* options, qb_paged** 
 qb_status qb_paged_get_info(const qb_paged* paged, qb_info* out);
 qb_status qb_paged_get_cuts(const qb_paged* paged, qb_cuts** out);
 
-/// As `qb_matrix_compare`, but with unseen categories apart from missing cells.
+/// As `qb_matrix_compare` and `qb_matrix_compare_groups`.
 qb_status qb_paged_compare(const qb_paged* reference, const qb_paged* other, uint32_t features, double* psi);
+qb_status qb_paged_compare_groups(const qb_paged* reference, const qb_paged* other, uint32_t groups, uint32_t features,
+                                  double* psi);
 
 /// A new handle, which may outlive `paged`.
 qb_status qb_paged_read(const qb_paged* paged, uint64_t page, qb_matrix** out);

@@ -209,6 +209,10 @@ void add_commands(CLI::App& app, Command& command, std::string& file) {
   compare.add_flag("--json", command.json, "Print JSON");
   compare.add_option("--feature", command.feature, "Draw the bins of this feature: a name or a 0-based position")
       ->option_text("COL");
+  compare.add_option("--groups", command.groups, "The most groups of bins in a PSI; 0 is every bin (default 10)")
+      ->transform(in_decimal)
+      ->check(CLI::Range(0U, static_cast<std::uint32_t>(max_categories)))
+      ->option_text("N");
   compare.add_flag("-q,--quiet", command.quiet, "No progress bar");
   add_column_options(compare, command);
   add_text_options(compare, command);

@@ -59,6 +59,7 @@ struct Command {
 
   bool json = false;
   std::optional<std::string> feature;
+  std::optional<std::uint32_t> groups;
   std::string to;
   std::string table;
   std::string schema;

@@ -28,21 +28,26 @@ struct Comparison {
   [[nodiscard]] const Cuts& cuts() const { return reference.cuts; }
 };
 
-BinCounts comparable_counts(const PagedQuantizedMatrix& matrix, const std::string& name, bool quiet) {
-  BinCounts table = count_with_progress(matrix, quiet);
+BinCounts comparable(BinCounts table, const std::string& name) {
   if (table.rows == 0) throw DataError(name + " has no rows to compare");
-  if (!table.unseen_apart) {
+  const auto warn = [&](const char* cells, const char* place) {
     tell(
-        formatted("warning: {} does not say which cells had unseen categories, so they count as missing; quantize it "
-                  "again to tell them apart",
-                  name));
-  }
+        formatted("warning: {} is from an earlier release, which did not record {}, so both tables count them {}; "
+                  "quantize it again to tell them apart",
+                  name, cells, place));
+  };
+  if (!table.unseen_apart) warn("unseen categories", "as missing");
+  if (table.below.empty()) warn("values beyond the range of the cuts", "in the first or last bin");
   return table;
 }
 
 DriftCounts counts_in(const BinCounts& table, std::uint32_t feature) {
-  return {std::span(table.counts).subspan(table.cuts.offsets()[feature], table.cuts.bins(feature)),
-          table.missing[feature], table.unseen[feature]};
+  DriftCounts own{std::span(table.counts).subspan(table.cuts.offsets()[feature], table.cuts.bins(feature)),
+                  table.missing[feature], table.unseen[feature]};
+  if (table.below.empty()) return own;
+  own.below = table.below[feature];
+  own.above = table.above[feature];
+  return own;
 }
 
 double share_of(const BinCounts& table, std::uint64_t count) {
@@ -61,10 +66,10 @@ std::vector<double> profile(const BinCounts& table, std::uint32_t feature) {
   return heights;
 }
 
-/// "2% -> 10%", or nothing if neither table has any.
-std::string change(const Comparison& both, std::uint64_t before, std::uint64_t now) {
-  if (before == 0 && now == 0) return "";
-  return formatted("{} -> {}", percent(share_of(both.reference, before)), percent(share_of(both.now, now)));
+/// "2% -> 10%", or nothing if neither table has any, or one does not record them.
+std::string change(const Comparison& both, std::optional<std::uint64_t> before, std::optional<std::uint64_t> now) {
+  if (!before || !now || (*before == 0 && *now == 0)) return "";
+  return formatted("{} -> {}", percent(share_of(both.reference, *before)), percent(share_of(both.now, *now)));
 }
 
 std::string drift_table(const Comparison& both) {
@@ -72,21 +77,24 @@ std::string drift_table(const Comparison& both) {
   std::vector<std::uint32_t> order(both.psi.size());
   std::iota(order.begin(), order.end(), 0U);
   std::ranges::stable_sort(order, {}, [&](std::uint32_t f) { return -both.psi[f]; });
-  std::vector<TableRow> rows{{"#", "feature", "PSI", "reference", "now", "missing", "unseen"}};
+  std::vector<TableRow> rows{
+      {"#", "feature", "PSI", "reference", "now", "missing", "unseen", "below range", "above range"}};
   for (const std::uint32_t f : std::span(order).first(std::min(order.size(), most_listed))) {
     const std::vector<double> before = profile(both.reference, f);
     const std::vector<double> now = profile(both.now, f);
     const double full = before.empty() ? 0 : std::max(std::ranges::max(before), std::ranges::max(now));
+    const DriftCounts old_rows = counts_in(both.reference, f);
+    const DriftCounts new_rows = counts_in(both.now, f);
     rows.push_back({std::to_string(f), printable(feature_name(both.cuts(), f), 28), formatted("{:.4f}", both.psi[f]),
-                    sparkline(before, full), sparkline(now, full),
-                    change(both, both.reference.missing[f], both.now.missing[f]),
-                    change(both, both.reference.unseen[f], both.now.unseen[f])});
+                    sparkline(before, full), sparkline(now, full), change(both, old_rows.missing, new_rows.missing),
+                    change(both, old_rows.unseen, new_rows.unseen), change(both, old_rows.below, new_rows.below),
+                    change(both, old_rows.above, new_rows.above)});
   }
   const std::string rest = order.size() <= most_listed ? ""
                                                        : formatted("and {} that changed less\n",
                                                                    counted(order.size() - most_listed, "feature"));
   return formatted("{} against {} in the reference, most changed first\n\n{}{}", counted(both.now.rows, "row"),
-                   with_commas(both.reference.rows), aligned(rows, "rlrllll"), rest);
+                   with_commas(both.reference.rows), aligned(rows, "rlrllllll"), rest);
 }
 
 std::string bin_comparison(const Comparison& both, std::uint32_t feature) {
@@ -104,6 +112,10 @@ std::string bin_comparison(const Comparison& both, std::uint32_t feature) {
     add(describe_bin(both.cuts(), feature, bin), before.counts[bin], now.counts[bin]);
   add({"", "(missing)", ""}, before.missing, now.missing);
   if (!numeric) add({"", "(unseen)", ""}, before.unseen, now.unseen);
+  if (numeric && before.below && now.below) {
+    add({"", "(below range)", ""}, *before.below, *now.below);
+    add({"", "(above range)", ""}, *before.above, *now.above);
+  }
   const double tallest = std::ranges::max(shares);
   for (std::size_t i = 0; i < shares.size(); ++i)
     rows[i / 2 + 1].insert(rows[i / 2 + 1].end(), {percent(shares[i]), bar(shares[i] / tallest, 20)});
@@ -122,11 +134,12 @@ void run_compare(const Command& command, const Components& components) {
   const std::uint32_t first = command.feature ? find_feature(reference.cuts(), *command.feature) : 0;
   const std::string& input = command.inputs.front();
   const bool is_binned = command.inputs.size() == 1 && own_kind(input) == StoredKind::matrix;
-  const PagedQuantizedMatrix other =
-      is_binned ? PagedQuantizedMatrix::open(input) : bin_inputs(command, components, reference.cuts());
-  Comparison both{
-      comparable_counts(reference, command.ref, command.quiet), comparable_counts(other, input, command.quiet), {}};
-  both.psi = population_stability(both.reference, both.now);
+  Comparison both{comparable(count_with_progress(reference, command.quiet), command.ref),
+                  comparable(is_binned ? count_with_progress(PagedQuantizedMatrix::open(input), command.quiet)
+                                       : count_inputs(command, components, reference.cuts()),
+                             input),
+                  {}};
+  both.psi = population_stability(both.reference, both.now, command.groups);
   if (!command.json) return print(command.feature ? bin_comparison(both, first) : drift_table(both));
   std::vector<FeatureDrift> features;
   for (std::uint32_t f = first; f < (command.feature ? first + 1 : reference.features()); ++f) {

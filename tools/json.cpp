@@ -89,12 +89,17 @@ Json to_json(const FeatureCounts& counted) {
 }
 
 Json to_json(const FeatureDrift& drift) {
-  Json json = object_for(8);
+  const auto if_known = [](std::optional<std::uint64_t> count) { return count ? Json(*count) : Json(); };
+  Json json = object_for(12);
   json["name"] = drift.name;
   json["psi"] = drift.psi;
   json["missing"] = drift.now.missing;
   json["unseen"] = drift.now.unseen;
   json["counts"] = array_of(drift.now.counts);
+  json["below"] = if_known(drift.now.below);
+  json["above"] = if_known(drift.now.above);
+  json["reference_below"] = if_known(drift.reference.below);
+  json["reference_above"] = if_known(drift.reference.above);
   json["reference_missing"] = drift.reference.missing;
   json["reference_unseen"] = drift.reference.unseen;
   json["reference_counts"] = array_of(drift.reference.counts);

@@ -42,6 +42,8 @@ struct DriftCounts {
   std::span<const std::uint64_t> counts;
   std::uint64_t missing;
   std::uint64_t unseen;
+  std::optional<std::uint64_t> below{};  ///< The range. Unset, as `above` is, if the table does not record them.
+  std::optional<std::uint64_t> above{};
 };
 
 struct FeatureDrift {

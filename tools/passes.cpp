@@ -1,4 +1,4 @@
-// The passes over a table: `quantize`, `sketch`, and the binning for `compare`.
+// The passes over a table: `quantize`, `sketch`, and the counting for `compare`.
 
 module;
 #include <algorithm>
@@ -260,18 +260,16 @@ void run_quantize(const Command& command, const Components& components, Communic
   if (world.rank() == 0) print_summary(command, matrix.cuts(), totals, bar.seconds());
 }
 
-PagedQuantizedMatrix bin_inputs(const Command& command, const Components& components, const Cuts& reference) {
+BinCounts count_inputs(const Command& command, const Components& components, const Cuts& reference) {
   ProgressBar bar(command.quiet);
   const std::vector<std::string> paths = input_paths(command);
   refuse_own_files(paths);
   FileSource source = open_table(command, components, paths, CommunicatorRef::alone(), reference, bar);
   const Cuts cuts = as_commanded(reference, command, source);
-  const StoreOptions store{.scratch = command.scratch, .memory = command.memory};
   const PackOptions pack{.control = watched(source, bar)};
-  const auto quantize_on = [&](const auto& on) {
-    return quantize_paged(on, source, store, CommunicatorRef::alone(), cuts, pack);
-  };
-  return std::visit(quantize_on, choose_policy(command, 0));
+  MemoryBudget budget(command.memory);
+  return std::visit([&](const auto& on) { return count_bins(budget.confine(on), source, cuts, pack); },
+                    choose_policy(command, 0));
 }
 
 void run_sketch(const Command& command, const Components& components, CommunicatorRef world) {

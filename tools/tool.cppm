@@ -34,8 +34,8 @@ export struct Components {
 void run_quantize(const Command& command, const Components& components, CommunicatorRef world);
 void run_sketch(const Command& command, const Components& components, CommunicatorRef world);
 
-/// The command's inputs under these cuts, in a scratch file.
-PagedQuantizedMatrix bin_inputs(const Command& command, const Components& components, const Cuts& reference);
+/// How the rows of the command's inputs fall into the bins of these cuts.
+BinCounts count_inputs(const Command& command, const Components& components, const Cuts& reference);
 
 // inputs.cpp
 

@@ -21,6 +21,19 @@ struct AbsentBins {
   std::uint32_t unseen = 0;         ///< How many features lack the category 0, so that their absent cells are unseen.
 };
 
+/// Counts a stored cell against its feature's range, as `OutsideTarget` describes, by calls to
+/// `add(counter, amount)`. `zero` is the key of absent cells, or null if they are missing.
+template <class Add>
+QUANTBIN_PORTABLE void count_cell(const OutsideTarget& target, std::uint32_t feature, bool present, std::uint64_t key,
+                                  const std::uint64_t* zero, const Add& add) {
+  const KeyRange range = target.ranges[feature];
+  const auto change = [&](bool own, bool of_zero) { return std::uint64_t{present && own} - std::uint64_t{of_zero}; };
+  const std::uint64_t below = change(range.is_below(key), zero != nullptr && range.is_below(*zero));
+  const std::uint64_t above = change(range.is_above(key), zero != nullptr && range.is_above(*zero));
+  if (below != 0) add(target.counters[first_counter(feature)], below);
+  if (above != 0) add(target.counters[first_counter(feature) + 1], above);
+}
+
 /// A cell's symbol in a sparse layout. The null symbol stands for one that is not stored.
 QUANTBIN_PORTABLE inline std::uint32_t sparse_symbol(const EllpackView& page, std::uint32_t feature,
                                                      std::uint32_t bin) {

@@ -114,15 +114,37 @@ struct EllpackView {
 
 namespace detail {
 
+/// The least and the greatest key within a feature's range, in the domain of the cells that are compared with it.
+struct KeyRange {
+  std::uint64_t low;
+  std::uint64_t high;
+
+  [[nodiscard]] QUANTBIN_PORTABLE bool is_below(std::uint64_t key) const { return key < low; }
+  [[nodiscard]] QUANTBIN_PORTABLE bool is_above(std::uint64_t key) const { return key > high; }
+};
+
+/// Asks a packer to count, for each feature, the cells that lie outside what the cuts were made from. Both arrays are
+/// in the policy's memory, and are null if that is not wanted.
+///
+/// Where absent cells are zero, a packer does not visit them. If zero is outside a feature, it subtracts 1 from zero's
+/// counter, modulo 2^64, for each cell that a sparse row does store there, and the caller adds the number of rows.
+struct OutsideTarget {
+  const KeyRange* ranges = nullptr;   ///< For each feature. That of a categorical one holds every key.
+  std::uint64_t* counters = nullptr;  ///< From `first_counter`: cells that are unseen or below, then those above.
+};
+
+QUANTBIN_PORTABLE inline std::uint64_t first_counter(std::uint64_t feature) { return 2 * feature; }
+
 /// Where packed rows go: row `first_row` onward of a page with room for them.
 struct PackTarget {
   std::uint32_t* words = nullptr;
   EllpackFormat format{};
   std::uint64_t first_row = 0;
+  OutsideTarget outside{};
 };
 
 /// What packing a batch came across. If `missing` is set and the layout is `dense`, the rows
-/// written are unusable and must be packed again in a wider format.
+/// written, and what was added to the counters, are unusable and must be packed again in a wider format.
 struct PackReport {
   bool missing = false;
   std::uint64_t unseen = 0;  ///< Cells whose category the cuts lack.

@@ -3,7 +3,7 @@
 // Kernels that bin dense and columnar batches into unpacked symbols.
 
 #include <bit>
-#include <quantbin/api/cuts_view.hpp>
+#include <quantbin/api/ellpack_view.hpp>
 #include <quantbin/cuda/cells.cuh>
 
 namespace quantbin::gpu {
@@ -22,6 +22,13 @@ struct BinTask {
   PackCounters* counters;
   std::uint32_t* float_missing;  ///< In host memory. `bin_float_rows` sets it, and needs no counters.
   detail::FingerprintTarget fingerprint;
+  detail::OutsideTarget outside;
+
+  /// Adds what one thread found in its column. Most find nothing, and then touch no memory.
+  __device__ void add_outside(std::uint32_t feature, std::uint64_t unseen_or_below, std::uint64_t above) const {
+    add_without_waiting(outside.counters[detail::first_counter(feature)], unseen_or_below);
+    add_without_waiting(outside.counters[detail::first_counter(feature) + 1], above);
+  }
 };
 
 inline constexpr unsigned any_threads = 1024;
@@ -105,7 +112,7 @@ struct ArrangeFloatCuts {
 };
 
 /// Floats, contiguous within a row and with NaN the only missing value, of numeric features with at most 256 bins.
-template <class Out, bool Fingerprint>
+template <class Out, bool Fingerprint, bool CountOutside>
 __global__ void __launch_bounds__(float_threads, Fingerprint ? 2 : float_blocks)
     bin_float_rows(MatrixView cells, const float* arranged_cuts, std::uint64_t band_rows,
                    const __grid_constant__ BinTask<Out> task) {
@@ -124,7 +131,13 @@ __global__ void __launch_bounds__(float_threads, Fingerprint ? 2 : float_blocks)
   const std::uint64_t out_step = std::uint64_t{task.cuts.features} * block_rows;
   bool missing = false;
   std::uint64_t sum = 0;
+  const float low = CountOutside ? detail::from_key<float>(task.outside.ranges[own.col].low) : 0;
+  const float high = CountOutside ? detail::from_key<float>(task.outside.ranges[own.col].high) : 0;
+  std::uint32_t below = 0;
+  std::uint32_t above = 0;
   const auto bin_of = [&](float value) {
+    if (CountOutside && value < low) ++below;
+    if (CountOutside && value > high) ++above;
     const float* at = cuts + lane;
 #pragma unroll
     for (std::uint32_t step = float_bins / 2; step > 0; step /= 2) {
@@ -154,6 +167,7 @@ __global__ void __launch_bounds__(float_threads, Fingerprint ? 2 : float_blocks)
       sum += detail::key_hash(key_of_number(value)) * detail::row_hash(task.fingerprint.first_row + row);
     }
   }
+  if constexpr (CountOutside) task.add_outside(own.col, below, above);
   if (__syncthreads_or(missing) != 0 && threadIdx.x == 0) *task.float_missing = 1;
   if constexpr (Fingerprint) add_from_warp(*task.fingerprint.sum, sum * detail::column_hash(own.col));
 }
@@ -193,16 +207,29 @@ class BankedCuts {
 #pragma unroll
       for (int i = 0; i < Count; ++i) bins[i] += bank_[bins[i] + step] <= keys[i] ? step : 0;
     }
-#pragma unroll
-    for (int i = 0; i < Count; ++i) {
-      bins[i] = min(bins[i] / 32, last_slot_);
-      if (shift_ != 0 || categorical_) bins[i] = finish(keys[i], bins[i] << shift_);
-    }
+    for (std::uint32_t& bin : bins) bin = min(bin / 32, last_slot_);
+    if (shift_ != 0 || categorical_) finish(keys, bins);
   }
 
  private:
-  [[nodiscard]] __device__ __noinline__ std::uint32_t finish(std::uint64_t key, std::uint32_t first) const {
-    return detail::bin_among(*cuts_, feature_, {key, domain_}, first, first + (1U << shift_));
+  /// Goes on from each key's slot to its bin. The search is long, so there is one copy of it, in a loop over arrays in
+  /// local memory. A call for each key would make the whole kernel spill registers.
+  template <int Count>
+  __device__ void finish(const Key (&keys)[Count], std::uint32_t (&bins)[Count]) const {
+    Key local_keys[Count];
+    std::uint32_t local_bins[Count];
+#pragma unroll
+    for (int i = 0; i < Count; ++i) {
+      local_keys[i] = keys[i];
+      local_bins[i] = bins[i] << shift_;
+    }
+#pragma unroll 1
+    for (int i = 0; i < Count; ++i) {
+      local_bins[i] =
+          detail::bin_among(*cuts_, feature_, {local_keys[i], domain_}, local_bins[i], local_bins[i] + (1U << shift_));
+    }
+#pragma unroll
+    for (int i = 0; i < Count; ++i) bins[i] = local_bins[i];
   }
 
   Key* bank_;
@@ -229,9 +256,15 @@ void launch_banked(const Cuda& policy, Kernel kernel, const BatchView& batch, co
          task);
 }
 
-/// Not inlined, since few tables need it.
-__device__ __noinline__ inline bool rounds_to_missing(const CutsView& cuts, std::uint32_t feature, std::uint64_t key) {
-  return detail::is_missing_in(cuts, feature, {key, Domain::f64});
+/// `strip.present`, less the doubles that are missing once they are rounded to the feature's floats. Not inlined, since
+/// few tables need it.
+template <class Key>
+__device__ __noinline__ std::uint32_t still_present(const CutsView& cuts, std::uint32_t feature, Strip<Key> strip) {
+#pragma unroll 1
+  for (int i = 0; i < strip_rows; ++i) {
+    if (strip.has(i) && detail::is_missing_in(cuts, feature, {strip.keys[i], Domain::f64})) strip.present &= ~(1U << i);
+  }
+  return strip.present;
 }
 
 /// Any dense or columnar batch whose keys fit `Key`. A lane reads consecutive rows,
@@ -246,26 +279,39 @@ __global__ void __launch_bounds__(any_threads)
   const Domain domain = detail::domain_of(column.values.type);
   const BankedCuts cuts(task.cuts, lane.col, domain, reinterpret_cast<Key*>(banks), slots);
   const bool rounds = sizeof(Key) == 8 && detail::may_round_to_missing(task.cuts, lane.col, domain);
-  PackCounters seen{};
+  // The block's size leaves few registers, so the counts are narrow and the range is read anew for each strip.
+  bool missing = false;
+  std::uint32_t unseen = 0;
+  std::uint32_t below = 0;
+  std::uint32_t above = 0;
   std::uint64_t sum = 0;
   lane.for_each_strip([&](std::uint64_t row, int count) {
-    const Strip<Key> strip = read_strip<Key>(column, cells.missing, row, 1, 0, count);
+    Strip<Key> strip = read_strip<Key>(column, cells.missing, row, 1, 0, count);
     if (task.fingerprint.sum != nullptr) sum += fingerprint_of(strip, task.fingerprint.first_row + row, 1);
+    if (rounds) strip.present = still_present(task.cuts, lane.col, strip);
+    if (task.outside.counters != nullptr) {
+      const detail::KeyRange range = task.outside.ranges[lane.col];
+#pragma unroll
+      for (int i = 0; i < strip_rows; ++i) {
+        if (strip.has(i) && strip.keys[i] < static_cast<Key>(range.low)) ++below;
+        if (strip.has(i) && strip.keys[i] > static_cast<Key>(range.high)) ++above;
+      }
+    }
     std::uint32_t bins[strip_rows];
     cuts.search(strip.keys, bins);
     Out* out = task.symbols + row * task.cuts.features + lane.col;
 #pragma unroll
     for (int i = 0; i < strip_rows; ++i) {
       if (i >= count) break;
-      const std::uint32_t is_present =
-          strip.has(i) && !(rounds && rounds_to_missing(task.cuts, lane.col, strip.keys[i])) ? 1 : 0;
-      const bool null = is_present == 0 || bins[i] == missing_bin;
+      const bool null = !strip.has(i) || bins[i] == missing_bin;
       out[std::uint64_t{task.cuts.features} * i] = static_cast<Out>(null ? task.null_symbol : bins[i]);
-      if (null) seen = {1, seen.unseen + is_present};
+      missing = missing || null;
+      if (null && strip.has(i)) ++unseen;
     }
   });
-  add_from_warp(task.counters->missing, seen.missing);
-  add_from_warp(task.counters->unseen, seen.unseen);
+  if (task.outside.counters != nullptr) task.add_outside(lane.col, unseen + below, above);
+  add_from_warp(task.counters->missing, missing ? 1 : 0);
+  add_from_warp(task.counters->unseen, unseen);
   if (task.fingerprint.sum != nullptr) add_from_warp(*task.fingerprint.sum, sum * detail::column_hash(lane.col));
 }
 

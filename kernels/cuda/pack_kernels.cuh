@@ -16,15 +16,22 @@ struct SparseBinning {
   std::uint32_t lacking_zero;  ///< The features whose absent cells are unseen.
   std::uint32_t* symbols;
   PackCounters* counters;
+  detail::OutsideTarget outside;
 
-  /// Also counts the cell in `unseen`, which starts at `lacking_zero` for each row.
+  /// Also counts the cell in `outside`, and in `unseen`, which starts at `lacking_zero` for each row.
   [[nodiscard]] __device__ std::uint32_t bin(std::uint32_t feature, Scalar value, bool present,
                                              std::uint64_t& unseen) const {
     present = present && !(detail::may_round_to_missing(target.cuts, feature, value.domain) &&
                            detail::is_missing_in(target.cuts, feature, value));
     const std::uint32_t found = present ? target.cuts.bin_of_present(feature, value) : missing_bin;
-    if (present && found == missing_bin) ++unseen;
-    if (lacking_zero != 0 && absent_bins[feature] == missing_bin) --unseen;
+    const std::uint64_t change = std::uint64_t{present && found == missing_bin} -
+                                 std::uint64_t{lacking_zero != 0 && absent_bins[feature] == missing_bin};
+    unseen += change;
+    if (outside.counters == nullptr) return found;
+    const auto add = [](std::uint64_t& counter, std::uint64_t amount) { add_without_waiting(counter, amount); };
+    const std::uint64_t zero = detail::zero_key(detail::domain_of(sparse.values.type));
+    add(outside.counters[detail::first_counter(feature)], change);
+    detail::count_cell(outside, feature, present, value.key, absent_bins == nullptr ? nullptr : &zero, add);
     return found;
   }
 };

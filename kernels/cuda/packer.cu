@@ -30,6 +30,12 @@ void pack_in_chunks(const Cuda& policy, std::uint64_t rows, const PackTarget& ta
   }
 }
 
+template <class Out, bool CountOutside>
+auto float_kernel(FingerprintTarget fingerprint) {
+  return fingerprint.sum != nullptr ? bin_float_rows<Out, true, CountOutside>
+                                    : bin_float_rows<Out, false, CountOutside>;
+}
+
 }  // namespace
 
 struct PackerState {
@@ -57,15 +63,17 @@ struct PackerState {
   }
 
   template <class Out>
-  void bin_dense(const BatchView& batch, std::uint32_t null_symbol, Out* symbols, FingerprintTarget fingerprint) {
-    const BinTask<Out> task{cuts, null_symbol, symbols, counters.data(), float_missing.data(), fingerprint};
+  void bin_dense(const BatchView& batch, const PackTarget& target, Out* symbols, FingerprintTarget fingerprint) {
+    const BinTask<Out> task{
+        cuts, target.format.null_symbol, symbols, counters.data(), float_missing.data(), fingerprint, target.outside};
     if constexpr (sizeof(Out) <= 2) {
       if (suits_float_kernel(batch)) {
         if (float_cuts.size() == 0) {
           float_cuts.ensure(detail::divide_up(cuts.features, 32) * 32 * float_bins);
           for_each(policy, float_cuts.size(), ArrangeFloatCuts{cuts, float_cuts.data()});
         }
-        const auto kernel = fingerprint.sum != nullptr ? bin_float_rows<Out, true> : bin_float_rows<Out, false>;
+        const auto kernel = target.outside.counters != nullptr ? float_kernel<Out, true>(fingerprint)
+                                                               : float_kernel<Out, false>(fingerprint);
         // Where a narrow last group makes many of the blocks quick, shorter bands even the work out.
         const bool uneven = batch.cols > 32 && batch.cols < 256 && (batch.cols - 1) % 32 < 16;
         const Bands bands = deal_rows(policy, kernel, float_threads, 0, batch, uneven ? 4 : 16);
@@ -81,23 +89,26 @@ struct PackerState {
   /// Symbols as wide as `Out` go straight into the page.
   template <class Out>
   void pack_dense(const BatchView& batch, const PackTarget& target, FingerprintTarget fingerprint) {
-    const std::uint32_t null_symbol = target.format.null_symbol;
     if (target.format.bits == 8 * sizeof(Out)) {
-      return bin_dense(batch, null_symbol,
-                       reinterpret_cast<Out*>(target.words) + target.first_row * target.format.stride, fingerprint);
+      return bin_dense(batch, target, reinterpret_cast<Out*>(target.words) + target.first_row * target.format.stride,
+                       fingerprint);
     }
     std::vector<ColumnView> columns;
     pack_in_chunks<Out>(policy, batch.rows, target, [&](std::uint64_t first, std::uint64_t rows, Out* symbols) {
-      bin_dense(detail::slice_rows(batch, first, rows, columns), null_symbol, symbols, fingerprint.from(first));
+      bin_dense(detail::slice_rows(batch, first, rows, columns), target, symbols, fingerprint.from(first));
     });
   }
 
   void pack_sparse(const BatchView& batch, const PackTarget& target) {
     counted.reset();
     const auto bin_rows = [&](std::uint64_t first, std::uint64_t rows, std::uint32_t* symbols) {
-      SparseBinning task{
-          batch.sparse,   {.format = target.format, .cuts = cuts}, absent_bins.data(), lacking_zero, symbols,
-          counters.data()};
+      SparseBinning task{batch.sparse,
+                         {.format = target.format, .cuts = cuts},
+                         absent_bins.data(),
+                         lacking_zero,
+                         symbols,
+                         counters.data(),
+                         target.outside};
       task.sparse.offsets = task.sparse.offsets.slice(first, rows + 1);
       if (!target.format.is_sparse()) return for_each_row(policy, rows, BinSparseRows{task});
       DeviceBuffer<std::uint32_t> disordered = zeroed<std::uint32_t>(policy, 1);

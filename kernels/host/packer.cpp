@@ -5,6 +5,7 @@
 #include <quantbin/host/bit_writer.hpp>
 #include <quantbin/host/cut_index.hpp>
 #include <quantbin/host/fingerprint.hpp>
+#include <quantbin/host/outside_adder.hpp>
 #include <quantbin/host/tile.hpp>
 #include <ranges>
 
@@ -80,13 +81,14 @@ struct PackerState {
   /// Writes each cell's bin, or else the null symbol.
   template <class Key>
   PackReport bin_piece(const BatchView& batch, const ColumnPiece<Key>& piece, std::uint32_t null_symbol,
-                       std::uint32_t* bins) const {
+                       std::uint32_t* bins, OutsideAdder& outside) const {
     const std::span<const Key> keys = piece.keys;
     PackReport report{.missing = piece.missing != 0};
     const auto feature = static_cast<std::uint32_t>(piece.col);
     const bool rounds = detail::may_round_to_missing(cuts, feature, batch.domain(feature));
     index.search(piece.col, keys, bins);
     if (!is_categorical(piece.col) && !rounds) {
+      outside.add_beyond_range(piece);
       if (piece.missing == 0 || overwrite_marked(keys, null_symbol, bins) == piece.missing) return report;
       index.search(piece.col, keys, bins);  // Some of the keys that look missing are the largest integer's.
     }
@@ -94,6 +96,7 @@ struct PackerState {
     for (std::size_t i = 0; i < keys.size(); ++i) {
       if (!is_missing(keys[i], column, piece.first_row + i, *cuts.missing) &&
           !(rounds && detail::is_missing_in(cuts, feature, {keys[i], Domain::f64}))) {
+        if (rounds) outside.add_beyond_range(feature, keys[i]);
         if (is_categorical(feature)) bins[i] = index.category_bin(feature, keys[i], bins[i]);
         if (bins[i] != missing_bin) continue;
         ++report.unseen;
@@ -101,13 +104,14 @@ struct PackerState {
       bins[i] = null_symbol;
       report.missing = true;
     }
+    outside.add_unseen(piece.col, report.unseen);
     return report;
   }
 
   /// Bins a dense or columnar batch's rows a column at a time, and then turns the columns into rows.
   template <class Symbol>
   PackReport pack_dense(const BatchView& batch, TileRange range, const PackTarget& target,
-                        const BatchFingerprint& fingerprint, Scratch& scratch) const {
+                        const BatchFingerprint& fingerprint, Scratch& scratch, OutsideAdder& outside) const {
     constexpr std::size_t side = symbol_block_bytes / sizeof(Symbol);
     const std::size_t rows = detail::divide_up(range.rows, side) * side;
     const std::size_t pitch = column_pitch(rows * sizeof(Symbol)) / sizeof(Symbol);
@@ -115,7 +119,7 @@ struct PackerState {
     std::uint32_t* bins = scratch.bins.ensure(TileReader::piece_rows);
     PackReport report;
     scratch.tiles.read(batch, range, *cuts.missing, fingerprint, [&](const auto& piece) {
-      report = report + bin_piece(batch, piece, target.format.null_symbol, bins);
+      report = report + bin_piece(batch, piece, target.format.null_symbol, bins, outside);
       narrow_bins({bins, piece.keys.size()}, columns + piece.col * pitch + (piece.first_row - range.first_row));
     });
     if (range.cols == 1) {
@@ -135,10 +139,15 @@ struct PackerState {
 
   /// Finds the bins of the loaded entries, and returns how many of the rows' cells are unseen categories.
   template <class Key>
-  std::uint64_t bin_entries(const SparseReader& reader, Domain domain, std::size_t rows, std::uint32_t* bins) const {
+  std::uint64_t bin_entries(const SparseReader& reader, Domain domain, std::size_t rows, std::uint32_t* bins,
+                            OutsideAdder& outside) const {
     const std::size_t entries = reader.row_start(rows);
     index.search(reader.features(), std::span(reader.keys<Key>(), entries), bins);
     std::uint64_t unseen = rows * lacking_zero;
+    const auto add_unseen = [&](std::uint32_t feature, std::uint64_t amount) {
+      unseen += amount;
+      outside.add_unseen(feature, amount);
+    };
     const bool rounds = domain == Domain::f64 && any_rounds_to_missing;
     for (std::size_t i = 0; (reader.has_missing() || any_categorical || rounds) && i < entries; ++i) {
       const std::uint32_t feature = reader.features()[i];
@@ -147,20 +156,23 @@ struct PackerState {
         bins[i] = missing_bin;
       } else if (is_categorical(feature)) {
         bins[i] = index.category_bin(feature, reader.keys<Key>()[i], bins[i]);
-        if (bins[i] == missing_bin) ++unseen;
+        if (bins[i] == missing_bin) add_unseen(feature, 1);
       }
-      if (lacking_zero != 0 && absent_bins.data()[feature] == missing_bin) --unseen;
+      if (lacking_zero != 0 && absent_bins.data()[feature] == missing_bin) add_unseen(feature, ~std::uint64_t{0});
     }
+    const std::uint64_t zero = detail::zero_key(domain);
+    outside.add_beyond_range(reader.features(), std::span(reader.keys<Key>(), entries), bins,
+                             absent_bins.size() == 0 ? nullptr : &zero);
     return unseen;
   }
 
   /// Writes the symbols of the loaded rows.
   template <class Key>
   PackReport bin_sparse(TileRange range, Domain domain, const EllpackFormat& format, std::uint32_t* out,
-                        Scratch& scratch) const {
+                        Scratch& scratch, OutsideAdder& outside) const {
     const SparseReader& reader = scratch.sparse;
     std::uint32_t* bins = scratch.bins.ensure(reader.row_start(range.rows));
-    PackReport report{.unseen = bin_entries<Key>(reader, domain, range.rows, bins)};
+    PackReport report{.unseen = bin_entries<Key>(reader, domain, range.rows, bins, outside)};
     const std::uint32_t* features = reader.features();
     const EllpackView target{.format = format, .cuts = cuts};
     for (std::size_t row = 0; row < range.rows; ++row) {
@@ -180,19 +192,19 @@ struct PackerState {
   }
 
   PackReport pack_step(const BatchView& batch, TileRange range, const PackTarget& target,
-                       const BatchFingerprint& fingerprint, Scratch& scratch) const {
+                       const BatchFingerprint& fingerprint, Scratch& scratch, OutsideAdder& outside) const {
     const EllpackFormat& format = target.format;
     if (batch.layout != BatchLayout::sparse) {
       if (range.cols == 0) return {};
-      if (format.bits == 8) return pack_dense<std::uint8_t>(batch, range, target, fingerprint, scratch);
-      if (format.bits <= 16) return pack_dense<std::uint16_t>(batch, range, target, fingerprint, scratch);
-      return pack_dense<std::uint32_t>(batch, range, target, fingerprint, scratch);
+      if (format.bits == 8) return pack_dense<std::uint8_t>(batch, range, target, fingerprint, scratch, outside);
+      if (format.bits <= 16) return pack_dense<std::uint16_t>(batch, range, target, fingerprint, scratch, outside);
+      return pack_dense<std::uint32_t>(batch, range, target, fingerprint, scratch, outside);
     }
     scratch.sparse.load(batch, range.first_row, range.rows, *cuts.missing);
     scratch.sparse.add_to(fingerprint);
     const std::span symbols(scratch.symbols.ensure(range.rows * format.stride), range.rows * format.stride);
     const PackReport report = visit_key(batch.domain(0), [&]<class Key>(Key) {
-      return bin_sparse<Key>(range, batch.domain(0), format, symbols.data(), scratch);
+      return bin_sparse<Key>(range, batch.domain(0), format, symbols.data(), scratch, outside);
     });
     write_symbols(symbols, target, range.first_row);
     return report;
@@ -256,12 +268,14 @@ PackReport Packer<Host>::pack(const BatchView& batch, const PackTarget& target, 
   std::atomic<std::uint64_t> unseen = 0;
   state_->threads.parallel_for(tasks.count(), [&](std::size_t task, Scratch& scratch) {
     PackReport report;
+    OutsideAdder outside{target.outside};
     for (std::size_t step = tasks.first(task); step < tasks.first(task) + tasks.size(task); ++step) {
       if (missing && target.format.layout == EllpackLayout::dense && !its_fingerprint.is_wanted()) return;
       report = report + state_->pack_step(batch, {steps.first(step), steps.size(step), 0, batch.cols}, target,
-                                          its_fingerprint, scratch);
+                                          its_fingerprint, scratch, outside);
       if (report.missing && !missing) missing = true;
     }
+    outside.cache.flush();
     if (report.unseen != 0) unseen += report.unseen;
   });
   return {missing, unseen};

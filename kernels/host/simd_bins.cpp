@@ -276,6 +276,46 @@ std::size_t overwrite(const Key* keys, std::size_t count, std::uint32_t bin, std
   return marked;
 }
 
+template <class Key>
+bool within(const Key* keys, std::size_t count, Key low, Key high) {
+  const hn::ScalableTag<Key> tag;
+  const std::size_t lanes = hn::Lanes(tag);
+  const auto lows = hn::Set(tag, low);
+  // A key below `low` wraps round to a distance beyond that of `high`.
+  const auto distance = [&](std::size_t at) HWY_ATTR { return hn::Sub(hn::LoadU(tag, keys + at), lows); };
+  auto farthest = hn::Zero(tag);
+  std::size_t i = 0;
+  for (; i + 4 * lanes <= count; i += 4 * lanes) {
+    farthest = hn::Max(farthest, hn::Max(hn::Max(distance(i), distance(i + lanes)),
+                                         hn::Max(distance(i + 2 * lanes), distance(i + 3 * lanes))));
+  }
+  return low <= high && hn::AllFalse(tag, hn::Gt(farthest, hn::Set(tag, high - low))) &&
+         std::all_of(keys + i, keys + count, [=](Key key) { return low <= key && key <= high; });
+}
+
+template <class Key>
+BeyondCounts beyond(const Key* keys, std::size_t count, Key low, Key high) {
+  const hn::ScalableTag<Key> tag;
+  const auto lows = hn::Set(tag, low);
+  const auto highs = hn::Set(tag, high);
+  const auto one = hn::Set(tag, Key{1});
+  auto below = hn::Zero(tag);
+  auto above = hn::Zero(tag);
+  std::size_t i = 0;
+  HWY_UNROLL(4)
+  for (; i + hn::Lanes(tag) <= count; i += hn::Lanes(tag)) {
+    const auto some = hn::LoadU(tag, keys + i);
+    below = hn::Add(below, hn::IfThenElseZero(hn::Lt(some, lows), one));
+    above = hn::Add(above, hn::IfThenElseZero(hn::Gt(some, highs), one));
+  }
+  BeyondCounts counts{hn::ReduceSum(tag, below), hn::ReduceSum(tag, above)};
+  for (; i < count; ++i) {
+    counts.below += keys[i] < low ? 1 : 0;
+    counts.above += keys[i] > high ? 1 : 0;
+  }
+  return counts;
+}
+
 template <class Symbol>
 void narrow(const std::uint32_t* bins, std::size_t count, Symbol* symbols) {
   std::size_t i = 0;
@@ -416,6 +456,18 @@ std::size_t overwrite_marked(std::span<const Key> keys, std::uint32_t bin, std::
   return HWY_DYNAMIC_DISPATCH_T(table)(keys.data(), keys.size(), bin, bins);
 }
 
+template <class Key>
+bool all_within(std::span<const Key> keys, Key low, Key high) {
+  HWY_EXPORT_T(table, within<Key>);
+  return HWY_DYNAMIC_DISPATCH_T(table)(keys.data(), keys.size(), low, high);
+}
+
+template <class Key>
+BeyondCounts count_beyond(std::span<const Key> keys, Key low, Key high) {
+  HWY_EXPORT_T(table, beyond<Key>);
+  return HWY_DYNAMIC_DISPATCH_T(table)(keys.data(), keys.size(), low, high);
+}
+
 template <class Symbol>
 void narrow_bins(std::span<const std::uint32_t> bins, Symbol* symbols) {
   HWY_EXPORT_T(table, narrow<Symbol>);
@@ -440,6 +492,10 @@ template void search_scattered(const uint32_t*, const uint32_t*, size_t, const S
 template void search_scattered(const uint64_t*, const uint32_t*, size_t, const SearchTree*, const uint64_t*, uint32_t*);
 template size_t overwrite_marked(span<const uint32_t>, uint32_t, uint32_t*);
 template size_t overwrite_marked(span<const uint64_t>, uint32_t, uint32_t*);
+template bool all_within(span<const uint32_t>, uint32_t, uint32_t);
+template bool all_within(span<const uint64_t>, uint64_t, uint64_t);
+template BeyondCounts count_beyond(span<const uint32_t>, uint32_t, uint32_t);
+template BeyondCounts count_beyond(span<const uint64_t>, uint64_t, uint64_t);
 template void narrow_bins(span<const uint32_t>, uint8_t*);
 template void narrow_bins(span<const uint32_t>, uint16_t*);
 template void narrow_bins(span<const uint32_t>, uint32_t*);

@@ -33,6 +33,19 @@ void search_scattered(const Key* keys, const std::uint32_t* features, std::size_
 template <class Key>
 std::size_t overwrite_marked(std::span<const Key> keys, std::uint32_t bin, std::uint32_t* bins);
 
+/// Whether no key is below `low` or above `high`. That is quicker to find than their number.
+template <class Key>
+bool all_within(std::span<const Key> keys, Key low, Key high);
+
+struct BeyondCounts {
+  std::size_t below;
+  std::size_t above;
+};
+
+/// How many keys are below `low`, and how many above `high`.
+template <class Key>
+BeyondCounts count_beyond(std::span<const Key> keys, Key low, Key high);
+
 template <class Symbol>
 void narrow_bins(std::span<const std::uint32_t> bins, Symbol* symbols);
 

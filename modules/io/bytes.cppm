@@ -30,6 +30,7 @@ enum class Section : std::uint32_t {
   times = 0x102,
   unseen_counts = 0x103,
   kept_columns = 0x104,
+  range_counts = 0x105,
   sparse_table = 0x110,
   blank_features = 0x8000'0100,
   feature_settings = 0x8000'0101,

@@ -16,20 +16,41 @@ struct BinCounts {
   std::vector<std::uint64_t> counts{};   ///< For each global bin.
   std::vector<std::uint64_t> missing{};  ///< For each feature.
   std::vector<std::uint64_t> unseen{};   ///< For each feature: the cells with a category that the cuts lack.
-  /// False if such cells are among `missing`, since only their total is known.
+  /// False if such cells are among `missing`, since the table does not record which they are.
   bool unseen_apart = true;
+  /// For each feature: the cells below its `FeatureStats::minimum`, and those above its `maximum`. They are among
+  /// `counts` too. Both are empty if the table does not record them.
+  std::vector<std::uint64_t> below{};
+  std::vector<std::uint64_t> above{};
 };
 
-/// All but small files store their counts; otherwise the pages are read, which `control` watches. Unseen categories are
-/// told apart, except in a file of release 0.1.0.
+namespace detail {
+
+/// Completes the rows in each global bin with what packing recorded of those rows.
+BinCounts complete_counts(const Cuts& cuts, const PageExtent& extent, std::vector<std::uint64_t> counts);
+
+BinCounts count_page(const Ellpack<Host>& page);
+
+}  // namespace detail
+
+/// All but small files store their counts; otherwise the pages are read, which `control` watches.
 [[nodiscard]] BinCounts count_bins(const PagedQuantizedMatrix& matrix, const Control& control = {});
 
-/// A page tells unseen categories apart only if a single feature can have any.
-[[nodiscard]] BinCounts count_bins(const Ellpack<Host>& page);
+/// A page on a device is copied to the host.
+template <DevicePolicy P>
+[[nodiscard]] BinCounts count_bins(const Ellpack<P>& page) {
+  if constexpr (P::space == MemorySpace::host) {
+    return detail::count_page(page);
+  } else {
+    return detail::count_page(page.to(Host()));
+  }
+}
 
-/// Each feature's population stability index: the sum of (q - p) ln(q / p) over the two tables' shares of rows in its
-/// bins, with missing and unseen as two more. A bin that is empty on one side counts there as half a row.
-/// Throws `UsageError` unless the tables have the same cuts, and `DataError` if one has no rows.
-[[nodiscard]] std::vector<double> population_stability(const BinCounts& reference, const BinCounts& other);
+/// Each feature's population stability index: the sum of (q - p) ln(q / p) over the two tables' shares of rows in at
+/// most `groups` groups of bins, or in every bin if that is 0. Missing cells, unseen categories, and values below and
+/// above the range of the cuts are four more groups. The default is 10, and fewer for small tables; docs/drift.md has
+/// the rules. Throws `UsageError` unless the tables have the same cuts, and `DataError` if one has no rows.
+[[nodiscard]] std::vector<double> population_stability(const BinCounts& reference, const BinCounts& other,
+                                                       std::optional<std::uint32_t> groups = {});
 
 }  // namespace quantbin

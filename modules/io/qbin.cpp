@@ -5,7 +5,7 @@ module;
 #include <cstddef>
 #include <cstdint>
 #include <future>
-#include <map>
+#include <initializer_list>
 #include <memory>
 #include <optional>
 #include <quantbin/api/ellpack_view.hpp>
@@ -108,6 +108,40 @@ std::string find_bad_label(std::span<const LabelInfo> labels, const Metadata& ro
   return {};
 }
 
+/// The members of `OutsideCount` that a section holds after each feature's number.
+using OutsideFields = std::initializer_list<std::uint64_t OutsideCount::*>;
+
+void put_outside(ByteWriter& out, const Directory& directory) {
+  const auto put = [&](Section tag, OutsideFields fields, bool even_if_empty) {
+    std::vector<OutsideCount> listed = directory.outside.features;
+    std::erase_if(listed, [&](const OutsideCount& own) {
+      return std::ranges::all_of(fields, [&](auto field) { return own.*field == 0; });
+    });
+    if (listed.empty() && !even_if_empty) return;
+    out.put_section(tag, [&](ByteWriter& section) {
+      section.put_each(listed, [&](const OutsideCount& own) {
+        section.put(own.feature);
+        for (const auto field : fields) section.put(own.*field);
+      });
+    });
+  };
+  if (directory.outside.unseen_known && !only_feature_with_unseen(directory.cuts))
+    put(Section::unseen_counts, {&OutsideCount::unseen}, false);
+  // An empty list tells this file from one of a release that did not count.
+  if (directory.outside.range_known) put(Section::range_counts, {&OutsideCount::below, &OutsideCount::above}, true);
+}
+
+std::vector<OutsideCount> get_outside(ByteReader& in, OutsideFields fields) {
+  std::uint64_t next = 0;
+  return in.get_each(sizeof(std::uint32_t) + fields.size() * sizeof(std::uint64_t), [&] {
+    OutsideCount own{.feature = in.get<std::uint32_t>()};
+    require_sound(own.feature >= next, "its counts by feature are out of order");
+    next = std::uint64_t{own.feature} + 1;
+    for (const auto field : fields) own.*field = in.get<std::uint64_t>();
+    return own;
+  });
+}
+
 void put_directory(ByteWriter& out, const Directory& directory, std::uint32_t version) {
   put_cuts(out, directory.cuts, version);
   out.put(directory.first_row);
@@ -118,14 +152,7 @@ void put_directory(ByteWriter& out, const Directory& directory, std::uint32_t ve
     out.put_strings(label.classes);
   });
   out.put_notes(directory.cuts.index_base(), internals(directory.cuts).notes);
-  if (!directory.unseen_counts.empty()) {
-    out.put_section(Section::unseen_counts, [&](ByteWriter& section) {
-      section.put_each(directory.unseen_counts, [&](const auto& feature) {
-        section.put(feature.first);
-        section.put(feature.second);
-      });
-    });
-  }
+  put_outside(out, directory);
   if (!directory.kept.empty()) {
     out.put_section(Section::kept_columns, [&](ByteWriter& section) {
       section.put_each(directory.kept, [&](const KeptInfo& kept) { put_kept_info(section, kept); });
@@ -144,15 +171,28 @@ Directory get_directory(ByteReader in) {
   directory.parts = in.get_array<std::uint64_t>();
   directory.pages = in.get_each(page_entry_bytes, [&] { return get_page(in); });
   directory.labels = in.get_each(least_label_bytes, [&] { return get_label(in); });
+  OutsideCounts unseen{.range_known = false};
+  OutsideCounts range;
   in.finish([&](Section tag, ByteReader& section) {
-    if (tag == Section::bin_counts) directory.bin_counts = section.get_array<std::uint64_t>();
-    if (tag == Section::kept_columns) directory.kept = section.get_each(11, [&] { return get_kept_info(section); });
-    for (std::size_t left = tag == Section::unseen_counts ? section.get_count(12) : 0; left > 0; --left) {
-      const auto feature = section.get<std::uint32_t>();
-      directory.unseen_counts[feature] = section.get<std::uint64_t>();
+    if (tag == Section::bin_counts) {
+      directory.bin_counts = section.get_array<std::uint64_t>();
+    } else if (tag == Section::kept_columns) {
+      directory.kept = section.get_each(11, [&] { return get_kept_info(section); });
+    } else if (tag == Section::unseen_counts) {
+      unseen.features = get_outside(section, {&OutsideCount::unseen});
+    } else if (tag == Section::range_counts) {
+      range.features = get_outside(section, {&OutsideCount::below, &OutsideCount::above});
+      unseen.range_known = true;
+    } else {
+      return false;
     }
-    return tag == Section::bin_counts || tag == Section::kept_columns || tag == Section::unseen_counts;
+    return true;
   });
+  unseen.unseen_known = !unseen.features.empty() || std::ranges::all_of(directory.pages, [](const PageInfo& page) {
+    return page.extent.unseen == 0;
+  });
+  directory.outside.add(unseen);
+  directory.outside.add(range);
   directory.cuts = in.with_notes(directory.cuts);
   return directory;
 }
@@ -227,9 +267,14 @@ QuantizedFile::QuantizedFile(PageStore store, std::vector<Block> blocks, Directo
   }
   require_sound(bin_counts().empty() || are_possible(bin_counts(), cuts(), extent_.rows),
                 "its counts do not fit its bins and rows");
-  for (const auto& [feature, count] : unseen_counts()) {
-    require_sound(feature < cuts().features() && count <= extent_.rows, "its unseen categories do not fit its rows");
+  for (const OutsideCount& own : directory_.outside.features) {
+    require_sound(own.feature < cuts().features() && std::max({own.unseen, own.below, own.above}) <= extent_.rows,
+                  "its unseen categories or its cells beyond the range do not fit its rows");
   }
+  extent_.outside = std::make_shared<const OutsideCounts>(std::move(directory_.outside));
+  const auto of_page =
+      pages().size() == 1 ? extent_.outside : std::make_shared<const OutsideCounts>(extent_.outside->of_part());
+  for (PageInfo& page : directory_.pages) page.extent.outside = of_page;
 }
 
 void QuantizedFile::read_words(std::uint64_t page, std::uint32_t* words) const {
@@ -292,7 +337,8 @@ struct QuantizedWriter::State {
       rows.put_array(kept_cells);
     }
     blocks.push_back(store->append(rows.bytes()));
-    directory->pages.push_back({.extent = page.extent(), .format = page.format()});
+    directory->pages.push_back({.extent = {.rows = page.rows(), .unseen = page.unseen()}, .format = page.format()});
+    directory->outside.add(outside_of(page.extent()));
     directory->parts = parts_in(metadata.arrays());
     if (!output) return;
     store->file().start_sync();
@@ -343,13 +389,11 @@ void QuantizedWriter::add(Ellpack<Host> page, Metadata metadata, std::vector<std
                                std::move(kept_cells));
 }
 
-void QuantizedWriter::finish(std::uint64_t first_row, UnseenCounts unseen_counts, std::vector<KeptInfo> kept) {
+void QuantizedWriter::finish(std::uint64_t first_row, std::vector<KeptInfo> kept) {
   state_->wait();
   Directory& directory = *state_->directory;
   PageStore& store = *state_->store;
   directory.first_row = first_row;
-  if (!unseen_counts.empty() && !only_feature_with_unseen(directory.cuts))
-    directory.unseen_counts = std::move(unseen_counts);
   directory.kept = std::move(kept);
   if (state_->tally) directory.bin_counts = state_->tally->counts();
   store.finish(state_->blocks, [&](ByteWriter& out) { put_directory(out, directory, store.version()); });

@@ -147,7 +147,7 @@ struct Directory {
   std::vector<PageInfo> pages{};
   std::vector<LabelInfo> labels{};
   std::vector<std::uint64_t> bin_counts{};  ///< Empty if the file has none.
-  UnseenCounts unseen_counts{};             ///< Empty if the file has none.
+  OutsideCounts outside{};
   std::vector<KeptInfo> kept{};
 };
 
@@ -164,7 +164,6 @@ class QuantizedFile {
   [[nodiscard]] std::span<const PageInfo> pages() const { return directory_.pages; }
   [[nodiscard]] std::span<const LabelInfo> labels() const { return directory_.labels; }
   [[nodiscard]] const std::vector<std::uint64_t>& bin_counts() const { return directory_.bin_counts; }
-  [[nodiscard]] const UnseenCounts& unseen_counts() const { return directory_.unseen_counts; }
   [[nodiscard]] std::span<const KeptInfo> kept() const { return directory_.kept; }
   [[nodiscard]] const std::string& name() const { return store_.file().name(); }
   [[nodiscard]] std::uint64_t largest_page() const { return largest_page_; }
@@ -198,7 +197,7 @@ class QuantizedWriter {
 
   /// Waits for the page before, and throws if that could not be written.
   void add(Ellpack<Host> page, Metadata metadata, std::vector<std::byte> kept_cells);
-  void finish(std::uint64_t first_row, UnseenCounts unseen_counts, std::vector<KeptInfo> kept);
+  void finish(std::uint64_t first_row, std::vector<KeptInfo> kept);
 
   /// Puts the finished file in place.
   [[nodiscard]] std::shared_ptr<const QuantizedFile> commit();

@@ -2,6 +2,8 @@ module;
 #include <algorithm>
 #include <cstdint>
 #include <map>
+#include <memory>
+#include <optional>
 #include <quantbin/api/batch.hpp>
 #include <quantbin/api/ellpack_view.hpp>
 #include <quantbin/api/function_ref.hpp>
@@ -105,6 +107,13 @@ void check_same_bins(const Cuts& ours, const Cuts& theirs) {
   if (!ours.same_bins(theirs)) throw UsageError("pages can only be combined if they have the same cuts");
 }
 
+/// The counts of a page under cuts with the same bins. Its cells were compared with the ranges of its own cuts.
+OutsideCounts outside_under(const Cuts& ours, const Cuts& theirs, const PageExtent& page) {
+  OutsideCounts counts = outside_of(page);
+  if (first_other_range(ours, theirs)) counts.range_known = false;
+  return counts;
+}
+
 void check_selection(std::span<const std::uint64_t> rows, std::uint64_t row_count) {
   const auto outside = std::ranges::find_if(rows, [row_count](std::uint64_t row) { return row >= row_count; });
   if (outside != rows.end()) throw UsageError(message("there is no row {}; the page has {}", *outside, row_count));
@@ -121,6 +130,7 @@ EllpackBuilder<P>::EllpackBuilder(ResidentCuts<P> cuts, PackOptions options)
     : cuts_(std::move(cuts)),
       options_(std::move(options)),
       packer_(policy(), cuts_.cuts().view(), cuts_.view(), cuts_.cuts().absent()),
+      outside_(policy(), cuts_.cuts()),
       own_missing_(policy()),
       extent_{.first_row = options_.first_row},
       format_(ellpack_format(cuts_.cuts(), {})),
@@ -130,7 +140,7 @@ EllpackBuilder<P>::EllpackBuilder(ResidentCuts<P> cuts, PackOptions options)
 
 template <PackPolicy P>
 void EllpackBuilder<P>::append(const BatchView& batch, detail::Monitor& monitor, detail::FingerprintTarget fingerprint,
-                               detail::UnseenCounts* unseen) {
+                               bool own_cuts) {
   const Cuts& cuts = cuts_.cuts();
   BatchView cells = detail::conform(batch, cuts, next_row());
   const std::uint64_t longest_row = detail::check_cells(policy(), cells, next_row());
@@ -141,8 +151,10 @@ void EllpackBuilder<P>::append(const BatchView& batch, detail::Monitor& monitor,
   if (batch.rows == 0) return;
   demand({longest_row, false});
   make_room(batch.rows);
+  // A row of weight 0 plays no part in the cuts, so it can lie outside them.
+  const bool count_outside = !own_cuts || batch.weighted() || !options_.group_weights.empty();
   detail::BatchLoader<P>(policy()).feed(cells, [&](const BatchView& piece) {
-    pack(piece, fingerprint, unseen);
+    pack(piece, count_outside, fingerprint);
     fingerprint = fingerprint.from(piece.rows);
     monitor.advance(piece.rows);
   });
@@ -152,6 +164,7 @@ template <PackPolicy P>
 void EllpackBuilder<P>::append(const Ellpack<P>& page) {
   recode(page, page.rows(), nullptr);
   extent_.unseen += page.unseen();
+  outside_.add(detail::outside_under(cuts_.cuts(), page.cuts(), page.extent()));
 }
 
 template <PackPolicy P>
@@ -159,12 +172,14 @@ void EllpackBuilder<P>::append(const Ellpack<P>& page, std::span<const std::uint
   detail::check_selection(rows, page.rows());
   const Buffer<std::uint64_t, P> selection(policy(), rows);
   recode(page, rows.size(), selection.data());
+  if (!rows.empty()) outside_.add(detail::outside_under(cuts_.cuts(), page.cuts(), page.extent()).of_part());
 }
 
 template <PackPolicy P>
 Ellpack<P> EllpackBuilder<P>::finish() {
   const EllpackFormat exact = ellpack_format(cuts_.cuts(), shape_);
   if (exact != format_ || words_.size() != exact.words(extent_.rows)) reshape(exact, extent_.rows);
+  extent_.outside = outside_.take();
   policy().wait();
   shape_ = {};
   planned_rows_ = 0;
@@ -219,36 +234,35 @@ void EllpackBuilder<P>::make_room(std::uint64_t more_rows) {
 }
 
 template <PackPolicy P>
-detail::PackReport EllpackBuilder<P>::write(const BatchView& piece, detail::FingerprintTarget fingerprint) {
+detail::PackReport EllpackBuilder<P>::write(const BatchView& piece, bool count_outside,
+                                            detail::FingerprintTarget fingerprint) {
   clear_tail(words_, format_, extent_.rows, extent_.rows + piece.rows);
-  return packer_.pack(piece, target(), fingerprint);
+  const bool may_be_repeated = format_.layout == EllpackLayout::dense || options_.unseen == Unseen::error;
+  const detail::OutsideTarget outside =
+      count_outside ? outside_.begin(piece, may_be_repeated) : detail::OutsideTarget();
+  return packer_.pack(piece, {words_.data(), format_, extent_.rows, outside}, fingerprint);
 }
 
 template <PackPolicy P>
-void EllpackBuilder<P>::pack(const BatchView& piece, detail::FingerprintTarget fingerprint,
-                             detail::UnseenCounts* unseen) {
+void EllpackBuilder<P>::pack(const BatchView& piece, bool count_outside, detail::FingerprintTarget fingerprint) {
   make_room(piece.rows);
-  detail::PackReport report = write(piece, fingerprint);
+  detail::PackReport report = write(piece, count_outside, fingerprint);
   demand({0, report.missing || format_.is_sparse()});
   if (report.missing && format_.layout == EllpackLayout::dense) {
     make_room(piece.rows);
-    report = write(piece);
+    report = write(piece, count_outside);
   }
   if (report.unseen != 0 && options_.unseen == Unseen::error) refuse_unseen(piece);
   extent_.unseen += report.unseen;
   extent_.rows += piece.rows;
-  if (report.unseen == 0 || unseen == nullptr) return;
-  const EllpackView page = view();
-  detail::count_unseen(detail::host_beside(policy()), piece, cuts_.cuts(),
-                       P::space == MemorySpace::host ? &page : nullptr, detail::Fetcher<P>{&policy(), piece.space},
-                       *unseen);
+  if (count_outside) outside_.commit(piece);
 }
 
 template <PackPolicy P>
 void EllpackBuilder<P>::refuse_unseen(const BatchView& piece) {
   std::vector<ColumnView> columns;
   const std::uint64_t row = detail::first_where(0, piece.rows - 1, [&](std::uint64_t last) {
-    return write(detail::slice_rows(piece, 0, last + 1, columns)).unseen != 0;
+    return write(detail::slice_rows(piece, 0, last + 1, columns), false).unseen != 0;
   });
   detail::throw_unseen(detail::slice_rows(piece, row, 1, columns), cuts_.cuts(), next_row() + row,
                        detail::Fetcher<P>{&policy(), piece.space});
@@ -261,7 +275,7 @@ void EllpackBuilder<P>::recode(const Ellpack<P>& page, std::uint64_t rows, const
   demand(detail::shape_of(page.format()));
   make_room(rows);
   clear_tail(words_, format_, extent_.rows, extent_.rows + rows);
-  detail::Packer<P>::recode(policy(), page.view(), rows, selection, target());
+  detail::Packer<P>::recode(policy(), page.view(), rows, selection, {words_.data(), format_, extent_.rows});
   policy().wait();
   extent_.rows += rows;
 }

@@ -14,12 +14,44 @@ concept PackPolicy = detail::KernelPolicy<P>;
 
 namespace detail {
 
-/// The cells with an unseen category, in each feature that has any.
-using UnseenCounts = std::map<std::uint32_t, std::uint64_t>;
+/// Lends a packer its counters of the cells that are outside the cuts, and gathers them for each page. It takes no
+/// memory until the first batch.
+template <PackPolicy P>
+class OutsideCounter {
+ public:
+  OutsideCounter(const P& policy, Cuts cuts)
+      : cuts_(std::move(cuts)), ranges_(policy), counters_(policy), saved_(policy) {}
 
-/// Adds those of a batch as a packer takes it. `page`, unless null, is in host memory and ends in the batch's rows.
-void count_unseen(const Host& policy, const BatchView& batch, const Cuts& cuts, const EllpackView* page, Fetch fetch,
-                  UnseenCounts& counts);
+  /// The target for packing a batch, whose counts hold only once they are committed. If they may not be, the counters
+  /// are saved first, at a cost that follows the number of features.
+  [[nodiscard]] OutsideTarget begin(const BatchView& batch, bool may_be_repeated);
+  void commit(const BatchView& batch);
+
+  /// For rows that were packed elsewhere.
+  void add(const OutsideCounts& counts) { counts_.add(counts); }
+
+  /// Waits, and hands over what was counted since the last call.
+  [[nodiscard]] std::shared_ptr<const OutsideCounts> take();
+
+ private:
+  enum class Pending : std::uint8_t { none, saved, unsaved };
+
+  /// Undoes a batch that was not committed. If the counters were not saved, the page's counts are unknown.
+  void roll_back();
+
+  /// Moves the counters into `counts_`.
+  void collect();
+
+  Cuts cuts_;
+  std::vector<Domain> domains_;  ///< Those that `ranges_` are in.
+  Buffer<KeyRange, P> ranges_;
+  Buffer<std::uint64_t, P> counters_;
+  Buffer<std::uint64_t, P> saved_;
+  bool in_use_ = false;  ///< Whether the counters hold a committed batch. If not, they hold nothing of value.
+  Pending pending_ = Pending::none;
+  std::uint64_t zero_rows_ = 0;  ///< The sparse rows in the counters whose absent cells are zero.
+  OutsideCounts counts_;
+};
 
 }  // namespace detail
 
@@ -48,9 +80,10 @@ class EllpackBuilder {
     append_all(detail::SourceRef(source));
   }
 
-  /// For stages that drive the pass themselves. The batch has been through `check_structure`.
+  /// For stages that drive the pass themselves. The batch has been through `check_structure`. `own_cuts` says that
+  /// the cuts were made from these rows, which then need no check against the features' ranges.
   void append(const BatchView& batch, detail::Monitor& monitor, detail::FingerprintTarget fingerprint = {},
-              detail::UnseenCounts* unseen = nullptr);
+              bool own_cuts = false);
 
   /// Appends all rows of a page with the same cuts.
   void append(const Ellpack<P>& page);
@@ -75,7 +108,6 @@ class EllpackBuilder {
 
   [[nodiscard]] const P& policy() const { return cuts_.policy(); }
   [[nodiscard]] std::uint64_t next_row() const { return extent_.first_row + extent_.rows; }
-  [[nodiscard]] detail::PackTarget target() { return {words_.data(), format_, extent_.rows}; }
 
   void append_all(detail::SourceRef source);
 
@@ -90,9 +122,9 @@ class EllpackBuilder {
   /// Rows and sparse strides grow by a constant factor, so repacking costs constant time per cell.
   void make_room(std::uint64_t more_rows);
 
-  detail::PackReport write(const BatchView& piece, detail::FingerprintTarget fingerprint = {});
+  detail::PackReport write(const BatchView& piece, bool count_outside, detail::FingerprintTarget fingerprint = {});
 
-  void pack(const BatchView& piece, detail::FingerprintTarget fingerprint, detail::UnseenCounts* unseen);
+  void pack(const BatchView& piece, bool count_outside, detail::FingerprintTarget fingerprint);
 
   /// Kernels only count unseen categories, so the first is found by bisection.
   [[noreturn]] void refuse_unseen(const BatchView& piece);
@@ -103,6 +135,7 @@ class EllpackBuilder {
   PackOptions options_;
   detail::Packer<P> packer_;
   detail::TimeColumns times_;
+  detail::OutsideCounter<P> outside_;
   detail::OwnMissing<P> own_missing_;
   detail::TextCoder coder_;
   std::map<std::uint64_t, host::StringIndex> categories_;  ///< Of each text feature.

@@ -20,13 +20,46 @@ namespace detail {
 /// The most demanding shape that the format holds.
 PageShape shape_of(const EllpackFormat& format);
 
+/// A feature's cells that lie outside what its cuts were made from. Its bins do not tell them from other cells.
+struct OutsideCount {
+  std::uint32_t feature = 0;
+  std::uint64_t unseen = 0;  ///< Of a category that the cuts lack.
+  std::uint64_t below = 0;   ///< Less than `FeatureStats::minimum`.
+  std::uint64_t above = 0;   ///< More than `FeatureStats::maximum`.
+};
+
+/// Those of some rows.
+struct OutsideCounts {
+  std::vector<OutsideCount> features{};  ///< Those that have any, rising.
+  bool unseen_known = true;              ///< If not, `unseen` means nothing.
+  bool range_known = true;               ///< If not, `below` and `above` mean nothing.
+
+  /// Adds those of other rows.
+  void add(const OutsideCounts& other);
+
+  /// What they say of only some of the rows: that those have no such cells, if none of the rows has.
+  [[nodiscard]] OutsideCounts of_part() const;
+};
+
+/// The first numeric feature whose least or greatest value differs between two sets of cuts with the same bins.
+std::optional<std::uint32_t> first_other_range(const Cuts& one, const Cuts& two);
+
 }  // namespace detail
+
 /// Where a page stands in its table.
 struct PageExtent {
   std::uint64_t rows = 0;
   std::uint64_t first_row = 0;
   std::uint64_t unseen = 0;  ///< Cells stored as missing because the cuts lack their category.
+  std::shared_ptr<const detail::OutsideCounts> outside{};  ///< Not part of the API. Null if packing recorded none.
 };
+
+namespace detail {
+
+/// The extent's counts. If it has none, only a total of 0 unseen cells tells anything.
+const OutsideCounts& outside_of(const PageExtent& extent);
+
+}  // namespace detail
 
 /// Rows of bins, bit-packed in a policy's memory. Move-only and immutable; read it through `view()`.
 template <DevicePolicy P = Host>
@@ -34,8 +67,9 @@ class Ellpack {
  public:
   /// Adopts `format.words(extent.rows)` words.
   Ellpack(ResidentCuts<P> cuts, EllpackFormat format, PageExtent extent, Buffer<std::uint32_t, P> words)
-      : cuts_(std::move(cuts)), format_(format), extent_(extent), words_(std::move(words)) {
-    if (words_.size() != format.words(extent.rows)) throw UsageError("the words do not fit the page's format and rows");
+      : cuts_(std::move(cuts)), format_(format), extent_(std::move(extent)), words_(std::move(words)) {
+    if (words_.size() != format.words(extent_.rows))
+      throw UsageError("the words do not fit the page's format and rows");
   }
 
   /// In the policy's memory; valid while the page lives, even if it is moved.

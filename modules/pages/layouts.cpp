@@ -41,11 +41,11 @@ bool fits(const detail::GradientIndexParts& parts, const Cuts& cuts, std::uint64
 
 GradientIndex::GradientIndex(Cuts cuts, PageExtent extent, detail::GradientIndexParts parts)
     : cuts_(std::move(cuts)),
-      extent_(extent),
+      extent_(std::move(extent)),
       parts_(std::move(parts)),
       view_{.layout = parts_.layout,
-            .rows = extent.rows,
-            .first_row = extent.first_row,
+            .rows = extent_.rows,
+            .first_row = extent_.first_row,
             .bins = {parts_.words.size() != 0 ? static_cast<const void*>(parts_.words.data()) : parts_.bins.data(),
                      detail::bin_width(cuts_.view(), parts_.layout)},
             .row_offsets = parts_.row_offsets.data(),
@@ -90,16 +90,16 @@ bool fits(const detail::ColumnMatrixParts& parts, const ColumnMatrixView& view) 
 
 ColumnMatrix::ColumnMatrix(Cuts cuts, PageExtent extent, detail::ColumnMatrixParts parts)
     : cuts_(std::move(cuts)),
-      extent_(extent),
+      extent_(std::move(extent)),
       parts_(std::move(parts)),
-      view_{.rows = extent.rows,
-            .first_row = extent.first_row,
+      view_{.rows = extent_.rows,
+            .first_row = extent_.first_row,
             .absent = cuts_.absent(),
             .slot_offsets = parts_.slot_offsets.data(),
             .bins = {parts_.bins.data(), detail::local_bin_width(cuts_.view())},
             .missing = {parts_.missing.data()},
             .row_id_offsets = parts_.row_id_offsets.data(),
-            .row_ids = {parts_.row_ids.data(), detail::width_for(extent.rows)},
+            .row_ids = {parts_.row_ids.data(), detail::width_for(extent_.rows)},
             .cuts = cuts_.view()} {
   if (!fits(parts_, view_)) throw DataError("the parts of the column matrix do not fit its rows and cuts");
 }

@@ -176,6 +176,24 @@ PagedQuantizedMatrix quantize_paged(S&& source, const StoreOptions& store, const
   return detail::run_to_file(Host(), detail::SourceRef(source), store, CommunicatorRef::alone(), {cuts, options});
 }
 
+// Counts how rows fall into the bins of given cuts, for `population_stability`. It makes one pass and keeps no bins.
+
+template <PackPolicy P, SourceFor<P> S>
+[[nodiscard]] BinCounts count_bins(const P& policy, S&& source, const Cuts& cuts, const PackOptions& options = {}) {
+  return detail::run_to_counts(policy, detail::SourceRef(source), cuts, options);
+}
+
+template <SourceFor<Host> S>
+[[nodiscard]] BinCounts count_bins(S&& source, const Cuts& cuts, const PackOptions& options = {}) {
+  return detail::run_to_counts(Host(), detail::SourceRef(source), cuts, options);
+}
+
+/// The same of rows that are already binned.
+template <PackPolicy P>
+[[nodiscard]] BinCounts count_bins(const QuantizedMatrix<P>& matrix) {
+  return count_bins(*matrix.ellpack());
+}
+
 /// One worker's part of a table split by columns.
 template <DevicePolicy P>
 struct ColumnPart {

@@ -173,7 +173,8 @@ PackPlan plan_with_new_cuts(const P& policy, Passes<P>& passes, CommunicatorRef 
   return {.cuts = cuts,
           .options = std::move(packing),
           .shape = shape,
-          .present = alone ? std::optional(present) : std::nullopt};
+          .present = alone ? std::optional(present) : std::nullopt,
+          .own_cuts = true};
 }
 
 }  // namespace

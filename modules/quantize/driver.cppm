@@ -35,6 +35,40 @@ struct PackPlan {
   std::uint64_t rows = 0;                  ///< 0 if unknown.
   std::optional<PageShape> shape{};        ///< Of the whole table, if an earlier pass has found it.
   std::optional<std::uint64_t> present{};  ///< The cells that are not missing, if an earlier pass has counted them.
+  bool own_cuts = false;                   ///< Whether these rows are among those that the cuts were made from.
+};
+
+/// Decides where pages end, from the rows alone: a page takes rows while they fit in its widest format.
+class PageSplitter {
+ public:
+  /// `rows` is the table's, or 0 if unknown. With no `shape`, each page's follows from its own rows.
+  PageSplitter(Cuts cuts, std::uint64_t page_bytes, std::uint64_t rows, std::optional<PageShape> shape);
+
+  /// Gives the open page as many rows of the batch, from `first`, as it has room for. 0 means that it is full.
+  /// Each row has up to `row_bytes` besides its bins.
+  std::uint64_t admit(const BatchView& batch, std::uint64_t first, std::uint64_t row_bytes, Fetch fetch);
+  void next_page();
+
+  /// What to reserve for the open page, and what its metadata takes so far.
+  [[nodiscard]] std::uint64_t expected_rows() const;
+  [[nodiscard]] std::uint64_t metadata_bytes() const { return rows_ * metadata_bytes_; }
+  [[nodiscard]] PageShape shape() const { return shape_.value_or(PageShape()); }
+
+ private:
+  /// The rows that a page holds if none is longer.
+  [[nodiscard]] std::uint64_t capacity_for(std::uint64_t length) const;
+
+  /// Whether one more row, of this length, fits.
+  bool make_room(std::uint64_t length);
+
+  Cuts cuts_;
+  std::uint64_t page_bytes_;
+  std::uint64_t rows_left_;  ///< The open page's included.
+  std::optional<PageShape> shape_;
+  std::uint64_t metadata_bytes_ = 0;
+  std::uint64_t rows_ = 0;
+  std::uint64_t longest_row_ = 0;
+  std::uint64_t capacity_ = 0;
 };
 
 /// Where packed rows go. The driver calls these in order, and goes on to the next only if no worker has failed.
@@ -59,7 +93,7 @@ class Sink {
 template <QuantizePolicy P>
 void run(const P& policy, SourceRef source, CommunicatorRef world, CutsRequest request, Sink& sink);
 
-/// `run`, with each of the three sinks.
+/// `run`, with each of the sinks.
 template <QuantizePolicy P>
 Ellpack<P> run_to_page(const P& policy, SourceRef source, CommunicatorRef world, CutsRequest request);
 
@@ -69,6 +103,9 @@ QuantizedMatrix<P> run_to_matrix(const P& policy, SourceRef source, Communicator
 template <QuantizePolicy P>
 PagedQuantizedMatrix run_to_file(const P& policy, SourceRef source, const StoreOptions& store, CommunicatorRef world,
                                  CutsRequest request);
+
+template <QuantizePolicy P>
+BinCounts run_to_counts(const P& policy, SourceRef source, const Cuts& cuts, const PackOptions& options);
 
 /// A stage's work on one batch. It must put the batch through `check_cells`, and hand the target to its kernels.
 using PassConsumer = FunctionRef<void(const BatchView&, FingerprintTarget)>;

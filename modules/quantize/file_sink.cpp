@@ -1,7 +1,6 @@
 module;
 #include <algorithm>
 #include <cstdint>
-#include <map>
 #include <memory>
 #include <optional>
 #include <quantbin/api/batch.hpp>
@@ -28,97 +27,12 @@ namespace quantbin::detail {
 
 namespace {
 
-/// Sparse offsets are looked at this many at a time.
-constexpr std::uint64_t scanned_rows = std::uint64_t{1} << 16U;
-
 /// At its most: as if each row were a group, with an offset, an id and a weight.
 std::uint64_t metadata_bytes_per_row(const RowData& data) {
   const auto width = [](const ArrayView& part, std::uint64_t columns) { return part.empty() ? 0 : columns; };
   return sizeof(double) * (width(data.labels.first_column, data.labels.columns) +
                            width(data.base_margins.first_column, data.base_margins.columns) + width(data.weights, 1) +
                            width(data.label_lower_bounds, 2) + width(data.groups, 3));
-}
-
-/// Decides where pages end, from the rows alone: a page takes rows while they fit in its widest format.
-class PageSplitter {
- public:
-  /// `rows` is the table's, or 0 if unknown. With no `shape`, each page's follows from its own rows.
-  PageSplitter(Cuts cuts, std::uint64_t page_bytes, std::uint64_t rows, std::optional<PageShape> shape);
-
-  /// Gives the open page as many rows of the batch, from `first`, as it has room for. 0 means that it is full.
-  /// Each row has up to `row_bytes` besides its bins.
-  std::uint64_t admit(const BatchView& batch, std::uint64_t first, std::uint64_t row_bytes, Fetch fetch);
-  void next_page();
-
-  /// What to reserve for the open page, and what its metadata takes so far.
-  [[nodiscard]] std::uint64_t expected_rows() const;
-  [[nodiscard]] std::uint64_t metadata_bytes() const { return rows_ * metadata_bytes_; }
-  [[nodiscard]] PageShape shape() const { return shape_.value_or(PageShape()); }
-
- private:
-  /// The rows that a page holds if none is longer.
-  [[nodiscard]] std::uint64_t capacity_for(std::uint64_t length) const;
-
-  /// Whether one more row, of this length, fits.
-  bool make_room(std::uint64_t length);
-
-  Cuts cuts_;
-  std::uint64_t page_bytes_;
-  std::uint64_t rows_left_;  ///< The open page's included.
-  std::optional<PageShape> shape_;
-  std::uint64_t metadata_bytes_ = 0;
-  std::uint64_t rows_ = 0;
-  std::uint64_t longest_row_ = 0;
-  std::uint64_t capacity_ = 0;
-};
-
-PageSplitter::PageSplitter(Cuts cuts, std::uint64_t page_bytes, std::uint64_t rows, std::optional<PageShape> shape)
-    : cuts_(std::move(cuts)), page_bytes_(page_bytes), rows_left_(rows), shape_(shape) {}
-
-std::uint64_t PageSplitter::capacity_for(std::uint64_t length) const {
-  const EllpackFormat format = ellpack_format(cuts_, shape_.value_or(PageShape{length, true}));
-  const std::uint64_t row_bits =
-      std::max<std::uint64_t>(std::uint64_t{format.stride} * format.bits + 8 * metadata_bytes_, 1);
-  // Less the spare word, and the part of one that the last row may leave.
-  const std::uint64_t page_bits = 8 * (page_bytes_ - std::min<std::uint64_t>(page_bytes_, 8));
-  return std::clamp<std::uint64_t>(page_bits / row_bits, 1, max_page_rows);
-}
-
-bool PageSplitter::make_room(std::uint64_t length) {
-  if (rows_ != 0 && length <= longest_row_) return rows_ < capacity_;
-  const std::uint64_t capacity = capacity_for(length);
-  if (rows_ >= capacity) return false;
-  longest_row_ = length;
-  capacity_ = capacity;
-  return true;
-}
-
-std::uint64_t PageSplitter::admit(const BatchView& batch, std::uint64_t first, std::uint64_t row_bytes, Fetch fetch) {
-  if (rows_ == 0 || row_bytes > metadata_bytes_) {
-    metadata_bytes_ = row_bytes;
-    if (rows_ != 0) capacity_ = capacity_for(longest_row_);
-  }
-  const std::uint64_t before = rows_;
-  if (shape_ || batch.layout != BatchLayout::sparse) {
-    if (make_room(cuts_.features())) rows_ = std::min(capacity_, rows_ + batch.rows - first);
-    return rows_ - before;
-  }
-  // The offsets have not been checked yet: nonsense only ends a page early, and packing then reports it.
-  const std::uint64_t count = std::min(scanned_rows, batch.rows - first);
-  const HostArray offsets(batch.sparse.offsets.slice(first, count + 1), batch.space, fetch);
-  for (std::uint64_t row = 0; row < count; ++row, ++rows_) {
-    if (!make_room(offsets.view().as<std::uint64_t>(row + 1) - offsets.view().as<std::uint64_t>(row))) break;
-  }
-  return rows_ - before;
-}
-
-void PageSplitter::next_page() {
-  rows_left_ -= std::min(rows_left_, rows_);
-  rows_ = 0;
-}
-
-std::uint64_t PageSplitter::expected_rows() const {
-  return rows_left_ < rows_ ? capacity_ : std::min(capacity_, rows_left_);
 }
 
 /// Packs rows into pages of bounded size, and writes each with its metadata.
@@ -136,6 +50,7 @@ class FileSink : public Sink {
     *cuts_ = plan.cuts;
     // A device's pages come to the host outside its policy: one is copied while the last is written.
     cuts_charge_.raise_to(memory_of(plan.cuts) + (P::space == MemorySpace::host ? 0 : 2 * page_bytes));
+    own_cuts_ = plan.own_cuts;
     writer_->start(plan.cuts);
     builder_.emplace(policy_, plan.cuts, plan.options);
     metadata_ = MetadataBuilder(plan.options.group_weights);
@@ -160,7 +75,7 @@ class FileSink : public Sink {
       metadata_charge_.raise_to(4 * splitter_->metadata_bytes());
       const BatchView part = slice_rows(batch, first, rows, columns);
       builder_->reserve(splitter_->expected_rows(), splitter_->shape());
-      builder_->append(part, monitor, fingerprint.from(first), &unseen_);
+      builder_->append(part, monitor, fingerprint.from(first), own_cuts_);
       kept_.push(batch, first, rows);
       metadata_.push(policy_, part);
     }
@@ -168,7 +83,7 @@ class FileSink : public Sink {
 
   void finish(std::uint64_t first_row) override {
     close_page(metadata_.finish());
-    writer_->finish(first_row, std::move(unseen_), kept_.infos());
+    writer_->finish(first_row, kept_.infos());
   }
 
   void commit() override { file_ = writer_->commit(); }
@@ -195,7 +110,7 @@ class FileSink : public Sink {
   std::optional<EllpackBuilder<P>> builder_;
   MetadataBuilder metadata_;
   KeptWriter kept_;
-  UnseenCounts unseen_;
+  bool own_cuts_ = false;
   std::optional<PageSplitter> splitter_;
   std::shared_ptr<const QuantizedFile> file_;
 };

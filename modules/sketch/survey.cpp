@@ -256,7 +256,8 @@ class Needs {
     const double page = std::max(std::min(static_cast<double>(page_bytes), all_rows), row);
     const double tally = table.rows * row < 64 * bins_ ? 0 : 8 * (bins_ + width_);
     const double thread = std::min(6 * mebibyte, 16 * table.cells + mebibyte) + 512 * table.longest_row;
-    return cuts_ + searching(width_, bins_) + 4 * width_ + 4.5 * page + tally + threads * thread;
+    const double outside = call_.options == nullptr || table.weighted ? 48 * width_ : 0;  // See `OutsideCounter`.
+    return cuts_ + searching(width_, bins_) + outside + 4 * width_ + 4.5 * page + tally + threads * thread;
   }
 
   const Survey* table_;

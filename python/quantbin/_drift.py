@@ -12,39 +12,61 @@ from . import _core
 from ._errors import UsageError
 from ._frames import is_path
 from ._matrix import QuantizedMatrix, open
-from ._settings import device_number, thread_count
+from ._settings import device_number, thread_count, whole_number
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Drift:
-    """One feature's rows in two tables. `unseen` are those with a category that the cuts lack."""
+    """One feature's rows in two tables.
+
+    `counts` are by bin. `unseen` are the rows with a category that the cuts lack. `below` and `above` are those beyond
+    the range that the cuts were made from, which are among `counts` too; a file of an earlier release may have None.
+    """
 
     name: str
     psi: float
-    """The population stability index, with missing and unseen as two more bins."""
+    """The population stability index over groups of bins, with missing, unseen, below and above as four more."""
     counts: NDArray[np.int64]
     missing: int
     unseen: int
+    below: int | None
+    above: int | None
     reference_counts: NDArray[np.int64]
     reference_missing: int
     reference_unseen: int
+    reference_below: int | None
+    reference_above: int | None
 
 
-def _rows_by_feature(table: _core.BinCounts, offsets: NDArray[np.uint32]) -> list[tuple[NDArray[np.int64], int, int]]:
-    if not table.unseen_apart:
-        warnings.warn(
-            "a matrix does not say which cells had unseen categories, so they count as missing; "
-            "give its raw rows to tell them apart",
-            stacklevel=3,
-        )
+def _rows_by_feature(table: _core.BinCounts, offsets: NDArray[np.uint32], prefix: str) -> list[dict[str, Any]]:
+    """Each feature's fields of `Drift` for one table, with `prefix` before their names."""
+    for recorded, cells, place in (
+        (table.unseen_apart, "unseen categories", "as missing"),
+        (table.below.size > 0, "values beyond the range of the cuts", "in the first or last bin"),
+    ):
+        if not recorded:
+            warnings.warn(
+                f"a file is from an earlier release, which did not record {cells}, so both tables count them {place}; "
+                "quantize it again to tell them apart",
+                stacklevel=3,
+            )
     counts = np.split(table.counts.astype(np.int64), offsets[1:-1])
-    return list(zip(counts, table.missing.tolist(), table.unseen.tolist(), strict=True))
+    unknown = [None] * len(counts)
+    fields = {
+        "counts": counts,
+        "missing": table.missing.tolist(),
+        "unseen": table.unseen.tolist(),
+        "below": table.below.tolist() or unknown,
+        "above": table.above.tolist() or unknown,
+    }
+    return [{prefix + name: values[at] for name, values in fields.items()} for at in range(len(counts))]
 
 
 def compare(
     reference: QuantizedMatrix | str | os.PathLike[str],
     data: Any,
     *,
+    groups: int | None = None,
     device: str | None = None,
     threads: int | None = None,
 ) -> list[Drift]:
@@ -53,6 +75,7 @@ def compare(
     Args:
         reference: A quantized matrix, or the path of one.
         data: Any table that `quantize` takes, with named columns matched by name, or a matrix with the same cuts.
+        groups: The most groups of bins in an index, or 0 for every bin. By default 10, and fewer for small tables.
 
     >>> import quantbin as qb
     >>> train = qb.quantize([[1], [2], [3], [4]], max_bin=2)
@@ -60,6 +83,7 @@ def compare(
     >>> drift.counts.tolist(), round(drift.psi, 3)
     ([1, 3], 0.275)
     """
+    groups = None if groups is None else whole_number("groups", groups, 0, 2**24)
     before = open(reference) if isinstance(reference, str | os.PathLike) else reference
     if not isinstance(before, QuantizedMatrix):
         raise UsageError(f"reference is a {type(reference).__name__}; give a quantized matrix, or the path of one")
@@ -67,27 +91,14 @@ def compare(
     if is_path(data) and os.fspath(data).endswith(".qbin"):
         data = open(data)
     if isinstance(data, QuantizedMatrix):
-        other = data._core
+        new = _core.BinCounts.of_matrix(data._core)
     else:
         source = cuts._source(data)
         where = device_number(device, source.device)
-        # Only a matrix in a file knows each feature's unseen categories.
-        other = _core.quantize(
-            source.table(), cuts._core, _core.Store(b"", 0), False, where, thread_count(threads), None
-        )
-    old, new = before._core.count_bins(), other.count_bins()
-    indices, offsets = old.stability(new).tolist(), cuts._core.offsets
-    features = zip(indices, _rows_by_feature(new, offsets), _rows_by_feature(old, offsets), strict=True)
-    return [
-        Drift(
-            name=cuts._name(at),
-            psi=psi,
-            counts=counts,
-            missing=missing,
-            unseen=unseen,
-            reference_counts=old_counts,
-            reference_missing=old_missing,
-            reference_unseen=old_unseen,
-        )
-        for at, (psi, (counts, missing, unseen), (old_counts, old_missing, old_unseen)) in enumerate(features)
-    ]
+        new = _core.BinCounts.of_rows(source.table(), cuts._core, where, thread_count(threads))
+    old = _core.BinCounts.of_matrix(before._core)
+    indices, offsets = old.stability(new, groups).tolist(), cuts._core.offsets
+    features = zip(
+        indices, _rows_by_feature(new, offsets, ""), _rows_by_feature(old, offsets, "reference_"), strict=True
+    )
+    return [Drift(name=cuts._name(at), psi=psi, **now, **then) for at, (psi, now, then) in enumerate(features)]

@@ -41,6 +41,7 @@ namespace qb = quantbin;
 #include "cuts.hpp"
 #include "encoder.hpp"
 #include "matrix.hpp"
+#include "drift.hpp"
 #include "sketch.hpp"
 // clang-format on
 
@@ -80,5 +81,6 @@ NB_MODULE(_core, core) {         // NOLINT(performance-unnecessary-value-param)
   bindings::bind_cuts(core);
   bindings::bind_encoders(core);
   bindings::bind_matrix(core);
+  bindings::bind_drift(core);
   bindings::bind_sketch(core);
 }

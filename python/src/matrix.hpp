@@ -86,12 +86,6 @@ struct Matrix {
     });
   }
 
-  [[nodiscard]] qb::BinCounts count_bins() const {
-    const qb::Control control = control_for();
-    return on_host([](const qb::Ellpack<qb::Host>& page, const qb::Metadata&) { return qb::count_bins(page); },
-                   [&](const qb::PagedQuantizedMatrix& matrix) { return qb::count_bins(matrix, control); });
-  }
-
   /// For each kept column, its name, its kind of time, and a list of its cells.
   [[nodiscard]] nb::list kept() const {
     nb::list columns;
@@ -154,14 +148,6 @@ inline Matrix quantize(const Table& table, const std::variant<qb::Options, qb::C
 
 inline void bind_matrix(nb::module_& core) {
   using nb::literals::operator""_a;
-  nb::class_<qb::BinCounts>(core, "BinCounts")
-      .def_prop_ro("counts", [](const qb::BinCounts& table) { return to_array(table.counts); })
-      .def_prop_ro("missing", [](const qb::BinCounts& table) { return to_array(table.missing); })
-      .def_prop_ro("unseen", [](const qb::BinCounts& table) { return to_array(table.unseen); })
-      .def_ro("unseen_apart", &qb::BinCounts::unseen_apart)
-      .def("stability", [](const qb::BinCounts& reference, const qb::BinCounts& other) {
-        return to_array(qb::population_stability(reference, other));
-      });
   nb::class_<Matrix>(core, "Matrix")
       .def_static("open", [](const nb::bytes& path) { return Matrix{qb::PagedQuantizedMatrix::open(from_text(path))}; })
       .def_prop_ro("cuts",
@@ -173,7 +159,6 @@ inline void bind_matrix(nb::module_& core) {
       .def("read_bins", &Matrix::read_bins<std::int8_t>, "out"_a.noconvert())
       .def("read_bins", &Matrix::read_bins<std::int16_t>, "out"_a.noconvert())
       .def("read_bins", &Matrix::read_bins<std::int32_t>, "out"_a.noconvert())
-      .def("count_bins", &Matrix::count_bins)
       .def("kept", &Matrix::kept)
       .def("row_data", &Matrix::row_data)
       .def("save_lightgbm_dataset", &Matrix::save_lightgbm_dataset);

@@ -39,11 +39,13 @@ TEST_CASE("a file keeps columns, and is compared with another") {
   static_assert(qb::RowRange<decltype(rows)> && !qb::StridedMatrix<decltype(rows)> && qb::Element<qb::BFloat16>);
   const auto later = qb::dense(rows);
   const qb::BinCounts before = qb::count_bins(train);
-  const qb::BinCounts now = qb::count_bins(qb::quantize_paged(later, {}, train.cuts()));
+  const qb::BinCounts now = qb::count_bins(later, train.cuts());
   const std::vector<double> psi = qb::population_stability(before, now);
   CHECK((psi[0] > 0 && now.rows == 2 && now.counts[0] == 2 && before.missing == Counts{0, 1} &&
          now.unseen == Counts{0, 0}));
   CHECK((now.unseen_apart && now.cuts == train.cuts()));
+  CHECK(qb::count_bins(qb::quantize_paged(later, {}, train.cuts())).above == now.above);
+  CHECK((now.below.size() == 2 && qb::population_stability(before, now, 0) == psi));
 }
 
 TEST_CASE("matrices and rows of other libraries are read in place") {

@@ -25,7 +25,7 @@ CALLS = {
         max_error=0.125, categorical=None, columns=None, max_categories=None, ignore=None, keep=None, missing=None,
         absent=None, unseen="missing", path=None, memory=None, device=None, threads=None, progress=False""",
     "open": "path",
-    "compare": "reference, data, *, device=None, threads=None",
+    "compare": "reference, data, *, groups=None, device=None, threads=None",
     "Cuts.load": "path",
     "Cuts.from_bytes": "stored",
     "Cuts.save": "self, path",
@@ -57,7 +57,8 @@ CALLS = {
 # What an instance has, besides the methods above.
 ATTRIBUTES = {
     "Cuts": "names max_bin categorical __len__ __getitem__ __iter__",
-    "Drift": "name psi counts missing unseen reference_counts reference_missing reference_unseen",
+    "Drift": """name psi counts missing unseen below above reference_counts reference_missing reference_unseen
+        reference_below reference_above""",
     "Feature": "name kind bins values representatives minimum maximum rank_error present pooled time",
     "QuantizedMatrix": "cuts shape unseen label weight base_margin group_sizes kept",
     "Sketch": "rows",

@@ -1,4 +1,4 @@
-"""Settings for each column, kept columns, lists, times and drift."""
+"""Settings for each column, kept columns, lists and times."""
 
 import datetime
 import decimal
@@ -89,22 +89,6 @@ def test_times_are_marked_and_shown_as_times(table):
         assert (cuts["day"].time, cuts["level"].time) == ("instant", None)
         assert f"<td>{table.day.min().date()}</td>" in cuts._repr_html_()
     assert qb.quantize(pd.DataFrame({"wait": table.day - table.day.min()})).cuts["wait"].time == "duration"
-
-
-def test_drift_is_what_numpy_works_out(table):
-    table = table.assign(kind=np.where(table.member, "a", "b"))
-    train = qb.quantize(table, label="y", max_bin=10)
-    later = table[:2000].assign(level=table.level + 0.5, region=table.region.replace("east", "far east"))
-    drifts = {drift.name: drift for drift in qb.compare(train, later)}
-    edges = [-np.inf, *train.cuts["level"].values, np.inf]
-    p, q = (np.histogram(frame.level, edges)[0] / len(frame) for frame in (table, later))
-    assert drifts["level"].psi == pytest.approx(((q - p) * np.log(q / p)).sum())
-    assert (drifts["region"].unseen, drifts["region"].missing) == (
-        (later.region == "far east").sum(),
-        later.region.isna().sum(),
-    )
-    with pytest.warns(match="count as missing"):
-        assert qb.compare(train, qb.quantize(later, ref=train))[0].psi == drifts["level"].psi
 
 
 def test_settings_name_dates_and_numbers_in_any_form():

@@ -81,8 +81,9 @@ TEST_CASE("compare takes rows or a file with the same cuts, and puts the most ch
   const std::string json = shell.ok("compare a.qbin b.csv --json");
   CHECK(json == shell.ok("compare a.qbin b.qbin --json"));
   CHECK(has(json, R"({"name":"x","psi":0.0,"missing":0,"unseen":0,"counts":[2,2],)"));
-  CHECK(has(json, R"("missing":1,"unseen":2,"counts":[1,0],)"
-                  R"("reference_missing":0,"reference_unseen":0,"reference_counts":[1,1]})"));
+  CHECK(has(json,
+            R"("missing":1,"unseen":2,"counts":[1,0],"below":0,"above":0,"reference_below":0,"reference_above":0,)"
+            R"("reference_missing":0,"reference_unseen":0,"reference_counts":[1,1]})"));
   CHECK(has(json, R"("rows":4,"reference_rows":2,)"));
   const std::string table = shell.ok("compare a.qbin b.csv");
   CHECK((table.find("town") < table.find("kind") && has(table, "0% -> 50%")));
@@ -93,6 +94,31 @@ TEST_CASE("compare takes rows or a file with the same cuts, and puts the most ch
   CHECK(shell.run("compare a.qbin other.qbin").refused(2, "different cuts"));
   CHECK(shell.run("compare a.qsk b.csv").refused(2, "no rows to compare"));
   CHECK(shell.run("compare a.qbin b.csv --weight-file w.txt").refused(2, "--weight-file"));
+}
+
+TEST_CASE("compare groups bins, and shows values beyond the range") {
+  const Shell shell;
+  std::string before = "x,flat\n";
+  std::string now = before;
+  for (int row = 0; row < 1000; ++row) {
+    before += std::to_string(row / 10) + ",0\n";
+    now += std::to_string(row < 500 ? row / 5 : 0) + (row < 250 ? ",-1\n" : ",0\n");
+  }
+  shell.write("a.csv", before);
+  shell.write("b.csv", now);
+  shell.ok("quantize a.csv -o a.qbin");
+  // 0.45 ln 5.5 + 9 x 0.05 ln 2, and 0.25 ln 1.5 + 0.25 ln 2.
+  CHECK(has(shell.script(R"(TMPDIR=nowhere "$quantbin" compare a.qbin b.csv --feature x)").out, "PSI 1.0791"));
+  CHECK(has(shell.ok("compare a.qbin b.csv --feature x --groups 2 --memory 1M"), "PSI 0.2747"));
+  CHECK(has(shell.ok("compare a.qbin b.csv --json"), R"("counts":[1000],"below":250,"above":0,)"));
+  const std::string table = shell.ok("compare a.qbin b.csv");
+  CHECK((table.find("flat") < table.find(" x ") && has(table, "0% -> 25%")));
+  CHECK(has(shell.ok("compare a.qbin b.csv --feature flat"), "(below range)"));
+  CHECK(shell.run("compare a.qbin b.csv --groups -1").refused(2, "--groups"));
+
+  const std::string old = testing::source_path("test/store/fixtures/settings.qbin");
+  const auto outcome = shell.run("compare " + old + " " + old + " --json");
+  CHECK((has(outcome.err, "did not record values beyond the range") && has(outcome.out, R"("below":null)")));
 }
 
 TEST_CASE("a table has the same bins under its own cuts, whatever words are special or missing") {

@@ -316,6 +316,7 @@ static void settings_and_folds(void) {
   OK(qb_matrix_make_fold(matrix, 0, &folds, &train, &test));
   OK(qb_matrix_compare(matrix, test, 2, psi));
   CHECK(psi[1] > 0);
+  OK(qb_matrix_compare_groups(matrix, test, 1, 2, psi));
   qb_matrix_free(train);
   qb_matrix_free(test);
   qb_matrix_free(matrix);
@@ -323,6 +324,7 @@ static void settings_and_folds(void) {
   qb_paged* paged = NULL;
   OK(qb_paged_create(&source, NULL, NULL, &paged));
   OK(qb_paged_compare(paged, paged, 2, psi));
+  OK(qb_paged_compare_groups(paged, paged, 0, 2, psi));
   CHECK(psi[0] == 0 && psi[1] == 0);
   qb_paged_free(paged);
 }

@@ -1,5 +1,5 @@
-// Files that releases wrote: 0.1.0 those of version 1, and 0.2.0 the rest. Every later release must read them, so they
-// are never replaced.
+// Files that releases wrote: 0.1.0 those of version 1, and 0.2.0 the rest but range.qbin. Every later
+// release must read them, so they are never replaced.
 
 #include "tables.hpp"
 
@@ -160,7 +160,7 @@ TEST_CASE("version 1: a first row, unseen categories, and no rows at all") {
     qb::quantize_paged(qb::dense(values, 3, 1), store, cuts, {.first_row = std::uint64_t{1} << 40U});
   });
   CHECK(later.first_row() == std::uint64_t{1} << 40U);
-  CHECK(later.unseen() == 1);
+  CHECK((later.unseen() == 1 && qb::count_bins(later).unseen == std::vector<std::uint64_t>{1}));
   CHECK(all_bins(later.pages()) == Bins{0, 1, M});
   const auto empty = open_fixture(
       "empty.qbin", 1, [&](const auto& store) { qb::quantize_paged(qb::dense(values.data(), 0, 1), store, cuts); });
@@ -225,8 +225,13 @@ TEST_CASE("version 2: features' settings, with times, kept columns, unseen categ
   const std::uint8_t third_null = 0b111011;
   const std::array<qb::KeptColumnView, 2> kept{
       {{"id", {.values = qb::ArrayView::of(id), .validity = &third_null}}, {"since", columns[2]}}};
-  const auto matrix = open_fixture(
-      "settings.qbin", 150, [&](const auto& store) { qb::quantize_paged(rows(6, held).with_kept(kept), store, made); });
+  // The same table, with the counts beyond the range that release 0.2.0 did not store.
+  const auto counted = open_fixture(
+      "range.qbin", 150, [&](const auto& store) { qb::quantize_paged(rows(6, held).with_kept(kept), store, made); });
+  CHECK(qb::count_bins(counted).above == std::vector<std::uint64_t>{0, 0, 2, 0, 0});
+  const auto matrix = qb::PagedQuantizedMatrix::open(fixture("settings.qbin"));
+  matrix.verify();
+  CHECK((qb::count_bins(matrix).above.empty() && all_bins(matrix.pages()) == all_bins(counted.pages())));
   for (const char* name : {"settings.cuts", "settings.qsk", "settings.qbin"}) {
     CHECK(read_file(fixture(name))[8] == 2);
     const qb::Cuts cuts = qb::load_cuts(fixture(name));
