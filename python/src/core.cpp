@@ -42,6 +42,7 @@ namespace qb = quantbin;
 #include "encoder.hpp"
 #include "files.hpp"
 #include "matrix.hpp"
+#include "drift.hpp"
 #include "sketch.hpp"
 // clang-format on
 
@@ -82,5 +83,6 @@ NB_MODULE(_core, core) {         // NOLINT(performance-unnecessary-value-param)
   bindings::bind_encoders(core);
   bindings::bind_files(core);
   bindings::bind_matrix(core);
+  bindings::bind_drift(core);
   bindings::bind_sketch(core);
 }
