@@ -15,7 +15,7 @@ int main(int argc, char** argv) {
   const std::string qbin_path = argv[2];
 
   qb::FileSource source = qb::open_files({csv_path}, {.labels = {"churned"}});
-  qb::quantize_paged(source, {.path = qbin_path}, source.complete({.max_bin = 64}));
+  qb::quantize_paged(source, {.path = qbin_path}, {.max_bin = 64});
 
   const auto matrix = qb::PagedQuantizedMatrix::open(qbin_path);
   const qb::Cuts& cuts = matrix.cuts();
