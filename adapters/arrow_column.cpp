@@ -1,6 +1,7 @@
 module;
 #include <algorithm>
 #include <array>
+#include <charconv>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -12,6 +13,7 @@ module;
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 module quantbin.adapters;
@@ -48,11 +50,33 @@ std::optional<ElementType> number_type(std::string_view format) {
   return format == "tdD" || format == "tts" || format == "ttm" ? i32 : i64;
 }
 
+/// How an array of text lies in its buffers.
+enum class TextLayout : std::uint8_t { none, offsets32, offsets64, views, fixed };
+
+TextLayout text_layout(std::string_view format) {
+  if (format == "u" || format == "z") return TextLayout::offsets32;
+  if (format == "U" || format == "Z") return TextLayout::offsets64;
+  if (format == "vu" || format == "vz") return TextLayout::views;
+  return format.starts_with("w:") ? TextLayout::fixed : TextLayout::none;
+}
+
+/// The integers after a format's colon, as in `d:9,2`, and then zeros.
+std::array<int, 3> parameters_of(std::string_view format) {
+  std::array<int, 3> parameters{};
+  const char* at = format.data() + format.find(':');
+  const char* end = format.data() + format.size();
+  for (int& parameter : parameters) {
+    if (at != end) at = std::from_chars(at + 1, end, parameter).ptr;
+  }
+  return parameters;
+}
+
 /// Reads some rows of one array.
 class ColumnImport {
  public:
-  ColumnImport(ArrowImport& out, const ArrowNode& node, const std::string& name, std::int64_t skip, std::int64_t rows)
-      : out_(&out), node_(&node), name_(&name), rows_(static_cast<std::uint64_t>(rows)) {
+  ColumnImport(ArrowImport& out, const ArrowNode& node, const std::string& name, std::int64_t skip, std::int64_t rows,
+               bool as_text = false)
+      : out_(&out), node_(&node), name_(&name), rows_(static_cast<std::uint64_t>(rows)), as_text_(as_text) {
     if (node.offset < 0 || node.length < 0) refuse("its length or offset is negative");
     if (node.length - skip < rows) refuse(message("it has {} values, too few for {} from {}", node.length, rows, skip));
     first_ = static_cast<std::uint64_t>(node.offset) + static_cast<std::uint64_t>(skip);
@@ -79,10 +103,15 @@ class ColumnImport {
                                          : TimeKind::instant;
     } else if (format == "b") {
       column.values = booleans();
-    } else if (format == "u" || format == "z" || format == "U" || format == "Z") {
-      column.values = strings(format == "u" || format == "z" ? ElementType::i32 : ElementType::i64, first_row);
-    } else if (format == "vu" || format == "vz") {
-      column.values = string_views(column, first_row);
+    } else if (const TextLayout layout = text_layout(format); layout != TextLayout::none) {
+      const auto views = out_->make<std::string_view>(rows_);
+      for (std::uint64_t row = 0; row < rows_; ++row) {
+        if (column.is_valid(row)) views[row] = text(layout, row, first_row);
+      }
+      column.values = ArrayView::of(views);
+    } else if (format.starts_with("d:")) {
+      column.values = digits(column);
+      if (!as_text_) column.values = decimals_as_numbers(*out_, column, *name_, first_row);
     } else {
       throw DataError(message(R"(Arrow column "{}" has the format "{}", which is not a plain number, a time or a )"
                               "string; cast it or ignore it",
@@ -115,74 +144,119 @@ class ColumnImport {
     return ArrayView::of(bytes);
   }
 
-  [[nodiscard]] ArrayView strings(ElementType offset_type, std::uint64_t first_row) const {
-    const ArrayView offsets = numbers(offset_type, rows_ + 1);
+  [[nodiscard]] ArrayView digits(const ColumnView& column) const {
+    const auto [precision, scale, bits] = parameters_of(node_->format);
+    const auto width = static_cast<std::size_t>(bits == 0 ? 16 : bits / 8);
+    if (width < 4 || width > 32 || scale < -200 || scale > 200) refuse("its decimals have no usable width or scale");
+    const auto* bytes = static_cast<const std::byte*>(buffer(1, rows_ != 0));
+    const auto texts = out_->make<std::string>(rows_);
     const auto views = out_->make<std::string_view>(rows_);
     for (std::uint64_t row = 0; row < rows_; ++row) {
-      const auto begin = offsets.as<std::int64_t>(row);
-      const auto end = offsets.as<std::int64_t>(row + 1);
-      if (begin < 0 || end < begin) {
-        refuse(message("the string offsets of row {} run from {} to {}", first_row + row, begin, end));
-      }
-      if (end == begin) continue;
-      views[row] = {static_cast<const char*>(buffer(2, true)) + begin, static_cast<std::size_t>(end - begin)};
+      if (column.is_valid(row))
+        views[row] = texts[row] = decimal_digits({bytes + (first_ + row) * width, width}, scale);
     }
     return ArrayView::of(views);
+  }
+
+  /// For a row that is not null.
+  [[nodiscard]] std::string_view text(TextLayout layout, std::uint64_t row, std::uint64_t first_row) const {
+    if (layout == TextLayout::views) return viewed_text(row, first_row);
+    const std::uint64_t at = first_ + row;
+    std::array<std::int64_t, 2> ends{};
+    if (layout == TextLayout::fixed) {
+      const std::int64_t width = parameters_of(node_->format)[0];
+      ends = {static_cast<std::int64_t>(at) * width, static_cast<std::int64_t>(at + 1) * width};
+    } else if (layout == TextLayout::offsets64) {
+      ends = load<std::array<std::int64_t, 2>>(static_cast<const char*>(buffer(1, true)) + 8 * at);
+    } else {
+      const auto narrow = load<std::array<std::int32_t, 2>>(static_cast<const char*>(buffer(1, true)) + 4 * at);
+      ends = {narrow[0], narrow[1]};
+    }
+    const auto [begin, end] = ends;
+    if (begin < 0 || end < begin)
+      refuse(message("the string offsets of row {} run from {} to {}", first_row + row, begin, end));
+    if (end == begin) return {};
+    return {static_cast<const char*>(buffer(layout == TextLayout::fixed ? 1 : 2, true)) + begin,
+            static_cast<std::size_t>(end - begin)};
   }
 
   /// A view is a length, then up to 12 bytes of text or else a prefix, a buffer number and an offset.
   /// The last buffer lists the sizes of the text buffers.
-  [[nodiscard]] ArrayView string_views(const ColumnView& column, std::uint64_t first_row) const {
-    const auto views = out_->make<std::string_view>(rows_);
-    const auto text_buffers = static_cast<std::int64_t>(node_->buffers.size()) - 3;
-    for (std::uint64_t row = 0; row < rows_; ++row) {
-      if (!column.is_valid(row)) continue;
-      const char* view = static_cast<const char*>(buffer(1, true)) + 16 * (first_ + row);
-      const auto [length, prefix, index, offset] = load<std::array<std::int32_t, 4>>(view);
-      const char* text = view + 4;
-      if (length < 0 || length > 12) {
-        if (length < 0 || offset < 0 || index < 0 || index >= text_buffers ||
-            std::int64_t{offset} + length >
-                static_cast<const std::int64_t*>(buffer(node_->buffers.size() - 1, true))[index]) {
-          refuse(message("the string of row {} lies outside its buffers", first_row + row));
-        }
-        text = static_cast<const char*>(buffer(2 + static_cast<std::size_t>(index), true)) + offset;
-      }
-      views[row] = {text, static_cast<std::size_t>(length)};
+  [[nodiscard]] std::string_view viewed_text(std::uint64_t row, std::uint64_t first_row) const {
+    const char* view = static_cast<const char*>(buffer(1, true)) + 16 * (first_ + row);
+    const auto [length, prefix, index, offset] = load<std::array<std::int32_t, 4>>(view);
+    if (length >= 0 && length <= 12) return {view + 4, static_cast<std::size_t>(length)};
+    if (length < 0 || offset < 0 || index < 0 || index >= std::ssize(node_->buffers) - 3 ||
+        std::int64_t{offset} + length >
+            static_cast<const std::int64_t*>(buffer(node_->buffers.size() - 1, true))[index]) {
+      refuse(message("the string of row {} lies outside its buffers", first_row + row));
     }
-    return ArrayView::of(views);
+    return {static_cast<const char*>(buffer(2 + static_cast<std::size_t>(index), true)) + offset,
+            static_cast<std::size_t>(length)};
   }
 
-  /// A dictionary of strings without nulls is passed on; any other is decoded.
+  /// Calls `use(row, code)` for each row that is not null, and makes missing those whose entry is.
+  template <class Use>
+  void for_each_code(ColumnView& column, const ColumnView& entries, std::uint64_t first_row, const Use& use) const {
+    const auto size = static_cast<std::uint64_t>(node_->dictionary.front().length);
+    out_->mask(column, [&](std::uint64_t row) {
+      const auto code = column.values.as<std::uint64_t>(row);
+      if (code >= size) {
+        refuse(message("the code {} of row {} is outside its dictionary of {} entries",
+                       column.values.as<std::int64_t>(row), first_row + row, size));
+      }
+      if (!entries.is_valid(code)) return false;
+      use(row, code);
+      return true;
+    });
+  }
+
+  /// A dictionary of strings is passed on, unless it is longer than the column and has no order. Any other is decoded.
   void apply_dictionary(ColumnView& column, std::uint64_t first_row) const {
     const ArrowNode& node = node_->dictionary.front();
     if (!is_integer(column.values.type)) refuse("its dictionary codes are not integers");
     if (!node.dictionary.empty()) refuse("its dictionary is itself dictionary-encoded");
-    const ColumnView entries = ColumnImport(*out_, node, *name_, 0, node.length).read(0);
+    const ColumnImport dictionary(*out_, node, *name_, 0, node.length, as_text_);
     column.categorical = true;
+    if (const TextLayout layout = text_layout(node.format);
+        layout != TextLayout::none && !node_->ordered && rows_ < dictionary.rows_) {
+      const auto views = out_->make<std::string_view>(rows_);
+      for_each_code(column, dictionary.validity(), first_row,
+                    [&](std::uint64_t row, std::uint64_t code) { views[row] = dictionary.text(layout, code, 0); });
+      column.values = ArrayView::of(views);
+      return;
+    }
+    ColumnView entries = dictionary.read(0);
+    if (node_->ordered && !entries.holds_text() && entries.validity == nullptr) keep_order(entries);
     column.time = entries.time;
-    if (entries.holds_text() && entries.validity == nullptr && !entries.values.empty()) {
+    if (entries.holds_text() && !entries.values.empty()) {
+      if (entries.validity != nullptr) for_each_code(column, entries, first_row, [](std::uint64_t, std::uint64_t) {});
       column.dictionary = {static_cast<const std::string_view*>(entries.values.data), entries.values.size};
+      column.ordered = node_->ordered;
       return;
     }
     const std::size_t width = size_of(entries.values.type);
     const auto decoded = out_->make<std::byte>(rows_ * width);
-    out_->mask(column, [&](std::uint64_t row) {
-      const auto code = column.values.as<std::uint64_t>(row);
-      if (code >= entries.values.size) {
-        refuse(message("the code {} of row {} is outside its dictionary of {} entries",
-                       column.values.as<std::int64_t>(row), first_row + row, entries.values.size));
-      }
+    for_each_code(column, entries, first_row, [&](std::uint64_t row, std::uint64_t code) {
       std::memcpy(&decoded[row * width], entries.values.address(code), width);
-      return entries.is_valid(code);
     });
     column.values = {decoded.data(), rows_, static_cast<std::int64_t>(width), entries.values.type};
+  }
+
+  /// Makes text of an ordered dictionary's numbers, unless they rise.
+  void keep_order(ColumnView& entries) const {
+    const auto& texts = out_->make<std::vector<std::string>>(1).front() = text_unless_rising(entries);
+    if (texts.empty()) return;
+    const auto views = out_->make<std::string_view>(texts.size());
+    std::ranges::copy(texts, views.begin());
+    entries = {.values = ArrayView::of(views)};
   }
 
   ArrowImport* out_;
   const ArrowNode* node_;
   const std::string* name_;
   std::uint64_t rows_;
+  bool as_text_;
   std::uint64_t first_ = 0;  ///< Within the buffers.
 };
 
@@ -193,8 +267,8 @@ ColumnView arrow_validity(ArrowImport& out, const ArrowNode& node) {
 }
 
 ColumnView read_arrow_column(ArrowImport& out, const ArrowNode& node, std::int64_t skip, std::int64_t rows,
-                             std::uint64_t first_row) {
-  return ColumnImport(out, node, node.name, skip, rows).read(first_row);
+                             std::uint64_t first_row, bool as_text) {
+  return ColumnImport(out, node, node.name, skip, rows, as_text).read(first_row);
 }
 
 }  // namespace quantbin::detail

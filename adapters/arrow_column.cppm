@@ -36,8 +36,18 @@ struct ArrowImport {
 /// Checks the array's extent, and returns a column that has only its validity.
 ColumnView arrow_validity(ArrowImport& out, const ArrowNode& node);
 
-/// Reads `rows` rows after the first `skip`. Messages count rows from `first_row`.
+/// Reads `rows` rows after the first `skip`. Messages count rows from `first_row`. If `as_text`, decimals are read as
+/// their digits.
 ColumnView read_arrow_column(ArrowImport& out, const ArrowNode& node, std::int64_t skip, std::int64_t rows,
-                             std::uint64_t first_row);
+                             std::uint64_t first_row, bool as_text);
+
+/// The digits of a decimal, from its little-endian two's complement integer of at most 32 bytes. Its scale is the
+/// number of digits after the point.
+std::string decimal_digits(std::span<const std::byte> integer, int scale);
+
+/// Reads decimals' digits as a CSV file's would be: as 64-bit integers if those hold them all, and otherwise as
+/// doubles. Throws `DataError` for an integer that would then lose digits.
+ArrayView decimals_as_numbers(ArrowImport& out, const ColumnView& digits, const std::string& name,
+                              std::uint64_t first_row);
 
 }  // namespace quantbin::detail

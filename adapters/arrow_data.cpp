@@ -10,6 +10,8 @@ module;
 #include <span>
 #include <string>
 #include <string_view>
+#include <unordered_map>
+#include <unordered_set>
 #include <utility>
 #include <vector>
 
@@ -24,24 +26,31 @@ namespace {
 /// Reads the columns of a struct array, or a lone column.
 class TableImport {
  public:
-  TableImport(ArrowImport& out, const ArrowNode& table, std::uint64_t first_row)
-      : out_(&out), table_(&table), first_row_(first_row), columns_(&table, 1) {
-    if (table.format != "+s") return;
-    columns_ = table.children;
-    skip_ = table.offset;
-    whole_rows_ = arrow_validity(out, table);
+  TableImport(ArrowImport& out, const ArrowNode& table, const ArrowRoles& roles, std::uint64_t first_row)
+      : out_(&out),
+        table_(&table),
+        first_row_(first_row),
+        columns_(&table, 1),
+        text_(roles.text.begin(), roles.text.end()) {
+    if (table.format == "+s") {
+      columns_ = table.children;
+      skip_ = table.offset;
+      whole_rows_ = arrow_validity(out, table);
+    }
+    for (const ArrowNode& node : columns_) by_name_.emplace(node.name, &node);
   }
 
   [[nodiscard]] std::span<const ArrowNode> columns() const { return columns_; }
 
   [[nodiscard]] const ArrowNode& find(const std::string& name) const {
-    const auto count = std::ranges::count(columns_, name, &ArrowNode::name);
+    const auto count = by_name_.count(name);
     if (count != 1) throw UsageError(message("the Arrow table has {} columns named \"{}\"", count, name));
-    return *std::ranges::find(columns_, name, &ArrowNode::name);
+    return *by_name_.find(name)->second;
   }
 
-  [[nodiscard]] ColumnView read(const ArrowNode& node) const {
-    ColumnView column = read_arrow_column(*out_, node, skip_, table_->length, first_row_);
+  [[nodiscard]] ColumnView read(const ArrowNode& node, bool as_text = false) const {
+    ColumnView column =
+        read_arrow_column(*out_, node, skip_, table_->length, first_row_, as_text || text_.contains(node.name));
     if (whole_rows_.validity != nullptr) {
       out_->mask(column, [this](std::uint64_t row) { return whole_rows_.is_valid(row); });
     }
@@ -57,10 +66,10 @@ class TableImport {
   /// The name may also be that of one element.
   void add_features(const std::string& name) {
     const auto parts = split_element_name(name);
-    if (parts && std::ranges::count(columns_, name, &ArrowNode::name) == 0) {
-      const auto list = std::ranges::find(columns_, parts->first, &ArrowNode::name);
-      if (list != columns_.end() && list->is_list() && parts->second < list_size(*list))
-        return add_element(*list, parts->second);
+    if (parts && !by_name_.contains(name)) {
+      const auto list = by_name_.find(parts->first);
+      if (list != by_name_.end() && list->second->is_list() && parts->second < list_size(*list->second))
+        return add_element(*list->second, parts->second);
     }
     add_features(find(name));
   }
@@ -111,7 +120,8 @@ class TableImport {
       }
       ArrowNode items = list.children[0];
       items.name = list.name;
-      items_[&list] = read_arrow_column(*out_, items, (list.offset + skip_) * size, table_->length * size, first_row_);
+      items_[&list] =
+          read_arrow_column(*out_, items, (list.offset + skip_) * size, table_->length * size, first_row_, false);
     }
     const ColumnView& items = items_[&list];
     ColumnView column = items;
@@ -131,16 +141,20 @@ class TableImport {
   const ArrowNode* table_;
   std::uint64_t first_row_;
   std::span<const ArrowNode> columns_;
+  std::unordered_multimap<std::string_view, const ArrowNode*> by_name_;
+  std::unordered_set<std::string_view> text_;
   std::int64_t skip_ = 0;
   ColumnView whole_rows_;
   std::map<const ArrowNode*, ColumnView> items_;  ///< Of each column of lists, end to end.
 };
 
-bool is_set_aside(const ArrowRoles& roles, const std::string& name) {
-  return std::ranges::count(roles.ignore, name) + std::ranges::count(roles.labels, name) +
-                 std::ranges::count(roles.keep, name) !=
-             0 ||
-         (!name.empty() && (name == roles.weight || name == roles.group));
+/// The columns that are no features unless `roles.features` names them.
+std::unordered_set<std::string> set_aside(const ArrowNode& table, const ArrowRoles& roles) {
+  const std::vector<std::string> index = pandas_index_columns(table.metadata);
+  std::unordered_set<std::string> names{roles.weight, roles.group};
+  names.erase("");
+  for (const auto* list : {&roles.ignore, &roles.labels, &roles.keep, &index}) names.insert(list->begin(), list->end());
+  return names;
 }
 
 }  // namespace
@@ -158,14 +172,17 @@ SharedBatch import_arrow(const ArrowNode& table, const ArrowRoles& roles, std::u
                          std::shared_ptr<const void> owner) {
   const auto out = std::make_shared<ArrowImport>();
   out->owned.push_back(std::move(owner));
-  TableImport source(*out, table, first_row);
+  TableImport source(*out, table, roles, first_row);
   for (const std::string& name : roles.ignore) static_cast<void>(source.find(name));
   for (const std::string& name : roles.features) source.add_features(name);
-  for (const ArrowNode& node : source.columns()) {
-    if (roles.features.empty() && !is_set_aside(roles, node.name)) source.add_features(node);
+  if (roles.features.empty()) {
+    const std::unordered_set<std::string> others = set_aside(table, roles);
+    for (const ArrowNode& node : source.columns()) {
+      if (!others.contains(node.name)) source.add_features(node);
+    }
   }
   for (const std::string& name : roles.keep) {
-    out->kept.push_back({out->make<std::string>(1).front() = name, source.read(source.find(name))});
+    out->kept.push_back({out->make<std::string>(1).front() = name, source.read(source.find(name), true)});
   }
   if (std::ranges::all_of(out->names, [](const std::string& name) { return name.empty(); })) out->names.clear();
   out->view = {.layout = BatchLayout::columns,

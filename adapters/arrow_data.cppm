@@ -30,12 +30,14 @@ concept ArrowCStream = requires(T& stream) {
 
 /// What the columns are for, by name. A name that no column has is a `UsageError`.
 struct ArrowRoles {
-  std::vector<std::string> features{};  ///< Empty: every column not named below.
+  std::vector<std::string> features{};  ///< Empty: every column not named below, and no pandas index.
   std::vector<std::string> ignore{};
   std::vector<std::string> labels{};
   std::string weight{};
   std::string group{};
   std::vector<std::string> keep{};  ///< Not features, unless listed there; `quantize_paged` stores them.
+  /// Decimals that are read as their digits, which are categories. Kept columns always are.
+  std::vector<std::string> text{};
 };
 
 namespace detail {
@@ -47,6 +49,8 @@ struct ArrowNode {
   std::int64_t length = 0;
   std::int64_t null_count = 0;
   std::int64_t offset = 0;
+  bool ordered = false;            ///< Of its dictionary.
+  const char* metadata = nullptr;  ///< As the schema has it.
   std::vector<const void*> buffers{};
   std::vector<ArrowNode> children{};    ///< Of the top node, and of its lists.
   std::vector<ArrowNode> dictionary{};  ///< None or one.
@@ -54,6 +58,9 @@ struct ArrowNode {
   /// Of fixed size.
   [[nodiscard]] bool is_list() const { return format.starts_with("+w:"); }
 };
+
+/// The columns that hold a pandas frame's index, according to the metadata of its Arrow schema, which may be null.
+std::vector<std::string> pandas_index_columns(const char* metadata);
 
 [[noreturn]] void throw_malformed_arrow(const char* column, const char* fault);
 [[noreturn]] void throw_arrow_stream_error(int code, const char* text);
@@ -75,7 +82,8 @@ ArrowNode arrow_node(const Schema* schema, const Array* array, int depth = 0) {
       (array->n_children > 0 && (array->children == nullptr || schema->children == nullptr))) {
     throw_malformed_arrow(name, "its list of buffers or children is a null pointer");
   }
-  ArrowNode node{schema->format, name, array->length, array->null_count, array->offset};
+  ArrowNode node{schema->format,  name, array->length, array->null_count, array->offset, (schema->flags & 1) != 0,
+                 schema->metadata};
   for (std::int64_t i = 0; i < array->n_buffers; ++i) node.buffers.push_back(array->buffers[i]);
   for (std::int64_t i = 0; (depth == 0 || (depth == 1 && node.is_list())) && i < array->n_children; ++i) {
     node.children.push_back(arrow_node<Schema, Array>(schema->children[i], array->children[i], depth + 1));

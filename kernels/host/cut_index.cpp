@@ -81,9 +81,9 @@ void CutIndex::for_each_feature(const Build& build) {
     Buffer<std::uint64_t, Host> scratch(policy_);
     for (auto f = static_cast<std::uint32_t>(groups.first(group)); f < groups.first(group) + groups.size(group); ++f) {
       visit_key(domains_[f], [&]<class Key>(Key) {
-        auto* crossed = reinterpret_cast<Key*>(scratch.ensure(cuts_.bins(f)));
+        auto* crossed = reinterpret_cast<Key*>(scratch.ensure(searched_bins(f)));
         std::size_t count = 0;
-        const std::uint32_t end = cuts_.bins(f) - (cuts_.pooled(f) ? 1 : 0);
+        const std::uint32_t end = searched_bins(f) - (cuts_.pooled(f) ? 1 : 0);
         for (std::uint32_t bin = 1; bin < end; ++bin) {
           std::uint64_t key = 0;
           if (!detail::cut_key(cuts_, f, bin, domains_[f], key)) break;
@@ -106,8 +106,8 @@ void CutIndex::build_trees(const BatchView& batch) {
   trees_.clear();
   if (tree_of_.empty()) trees_.reserve(cuts_.features);
   std::uint32_t first_uncut = tree_of_.empty() ? cuts_.features : 0;
-  while (first_uncut < cuts_.features && cuts_.bins(first_uncut) > 1) ++first_uncut;
-  const auto shares_tree = [&](std::uint32_t f) { return f > first_uncut && cuts_.bins(f) <= 1; };
+  while (first_uncut < cuts_.features && searched_bins(first_uncut) > 1) ++first_uncut;
+  const auto shares_tree = [&](std::uint32_t f) { return f > first_uncut && searched_bins(f) <= 1; };
   std::uint64_t bytes = 0;
   for (std::uint32_t f = 0; f < cuts_.features; ++f) {
     domains_[f] = sparse_ && f != 0 ? domains_[0] : batch.domain(f);
@@ -115,14 +115,14 @@ void CutIndex::build_trees(const BatchView& batch) {
     if (shares_tree(f)) continue;
     visit_key(domains_[f], [&]<class Key>(Key) {
       trees_.push_back({.first_slot = bytes / sizeof(Key)});
-      bytes += TreeShape<Key>(cuts_.bins(f), !sparse_).slots() * sizeof(Key);
+      bytes += TreeShape<Key>(searched_bins(f), !sparse_).slots() * sizeof(Key);
     });
   }
   slots_.ensure(bytes);
   for_each_feature([&]<class Key>(std::uint32_t f, std::span<const Key> cuts) {
     if (shares_tree(f)) return;
     SearchTree& tree = trees_[tree_of_.empty() ? f : tree_of_[f]];
-    tree = TreeShape<Key>(cuts_.bins(f), !sparse_).build(cuts, reinterpret_cast<Key*>(slots_.data()), tree.first_slot);
+    tree = TreeShape<Key>(searched_bins(f), !sparse_).build(cuts, reinterpret_cast<Key*>(slots_.data()), tree.first_slot);
   });
   built_ = true;
 }
@@ -133,7 +133,7 @@ void CutIndex::build_tables() {
     const std::size_t bytes = visit_key(domains_[f], []<class Key>(Key) { return column_pitch(sizeof(Table<Key>)); });
     starts[f + 1] =
         starts[f] +
-        (suits_table(cuts_.bins(f)) && (detail::is_wide(domains_[f]) || !searches_in_registers()) ? bytes : 0);
+        (suits_table(searched_bins(f)) && (detail::is_wide(domains_[f]) || !searches_in_registers()) ? bytes : 0);
   }
   table_bytes_.ensure(starts.back());
   tables_.resize(cuts_.features);

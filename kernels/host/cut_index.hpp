@@ -51,6 +51,7 @@ class CutIndex {
   /// The bin of a category that was searched into `bin`: that one if it belongs there, and otherwise the pooled bin or
   /// `missing_bin`.
   [[nodiscard]] std::uint32_t category_bin(std::uint32_t feature, std::uint64_t key, std::uint32_t bin) const {
+    if (cuts_.types[feature].text && key < cuts_.bins(feature)) return static_cast<std::uint32_t>(key);
     const bool found = bin < cuts_.bins(feature) &&
                        (domains_[feature] == cuts_.types[feature].domain
                             ? key == cuts_.representatives[cuts_.offsets[feature] + bin]
@@ -67,6 +68,11 @@ class CutIndex {
   template <class Key>
   [[nodiscard]] const Key* slots() const {
     return reinterpret_cast<const Key*>(slots_.data());
+  }
+
+  /// The code of a text category is its bin, so a text feature needs no tree, however many categories it has.
+  [[nodiscard]] std::uint32_t searched_bins(std::uint32_t feature) const {
+    return cuts_.types[feature].text ? 1 : cuts_.bins(feature);
   }
 
   /// Calls `build(feature, cuts)` for each feature, in parallel, with a span of its cuts as keys of its domain.

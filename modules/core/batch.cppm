@@ -187,11 +187,40 @@ class OwnMissing {
   Buffer<std::byte, P> on_device_;
 };
 
-/// Whether a column of a host batch says nothing of its feature's kind: it is unmarked, and every cell is null or NaN.
+/// The ids of the ranking groups so far, at 8 bytes a group. Only adjacent rows make a group, so an id that comes back
+/// means that the rows were not sorted by group.
+class GroupIds {
+ public:
+  /// The groups that some rows start.
+  struct Started {
+    std::vector<std::int64_t> ids;  ///< Rising.
+    std::optional<std::int64_t> last;
+  };
+
+  /// Takes the next rows' ids, in host memory. Throws `DataError` if one comes back.
+  [[nodiscard]] Started check(const ArrayView& ids, std::uint64_t first_row) const;
+
+  /// Adds what `check` gave. It does not throw if `reserve` came first.
+  void add(const Started& groups);
+  void reserve(const Started& groups);
+
+ private:
+  [[nodiscard]] bool contains(std::int64_t id) const;
+
+  std::vector<std::int64_t> ids_;  ///< A sorted run for each bit that is set in their number, longest first.
+  std::optional<std::int64_t> last_;
+  std::int64_t greatest_ = std::numeric_limits<std::int64_t>::min();
+};
+
+/// Whether a column of a host batch says nothing of its feature's kind: whatever its type, every cell is null or NaN.
 bool is_untyped(const BatchView& batch, std::uint64_t col);
 
+/// The bins of numbers always rise, so ordered categories that are numbers in another order are read as text. Takes
+/// those categories, and returns their text, or nothing if they rise.
+std::vector<std::string> text_unless_rising(const ColumnView& categories);
+
 /// Some strings of one feature, at most `host::StringIndex::block_size`, that are to be given codes. Of a dictionary
-/// column, each entry in use comes once, with the first row that uses it.
+/// no longer than its column, each entry in use comes once, with the first row that uses it.
 struct TextBlock {
   std::uint64_t feature;
   std::span<const std::string_view> texts;
@@ -210,6 +239,9 @@ class TextCoder {
   /// The result borrows from this object until the next call.
   BatchView encode_blocks(const BatchView& batch, std::uint64_t first_row, CodeBlock code);
   BatchView encode(const BatchView& batch, std::uint64_t first_row, Code code);
+
+  /// Makes every cell of a text column missing in the last result.
+  void make_missing(std::uint64_t col);
 
  private:
   std::vector<ColumnView> columns_;

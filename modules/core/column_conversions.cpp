@@ -3,12 +3,14 @@ module;
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <limits>
 #include <map>
 #include <quantbin/api/batch.hpp>
 #include <quantbin/api/function_ref.hpp>
 #include <quantbin/api/message.hpp>
 #include <quantbin/host/strings.hpp>
 #include <span>
+#include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -54,22 +56,24 @@ void encode_dictionary(const BatchView& batch, std::uint64_t col, std::uint64_t 
                        std::uint32_t* out) {
   const ColumnView column = batch.columns[col];  // Copies, which no store can change, stay in registers.
   const std::uint64_t rows = batch.rows;
-  std::vector<std::uint32_t> codes(column.dictionary.size());
+  const std::size_t entries = column.dictionary.size();
+  // A few rows of a large dictionary are coded one by one, so that they do not pay for all its entries.
+  const bool by_row = rows < entries;
+  std::vector<std::uint32_t> codes(by_row ? 0 : entries);
   std::vector<std::uint8_t> queued(codes.size());
   for (std::uint64_t row = 0; row < rows; ++row) {
     if (!column.is_valid(row)) continue;
     const auto index = column.values.at<Index>(row);
-    if (std::cmp_less(index, 0) || std::cmp_greater_equal(index, codes.size())) {
+    if (std::cmp_less(index, 0) || std::cmp_greater_equal(index, entries)) {
       throw DataError(message("{}, row {}: code {} is outside its dictionary of {} strings",
-                              describe_feature(batch.names, col), first_row + row, index, codes.size()));
+                              describe_feature(batch.names, col), first_row + row, index, entries));
     }
     const auto entry = static_cast<std::size_t>(index);
-    if (queued[entry] != 0) continue;
-    queued[entry] = 1;
-    queue.push(column.dictionary[entry], first_row + row, &codes[entry]);
+    if (by_row || std::exchange(queued[entry], 1) == 0)
+      queue.push(column.dictionary[entry], first_row + row, by_row ? &out[row] : &codes[entry]);
   }
   queue.flush();
-  for (std::uint64_t row = 0; row < rows; ++row) {
+  for (std::uint64_t row = 0; !by_row && row < rows; ++row) {
     if (column.is_valid(row)) out[row] = codes[static_cast<std::size_t>(column.values.at<Index>(row))];
   }
 }
@@ -77,13 +81,29 @@ void encode_dictionary(const BatchView& batch, std::uint64_t col, std::uint64_t 
 }  // namespace
 
 bool is_untyped(const BatchView& batch, std::uint64_t col) {
-  if (batch.layout != BatchLayout::columns || batch.space != MemorySpace::host) return false;
-  const ColumnView& column = batch.columns[col];
-  if (column.categorical || column.holds_text()) return false;
+  if (batch.layout == BatchLayout::sparse || batch.space != MemorySpace::host) return false;
+  const ColumnView column = batch.column(col);
   for (std::uint64_t row = 0; row < batch.rows; ++row) {
-    if (column.is_valid(row) && !Scalar(column.values.as<double>(row)).is_nan()) return false;
+    if (column.is_valid(row) && (column.holds_text() || !Scalar(column.values.as<double>(row)).is_nan())) return false;
   }
   return true;
+}
+
+std::vector<std::string> text_unless_rising(const ColumnView& categories) {
+  std::vector<Scalar> numbers(categories.values.size);
+  visit_type(categories.values.type, [&]<class T>(T) {
+    for (std::size_t i = 0; i < numbers.size(); ++i) numbers[i] = Scalar(categories.values.at<T>(i));
+  });
+  std::vector<std::string> texts;
+  if (std::ranges::is_sorted(numbers, [](Scalar one, Scalar two) { return one < two; })) return texts;
+  texts.reserve(numbers.size());
+  for (const Scalar& number : numbers) texts.push_back(to_string(number, categories.time));
+  return texts;
+}
+
+void TextCoder::make_missing(std::uint64_t col) {
+  static constexpr float nan = std::numeric_limits<float>::quiet_NaN();
+  columns_[col] = {.values = ArrayView::of(&nan, columns_[col].values.size, 0)};
 }
 
 BatchView TextCoder::encode(const BatchView& batch, std::uint64_t first_row, Code code) {

@@ -127,6 +127,7 @@ class MetadataBuilder {
  private:
   void gather(const BatchView& batch, detail::Fetch fetch);
 
+  detail::GroupIds group_ids_;
   std::vector<double> group_weights_;
   RowArrays held_;
   std::string parts_;

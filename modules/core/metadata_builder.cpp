@@ -100,11 +100,15 @@ void MetadataBuilder::gather(const BatchView& batch, detail::Fetch fetch) {
   detail::check_arrays(more, rows_seen_);
   std::string parts = detail::describe_parts(more);
   if (rows_seen_ != 0) detail::check_same_parts(parts_, parts, rows_seen_);
+  const detail::GroupIds::Started groups =
+      group_ids_.check(detail::HostArray(batch.row_data.groups, batch.space, fetch).view(), rows_seen_);
+  group_ids_.reserve(groups);
   if (held_.rows == 0) {
     held_ = std::move(more);
   } else {
     detail::append_arrays(held_, more);
   }
+  group_ids_.add(groups);
   parts_ = std::move(parts);
   rows_seen_ += batch.rows;
   groups_seen_ = end_group;

@@ -33,6 +33,7 @@ enum class Section : std::uint32_t {
   sparse_table = 0x110,
   blank_features = 0x8000'0100,
   feature_settings = 0x8000'0101,
+  category_order = 0x8000'0110,
 };
 
 using ByteSink = FunctionRef<void(std::span<const std::byte>)>;
@@ -162,7 +163,7 @@ class ByteReader {
 export namespace quantbin {
 
 /// The newest format that this library reads. It writes the oldest that suits each file.
-inline constexpr std::uint32_t format_version = 2;
+inline constexpr std::uint32_t format_version = 3;
 
 enum class StoredKind : std::uint32_t { cuts, sketch, matrix };
 

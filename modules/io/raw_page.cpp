@@ -59,6 +59,20 @@ MatrixView get_rows(ByteReader& in) {
           static_cast<std::int64_t>(size_of(type))};
 }
 
+/// Each row's position among the declared categories. Empty if the column has another, or holds no text.
+std::vector<std::uint32_t> codes_among(const std::vector<std::string>& declared, const ColumnView& column) {
+  std::map<std::string_view, std::uint32_t> places;
+  for (const std::string& category : declared) places.emplace(category, static_cast<std::uint32_t>(places.size()));
+  std::vector<std::uint32_t> codes(column.holds_text() ? column.values.size : 0);
+  for (std::uint64_t row = 0; row < codes.size(); ++row) {
+    if (!column.is_valid(row)) continue;
+    const auto found = places.find(column.dictionary[column.values.at<std::uint32_t>(row)]);
+    if (found == places.end()) return {};
+    codes[row] = found->second;
+  }
+  return codes;
+}
+
 }  // namespace
 
 void put_aligned(ByteWriter& out, std::span<const std::byte> bytes) {
@@ -238,6 +252,14 @@ RawPage::RawPage(detail::Blob blob, std::shared_ptr<const detail::Schema> schema
     const std::span<const std::byte> validity = in.get_bytes(in.get_count(1));
     if (!validity.empty()) column.validity = reinterpret_cast<const std::uint8_t*>(validity.data());
     column.dictionary = dictionaries_.emplace_back(in.get_each(1, [&in] { return in.get_text(); }));
+  }
+  for (const auto& [feature, declared] : schema_->orders) {
+    ColumnView& column = columns_[feature];
+    std::vector<std::uint32_t> codes = detail::codes_among(declared, column);
+    if (codes.empty()) continue;
+    column.values = ArrayView::of(ordered_codes_.emplace_back(std::move(codes)));
+    column.dictionary = dictionaries_.emplace_back(declared.begin(), declared.end());
+    column.ordered = true;
   }
   view_.columns = columns_;
 }

@@ -95,6 +95,7 @@ class RawPage {
   detail::Blob blob_;
   std::shared_ptr<const detail::Schema> schema_;
   std::vector<std::vector<std::string_view>> dictionaries_;
+  std::vector<std::vector<std::uint32_t>> ordered_codes_;  ///< Of the columns whose categories have a declared order.
   std::vector<ColumnView> columns_;
   BatchView view_;
   std::uint64_t first_row_ = 0;

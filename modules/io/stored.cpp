@@ -11,6 +11,7 @@ module;
 #include <quantbin/api/function_ref.hpp>
 #include <quantbin/api/internals.hpp>
 #include <quantbin/api/summary.hpp>
+#include <set>
 #include <span>
 #include <string>
 #include <string_view>
@@ -292,16 +293,43 @@ class BlankFeatures {
   std::uint64_t marked_ = 0;
 };
 
-/// Reads the sections that are left, and hands that of the features' settings, if there is one, to `get_settings`.
+/// Reads the sections that are left, and hands those of the features' settings and orders to their own readers.
 std::optional<BlankFeatures> get_sections(ByteReader& sections, std::uint64_t stored,
-                                          detail::FunctionRef<void(ByteReader&)> get_settings) {
+                                          detail::FunctionRef<void(ByteReader&)> get_settings,
+                                          detail::FunctionRef<void(ByteReader&)> get_orders) {
   std::optional<BlankFeatures> blanks;
   sections.finish([&](Section tag, ByteReader& in) {
     if (tag == Section::blank_features) blanks.emplace(in, stored);
     if (tag == Section::feature_settings) get_settings(in);
-    return tag == Section::blank_features || tag == Section::feature_settings;
+    if (tag == Section::category_order) get_orders(in);
+    return tag == Section::blank_features || tag == Section::feature_settings || tag == Section::category_order;
   });
   return blanks;
+}
+
+/// The features whose strings are in a declared order that is not byte order.
+std::vector<std::uint64_t> ordered_features(const CutsData& data) {
+  std::vector<std::uint64_t> features;
+  features.reserve(data.byte_order.size());
+  for (const auto& entry : data.byte_order) features.push_back(entry.first);
+  return features;
+}
+
+void put_orders(ByteWriter& out, const detail::Schema& schema) {
+  out.put_each(schema.orders, [&](const auto& entry) {
+    out.put(entry.first);
+    out.put_strings(entry.second);
+  });
+}
+
+void get_orders(ByteReader& in, detail::Schema& schema) {
+  for (std::size_t left = in.get_count(16); left > 0; --left) {
+    const auto feature = in.get<std::uint64_t>();
+    const std::vector<std::string>& order = schema.orders[feature] = in.get_strings();
+    require_sound(
+        schema.texts.contains(feature) && std::set<std::string_view>(order.begin(), order.end()).size() == order.size(),
+        "an order of categories is malformed");
+  }
 }
 
 bool can_be_blank(const CutsData& data, std::uint64_t feature) {
@@ -382,11 +410,13 @@ CutsData get_cut_fields(ByteReader& in) {
   return data;
 }
 
-Cuts checked_cuts(CutsData data) {
+/// `ordered` are the features whose strings are said not to be in byte order.
+Cuts checked_cuts(CutsData data, const std::vector<std::uint64_t>& ordered = {}) {
   Cuts cuts = as_format_error([&] {
     detail::check_max_bin(data.max_bin);
     return Cuts(std::move(data));
   });
+  require_sound(ordered_features(detail::internals(cuts)) == ordered, "a text feature is malformed");
   for (std::uint32_t f = 0; f < cuts.features(); ++f) {
     require_sound(has_sound_representatives(cuts.view(), f), "a representative is outside its bin");
   }
@@ -412,6 +442,7 @@ void restore_slots(detail::SketchData& sketch, const BlankFeatures& blanks) {
 
 std::uint32_t detail::version_for(const Cuts& cuts) {
   const CutsData& data = detail::internals(cuts);
+  if (!data.byte_order.empty()) return 3;
   return !data.settings.empty() || find_blank_features(data) ? 2 : 1;
 }
 
@@ -440,6 +471,10 @@ void detail::put_cuts(ByteWriter& out, const Cuts& cuts, std::uint32_t version) 
   } else {
     put_fields(data);
   }
+  if (!data.byte_order.empty()) {
+    sections.put_section(Section::category_order,
+                         [&](ByteWriter& section) { section.put_array(ordered_features(data)); });
+  }
   out.put<std::uint64_t>(sections.bytes().size());
   out.put_bytes(sections.bytes());
 }
@@ -455,8 +490,11 @@ Cuts detail::get_cuts(ByteReader& in) {
       return own;
     });
   };
-  const std::optional<BlankFeatures> blanks = get_sections(sections, fields.types.size(), get_settings);
-  Cuts cuts = checked_cuts(std::move(fields));
+  std::vector<std::uint64_t> ordered;
+  const std::optional<BlankFeatures> blanks =
+      get_sections(sections, fields.types.size(), get_settings,
+                   [&](ByteReader& section) { ordered = section.get_array<std::uint64_t>(); });
+  Cuts cuts = checked_cuts(std::move(fields), ordered);
   if (!blanks) return cuts;
   const CutsData& stored = detail::internals(cuts);
   CutsData data = settings_of(stored);
@@ -489,7 +527,9 @@ std::vector<std::byte> to_bytes(const SketchSnapshot& snapshot) {
   const detail::SketchData& sketch = detail::internals(snapshot);
   ByteWriter out;
   const detail::FeatureSlots& slots = sketch.schema.slots;
-  detail::put_preamble(out, {slots.in_use() || needs_settings(sketch.options) ? 2U : 1U, StoredKind::sketch});
+  std::uint32_t version = slots.in_use() || needs_settings(sketch.options) ? 2 : 1;
+  if (!sketch.schema.orders.empty()) version = 3;
+  detail::put_preamble(out, {version, StoredKind::sketch});
   put_options(out, sketch.options);
   put_features(out, sketch.schema);
   out.put_flag(sketch.schema.fixed_width);
@@ -503,6 +543,9 @@ std::vector<std::byte> to_bytes(const SketchSnapshot& snapshot) {
   out.put_notes(sketch.options.index_base, sketch.schema.notes);
   if (needs_settings(sketch.options)) {
     out.put_section(Section::feature_settings, [&](ByteWriter& section) { put_sketch_settings(section, sketch); });
+  }
+  if (!sketch.schema.orders.empty()) {
+    out.put_section(Section::category_order, [&](ByteWriter& section) { put_orders(section, sketch.schema); });
   }
   if (slots.in_use()) {
     BlankFeatures blanks(slots.slot_of.size());
@@ -526,8 +569,9 @@ SketchSnapshot sketch_from_bytes(std::span<const std::byte> bytes) {
   sketch.summaries = get_summaries(in);
   sketch.sparse_rows = {in.get<std::uint64_t>(), in.get<double>(), in.get<double>()};
   sketch.spent = in.get<double>();
-  const std::optional<BlankFeatures> blanks =
-      get_sections(in, sketch.schema.types.size(), [&](ByteReader& section) { get_sketch_settings(section, sketch); });
+  const std::optional<BlankFeatures> blanks = get_sections(
+      in, sketch.schema.types.size(), [&](ByteReader& section) { get_sketch_settings(section, sketch); },
+      [&](ByteReader& section) { get_orders(section, sketch.schema); });
   sketch.options = as_format_error([&] { return detail::checked(sketch.options); });
   sketch.options.index_base = in.index_base();
   sketch.schema.notes = in.notes();

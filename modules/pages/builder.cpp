@@ -61,15 +61,19 @@ BatchView conform(const BatchView& batch, const Cuts& cuts, std::uint64_t first_
 BatchView encode_texts(const BatchView& cells, const Cuts& cuts, Unseen unseen, std::uint64_t first_row,
                        TextCoder& coder, std::map<std::uint64_t, host::StringIndex>& categories) {
   static_assert(host::StringIndex::absent == missing_bin);
-  return coder.encode_blocks(cells, first_row, [&](const TextBlock& block) {
+  const BatchView coded = coder.encode_blocks(cells, first_row, [&](const TextBlock& block) {
     const bool pooled = cuts.pooled(block.feature);
-    const std::span<const std::string> strings = cuts.strings(block.feature);
-    categories[block.feature].find(strings.first(strings.size() - (pooled ? 1 : 0)), block.texts, block.codes);
+    find_categories(cuts, block, categories[block.feature]);
     for (std::size_t i = 0; unseen == Unseen::error && !pooled && i < block.texts.size(); ++i) {
       if (block.codes[i] != missing_bin) continue;
       refuse_category(cuts, block.feature, block.rows[i], message("\"{}\"", block.texts[i]));
     }
   });
+  // Text fits a numeric feature only if one of them has no values.
+  for (std::uint64_t col = 0; col < cells.columns.size(); ++col) {
+    if (cells.columns[col].holds_text() && !cuts.type(col).text) coder.make_missing(col);
+  }
+  return coded;
 }
 
 /// Names the first unseen category in a batch of one row.

@@ -178,10 +178,14 @@ void PagedMatrix::spill_source(const Host& policy, detail::SourceRef source, Che
     monitor.advance(0);  // A long batch can be stopped between its pages.
   };
   detail::Schema& schema = *state.schema;
+  std::vector<bool> has_values;
   const auto append = [&](const BatchView& batch) {
     detail::check_weights(policy, batch, schema.rows);
-    // Pages keep their own kinds of time, which the passes that read them compare.
-    schema.admit(batch, state.options, [](std::uint64_t) { return false; });
+    schema.admit(batch, state.options, [&](std::uint64_t col) { return has_values[col]; });
+    for (std::uint64_t col = 0; batch.layout != BatchLayout::sparse && col < has_values.size(); ++col)
+      has_values[col] = has_values[col] || !detail::is_untyped(batch, col);
+    for (std::uint64_t col = has_values.size(); col < batch.cols; ++col)
+      has_values.push_back(!detail::is_untyped(batch, col));
     pager.append(batch, emit);
     schema.rows += batch.rows;
     monitor.advance(batch.rows);

@@ -3,12 +3,15 @@ module;
 #include <functional>
 #include <map>
 #include <memory>
+#include <numeric>
 #include <quantbin/api/cuts_view.hpp>
 #include <quantbin/api/internals.hpp>
 #include <quantbin/api/message.hpp>
 #include <quantbin/host/huge_pages.hpp>
 #include <quantbin/host/strings.hpp>
 #include <span>
+#include <string>
+#include <string_view>
 #include <tuple>
 #include <vector>
 
@@ -24,10 +27,9 @@ using detail::CutsData;
 bool rises(const auto& values) { return std::ranges::adjacent_find(values, std::greater_equal()) == values.end(); }
 
 /// Whether the items rise, but for that of a pooled bin, which comes last and need only differ from them.
-template <class T>
-bool are_ordered(std::span<const T> items, bool pooled) {
+bool are_ordered(std::span<const std::uint64_t> items, bool pooled) {
   if (!pooled) return rises(items);
-  const std::span<const T> others = items.first(items.size() - 1);
+  const std::span<const std::uint64_t> others = items.first(items.size() - 1);
   return rises(others) && !std::ranges::binary_search(others, items.back());
 }
 
@@ -43,9 +45,7 @@ bool is_consistent(const CutsData& data, std::uint64_t feature) {
   if (pooled && (numeric || keys.size() != own->max_categories || keys.size() < 2)) return false;
   if (type.text) {
     const auto strings = data.texts.find(feature);
-    if (strings == data.texts.end() || strings->second.size() != keys.size() ||
-        !are_ordered<std::string>(strings->second, pooled))
-      return false;
+    if (strings == data.texts.end() || strings->second.size() != keys.size()) return false;
     if (type.domain != Domain::u32 || !rises(keys) || (!keys.empty() && keys.back() != keys.size() - 1)) return false;
   }
   const auto used = keys.subspan(numeric ? 1 : 0);
@@ -54,6 +54,48 @@ bool is_consistent(const CutsData& data, std::uint64_t feature) {
   };
   return are_ordered(used, pooled) &&
          (used.empty() || (fits(used.front()) && fits(used.back()) && (!pooled || fits(used[used.size() - 2]))));
+}
+
+[[noreturn]] void refuse_feature(const CutsData& data, std::uint64_t feature) {
+  throw DataError(detail::describe_feature(data.names, feature) + " needs valid, strictly rising cuts or categories");
+}
+
+/// A text feature's categories, but for the one that stands for a pooled bin.
+std::span<const std::string> unpooled_strings(const CutsData& data, std::uint64_t feature) {
+  const std::span<const std::string> all = data.texts.at(feature);
+  const FeatureOptions* own = data.settings_of(feature);
+  return all.first(all.size() - (own != nullptr && own->max_categories != 0 ? 1 : 0));
+}
+
+/// The bin that a text has to itself in a text feature, or `missing_bin`.
+std::uint32_t find_category(const CutsData& data, std::uint64_t feature, std::string_view text) {
+  const std::span<const std::string> strings = unpooled_strings(data, feature);
+  const auto order = data.byte_order.find(feature);
+  if (order == data.byte_order.end()) {
+    const auto found = std::ranges::lower_bound(strings, text, std::less<>());
+    return found != strings.end() && *found == text ? static_cast<std::uint32_t>(found - strings.begin()) : missing_bin;
+  }
+  const auto text_of = [&](std::uint32_t bin) -> std::string_view { return strings[bin]; };
+  const auto found = std::ranges::lower_bound(order->second, text, {}, text_of);
+  return found != order->second.end() && text_of(*found) == text ? *found : missing_bin;
+}
+
+/// Sets `byte_order`, and checks that each feature's strings differ.
+void index_strings(CutsData& data) {
+  data.byte_order.clear();
+  for (const auto& [feature, all] : data.texts) {
+    const std::span<const std::string> strings = unpooled_strings(data, feature);
+    if (!rises(strings)) {
+      std::vector<std::uint32_t>& bins = data.byte_order[feature];
+      bins.resize(strings.size());
+      std::iota(bins.begin(), bins.end(), 0U);
+      const auto text_of = [&](std::uint32_t bin) -> std::string_view { return strings[bin]; };
+      std::ranges::sort(bins, {}, text_of);
+      if (std::ranges::adjacent_find(bins, {}, text_of) != bins.end()) refuse_feature(data, feature);
+    }
+    if (all.size() > strings.size() && find_category(data, feature, all.back()) != missing_bin)
+      refuse_feature(data, feature);
+  }
 }
 
 void validate(const CutsData& data) {
@@ -75,10 +117,7 @@ void validate(const CutsData& data) {
   if (!data.notes.times.empty() && data.notes.times.rbegin()->first >= features)
     throw DataError("a feature of times does not exist");
   for (std::uint64_t feature = 0; feature < features; ++feature) {
-    if (!is_consistent(data, feature)) {
-      throw DataError(detail::describe_feature(data.names, feature) +
-                      " needs valid, strictly rising cuts or categories");
-    }
+    if (!is_consistent(data, feature)) refuse_feature(data, feature);
   }
 }
 
@@ -130,6 +169,14 @@ std::vector<std::uint32_t> float_cuts_of(const CutsData& data) {
     return true;
   });
   return keys;
+}
+
+/// Whether the cuts were made from a column with no values, which says nothing of what it was meant to hold.
+bool has_no_kind(const Cuts& cuts, std::uint32_t feature, bool for_text) {
+  if (cuts.kind(feature) == FeatureKind::categorical) return cuts.bins(feature) == 0;
+  if (cuts.bins(feature) != 1 || cuts.stats(feature).present != 0) return false;
+  // Cuts that the user gave have no statistics either, but a representative. They take times, but no text.
+  return cuts.view().representative(feature, 0).is_nan() || (!for_text && cuts.time_kind(feature) == TimeKind::none);
 }
 
 /// The kind of time that all of a feature's cuts are.
@@ -233,6 +280,7 @@ std::uint64_t detail::memory_of(const Cuts& cuts) {
 
 Cuts::Cuts(CutsData data) {
   validate(data);
+  index_strings(data);
   data.most_bins = 0;
   for (std::size_t f = 0; f < data.types.size(); ++f) {
     data.most_bins = std::max(data.most_bins, data.offsets[f + 1] - data.offsets[f]);
@@ -323,11 +371,8 @@ TimeKind Cuts::time_kind(std::uint64_t feature) const { return detail::time_kind
 void detail::check_kind(const Cuts& cuts, std::uint32_t feature, bool text, TimeKind time) {
   const CutsView& view = cuts.view();
   const TimeKind own = time_kind_of(view, feature);
-  if (text == view.types[feature].text) {
-    if (text || is_same_kind(time, own) || counts_in_ticks(view, feature)) return;
-    // A column with no values passes for one of plain numbers, whatever it was meant to hold.
-    if (own == TimeKind::none && view.bins(feature) <= 1 && cuts.stats(feature).present == 0) return;
-  }
+  if (text == view.types[feature].text && (text || is_same_kind(time, own) || counts_in_ticks(view, feature))) return;
+  if (has_no_kind(cuts, feature, text)) return;
   const bool lacks_unit = !text && time == TimeKind::none && own != TimeKind::none;
   throw DataError(message("{} holds {} here, but {} where the cuts were made{}",
                           describe_feature(cuts.names(), feature), kind_name(text, time),
@@ -344,13 +389,19 @@ std::uint32_t Cuts::bin_as(std::uint64_t feature, Scalar value, TimeKind time) c
 
 std::uint32_t Cuts::bin(std::uint64_t feature, std::string_view text) const {
   detail::check_kind(*this, checked(feature), true, TimeKind::none);
-  const std::span<const std::string> all = strings(feature);
-  if (all.empty()) return missing_bin;
-  const std::span<const std::string> known = all.first(all.size() - (pooled(feature) ? 1 : 0));
-  const auto found = std::ranges::lower_bound(known, text, std::less<>());
-  if (found != known.end() && *found == text) return static_cast<std::uint32_t>(found - known.begin());
+  if (!type(feature).text) return missing_bin;
+  if (const std::uint32_t own = find_category(internals(), feature, text); own != missing_bin) return own;
   const bool shares = pooled(feature) && !std::ranges::binary_search(missing_words(feature), text, std::less<>());
-  return shares ? static_cast<std::uint32_t>(known.size()) : missing_bin;
+  return shares ? bins(feature) - 1 : missing_bin;
+}
+
+void detail::find_categories(const Cuts& cuts, const TextBlock& block, host::StringIndex& index) {
+  const CutsData& data = internals(cuts);
+  const bool text = cuts.type(block.feature).text;
+  if (text && !data.byte_order.contains(block.feature))
+    return index.find(unpooled_strings(data, block.feature), block.texts, block.codes);
+  for (std::size_t i = 0; i < block.texts.size(); ++i)
+    block.codes[i] = text ? find_category(data, block.feature, block.texts[i]) : missing_bin;
 }
 
 Cuts detail::with_notes(const Cuts& cuts, TableNotes notes) {

@@ -55,7 +55,7 @@ struct CutsData {
   std::vector<std::uint64_t> representatives;
   StatsRuns stats;
   std::vector<std::string> names;                           ///< Empty, or one per feature.
-  std::map<std::uint64_t, std::vector<std::string>> texts;  ///< Each text feature's categories, in byte order.
+  std::map<std::uint64_t, std::vector<std::string>> texts;  ///< Each text feature's categories, by bin.
   std::vector<Scalar> missing;
   Absent absent = Absent::missing;
   std::uint32_t max_bin = 256;
@@ -65,6 +65,9 @@ struct CutsData {
   std::vector<FeatureOptions> settings;
   TableNotes notes;
   std::uint32_t most_bins = 0;  ///< Of any feature. `Cuts` sets it.
+  /// For each feature whose `texts` are not in byte order: its bins, but for a pooled one, in that order. `Cuts` sets
+  /// it.
+  std::map<std::uint64_t, std::vector<std::uint32_t>> byte_order;
 
   void reserve(std::uint64_t features, std::uint64_t bins);
 
@@ -141,7 +144,8 @@ class Cuts {
     return result;
   }
 
-  /// A text feature's categories in byte order, one for each bin. Empty for other features.
+  /// A text feature's categories, one for each bin: in their declared order if they had one, and otherwise in byte
+  /// order. Empty for other features.
   [[nodiscard]] std::span<const std::string> strings(std::uint64_t feature) const;
 
   /// The bin of one value, or `missing_bin`. These do not allocate. Throws `DataError` if the value is of another kind
@@ -206,6 +210,9 @@ Cuts with_notes(const Cuts& cuts, TableNotes notes);
 
 /// Throws `DataError` unless the feature takes text if `text`, and otherwise numbers that are times of this kind.
 void check_kind(const Cuts& cuts, std::uint32_t feature, bool text, TimeKind time);
+
+/// Gives each text the bin that is its own, or else `missing_bin`. `index` is kept for the feature's next block.
+void find_categories(const Cuts& cuts, const TextBlock& block, host::StringIndex& index);
 
 /// Throws `UsageError` unless `max_bin` is 0 or the cuts' own.
 void check_same_max_bin(const Cuts& cuts, std::uint32_t max_bin);

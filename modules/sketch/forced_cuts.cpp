@@ -114,6 +114,11 @@ void append_forced_bins(CutsData& data, std::span<const std::uint64_t> lower,
   std::vector<Scalar> all_missing = data.missing;
   all_missing.insert(all_missing.end(), own.missing.begin(), own.missing.end());
   const MissingKeys missing = missing_keys(all_missing);
+  std::vector<std::uint64_t> special;
+  for (const Scalar& value : own.special) {
+    if (const std::optional<std::uint64_t> key = special_key(value, domain)) special.push_back(*key);
+  }
+  std::ranges::sort(special);
   const std::size_t first = data.lower.size();
   data.lower.push_back(0);
   ranges::copy(ranges::views::set_union(ranges::subrange(lower.begin() + 1, lower.end()), keys) | ranges::views::unique,
@@ -124,8 +129,7 @@ void append_forced_bins(CutsData& data, std::span<const std::uint64_t> lower,
     const bool inside = old != representatives.end() && *old <= last_key;
     const std::uint64_t first_key = bin == first ? lowest_key(domain) : data.lower[bin];
     std::uint64_t from = bin == first ? last_key : first_key;
-    const auto is_just_below = [&](Scalar value) { return special_key(value, domain) == first_key - 1; };
-    if (!inside && is_floating(domain) && (bin == first || std::ranges::any_of(own.special, is_just_below))) {
+    if (!inside && is_floating(domain) && (bin == first || std::ranges::binary_search(special, first_key - 1))) {
       from = round_key_within(first_key, last_key, domain).value_or(from);
     }
     data.representatives.push_back(inside ? *old

@@ -10,7 +10,9 @@ module;
 #include <quantbin/host/strings.hpp>
 #include <span>
 #include <string>
+#include <string_view>
 #include <tuple>
+#include <unordered_map>
 #include <utility>
 #include <vector>
 
@@ -56,6 +58,16 @@ bool choose_categories(std::vector<Category>& categories, const std::vector<Cate
   return true;
 }
 
+/// Puts the categories in their declared order. Those that it lacks go last, and keep their order.
+void follow_order(std::span<std::string> categories, const std::vector<std::string>& declared) {
+  std::unordered_map<std::string_view, std::size_t> places;
+  for (const std::string& category : declared) places.emplace(category, places.size());
+  std::ranges::stable_sort(categories, {}, [&](const std::string& category) {
+    const auto found = places.find(category);
+    return found == places.end() ? places.size() : found->second;
+  });
+}
+
 /// Returns whether its last bin is pooled.
 bool append_categories(CutsData& data, const Schema& schema, const Options& options, const FeatureOptions& own,
                        Keys seen, std::uint64_t slot) {
@@ -76,6 +88,8 @@ bool append_categories(CutsData& data, const Schema& schema, const Options& opti
     std::vector<std::string>& strings = data.texts[slot];
     host::sort_strings(strings);
     pooled = choose_categories(strings, own.special_words, cap, weight_of);
+    if (const auto declared = schema.orders.find(slot); declared != schema.orders.end())
+      follow_order(std::span(strings).first(strings.size() - (pooled ? 1 : 0)), declared->second);
     keys.resize(strings.size());
     std::iota(keys.begin(), keys.end(), std::uint64_t{0});
   } else {

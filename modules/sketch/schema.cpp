@@ -13,10 +13,10 @@ module;
 #include <quantbin/host/host.hpp>
 #include <quantbin/host/ledger.hpp>
 #include <quantbin/host/strings.hpp>
-#include <set>
 #include <span>
 #include <string>
 #include <string_view>
+#include <unordered_set>
 #include <utility>
 #include <vector>
 
@@ -43,26 +43,73 @@ const char* type_name(FeatureType type) {
   return type.kind == FeatureKind::numeric ? "numeric" : "categorical";
 }
 
-/// `type_of(f)` gives the newcomer's type of slot f. The first `agreed` are known to be of the same kind.
+/// `type_of(f)` gives the newcomer's type of slot f, and the first `agreed` are known to be of the same kind. Where
+/// kinds differ, a side with no values gives way. Returns whether a slot's type changed.
 template <class TypeOf>
-void widen(Schema& schema, std::uint64_t cols, bool fixed, std::span<const std::string> names, std::uint64_t agreed,
-           const TypeOf& type_of) {
+bool widen(Schema& schema, std::uint64_t cols, bool fixed, std::span<const std::string> names, std::uint64_t agreed,
+           const TypeOf& type_of, Schema::HasValues has_values, Schema::HasValues newcomer_has_values) {
   const std::uint64_t known = schema.types.size();
   if ((fixed && cols < known) || (schema.fixed_width && cols > known)) {
     throw DataError(message("the table has {} columns, but the rows from row {} on have {}", known, schema.rows, cols));
   }
   check_names(schema.names, names);
+  std::vector<std::uint64_t> retyped;
   for (std::uint64_t f = agreed; f < std::min(known, cols); ++f) {
-    const FeatureType type = type_of(f);
-    if (type.kind != schema.types[f].kind || type.text != schema.types[f].text) {
-      throw DataError(message("{} is {}, but {} from row {} on", schema.describe(f), type_name(schema.types[f]),
-                              type_name(type), schema.rows));
+    const FeatureType ours = schema.types[f];
+    const FeatureType theirs = type_of(f);
+    if (theirs.kind == ours.kind && theirs.text == ours.text) continue;
+    if (!has_values(f)) {
+      // Of two with no values, plain numbers say the least: they are what untyped nulls are read as.
+      if (ours.kind == FeatureKind::numeric || theirs.text || newcomer_has_values(f)) retyped.push_back(f);
+    } else if (newcomer_has_values(f)) {
+      throw DataError(message("{} is {}, but {} from row {} on", schema.describe(f), type_name(ours), type_name(theirs),
+                              schema.rows));
     }
+  }
+  for (const std::uint64_t f : retyped) {
+    schema.types[f] = type_of(f);
+    schema.texts.erase(f);
+    schema.uniform = 0;
   }
   for (std::uint64_t f = known; f < cols; ++f) schema.types.push_back(type_of(f));
   if (names.size() > schema.names.size()) schema.names.assign(names.begin(), names.end());
   if (schema.names.size() < schema.types.size()) schema.names.clear();
   schema.fixed_width = schema.fixed_width || fixed;
+  return !retyped.empty();
+}
+
+using Orders = std::map<std::uint64_t, std::vector<std::string>>;
+
+/// If `declared` adds to the feature's order, puts the one order that agrees with both in `changed`. Throws `DataError`
+/// if there is none, or more than one.
+template <class Text>
+void extend_order(const Schema& schema, std::uint64_t feature, std::span<const Text> declared, Orders& changed) {
+  const auto found = schema.orders.find(feature);
+  const auto known = found == schema.orders.end() ? std::span<const std::string>() : std::span(found->second);
+  if (std::ranges::equal(known, declared)) return;
+  std::unordered_set<std::string_view> in_given;
+  std::vector<std::string_view> given;
+  for (const std::string_view category : declared) {
+    if (in_given.insert(category).second) given.push_back(category);
+  }
+  const std::unordered_set<std::string_view> in_known(known.begin(), known.end());
+  std::vector<std::string>& merged = changed[feature];
+  auto ours = known.begin();
+  auto theirs = given.begin();
+  while (ours != known.end() && theirs != given.end()) {
+    const bool only_ours = !in_given.contains(*ours);
+    const bool only_theirs = !in_known.contains(*theirs);
+    if (only_ours == only_theirs && *ours != *theirs) {
+      throw DataError(message(R"({} is ordered, but its parts do not agree on whether "{}" comes before "{}"; )"
+                              "give them all the same categories, or make it unordered",
+                              schema.describe(feature), *ours, *theirs));
+    }
+    merged.emplace_back(only_theirs ? *theirs : *ours);
+    if (!only_theirs) ++ours;
+    if (!only_ours) ++theirs;
+  }
+  merged.insert(merged.end(), ours, known.end());
+  merged.insert(merged.end(), theirs, given.end());
 }
 
 [[noreturn]] void refuse_time(const Schema& schema, std::uint64_t slot, TimeKind given) {
@@ -90,9 +137,14 @@ std::map<std::uint64_t, TimeKind> new_times(const Schema& schema, const BatchVie
   return found;
 }
 
-void mark_times(TableNotes& notes, const std::map<std::uint64_t, TimeKind>& times) {
-  for (const auto& [feature, time] : times) notes.times[feature] = time;
-  std::erase_if(notes.times, [](const auto& entry) { return entry.second == TimeKind::none; });
+/// Records new kinds of time and orders, in the features whose type has a use for them.
+void annotate(Schema& schema, const std::map<std::uint64_t, TimeKind>& times, Orders orders) {
+  for (const auto& [feature, time] : times) schema.notes.times[feature] = time;
+  std::erase_if(schema.notes.times,
+                [&](const auto& entry) { return entry.second == TimeKind::none || schema.types[entry.first].text; });
+  orders.merge(schema.orders);
+  std::erase_if(orders, [&](const auto& entry) { return !schema.types[entry.first].text; });
+  schema.orders = std::move(orders);
 }
 
 /// A sketch without slots, whose place i holds what place `places[i]` of this one does. A place beyond it is empty.
@@ -111,6 +163,7 @@ SketchData rearranged(const SketchData& sketch, std::span<const std::uint32_t> p
     schema.types[to] = old.types[places[to]];
     if (!old.names.empty()) schema.names.push_back(old.names[places[to]]);
     if (const auto strings = old.texts.find(places[to]); strings != old.texts.end()) schema.texts[to] = strings->second;
+    if (const auto order = old.orders.find(places[to]); order != old.orders.end()) schema.orders[to] = order->second;
     if (const TimeKind time = old.notes.time_kind(places[to]); time != TimeKind::none) schema.notes.times[to] = time;
   }
   return result;
@@ -157,33 +210,23 @@ void Schema::refuse_categories(std::uint64_t slot) const {
 
 bool Schema::admit(const BatchView& batch, const Options& options, HasValues has_values) {
   const std::map<std::uint64_t, TimeKind> times = new_times(*this, batch, has_values);
-  const bool sparse = batch.layout == BatchLayout::sparse;
-  const std::uint64_t known = types.size();
-  widen(*this, batch.cols, !sparse, batch.names, sparse ? uniform : 0, [&](std::uint64_t col) {
-    const bool open = col < known && (untyped.contains(col) || is_untyped(batch, col));
-    return open ? types[col] : type_in(batch, col, feature_in(col), options);
-  });
-  bool changed = false;
-  std::erase_if(untyped, [&](std::uint64_t col) {
-    if (col >= batch.cols || is_untyped(batch, col)) return false;
-    const FeatureType type = type_in(batch, col, col, options);
-    changed = changed || type.kind != types[col].kind;
-    types[col] = {type.text ? type.domain : types[col].domain, type.kind, type.text};
-    uniform = 0;
-    return true;
-  });
-  // Only 32-bit keys can become the codes of text.
-  for (std::uint64_t col = known; batch.layout == BatchLayout::columns && col < batch.cols; ++col) {
-    if (types[col].domain == Domain::f32 && is_untyped(batch, col)) untyped.insert(col);
+  Orders extended;
+  for (std::uint64_t col = 0; col < batch.columns.size(); ++col) {
+    const ColumnView& column = batch.columns[col];
+    if (column.ordered && !column.dictionary.empty()) extend_order(*this, col, column.dictionary, extended);
   }
-  mark_times(notes, times);
-  std::erase_if(notes.times, [this](const auto& entry) { return types[entry.first].text; });
+  const bool sparse = batch.layout == BatchLayout::sparse;
+  const bool changed = widen(
+      *this, batch.cols, !sparse, batch.names, sparse ? uniform : 0,
+      [&](std::uint64_t col) { return type_in(batch, col, feature_in(col), options); }, has_values,
+      [&](std::uint64_t col) { return !is_untyped(batch, col); });
+  annotate(*this, times, std::move(extended));
   notes.sparse = !fixed_width;
   while (sparse && uniform < batch.cols && types[uniform].domain == types.front().domain) ++uniform;
   return changed;
 }
 
-void Schema::join(const Schema& other, HasValues has_values, HasValues other_has_values) {
+bool Schema::join(const Schema& other, HasValues has_values, HasValues other_has_values) {
   std::map<std::uint64_t, TimeKind> times = other.notes.times;
   for (const auto& entry : notes.times) times.try_emplace(entry.first, TimeKind::none);
   std::erase_if(times, [&](const auto& entry) {
@@ -195,13 +238,17 @@ void Schema::join(const Schema& other, HasValues has_values, HasValues other_has
     if (!empty) refuse_time(*this, feature, given);
     return true;
   });
-  widen(*this, other.types.size(), other.fixed_width, other.names, 0, [&](std::uint64_t f) { return other.types[f]; });
-  untyped.clear();
-  mark_times(notes, times);
+  Orders extended;
+  for (const auto& [feature, declared] : other.orders) extend_order<std::string>(*this, feature, declared, extended);
+  const bool changed = widen(
+      *this, other.types.size(), other.fixed_width, other.names, 0, [&](std::uint64_t f) { return other.types[f]; },
+      has_values, other_has_values);
+  annotate(*this, times, std::move(extended));
   notes.times_marked = notes.times_marked && other.notes.times_marked;
   notes.sparse = (notes.sparse || other.notes.sparse) && !fixed_width;
   rows += other.rows;
   longest_row = std::max(longest_row, other.longest_row);
+  return changed;
 }
 
 bool Schema::matches_domains(const BatchView& batch) const {

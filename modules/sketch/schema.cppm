@@ -49,12 +49,12 @@ struct Schema {
   std::vector<std::string> names;                             ///< Empty, or one per feature.
   std::map<std::uint64_t, std::vector<std::string>> texts;    ///< The distinct strings of each text feature.
   std::map<std::uint64_t, CategoryWeights> category_weights;  ///< By feature, not by slot.
+  std::map<std::uint64_t, std::vector<std::string>> orders;   ///< Each ordered text feature's declared categories.
   TableNotes notes;
   FeatureSlots slots;
   bool fixed_width = false;  ///< A dense batch has settled the number of features.
   std::uint64_t rows = 0;
-  std::uint64_t longest_row = 0;    ///< In stored cells; a dense row stores them all.
-  std::set<std::uint64_t> untyped;  ///< Features whose every column so far `is_untyped`. Not stored.
+  std::uint64_t longest_row = 0;  ///< In stored cells; a dense row stores them all.
   /// So many of the first slots have one domain, and the kind that a sparse batch gives them, and need no check.
   std::uint64_t uniform = 0;
 
@@ -69,15 +69,15 @@ struct Schema {
   /// Puts slots in use for at least `features` features. New ones are blank, unless the options list them.
   void widen_slots(std::uint64_t features, const Options& options);
 
-  /// Says whether a slot has had a cell that is not missing. One that has not may still become any kind of time.
+  /// Says whether a slot has had a cell that is not missing. One that has not may still become of any kind.
   using HasValues = FunctionRef<bool(std::uint64_t)>;
 
   /// Takes in the batch's width, names and kinds, or throws `DataError` and changes nothing. True if that changed the
-  /// kind of an untyped feature.
+  /// type of a feature that had no values.
   bool admit(const BatchView& batch, const Options& options, HasValues has_values);
 
   /// The same for another part of the table with the same slots, whose rows it also adds.
-  void join(const Schema& other, HasValues has_values, HasValues other_has_values);
+  bool join(const Schema& other, HasValues has_values, HasValues other_has_values);
 
   /// Throws `LimitError`: the feature has too many.
   [[noreturn]] void refuse_categories(std::uint64_t slot) const;

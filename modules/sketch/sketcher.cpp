@@ -102,6 +102,15 @@ void Sketcher<P>::update_rules() {
 }
 
 template <SketchPolicy P>
+void Sketcher<P>::retype() {
+  ruled_ = 0;
+  update_rules();
+  SummaryTable table = copy_table(policy_, summaries_.view());
+  table.domains = schema_.domains();
+  summaries_.assign(table.view());
+}
+
+template <SketchPolicy P>
 void Sketcher<P>::drop_slots() {
   if (!schema_.slots.in_use()) return;
   SummaryTable table = copy_table(policy_, view());
@@ -167,7 +176,7 @@ void Sketcher<P>::push(const BatchView& batch, Monitor& monitor, FingerprintTarg
   const BatchView weighed = groups_.apply(own_missing_.apply(timed, options_.per_feature), options_.group_weights);
   check_weights(policy_, weighed, schema_.rows);
   const BatchView cells = in_slots(weighed, fingerprint);
-  if (schema_.admit(cells, options_, [this](std::uint64_t slot) { return has_values(slot); })) ruled_ = 0;
+  if (schema_.admit(cells, options_, [this](std::uint64_t slot) { return has_values(slot); })) retype();
   update_rules();
   if (batch.rows == 0) return;
   schema_.longest_row = std::max(schema_.longest_row, longest_row);
@@ -189,9 +198,8 @@ void Sketcher<P>::push(const BatchView& batch, Monitor& monitor, FingerprintTarg
 
 template <SketchPolicy P>
 bool Sketcher<P>::has_values(std::uint64_t slot) {
-  update_rules();
   SummaryHeader header;
-  policy_.copy(&header, summaries_.view().headers + slot, sizeof(header));
+  policy_.copy(&header, settled().view().headers + slot, sizeof(header));
   policy_.wait();
   return header.present != 0;
 }
@@ -237,9 +245,10 @@ void Sketcher<P>::merge(const SketchSnapshot& snapshot, std::optional<double> sp
   const double step = rows() == 0 ? 0 : 0.15;  // The first part needs no pruning.
   check_mergeable(options_, checked(given.options));
   std::optional<SketchData> in_our_slots;
+  bool retyped = false;
   const auto join_into = [&](Schema& schema) {
     const SketchData& part = in_our_slots ? *in_our_slots : given;
-    schema.join(
+    retyped = schema.join(
         part.schema, [this](std::uint64_t slot) { return has_values(slot); },
         [&](std::uint64_t slot) { return part.summaries.headers[slot].present != 0; });
   };
@@ -255,6 +264,7 @@ void Sketcher<P>::merge(const SketchSnapshot& snapshot, std::optional<double> sp
   }
   const SketchData& other = in_our_slots ? *in_our_slots : given;
   if (!schema_.slots.in_use()) join_into(schema_);
+  if (retyped) retype();
   texts_.join(schema_, other.schema);
   weights_charge_.raise_to(weights_bytes_ += weigh_categories(schema_, other.schema));
   settled();

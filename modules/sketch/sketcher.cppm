@@ -225,6 +225,9 @@ class Sketcher {
   /// Gives each new slot a summary. If that throws, the next call tries again.
   void update_rules();
 
+  /// Brings the summaries in line with the schema, after features with no values have changed their type.
+  void retype();
+
   /// The batch with a column for each slot.
   BatchView in_slots(const BatchView& batch, FingerprintTarget& fingerprint);
 

@@ -3,13 +3,23 @@
 import datetime
 import decimal
 import numbers
-from typing import Any
+import weakref
+from collections.abc import Callable
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ._core import Batch
+from ._core import ArrowStream, Batch, Dictionary
 from ._errors import DataError
+
+Decoder: TypeAlias = Callable[[NDArray[Any]], Batch]
+"""Makes a column of each cell's position among some distinct values, or -1 if it is missing."""
+
+_FEW_ROWS = 64  # Up to here, a loop in Python costs less than a call of `factorize`.
+
+# For each list of pandas categories that is still alive, by its identity. Slices of a frame share it.
+_decoders: dict[tuple[int, bool, bool], Decoder] = {}
 
 
 def in_native_order(array: NDArray[Any]) -> NDArray[Any]:
@@ -43,25 +53,47 @@ def _is_null(value: object) -> bool:
     return value is None or type(value).__name__ == "NAType" or (not isinstance(value, np.ndarray) and value != value)
 
 
+def _is_whole(value: object) -> bool:
+    """Whether it would be written as an integer."""
+    if isinstance(value, decimal.Decimal):
+        return value.is_finite() and int(value.as_tuple().exponent) >= 0
+    return isinstance(value, numbers.Integral | np.bool_)
+
+
+def _numbers(values: list[Any], name: str) -> NDArray[Any]:
+    """As a CSV file's are read: 64-bit integers if those hold them all, and otherwise doubles."""
+    integers = [int(value) for value in values if _is_whole(value)]
+    if len(integers) == len(values):
+        least, most = min(integers), max(integers)
+        if least >= -(2**63) and most < (2**63 if least < 0 else 2**64):
+            return np.array(integers, np.int64 if most < 2**63 else np.uint64)
+    for integer in integers:
+        if integer.bit_length() > 1023 or float(integer) != integer:
+            raise DataError(
+                f"column {name}: a double would lose the last digits of {integer}, and no 64-bit integer holds "
+                "the column; convert it to text or to floats"
+            )
+    return np.array(values, np.float64)
+
+
+def as_numpy_time(value: Any) -> Any:
+    """A date, a time with a date, or a duration, without losing pandas' nanoseconds. One with a zone counts in UTC."""
+    if hasattr(value, "to_numpy"):
+        return value.to_numpy()
+    if getattr(value, "tzinfo", None):
+        value = value.astimezone(datetime.UTC).replace(tzinfo=None)
+    if isinstance(value, datetime.timedelta):
+        return np.timedelta64(value)
+    return np.datetime64(value) if isinstance(value, datetime.date) else value
+
+
 def _typed(values: list[Any], name: str) -> NDArray[Any]:
     """Python objects that are all numbers, or all times, as an array."""
-    if all(isinstance(value, numbers.Integral | np.bool_) for value in values):
-        integers = [int(value) for value in values]
-        if min(integers) >= -(2**63) and max(integers) < (2**63 if min(integers) < 0 else 2**64):
-            return np.array(integers, np.int64 if max(integers) < 2**63 else np.uint64)
-        raise DataError(f"column {name} has integers beyond 64 bits; convert it to floats")
+    for kinds in (datetime.date | np.datetime64, datetime.timedelta | np.timedelta64):
+        if all(isinstance(value, kinds) for value in values):
+            return np.array([as_numpy_time(value) for value in values])
     if all(isinstance(value, numbers.Real | decimal.Decimal | np.bool_) for value in values):
-        return np.array(values, np.float64)
-    if all(isinstance(value, datetime.date | np.datetime64) for value in values):
-        return np.array(
-            [
-                value.astimezone(datetime.UTC).replace(tzinfo=None) if getattr(value, "tzinfo", None) else value
-                for value in values
-            ],
-            "M8[us]",
-        )
-    if all(isinstance(value, datetime.timedelta) for value in values):
-        return np.array(values, "m8[us]")
+        return _numbers(values, name)
     if all(isinstance(value, datetime.time) and value.tzinfo is None for value in values):
         midnight = datetime.datetime.min
         return np.array([datetime.datetime.combine(midnight, value) - midnight for value in values], "m8[us]")
@@ -69,34 +101,35 @@ def _typed(values: list[Any], name: str) -> NDArray[Any]:
     raise DataError(f"column {name} holds objects of type {types}; it must be all numbers, all text or all times")
 
 
-def _from_codes(codes: NDArray[Any], values: list[Any], name: str, categorical: bool = False) -> Batch:
-    """Takes each cell's position among the distinct values, or -1 if it is missing."""
-    validity = _validity(codes >= 0)
+def _decoder(values: list[Any], name: str, as_text: bool, categorical: bool = False, ordered: bool = False) -> Decoder:
     if not values:
-        return Batch.column(np.full(len(codes), np.nan))
-    if all(isinstance(value, str | bytes) for value in values):
-        return Batch.column(codes, validity, values)
-    cells = _typed(values, name)
-    time = "time_of_day" if isinstance(values[0], datetime.time) else _time_kind(cells)
-    return Batch.column(
-        (_nanoseconds(cells) if cells.dtype.kind in "mM" else cells)[codes],
-        validity,
-        None,
-        categorical,
-        time,
-    )
+        return lambda codes: Batch.column(np.full(len(codes), np.nan, np.float32))
+    if type(values[0]).__name__ == "Period":
+        values = [value.start_time if hasattr(value, "start_time") else value for value in values]
+    if categorical and type(values[0]).__name__ == "Interval":
+        values = list(map(str, values))
+    if as_text and all(isinstance(value, decimal.Decimal) for value in values):
+        values = [format(value, "f") for value in values]
+    if not all(isinstance(value, str | bytes) for value in values):
+        cells = _typed(values, name)
+        time = "time_of_day" if isinstance(values[0], datetime.time) else _time_kind(cells)
+        cells = _nanoseconds(cells) if time else cells
+        if not ordered or not (values := Batch.column(cells, time=time).text_unless_rising()):
+            return lambda codes: Batch.column(cells[codes], _validity(codes >= 0), None, categorical, time)
+    dictionary = Dictionary(values, ordered)
+    return lambda codes: Batch.column(codes, _validity(codes >= 0), dictionary)
 
 
-def from_numpy(cells: NDArray[Any], name: str) -> Batch:
-    """`name` is for messages. A masked cell is missing."""
-    present = ~np.ma.getmaskarray(cells) if np.ma.isMaskedArray(cells) else None
+def from_numpy(cells: NDArray[Any], name: str, as_text: bool = False) -> Batch:
+    """`name` is for messages. A masked cell is missing. If `as_text`, decimals are read as their digits."""
+    present = ~np.ma.getmaskarray(cells) if isinstance(cells, np.ma.MaskedArray) else None
     cells = np.asarray(cells)
     if time := _time_kind(cells):
         cells = in_native_order(cells)
         present = ~np.isnat(cells) if present is None else present & ~np.isnat(cells)
         cells = _nanoseconds(cells)
     if cells.ndim == 1 and cells.dtype.kind in "biuf" and cells.itemsize <= 8:
-        return Batch.column(in_native_order(cells), None if present is None else _validity(present), time=time)
+        return Batch.column(in_native_order(cells), None if present is None else _validity(present), None, False, time)
     if cells.ndim != 1 or cells.dtype.kind not in "OSTU":
         raise DataError(f"column {name} has the unsupported type {cells.dtype if cells.ndim == 1 else 'array'}")
     places: dict[Any, int] = {}
@@ -106,23 +139,50 @@ def from_numpy(cells: NDArray[Any], name: str) -> Batch:
         )
     except TypeError as error:
         raise DataError(f"column {name} holds nested values, or the rows have different lengths: {error}") from None
-    return _from_codes(codes if present is None else np.where(present, codes, -1), list(places), name)
+    return _decoder(list(places), name, as_text)(codes if present is None else np.where(present, codes, -1))
 
 
-def from_pandas(series: Any, name: str) -> Batch:
-    dtype = series.dtype
+def _from_categorical(cells: Any, name: str, as_text: bool) -> Batch:
+    categories, ordered = cells.categories, bool(cells.ordered)
+    key = (id(categories), ordered, as_text)
+    if (decode := _decoders.get(key)) is None:
+        decode = _decoders[key] = _decoder(categories.tolist(), name, as_text, categorical=True, ordered=ordered)
+        weakref.finalize(categories, _decoders.pop, key, None)
+    return decode(cells.codes)
+
+
+def _from_pyarrow(chunks: Any, name: str, as_text: bool) -> Batch:
+    import pyarrow
+
+    title = name.strip("'")  # The library's messages add quotes of their own.
+    cells = chunks.chunk(0) if chunks.num_chunks == 1 else chunks.combine_chunks()
+    stream = ArrowStream(pyarrow.record_batch([cells], [title]).__arrow_c_stream__())
+    if stream.width != 1:
+        raise DataError(f"column {name} holds nested values; give the frame as an Arrow table")
+    stream.read_as_text([title] if as_text else [])
+    return stream.next([]) or Batch.column(np.empty(0, np.float32))
+
+
+def from_pandas(cells: Any, name: str, as_text: bool = False) -> Batch:
+    """Takes a column's values: a NumPy array, or one of pandas' extension arrays."""
+    dtype = cells.dtype
+    if isinstance(dtype, np.dtype) and (dtype.kind != "O" or len(cells) <= _FEW_ROWS):
+        return from_numpy(np.asarray(cells), name, as_text)
     if dtype.name == "category":
-        return _from_codes(series.cat.codes.to_numpy(), list(dtype.categories), name, categorical=True)
+        return _from_categorical(cells, name, as_text)
+    if hasattr(dtype, "pyarrow_dtype"):
+        return _from_pyarrow(cells.__arrow_array__(), name, as_text)
     if getattr(dtype, "tz", None) is not None:
-        return from_numpy(series.dt.tz_convert(None).to_numpy(), name)
-    if isinstance(dtype, np.dtype) and dtype.kind != "O":
-        return from_numpy(series.to_numpy(), name)
-    if hasattr(dtype, "numpy_dtype") and dtype.numpy_dtype.kind in "biufmM":  # Nullable, or backed by Arrow.
-        plain = dtype.numpy_dtype
-        cells = series.to_numpy(plain) if plain.kind in "mM" else series.to_numpy(plain, na_value=plain.type(0))
-        return from_numpy(np.ma.masked_array(cells, series.isna().to_numpy()), name)
+        return from_numpy(cells.tz_convert(None).to_numpy(), name)
+    if hasattr(dtype, "numpy_dtype") and dtype.numpy_dtype.kind in "biuf":  # Nullable.
+        plain = cells.to_numpy(dtype.numpy_dtype, na_value=dtype.numpy_dtype.type(0))
+        return Batch.column(in_native_order(plain), _validity(~cells.isna()))
+    if len(cells) <= _FEW_ROWS:
+        return from_numpy(np.asarray(cells, object), name, as_text)
+    import pandas
+
     try:
-        codes, values = series.factorize()
+        codes, values = pandas.factorize(cells)
     except (TypeError, NotImplementedError) as error:
         raise DataError(f"column {name} holds nested values: {error}") from None
-    return _from_codes(codes, list(values), name)
+    return _decoder(values.tolist(), name, as_text)(codes)

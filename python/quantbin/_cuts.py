@@ -14,9 +14,9 @@ from numpy.typing import DTypeLike, NDArray
 
 from . import _core
 from ._errors import UsageError
-from ._frames import position_of
+from ._names import Column, Columns
 from ._settings import device_number, thread_count
-from ._source import Column, Source
+from ._source import Source
 from ._text import spelling_of
 
 Real: TypeAlias = type[np.float32] | type[np.float64]
@@ -102,6 +102,10 @@ class Cuts:
         """None if the table's columns had none."""
         return tuple(self._core.names) or None
 
+    @functools.cached_property
+    def _columns(self) -> Columns:
+        return Columns(self.names, len(self))
+
     @property
     def max_bin(self) -> int:
         return self._core.max_bin
@@ -116,7 +120,7 @@ class Cuts:
 
     def __getitem__(self, column: Column) -> Feature:
         """By name or position."""
-        at = position_of(column, self.names, len(self), "cuts")
+        at = self._columns.position(column, "cuts")
         inside = self._core.representatives(at)
         minimum, maximum, rank_error, present = self._core.stats(at)
         return Feature(
@@ -145,7 +149,7 @@ class Cuts:
             warnings.warn(f"{fault}: {names}", stacklevel=stacklevel)
 
     def _source(self, data: Any) -> Source:
-        return Source(data, spelling_of(self._core), names=self.names)
+        return Source(data, spelling_of(self._core), names=self.names or ())
 
     def transform(
         self, data: Any, *, device: str | None = None, threads: int | None = None

@@ -4,6 +4,10 @@
 class Error(Exception):
     """The base of every error that quantbin raises."""
 
+    def __init__(self, message: str = "") -> None:
+        # A message may quote a cell, whose control characters a terminal would obey.
+        super().__init__("".join(mark if mark.isprintable() else repr(mark)[1:-1] for mark in message))
+
 
 class DataError(Error, ValueError):
     """The table, or its labels or weights, cannot be used."""

@@ -1,35 +1,35 @@
 """What a user's object is as a table: its columns' names, and batches of any of those columns."""
 
+import array
 import os
-import re
 import sys
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ._columns import from_numpy, from_pandas, in_native_order
-from ._core import ArrowStream, Batch, LibsvmReader
-from ._errors import DataError, IoError, UsageError
+from ._core import ArrowStream, Batch, LibsvmReader, max_features
+from ._cuda import capsule_of, on_gpu
+from ._errors import DataError, IoError, LimitError, UsageError
+from ._names import Columns, list_of
 from ._text import PADDING, CsvCells, Words, delimiter_of
-
-_DLPACK_CUDA = (2, 13)  # Device and managed memory.
 
 
 @dataclass
 class Frame:
-    names: list[str] | None
-    width: int | None
-    """None for a sparse file, which is as wide as its rows turn out."""
-    read: Callable[[list[int]], Iterator[Batch]]
+    columns: Columns
+    read: Callable[[Sequence[int]], Iterator[Batch]]
     """Takes the positions of the columns that are wanted, in order."""
     in_memory: bool = True
     """If not, a batch may last only until the next."""
     untyped: bool = False
     """Whether its cells have no types of their own, as in a CSV file."""
+    as_text: set[int] = field(default_factory=set)
+    """The columns whose decimals `read` is to give as their digits."""
 
 
 def _is(data: object, module: str, name: str) -> bool:
@@ -44,48 +44,112 @@ def is_sparse(data: object) -> bool:
     return _is(data, "scipy.sparse", "sparray") or _is(data, "scipy.sparse", "spmatrix")
 
 
+def _is_row(data: object) -> bool:
+    """Whether it is a dict of cells, and not of columns."""
+    return isinstance(data, Mapping) and not is_sparse(data) and not any(map(_is_sequence, data.values()))
+
+
+def _is_sequence(cells: object) -> bool:
+    return hasattr(cells, "__len__") and not isinstance(cells, str | bytes) and getattr(cells, "ndim", 1) != 0
+
+
+def _is_table(data: object) -> bool:
+    """Whether an element of a list is a whole table, and not a row."""
+    if isinstance(data, Mapping):
+        return not _is_row(data)
+    return is_path(data) or hasattr(type(data), "columns") or getattr(data, "ndim", 0) == 2
+
+
 def is_frame(data: object) -> bool:
     """Whether it is one table, and not a collection of them."""
     if isinstance(data, list | tuple):
-        return not data or not (is_path(data[0]) or hasattr(data[0], "columns") or getattr(data[0], "ndim", 0) == 2)
+        return not data or not _is_table(data[0])
+    ways = ("__arrow_c_stream__", "__array__", "__dlpack__", "__cuda_array_interface__", "__array_interface__")
     return (
-        is_path(data)
+        any(hasattr(data, way) for way in ways)
+        or is_path(data)
         or is_sparse(data)
-        or any(hasattr(data, way) for way in ("__arrow_c_stream__", "__dlpack__", "__array__"))
-        or isinstance(data, memoryview)
+        or isinstance(data, memoryview | array.array | Mapping)
+        or _is(data, "polars", "LazyFrame")
     )
 
 
-def on_gpu(array: Any) -> bool:
-    return (
-        not isinstance(array, np.ndarray)
-        and hasattr(array, "__dlpack_device__")
-        and not hasattr(array, "null_count")
-        and array.__dlpack_device__()[0] in _DLPACK_CUDA
-    )
+def on_host(values: Any) -> Any:
+    """A NumPy array of anything in host memory, without a copy where it can be lent."""
+    values = values.detach() if hasattr(values, "detach") else values
+    only_dlpack = hasattr(values, "__dlpack__") and not hasattr(values, "__array__")
+    return np.from_dlpack(values) if only_dlpack else np.asanyarray(values)
 
 
-def borrowed(array: Any) -> Any:
-    """What the extension takes for an array. One on a GPU is made ready on CUDA's default stream, which it awaits."""
-    array = array.detach() if hasattr(array, "detach") else array
-    return array.__dlpack__(stream=1) if on_gpu(array) else in_native_order(np.asarray(array))
+def borrowed(values: Any) -> Any:
+    """What the extension takes for an array."""
+    values = values.detach() if hasattr(values, "detach") else values
+    return capsule_of(values) if on_gpu(values) else in_native_order(np.asarray(on_host(values)))
+
+
+def _are_all(positions: Sequence[int], width: int) -> bool:
+    return positions == range(width) or (len(positions) == width and positions == list(range(width)))
 
 
 def _whole(batch: Batch) -> Frame:
-    def read(positions: list[int]) -> Iterator[Batch]:
-        if positions != list(range(batch.cols)) or not positions:
-            yield Batch.join([(batch, position) for position in positions])
-        else:
-            yield batch
+    def read(positions: Sequence[int]) -> Iterator[Batch]:
+        yield batch if positions and _are_all(positions, batch.cols) else Batch.join([(batch, at) for at in positions])
 
-    return Frame(None, batch.cols, read)
+    return Frame(Columns(None, batch.cols), read)
 
 
-def _by_column(names: list[str] | None, width: int, column: Callable[[int, str], Batch]) -> Frame:
-    def read(positions: list[int]) -> Iterator[Batch]:
-        yield Batch.join([(column(at, repr(names[at] if names else at)), 0) for at in positions])
+def _by_column(columns: Columns, cells: Callable[[int], Any], convert: Callable[[Any, str, bool], Batch]) -> Frame:
+    names, as_text = columns.names, set[int]()
 
-    return Frame(names, width, read)
+    def read(positions: Sequence[int]) -> Iterator[Batch]:
+        parts = [convert(cells(at), repr(names[at] if names else at), at in as_text) for at in positions]
+        yield Batch.join([(part, 0) for part in parts])
+
+    return Frame(columns, read, as_text=as_text)
+
+
+def _labelled(labels: list[Any]) -> Columns:
+    integers = any(isinstance(label, int | np.integer) and not isinstance(label, bool) for label in labels)
+    return Columns(list(map(str, labels)), len(labels), integers)
+
+
+def _from_pandas(data: Any) -> Frame:
+    columns, width = _labelled(data.columns.tolist()), data.shape[1]
+    # The named levels of the index follow the columns, as they do in Arrow.
+    levels = [name for name in data.index.names if isinstance(name, str) and not columns.has(name)]
+    if levels:
+        names = [*(columns.names or []), *levels]
+        columns = Columns(names, len(names), columns.integer_labels, frozenset(range(width, len(names))))
+    # pandas' public calls make a series of each column, which costs far more than binning a few rows of it.
+    own = getattr(data, "_get_column_array", lambda at: data.iloc[:, at].array)
+
+    def cells(at: int) -> Any:
+        return own(at) if at < width else data.index.get_level_values(levels[at - width]).array
+
+    return _by_column(columns, cells, from_pandas)
+
+
+def _from_sequence(cells: Any, name: str, as_text: bool) -> Batch:
+    if _is(cells, "pandas", "Series") or _is(cells, "pandas", "Categorical"):
+        return from_pandas(getattr(cells, "array", cells), name, as_text)
+    # NumPy would make text of numbers among strings, and floats of large integers.
+    plain = np.fromiter(cells, object, len(cells)) if isinstance(cells, list | tuple) else on_host(cells)
+    return from_numpy(plain, name, as_text)
+
+
+def _from_dict(data: Mapping[Any, Any]) -> Frame:
+    """Of columns, or of the cells of one row."""
+    values = [[cell] for cell in data.values()] if _is_row(data) else list(data.values())
+    if not all(map(_is_sequence, values)) or len(set(map(len, values))) > 1:
+        raise DataError("a dict must hold columns of one length, or else the cells of one row")
+    return _by_column(_labelled(list(data)), values.__getitem__, _from_sequence)
+
+
+def _from_records(rows: Sequence[Any]) -> Frame:
+    """A key that a row lacks is a missing cell."""
+    if not all(map(_is_row, rows)):
+        raise DataError("the first row is a dict of cells, so all must be")
+    return _from_dict({key: [row.get(key) for row in rows] for key in {key: None for row in rows for key in row}})
 
 
 def _from_array(data: Any) -> Frame:
@@ -94,28 +158,33 @@ def _from_array(data: Any) -> Frame:
     if str(getattr(data, "dtype", "")) == "torch.bfloat16":  # NumPy has no such type.
         return _whole(Batch.dense(data.detach().__dlpack__()))
     try:
-        array = np.asanyarray(data.detach() if hasattr(data, "detach") else data)
-    except (TypeError, ValueError) as error:
+        cells = on_host(data)
+    except (BufferError, TypeError, ValueError) as error:
         raise DataError(f"the rows do not make an array; have they different lengths? {error}") from None
-    if array.dtype.name == "bfloat16":  # That of ml_dtypes, which NumPy cannot lend.
-        array = array.astype(np.float32)
-    if array.dtype.kind == "U" and isinstance(data, list | tuple):
-        array = np.array(data, object)  # NumPy would make text of the numbers too.
-    if fields := array.dtype.names:
-        return _by_column(list(fields), len(fields), lambda at, name: from_numpy(array[fields[at]], name))
-    if array.ndim not in (1, 2):
-        raise DataError(f"the array has {array.ndim} dimensions; give rows by columns")
-    if array.dtype.kind in "biuf" and array.itemsize <= 8 and not np.ma.isMaskedArray(array):
-        return _whole(Batch.dense(in_native_order(array)))
-    table = array[:, None] if array.ndim == 1 else array
-    return _by_column(None, table.shape[1], lambda at, name: from_numpy(table[:, at], name))
+    if cells.dtype.kind == "V" and cells.dtype.name == "bfloat16":  # That of ml_dtypes, which NumPy cannot lend.
+        cells = cells.astype(np.float32)
+    # NumPy makes text of numbers among strings, and floats of large integers among others.
+    if isinstance(data, list | tuple) and (cells.dtype.kind == "U" or _may_have_rounded(cells)):
+        cells = np.array(data, object)
+    if fields := cells.dtype.names:
+        return _by_column(Columns(list(fields), len(fields)), lambda at: cells[fields[at]], from_numpy)
+    if cells.ndim not in (1, 2):
+        raise DataError(f"the array has {cells.ndim} dimensions; give rows by columns")
+    if cells.dtype.kind in "biuf" and cells.itemsize <= 8 and not np.ma.isMaskedArray(cells):
+        return _whole(Batch.dense(in_native_order(cells)))
+    table = cells[:, None] if cells.ndim == 1 else cells
+    return _by_column(Columns(None, table.shape[1]), lambda at: table[:, at], from_numpy)
+
+
+def _may_have_rounded(cells: Any) -> bool:
+    return cells.dtype == np.float64 and bool(((np.abs(cells) >= 2**53) & np.isfinite(cells)).any())
 
 
 def _from_sparse(matrix: Any) -> Frame:
-    def read(positions: list[int]) -> Iterator[Batch]:
+    def read(positions: Sequence[int]) -> Iterator[Batch]:
         rows = matrix.tocsr()
-        if positions != list(range(rows.shape[1])):
-            rows = rows[:, positions]
+        if not _are_all(positions, rows.shape[1]):
+            rows = rows[:, list(positions)]
         if not rows.has_canonical_format:  # SciPy means the sum of repeated entries.
             rows = rows.copy()
             rows.sum_duplicates()
@@ -123,24 +192,27 @@ def _from_sparse(matrix: Any) -> Frame:
 
     if matrix.ndim != 2 or matrix.dtype.kind not in "biuf":
         raise DataError(f"a sparse table has two dimensions of real numbers, not {matrix.ndim} of {matrix.dtype}")
-    return Frame(None, matrix.shape[1], read)
-
-
-def _list_of(name: str) -> str:
-    """The column of lists that has this element, as `v` has `v[2]`."""
-    return re.sub(r"\[\d+\]$", "", name)
+    if matrix.shape[1] > max_features:
+        raise LimitError(f"the table has {matrix.shape[1]} columns; the limit is {max_features}")
+    return Frame(Columns(None, matrix.shape[1]), read)
 
 
 def _from_arrow(data: Any) -> Frame:
     stream = ArrowStream(data.__arrow_c_stream__())
-    names = stream.names
+    names, index, as_text = stream.names, set(stream.index), set[int]()
 
-    def read(positions: list[int]) -> Iterator[Batch]:
-        wanted = [names[at] for at in positions] if names and positions != list(range(len(names))) else []
-        while (batch := stream.next(wanted)) is not None:
+    def read(positions: Sequence[int]) -> Iterator[Batch]:
+        wanted = [names[at] for at in positions] if names and (index or not _are_all(positions, len(names))) else []
+        stream.read_as_text([names[at] for at in as_text] if names else [])
+        # A stream with no rows may have no batch either.
+        empty = np.empty((0, len(positions) if names else stream.width), np.float32)
+        batch: Batch | None = stream.next(wanted) or Batch.dense(empty)
+        while batch is not None:
             yield batch if names or len(positions) == batch.cols else Batch.join([(batch, at) for at in positions])
+            batch = stream.next(wanted)
 
-    return Frame(names, stream.width, read, hasattr(data, "__len__"))
+    columns = Columns(names, stream.width, index=frozenset(at for at, name in enumerate(names or []) if name in index))
+    return Frame(columns, read, hasattr(data, "__len__"), as_text=as_text)
 
 
 def _from_path(path: Path, words: Callable[[], Mapping[int, Words]], index_base: int) -> Frame:
@@ -152,9 +224,8 @@ def _from_path(path: Path, words: Callable[[], Mapping[int, Words]], index_base:
     if ".npy" in suffixes:
         return _from_array(np.load(path, mmap_mode="r"))
     if suffixes & {".libsvm", ".svm"}:
-        return Frame(
-            None, None, lambda _: iter(LibsvmReader([os.fsencode(path)], index_base).next, None), in_memory=False
-        )
+        reader = LibsvmReader([os.fsencode(path)], index_base)
+        return Frame(Columns(None, None), lambda _: iter(reader.next, None), in_memory=False)
     if suffixes & {".qbin", ".qsk"}:
         raise UsageError(f"{path} was written by quantbin and has no raw rows; give it to `open` or to `ref`")
     import pyarrow
@@ -180,11 +251,11 @@ def _from_path(path: Path, words: Callable[[], Mapping[int, Words]], index_base:
         kind = pyarrow.dataset.ParquetFileFormat(coerce_int96_timestamp_unit="us")  # Far dates wrap in nanoseconds.
     files = open_as(kind)
     stored = files.schema.names
-    names = _from_arrow(files.schema.empty_table()).names or []
+    names = _from_arrow(files.schema.empty_table()).columns.names or []
 
-    def read(positions: list[int]) -> Iterator[Batch]:
+    def read(positions: Sequence[int]) -> Iterator[Batch]:
         wanted = [names[at] for at in positions]
-        columns = list(dict.fromkeys(name if name in stored else _list_of(name) for name in wanted))
+        columns = list(dict.fromkeys(name if name in stored else list_of(name) for name in wanted))
         typed, cells = files, None
         if delimiter:
             if "" in wanted:
@@ -194,13 +265,13 @@ def _from_path(path: Path, words: Callable[[], Mapping[int, Words]], index_base:
         try:
             for rows in typed.to_batches(columns=columns, batch_readahead=1, fragment_readahead=1):
                 frame = _from_arrow(cells.finish(rows) if cells else rows)
-                places = {name: at for at, name in enumerate(frame.names or [])}
+                places = {name: at for at, name in enumerate(frame.columns.names or [])}
                 yield from frame.read([places[name] for name in wanted])
         except pyarrow.ArrowException as error:
             raise DataError(f"cannot read {path}: {error}") from None
 
     titles = [name.strip(PADDING) for name in names] if delimiter else names
-    return Frame(titles, len(names), read, in_memory=False, untyped=delimiter is not None)
+    return Frame(Columns(titles, len(names)), read, in_memory=False, untyped=delimiter is not None)
 
 
 def as_frame(data: Any, words: Callable[[], Mapping[int, Words]], index_base: int) -> Frame:
@@ -210,37 +281,13 @@ def as_frame(data: Any, words: Callable[[], Mapping[int, Words]], index_base: in
     if _is(data, "pandas", "Series"):
         data = data.to_frame()
     if _is(data, "pandas", "DataFrame"):
-        numbered = list(data.columns) == list(range(data.shape[1]))
-        names = None if numbered else [str(name) for name in data.columns]
-        return _by_column(names, data.shape[1], lambda at, name: from_pandas(data.iloc[:, at], name))
+        return _from_pandas(data)
+    if _is(data, "polars", "LazyFrame"):
+        data = data.collect()
     if is_sparse(data):
         return _from_sparse(data)
+    if isinstance(data, Mapping):
+        return _from_dict(data)
+    if isinstance(data, list | tuple) and data and isinstance(data[0], Mapping):
+        return _from_records(data)
     return _from_arrow(data) if hasattr(data, "__arrow_c_stream__") else _from_array(data)
-
-
-def position_of(column: str | int, names: Sequence[str] | None, width: int | None, role: str) -> int:
-    """A column is given by its name or its position."""
-    if isinstance(column, str):
-        if names is None or names.count(column) != 1:
-            known = (
-                "they have no names"
-                if names is None
-                else "they are " + ", ".join(map(repr, names[:12])) + ", ..." * (len(names) > 12)
-            )
-            raise UsageError(
-                f"{role}: the table has {names.count(column) if names else 0} columns named {column!r}; {known}"
-            )
-        return names.index(column)
-    if column < 0 or (width is not None and column >= width):
-        raise UsageError(f"{role}: the table has no column {column}")
-    return int(column)
-
-
-def positions_of(columns: Iterable[str | int], names: Sequence[str] | None, width: int | None, role: str) -> list[int]:
-    """As `position_of` for each, but the name of a column of lists stands for all its elements."""
-    positions = []
-    for column in columns:
-        known = names is None or column in names
-        elements = [] if known else [at for at, name in enumerate(names or []) if _list_of(name) == column]
-        positions += elements or [position_of(column, names, width, role)]
-    return positions

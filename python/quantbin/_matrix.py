@@ -1,8 +1,9 @@
 """Quantizing a table, and the result."""
 
+import contextlib
 import functools
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
@@ -11,26 +12,36 @@ from numpy.typing import NDArray
 
 from . import _core
 from ._cuts import Cuts, read_bins
-from ._errors import UsageError
+from ._errors import FormatError, UsageError
 from ._frames import is_path
+from ._names import Column
 from ._settings import CutSettings, Progress, byte_count, device_number, progress_callback, thread_count
-from ._source import Column, Source
+from ._source import Source
 from ._text import spelling_of
 
 
-def _kept_type(cells: list[Any]) -> type[Any]:
-    if all(isinstance(cell, int) for cell in cells):
-        return np.int64 if max(cells, default=0) < 2**63 else np.uint64
-    return np.float64 if all(isinstance(cell, float) for cell in cells) else object
+def _kept_array(cells: Any, time: str) -> NDArray[Any]:
+    if isinstance(cells, list):
+        return np.array(cells, object)
+    values: NDArray[Any] = cells[0]
+    if time:
+        values = values.astype("M8[ns]" if time == "instant" else "m8[ns]")
+    elif len(cells[1]):
+        values = values.astype(object)
+    if len(cells[1]):
+        values[cells[1]] = None
+    return values
 
 
 class QuantizedMatrix:
     """A table's bins with its labels, weights and groups: in memory, on a GPU or in a file."""
 
-    def __init__(self, core: _core.Matrix) -> None:
+    def __init__(self, core: _core.Matrix, classes: Sequence[str] = ()) -> None:
         """Not for users: a matrix comes from `quantize` or `open`."""
         self._core = core
         self.cuts = Cuts(core.cuts)
+        self.classes: tuple[str, ...] | None = tuple(classes or core.classes()) or None
+        """If the label was text: the word that each of its numbers stands for."""
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -74,8 +85,7 @@ class QuantizedMatrix:
     @functools.cached_property
     def kept(self) -> dict[str, NDArray[Any]]:
         """The columns that were given to `keep`. Text, and numbers of which some are missing, are objects with None."""
-        times = {"instant": "M8[ns]", "duration": "m8[ns]", "time_of_day": "m8[ns]"}
-        return {name: np.array(cells, times.get(time) or _kept_type(cells)) for name, time, cells in self._core.kept()}
+        return {name: _kept_array(cells, time) for name, time, cells in self._core.kept()}
 
     def __repr__(self) -> str:
         return f"<quantbin.QuantizedMatrix: {self.shape[0]} rows, {self.shape[1]} features>"
@@ -95,6 +105,13 @@ def cuts_of(ref: Reference) -> Cuts:
     return cuts
 
 
+def _classes_of(ref: Reference | None) -> Sequence[str] | None:
+    if isinstance(ref, str | os.PathLike):
+        with contextlib.suppress(FormatError):  # Cuts and sketches have no labels.
+            ref = open(ref)
+    return getattr(ref, "classes", None)
+
+
 def quantize(
     data: Any,
     *,
@@ -103,9 +120,10 @@ def quantize(
     weight: Any = None,
     group: Any = None,
     base_margin: Any = None,
+    classes: Sequence[str] | None = None,
     ref: Reference | None = None,
     exact: bool = False,
-    max_error: float = 0.125,
+    max_error: float | None = None,
     categorical: Column | Iterable[Column] | None = None,
     columns: Mapping[Column, Mapping[str, Any]] | None = None,
     max_categories: int | None = None,
@@ -126,12 +144,14 @@ def quantize(
         data: A NumPy array, a pandas, Polars or Arrow table, a SciPy sparse matrix, a CUDA array, a path, or an
             iterable of those. Without `ref`, it is iterated more than once.
         max_bin: The most bins in a numeric feature, 2 to 65,536; 256 by default.
-        label, weight, group, base_margin: An array with a value for each row, or a column's name. A label or base
-            margin may have several columns. Adjacent rows with one id are a ranking group.
+        label, weight, group, base_margin: An array with a value for each row, or a column. A label or base
+            margin may have several columns. Adjacent rows with one id, which may be text, are a ranking group.
+        classes: The words of a label of text, which are numbered from 0. By default they are those of `ref`, or else
+            the label's own in byte order.
         ref: A quantized matrix, cuts, or the path of either. It brings its own `max_bin`, `categorical`,
-            `columns`, `max_categories`, `missing` and `absent`, and has no use for `exact` and `max_error`.
+            `columns`, `max_categories`, `missing` and `absent`, and takes no `exact` or `max_error`.
         exact: Spends more passes, for cuts with no rank error.
-        max_error: Otherwise the most certified rank error, in bins.
+        max_error: Otherwise the most certified rank error, in bins; 0.125 by default.
         categorical: Features that get a bin for each value, as text and categorical types always do.
         columns: A feature's own `max_bin`, forced `cuts`, `special` values that get a bin each, `missing` values or
             words, and `max_categories`, as in `{"score": {"max_bin": 10, "cuts": [600], "special": [999]}}`.
@@ -164,12 +184,14 @@ def quantize(
         raise UsageError(
             "`ref` brings its own max_bin, categorical, columns, max_categories, missing and absent; omit them"
         )
+    if cuts is not None and (exact or max_error is not None):
+        raise UsageError("`exact` and `max_error` are for making cuts, and `ref` brings its own; omit them")
     inputs = [Path(part) for part in (data if isinstance(data, list | tuple) else [data]) if is_path(part)]
     if path is not None and any(Path(path).resolve().is_relative_to(part.resolve()) for part in inputs):
         raise UsageError(f"{path} is an input, or in a folder that is one; give another path")
     settings = CutSettings(
         max_bin=256 if max_bin is None else max_bin,
-        max_error=max_error,
+        max_error=0.125 if max_error is None else max_error,
         categorical=categorical,
         columns=columns,
         missing=missing,
@@ -180,18 +202,21 @@ def quantize(
     source = Source(
         data,
         settings.spelling() if cuts is None else spelling_of(cuts._core),
-        names=cuts.names if cuts else None,
+        names=None if cuts is None else cuts.names or (),
         ignore=ignore,
         keep=keep,
         replayed=cuts is None,
+        classes=_classes_of(ref) if classes is None and label is not None else classes,
         label=label,
         weight=weight,
         group=group,
         base_margin=base_margin,
     )
-    how = settings.options(source.names) if cuts is None else cuts._core
+    how = settings.options(source.columns) if cuts is None else cuts._core
     in_memory = path is None and memory is None and keep is None
     store = None if in_memory else _core.Store(os.fsencode(path or ""), byte_count(memory))
+    if store is not None and source.numbering.classes:
+        store.set_classes(label if isinstance(label, str) else "", source.numbering.classes)
     with progress_callback(progress) as callback:
         matrix = QuantizedMatrix(
             _core.quantize(
@@ -202,9 +227,10 @@ def quantize(
                 device_number(device, source.device),
                 thread_count(threads),
                 callback,
-            )
+            ),
+            list(source.numbering.classes),
         )
-    settings.warn_of_unused(matrix.cuts._core)
+    settings.warn_of_unused(matrix.cuts._core, source.columns)
     return matrix
 
 

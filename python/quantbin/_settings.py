@@ -2,6 +2,7 @@
 
 import contextlib
 import datetime
+import decimal
 import operator
 import re
 import warnings
@@ -12,9 +13,9 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from . import _core
+from ._columns import as_numpy_time, from_numpy
 from ._errors import UsageError
-from ._frames import positions_of
-from ._source import Column, as_list
+from ._names import Column, Columns
 from ._text import Spelling, Words
 
 Progress: TypeAlias = Callable[[str, int, int], None]
@@ -40,10 +41,12 @@ def numbers_of(name: str, values: Any) -> list[Any]:
 
 
 def _as_word(value: Any) -> Any:
-    """A date or a time as the library reads it, and anything else as it is."""
+    """A date, a time or a decimal as the library reads it, a duration in nanoseconds, and anything else as it is."""
+    if isinstance(value, datetime.timedelta | np.timedelta64):
+        return np.asarray(from_numpy(np.array([as_numpy_time(value)]), "").numbers(0, True))[0]
     if isinstance(value, datetime.datetime) and value.tzinfo is not None:
         value = value.astimezone(datetime.UTC).replace(tzinfo=None)
-    return str(value) if isinstance(value, datetime.date | datetime.time | np.datetime64) else value
+    return str(value) if isinstance(value, datetime.date | datetime.time | np.datetime64 | decimal.Decimal) else value
 
 
 def _cuts(values: Any) -> list[float]:
@@ -62,18 +65,18 @@ def _numbers_and_words(name: str, values: Any) -> tuple[list[float], list[str]]:
     return numbers_of(name, [value for value in items if not isinstance(value, str)]), words
 
 
-def _features_of(column: Column, own: Mapping[str, Any], names: list[str] | None) -> list[int]:
+def _features_of(column: Column, own: Mapping[str, Any], table: Columns) -> list[int]:
     """Checks an entry of `columns`, and gives the features that it is for."""
     settings = ("max_bin", "cuts", "special", "missing", "max_categories")
     if not isinstance(own, Mapping):
         raise UsageError(f"columns: {column!r} needs a dict, such as {{'max_bin': 10}}")
     if unknown := [key for key in own if key not in settings]:
         raise UsageError(f"columns: {column!r} has the unknown setting {unknown[0]!r}; there are {', '.join(settings)}")
-    return positions_of([column], names, None, "columns")
+    return table.among_features([column], "columns")
 
 
-def _add_column(options: _core.Options, column: Column, own: Mapping[str, Any], names: list[str] | None) -> None:
-    for feature in _features_of(column, own, names):
+def _add_column(options: _core.Options, column: Column, own: Mapping[str, Any], table: Columns) -> None:
+    for feature in _features_of(column, own, table):
         options.add_feature(
             feature,
             whole_number("max_bin", own["max_bin"], 2, 65_536) if "max_bin" in own else 0,
@@ -99,39 +102,39 @@ class CutSettings:
     max_categories: int | None
     exact: bool = False
 
-    def options(self, names: list[str] | None) -> _core.Options:
+    def options(self, table: Columns) -> _core.Options:
         if self.absent not in ("missing", "zero"):
             raise UsageError(f"absent is {self.absent!r}; it must be 'missing' or 'zero'")
         options = _core.Options()
         options.max_bin = whole_number("max_bin", self.max_bin, 2, 65_536)
         options.max_error = float(self.max_error)
         options.exact = bool(self.exact)
-        options.categorical = positions_of(as_list(self.categorical), names, None, "categorical")
+        options.categorical = table.among_features(self.categorical, "categorical")
         options.max_categories = _category_cap(self.max_categories)
         options.set_missing([] if self.missing is None else numbers_of("missing", self.missing), self.absent == "zero")
         for column, own in (self.columns or {}).items():
-            _add_column(options, column, own, names)
+            _add_column(options, column, own, table)
         return options
 
     def spelling(self) -> Spelling:
-        def words(names: list[str] | None) -> dict[int, Words]:
+        def words(table: Columns) -> dict[int, Words]:
             found = {
                 feature: Words(
                     missing=_numbers_and_words("missing", own.get("missing", []))[1],
                     categories=_numbers_and_words("special", own.get("special", []))[1],
                 )
                 for column, own in (self.columns or {}).items()
-                for feature in _features_of(column, own, names)
+                for feature in _features_of(column, own, table)
             }
-            for feature in positions_of(as_list(self.categorical), names, None, "categorical"):
+            for feature in table.among_features(self.categorical, "categorical"):
                 found[feature] = replace(found.get(feature, Words()), categorical=True)
             return found
 
         return Spelling(words)
 
-    def warn_of_unused(self, cuts: _core.Cuts) -> None:
+    def warn_of_unused(self, cuts: _core.Cuts, table: Columns) -> None:
         for column, own in (self.columns or {}).items():
-            features = positions_of([column], cuts.names or None, None, "columns")
+            features = table.among_features([column], "columns")
             if own.keys() & {"max_bin", "cuts"} and any(map(cuts.is_categorical, features)):
                 warnings.warn(f"columns: {column!r} is categorical, so its max_bin and cuts are not used", stacklevel=3)
 

@@ -9,8 +9,9 @@ from . import _core
 from ._cuts import Cuts
 from ._errors import DataError, UsageError
 from ._frames import is_frame, is_path
+from ._names import Column, Columns, numbered
 from ._settings import CutSettings, device_number, thread_count, whole_number
-from ._source import Column, Source
+from ._source import Source
 from ._text import Spelling, spelling_of
 
 
@@ -51,6 +52,7 @@ class Sketch:
         self._threads = thread_count(threads)
         self._core: _core.Sketch | None = None  # Made with the first rows, which give the columns' names.
         self._names: list[str] | None = None
+        self._columns: Columns | None = None  # Of the first table, unless the sketch was stored.
         self._spelling: Spelling | None = self._settings.spelling()
         self._busy = threading.Lock()
 
@@ -63,11 +65,11 @@ class Sketch:
         finally:
             self._busy.release()
 
-    def _start(self, names: list[str] | None, table_device: int) -> None:
+    def _start(self, names: list[str] | None, columns: Columns, table_device: int) -> None:
         self._core = _core.Sketch.make(
-            self._settings.options(names), device_number(self._device, table_device), self._threads
+            self._settings.options(columns), device_number(self._device, table_device), self._threads
         )
-        self._names = names
+        self._names, self._columns = names, columns
 
     def _started(self) -> _core.Sketch:
         if self._core is None:
@@ -93,10 +95,12 @@ class Sketch:
     def push(self, data: Any, *, weight: Any = None, ignore: Column | Iterable[Column] | None = None) -> Self:
         """Adds a table in one pass, so an iterator will do. Named columns are matched by name."""
         with self._alone():
-            source = Source(data, self._spelling_for(data), names=self._names, ignore=ignore, weight=weight)
+            names = None if self._core is None else self._names or ()
+            source = Source(data, self._spelling_for(data), names=names, ignore=ignore, weight=weight)
             if self._core is None:
-                self._start(source.names, source.device)
+                self._start(source.names, source.columns, source.device)
             self._started().push(source.table())
+            self._names = source.names
         return self
 
     def merge(self, other: "Sketch") -> Self:
@@ -105,10 +109,13 @@ class Sketch:
             if other._core is None:
                 return self
             if self._core is None:
-                self._start(other._names, -1)
-            ours, theirs = self._names or [], other._names or []
+                self._start(other._names, other._columns or Columns(other._names, None), -1)
+            ours = self._names or numbered(len(other._names or []))
+            theirs = other._names or numbered(len(ours))
+            places = {name: at for at, name in enumerate(theirs)}
             shuffled = ours != theirs and sorted(ours) == sorted(theirs)
-            self._started().merge(other._core, [theirs.index(name) for name in ours] if shuffled else [])
+            self._started().merge(other._core, [places[name] for name in ours] if shuffled else [])
+            self._names = self._names or (ours if shuffled else other._names)
         return self
 
     def cuts(self, max_bin: int | None = None) -> Cuts:

@@ -2,51 +2,32 @@
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, TypeAlias
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from ._core import Batch
 from ._errors import DataError, UsageError
-from ._frames import Frame, as_frame, borrowed, is_frame, on_gpu, position_of, positions_of
+from ._frames import Frame, as_frame, borrowed, is_frame
+from ._names import Column, Columns, as_list, numbered
+from ._roles import Numbering, row_array
 from ._text import AS_TYPED, Spelling, Words
 
-Column: TypeAlias = str | int
 
-
-def as_list(columns: Column | Iterable[Column] | None) -> list[Column]:
-    return [] if columns is None else [columns] if isinstance(columns, str | int) else list(columns)
-
-
-def _names_columns(value: object) -> bool:
-    return isinstance(value, str) or (
-        isinstance(value, list | tuple) and len(value) > 0 and all(isinstance(item, str) for item in value)
-    )
-
-
-def refuse_masked(role: str, value: Any) -> None:
-    if isinstance(value, np.ma.MaskedArray) and np.any(value.mask):
-        row = np.argwhere(np.atleast_1d(value.mask))[0][0]
-        raise DataError(f"`{role}` is masked in row {row}, and it cannot be missing; drop such rows, or fill them")
-
-
-def _as_row_array(role: str, value: Any) -> Any:
-    refuse_masked(role, value)
-    array = value if on_gpu(value) else np.asarray(value.detach() if hasattr(value, "detach") else value)
-    if isinstance(array, np.ndarray) and array.dtype.kind not in "biuf":
-        if role != "group":
-            raise DataError(f"`{role}` holds {array.dtype}; give numbers, with none missing")
-        array = np.unique(array, return_inverse=True)[1]
-    if array.ndim != 1 and (array.ndim != 2 or role in ("weight", "group")):
-        raise DataError(f"`{role}` has {array.ndim} dimensions; give a value for each row")
-    return array
+def _names_columns(role: str, value: object) -> bool:
+    if isinstance(value, list | tuple):  # Strings that repeat are the rows' own labels or group ids.
+        return len(value) > 0 and all(isinstance(item, str) for item in value) and len(set(value)) == len(value)
+    # One number could be meant as every row's weight or base margin.
+    return isinstance(value, str) or (isinstance(value, int | np.integer) and role in ("label", "group"))
 
 
 class Source:
     """It reads the first batch at once, to learn the features' names and their device.
 
-    Each of `roles` is None, the names of columns, or an array with a value for every row of the whole table. The
-    features are those in `names` if the table has names, and otherwise all its other columns that are not ignored.
+    Each of `roles` is None, some columns, or an array with a value for every row of the whole table. `names` are those
+    of the features that the table must have, or empty if they have none. If it is None, the features are the first
+    batch's columns that have no role and are not ignored. `classes` number a label of text.
     """
 
     def __init__(
@@ -58,25 +39,30 @@ class Source:
         ignore: Column | Iterable[Column] | None = None,
         keep: Column | Iterable[Column] | None = None,
         replayed: bool = False,
+        classes: Sequence[str] | None = None,
         **roles: Any,
     ) -> None:
         self.names = list(names) if names else None
+        self.columns = Columns(None, None)
+        """Those of the first batch, which is where settings find their features."""
+        self.numbering = Numbering(classes, self._label_texts if replayed else None)
         self._spelling = spelling
+        self._is_new = names is None
+        self._has_columns = False
         self._exactly_these = not names
-        self._ignore = as_list(ignore)
-        self._keep = as_list(keep)
+        self._ignore = list(ignore) if isinstance(ignore, Iterator) else ignore
+        self._keep = list(keep) if isinstance(keep, Iterator) else keep
         self._only_kept = range(0)  # Places, among the columns being read, of those with no other role.
-        self._columns = {role: as_list(value) for role, value in roles.items() if _names_columns(value)}
+        self._columns = {role: as_list(value) for role, value in roles.items() if _names_columns(role, value)}
         self._arrays = {
-            role: _as_row_array(role, value)
+            role: row_array(role, value, self.numbering)
             for role, value in roles.items()
             if value is not None and role not in self._columns
         }
-        if not is_frame(data) and not isinstance(data, Iterable):
+        is_one = is_frame(data)
+        if not is_one and not isinstance(data, Iterable):
             raise UsageError(f"a {type(data).__name__} is not a table, a path, or an iterable of those")
-        if isinstance(data, dict):
-            raise UsageError("a dict is not a table; make a pandas, Polars or Arrow table of it")
-        self._parts = [data] if is_frame(data) else data
+        self._parts = [data] if is_one else data
         if replayed and (isinstance(data, Iterator) or hasattr(data, "read_next_batch")):
             raise UsageError(
                 "making cuts reads the table twice, and an iterator is spent after once; "
@@ -102,22 +88,42 @@ class Source:
         started, self._started = self._started, None
         return started or self._read(again=True)
 
-    def _features(self, frame: Frame, taken: set[int]) -> list[int]:
-        free = [at for at in range(frame.width or 0) if at not in taken]
-        if frame.names is None:
+    def _features(self, columns: Columns, taken: set[int]) -> Sequence[int]:
+        """The position of each feature."""
+        everything = range(columns.width or 0)
+        free = [at for at in everything if at not in taken] if taken else everything
+        if columns.names is None:
             return free
-        found = [frame.names[at] for at in free]
-        self.names = self.names or found
+        found = [columns.names[at] for at in free]
         if found == self.names:
             return free
-        if lacking := [name for name in self.names if name not in frame.names]:
+        plain = numbered(len(found))
+        if self.names is None and set(found) == set(plain) and (found == plain or not self._is_new):
+            return free if found == plain else [columns.position(name, "features") for name in plain]
+        if self.names is None:
+            self.names = found
+            return free
+        if lacking := [name for name in self.names if not columns.has(name)]:
+            if (
+                columns.integer_labels
+                and len(lacking) == len(self.names)
+                and columns.names == numbered(len(everything))
+            ):
+                return free  # A frame that was made from an array, whose columns go by position too.
             raise DataError(f"the table lacks the column {lacking[0]!r}")
-        if self._exactly_these and (extra := [name for name in found if name not in self.names]):
-            raise DataError(f"a later batch has a column {extra[0]!r} that the first lacks; give it to `ignore`")
-        return [position_of(name, frame.names, frame.width, "features") for name in self.names]
+        if self._exactly_these and (extra := set(found).difference(self.names)):
+            raise DataError(f"a later batch has a column {min(extra)!r} that the first lacks; give it to `ignore`")
+        return [columns.position(name, "features") for name in self.names]
 
     def _words(self) -> dict[int, Words]:
-        return {**self._spelling.words(self.names), **dict.fromkeys(self._only_kept, AS_TYPED)}
+        return {**self._spelling.words(self.columns), **dict.fromkeys(self._only_kept, AS_TYPED)}
+
+    def _label_texts(self) -> Iterator[str]:
+        """The strings of a label column, in a pass of their own."""
+        for part in self._parts:
+            frame = as_frame(part, dict, self._spelling.index_base)
+            for batch in frame.read(frame.columns.positions(self._columns["label"], "label")):
+                yield from batch.factorize(0)[1] if batch.numbers(0, False) is None else []
 
     def _read(self, again: bool = False) -> Iterator[Batch]:
         rows, count = 0, 0
@@ -143,30 +149,31 @@ class Source:
 
     def _split(self, frame: Frame) -> Iterator[Batch]:
         """The frame's features, with the columns that have other roles as their rows' data."""
-        roles = {role: positions_of(columns, frame.names, frame.width, role) for role, columns in self._columns.items()}
-        ignored = positions_of(self._ignore, frame.names, frame.width, "ignore")
-        kept = positions_of(self._keep, frame.names, frame.width, "keep")
-        if (ignored or kept) and frame.width is None:
+        columns = frame.columns
+        roles = {role: columns.positions(named, role) for role, named in self._columns.items()}
+        ignored, kept = columns.positions(self._ignore, "ignore"), columns.positions(self._keep, "keep")
+        if (ignored or kept) and columns.width is None:
             raise UsageError("`ignore` and `keep` do not apply to LIBSVM files; load them as a SciPy matrix")
         others = [at for positions in roles.values() for at in positions]
-        features = self._features(frame, {*others, *kept, *ignored})
-        if not features and frame.width is not None:
+        features = self._features(columns, {*others, *kept, *ignored, *columns.index})
+        if not features and columns.width is not None:
             raise DataError("the table has no columns left to be features")
-        wanted = list(dict.fromkeys(features + others + kept))
-        self._only_kept = range(len({*features, *others}), len(wanted))
+        if not self._has_columns:
+            self.columns = columns if features == range(columns.width or 0) else replace(columns, features=features)
+            self._has_columns, self._is_new = True, False
+        wanted, places = features, {}
+        if others or kept:
+            wanted = list(dict.fromkeys([*features, *others, *kept]))
+            places = {at: place for place, at in enumerate(wanted)}
+            self._only_kept = range(len({*features, *others}), len(wanted))
+            frame.as_text.update(wanted[self._only_kept.start :], set(roles.get("group", [])).difference(features))
         for whole in frame.read(wanted):
             batch = Batch.join([(whole, at) for at in range(len(features))]) if len(wanted) > len(features) else whole
-            if frame.names is not None and self.names is not None:
+            if columns.names is not None and self.names is not None:
                 batch.set_names(self.names)
             if kept:
-                titles = [frame.names[at] if frame.names else f"column_{at}" for at in kept]
-                batch.set_kept(whole, [wanted.index(at) for at in kept], titles, frame.untyped)
+                titles = [columns.names[at] if columns.names else f"column_{at}" for at in kept]
+                batch.set_kept(whole, [places[at] for at in kept], titles, frame.untyped)
             for role, positions in roles.items():
-                columns = [whole.numbers(wanted.index(at), role == "group") for at in positions]
-                numbers = [column for column in columns if column is not None]
-                if len(numbers) < len(columns):
-                    raise DataError(f"the {role} column holds text; give it as numbers")
-                batch.set_rows(
-                    **{role: _as_row_array(role, numbers[0] if len(numbers) == 1 else np.column_stack(numbers))}
-                )
+                batch.set_rows(**{role: self.numbering.of_columns(role, whole, [places[at] for at in positions])})
             yield batch

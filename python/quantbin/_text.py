@@ -8,6 +8,7 @@ from typing import Any
 
 from . import _core
 from ._errors import DataError
+from ._names import Columns
 
 PADDING = " \t"
 
@@ -34,8 +35,8 @@ AS_TYPED = Words(categories=_USUAL, is_text=True)
 
 @dataclass(frozen=True)
 class Spelling:
-    words: Callable[[list[str] | None], Mapping[int, Words]]
-    """Takes the features' names, and answers by their positions. It is called only for CSV files."""
+    words: Callable[[Columns], Mapping[int, Words]]
+    """Takes the table's columns, and answers by feature. It is called only for CSV files."""
     index_base: int = 0
 
 

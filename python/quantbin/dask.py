@@ -1,5 +1,6 @@
 """Cuts and bins of Dask arrays and data frames."""
 
+import copy
 import functools
 from typing import Any
 
@@ -15,6 +16,11 @@ __all__ = ["make_cuts", "transform"]
 _FAN_IN = 8
 
 
+def _is_array(collection: Any) -> bool:
+    # A frame has an attribute for each column, so its type is asked.
+    return hasattr(type(collection), "chunks")
+
+
 def _in_whole_rows(array: Any) -> Any:
     if array.ndim != 2:
         raise UsageError(f"the array has {array.ndim} dimensions; give rows by columns")
@@ -27,9 +33,10 @@ def _sketch(part: Any, weight: Any, ignore: Any, settings: dict[str, Any]) -> Sk
     return sketch.push(part, weight=weight, ignore=ignore) if part.shape[0] else sketch
 
 
-def _merge(settings: dict[str, Any], *parts: Sketch) -> Sketch:
+def _merge(*parts: Sketch) -> Sketch:
     # Dask may run a task again, so its inputs must stay as they are.
-    return functools.reduce(Sketch.merge, parts, Sketch(**settings))
+    first, *others = sorted(parts, key=lambda part: part.rows == 0)
+    return functools.reduce(Sketch.merge, others, copy.copy(first))
 
 
 def make_cuts(
@@ -55,16 +62,14 @@ def make_cuts(
     """
     settings |= {"max_bin": max_bin, "threads": threads}
     parts = (
-        list(np.ravel(_in_whole_rows(collection).to_delayed()))
-        if hasattr(collection, "chunks")
-        else collection.to_delayed()
+        list(np.ravel(_in_whole_rows(collection).to_delayed())) if _is_array(collection) else collection.to_delayed()
     )
     weights = list(weight.to_delayed()) if dask.is_dask_collection(weight) else [weight] * len(parts)
     if len(weights) != len(parts) or not (weight is None or isinstance(weight, str) or dask.is_dask_collection(weight)):
         raise UsageError("weight must be a column's name, or a Dask collection with the table's partitions")
     level = [dask.delayed(_sketch)(part, own, ignore, settings) for part, own in zip(parts, weights, strict=True)]
     while len(level) > 1:
-        level = [dask.delayed(_merge)(settings, *level[at : at + _FAN_IN]) for at in range(0, len(level), _FAN_IN)]
+        level = [dask.delayed(_merge)(*level[at : at + _FAN_IN]) for at in range(0, len(level), _FAN_IN)]
     cuts: Cuts = level[0].cuts().compute()
     return cuts
 
@@ -76,7 +81,7 @@ def _transform(part: Any, cuts: Cuts, threads: int | None) -> Any:
 
 def transform(collection: Any, cuts: Cuts, *, threads: int | None = 1) -> Any:
     """The bins as a lazy collection of the same kind and partitions, with -1 for missing."""
-    if not hasattr(collection, "chunks"):
+    if not _is_array(collection):
         return collection.map_partitions(
             functools.partial(_transform, cuts=cuts, threads=threads), meta=_transform(collection._meta, cuts, threads)
         )

@@ -9,13 +9,14 @@ import xgboost
 from numpy.typing import NDArray
 
 from . import _core
+from ._cuda import on_gpu
 from ._cuts import Cuts
 from ._errors import DataError, UsageError
-from ._frames import is_sparse, on_gpu
+from ._frames import is_sparse
 from ._matrix import Reference, cuts_of
+from ._roles import refuse_masked
 from ._settings import numbers_of
 from ._sketch import Sketch
-from ._source import refuse_masked
 
 __all__ = ["QuantileDMatrix", "matrix"]
 

@@ -30,6 +30,22 @@ struct ArrowArrayStream {
   void* private_data;
 };
 
+/// The categories of a text column, converted once for all the batches that share them.
+struct Dictionary {
+  struct Texts {
+    std::vector<std::string> strings;
+    std::vector<std::string_view> views;
+  };
+
+  Dictionary(const nb::iterable& categories, bool is_ordered) : ordered(is_ordered) {
+    texts->strings = from_texts(categories);
+    texts->views.assign(texts->strings.begin(), texts->strings.end());
+  }
+
+  std::shared_ptr<Texts> texts = std::make_shared<Texts>();
+  bool ordered;
+};
+
 /// Some rows, with whatever keeps their memory alive. It may be copied and destroyed without the GIL.
 class Batch {
  public:
@@ -69,16 +85,16 @@ class Batch {
     return batch;
   }
 
-  /// `validity` has a bit for each row. With `texts`, the values are positions among those.
-  static Batch column(const Array& values, const std::optional<Array>& validity,
-                      const std::optional<nb::iterable>& texts, bool categorical, const std::string& time) {
+  /// `validity` has a bit for each row. With a dictionary, the values are positions in it.
+  static Batch column(const Array& values, const std::optional<Array>& validity, const Dictionary* dictionary,
+                      bool categorical, const std::string& time) {
     Batch batch({.layout = qb::BatchLayout::columns, .rows = values.size(), .cols = 1});
     qb::ColumnView column{.values = batch.borrow(values).first_column, .categorical = categorical};
     column.time = static_cast<qb::TimeKind>(std::ranges::find(time_kinds, time) - time_kinds.begin());
     if (validity) column.validity = static_cast<const std::uint8_t*>(batch.borrow(*validity).first_column.data);
-    if (texts) {
-      const std::vector<std::string>& strings = batch.keep(from_texts(*texts));
-      column.dictionary = batch.keep(std::vector<std::string_view>(strings.begin(), strings.end()));
+    if (dictionary != nullptr) {
+      column.dictionary = batch.keep(dictionary->texts)->views;
+      column.ordered = dictionary->ordered;
     }
     batch.columns_ = {column};
     return batch;
@@ -135,7 +151,8 @@ class Batch {
     if (base_margins) data.base_margins = borrow(*base_margins);
   }
 
-  /// A host column as float64 with NaN for nulls, or as int64 if `exact` and it has only integers. Nothing for text.
+  /// A host column as float64 with NaN for nulls, or as 64-bit integers if `exact` and it has only those. Nothing for
+  /// text.
   [[nodiscard]] nb::object numbers(std::uint64_t position, bool exact) const {
     const qb::ColumnView column = column_at(position);
     if (device_ >= 0) throw qb::UsageError("a column on a GPU cannot be read here; give it as an array of its own");
@@ -148,7 +165,28 @@ class Batch {
     };
     bool whole = exact && column.values.type >= qb::ElementType::i8 && column.values.type <= qb::ElementType::u64;
     for (std::uint64_t row = 0; whole && row < view_.rows; ++row) whole = column.is_valid(row);
-    return whole ? convert(std::int64_t{0}) : convert(std::numeric_limits<double>::quiet_NaN());
+    if (!whole) return convert(std::numeric_limits<double>::quiet_NaN());
+    return column.values.type == qb::ElementType::u64 ? convert(std::uint64_t{0}) : convert(std::int64_t{0});
+  }
+
+  /// A text column as each row's position among its distinct strings, or -1 for a null, and those strings.
+  [[nodiscard]] nb::tuple factorize(std::uint64_t position) const {
+    const std::array columns{column_at(position)};
+    if (!columns[0].holds_text()) throw qb::UsageError("the column holds no text");
+    std::unordered_map<std::string_view, std::uint32_t> places;
+    nb::list texts;
+    const auto place_of = [&](std::uint64_t, std::uint64_t, std::string_view text) {
+      const auto [entry, is_new] = places.try_emplace(text, static_cast<std::uint32_t>(places.size()));
+      if (is_new) texts.append(to_text(text));
+      return entry->second;
+    };
+    qb::detail::TextCoder coder;
+    const qb::BatchView alone{.layout = qb::BatchLayout::columns, .rows = view_.rows, .cols = 1, .columns = columns};
+    const qb::ColumnView coded = coder.encode(alone, 0, place_of).columns[0];
+    std::vector<std::int64_t> codes(view_.rows);
+    for (std::uint64_t row = 0; row < codes.size(); ++row)
+      codes[row] = coded.is_valid(row) ? coded.values.as<std::int64_t>(row) : -1;
+    return nb::make_tuple(to_array(std::move(codes)), texts);
   }
 
   [[nodiscard]] qb::ColumnView column_at(std::uint64_t position) const {
@@ -191,6 +229,7 @@ class ArrowStream {
     is_table_ = std::string_view(schema.format) == "+s";
     for (std::int64_t i = 0; is_table_ && i < schema.n_children; ++i) add_names(*schema.children[i]);
     if (!is_table_) width_ = std::max<std::size_t>(list_size(schema), 1);
+    index_ = qb::detail::pandas_index_columns(schema.metadata);
     schema.release(&schema);
   }
 
@@ -200,9 +239,15 @@ class ArrowStream {
   /// Nothing for a lone column.
   [[nodiscard]] nb::object names() const { return is_table_ ? to_texts(names_) : nb::none(); }
 
-  /// The named columns, which are the same on every call, or else all.
+  /// The columns that hold a pandas frame's index.
+  [[nodiscard]] nb::list index() const { return to_texts(index_); }
+
+  /// Names `ArrowRoles::text`, before the first `next`.
+  void read_as_text(const nb::iterable& columns) { text_ = from_texts(columns); }
+
+  /// The named columns, which are the same on every call, or else all but the index.
   std::optional<Batch> next(const nb::iterable& columns) {
-    if (!reader_) reader_.emplace(*stream_, qb::ArrowRoles{.features = from_texts(columns)});
+    if (!reader_) reader_.emplace(*stream_, qb::ArrowRoles{.features = from_texts(columns), .text = text_});
     const nb::gil_scoped_release released;
     std::optional<qb::SharedBatch> read = reader_->next();
     if (!read) return std::nullopt;
@@ -228,6 +273,8 @@ class ArrowStream {
   bool is_table_ = false;
   std::size_t width_ = 0;  ///< Of a lone column.
   std::vector<std::string> names_;
+  std::vector<std::string> index_;
+  std::vector<std::string> text_;
   std::optional<qb::ArrowStreamReader<ArrowArrayStream>> reader_;
 };
 
@@ -238,12 +285,31 @@ inline std::optional<Batch> next_of(qb::FileSource& source) {
   return read ? std::optional(Batch(read->view())) : std::nullopt;
 }
 
+/// A DLPack capsule over memory that `owner` keeps alive on a CUDA device. `kind` is NumPy's letter for the type, and
+/// strides count elements.
+inline Array cuda_array(nb::handle owner, std::uintptr_t address, const std::vector<std::size_t>& shape,
+                        const std::vector<std::int64_t>& strides, char kind, std::uint8_t bits, int device) {
+  using Code = nb::dlpack::dtype_code;
+  const Code code = kind == 'f' ? Code::Float : kind == 'i' ? Code::Int : Code::UInt;
+  return {reinterpret_cast<const void*>(address),  // NOLINT(performance-no-int-to-ptr)
+          shape.size(),
+          shape.data(),
+          owner,
+          strides.empty() ? nullptr : strides.data(),
+          {static_cast<std::uint8_t>(code), bits, 1},
+          nb::device::cuda::value,
+          device};
+}
+
 inline void bind_batches(nb::module_& core) {
   using nb::literals::operator""_a;
+  core.attr("max_features") = qb::max_features;
+  core.def("cuda_array", &cuda_array, nb::rv_policy::reference);
+  nb::class_<Dictionary>(core, "Dictionary").def(nb::init<const nb::iterable&, bool>());
   nb::class_<Batch>(core, "Batch")
       .def_static("dense", &Batch::dense)
       .def_static("sparse", &Batch::sparse)
-      .def_static("column", &Batch::column, "values"_a, "validity"_a = nb::none(), "texts"_a = nb::none(),
+      .def_static("column", &Batch::column, "values"_a, "validity"_a = nb::none(), "dictionary"_a = nb::none(),
                   "categorical"_a = false, "time"_a = "")
       .def_static("join", &Batch::join)
       .def_prop_ro("rows", [](const Batch& batch) { return batch.view().rows; })
@@ -260,11 +326,16 @@ inline void bind_batches(nb::module_& core) {
       .def("set_kept", &Batch::set_kept)
       .def("set_rows", &Batch::set_rows, "label"_a = nb::none(), "weight"_a = nb::none(), "group"_a = nb::none(),
            "base_margin"_a = nb::none())
+      .def("text_unless_rising",
+           [](const Batch& batch) { return to_texts(qb::detail::text_unless_rising(batch.column_at(0))); })
+      .def("factorize", &Batch::factorize)
       .def("numbers", &Batch::numbers);
   nb::class_<ArrowStream>(core, "ArrowStream")
       .def(nb::init<nb::capsule>())
       .def_prop_ro("width", &ArrowStream::width)
       .def_prop_ro("names", &ArrowStream::names)
+      .def_prop_ro("index", &ArrowStream::index)
+      .def("read_as_text", &ArrowStream::read_as_text)
       .def("next", &ArrowStream::next);
   nb::class_<qb::FileSource>(core, "LibsvmReader")
       .def("__init__",

@@ -102,8 +102,12 @@ inline void bind_settings(nb::module_& core) {
                                        max_categories, from_texts(special_words), from_texts(missing_words)});
       });
   nb::class_<qb::StoreOptions>(core, "Store")
-      .def("__init__", [](qb::StoreOptions* store, const nb::bytes& path, std::uint64_t memory) {
-        new (store) qb::StoreOptions{.path = from_text(path), .memory = memory};
+      .def("__init__",
+           [](qb::StoreOptions* store, const nb::bytes& path, std::uint64_t memory) {
+             new (store) qb::StoreOptions{.path = from_text(path), .memory = memory};
+           })
+      .def("set_classes", [](qb::StoreOptions& store, nb::handle label, const nb::iterable& classes) {
+        store.labels = {{from_text(label), from_texts(classes)}};
       });
 }
 

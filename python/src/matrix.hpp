@@ -39,6 +39,42 @@ void unpack(const qb::Ellpack<qb::Host>& page, Bin* out) {
   });
 }
 
+/// Gathers a kept column's pages.
+class KeptCells {
+ public:
+  KeptCells(const qb::KeptInfo& info, std::uint64_t rows) : is_text_(!info.domain) {
+    if (is_text_) return;
+    if (info.domain == qb::Domain::u64) numbers_ = std::vector<std::uint64_t>();
+    if (info.domain == qb::Domain::f32 || info.domain == qb::Domain::f64) numbers_ = std::vector<double>();
+    std::visit([rows](auto& numbers) { numbers.reserve(rows); }, numbers_);
+  }
+
+  void append(const qb::KeptColumn& page) {
+    for (const std::optional<std::string>& text : page.strings) texts_.append(text ? to_text(*text) : nb::none());
+    std::visit(
+        [&]<class T>(std::vector<T>& numbers) {
+          for (const qb::Scalar& number : page.numbers) {
+            if (number.is_nan()) null_rows_.push_back(numbers.size());
+            numbers.push_back(number.is_nan() ? T{0} : number.as<T>());
+          }
+        },
+        numbers_);
+  }
+
+  /// A list of strings and None, or else an array of numbers with an array of the rows that are null.
+  nb::object take() {
+    if (is_text_) return texts_;
+    return nb::make_tuple(std::visit([](auto& numbers) { return to_array(std::move(numbers)); }, numbers_),
+                          to_array(std::move(null_rows_)));
+  }
+
+ private:
+  bool is_text_;
+  nb::list texts_;
+  std::variant<std::vector<std::int64_t>, std::vector<std::uint64_t>, std::vector<double>> numbers_;
+  std::vector<std::uint64_t> null_rows_;
+};
+
 /// Bins with their rows' metadata: in host memory, on a device, or in a file.
 struct Matrix {
   template <class Use>
@@ -92,26 +128,30 @@ struct Matrix {
                    [&](const qb::PagedQuantizedMatrix& matrix) { return qb::count_bins(matrix, control); });
   }
 
-  /// For each kept column, its name, its kind of time, and a list of its cells.
+  /// For each kept column, its name, its kind of time, and its cells as `KeptCells::take` gives them.
   [[nodiscard]] nb::list kept() const {
     nb::list columns;
     const auto* matrix = std::get_if<qb::PagedQuantizedMatrix>(&held);
     if (matrix == nullptr || matrix->kept_infos().empty()) return columns;
-    std::vector<nb::list> cells(matrix->kept_infos().size());
+    std::vector<KeptCells> cells;
+    for (const qb::KeptInfo& info : matrix->kept_infos()) cells.emplace_back(info, matrix->rows());
     for (const auto& page : matrix->kept_pages()) {
-      for (std::size_t i = 0; i < cells.size(); ++i) {
-        for (const qb::Scalar& number : (*page)[i].numbers)
-          cells[i].append(number.is_nan() ? nb::none() : nb::cast(to_number(number)));
-        for (const std::optional<std::string>& text : (*page)[i].strings)
-          cells[i].append(text ? to_text(*text) : nb::none());
-      }
+      for (std::size_t i = 0; i < cells.size(); ++i) cells[i].append((*page)[i]);
     }
     for (std::size_t i = 0; i < cells.size(); ++i) {
       const qb::KeptInfo& info = matrix->kept_infos()[i];
-      columns.append(nb::make_tuple(
-          to_text(info.name), to_text(time_kinds[info.domain ? static_cast<std::size_t>(info.time) : 0]), cells[i]));
+      columns.append(nb::make_tuple(to_text(info.name),
+                                    to_text(time_kinds[info.domain ? static_cast<std::size_t>(info.time) : 0]),
+                                    cells[i].take()));
     }
     return columns;
+  }
+
+  /// What the numbers of a stored matrix's one label stand for, if it was text.
+  [[nodiscard]] nb::list classes() const {
+    const auto* matrix = std::get_if<qb::PagedQuantizedMatrix>(&held);
+    const bool has_one = matrix != nullptr && matrix->label_infos().size() == 1;
+    return has_one ? to_texts(matrix->label_infos()[0].classes) : nb::list();
   }
 
   [[nodiscard]] nb::tuple save_lightgbm_dataset(const nb::bytes& its_path, bool temporary) const {
@@ -175,6 +215,7 @@ inline void bind_matrix(nb::module_& core) {
       .def("read_bins", &Matrix::read_bins<std::int32_t>, "out"_a.noconvert())
       .def("count_bins", &Matrix::count_bins)
       .def("kept", &Matrix::kept)
+      .def("classes", &Matrix::classes)
       .def("row_data", &Matrix::row_data)
       .def("save_lightgbm_dataset", &Matrix::save_lightgbm_dataset);
   core.def("quantize", &quantize, "table"_a, "how"_a, "store"_a.none(), "refuse_unseen"_a, "device"_a, "threads"_a,

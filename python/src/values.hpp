@@ -23,6 +23,7 @@ inline nb::list to_texts(std::span<const std::string> texts) {
 
 /// Takes `str` or `bytes`.
 inline std::string from_text(nb::handle text) {
+  if (std::string utf8; nb::try_cast(text, utf8)) return utf8;
   const auto bytes = nb::cast<nb::bytes>(
       nb::isinstance<nb::bytes>(text) ? nb::borrow(text) : text.attr("encode")("utf-8", "surrogateescape"));
   return {bytes.c_str(), bytes.size()};

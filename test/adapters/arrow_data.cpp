@@ -159,7 +159,7 @@ TEST_CASE("Arrow: a stream's arrays are released, also when it fails") {
 TEST_CASE("Arrow: malformed and unsupported arrays are named") {
   Producer arrow;
   const auto ints = [&]() -> Node& { return arrow.numbers<int>("i", "x", {0, 2}); };
-  CHECK_REFUSED(page_of(arrow.node("d:9,2", "price", 1, {})), qb::DataError, "\"price\" has the format \"d:9,2\"");
+  CHECK_REFUSED(page_of(arrow.node("tiM", "age", 1, {})), qb::DataError, "\"age\" has the format \"tiM\"");
   CHECK_REFUSED(page_of(arrow.table({&arrow.table({&ints()})})), qb::DataError, "format \"+s\"");
   CHECK_REFUSED(page_of(arrow.node("i", "x", 1, {nullptr})), qb::DataError, "buffer 1 is absent");
   CHECK_REFUSED(page_of(arrow.node("u", "x", 2, {nullptr, arrow.keep<int>({0, 2, 1}), "ab"})), qb::DataError,

@@ -1,6 +1,7 @@
 import dask.array
 import dask.dataframe
 import numpy as np
+import pandas as pd
 import pytest
 from distributed import Client, LocalCluster
 
@@ -38,3 +39,19 @@ def test_a_frame_with_text_and_empty_partitions(table):
     binned = qb.dask.transform(frame, cuts).compute()
     assert tuple(binned.columns) == cuts.names
     assert np.array_equal(binned, cuts.transform(frame.compute()))
+
+
+def test_columns_are_found_by_label_and_positions_count_the_tables_own():
+    frame = pd.DataFrame({"y": [0, 1] * 6, "a": range(12), "chunks": [7, 8, 9] * 4})
+    parts = dask.dataframe.from_pandas(frame, npartitions=3)
+    cuts = qb.dask.make_cuts(parts, ignore="y", categorical=[2], columns={1: {"max_bin": 2}})
+    assert [(own.kind, own.bins) for own in cuts] == [("numeric", 2), ("categorical", 3)]
+    assert np.array_equal(qb.dask.transform(parts[["chunks", "a"]], cuts).compute(), cuts.transform(frame))
+    numbered = dask.dataframe.from_pandas(pd.DataFrame(frame.to_numpy()), npartitions=3)
+    cuts = qb.dask.make_cuts(numbered)
+    assert np.array_equal(qb.dask.transform(numbered[[2, 0, 1]], cuts).compute(), cuts.transform(frame.to_numpy()))
+
+
+def test_a_partition_whose_text_is_all_null():
+    parts = dask.dataframe.from_pandas(pd.DataFrame({"s": [None, None, "a", "b"]}), npartitions=2)
+    assert qb.dask.transform(parts, qb.dask.make_cuts(parts)).compute().s.tolist() == [-1, -1, 0, 1]

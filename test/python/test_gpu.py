@@ -105,3 +105,22 @@ def test_a_device_tensor_is_not_copied(torch, transposed):
     assert matrix.shape == (count, 16) and len(free) > 1
     assert free[0] - min(free) < size / 2
     assert (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - host_peak) * 1024 < size / 2
+
+
+def test_an_array_with_only_the_cuda_array_interface(cupy, rows):
+    class Plain:
+        def __init__(self, array):
+            self.array = array
+            self.__cuda_array_interface__ = array.__cuda_array_interface__
+
+    stream = cupy.cuda.Stream(non_blocking=True)
+    with stream:
+        wrapped = Plain((cupy.asarray(rows) * 1)[:, ::2])
+    assert_binned_as(qb.quantize(wrapped, exact=True), rows[:, ::2])
+
+
+def test_a_tensor_on_another_device_than_the_current_one(torch, rows):
+    if torch.cuda.device_count() < 2:
+        pytest.skip("there is one GPU")
+    assert_binned_as(qb.quantize(torch.from_numpy(rows).to("cuda:1"), exact=True), rows)
+    assert torch.cuda.current_device() == 0

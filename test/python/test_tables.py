@@ -132,7 +132,7 @@ def test_a_bad_table_is_refused_by_name():
         (frame, {"label": "c"}, qb.UsageError, "0 columns named 'c'; they are 'a', 'b'"),
         (frame, {"label": [1]}, qb.DataError, "1 values"),
         (frame, {"label": [1, 2, 3]}, qb.DataError, "3 values"),
-        (frame.assign(b=["x", "y"]), {"label": "b"}, qb.DataError, "text"),
+        (frame.assign(b=["x", "y"]), {"weight": "b"}, qb.DataError, "text"),
         (frame, {"weight": [1, -1]}, qb.DataError, "weight"),
         (frame, {"ignore": ["a", "b"]}, qb.DataError, "no columns"),
         (frame, {"max_bin": -1}, qb.UsageError, "max_bin"),

@@ -24,7 +24,7 @@ qb::RowArrays ranking_rows() {
           .label_lower_bounds = {-infinity, 1, 2, 3, 4, 5},
           .label_upper_bounds = {0, 1, 4, 6, 8, infinity},
           .group_offsets = {0, 2, 5, 6},
-          .group_ids = {7, -9, 7},
+          .group_ids = {7, -9, 3},
           .group_weights = {1, 3, 0.5}};
 }
 
@@ -38,7 +38,7 @@ TEST_CASE_TEMPLATE("metadata is the same in any batching, whole or taken in part
   const auto margins = place(policy, std::vector<float>{0, -1, -2, -3, -4, -5});
   const auto lower = place(policy, expected.label_lower_bounds);
   const auto upper = place(policy, expected.label_upper_bounds);
-  const auto ids = place(policy, std::vector<std::int32_t>{7, 7, -9, -9, -9, 7});
+  const auto ids = place(policy, std::vector<std::int32_t>{7, 7, -9, -9, -9, 3});
   for (const Rows& bounds : {Rows{0, 6}, Rows{0, 0, 1, 3, 3, 4, 6}, Rows{0, 1, 2, 3, 4, 5, 6}}) {
     qb::MetadataBuilder whole(expected.group_weights);
     qb::MetadataBuilder paged(expected.group_weights);

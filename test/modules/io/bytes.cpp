@@ -118,8 +118,8 @@ TEST_CASE("a file of another kind or version is refused by name") {
   const TempFolder folder;
   const qb::Cuts cuts = qb::quantize(trees()).cuts();
   Bytes newer = qb::to_bytes(cuts);
-  newer[8] = std::byte{3};
-  CHECK_REFUSED(qb::cuts_from_bytes(newer), qb::FormatError, "version 3");
+  newer[8] = std::byte{4};
+  CHECK_REFUSED(qb::cuts_from_bytes(newer), qb::FormatError, "version 4");
   qb::save(folder / "a.cuts", cuts);
   CHECK_REFUSED(qb::load_sketch(folder / "a.cuts"), qb::FormatError, "a.cuts: it holds cuts, not a sketch");
   CHECK_REFUSED(qb::PagedQuantizedMatrix::open(folder / "a.cuts"), qb::FormatError, "not a quantized matrix");

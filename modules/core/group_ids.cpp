@@ -1,0 +1,60 @@
+module;
+#include <algorithm>
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <quantbin/api/batch.hpp>
+#include <quantbin/api/error.hpp>
+#include <quantbin/api/message.hpp>
+#include <span>
+#include <utility>
+#include <vector>
+
+module quantbin.core;
+
+namespace quantbin::detail {
+
+bool GroupIds::contains(std::int64_t id) const {
+  for (std::span rest(ids_); id <= greatest_ && !rest.empty(); rest = rest.subspan(std::bit_floor(rest.size()))) {
+    if (std::ranges::binary_search(rest.first(std::bit_floor(rest.size())), id)) return true;
+  }
+  return false;
+}
+
+GroupIds::Started GroupIds::check(const ArrayView& ids, std::uint64_t first_row) const {
+  Started groups{{}, last_};
+  std::vector<std::pair<std::int64_t, std::uint64_t>> starts;
+  for (std::uint64_t row = 0; row < ids.size; ++row) {
+    const auto id = ids.as<std::int64_t>(row);
+    if (std::exchange(groups.last, id) != id) starts.emplace_back(id, row);
+  }
+  if (!std::ranges::is_sorted(starts)) std::ranges::sort(starts);
+  std::uint64_t fault = ids.size;
+  for (const auto& [id, row] : starts) {
+    if ((!groups.ids.empty() && groups.ids.back() == id) || contains(id)) fault = std::min(fault, row);
+    groups.ids.push_back(id);
+  }
+  if (fault == ids.size) return groups;
+  throw DataError(
+      message("row {}: an earlier group's id comes back, but only adjacent rows make a group; "
+              "sort the rows by group, or give each group its own id",
+              first_row + fault));
+}
+
+void GroupIds::reserve(const Started& groups) { ids_.reserve(std::bit_ceil(ids_.size() + groups.ids.size())); }
+
+void GroupIds::add(const Started& groups) {
+  for (const std::int64_t id : groups.ids) {
+    ids_.push_back(id);
+    // As a carry runs through a binary number, runs of equal length become one.
+    for (std::ptrdiff_t run = 1; (std::ssize(ids_) & run) == 0; run *= 2) {
+      const auto middle = ids_.end() - run;
+      if (middle[-1] > middle[0]) std::inplace_merge(middle - run, middle, ids_.end());
+    }
+    greatest_ = std::max(greatest_, id);
+  }
+  last_ = groups.last;
+}
+
+}  // namespace quantbin::detail
