@@ -47,6 +47,12 @@ std::optional<CellKind> kind_of(const ::arrow::DataType& type) {
   return std::nullopt;
 }
 
+/// Of two ordered dictionaries in one batch. Throws `DataError` unless it starts with the other.
+const ::arrow::Array& longer_order(const ::arrow::Array& one, const ::arrow::Array& two) {
+  if (one.RangeEquals(two, 0, std::min(one.length(), two.length()), 0)) return one.length() < two.length() ? two : one;
+  throw DataError("a column is ordered, but its row groups declare different categories; give them all the same");
+}
+
 /// Turns one column's Arrow arrays into views, which last until the next. Plain numbers are not copied.
 class ColumnDecoder {
  public:
@@ -98,8 +104,11 @@ class ColumnDecoder {
   }
 
   /// Keeps the codes, renumbered to the entries in use. No cell has code 0, which stands for missing here.
+  /// An ordered dictionary keeps all its entries, in their order.
   ColumnView from_dictionaries(const ::arrow::ArrayVector& chunks) {
     constexpr std::uint32_t unseen = ~std::uint32_t{0};
+    const bool ordered = static_cast<const ::arrow::DictionaryType&>(*chunks[0]->type()).ordered();
+    const ::arrow::Array* longest = nullptr;
     texts_.assign(1, "");
     codes_.clear();
     for (const std::shared_ptr<::arrow::Array>& chunk : chunks) {
@@ -108,6 +117,11 @@ class ColumnDecoder {
       const ColumnView indices =
           view_of(*coded.indices(), element_type(coded.indices()->type_id()).value_or(ElementType::i32));
       renumbered_.assign(static_cast<std::size_t>(entries.length()), unseen);
+      if (ordered) {
+        longest = &longer_order(longest == nullptr ? entries : *longest, entries);
+        for (std::size_t index = 0; index < renumbered_.size(); ++index)
+          renumbered_[index] = add_entry(text_at(entries, static_cast<std::int64_t>(index)));
+      }
       codes_.resize(codes_.size() + indices.values.size);
       const std::span<std::uint32_t> out = std::span(codes_).last(indices.values.size);
       for (std::size_t row = 0; row < out.size(); ++row) {
@@ -119,7 +133,8 @@ class ColumnDecoder {
         out[row] = renumbered_[index];
       }
     }
-    ColumnView view{.values = ArrayView::of(codes_), .dictionary = texts_};
+    if (ordered && texts_.size() > 1) texts_[0] = texts_[1];  // It must not pass for the first category.
+    ColumnView view{.values = ArrayView::of(codes_), .dictionary = texts_, .ordered = ordered && texts_.size() > 1};
     if (std::ranges::find(codes_, 0U) == codes_.end()) return view;
     validity_.assign((codes_.size() + 7) / 8, 0);
     for (std::size_t row = 0; row < codes_.size(); ++row) {

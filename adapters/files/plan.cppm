@@ -120,7 +120,7 @@ class RoleReader {
   /// From a batch of the plan's columns, or a sparse one. Valid until the next call.
   RowData read(const BatchView& batch, const BatchPlace& place);
 
-  /// Ends a pass. Throws `DataError` if a side file describes more rows than were read, or a group's id came back.
+  /// Ends a pass. Throws `DataError` if a side file describes more rows than were read.
   void finish();
   void reset();
 
@@ -135,18 +135,6 @@ class RoleReader {
   ArrayView read_weight_file(std::uint64_t rows);
   ArrayView read_group_file(std::uint64_t rows);
 
-  struct GroupStart {
-    std::uint64_t id = 0;   ///< Or the hash of its text.
-    std::uint64_t row = 0;  ///< In the table.
-  };
-
-  /// Takes a group that starts at this row of the batch.
-  void note_group(std::uint64_t id, std::uint64_t row);
-  void note_groups(const ArrayView& ids);
-
-  /// Throws `DataError` if two of the groups so far have one id.
-  void check_groups();
-
   const TablePlan* plan_;
   const FileOptions* options_;
   std::vector<std::vector<std::string>> classes_;
@@ -156,10 +144,9 @@ class RoleReader {
   std::vector<double> base_margins_;
   std::vector<std::int64_t> groups_;
   std::optional<std::string> group_name_;
-  std::int64_t groups_seen_ = 0;
-  std::optional<std::uint64_t> last_id_;
-  std::vector<GroupStart> group_starts_;  ///< Only until a whole pass has been checked.
-  bool groups_checked_ = false;
+  std::int64_t group_number_ = 0;                                ///< Of that name.
+  std::int64_t groups_seen_ = 0;                                 ///< In the side file.
+  std::unordered_map<std::size_t, std::int64_t> group_numbers_;  ///< By the hash of their text, to bound the memory.
   std::optional<SideFile> weight_file_;
   std::optional<SideFile> group_file_;
   std::uint64_t group_end_ = 0;  ///< The rows that the sizes read so far add up to.

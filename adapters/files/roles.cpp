@@ -1,6 +1,5 @@
 module;
 #include <algorithm>
-#include <bit>
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
@@ -15,7 +14,6 @@ module;
 #include <string>
 #include <string_view>
 #include <unordered_map>
-#include <utility>
 #include <vector>
 
 #include "numbers.hpp"
@@ -122,17 +120,13 @@ RoleReader::RoleReader(const TablePlan& plan, std::span<const InputFile> files, 
 void RoleReader::reset() {
   group_name_.reset();
   groups_seen_ = 0;
-  last_id_.reset();
-  group_starts_.clear();
+  group_numbers_.clear();
   rows_ = group_end_ = 0;
   if (!options_->weight_file.empty()) weight_file_.emplace(options_->weight_file);
   if (!options_->group_file.empty()) group_file_.emplace(options_->group_file);
 }
 
 void RoleReader::finish() {
-  check_groups();
-  groups_checked_ = true;
-  group_starts_ = std::vector<GroupStart>();
   std::uint64_t weights = rows_;
   while (weight_file_ && weight_file_->next(false)) ++weights;
   if (weights != rows_) {
@@ -147,7 +141,7 @@ void RoleReader::finish() {
 
 RowData RoleReader::read(const BatchView& batch, const BatchPlace& place) {
   RowData data = batch.row_data;
-  note_groups(data.groups);
+  if (options_->features_only) data.groups = {};
   std::size_t column = plan_->features;
   labels_.resize(batch.rows * classes_.size());
   for (std::size_t label = 0; label < classes_.size(); ++label) read_label(label, batch.columns[column++], place);
@@ -197,31 +191,6 @@ ArrayView RoleReader::read_group_file(std::uint64_t rows) {
     groups_[row] = groups_seen_ - 1;
   }
   return ArrayView::of(groups_);
-}
-
-void RoleReader::note_group(std::uint64_t id, std::uint64_t row) {
-  if (groups_checked_ || options_->features_only) return;
-  group_starts_.push_back({id, rows_ + row});
-  // Checking at each doubling stops a shuffled table early, for the cost of two sorts in all.
-  if (std::has_single_bit(group_starts_.size())) check_groups();
-}
-
-void RoleReader::check_groups() {
-  std::ranges::sort(group_starts_, {}, [](const GroupStart& start) { return std::pair(start.id, start.row); });
-  const auto twice = std::ranges::adjacent_find(group_starts_, {}, &GroupStart::id);
-  if (twice == group_starts_.end()) return;
-  throw DataError(
-      message("the id of the group that starts at row {} of the table comes back at row {}, but only "
-              "adjacent rows make a group; sort the rows by group, or give each group an id of its own",
-              twice[0].row, twice[1].row));
-}
-
-void RoleReader::note_groups(const ArrayView& ids) {
-  for (std::uint64_t row = 0; row < ids.size; ++row) {
-    const auto id = ids.at<std::uint64_t>(row);
-    if (last_id_ != id) note_group(id, row);
-    last_id_ = id;
-  }
 }
 
 void RoleReader::read_label(std::size_t label, const ColumnView& cells, const BatchPlace& place) {
@@ -274,7 +243,7 @@ MatrixView RoleReader::read_base_margins(std::size_t first, const BatchView& bat
   return MatrixView::row_major(base_margins_.data(), batch.rows, targets);
 }
 
-/// Groups named by text are numbered as they come.
+/// Groups named by text are numbered as they first come, so that the library sees one that comes back.
 ArrayView RoleReader::read_groups(std::size_t column, const ColumnView& cells, const BatchPlace& place) {
   groups_.resize(cells.values.size);
   for (std::uint64_t row = 0; row < groups_.size(); ++row) {
@@ -282,10 +251,10 @@ ArrayView RoleReader::read_groups(std::size_t column, const ColumnView& cells, c
     if (cells.holds_text()) {
       if (group_name_ != text_at(cells, row)) {
         group_name_ = text_at(cells, row);
-        ++groups_seen_;
-        note_group(std::hash<std::string>()(*group_name_), row);
+        const auto unused = static_cast<std::int64_t>(group_numbers_.size());
+        group_number_ = group_numbers_.try_emplace(std::hash<std::string>()(*group_name_), unused).first->second;
       }
-      groups_[row] = groups_seen_ - 1;
+      groups_[row] = group_number_;
       continue;
     }
     const auto id = cells.values.as<double>(row);
@@ -294,7 +263,6 @@ ArrayView RoleReader::read_groups(std::size_t column, const ColumnView& cells, c
     }
     groups_[row] = cells.values.as<std::int64_t>(row);
   }
-  if (!cells.holds_text()) note_groups(ArrayView::of(groups_));
   return ArrayView::of(groups_);
 }
 

@@ -53,6 +53,7 @@ class CutIndex {
   [[nodiscard]] std::uint32_t category_bin(std::uint32_t feature, std::uint64_t key, std::uint32_t bin) const {
     if (domains_[feature] != cuts_.types[feature].domain)
       return detail::bin_among(cuts_, feature, {key, domains_[feature]}, bin, bin + 1);
+    if (cuts_.types[feature].text && key < cuts_.bins(feature)) return static_cast<std::uint32_t>(key);
     if (bin < cuts_.bins(feature) && key == cuts_.representatives[cuts_.offsets[feature] + bin]) return bin;
     return cuts_.pooled(feature) ? cuts_.bins(feature) - 1 : missing_bin;
   }
@@ -65,6 +66,11 @@ class CutIndex {
   template <class Key>
   [[nodiscard]] const Key* slots() const {
     return reinterpret_cast<const Key*>(slots_.data());
+  }
+
+  /// The code of a text category is its bin, so a text feature needs no tree, however many categories it has.
+  [[nodiscard]] std::uint32_t searched_bins(std::uint32_t feature) const {
+    return cuts_.types[feature].text ? 1 : cuts_.bins(feature);
   }
 
   /// Calls `build(feature, cuts)` for each feature, in parallel, with a span of its cuts as keys of its domain.

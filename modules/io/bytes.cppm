@@ -35,6 +35,7 @@ enum class Section : std::uint32_t {
   table_reading = 0x120,
   blank_features = 0x8000'0100,
   feature_settings = 0x8000'0101,
+  category_order = 0x8000'0110,
 };
 
 using ByteSink = FunctionRef<void(std::span<const std::byte>)>;
@@ -164,7 +165,7 @@ class ByteReader {
 export namespace quantbin {
 
 /// The newest format that this library reads. It writes the oldest that suits each file.
-inline constexpr std::uint32_t format_version = 2;
+inline constexpr std::uint32_t format_version = 3;
 
 enum class StoredKind : std::uint32_t { cuts, sketch, matrix };
 

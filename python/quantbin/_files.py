@@ -4,7 +4,7 @@ import contextlib
 import os
 import re
 import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any, TypedDict
 
@@ -12,6 +12,7 @@ import numpy as np
 
 from . import _core
 from ._errors import Error, UsageError
+from ._names import Columns, as_list
 from ._settings import CutSettings, whole_number
 
 
@@ -21,7 +22,6 @@ class FileOptions(TypedDict, total=False):
     features: str | int | Iterable[str | int]
     text: str | int | Iterable[str | int]
     doubles: str | int | Iterable[str | int]
-    classes: Sequence[str] | Sequence[Sequence[str]]
     weight_file: str | os.PathLike[str]
     group_file: str | os.PathLike[str]
     header: bool
@@ -71,22 +71,18 @@ def _errors_in_python() -> Iterator[None]:
         raise type(error)(_in_python(str(error))) from None
 
 
-def _several(values: Any) -> list[Any]:
-    return list(values) if isinstance(values, Iterable) and not isinstance(values, str) else [values]
-
-
 def _for_library(name: str, value: Any) -> Any:
     if name in (*_LISTS, "weight", "group"):
-        if any(isinstance(column, bool | np.bool_) for column in _several(value)):
+        if any(isinstance(column, bool | np.bool_) for column in as_list(value)):
             raise UsageError(f"{name}: a file's columns are given by name or position, and not by a mask")
-        columns = [str(column) for column in _several(value)]
+        columns = [str(column) for column in as_list(value)]
         if name not in _LISTS and len(columns) != 1:
             raise UsageError(f"{name} is one column, not {len(columns)}")
         return columns if name in _LISTS else columns[0]
     if name == "missing":
-        return [str(word) for word in _several(value)]
+        return [str(word) for word in as_list(value)]
     if name == "classes":
-        return [list(map(str, own)) for own in ([value] if any(isinstance(own, str) for own in value) else value)]
+        return [list(value)]
     if name in ("header", "keep_empty_rows"):
         if not isinstance(value, bool | np.bool_):
             raise UsageError(f"{name} is {value!r}; it must be True or False")
@@ -117,7 +113,9 @@ class Files:
         given, settings = {**columns, **self.options}, _core.Options()
         if isinstance(self._how, CutSettings):
             own: dict[str | int, Any] = {str(column): entry for column, entry in (self._how.columns or {}).items()}
-            settings = replace(self._how, columns=own, categorical=None, missing=None).options(list(map(str, own)))
+            settings = replace(self._how, columns=own, categorical=None, missing=None).options(
+                Columns(list(map(str, own)), None)
+            )
             given |= {"categorical": self._how.categorical, "missing": self._how.missing, "columns": own}
         given = {name: _for_library(name, value) for name, value in given.items() if value is not None}
         if isinstance(self._how, _core.Cuts):
@@ -151,16 +149,21 @@ class Files:
         """A reference may bring some."""
         return any(reader.keeps_columns for reader in self._readers.values())
 
+    @property
+    def classes(self) -> list[str]:
+        """Those of the first label, if it is text."""
+        return [] if (reader := self._first()) is None else reader.classes
+
     def refuse_unused(self) -> None:
         """For a table whose first batch has been read."""
         if self.options and not self.in_use:
             raise UsageError(f"`{next(iter(self.options))}` says how to read files, but the table is not given by path")
 
-    def cut_options(self, settings: CutSettings, names: list[str] | None) -> _core.Options:
+    def cut_options(self, settings: CutSettings, columns: Columns) -> _core.Options:
         """If the table starts with files, the library has found the settings' columns, and notes how it read them."""
         if (reader := self._first()) is None:
-            return settings.options(names)
-        return reader.complete(replace(settings, categorical=None, columns=None, missing=None).options(None))
+            return settings.options(columns)
+        return reader.complete(replace(settings, categorical=None, columns=None, missing=None).options(columns))
 
     def cuts(self, reference: _core.Cuts) -> _core.Cuts:
         """The reference, with any missing numbers that were added to it."""

@@ -281,6 +281,7 @@ inline void bind_files(nb::module_& core) {
       .def("reset", [](FileReader& reader) { reader.reset(); })
       .def("next", &FileReader::next_batch)
       .def_ro("keeps_columns", &FileReader::keeps_columns)
+      .def_prop_ro("classes", [](const FileReader& reader) { return to_texts(reader.label_classes(0)); })
       .def_prop_ro("names", [](const FileReader& reader) { return to_texts(reader.feature_names()); })
       .def("complete", [](const FileReader& reader, const qb::Options& options) { return reader.complete(options); })
       .def("complete",

@@ -84,6 +84,7 @@ def case(name, files, expected, source=None, **options):
 REGIONS = "region,x\nNA,1\n,2\nEU,3\n"
 LONG_IDS = {"id": [Decimal(10**20 + 1), Decimal(10**20 + 2)]}
 SHUFFLED = pd.DataFrame({"x": [10, 20, 30, 40]}).iloc[[3, 0, 2]]
+SIZES = pd.DataFrame({"s": pd.Categorical(["high", "low", None, "mid"], ["low", "mid", "high"], ordered=True)})
 DAY, NOON = datetime.date(2024, 1, 1), datetime.datetime(2024, 1, 1, 12)
 SPARSE = "1 0:5 1:1 2:30\n0 0:6 1:2 2:20\n"
 
@@ -143,6 +144,8 @@ READ = [
     ),
     case("pattern", {"t/1.csv": "a\n1\n", "t/0.csv": "a\n2\n", "t/log.txt": "x"}, column(1, 0), "t/*.csv"),
     case("null part", {"t/0.parquet": {"s": [None, None]}, "t/1.parquet": {"s": ["a", "b"]}}, column(M, M, 0, 1)),
+    case("ordered", {"a.parquet": SIZES}, column(2, 0, M, 1)),
+    case("ordered parts", {"t/0.feather": SIZES[:1], "t/1.feather": SIZES[1:]}, column(2, 0, M, 1)),
     case("decimals", {"a.parquet": {"p": [Decimal("2.50"), None, Decimal("0.10")]}}, column(1, M, 0)),
     case("long decimals", {"a.parquet": LONG_IDS | {"x": [1, 2]}}, [[0, 0], [0, 1]], doubles="id"),
     case("kept decimals", {"a.parquet": LONG_IDS | {"x": [1, 2]}}, column(0, 1), keep="id"),
@@ -200,7 +203,7 @@ def test_the_same_bins_and_again_under_their_own_reference(files, source, option
     ours = qb.quantize(source, path="python.qbin", **options)
     assert ours.cuts == right.cuts
     expected = contents_of(right)
-    assert contents_of(ours) == expected
+    assert contents_of(ours) == expected and ours.classes == right.classes
 
     assert run_tool("sketch", source, "tool.qsk", **options).returncode == 0
     for reference in ("tool.qbin", "python.qbin", "tool.qsk"):

@@ -146,6 +146,16 @@ def test_files_mix_with_frames_and_arrays():
         assert matrix.label.tolist() == [0, 1, 2, 3, 4]
 
 
+def test_a_label_of_text_in_files_and_frames_needs_its_classes():
+    write_csv("a.csv", x=["1"], y=["yes"])
+    parts = ["a.csv", pd.DataFrame({"x": [2], "y": ["no"]})]
+    with pytest.raises(qb.DataError, match="`classes`"), pytest.warns(UserWarning, match="numbered"):
+        qb.quantize(parts, label="y")
+    train = qb.quantize(parts, label="y", classes=["no", "yes"])
+    assert train.label.tolist() == [1, 0]
+    assert qb.quantize("a.csv", ref=train).label.tolist() == [1]
+
+
 def test_scoring_reads_no_label():
     Path("a.csv").write_text("1,5,50\n0,7,70\n")
     Path("b.csv").write_text(",7,50\n,5,70\n")
