@@ -74,8 +74,10 @@ class ParquetFile final : public ArrowFile {
       if (stored_type(leaf) == ::parquet::Type::FIXED_LEN_BYTE_ARRAY) {
         columns_[column].row_bytes += metadata_->schema()->Column(leaf)->type_length();
       }
+      // A field that was written as a dictionary is read as one anyway, and asking for that would drop its order.
+      const bool coded = schema->fields()[positions[column]]->type()->id() == ::arrow::Type::DICTIONARY;
       if (stored_type(leaf) == ::parquet::Type::BYTE_ARRAY)
-        properties.set_read_dictionary(leaf, plan_strings(leaf, columns_[column]));
+        properties.set_read_dictionary(leaf, plan_strings(leaf, columns_[column]) && !coded);
     }
     reader_ = open(properties);
     properties.set_coerce_int96_timestamp_unit(::arrow::TimeUnit::MILLI);

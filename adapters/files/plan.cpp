@@ -204,7 +204,7 @@ TablePlan plan_table(std::span<const InputFile> files, const Decoders& decoders,
       warn(options, message("{} has no name; if it numbers the rows, use `ignore = {}`", name, request.position));
     }
   }
-  if (!referenced || !options.columns.empty()) apply_settings_by_type(plan, options);
+  if (!header.sparse && (!referenced || !options.columns.empty())) apply_settings_by_type(plan, options);
   return plan;
 }
 

@@ -106,6 +106,8 @@ class Files:
         if unknown := [name for name in self.options if name not in (*FileOptions.__annotations__, "missing")]:
             raise TypeError(f"unexpected keyword argument {unknown[0]!r}")
         self._how = how
+        self.reference = how if isinstance(how, _core.Cuts) else None
+        self.features_only = bool(fixed.get("features_only"))
         self._fixed = {name: value for name, value in fixed.items() if value}
         self._readers: dict[tuple[bytes, ...], _core.FileReader] = {}
 
@@ -118,8 +120,8 @@ class Files:
             )
             given |= {"categorical": self._how.categorical, "missing": self._how.missing, "columns": own}
         given = {name: _for_library(name, value) for name, value in given.items() if value is not None}
-        if isinstance(self._how, _core.Cuts):
-            given["reference"] = self._how
+        if self.reference is not None:
+            given["reference"] = self.reference
         return _core.FileReader.open(paths, given | self._fixed, settings)
 
     def read(

@@ -105,11 +105,12 @@ def cuts_of(ref: Reference) -> Cuts:
     return cuts
 
 
-def _classes_of(ref: Reference | None) -> Sequence[str] | None:
+def _classes_of(ref: Reference | None, cuts: Cuts | None) -> Sequence[str] | None:
     if isinstance(ref, str | os.PathLike):
-        with contextlib.suppress(FormatError):  # Cuts and sketches have no labels.
+        with contextlib.suppress(FormatError):  # Cuts and sketches only remember them.
             ref = open(ref)
-    return getattr(ref, "classes", None)
+    remembered = None if cuts is None else _core.remembered(cuts._core, "classes/0")
+    return getattr(ref, "classes", None) or remembered or None
 
 
 def quantize(
@@ -150,7 +151,8 @@ def quantize(
         classes: The words of a label of text, which are numbered from 0. By default they are those of `ref`, or else
             the label's own in byte order.
         ref: A quantized matrix, cuts, or the path of either. It brings its own `max_bin`, `categorical`,
-            `columns`, `max_categories`, `missing` and `absent`, and takes no `exact` or `max_error`.
+            `columns`, `max_categories`, `missing` and `absent`, and takes no `exact` or `max_error`. Columns that
+            had a role in its table have it here too, unless they or that role are given.
         exact: Spends more passes, for cuts with no rank error.
         max_error: Otherwise the most certified rank error, in bins; 0.125 by default.
         categorical: Features that get a bin for each value, as text and categorical types always do.
@@ -170,7 +172,7 @@ def quantize(
             stages are "sketch", "reduce", "cuts", "refine" and "pack"; a call need not report them all.
         options: How files are read, as in the tool: `features`, `text`, `doubles`, `weight_file`,
             `group_file`, `header`, `delimiter`, `quote`, `escape`, `decimal`, `thousands`, `date_format`, `encoding`,
-            `skip_rows`, `keep_empty_rows` and `index_base`. `ref` brings these and the roles of its own files.
+            `skip_rows`, `keep_empty_rows` and `index_base`. `ref` brings those of its own files.
 
     >>> import quantbin as qb
     >>> train = qb.quantize([[1, 10], [2, 20], [3, float("nan")]], label=[0, 1, 1])
@@ -217,14 +219,14 @@ def quantize(
         ignore=ignore,
         keep=keep,
         replayed=cuts is None,
-        classes=_classes_of(ref) if classes is None and label is not None else classes,
+        classes=_classes_of(ref, cuts) if classes is None and label is not None else classes,
         label=label,
         weight=weight,
         group=group,
         base_margin=base_margin,
     )
-    how = files.cut_options(settings, source.columns) if cuts is None else files.cuts(cuts._core)
-    in_memory = path is None and memory is None and keep is None and not files.keeps_columns
+    how = source.cut_options(settings) if cuts is None else files.cuts(cuts._core)
+    in_memory = path is None and memory is None and keep is None and not source.keeps_columns
     store = None if in_memory else _core.Store(os.fsencode(path or ""), byte_count(memory))
     if store is not None and source.numbering.classes:
         store.set_classes(label if isinstance(label, str) else "", source.numbering.classes)

@@ -65,10 +65,8 @@ class Sketch:
         finally:
             self._busy.release()
 
-    def _start(self, files: Files, names: list[str] | None, columns: Columns, table_device: int) -> None:
-        self._core = _core.Sketch.make(
-            files.cut_options(self._settings, columns), device_number(self._device, table_device), self._threads
-        )
+    def _start(self, options: _core.Options, names: list[str] | None, columns: Columns, table_device: int) -> None:
+        self._core = _core.Sketch.make(options, device_number(self._device, table_device), self._threads)
         self._names, self._columns = names, columns
 
     def _started(self) -> _core.Sketch:
@@ -106,7 +104,7 @@ class Sketch:
             files = self._files_for(data, options)
             source = Source(data, files, names=names, ignore=ignore, weight=weight)
             if self._core is None:
-                self._start(files, source.names, source.columns, source.device)
+                self._start(source.cut_options(self._settings), source.names, source.columns, source.device)
             self._started().push(source.table())
             self._names = source.names
         return self
@@ -117,7 +115,8 @@ class Sketch:
             if other._core is None:
                 return self
             if self._core is None:
-                self._start(Files(self._settings), other._names, other._columns or Columns(other._names, None), -1)
+                columns = other._columns or Columns(other._names, None)
+                self._start(self._settings.options(columns), other._names, columns, -1)
             ours = self._names or numbered(len(other._names or []))
             theirs = other._names or numbered(len(ours))
             places = {name: at for at, name in enumerate(theirs)}

@@ -7,12 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from ._core import Batch
+from ._core import Batch, Cuts, Options
 from ._errors import DataError, UsageError
 from ._files import Files
 from ._frames import Frame, as_frame, borrowed, is_frame, is_path
 from ._names import Column, Columns, as_list, numbered
+from ._reading import record_roles, replay_roles
 from ._roles import Numbering, row_array
+from ._settings import CutSettings
 
 
 def _names_columns(role: str, value: object) -> bool:
@@ -50,6 +52,8 @@ class Source:
         self._classes = classes
         self._is_new = names is None
         self._has_columns = False
+        self._positions: dict[str, list[int]] = {}  # Of each role's columns, in the first batch.
+        self._unread: list[int] = []  # Positions that had a role in the reference, and are left out here.
         self._exactly_these = not names
         self._ignore = list(ignore) if isinstance(ignore, Iterator) else ignore
         self._keep = list(keep) if isinstance(keep, Iterator) else keep
@@ -89,6 +93,39 @@ class Source:
             return iter(self._held)
         started, self._started = self._started, None
         return started or self._read(again=True)
+
+    @property
+    def keeps_columns(self) -> bool:
+        return bool(self._positions.get("keep")) or self._files.keeps_columns
+
+    def cut_options(self, settings: CutSettings) -> Options:
+        """The settings for this table's features, and how it is read, which its cuts will remember."""
+        options = self._files.cut_options(settings, self.columns)
+        if not self._files.in_use:
+            record_roles(options, self.columns, self._positions, list(self.numbering.classes))
+        return options
+
+    def _replay(self, reference: Cuts, columns: Columns) -> None:
+        """Takes the reference's roles, but for those that are given, and for columns that are given another."""
+        roles = replay_roles(reference, self.names is not None, columns)
+        if not any(roles.values()):
+            return
+        given = {role: columns.positions(named, role) for role, named in self._columns.items()}
+        ignored = columns.positions(self._ignore, "ignore")
+        taken = {*ignored, *itertools.chain(*given.values())}
+        unread: list[Column] = []
+        for role, named in roles.items():
+            free = [column for column in named if role == "keep" or columns.position(column, role) not in taken]
+            if role == "ignore":
+                unread += free if self._ignore is None else []
+            elif self._files.features_only or role in self._arrays:
+                unread += free
+            elif role == "keep":
+                self._keep = free if self._keep is None else self._keep
+            elif free:
+                self._columns.setdefault(role, free)
+        if self.names is None:  # Named features are picked by name, but others are whichever columns are left.
+            self._unread = columns.positions(unread, "ignore")
 
     def _features(self, columns: Columns, taken: set[int]) -> Sequence[int]:
         """The position of each feature."""
@@ -163,15 +200,18 @@ class Source:
     def _split(self, frame: Frame) -> Iterator[Batch]:
         """The frame's features, with the columns that have other roles as their rows' data."""
         columns = frame.columns
+        if not self._has_columns and self._files.reference is not None:
+            self._replay(self._files.reference, columns)
         roles = {role: columns.positions(named, role) for role, named in self._columns.items()}
         ignored, kept = columns.positions(self._ignore, "ignore"), columns.positions(self._keep, "keep")
         others = [at for positions in roles.values() for at in positions]
-        features = self._features(columns, {*others, *kept, *ignored, *columns.index})
+        features = self._features(columns, {*others, *kept, *ignored, *self._unread, *columns.index})
         if not features:
             raise DataError("the table has no columns left to be features")
         if not self._has_columns:
             self.columns = columns if features == range(columns.width or 0) else replace(columns, features=features)
             self._has_columns, self._is_new = True, False
+            self._positions = roles | {"ignore": ignored, "keep": kept}
         wanted, places = features, {}
         if others or kept:
             wanted = list(dict.fromkeys([*features, *others, *kept]))
@@ -184,7 +224,7 @@ class Source:
                 batch.set_names(self.names)
             if kept:
                 titles = [columns.names[at] if columns.names else f"column_{at}" for at in kept]
-                batch.set_kept(whole, [places[at] for at in kept], titles, False)
+                batch.set_kept(whole, [places[at] for at in kept], titles)
             for role, positions in roles.items():
                 batch.set_rows(**{role: self.numbering.of_columns(role, whole, [places[at] for at in positions])})
             yield batch

@@ -133,12 +133,11 @@ class Batch {
   }
 
   /// Keeps these columns of a host batch that this one was joined from.
-  void set_kept(const Batch& whole, const std::vector<std::uint64_t>& positions, const nb::iterable& names,
-                bool untyped) {
+  void set_kept(const Batch& whole, const std::vector<std::uint64_t>& positions, const nb::iterable& names) {
     if (device_ >= 0) throw qb::UsageError("a column on a GPU cannot be kept");
     const std::vector<std::string>& titles = keep(from_texts(names));
     std::vector<qb::KeptColumnView> kept(positions.size());
-    for (std::size_t i = 0; i < kept.size(); ++i) kept[i] = {titles.at(i), whole.column_at(positions[i]), untyped};
+    for (std::size_t i = 0; i < kept.size(); ++i) kept[i] = {titles.at(i), whole.column_at(positions[i])};
     view_.kept = keep(std::move(kept));
   }
 

@@ -261,3 +261,24 @@ def test_a_sketch_under_a_reference_has_its_columns_settings():
     cuts = by_tool("a.csv", "a.qbin", columns=columns).cuts
     assert run_tool("sketch", "a.csv", "a.qsk", ref="a.qbin").returncode == 0
     assert qb.Cuts.load("a.qsk") == cuts
+
+
+def test_frames_and_files_take_each_others_roles(quantize):
+    frame = pd.DataFrame({"y": ["no", "yes"], "w": [2, 1], "id": ["a", "b"], "x": [1, 2]})
+    write({"a.csv": frame.to_csv(index=False), "b.csv": frame[1:].to_csv(index=False)})
+    roles = {"label": "y", "weight": "w", "keep": "id"}
+    qb.quantize(frame, **roles).cuts.save("frame.cuts")
+    quantize("a.csv", **roles).cuts.save("file.cuts")
+    for reference in ("frame.cuts", "file.cuts"):
+        for matrix in (quantize("b.csv", ref=reference), qb.quantize(frame[1:], ref=reference)):
+            assert contents_of(matrix) == ([[1]], [[1], [1], None], {"id": ["b"]})
+        assert contents_of(qb.quantize(frame[["x"]], ref=reference)) == ([[0], [1]], [None, None, None], {})
+        assert qb.quantize(frame.assign(y=None), ref=reference, ignore="y").label is None
+
+
+def test_an_array_gives_its_own_bins_under_its_own_reference():
+    array = np.array([[1, 9, 5], [0, 8, 7]])
+    train = qb.quantize(array, label=0, ignore=1)
+    assert contents_of(qb.quantize(array, ref=train)) == contents_of(train)
+    assert qb.quantize(array, ref=train, label=[3, 4]).label.tolist() == [3, 4]
+    assert train.cuts.transform(array).tolist() == train.cuts.transform(array[:, 2:]).tolist() == [[0], [1]]

@@ -33,7 +33,7 @@ TEST_CASE("--columns sets each column apart, and a reference or a sketch brings 
   CHECK(has(shell.ok("inspect a.qbin --json"),
             R"("categories":["Oslo"],"pooled":true,"missing_values":["-1"],"counts":[2,3])"));
   CHECK(has(shell.ok("inspect a.qbin --feature town"), "(all others)"));
-  CHECK(has(shell.run("quantize a.csv --ref a.qbin --columns c.json -o b.qbin").err, "brings its own settings"));
+  CHECK(shell.run("quantize a.csv --ref a.qbin --columns c.json -o b.qbin").refused(2, "excludes"));
 
   shell.write("a.svm", "1 0:5 1:1\n0 0:9 1:2\n1 0:7 1:3\n0 1:3\n");
   shell.write("c.json", R"({"0": {"missing": [9]}})");

@@ -37,11 +37,13 @@ TEST_CASE("under --ref, a table that lacks a class numbers the others as the ref
   CHECK(labels_in(shell / "new.qbin") == Labels{2, 3});
 }
 
-TEST_CASE("a sketch has no classes, so under it they are given or warned of") {
+TEST_CASE("a sketch brings its label and classes, unless others are given") {
   const Shell shell;
   shell.write("a.csv", "x,y\n1,low\n2,high\n");
   shell.ok("sketch a.csv --label y -o a.qsk");
-  CHECK(has(shell.run("quantize a.csv --label y --ref a.qsk -q -o a.qbin").err, "--classes"));
+  shell.write("b.csv", "x,y\n1,low\n");
+  CHECK(shell.run("quantize b.csv --ref a.qsk -q -o a.qbin").err.empty());
+  CHECK(labels_in(shell / "a.qbin") == Labels{1});
   CHECK(shell.run("quantize a.csv --label y --classes low,mid,high --ref a.qsk -q -o a.qbin").err.empty());
   CHECK(labels_in(shell / "a.qbin") == Labels{0, 2});
   CHECK(shell.run("quantize a.csv --label y --classes low,low -o a.qbin").refused(2, "\"low\" twice"));
@@ -60,11 +62,11 @@ TEST_CASE("inspect and the exports show a label's classes") {
   CHECK(has(testing::without_spaces(testing::read_file(shell / "anchor.json")), "\"labels\":" + json));
 }
 
-TEST_CASE("a feature of the reference that is given another role is warned of") {
+TEST_CASE("a feature of the reference that is given another role is refused") {
   const Shell shell;
   shell.write("a.csv", "x,y\n1,0\n2,1\n");
   shell.ok("quantize a.csv -o a.qbin");
-  CHECK(has(shell.run("quantize a.csv --label y --ref a.qbin -o b.qbin").err, "--label, but is still a feature"));
+  CHECK(shell.run("quantize a.csv --label y --ref a.qbin -o b.qbin").refused(2, "--label, but it is a feature"));
 }
 
 TEST_CASE("a stored table's labels must be as they are described") {
