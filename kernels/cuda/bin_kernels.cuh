@@ -135,9 +135,11 @@ __global__ void __launch_bounds__(float_threads, Fingerprint ? 2 : float_blocks)
   const float high = CountOutside ? detail::from_key<float>(task.outside.ranges[own.col].high) : 0;
   std::uint32_t below = 0;
   std::uint32_t above = 0;
+  const auto count_outside = [&](float value) {
+    if (value < low) ++below;
+    if (value > high) ++above;
+  };
   const auto bin_of = [&](float value) {
-    if (CountOutside && value < low) ++below;
-    if (CountOutside && value > high) ++above;
     const float* at = cuts + lane;
 #pragma unroll
     for (std::uint32_t step = float_bins / 2; step > 0; step /= 2) {
@@ -153,6 +155,20 @@ __global__ void __launch_bounds__(float_threads, Fingerprint ? 2 : float_blocks)
     const FloatStrip strip(in, in_step);
     in += strip_rows * in_step;
     if constexpr (Fingerprint) sum += fingerprint_of(strip, task.fingerprint.first_row + row, block_rows);
+    if constexpr (CountOutside) {
+      // The kernel is bound by its instructions, and finding that a strip has none takes half as many as counting.
+      float least = low;
+      float most = high;
+#pragma unroll
+      for (const float value : strip.values) {
+        least = fminf(least, value);
+        most = fmaxf(most, value);
+      }
+      if (least < low || most > high) {
+#pragma unroll
+        for (const float value : strip.values) count_outside(value);
+      }
+    }
 #pragma unroll
     for (const float value : strip.values) {
       *out = bin_of(value);
@@ -163,6 +179,7 @@ __global__ void __launch_bounds__(float_threads, Fingerprint ? 2 : float_blocks)
   for (; row < own.last_row; row += block_rows, in += in_step, out += out_step) {
     const auto value = detail::load<float>(in);
     *out = bin_of(value);
+    if constexpr (CountOutside) count_outside(value);
     if (Fingerprint && !isnan(value)) {
       sum += detail::key_hash(key_of_number(value)) * detail::row_hash(task.fingerprint.first_row + row);
     }

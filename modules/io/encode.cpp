@@ -26,7 +26,7 @@ namespace quantbin {
 namespace {
 
 /// Few enough for a block of rows to stay in the cache while it is written a column at a time.
-constexpr std::uint64_t encoded_block_cells = 16'384;
+constexpr std::uint64_t encoded_block_cells = 4096;
 
 /// Also checks the batch against the cuts.
 Ellpack<Host> bins_to_encode(const Host& policy, const BatchView& batch, const Cuts& cuts) {

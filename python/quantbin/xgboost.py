@@ -99,9 +99,10 @@ def _feature_names(cuts: Cuts, frame: _core.Batch | None) -> list[str] | None:
 def _encoded(data: Any, cuts: Cuts, threads: int) -> tuple[Any, list[str] | None]:
     """The table as XGBoost is to read it, and its features' names."""
     parts, frame = [], None
+    names_categories = bool(cuts.categorical) and not isinstance(data, np.ndarray) and not on_gpu(data)
     for batch in cuts._source(data).batches():
         parts.append(cuts._encode(batch, np.float32, threads))
-        if cuts.categorical and not batch.is_sparse and not isinstance(data, np.ndarray) and not on_gpu(data):
+        if names_categories and not batch.is_sparse:
             frame = frame or batch
     names = _feature_names(cuts, frame)
     if len({is_sparse(part) for part in parts}) > 1:
