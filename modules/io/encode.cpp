@@ -77,9 +77,10 @@ Encoder<Real>::Encoder(Cuts cuts)
 template <detail::FloatOrDouble Real>
 void Encoder<Real>::add_numeric_ranges(std::uint32_t feature) {
   constexpr Real infinity = std::numeric_limits<Real>::infinity();
+  const bool zero_is_absent = detail::lightgbm_missing(cuts_, feature) == detail::LightgbmMissing::as_zero;
   // XGBoost and CatBoost are trained on the encoded rows and not on our bins, so there a plain number can stay.
   if (std::is_same_v<Real, float> && cuts_.time_kind(feature) == TimeKind::none) {
-    ranges_.resize(ranges_.size() + cuts_.bins(feature), {-infinity, infinity});
+    ranges_.resize(ranges_.size() + cuts_.bins(feature), {-infinity, infinity, zero_is_absent});
     return;
   }
   BridgeLosses losses;
@@ -93,11 +94,9 @@ void Encoder<Real>::add_numeric_ranges(std::uint32_t feature) {
       if (range.low <= most && range.high > -most)
         range = {std::max(range.low, detail::step(-most, 1)), std::min(range.high, most)};
       if (range.high == -zero) range.high = std::max(range.low, detail::step(-zero, -1));
-      if (detail::lightgbm_missing(cuts_, feature) == detail::LightgbmMissing::as_zero) {
-        range.avoids_zero = true;
-        if (zero < cuts_.stats(feature).minimum && range.high > zero)
-          range.low = std::max(range.low, detail::step(zero, 1));
-      }
+      if (zero_is_absent && zero < cuts_.stats(feature).minimum && range.high > zero)
+        range.low = std::max(range.low, detail::step(zero, 1));
+      range.zero_is_absent = zero_is_absent;
     }
     ranges_.push_back(range);
   }
@@ -108,7 +107,9 @@ Real Encoder<Real>::encoded(std::uint32_t feature, std::uint32_t bin, Real value
   if (bin == missing_bin) return std::numeric_limits<Real>::quiet_NaN();
   const Range& range = ranges_[cuts_.view().offsets[feature] + bin];
   value = std::min(std::max(value, range.low), range.high);
-  if (!range.avoids_zero || std::abs(value) > detail::lightgbm_zero_range) return value;
+  if (std::is_same_v<Real, float> || !range.zero_is_absent || std::abs(value) > detail::lightgbm_zero_range)
+    return value;
+  // LightGBM would take this stored value as missing.
   const Real beyond_zero = detail::step(static_cast<Real>(detail::lightgbm_zero_range), 1);
   return range.high >= beyond_zero ? beyond_zero : std::max(-beyond_zero, range.low);
 }
@@ -143,8 +144,12 @@ void Encoder<Real>::encode_on_host(const Host& policy, const BatchView& batch, s
   for_row_blocks(policy, batch.rows, out.size(), [&](std::uint64_t first, std::uint64_t last) {
     for (std::uint32_t f = 0; f < cuts.features; ++f) {
       const auto write = [&](const auto& value_at) {
-        for (std::uint64_t row = first; row < last; ++row)
-          out[row * cuts.features + f] = encoded(f, bins.bin(row, f), value_at(row));
+        const bool zero_is_absent = cuts.bins(f) != 0 && ranges_[cuts.offsets[f]].zero_is_absent;
+        for (std::uint64_t row = first; row < last; ++row) {
+          const Real value = value_at(row);
+          out[row * cuts.features + f] =
+              encoded(f, zero_is_absent && value == 0 ? missing_bin : bins.bin(row, f), value);
+        }
       };
       const ColumnView column = cells.column(f);
       if (column.holds_text()) {

@@ -26,6 +26,7 @@ struct BridgeLosses {
 /// Turns raw rows into those that a model of these cuts takes: doubles for LightGBM, floats for XGBoost and CatBoost.
 /// A category becomes its code, a time nanoseconds, and what is missing or unseen NaN. A number stays, unless the
 /// trainer would then give it another bin than it was trained with; it is then moved to the nearest end of that bin.
+/// Under cuts of a sparse table that left its zeros out as missing, a zero in dense rows is such a cell too.
 ///
 /// Making one takes time for each bin, so keep it for the next call. Any number of threads may use it.
 template <detail::FloatOrDouble Real>
@@ -62,7 +63,7 @@ class Encoder {
   struct Range {
     Real low;
     Real high;
-    bool avoids_zero = false;  ///< LightGBM would take that as missing.
+    bool zero_is_absent = false;  ///< The cuts' sparse table left its zeros out, and they are missing.
   };
 
   void add_numeric_ranges(std::uint32_t feature);

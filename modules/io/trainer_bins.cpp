@@ -8,7 +8,6 @@ module;
 #include <limits>
 #include <numeric>
 #include <quantbin/api/cuts_view.hpp>
-#include <quantbin/api/internals.hpp>
 #include <string>
 #include <type_traits>
 #include <vector>
@@ -120,9 +119,7 @@ TrainerBins<Real>::TrainerBins(const Cuts& our_cuts, std::uint32_t feature, Brid
 template struct TrainerBins<float>;
 template struct TrainerBins<double>;
 
-bool has_missing_absent_cells(const Cuts& cuts) {
-  return internals(cuts).notes.sparse && cuts.absent() == Absent::missing;
-}
+bool has_missing_absent_cells(const Cuts& cuts) { return cuts.made_from_sparse() && cuts.absent() == Absent::missing; }
 
 LightgbmMissing lightgbm_missing(const Cuts& cuts, std::uint32_t feature) {
   const std::uint32_t bin_of_zero = cuts.view().bin(feature, 0);
@@ -134,7 +131,7 @@ LightgbmMissing lightgbm_missing(const Cuts& cuts, std::uint32_t feature) {
 }
 
 bool codes_are_values(const Cuts& cuts, std::uint32_t feature) {
-  if (!internals(cuts).notes.sparse || cuts.pooled(feature)) return false;
+  if (!cuts.made_from_sparse() || cuts.pooled(feature)) return false;
   return std::ranges::all_of(cuts.values(feature), [](Scalar category) {
     const auto code = category.as<std::uint32_t>();
     return category == code && code < max_categories;

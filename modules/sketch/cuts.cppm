@@ -113,6 +113,9 @@ class Cuts {
   [[nodiscard]] std::span<const Scalar> missing() const { return internals().missing; }
   [[nodiscard]] Absent absent() const { return internals().absent; }
 
+  /// Whether they were made from sparse batches alone, which decides how trainers read a zero.
+  [[nodiscard]] bool made_from_sparse() const { return internals().notes.sparse; }
+
   /// The table-wide setting that the cuts were made with.
   [[nodiscard]] std::uint32_t max_bin() const { return internals().max_bin; }
 

@@ -17,20 +17,37 @@ _DENSE_CELLS = 2**24  # At a time, where sparse rows must be made dense for a tr
 def _trainer_of(booster: object) -> str:
     packages = [base.__module__.partition(".")[0] for base in type(booster).__mro__]
     for trainer in ("lightgbm", "xgboost", "catboost"):
-        if trainer in packages and hasattr(booster, "predict"):
+        if trainer in packages and hasattr(type(booster), "predict"):
             return trainer
     raise UsageError(f"a {type(booster).__name__} is not a model of LightGBM, XGBoost or CatBoost")
 
 
-def _features_of(booster: Any, trainer: str) -> tuple[int, list[str]]:
-    """How many the model has, and their names."""
+def _check_features(booster: Any, trainer: str, cuts: Cuts) -> None:
+    """Raises unless the model has the features of the cuts, in their order and with their codes for categories."""
     if trainer == "catboost":
-        return len(booster.feature_names_ or []), booster.feature_names_ or []
-    if trainer == "lightgbm":
+        names = booster.feature_names_ or []
+        count, same_codes = len(names), True
+    elif trainer == "lightgbm":
+        from .lightgbm import _pandas_categories
+
         trees = getattr(booster, "booster_", booster)
-        return trees.num_feature(), trees.feature_name()
-    trees = booster.get_booster() if hasattr(booster, "get_booster") else booster
-    return trees.num_features(), trees.feature_names or []
+        count, names = trees.num_feature(), trees.feature_name()
+        same_codes = not any(trees.pandas_categorical or []) or trees.pandas_categorical == _pandas_categories(cuts)
+    else:
+        from .xgboost import _has_our_categories
+
+        trees = booster.get_booster() if hasattr(booster, "get_booster") else booster
+        count, names = trees.num_features(), trees.feature_names or []
+        same_codes = count != len(cuts) or _has_our_categories(trees, cuts)
+    if count != len(cuts):
+        raise UsageError(f"the model has {count} features, but the cuts have {len(cuts)}")
+    ours = list(cuts.names or [])
+    if names != ours and sorted(names) == sorted(ours):
+        raise UsageError("the model has the features of the cuts in another order; was it trained under them?")
+    if not same_codes:
+        raise UsageError(
+            "the model has other codes for its categories than the cuts; train it through a bridge or on encoded rows"
+        )
 
 
 def _raw_categories(batch: _core.Batch, at: int, name: str) -> Any:
@@ -52,7 +69,7 @@ class Model:
     name, and others may be there too.
 
     Args:
-        booster: The trainer's own booster, or its scikit-learn estimator.
+        booster: The trainer's own booster, or a scikit-learn estimator that was fitted on encoded rows.
         cuts: Cuts, a quantized matrix, the result of `quantbin.xgboost.matrix`, or the path of a stored file.
 
     >>> import lightgbm, quantbin as qb
@@ -63,14 +80,10 @@ class Model:
     """
 
     def __init__(self, booster: Any, cuts: Reference) -> None:
-        count, names = _features_of(booster, _trainer_of(booster))
+        trainer = _trainer_of(booster)
         self.booster = booster
         self.cuts: Cuts = cuts_of(cuts)
-        if count != len(self.cuts):
-            raise UsageError(f"the model has {count} features, but the cuts have {len(self.cuts)}")
-        ours = list(self.cuts.names or [])
-        if names != ours and sorted(names) == sorted(ours):
-            raise UsageError("the model has the features of the cuts in another order; was it trained under them?")
+        _check_features(booster, trainer, self.cuts)
 
     def predict(self, data: Any, **arguments: Any) -> Any:
         """What the booster's `predict` gives with these arguments. XGBoost's also takes `base_margin`."""

@@ -4,7 +4,7 @@ import os
 import shutil
 import tempfile
 import weakref
-from typing import Any, Self
+from typing import Any
 
 import lightgbm
 import numpy as np
@@ -15,9 +15,14 @@ from ._matrix import QuantizedMatrix
 
 __all__ = ["dataset", "save_dataset"]
 
-# How LightGBM would have chosen bins, under each of its names. It refuses a file unless these are its defaults.
+# How LightGBM would have chosen and stored bins, under each of its names. These have no bearing on finished ones.
 _MAX_BIN = ("max_bin", "max_bins")
-_BINNING = (*_MAX_BIN, "min_data_in_bin", "bin_construct_sample_cnt", "subsample_for_bin")
+_BINNING = (
+    *_MAX_BIN,
+    *("min_data_in_bin", "bin_construct_sample_cnt", "subsample_for_bin", "data_random_seed", "data_seed"),
+    *("enable_bundle", "is_enable_bundle", "bundle", "is_enable_sparse", "is_sparse", "enable_sparse", "sparse"),
+    "feature_pre_filter",
+)
 
 _NEEDS_RAW_VALUES = "needs raw values, and a quantized matrix has only bins; train on `cuts.encode(table)` instead"
 # What it cannot do with finished bins: each parameter's harmless value, and the reason for refusing another.
@@ -71,20 +76,16 @@ def _pandas_categories(cuts: Cuts) -> list[list[Any]]:
 class _Dataset(lightgbm.Dataset):
     """One that is loaded from our file, and again whenever its parameters or its reference change."""
 
-    params: dict[str, Any] | None
-
     def __init__(self, path: str, cuts: Cuts, params: dict[str, Any]) -> None:
-        super().__init__(path, params=params, free_raw_data=False)
+        # A Booster that is made directly takes these over its own, where linear trees would crash it.
+        fixed = {"feature_pre_filter": False, "linear_tree": False}
+        super().__init__(path, params=fixed | _loading_parameters(params, cuts), free_raw_data=False)
         self._cuts = cuts
         self.pandas_categorical = _pandas_categories(cuts)
 
-    def construct(self) -> Self:
-        # A Booster that is made directly takes these over its own, where linear trees would crash it.
-        fixed = {"feature_pre_filter": False, "linear_tree": False}
-        asked, self.params = self.params or {}, fixed  # A parameter that is refused does not stay for the next call.
-        self.params = fixed | _loading_parameters(asked, self._cuts)
-        super().construct()
-        return self
+    def _update_params(self, params: dict[str, Any] | None) -> Any:
+        """Training hands its parameters over here."""
+        return super()._update_params(_loading_parameters(params or {}, self._cuts))
 
     def subset(self, used_indices: Any, params: dict[str, Any] | None = None) -> lightgbm.Dataset:
         part = super().subset(used_indices, params)

@@ -26,6 +26,8 @@ class QuantileDMatrix(xgboost.QuantileDMatrix):
     """XGBoost's own, with its `cuts`. Unless its `max_bin` is 256, training needs that among the parameters."""
 
     cuts: Cuts
+    _categories: dict[int, Any]
+    """The labels of each categorical feature's codes, which a validation set must share."""
 
 
 def _is_read_as_it_is(data: Any, cuts: Cuts) -> bool:
@@ -35,6 +37,7 @@ def _is_read_as_it_is(data: Any, cuts: Cuts) -> bool:
         plain = data.format == "csr" and data.has_canonical_format and data.shape[1] == len(cuts)
     else:
         plain = on_gpu(data) or (type(data) is np.ndarray and data.ndim == 2 and data.dtype.kind in "iuf")
+        plain = plain and not core.made_from_sparse
     return (
         plain
         and len(core.missing) <= 1
@@ -63,7 +66,28 @@ def _category_labels(cuts: Cuts, at: int) -> Any:
     return [f"code {code}" for code in range(max(codes, default=0) + 1)]
 
 
-def _with_categories(rows: NDArray[np.float32], cuts: Cuts) -> Any:
+def _categories_for(data: Any, cuts: Cuts) -> dict[int, Any]:
+    """Each categorical feature's labels. XGBoost refuses a frame that declares a category that it lacks, even an unused
+    one, or has integers of another width. So a pandas frame's own follow ours, in their type."""
+    labels = {at: _category_labels(cuts, at) for at in cuts.categorical}
+    types = (
+        dict(zip(map(str, data.columns), data.dtypes, strict=True)) if hasattr(data, "iloc") and data.ndim == 2 else {}
+    )
+    for at, ours in labels.items():
+        declared = getattr(types.get(cuts.names[at] if cuts.names else str(at)), "categories", None)
+        if (
+            declared is not None
+            and len(ours)
+            and declared.isin(ours).sum() == len(ours)
+            and not cuts._core.is_pooled(at)
+        ):
+            ordered = declared[declared.get_indexer(ours)].append(declared[~declared.isin(ours)])
+            if declared.dtype.kind == "i" or all(isinstance(label, str) and label.isascii() for label in ordered):
+                labels[at] = ordered
+    return labels
+
+
+def _with_categories(rows: NDArray[np.float32], cuts: Cuts, labels: dict[int, Any]) -> Any:
     """Encoded rows as a frame, the only form in which XGBoost takes the names of categories."""
     columns: dict[str, Any] = {str(at): rows[:, at] for at in range(len(cuts))}
     codes = {at: np.nan_to_num(rows[:, at], nan=-1).astype(np.int32) for at in cuts.categorical}
@@ -71,12 +95,12 @@ def _with_categories(rows: NDArray[np.float32], cuts: Cuts) -> Any:
         import pandas
 
         for at, own in codes.items():
-            columns[str(at)] = pandas.Categorical.from_codes(own, _category_labels(cuts, at))
+            columns[str(at)] = pandas.Categorical.from_codes(own, labels[at])
         return pandas.DataFrame(columns, copy=False)
     import pyarrow
 
     for at, own in codes.items():
-        columns[str(at)] = pyarrow.DictionaryArray.from_arrays(own, _category_labels(cuts, at), mask=own < 0)
+        columns[str(at)] = pyarrow.DictionaryArray.from_arrays(own, labels[at], mask=own < 0)
     return pyarrow.table(columns)
 
 
@@ -96,7 +120,7 @@ def _feature_names(cuts: Cuts, frame: _core.Batch | None) -> list[str] | None:
     return list(names)
 
 
-def _encoded(data: Any, cuts: Cuts, threads: int) -> tuple[Any, list[str] | None]:
+def _encoded(data: Any, cuts: Cuts, labels: dict[int, Any], threads: int) -> tuple[Any, list[str] | None]:
     """The table as XGBoost is to read it, and its features' names."""
     parts, frame = [], None
     names_categories = bool(cuts.categorical) and not isinstance(data, np.ndarray) and not on_gpu(data)
@@ -113,7 +137,20 @@ def _encoded(data: Any, cuts: Cuts, threads: int) -> tuple[Any, list[str] | None
         return scipy.sparse.vstack(parts, format="csr"), names
     rows = parts[0] if len(parts) == 1 else np.concatenate(parts)
     has_frames = frame and (importlib.util.find_spec("pandas") or importlib.util.find_spec("pyarrow"))
-    return _with_categories(rows, cuts) if has_frames else rows, names
+    return _with_categories(rows, cuts, labels) if has_frames else rows, names
+
+
+def _has_our_categories(booster: xgboost.Booster, cuts: Cuts) -> bool:
+    """False if it was trained on a frame whose categories had other codes. Only PyArrow can show them."""
+    if not cuts.categorical or not hasattr(booster, "get_categories") or not importlib.util.find_spec("pyarrow"):
+        return True
+    known = booster.get_categories(export_to_arrow=True)
+    for at, (_, theirs) in enumerate([] if known.empty() else known.to_arrow()):
+        if theirs is not None and cuts._core.is_categorical(at):
+            ours = list(_category_labels(cuts, at))
+            if theirs[: len(ours)].to_pylist() != ours:
+                return False
+    return True
 
 
 def _anchor(cuts: Cuts, max_bin: int | None, types: list[str]) -> xgboost.QuantileDMatrix:
@@ -125,8 +162,14 @@ def _anchor(cuts: Cuts, max_bin: int | None, types: list[str]) -> xgboost.Quanti
     elif max_bin != needed:
         raise UsageError(f"max_bin is {max_bin!r}, but `ref` brings its own, {needed}; omit it")
     sizes = np.diff(cuts._core.offsets)
-    fault = "XGBoost reads float32, in which most bins of these merge; subtract an offset, or give times a type of time"
-    cuts._warn([at for at, left in merged if 2 * left < sizes[at]], fault, stacklevel=4)
+    # Doubles that differ only beyond a float32's digits are common, and seldom meant to differ.
+    lost = [
+        at
+        for at, left in merged
+        if not cuts._core.time_kind(at) and (2 * left < sizes[at] or (np.mod(cuts._core.values(at), 1) == 0).all())
+    ]
+    fault = "XGBoost reads float32, in which bins of these merge; subtract an offset, or give times a type of time"
+    cuts._warn(lost, fault, stacklevel=4)
     return xgboost.QuantileDMatrix(
         values.reshape(-1, len(cuts)), max_bin=max_bin, feature_types=types, enable_categorical=True
     )
@@ -181,18 +224,18 @@ def matrix(
     if isinstance(ref, QuantileDMatrix):
         if max_bin not in (None, ref.max_bin):
             raise UsageError(f"max_bin is {max_bin!r}, but `ref` brings its own, {ref.max_bin}; omit it")
-        anchor = ref
+        anchor, labels = ref, ref._categories
     else:
-        anchor = _anchor(cuts, max_bin, types)
+        anchor, labels = _anchor(cuts, max_bin, types), _categories_for(data, cuts)
     if _is_read_as_it_is(data, cuts):
         rows, names = data, _feature_names(cuts, None)
         arguments["missing"] = next(iter(cuts._core.missing), None)
     else:
-        rows, names = _encoded(data, cuts, threads)
+        rows, names = _encoded(data, cuts, labels, threads)
     if is_sparse(rows) and cuts._core.absent_is_zero:
         raise UsageError("XGBoost takes an absent cell as missing, but these cuts as zero; make the rows dense")
     names = arguments.pop("feature_names", None) or anchor.feature_names or names
     shared = {"max_bin": anchor.max_bin, "feature_names": names, "feature_types": types, "enable_categorical": True}
     result = QuantileDMatrix(rows, label, weight=weight, ref=anchor, **shared, **arguments)
-    result.cuts = cuts
+    result.cuts, result._categories = cuts, labels
     return result

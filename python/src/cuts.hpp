@@ -45,6 +45,7 @@ inline void bind_cuts(nb::module_& core) {
              if (std::ranges::count(values, to_scalar(value)) == 0) values.push_back(to_scalar(value));
              return cuts.with_missing(values, cuts.absent());
            })
+      .def_prop_ro("made_from_sparse", &Cuts::made_from_sparse)
       .def("category_codes", &qb::category_codes)
       .def_prop_ro("absent_is_zero", [](const Cuts& cuts) { return cuts.absent() == qb::Absent::zero; })
       .def_prop_ro("index_base", [](const Cuts& cuts) { return cuts.index_base(); })

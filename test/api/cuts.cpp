@@ -147,7 +147,8 @@ TEST_CASE("api: cuts for other trainers") {
   CHECK((rounded.values[0] == std::vector<float>{1} && losses.merged == Bins{0} && losses.not_finite == Bins{1}));
 
   const std::vector<float> row{0.5, 3};
-  CHECK((qb::Encoder<float>(cuts).encode(qb::dense(row, 1, 2)) == row && qb::category_codes(cuts, 0).empty()));
+  CHECK((qb::Encoder<float>(cuts).encode(qb::dense(row, 1, 2)) == row && qb::category_codes(cuts, 0).empty() &&
+         !cuts.made_from_sparse()));
 
   const qb::XgboostAnchor anchor = qb::to_xgboost(cuts);
   CHECK((anchor.values.size() == 2 * anchor.rows && anchor.max_bin >= 2 && anchor.cuts.values == rounded.values));

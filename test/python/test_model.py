@@ -133,6 +133,29 @@ def test_a_decimal_scores_alike_in_both_widths(trainer, made, scored):
         assert_scores(score(), [0, 1, 2, 3, 4])
 
 
+@pytest.mark.parametrize("trainer", TRAINERS)
+def test_the_dense_copy_of_a_sparse_table_scores_as_it_does(trainer):
+    cells = np.array([[0, 0], [1, -1], [0, 2]] * 50, float)
+    booster, cuts, _ = train(trainer, scipy.sparse.csr_matrix(cells), [10, 0, 5] * 50)
+    assert_scores(qb.Model(booster, cuts).predict(cells[:3]), [10, 0, 5])
+    if trainer == "xgboost":
+        assert_scores(booster.predict(qb.xgboost.matrix(cells[:3], ref=cuts)), [10, 0, 5])
+
+
+@pytest.mark.parametrize("trainer", TRAINERS)
+@pytest.mark.parametrize("declared", [list("dcba"), np.array([9, 7, 5, 3], "i4"), np.array([3, 2, 1, 0], "i1")])
+def test_categories_may_be_unused_or_narrow_integers(trainer, declared):
+    frame = pd.DataFrame({"x": pd.Categorical.from_codes([1, 2, 3] * 50, declared)})
+    booster, cuts, _ = train(trainer, frame, [0, 10, 20] * 50)
+    for score in [*bare_scores(booster, frame[:3]), lambda: qb.Model(booster, cuts).predict(frame[:3])]:
+        assert_scores(score(), [0, 10, 20])
+
+
+def test_xgboost_warns_of_integers_that_float32_merges():
+    with pytest.warns(UserWarning, match="XGBoost reads float32.*'day'"):
+        qb.xgboost.matrix(pd.DataFrame({"day": [20240103, 20240104, 20240105]}))
+
+
 def test_xgboost_knows_the_features_by_name():
     frame = pd.DataFrame(np.random.default_rng(0).random((500, 2)), columns=["v", "w"])
     matrix = qb.xgboost.matrix(frame, frame.v - frame.w)
@@ -185,7 +208,7 @@ def test_lightgbm_gets_several_base_margins_to_a_row(tmp_path):
         assert lgb.train(parameters | {"objective": "multiclass", "num_class": 3}, dataset, 2).num_trees() == 6
 
 
-def test_lightgbm_trains_with_its_usual_parameters_or_says_why_not():
+def test_lightgbm_trains_with_its_usual_parameters_or_says_why_not(capfd):
     rows = np.random.default_rng(3).random((2000, 2))
     matrix = qb.quantize(rows, label=rows[:, 0], max_bin=63)
     dataset = qb.lightgbm.dataset(matrix, params={"verbose": -1, "max_bin": 63})
@@ -199,6 +222,7 @@ def test_lightgbm_trains_with_its_usual_parameters_or_says_why_not():
         booster = lgb.train({"verbose": -1} | taken, dataset, 50, valid_sets=[valid])
         assert np.abs(booster.predict(rows) - rows[:, 0]).max() < 0.03
         assert lgb.cv({"verbose": -1} | taken, dataset, 50, nfold=2, stratified=False)["valid l2-mean"][-1] < 0.001
+    assert "Fatal" not in capfd.readouterr().err
     with pytest.raises(qb.UsageError, match="init_model"):
         lgb.train({"verbose": -1}, dataset, 2, init_model=booster)
     lgb.Booster({"verbose": -1, "linear_tree": True}, dataset).update()
@@ -256,6 +280,10 @@ def test_a_model_passes_arguments_on_and_checks_what_it_is_given():
     for kind in (lgb.LGBMClassifier(verbose=-1), xgb.XGBClassifier()):
         estimator = kind.fit(cuts.encode(frame), y)
         assert np.array_equal(qb.Model(estimator, cuts).predict_proba(frame)[:, 1] > 0.5, y)
+    raw = frame.assign(town=pd.Categorical(frame.town, categories=list("cab")))
+    for kind in (lgb.LGBMClassifier(verbose=-1), xgb.XGBClassifier(enable_categorical=True)):
+        with pytest.raises(qb.UsageError, match="other codes for its categories"):
+            qb.Model(kind.fit(raw, y), cuts)
     with pytest.raises(qb.UsageError, match="2 features, but the cuts have 1"):
         qb.Model(booster, qb.quantize(frame[["x"]]))
     with pytest.raises(qb.UsageError, match="another order"):
