@@ -2,6 +2,7 @@
 export module quantbin.files:input;
 
 import quantbin.base;
+import quantbin.sketch;
 import :options;
 
 export namespace quantbin::detail::files {
@@ -22,6 +23,9 @@ inline std::string_view text_at(const ColumnView& column, std::uint64_t row) {
 Host reading_threads(const FileOptions& options);
 
 void warn(const FileOptions& options, const std::string& text);
+
+/// The values that an option had when the reference's table was read; empty if it was not set.
+std::span<const std::string> stored_option(const Cuts& reference, std::string_view name);
 
 /// Those of the reference's features; empty without one.
 std::span<const std::string> reference_names(const FileOptions& options);

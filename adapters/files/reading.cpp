@@ -69,14 +69,8 @@ void set_option(std::optional<std::uint64_t>& field, const std::string& text) {
   if (std::uint64_t count = 0; parse_number(text, count)) field = count;
 }
 
-std::span<const std::string> stored(const Cuts& reference, std::string_view name) {
-  const TableReading& reading = internals(reference).notes.reading;
-  const auto found = reading.find(std::string(name));
-  return found == reading.end() ? std::span<const std::string>() : found->second;
-}
-
 std::string stored_one(const Cuts& reference, const std::string& name) {
-  const std::span<const std::string> values = stored(reference, name);
+  const std::span<const std::string> values = stored_option(reference, name);
   return values.empty() ? std::string() : values[0];
 }
 
@@ -102,19 +96,25 @@ std::vector<Scalar> scalars_in(std::span<const std::string> texts) {
 
 /// Gives each label without classes those of the reference's label with its name or, if there are as many, its place.
 void replay_classes(FileOptions& options, const Cuts& reference, const Header& header, const ColumnNames& columns) {
-  const std::span<const std::string> known = stored(reference, "labels");
+  const std::span<const std::string> known = stored_option(reference, "labels");
   options.classes.resize(std::max(options.classes.size(), options.labels.size()));
   for (std::size_t label = 0; label < options.labels.size(); ++label) {
     const std::size_t position = columns.find(options.labels[label]);
     const std::string& name = position < header.names.size() ? header.names[position] : options.labels[label];
     auto match = static_cast<std::size_t>(std::ranges::find(known, name) - known.begin());
     if (match == known.size() && known.size() == options.labels.size()) match = label;
-    const std::span<const std::string> classes = stored(reference, message("classes/{}", match));
+    const std::span<const std::string> classes = stored_option(reference, message("classes/{}", match));
     if (options.classes[label].empty()) options.classes[label].assign(classes.begin(), classes.end());
   }
 }
 
 }  // namespace
+
+std::span<const std::string> stored_option(const Cuts& reference, std::string_view name) {
+  const TableReading& reading = internals(reference).notes.reading;
+  const auto found = reading.find(std::string(name));
+  return found == reading.end() ? std::span<const std::string>() : found->second;
+}
 
 TableReading record_reading(const TablePlan& plan, const FileOptions& options,
                             std::span<const std::vector<std::string>> classes, const Options& completed) {
@@ -161,7 +161,7 @@ std::string replay_dialect(FileOptions& options) {
   if (!options.reference) return {};
   const Cuts& reference = *options.reference;
   if (!options.index_base) options.index_base = reference.index_base();
-  for (const std::string& word : stored(reference, "missing")) {
+  for (const std::string& word : stored_option(reference, "missing")) {
     if (std::ranges::count(options.missing, word) == 0) options.missing.push_back(word);
   }
   // The reference's mark between thousands belongs with its decimal mark.
@@ -205,7 +205,7 @@ void replay_columns(FileOptions& options, const Header& header) {
   taken.erase(nowhere);
   const auto remembered = [&](const std::string& name, bool is_role) {
     Words found;
-    for (const std::string& column : stored(reference, name)) {
+    for (const std::string& column : stored_option(reference, name)) {
       if (is_here(column) && !(is_role && taken.contains(columns.find(column)))) found.push_back(column);
     }
     return found;
@@ -247,10 +247,10 @@ std::vector<FeatureOptions> replay_settings(const Cuts& reference) {
   if (internals(reference).settings.empty() && std::ranges::none_of(reading, is_setting)) return settings;
   for (std::uint32_t f = 0; f < reference.features(); ++f) {
     const auto name = [&](const char* setting) { return setting_name(setting, reference.names(), f); };
-    const std::span<const std::string> special_words = stored(reference, name("special_words"));
+    const std::span<const std::string> special_words = stored_option(reference, name("special_words"));
     FeatureOptions own{.feature = f,
-                       .forced_cuts = scalars_in(stored(reference, name("cuts"))),
-                       .special = scalars_in(stored(reference, name("special"))),
+                       .forced_cuts = scalars_in(stored_option(reference, name("cuts"))),
+                       .special = scalars_in(stored_option(reference, name("special"))),
                        .missing = {reference.missing(f).begin(), reference.missing(f).end()},
                        .special_words = {special_words.begin(), special_words.end()},
                        .missing_words = {reference.missing_words(f).begin(), reference.missing_words(f).end()}};

@@ -279,10 +279,8 @@ inline void bind_files(nb::module_& core) {
   core.def("remember", [](qb::Options& options, const std::string& name, const nb::iterable& values) {
     options.reading[name] = from_texts(values);
   });
-  core.def("remembered", [](const qb::Cuts& cuts, const std::string& name) {
-    const qb::detail::TableReading& reading = qb::detail::internals(cuts).notes.reading;
-    return reading.contains(name) ? to_texts(reading.at(name)) : nb::list();
-  });
+  core.def("remembered",
+           [](const qb::Cuts& cuts, const std::string& name) { return to_texts(files::stored_option(cuts, name)); });
   nb::class_<FileReader>(core, "FileReader")
       .def_static("open", &FileReader::open)
       .def("reset", [](FileReader& reader) { reader.reset(); })
