@@ -1,6 +1,7 @@
 """LightGBM datasets with no second binning."""
 
 import os
+import re
 import shutil
 import tempfile
 import weakref
@@ -9,6 +10,7 @@ from typing import Any, Self
 import lightgbm
 import numpy as np
 
+from ._core import parse_scalar
 from ._cuts import Cuts
 from ._errors import UsageError
 from ._matrix import QuantizedMatrix
@@ -47,6 +49,14 @@ def _loading_parameters(params: dict[str, Any], cuts: Cuts) -> dict[str, Any]:
     return {name: value for name, value in params.items() if name not in _BINNING and name not in _REFUSED}
 
 
+def _stands_for_objects(texts: list[str]) -> bool:
+    """Whether these may be the text of intervals, or of ordered numbers that do not rise. A frame has the objects."""
+    if all(re.fullmatch(r"[(\[].+, .+[)\]]", text) for text in texts):
+        return True
+    numbers = [number for text in texts if (number := parse_scalar(text)) is not None]
+    return len(numbers) == len(texts) > 1 and (texts != sorted(texts) or numbers == sorted(numbers, reverse=True))
+
+
 def _pandas_categories(cuts: Cuts) -> list[list[Any]]:
     """What a booster looks a frame's categories up in: each categorical feature's, at the position of its code.
 
@@ -60,6 +70,8 @@ def _pandas_categories(cuts: Cuts) -> list[list[Any]]:
         codes = core.category_codes(at)
         by_position = codes == list(range(len(codes)))
         if core.is_pooled(at) or core.time_kind(at) or not by_position:
+            break
+        if isinstance(values, list) and values and _stands_for_objects(values):
             break
         lists.append(values if isinstance(values, list) else values.tolist())
     has_missing_codes = any(core.missing) or any(any(core.own_missing(at)) for at in range(len(cuts)))

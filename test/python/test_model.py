@@ -58,9 +58,11 @@ def assert_scores(found, right):
 
 
 @pytest.mark.parametrize("trainer", TRAINERS)
-@pytest.mark.parametrize("levels", [["low", "mid", "high"], [30, 7, 11]])
-def test_a_frames_categories_are_scored_in_any_order(trainer, levels):
-    frame = pd.DataFrame({"level": pd.Categorical(levels * 50, categories=levels)})
+@pytest.mark.parametrize(
+    "levels, ordered", [(["low", "mid", "high"], False), (["low", "mid", "high"], True), ([30, 7, 11], False)]
+)
+def test_a_frames_categories_are_scored_in_any_order(trainer, levels, ordered):
+    frame = pd.DataFrame({"level": pd.Categorical(levels * 50, categories=levels, ordered=ordered)})
     booster, cuts, _ = train(trainer, frame, [0, 10, 20] * 50)
     for order in (levels, levels[::-1], sorted(levels)):
         rows = pd.DataFrame({"level": pd.Categorical(levels, categories=order)})
@@ -79,6 +81,8 @@ def test_a_frames_categories_are_scored_in_any_order(trainer, levels):
         (pd.Series([30, 7, 11] * 50), {"categorical": "x"}),
         (pd.Series(list("abc") * 50, dtype="category"), {"max_categories": 2}),
         (pd.Series(list("abc") * 50), {}),
+        (pd.Categorical([30, 7, 11] * 50, [30, 7, 11], ordered=True), {}),
+        (pd.cut([1, 2, 3] * 50, 3), {}),
     ],
 )
 def test_a_booster_refuses_a_frame_that_it_would_misread(trainer, column, settings):
@@ -87,7 +91,7 @@ def test_a_booster_refuses_a_frame_that_it_would_misread(trainer, column, settin
     assert len(set(right)) > 1
     assert_scores(qb.Model(booster, cuts).predict(frame), right)
     for score in bare_scores(booster, frame):
-        with pytest.raises(ValueError):
+        with pytest.raises((TypeError, ValueError)):
             score()
 
 
