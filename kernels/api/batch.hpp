@@ -27,7 +27,7 @@ struct ColumnView {
   bool literal = false;      ///< Integers to which the user's missing values do not apply.
   TimeKind time = TimeKind::none;
   bool ordered = false;  ///< `dictionary` is in the categories' declared order, which their bins are to follow.
-  double tick = 1;  ///< For a time, the nanoseconds in one unit of `values`. It must be 1 in device memory.
+  double tick = 1;       ///< For a time, the nanoseconds in one unit of `values`. It must be 1 in device memory.
 
   [[nodiscard]] QUANTBIN_PORTABLE bool is_valid(std::uint64_t row) const {
     const std::uint64_t bit = validity_offset + row;

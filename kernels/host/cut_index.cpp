@@ -122,7 +122,8 @@ void CutIndex::build_trees(const BatchView& batch) {
   for_each_feature([&]<class Key>(std::uint32_t f, std::span<const Key> cuts) {
     if (shares_tree(f)) return;
     SearchTree& tree = trees_[tree_of_.empty() ? f : tree_of_[f]];
-    tree = TreeShape<Key>(searched_bins(f), !sparse_).build(cuts, reinterpret_cast<Key*>(slots_.data()), tree.first_slot);
+    tree =
+        TreeShape<Key>(searched_bins(f), !sparse_).build(cuts, reinterpret_cast<Key*>(slots_.data()), tree.first_slot);
   });
   built_ = true;
 }

@@ -29,9 +29,10 @@ def capsule_of(array: Any) -> Any:
         return _from_interface(array)
     # PyTorch and CuPy order the hand-over on the current device's stream, so that must be the array's device.
     current: Any = contextlib.nullcontext()
-    if isinstance(array, getattr(sys.modules.get("torch"), "Tensor", ())):
-        current = sys.modules["torch"].cuda.device(array.device)
-    elif isinstance(array, getattr(sys.modules.get("cupy"), "ndarray", ())):
+    torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
+    if torch is not None and isinstance(array, torch.Tensor):
+        current = torch.cuda.device(array.device)
+    elif cupy is not None and isinstance(array, cupy.ndarray):
         current = array.device
     with current:
         return array.__dlpack__(stream=_DEFAULT_STREAM)

@@ -94,6 +94,8 @@ class QuantizedMatrix:
         return f"<p>{self.shape[0]:,} rows</p>{self.cuts._repr_html_()}"
 
 
+_MAX_ERROR = 0.125
+
 Reference: TypeAlias = QuantizedMatrix | Cuts | str | os.PathLike[str]
 
 
@@ -123,7 +125,7 @@ def quantize(
     classes: Sequence[str] | None = None,
     ref: Reference | None = None,
     exact: bool = False,
-    max_error: float | None = None,
+    max_error: float = _MAX_ERROR,
     categorical: Column | Iterable[Column] | None = None,
     columns: Mapping[Column, Mapping[str, Any]] | None = None,
     max_categories: int | None = None,
@@ -151,7 +153,7 @@ def quantize(
         ref: A quantized matrix, cuts, or the path of either. It brings its own `max_bin`, `categorical`,
             `columns`, `max_categories`, `missing` and `absent`, and takes no `exact` or `max_error`.
         exact: Spends more passes, for cuts with no rank error.
-        max_error: Otherwise the most certified rank error, in bins; 0.125 by default.
+        max_error: Otherwise the most certified rank error, in bins.
         categorical: Features that get a bin for each value, as text and categorical types always do.
         columns: A feature's own `max_bin`, forced `cuts`, `special` values that get a bin each, `missing` values or
             words, and `max_categories`, as in `{"score": {"max_bin": 10, "cuts": [600], "special": [999]}}`.
@@ -184,14 +186,14 @@ def quantize(
         raise UsageError(
             "`ref` brings its own max_bin, categorical, columns, max_categories, missing and absent; omit them"
         )
-    if cuts is not None and (exact or max_error is not None):
+    if cuts is not None and (exact or max_error != _MAX_ERROR):
         raise UsageError("`exact` and `max_error` are for making cuts, and `ref` brings its own; omit them")
     inputs = [Path(part) for part in (data if isinstance(data, list | tuple) else [data]) if is_path(part)]
     if path is not None and any(Path(path).resolve().is_relative_to(part.resolve()) for part in inputs):
         raise UsageError(f"{path} is an input, or in a folder that is one; give another path")
     settings = CutSettings(
         max_bin=256 if max_bin is None else max_bin,
-        max_error=0.125 if max_error is None else max_error,
+        max_error=max_error,
         categorical=categorical,
         columns=columns,
         missing=missing,

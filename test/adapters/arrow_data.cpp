@@ -206,3 +206,28 @@ TEST_CASE("Arrow: a list of fixed size is a feature for each element, after ever
   items.array.length = 11;
   CHECK_REFUSED(page_of(table), qb::DataError, "too few values");
 }
+
+TEST_CASE("Arrow: decimals are read as their digits would be in a CSV file") {
+  Producer arrow;
+  const auto decimals = [&](const char* format, const std::vector<std::array<std::int64_t, 2>>& integers) -> Node& {
+    return arrow.numbers(format, "d", integers);
+  };
+  const Node& prices = decimals("d:9,2", {{70, 0}, {-1205, -1}, {5, 0}});
+  CHECK(page_of(prices).cuts().values<double>(0) == std::vector{0.05, 0.7});
+  CHECK(std::ranges::equal(page_of(prices, {.text = {"d"}}).cuts().strings(0), Strings{"-12.05", "0.05", "0.70"}));
+  CHECK(page_of(decimals("d:20,0", {{-1, 0}, {-2, 0}})).cuts().values<std::uint64_t>(0) == std::vector{~0UL});
+  CHECK(page_of(arrow.numbers<int>("d:5,-2,32", "d", {-3, 4})).cuts().values<int>(0) == std::vector{400});
+  CHECK_REFUSED(page_of(decimals("d:20,0", {{1, 1}})), qb::DataError, "last digits of 18446744073709551617");
+  CHECK_REFUSED(page_of(decimals("d:9,2,8", {{1, 0}})), qb::DataError, "no usable width");
+}
+
+TEST_CASE("Arrow: a pandas index is no feature unless it is named among them") {
+  Producer arrow;
+  const std::string json = R"({"columns": [{"name": "a"}], "index_columns": [{"name": "a"}, "\u00e9\"d"], "b": ["a"]})";
+  const std::string metadata =
+      std::string("\1\0\0\0\6\0\0\0pandas", 14) + static_cast<char>(json.size()) + std::string(3, '\0') + json;
+  Node& table = arrow.table({&arrow.numbers<int>("i", "a", {1}), &arrow.numbers<int>("i", "é\"d", {2})});
+  table.schema.metadata = metadata.data();
+  CHECK(std::ranges::equal(page_of(table).cuts().names(), Strings{"a"}));
+  CHECK(page_of(table, {.features = {"a", "é\"d"}}).features() == 2);
+}

@@ -53,7 +53,7 @@ def test_a_columns_own_words_are_missing_in_it_alone(by_tool):
     right = by_tool("a.csv", "--label", "y", columns=columns)
     assert right.bins()[:, 0].tolist() == [1, -1, -1, -1, 0]
     assert right.cuts["town"].values == ["Ayr", "NA", "n/k"]
-    for given in (columns, dict(enumerate(columns.values()))):
+    for given in (columns, dict(enumerate(columns.values(), 1))):
         matrix = qb.quantize("a.csv", label="y", columns=given)
         assert np.array_equal(matrix.bins(), right.bins())
         assert matrix.cuts.categorical == [4]

@@ -83,7 +83,7 @@ def test_groups():
                 qb.quantize(data, group=group)
     for ids in (["q", "q", "q", "p"], [2**64 - 1] * 3 + [2**64 - 2], [Decimal(10**20 + 1)] * 3 + [Decimal(10**20)]):
         frame = pd.DataFrame({"x": rows, "g": ids})
-        for data, group in ((rows, ids), (frame, frame.g), (frame, "g"), ([frame[:2], pa.table(frame[2:])], "g")):
+        for data, group in ((rows, ids), (rows, frame.g), (frame, "g"), ([frame[:2], pa.table(frame[2:])], "g")):
             assert qb.quantize(data, group=group).group_sizes.tolist() == [3, 1]
 
 

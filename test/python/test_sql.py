@@ -264,6 +264,13 @@ def test_text_is_compared_by_its_bytes(database, declared):
         check(database, qb.quantize(column(known)).cuts, column([*WORDS, *known, None]), {"x": declared})
 
 
+def test_ordered_categories_keep_their_bins(database):
+    levels = pa.DictionaryArray.from_arrays([0, 1, 2], ["low", "mid", "high"], ordered=True)
+    cuts = qb.quantize(pa.table({"x": levels})).cuts
+    assert cuts["x"].values == ["low", "mid", "high"]
+    check(database, cuts, column(["high", "low", "mid", "other", None]))
+
+
 @on("postgresql")
 @pytest.mark.parametrize("width", [0, 4])
 def test_a_padded_column_matches_categories_with_or_without_the_padding(database, width):

@@ -1,5 +1,5 @@
-// Files that releases wrote: 0.1.0 those of version 1, and 0.2.0 the rest but range.qbin. Every later
-// release must read them, so they are never replaced.
+// Files that releases wrote: 0.1.0 those of version 1, and 0.2.0 the rest but range.qbin and those of version 3.
+// Every later release must read them, so they are never replaced.
 
 #include "tables.hpp"
 
@@ -266,6 +266,28 @@ TEST_CASE("version 2: blank features") {
   CHECK((matrix.features() == width && matrix.cuts().total_bins() == width + 1));
   const auto page = matrix.pages()[0];
   CHECK((page->view().bin(1, 5) == 1 && page->view().bin(0, width - 1) == 0 && page->view().bin(0, 6) == M));
+}
+
+// The ordered categories none, low, mid and high, in the rows high, low and mid.
+TEST_CASE("version 3: an ordered category") {
+  for (const char* name : {"ordered.cuts", "ordered.qsk", "ordered.qbin"}) {
+    CHECK(read_file(fixture(name))[8] == 3);
+    const qb::Cuts cuts = qb::load_cuts(fixture(name));
+    CHECK(std::ranges::equal(cuts.strings(0), std::vector<std::string>{"low", "mid", "high"}));
+    CHECK((cuts.bin(0, "high") == 2 && cuts.bin(0, "none") == M));
+  }
+  CHECK(all_bins(qb::PagedQuantizedMatrix::open(fixture("ordered.qbin")).pages()) == Bins{2, 0, 1});
+  qb::Sketch resumed(qb::Host(), qb::load_sketch(fixture("ordered.qsk")));
+  const std::array<std::string_view, 1> none{"none"};
+  const std::array<qb::ColumnView, 1> columns{{{.values = qb::ArrayView::of(none)}}};
+  resumed.push(qb::TypedBatch<qb::BatchLayout::columns>({.rows = 1, .cols = 1, .columns = columns}));
+  CHECK(qb::make_cuts(resumed).bin(0, "none") == 0);
+
+  // Without its section, such a feature is damaged.
+  const TempFolder folder;
+  const auto drop = [](std::string& body) { body[body.find(std::string("\x10\x01\0\x80", 4)) + 3] = 0; };
+  const std::string without = with_sections_changed(read_file(fixture("ordered.cuts")), false, drop);
+  CHECK_REFUSED(qb::load_cuts(folder.write("a.cuts", without)), qb::FormatError, "text feature is malformed");
 }
 
 TEST_CASE("a file's stored counts are those of its rows") {
