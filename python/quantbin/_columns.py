@@ -3,6 +3,7 @@
 import datetime
 import decimal
 import numbers
+import uuid
 import weakref
 from collections.abc import Callable
 from typing import Any, TypeAlias
@@ -91,7 +92,11 @@ def _typed(values: list[Any], name: str) -> NDArray[Any]:
     """Python objects that are all numbers, or all times, as an array."""
     for kinds in (datetime.date | np.datetime64, datetime.timedelta | np.timedelta64):
         if all(isinstance(value, kinds) for value in values):
-            return np.array([as_numpy_time(value) for value in values])
+            times = [as_numpy_time(value) for value in values]
+            finest = np.array(times)
+            # One value with nanoseconds makes that the unit, in which a far date wraps around.
+            coarse = np.array(times, f"{finest.dtype.kind}8[us]")
+            return finest if np.array_equal(finest.astype(coarse.dtype), coarse) else coarse
     if all(isinstance(value, numbers.Real | decimal.Decimal | np.bool_) for value in values):
         return _numbers(values, name)
     if all(isinstance(value, datetime.time) and value.tzinfo is None for value in values):
@@ -110,6 +115,8 @@ def _decoder(values: list[Any], name: str, as_text: bool, categorical: bool = Fa
         values = list(map(str, values))
     if as_text and all(isinstance(value, decimal.Decimal) for value in values):
         values = [format(value, "f") for value in values]
+    if as_text and all(isinstance(value, uuid.UUID) for value in values):
+        values = list(map(str, values))
     if not all(isinstance(value, str | bytes) for value in values):
         cells = _typed(values, name)
         time = "time_of_day" if isinstance(values[0], datetime.time) else _time_kind(cells)
@@ -121,7 +128,7 @@ def _decoder(values: list[Any], name: str, as_text: bool, categorical: bool = Fa
 
 
 def from_numpy(cells: NDArray[Any], name: str, as_text: bool = False) -> Batch:
-    """`name` is for messages. A masked cell is missing. If `as_text`, decimals are read as their digits."""
+    """`name` is for messages. A masked cell is missing. If `as_text`, decimals and UUIDs are read as text."""
     present = ~np.ma.getmaskarray(cells) if isinstance(cells, np.ma.MaskedArray) else None
     cells = np.asarray(cells)
     if time := _time_kind(cells):

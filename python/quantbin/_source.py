@@ -106,7 +106,7 @@ class Source:
         if lacking := [name for name in self.names if not columns.has(name)]:
             if (
                 columns.integer_labels
-                and len(lacking) == len(self.names)
+                and len(lacking) == len(self.names) == len(free)
                 and columns.names == numbered(len(everything))
             ):
                 return free  # A frame that was made from an array, whose columns go by position too.

@@ -5,6 +5,7 @@ import datetime
 import itertools
 import pickle
 import tracemalloc
+import uuid
 from decimal import Decimal
 
 import numpy as np
@@ -130,6 +131,8 @@ def test_integers_that_no_number_type_holds_are_refused_unless_kept():
         with pytest.raises(qb.DataError, match="lose the last digits of 99999999999999999998"):
             qb.quantize(form)
         assert qb.quantize(form, keep="d").kept["d"].tolist() == list(map(str, cells["d"]))
+    ids = [uuid.UUID(int=1), uuid.UUID(int=2)]
+    assert qb.quantize({"x": [1, 2], "id": ids}, keep="id").kept["id"].tolist() == list(map(str, ids))
     assert qb.quantize([[2**60 + 1, 0.5], [2**60, 1.5]]).bins().tolist() == [[1, 0], [0, 1]]
 
 
@@ -178,9 +181,8 @@ def test_an_ordered_categorys_bins_follow_its_order(tmp_path):
     for cuts in (qb.open(tmp_path / "a.qbin").cuts, merged.cuts()):
         assert cuts["c"].values == LEVELS
         assert cuts.transform({"c": ["mid", "none", "high"]}).ravel().tolist() == [1, M, 2]
-    assert column(ordered(["high", "high", "low", "low", "mid", "top"], [*LEVELS, "top"]), max_categories=3) == [
-        *(1, 1, 0, 0, 2, 2)
-    ]
+    many = ordered(["high", "high", "low", "low", "mid", "top"], [*LEVELS, "top"])
+    assert column(many, max_categories=3) == [1, 1, 0, 0, 2, 2]
     for form in (ordered([1, 3, 2], [3, 2, 1]), pa.table(ordered([1, 3, 2], [3, 2, 1]))):
         assert qb.quantize(form).cuts[0].values == ["3", "2", "1"]
     assert qb.quantize(ordered([2, 1], [1, 2])).cuts[0].values.tolist() == [1, 2]
@@ -195,12 +197,12 @@ def test_parts_must_settle_one_order():
 
 
 def test_other_columns():
-    assert column(pd.Series([datetime.date(2020, 1, 2), None, datetime.date(1999, 1, 1)], dtype="date32[pyarrow]")) == [
-        *(1, M, 0)
-    ]
+    days = [datetime.date(2020, 1, 2), None, datetime.date(1999, 1, 1)]
+    assert column(pd.Series(days, dtype="date32[pyarrow]")) == [1, M, 0]
     instants = pd.to_datetime([2, 1, 3])
     for cells in (instants, instants.tz_localize("Asia/Tokyo"), pd.to_timedelta([2, 1, 3])):
         assert column(pd.Series(cells, dtype="category")) == column(pd.Series(cells, dtype=object)) == [1, 0, 2]
+    assert column(pd.Series([datetime.date(9999, 1, 1), pd.Timestamp(1)], dtype=object)) == [1, 0]
     assert column(pd.Series(pd.cut([15, 5, 150], [2, 10, 100, 1000]))) == [1, 0, 2]
     months = pd.Series(pd.PeriodIndex(["2020-10", "2020-09", None], freq="M"))
     assert column(months) == column(months.astype("category")) == [1, 0, M]
