@@ -243,12 +243,16 @@ class ColumnImport {
     column.values = {decoded.data(), rows_, static_cast<std::int64_t>(width), entries.values.type};
   }
 
-  /// Makes text of an ordered dictionary's numbers, unless they rise.
+  /// The bins of numbers always rise, so an ordered dictionary of numbers in another order is read as text.
   void keep_order(ColumnView& entries) const {
-    const auto& texts = out_->make<std::vector<std::string>>(1).front() = text_unless_rising(entries);
-    if (texts.empty()) return;
-    const auto views = out_->make<std::string_view>(texts.size());
-    std::ranges::copy(texts, views.begin());
+    std::vector<Scalar> values(entries.values.size);
+    visit_type(entries.values.type, [&]<class T>(T) {
+      for (std::size_t i = 0; i < values.size(); ++i) values[i] = Scalar(entries.values.at<T>(i));
+    });
+    if (std::ranges::is_sorted(values, [](Scalar one, Scalar two) { return one < two; })) return;
+    const auto texts = out_->make<std::string>(values.size());
+    const auto views = out_->make<std::string_view>(values.size());
+    for (std::size_t i = 0; i < values.size(); ++i) views[i] = texts[i] = to_string(values[i], entries.time);
     entries = {.values = ArrayView::of(views)};
   }
 

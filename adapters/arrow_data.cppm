@@ -40,6 +40,9 @@ struct ArrowRoles {
   std::vector<std::string> text{};
 };
 
+/// The columns that hold a pandas frame's index, according to the metadata of its Arrow schema, which may be null.
+[[nodiscard]] std::vector<std::string> pandas_index_columns(const char* metadata);
+
 namespace detail {
 
 /// An `ArrowArray` with its `ArrowSchema`. The buffers are borrowed.
@@ -58,9 +61,6 @@ struct ArrowNode {
   /// Of fixed size.
   [[nodiscard]] bool is_list() const { return format.starts_with("+w:"); }
 };
-
-/// The columns that hold a pandas frame's index, according to the metadata of its Arrow schema, which may be null.
-std::vector<std::string> pandas_index_columns(const char* metadata);
 
 [[noreturn]] void throw_malformed_arrow(const char* column, const char* fault);
 [[noreturn]] void throw_arrow_stream_error(int code, const char* text);

@@ -14,12 +14,12 @@ module quantbin.adapters;
 
 import :arrow_data;
 
-namespace quantbin::detail {
+namespace quantbin {
 namespace {
 
 /// Metadata is a count, and then each key and value after its length. All are 32-bit integers.
 std::string_view metadata_value(const char* metadata, std::string_view key) {
-  const auto take_length = [&] { return load<std::int32_t>(std::exchange(metadata, metadata + 4)); };
+  const auto take_length = [&] { return detail::load<std::int32_t>(std::exchange(metadata, metadata + 4)); };
   const auto take_text = [&] {
     const auto length = static_cast<std::size_t>(take_length());
     return std::string_view(std::exchange(metadata, metadata + length), length);
@@ -82,4 +82,4 @@ std::vector<std::string> pandas_index_columns(const char* metadata) {
   return names;
 }
 
-}  // namespace quantbin::detail
+}  // namespace quantbin

@@ -215,10 +215,6 @@ class GroupIds {
 /// Whether a column of a host batch says nothing of its feature's kind: whatever its type, every cell is null or NaN.
 bool is_untyped(const BatchView& batch, std::uint64_t col);
 
-/// The bins of numbers always rise, so ordered categories that are numbers in another order are read as text. Takes
-/// those categories, and returns their text, or nothing if they rise.
-std::vector<std::string> text_unless_rising(const ColumnView& categories);
-
 /// Some strings of one feature, at most `host::StringIndex::block_size`, that are to be given codes. Of a dictionary
 /// no longer than its column, each entry in use comes once, with the first row that uses it.
 struct TextBlock {

@@ -10,7 +10,6 @@ module;
 #include <quantbin/api/message.hpp>
 #include <quantbin/host/strings.hpp>
 #include <span>
-#include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -87,18 +86,6 @@ bool is_untyped(const BatchView& batch, std::uint64_t col) {
     if (column.is_valid(row) && (column.holds_text() || !Scalar(column.values.as<double>(row)).is_nan())) return false;
   }
   return true;
-}
-
-std::vector<std::string> text_unless_rising(const ColumnView& categories) {
-  std::vector<Scalar> numbers(categories.values.size);
-  visit_type(categories.values.type, [&]<class T>(T) {
-    for (std::size_t i = 0; i < numbers.size(); ++i) numbers[i] = Scalar(categories.values.at<T>(i));
-  });
-  std::vector<std::string> texts;
-  if (std::ranges::is_sorted(numbers, [](Scalar one, Scalar two) { return one < two; })) return texts;
-  texts.reserve(numbers.size());
-  for (const Scalar& number : numbers) texts.push_back(to_string(number, categories.time));
-  return texts;
 }
 
 void TextCoder::make_missing(std::uint64_t col) {

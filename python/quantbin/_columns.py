@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from ._core import ArrowStream, Batch, Dictionary
+from ._core import ArrowStream, Batch, Dictionary, scalar_text
 from ._errors import DataError
 
 Decoder: TypeAlias = Callable[[NDArray[Any]], Batch]
@@ -121,8 +121,10 @@ def _decoder(values: list[Any], name: str, as_text: bool, categorical: bool = Fa
         cells = _typed(values, name)
         time = "time_of_day" if isinstance(values[0], datetime.time) else _time_kind(cells)
         cells = _nanoseconds(cells) if time else cells
-        if not ordered or not (values := Batch.column(cells, time=time).text_unless_rising()):
+        if not ordered or (cells[:-1] <= cells[1:]).all():
             return lambda codes: Batch.column(cells[codes], _validity(codes >= 0), None, categorical, time)
+        # The bins of numbers always rise, so numbers in another order are read as text, as they are from Arrow.
+        values = [scalar_text(cell, time) for cell in cells.tolist()]
     dictionary = Dictionary(values, ordered)
     return lambda codes: Batch.column(codes, _validity(codes >= 0), dictionary)
 

@@ -90,7 +90,7 @@ class Batch {
                       bool categorical, const std::string& time) {
     Batch batch({.layout = qb::BatchLayout::columns, .rows = values.size(), .cols = 1});
     qb::ColumnView column{.values = batch.borrow(values).first_column, .categorical = categorical};
-    column.time = static_cast<qb::TimeKind>(std::ranges::find(time_kinds, time) - time_kinds.begin());
+    column.time = to_time_kind(time);
     if (validity) column.validity = static_cast<const std::uint8_t*>(batch.borrow(*validity).first_column.data);
     if (dictionary != nullptr) {
       column.dictionary = batch.keep(dictionary->texts)->views;
@@ -171,21 +171,23 @@ class Batch {
 
   /// A text column as each row's position among its distinct strings, or -1 for a null, and those strings.
   [[nodiscard]] nb::tuple factorize(std::uint64_t position) const {
-    const std::array columns{column_at(position)};
-    if (!columns[0].holds_text()) throw qb::UsageError("the column holds no text");
-    std::unordered_map<std::string_view, std::uint32_t> places;
-    nb::list texts;
-    const auto place_of = [&](std::uint64_t, std::uint64_t, std::string_view text) {
-      const auto [entry, is_new] = places.try_emplace(text, static_cast<std::uint32_t>(places.size()));
-      if (is_new) texts.append(to_text(text));
-      return entry->second;
+    const qb::ColumnView column = column_at(position);
+    if (!column.holds_text()) throw qb::UsageError("the column holds no text");
+    const auto text_at = [&](std::uint64_t row) {
+      if (column.dictionary.empty()) return column.values.at<std::string_view>(row);
+      const auto code = column.values.as<std::int64_t>(row);
+      if (code < 0 || code >= std::ssize(column.dictionary)) throw qb::DataError("a code is outside its dictionary");
+      return column.dictionary[static_cast<std::size_t>(code)];
     };
-    qb::detail::TextCoder coder;
-    const qb::BatchView alone{.layout = qb::BatchLayout::columns, .rows = view_.rows, .cols = 1, .columns = columns};
-    const qb::ColumnView coded = coder.encode(alone, 0, place_of).columns[0];
-    std::vector<std::int64_t> codes(view_.rows);
-    for (std::uint64_t row = 0; row < codes.size(); ++row)
-      codes[row] = coded.is_valid(row) ? coded.values.as<std::int64_t>(row) : -1;
+    std::unordered_map<std::string_view, std::int64_t> places;
+    nb::list texts;
+    std::vector<std::int64_t> codes(view_.rows, -1);
+    for (std::uint64_t row = 0; row < codes.size(); ++row) {
+      if (!column.is_valid(row)) continue;
+      const auto [entry, is_new] = places.try_emplace(text_at(row), std::ssize(places));
+      if (is_new) texts.append(to_text(entry->first));
+      codes[row] = entry->second;
+    }
     return nb::make_tuple(to_array(std::move(codes)), texts);
   }
 
@@ -229,7 +231,7 @@ class ArrowStream {
     is_table_ = std::string_view(schema.format) == "+s";
     for (std::int64_t i = 0; is_table_ && i < schema.n_children; ++i) add_names(*schema.children[i]);
     if (!is_table_) width_ = std::max<std::size_t>(list_size(schema), 1);
-    index_ = qb::detail::pandas_index_columns(schema.metadata);
+    index_ = qb::pandas_index_columns(schema.metadata);
     schema.release(&schema);
   }
 
@@ -326,8 +328,6 @@ inline void bind_batches(nb::module_& core) {
       .def("set_kept", &Batch::set_kept)
       .def("set_rows", &Batch::set_rows, "label"_a = nb::none(), "weight"_a = nb::none(), "group"_a = nb::none(),
            "base_margin"_a = nb::none())
-      .def("text_unless_rising",
-           [](const Batch& batch) { return to_texts(qb::detail::text_unless_rising(batch.column_at(0))); })
       .def("factorize", &Batch::factorize)
       .def("numbers", &Batch::numbers);
   nb::class_<ArrowStream>(core, "ArrowStream")

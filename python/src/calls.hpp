@@ -82,6 +82,9 @@ inline void bind_settings(nb::module_& core) {
     const std::optional<qb::Scalar> value = qb::parse_scalar(from_text(text));
     return value ? std::optional(to_number(*value)) : std::nullopt;
   });
+  core.def("scalar_text", [](nb::handle value, const std::string& time) {
+    return to_text(qb::to_string(to_scalar(value), to_time_kind(time)));
+  });
   nb::class_<qb::Options>(core, "Options")
       .def(nb::init<>())
       .def_rw("max_bin", &qb::Options::max_bin)

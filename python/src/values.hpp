@@ -55,6 +55,10 @@ inline Number to_number(qb::Scalar value) {
 /// As Python spells them, in the order of `TimeKind`.
 inline constexpr std::array<std::string_view, 4> time_kinds{"", "instant", "time_of_day", "duration"};
 
+inline qb::TimeKind to_time_kind(std::string_view name) {
+  return static_cast<qb::TimeKind>(std::ranges::find(time_kinds, name) - time_kinds.begin());
+}
+
 /// A NumPy array that owns the values.
 template <class T>
 nb::object to_array(std::vector<T> values) {
