@@ -337,8 +337,8 @@ class Columns {
   std::vector<std::shared_ptr<const std::vector<std::string_view>>> string_views_;
 };
 
-/// Declares that all of a batch's arrays, weights and labels included, are in device memory and ready in the
-/// order of `stream`: `on_device(dense(pointer, rows, cols), stream)`.
+/// Declares that a batch's cells are in device memory and ready in the order of `stream`:
+/// `on_device(dense(pointer, rows, cols), stream)`. Labels, weights and groups may each be there too, or on the host.
 template <BatchLayout Layout, bool Weighted>
 [[nodiscard]] TypedBatch<Layout, MemorySpace::device, Weighted> on_device(
     const TypedBatch<Layout, MemorySpace::host, Weighted>& batch, Stream stream) {

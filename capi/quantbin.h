@@ -152,7 +152,8 @@ qb_status qb_batch_set_field(qb_batch* batch, qb_field field, const void* values
                              uint64_t width);
 qb_status qb_batch_set_names(qb_batch* batch, const char* const* names, uint64_t count);
 
-/// Says that all the batch's arrays are in device memory, ready in the order of this `cudaStream_t`.
+/// Says that the batch's cells are in device memory, ready in the order of this `cudaStream_t`. Each field may be there
+/// too, or in host memory.
 qb_status qb_batch_set_device(qb_batch* batch, void* stream);
 
 // Options.

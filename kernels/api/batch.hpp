@@ -44,8 +44,8 @@ struct SparseView {
   ArrayView values{};
 };
 
-/// What a batch says of its rows besides features. Each part is empty or has one element per row,
-/// in the batch's memory space.
+/// What a batch says of its rows besides features. Each part is empty or has one element per row, in the batch's
+/// memory space or, for a device batch, in host memory.
 struct RowData {
   ArrayView weights{};
   ArrayView hessians{};  ///< Multiply the weights.

@@ -10,13 +10,17 @@
 #include <quantbin/api/ellpack_view.hpp>
 #include <quantbin/api/function_ref.hpp>
 #include <quantbin/api/gradient.hpp>
+#include <quantbin/api/policy.hpp>
+#include <quantbin/api/row_parts.hpp>
 #include <quantbin/api/summary.hpp>
 #include <span>
+#include <vector>
 
 namespace quantbin::detail {
 
 struct CountPlan;
 struct BucketCounts;
+struct WeightRange;
 
 /// Asks an operation to add the fingerprint of the cells that it reads to a sum, so that checking a replayed source
 /// takes no sweep of its own. algebra/fingerprint.hpp defines the fingerprint.
@@ -26,6 +30,16 @@ struct FingerprintTarget {
 
   /// The target for the batch's rows from `row` on.
   [[nodiscard]] FingerprintTarget from(std::uint64_t row) const { return {sum, first_row + row}; }
+};
+
+/// A batch with the copies of its host arrays that `BatchLoader::upload` has made.
+template <class P>
+struct UploadedBatch {
+  explicit UploadedBatch(const P& policy) : memory(policy) {}
+
+  Buffer<std::byte, P> memory;
+  std::vector<ColumnView> columns;
+  BatchView view;
 };
 
 /// Checks batches and brings them to the policy's memory. It reads host batches, and device batches once the policy
@@ -41,6 +55,16 @@ class BatchLoader {
   /// The first row whose `row_weight` is NaN.
   [[nodiscard]] std::optional<std::uint64_t> first_bad_weight(const BatchView& batch) const;
 
+  /// The range of a batch's `row_weight`s, which have been checked.
+  [[nodiscard]] WeightRange weight_range(const BatchView& batch) const;
+
+  /// Where a part of the batch's `RowData` is. A device batch may have any of them in host memory.
+  [[nodiscard]] MemorySpace space_of(const BatchView& batch, const ArrayView& part) const;
+
+  /// Puts a whole batch in the policy's memory: whichever of its cells, weights and hessians are not there yet. Its
+  /// cells hold no text, and sparse offsets have been checked. Returns once those arrays may be reused.
+  void upload(const BatchView& batch, UploadedBatch<P>& to) const;
+
   /// The fingerprint of the present cells of a batch that starts at `first_row` of its table.
   [[nodiscard]] std::uint64_t fingerprint(const BatchView& batch, std::uint64_t first_row,
                                           const MissingKeys& missing) const;
@@ -51,6 +75,21 @@ class BatchLoader {
 
  private:
   P policy_;
+};
+
+/// Work on a value for each row, such as labels. Arrays are in the policy's memory, and each call waits for its result.
+template <class P>
+struct RowValues {
+  /// Copies values row-major, in their own type, and says whether all of them keep the rule.
+  static bool copy(const P& policy, const MatrixView& from, const ValueRule& rule, std::byte* to);
+
+  /// Counts the ranking groups in some more rows, at least one. Unless `out` is null, it gets the weight of each row's
+  /// group, or 0 for a group beyond the list.
+  static GroupCount weigh_groups(const P& policy, const ArrayView& ids, GroupCount before,
+                                 std::span<const double> group_weights, double* out);
+
+  /// Writes 1 for each row whose `row_weight` is 0 and 0 for the others, and says whether there is a 1.
+  static bool mark_weightless(const P& policy, const BatchView& batch, float* out);
 };
 
 /// One quantile summary for each feature. It knows nothing of domains, so batches and views must come in those

@@ -4,11 +4,19 @@
 
 #include <array>
 #include <cstddef>
+#include <cstdint>
+#include <limits>
 #include <quantbin/api/batch.hpp>
 
 namespace quantbin::detail {
 
 inline constexpr std::size_t row_parts = 7;
+
+/// Places in the result of `parts_of`.
+namespace row_part {
+inline constexpr std::size_t weights = 0, hessians = 1, groups = 2, labels = 3, base_margins = 4, lower_bounds = 5,
+                             upper_bounds = 6;
+}  // namespace row_part
 
 inline MatrixView as_matrix(const ArrayView& array) { return {array, 1, 0}; }
 
@@ -22,5 +30,18 @@ inline std::array<MatrixView, row_parts> parts_of(const RowData& data) {
           as_matrix(data.label_lower_bounds),
           as_matrix(data.label_upper_bounds)};
 }
+
+/// What each value of a part must be. NaN keeps no rule.
+struct ValueRule {
+  double least = -std::numeric_limits<double>::infinity();
+  double greatest = std::numeric_limits<double>::infinity();
+  ArrayView least_of_row{};  ///< If not empty, it takes the place of `least`.
+};
+
+/// The ranking groups in a table's rows so far. The next rows may continue the last one.
+struct GroupCount {
+  std::uint64_t groups = 0;
+  std::int64_t last_id = 0;
+};
 
 }  // namespace quantbin::detail

@@ -1,5 +1,8 @@
+#include <quantbin/algebra/row_values.hpp>
+#include <quantbin/cuda/alignment.hpp>
 #include <quantbin/cuda/cells.cuh>
 #include <quantbin/cuda/fingerprint.hpp>
+#include <quantbin/cuda/primitives.hpp>
 #include <quantbin/cuda/upload.hpp>
 #include <quantbin/host/host.hpp>
 
@@ -7,24 +10,6 @@ namespace quantbin::gpu {
 namespace {
 
 using Fault = detail::SparseShape::Fault;
-
-/// A misaligned read would poison the whole CUDA context.
-void check_alignment(const ArrayView& array, std::int64_t other_stride = 0) {
-  const auto bits =
-      reinterpret_cast<std::uintptr_t>(array.data) | static_cast<std::uintptr_t>(array.stride | other_stride);
-  if (!array.empty() && bits % detail::size_of(array.type) != 0) {
-    throw DataError("an array in device memory is not aligned to the size of its elements");
-  }
-}
-
-void check_alignment(const BatchView& batch) {
-  check_alignment(batch.dense.first_column, batch.dense.column_stride);
-  for (const ColumnView& column : batch.columns) check_alignment(column.values);
-  for (const ArrayView& array : {batch.sparse.offsets, batch.sparse.indices, batch.sparse.values,
-                                 batch.row_data.weights, batch.row_data.hessians}) {
-    check_alignment(array);
-  }
-}
 
 /// The first fault is kept with its bits inverted, so that the greatest wins and zeroed memory means none.
 struct CheckRows {
@@ -55,17 +40,6 @@ struct CheckRows {
       Atomic<std::uint64_t>(*inverted_first_fault).fetch_max(~(row * 4 + static_cast<std::uint64_t>(fault)), relaxed);
     const Atomic<std::uint64_t> longest(*longest_row);
     if (longest.load(relaxed) < range.last - range.first) longest.fetch_max(range.last - range.first, relaxed);
-  }
-};
-
-struct CheckWeights {
-  ArrayView weights;
-  ArrayView hessians;
-  std::uint64_t* inverted_first;
-
-  __device__ void operator()(std::uint64_t row) const {
-    if (isnan(detail::row_weight(weights, hessians, row)))
-      Atomic<std::uint64_t>(*inverted_first).fetch_max(~row, relaxed);
   }
 };
 
@@ -133,10 +107,24 @@ template <>
 std::optional<std::uint64_t> BatchLoader<Cuda>::first_bad_weight(const BatchView& batch) const {
   if (batch.space == MemorySpace::host) return BatchLoader<Host>(Host()).first_bad_weight(batch);
   check_alignment(batch);
-  DeviceBuffer<std::uint64_t> found = zeroed<std::uint64_t>(policy_, 1);
-  for_each_row(policy_, batch.rows, CheckWeights{batch.row_data.weights, batch.row_data.hessians, found.data()});
-  const std::uint64_t inverted = read_back(policy_, found.data());
-  return inverted == 0 ? std::nullopt : std::optional(~inverted);
+  return find_row(policy_, batch.rows, HasBadWeight{batch.row_data.weights, batch.row_data.hessians});
+}
+
+template <>
+WeightRange BatchLoader<Cuda>::weight_range(const BatchView& batch) const {
+  if (batch.space == MemorySpace::host || !batch.weighted()) return BatchLoader<Host>(Host()).weight_range(batch);
+  return range_of_weights(policy_, batch);
+}
+
+template <>
+MemorySpace BatchLoader<Cuda>::space_of(const BatchView& batch, const ArrayView& part) const {
+  if (batch.space == MemorySpace::host || part.empty()) return batch.space;
+  return kernels_can_read(policy_, part.data) ? MemorySpace::device : MemorySpace::host;
+}
+
+template <>
+void BatchLoader<Cuda>::upload(const BatchView& batch, UploadedBatch<Cuda>& to) const {
+  upload_whole(policy_, batch, to);
 }
 
 template <>

@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <cuda/atomic>
+#include <optional>
 #include <quantbin/cuda/runtime.hpp>
 
 namespace quantbin::gpu {
@@ -99,6 +100,27 @@ template <class Body>
 void for_each_row(const Cuda& policy, std::uint64_t rows, const Body& body) {
   launch(policy, for_each_row_kernel<Body>,
          {std::min<std::uint64_t>(detail::divide_up(rows, block_threads), 1U << 20U)}, rows, body);
+}
+
+/// The first row is kept with its bits inverted, so that the greatest wins and zeroed memory means none.
+template <class Test>
+struct FindRow {
+  Test test;
+  std::uint64_t* inverted_first;
+
+  __device__ void operator()(std::uint64_t row) const {
+    const Atomic<std::uint64_t> first(*inverted_first);
+    if (test(row) && first.load(relaxed) < ~row) first.fetch_max(~row, relaxed);
+  }
+};
+
+/// Calls `test(row)` for every row, waits, and returns the first for which it is true.
+template <class Test>
+std::optional<std::uint64_t> find_row(const Cuda& policy, std::uint64_t rows, const Test& test) {
+  DeviceBuffer<std::uint64_t> found = zeroed<std::uint64_t>(policy, 1);
+  for_each_row(policy, rows, FindRow<Test>{test, found.data()});
+  const std::uint64_t inverted = read_back(policy, found.data());
+  return inverted == 0 ? std::nullopt : std::optional(~inverted);
 }
 
 /// How many blocks of the kernel the whole device runs at once. Raises its shared memory limit if need be.

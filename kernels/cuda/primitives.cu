@@ -36,6 +36,20 @@ struct RowWeight {
   __host__ __device__ double operator()(std::uint64_t row) const { return detail::row_weight(weights, hessians, row); }
 };
 
+struct RangeOfRow {
+  RowWeight weight;
+  __host__ __device__ detail::WeightRange operator()(std::uint64_t row) const {
+    return detail::WeightRange::of(weight(row));
+  }
+};
+
+struct JoinRanges {
+  __host__ __device__ detail::WeightRange operator()(detail::WeightRange one, const detail::WeightRange& other) const {
+    one.include(other);
+    return one;
+  }
+};
+
 }  // namespace
 
 void sort_items(DeviceBuffer<NarrowItem>& items, std::uint32_t largest_slot, bool /*wide_keys*/) {
@@ -69,6 +83,15 @@ double total_weight(const Cuda& policy, const BatchView& batch) {
     return thrust::transform_reduce(on_stream, rows, rows + static_cast<std::int64_t>(batch.rows),
                                     RowWeight{batch.row_data.weights, batch.row_data.hessians}, 0.0,
                                     cuda::std::plus<double>());
+  });
+}
+
+detail::WeightRange range_of_weights(const Cuda& policy, const BatchView& batch) {
+  const thrust::counting_iterator<std::uint64_t> rows(0);
+  return with_thrust(policy, [&](auto&& on_stream) {
+    return thrust::transform_reduce(on_stream, rows, rows + static_cast<std::int64_t>(batch.rows),
+                                    RangeOfRow{{batch.row_data.weights, batch.row_data.hessians}},
+                                    detail::WeightRange(), JoinRanges());
   });
 }
 

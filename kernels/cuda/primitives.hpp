@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <quantbin/api/batch.hpp>
 #include <quantbin/cuda/runtime.hpp>
+#include <quantbin/host/exact/weight_range.hpp>
 
 namespace quantbin::gpu {
 
@@ -42,5 +43,8 @@ void exclusive_sum(DeviceBuffer<std::uint64_t>& values);
 
 /// Waits, and returns the sum of the batch's row weights. It is the same on every run.
 double total_weight(const Cuda& policy, const BatchView& batch);
+
+/// Waits, and returns the range of the batch's row weights.
+detail::WeightRange range_of_weights(const Cuda& policy, const BatchView& batch);
 
 }  // namespace quantbin::gpu

@@ -57,6 +57,14 @@ Event::Event() { check(cudaEventCreateWithFlags(&event_, cudaEventDisableTiming)
 Event::~Event() { cudaEventDestroy(event_); }
 void Event::record(Stream stream) { check(cudaEventRecord(event_, stream), "recording an event"); }
 void Event::hold_back(Stream stream) const { check(cudaStreamWaitEvent(stream, event_), "ordering two streams"); }
+void Event::wait() const { check(cudaEventSynchronize(event_), "waiting for a copy"); }
+
+bool kernels_can_read(const Cuda& policy, const void* data) {
+  const DeviceScope scope(policy);
+  cudaPointerAttributes attributes{};
+  check(cudaPointerGetAttributes(&attributes, data), "looking up an array");
+  return attributes.type != cudaMemoryTypeUnregistered && attributes.devicePointer == data;
+}
 
 int device_attribute(const Cuda& policy, cudaDeviceAttr attribute) {
   int value = 0;

@@ -41,6 +41,9 @@ class Event {
   void record(Stream stream);
   void hold_back(Stream stream) const;
 
+  /// Blocks the host until the work before the last `record`, if any, is done.
+  void wait() const;
+
  private:
   cudaEvent_t event_ = nullptr;
 };
@@ -56,6 +59,9 @@ struct Drain {
 };
 
 int device_attribute(const Cuda& policy, cudaDeviceAttr attribute);
+
+/// True for device, managed and page-locked memory, and false for ordinary host memory.
+bool kernels_can_read(const Cuda& policy, const void* data);
 
 /// The most shared memory that a block may use: the card's limit, or `QUANTBIN_CUDA_SHARED_KIB` if that is lower.
 std::size_t shared_memory(const Cuda& policy);

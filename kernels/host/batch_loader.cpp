@@ -1,6 +1,9 @@
 #include <algorithm>
 #include <bit>
+#include <quantbin/algebra/row_values.hpp>
 #include <quantbin/api/slice.hpp>
+#include <quantbin/host/exact/weight_range.hpp>
+#include <quantbin/host/find_row.hpp>
 #include <quantbin/host/fingerprint.hpp>
 #include <quantbin/host/tile.hpp>
 
@@ -89,15 +92,34 @@ SparseShape BatchLoader<Host>::sparse_shape(const BatchView& batch) const {
 
 template <>
 std::optional<std::uint64_t> BatchLoader<Host>::first_bad_weight(const BatchView& batch) const {
+  return find_row(policy_, batch.rows, HasBadWeight{batch.row_data.weights, batch.row_data.hessians});
+}
+
+template <>
+WeightRange BatchLoader<Host>::weight_range(const BatchView& batch) const {
+  if (!batch.weighted()) return WeightRange::of(batch.rows == 0 ? 0 : 1);
   const RowBlocks blocks(batch.rows, 1, task_cells);
-  std::vector<std::uint64_t> firsts(blocks.count() + 1, batch.rows);
+  std::vector<WeightRange> ranges(blocks.count());
   policy_.parallel_for(blocks.count(), [&](std::size_t block, unsigned) {
-    for (std::uint64_t row = blocks.first(block) + blocks.size(block); row-- > blocks.first(block);) {
-      if (!(row_weight(batch.row_data.weights, batch.row_data.hessians, row) >= 0)) firsts[block] = row;
+    WeightRange range;
+    for (std::uint64_t row = blocks.first(block); row < blocks.first(block) + blocks.size(block); ++row) {
+      range.include(WeightRange::of(row_weight(batch.row_data.weights, batch.row_data.hessians, row)));
     }
+    ranges[block] = range;
   });
-  const std::uint64_t first = std::ranges::min(firsts);
-  return first == batch.rows ? std::nullopt : std::optional(first);
+  WeightRange whole;
+  for (const WeightRange& range : ranges) whole.include(range);
+  return whole;
+}
+
+template <>
+MemorySpace BatchLoader<Host>::space_of(const BatchView& batch, const ArrayView& /*part*/) const {
+  return batch.space;
+}
+
+template <>
+void BatchLoader<Host>::upload(const BatchView& batch, UploadedBatch<Host>& to) const {
+  to.view = batch;
 }
 
 template <>

@@ -144,6 +144,33 @@ void check_weights(const P& policy, const BatchView& batch, std::uint64_t first_
   }
 }
 
+/// For a batch of a table that has group weights: throws `DataError` unless it has groups, and no weights of its own.
+void check_has_groups(const BatchView& batch);
+
+/// Throws `DataError` unless there was a group for each weight, or there are no weights.
+void check_group_count(std::span<const double> group_weights, std::uint64_t groups);
+
+/// Gives batches, in order, weights that kernels can read: those of their groups if groups have weights, and a device
+/// batch's in device memory.
+template <KernelPolicy P>
+class RowWeights {
+ public:
+  explicit RowWeights(const P& policy) : group_weights_(policy), on_device_(policy), uploaded_(policy) {}
+
+  /// The batch has been awaited, and `group_weights` are the same on each call. The result borrows from this object
+  /// until the next call.
+  BatchView apply(BatchView batch, std::span<const double> group_weights);
+
+  void check(std::span<const double> group_weights) const { check_group_count(group_weights, count_.groups); }
+
+ private:
+  GroupCount count_;
+  Buffer<double, P> group_weights_;
+  std::vector<double> on_host_;
+  Buffer<double, P> on_device_;
+  UploadedBatch<P> uploaded_;
+};
+
 /// What `OwnMissing` does on the host.
 class MissingMarker {
  public:

@@ -175,6 +175,17 @@ HostArray::HostArray(const ArrayView& array, MemorySpace space, Fetch fetch) : v
   view_.data = bytes_.data() + (array.address(0) - lowest);
 }
 
+HostMatrix::HostMatrix(const MatrixView& matrix, MemorySpace space, Fetch fetch) : view_(matrix) {
+  const ArrayView& first = matrix.first_column;
+  if (space == MemorySpace::host || first.empty() || matrix.columns == 0) return;
+  const ArrayView last = matrix.column(matrix.columns - 1);
+  const auto [lowest, highest] =
+      std::minmax({first.address(0), first.address(first.size - 1), last.address(0), last.address(last.size - 1)});
+  const auto length = static_cast<std::uint64_t>(highest - lowest) + size_of(first.type);
+  bytes_.emplace(ArrayView{lowest, length, 1, ElementType::u8}, space, fetch);
+  view_.first_column.data = bytes_->view().address(static_cast<std::uint64_t>(first.address(0) - lowest));
+}
+
 ArrayView HostCells::array(const ArrayView& values) {
   if (batch_->space == MemorySpace::host) return values;
   return arrays_.emplace_back(std::make_unique<HostArray>(values, batch_->space, fetch_))->view();
@@ -241,6 +252,16 @@ Scalar fetch_scalar(const ArrayView& array, std::uint64_t index, Fetch fetch) {
     fetch(&value, array.address(index), sizeof(value));
     return Scalar(value);
   });
+}
+
+void check_group_count(std::span<const double> group_weights, std::uint64_t groups) {
+  if (group_weights.empty() || group_weights.size() == groups) return;
+  throw DataError(message("{} group weights were given for {} groups", group_weights.size(), groups));
+}
+
+void check_has_groups(const BatchView& batch) {
+  if (batch.row_data.groups.empty()) throw DataError("group weights were given, but a batch has no group ids");
+  if (!batch.row_data.weights.empty()) throw DataError("rows may have their own weights or their group's, not both");
 }
 
 void throw_device_batch() { throw UsageError("the batch is in device memory, which the Host policy cannot read"); }

@@ -1,9 +1,12 @@
 module;
 #include <algorithm>
+#include <atomic>
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <memory>
+#include <mutex>
 #include <optional>
 #include <quantbin/api/message.hpp>
 #include <quantbin/host/huge_pages.hpp>
@@ -85,6 +88,26 @@ void extend(std::vector<T>& to, const std::vector<T>& more, bool skip_first = fa
   to.insert(to.end(), more.begin() + (skip_first ? 1 : 0), more.end());
 }
 
+/// Both have been checked, and have the same parts unless one has no rows.
+void append_arrays(RowArrays& to, const RowArrays& more) {
+  if (more.rows == 0) return;
+  const bool continues = !to.group_ids.empty() && to.group_ids.back() == more.group_ids.front();
+  if (!to.group_offsets.empty()) to.group_offsets.pop_back();
+  for (std::size_t at = continues ? 1 : 0; at < more.group_offsets.size(); ++at) {
+    to.group_offsets.push_back(to.rows + more.group_offsets[at]);
+  }
+  extend(to.group_ids, more.group_ids, continues);
+  extend(to.group_weights, more.group_weights, continues);
+  extend(to.labels, more.labels);
+  extend(to.base_margins, more.base_margins);
+  extend(to.weights, more.weights);
+  extend(to.label_lower_bounds, more.label_lower_bounds);
+  extend(to.label_upper_bounds, more.label_upper_bounds);
+  to.targets = more.targets;
+  to.outputs = more.outputs;
+  to.rows += more.rows;
+}
+
 }  // namespace
 
 void check_arrays(const RowArrays& arrays, std::uint64_t first_row) {
@@ -111,25 +134,6 @@ std::string describe_parts(const RowArrays& arrays) {
 void check_same_parts(const std::string& earlier, const std::string& later, std::uint64_t first_row) {
   if (earlier == later) return;
   throw DataError(message("each row before row {} has {}; each from there on has {}", first_row, earlier, later));
-}
-
-void append_arrays(RowArrays& to, const RowArrays& more) {
-  if (more.rows == 0) return;
-  const bool continues = !to.group_ids.empty() && to.group_ids.back() == more.group_ids.front();
-  if (!to.group_offsets.empty()) to.group_offsets.pop_back();
-  for (std::size_t at = continues ? 1 : 0; at < more.group_offsets.size(); ++at) {
-    to.group_offsets.push_back(to.rows + more.group_offsets[at]);
-  }
-  extend(to.group_ids, more.group_ids, continues);
-  extend(to.group_weights, more.group_weights, continues);
-  extend(to.labels, more.labels);
-  extend(to.base_margins, more.base_margins);
-  extend(to.weights, more.weights);
-  extend(to.label_lower_bounds, more.label_lower_bounds);
-  extend(to.label_upper_bounds, more.label_upper_bounds);
-  to.targets = more.targets;
-  to.outputs = more.outputs;
-  to.rows += more.rows;
 }
 
 }  // namespace quantbin::detail
@@ -190,6 +194,47 @@ FeatureInfo joined(const Metadata& ours, const Metadata& theirs) {
 
 }  // namespace
 
+struct Metadata::Deferred {
+  detail::HeldRows held;
+  std::vector<double> group_weights;
+  std::mutex mutex;
+  std::atomic<bool> widened = false;
+  RowArrays arrays;
+};
+
+Metadata::Metadata() = default;
+Metadata::Metadata(const Metadata& other) : arrays_(other.arrays()), info_(other.info_) {}
+Metadata::Metadata(Metadata&&) noexcept = default;
+Metadata& Metadata::operator=(Metadata&&) noexcept = default;
+Metadata::~Metadata() = default;
+
+Metadata& Metadata::operator=(const Metadata& other) {
+  if (&other != this) *this = Metadata(other);
+  return *this;
+}
+
+Metadata::Metadata(detail::HeldRows held, std::vector<double> group_weights, FeatureInfo info)
+    : arrays_{.rows = held.rows, .targets = held.targets, .outputs = held.outputs},
+      deferred_(std::make_unique<Deferred>()) {
+  deferred_->held = std::move(held);
+  deferred_->group_weights = std::move(group_weights);
+  set_feature_info(std::move(info));
+}
+
+const RowArrays& Metadata::arrays() const {
+  if (!deferred_) return arrays_;
+  if (deferred_->widened) return deferred_->arrays;
+  const std::scoped_lock lock(deferred_->mutex);
+  if (!deferred_->widened) {
+    deferred_->arrays = detail::widen_rows(deferred_->held, deferred_->group_weights);
+    deferred_->held = {};
+    deferred_->widened = true;
+  }
+  return deferred_->arrays;
+}
+
+bool Metadata::operator==(const Metadata& other) const { return info_ == other.info_ && arrays() == other.arrays(); }
+
 Metadata::Metadata(RowArrays arrays, FeatureInfo info) : arrays_(std::move(arrays)) {
   detail::check_arrays(arrays_, 0);
   set_feature_info(std::move(info));
@@ -214,11 +259,12 @@ std::optional<double> Metadata::density() const {
 }
 
 std::vector<double> Metadata::row_weights() const {
-  if (!arrays_.weights.empty()) return arrays_.weights;
+  const RowArrays& own = arrays();
+  if (!own.weights.empty()) return own.weights;
   std::vector<double> result;
   result.reserve(rows());
-  for (std::size_t group = 0; group < arrays_.group_weights.size(); ++group) {
-    result.resize(arrays_.group_offsets[group + 1], arrays_.group_weights[group]);
+  for (std::size_t group = 0; group < own.group_weights.size(); ++group) {
+    result.resize(own.group_offsets[group + 1], own.group_weights[group]);
   }
   result.resize(rows(), 1);
   return result;
@@ -238,16 +284,17 @@ Metadata Metadata::subset(std::span<const std::uint64_t> rows) const {
                     .weights = pick(weights(), 1, rows),
                     .label_lower_bounds = pick(label_lower_bounds(), 1, rows),
                     .label_upper_bounds = pick(label_upper_bounds(), 1, rows)};
-  pick_groups(arrays_, rows, result.arrays_);
+  pick_groups(arrays(), rows, result.arrays_);
   result.info_ = {.kinds = info_.kinds, .names = info_.names};
   return result;
 }
 
 void Metadata::append(const Metadata& other) {
   if (&other == this) return append(Metadata(other));
-  check_joinable(arrays_, other.arrays_);
+  check_joinable(arrays(), other.arrays());
   FeatureInfo info = joined(*this, other);
-  detail::append_arrays(arrays_, other.arrays_);
+  if (deferred_) arrays_ = std::move(std::exchange(deferred_, nullptr)->arrays);
+  detail::append_arrays(arrays_, other.arrays());
   info_ = std::move(info);
 }
 

@@ -32,10 +32,44 @@ struct FeatureInfo {
   bool operator==(const FeatureInfo&) const = default;
 };
 
-/// A table's validated metadata, in host memory. A part that was not given is empty.
+namespace detail {
+
+/// The values of one part for some consecutive rows, row-major and in the type that their batch had.
+struct ValueRun {
+  std::shared_ptr<const void> owner;
+  ArrayView values;
+  std::function<void(void*, const void*, std::size_t)> download;  ///< Empty for values in host memory.
+};
+
+/// Rows' metadata as its batches had it.
+struct HeldRows {
+  std::uint64_t rows = 0;
+  std::uint64_t targets = 0;
+  std::uint64_t outputs = 0;
+  std::array<std::vector<ValueRun>, row_parts> parts{};  ///< In the order of `parts_of`.
+  GroupCount groups{};  ///< In the table up to the last of these rows. Only counted if groups have weights.
+};
+
+/// Brings the rows to the host, as doubles. `group_weights` are the whole table's.
+RowArrays widen_rows(const HeldRows& held, std::span<const double> group_weights);
+
+/// Adds one batch's rows, which have the same parts, wholly or not at all.
+void append_rows(HeldRows& to, HeldRows more);
+
+}  // namespace detail
+
+/// A table's validated metadata, read in host memory. A part that was not given is empty.
+///
+/// That of a new matrix stays where its batches had it, in their types, until any array is read or the whole is copied.
+/// Any number of threads may read at once.
 class Metadata {
  public:
-  Metadata() = default;
+  Metadata();
+  Metadata(const Metadata& other);
+  Metadata(Metadata&&) noexcept;
+  Metadata& operator=(const Metadata& other);
+  Metadata& operator=(Metadata&&) noexcept;
+  ~Metadata();
 
   /// Throws `DataError`, naming the row and value, if the arrays break the rules beside them.
   explicit Metadata(RowArrays arrays, FeatureInfo info = {});
@@ -50,22 +84,22 @@ class Metadata {
   [[nodiscard]] std::optional<double> density() const;
 
   [[nodiscard]] std::uint64_t targets() const { return arrays_.targets; }
-  [[nodiscard]] std::span<const double> labels() const { return arrays_.labels; }
+  [[nodiscard]] std::span<const double> labels() const { return arrays().labels; }
   [[nodiscard]] std::uint64_t outputs() const { return arrays_.outputs; }
-  [[nodiscard]] std::span<const double> base_margins() const { return arrays_.base_margins; }
-  [[nodiscard]] std::span<const double> weights() const { return arrays_.weights; }
-  [[nodiscard]] std::span<const double> label_lower_bounds() const { return arrays_.label_lower_bounds; }
-  [[nodiscard]] std::span<const double> label_upper_bounds() const { return arrays_.label_upper_bounds; }
+  [[nodiscard]] std::span<const double> base_margins() const { return arrays().base_margins; }
+  [[nodiscard]] std::span<const double> weights() const { return arrays().weights; }
+  [[nodiscard]] std::span<const double> label_lower_bounds() const { return arrays().label_lower_bounds; }
+  [[nodiscard]] std::span<const double> label_upper_bounds() const { return arrays().label_upper_bounds; }
 
-  [[nodiscard]] std::uint64_t groups() const { return arrays_.group_ids.size(); }
-  [[nodiscard]] std::span<const std::uint64_t> group_offsets() const { return arrays_.group_offsets; }
-  [[nodiscard]] std::span<const std::int64_t> group_ids() const { return arrays_.group_ids; }
-  [[nodiscard]] std::span<const double> group_weights() const { return arrays_.group_weights; }
+  [[nodiscard]] std::uint64_t groups() const { return arrays().group_ids.size(); }
+  [[nodiscard]] std::span<const std::uint64_t> group_offsets() const { return arrays().group_offsets; }
+  [[nodiscard]] std::span<const std::int64_t> group_ids() const { return arrays().group_ids; }
+  [[nodiscard]] std::span<const double> group_weights() const { return arrays().group_weights; }
 
   /// Each row's own weight, or its group's, or 1.
   [[nodiscard]] std::vector<double> row_weights() const;
 
-  [[nodiscard]] const RowArrays& arrays() const { return arrays_; }
+  [[nodiscard]] const RowArrays& arrays() const;
   [[nodiscard]] const FeatureInfo& feature_info() const { return info_; }
 
   /// Replaces what is known of the features.
@@ -78,12 +112,16 @@ class Metadata {
   /// has the id of their first, the two are one.
   void append(const Metadata& other);
 
-  bool operator==(const Metadata&) const = default;
+  bool operator==(const Metadata& other) const;
 
  private:
   friend class MetadataBuilder;
+  struct Deferred;
 
-  RowArrays arrays_;
+  Metadata(detail::HeldRows held, std::vector<double> group_weights, FeatureInfo info);
+
+  RowArrays arrays_;  ///< Only its counts, if there is a `deferred_`.
+  std::unique_ptr<Deferred> deferred_;
   FeatureInfo info_;
 };
 
@@ -96,10 +134,8 @@ void check_arrays(const RowArrays& arrays, std::uint64_t first_row);
 std::string describe_parts(const RowArrays& arrays);
 void check_same_parts(const std::string& earlier, const std::string& later, std::uint64_t first_row);
 
-/// Both have been checked, and have the same parts unless one has no rows.
-void append_arrays(RowArrays& to, const RowArrays& more);
-
 }  // namespace detail
+
 /// Copies and validates the metadata of consecutive batches. Every batch with rows must have the same parts.
 class MetadataBuilder {
  public:
@@ -107,11 +143,8 @@ class MetadataBuilder {
   explicit MetadataBuilder(std::vector<double> group_weights = {}) : group_weights_(std::move(group_weights)) {}
 
   /// Adds a batch in host memory or the policy's, and waits for the copy. If that throws, nothing was added.
-  template <DevicePolicy P>
-  void push(const P& policy, const BatchView& batch) {
-    detail::await_batch(policy, batch);
-    gather(batch, detail::Fetcher<P>{&policy, batch.space});
-  }
+  template <detail::KernelPolicy P>
+  void push(const P& policy, const BatchView& batch);
 
   /// The rows held now, and their memory.
   [[nodiscard]] std::uint64_t rows() const { return held_.rows; }
@@ -124,15 +157,18 @@ class MetadataBuilder {
   /// The last `take`. Throws `DataError` unless there was a group for each group weight.
   [[nodiscard]] Metadata finish(FeatureInfo info = {});
 
+  /// As `finish`, for an owner that the policy's stream and memory outlive: values stay where they are until they are
+  /// read. Not part of the API.
+  [[nodiscard]] Metadata finish_in_place(FeatureInfo info);
+
  private:
-  void gather(const BatchView& batch, detail::Fetch fetch);
+  /// Checks what concerns more than one value. `sound` says that each is known to keep its rule.
+  void admit(detail::HeldRows more, bool sound);
 
   std::vector<double> group_weights_;
-  RowArrays held_;
+  detail::HeldRows held_;
   std::string parts_;
   std::uint64_t rows_seen_ = 0;
-  std::uint64_t groups_seen_ = 0;
-  std::optional<std::int64_t> last_group_;
 };
 
 }  // namespace quantbin

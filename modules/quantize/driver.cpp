@@ -91,7 +91,7 @@ class Passes {
       ++role;
       if (part.first_column.empty()) continue;
       const BatchView cells{
-          .space = batch.space, .stream = batch.stream, .rows = batch.rows, .cols = part.columns, .dense = part};
+          .space = loader().space_of(batch, part.first_column), .stream = batch.stream, .rows = batch.rows, .cols = part.columns, .dense = part};
       total += (scramble(role) | 1U) * loader().fingerprint(cells, first_row, {});
     }
     return total;
@@ -127,15 +127,12 @@ template <SketchPolicy P>
 RowStatistics sketch_pass(Sketcher<P>& sketch, Passes<P>& passes) {
   const Options& options = sketch.options();
   Monitor monitor(options.control, Stage::sketch, passes.rows());
-  GroupWeights<P> groups(sketch.policy());
+  RowWeights<P> weights(sketch.policy());
   WeightRange range;
   passes([&](const BatchView& batch, FingerprintTarget fingerprint) {
     sketch.push(batch, monitor, fingerprint);
     if (!options.exact) return;
-    const RowData data = groups.apply(batch, options.group_weights).row_data;
-    const Fetcher<P> fetch{&sketch.policy(), batch.space};
-    range.include(HostArray(data.weights, batch.space, fetch).view(),
-                  HostArray(data.hessians, batch.space, fetch).view(), batch.rows);
+    range.include(BatchLoader<P>(sketch.policy()).weight_range(weights.apply(batch, options.group_weights)));
   });
   return {sketch.rows(), sketch.schema().longest_row, range};
 }

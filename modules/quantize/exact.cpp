@@ -117,7 +117,7 @@ BucketCounts count_pass(const P& policy, const Options& options, const CountPlan
   const MissingKeys missing = missing_keys(options.missing);
   Counter<P> counter(policy, plan, missing);
   SlotIndices slot_indices;
-  GroupWeights<P> groups(policy);
+  RowWeights<P> weights(policy);
   OwnMissing<P> own_missing(policy);
   TimeColumns times;
   TextCoder coder;
@@ -135,7 +135,7 @@ BucketCounts count_pass(const P& policy, const Options& options, const CountPlan
       cells.cols = plan.types.size();
     }
     if (batch.rows == 0) return;
-    BatchLoader<P>(policy).feed(groups.apply(cells, options.group_weights), [&](const BatchView& piece) {
+    BatchLoader<P>(policy).feed(weights.apply(cells, options.group_weights), [&](const BatchView& piece) {
       counter.count(piece, fingerprint);
       fingerprint = fingerprint.from(piece.rows);
       monitor.advance(piece.rows);

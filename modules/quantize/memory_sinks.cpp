@@ -69,7 +69,7 @@ class MatrixSink : public Sink {
 
   void finish(std::uint64_t first_row) override {
     page_.finish(first_row);
-    matrix_.emplace(page_.take(), metadata_.finish(std::move(features_)));
+    matrix_.emplace(page_.take(), metadata_.finish_in_place(std::move(features_)));
   }
 
   [[nodiscard]] QuantizedMatrix<P> take() { return std::move(*matrix_); }

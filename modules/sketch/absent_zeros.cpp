@@ -49,20 +49,6 @@ void append_zeros(SummaryTable& table, FeatureType type, RowTotals all, RowTotal
   table.domains.push_back(type.domain);
 }
 
-/// 1 for each row of weight 0 and 0 for the others; empty if there is no such row.
-std::vector<float> mark_weightless(const BatchView& batch, Fetch fetch) {
-  std::vector<float> marks;
-  if (!batch.weighted()) return marks;
-  const HostArray weights(batch.row_data.weights, batch.space, fetch);
-  const HostArray hessians(batch.row_data.hessians, batch.space, fetch);
-  for (std::uint64_t row = 0; row < batch.rows; ++row) {
-    if (row_weight(weights.view(), hessians.view(), row) > 0) continue;
-    marks.resize(batch.rows);
-    marks[row] = 1;
-  }
-  return marks;
-}
-
 /// The totals of the rows that store each feature, and of all rows.
 struct RowSums {
   SummaryTable stored;
@@ -116,10 +102,10 @@ template <SketchPolicy P>
 void AbsentZeros<P>::push(BatchView batch, std::span<const FeatureRule> rules) {
   if (!recent_) recent_ = std::make_unique<RowWeigher>(policy_);
   recent_->push(batch, rules);
-  const std::vector<float> marks = mark_weightless(batch, Fetcher<P>{&policy_, batch.space});
-  if (marks.empty()) return;
-  const Buffer<float, P> resident(policy_, marks);
-  batch.row_data = {.weights = ArrayView::of(resident.span())};
+  if (!batch.weighted()) return;
+  Buffer<float, P> marks(policy_, batch.rows);
+  if (!RowValues<P>::mark_weightless(policy_, batch, marks.data())) return;
+  batch.row_data = {.weights = ArrayView::of(marks.span())};
   if (!weightless_) weightless_ = std::make_unique<RowWeigher>(policy_);
   weightless_->push(batch, rules);
 }

@@ -43,7 +43,7 @@ Sketcher<P>::Sketcher(P policy, Options options, SketchUse use)
       texts_(ledger_of(policy_)),
       weights_charge_(ledger_of(policy_)),
       own_missing_(policy_),
-      groups_(policy_),
+      weights_(policy_),
       zeros_(policy_) {}
 
 template <SketchPolicy P>
@@ -65,7 +65,7 @@ SummaryView Sketcher<P>::view() {
 
 template <SketchPolicy P>
 SketchSnapshot Sketcher<P>::snapshot() {
-  groups_.check(options_.group_weights);
+  weights_.check(options_.group_weights);
   SummaryTable table = copy_table(policy_, view());
   SketchData data{options_, schema_, std::move(table), zeros_.settled(), spent_};
   data.options.control = {};
@@ -75,7 +75,7 @@ SketchSnapshot Sketcher<P>::snapshot() {
 
 template <SketchPolicy P>
 ChosenBins Sketcher<P>::choose_bins(std::span<const FeatureRule> its_rules) {
-  groups_.check(options_.group_weights);
+  weights_.check(options_.group_weights);
   return settled().choose_bins(its_rules);
 }
 
@@ -164,7 +164,7 @@ void Sketcher<P>::push(const BatchView& batch, Monitor& monitor, FingerprintTarg
   const BatchView timed = times_.apply(batch, [this](std::uint64_t col) {
     return !schema_.notes.times_marked && schema_.notes.time_kind(col) == TimeKind::none;
   });
-  const BatchView weighed = groups_.apply(own_missing_.apply(timed, options_.per_feature), options_.group_weights);
+  const BatchView weighed = weights_.apply(own_missing_.apply(timed, options_.per_feature), options_.group_weights);
   check_weights(policy_, weighed, schema_.rows);
   const BatchView cells = in_slots(weighed, fingerprint);
   if (schema_.admit(cells, options_, [this](std::uint64_t slot) { return has_values(slot); })) ruled_ = 0;

@@ -166,8 +166,8 @@ class Batch {
   }
 
   qb::MatrixView borrow(const Array& array) {
-    if (device_of(array) != device_)
-      throw qb::UsageError("labels, weights and groups must be on the same device as their rows");
+    if (device_of(array) >= 0 && device_of(array) != device_)
+      throw qb::UsageError("labels, weights and groups must be in host memory, or on the same device as their rows");
     return matrix_of(keep(array));
   }
 

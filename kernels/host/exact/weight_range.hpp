@@ -13,11 +13,19 @@ struct WeightRange {
   double least = std::numeric_limits<double>::infinity();
   double greatest = 0;
 
-  void include(double weight);
-  void include(const WeightRange& other);
+  /// The range of one weight, which is empty unless that is positive.
+  QUANTBIN_PORTABLE static WeightRange of(double weight) {
+    if (!(weight > 0)) return {};
+    const Magnitude exact = decode(bit_copy<std::uint64_t>(weight), Domain::f64);
+    const std::uint64_t lowest_bit = exact.mantissa & (~exact.mantissa + 1);
+    return {exact.exponent + bit_width(lowest_bit) - 1, weight, weight};
+  }
 
-  /// Takes in each row's `row_weight`, from valid arrays in host memory.
-  void include(const ArrayView& weights, const ArrayView& hessians, std::uint64_t rows);
+  QUANTBIN_PORTABLE void include(const WeightRange& other) {
+    if (other.lowest_place < lowest_place) lowest_place = other.lowest_place;
+    if (other.least < least) least = other.least;
+    if (other.greatest > greatest) greatest = other.greatest;
+  }
 
   /// A scale in which the sum of any `rows` of these weights is exact.
   [[nodiscard]] WeightScale scale(std::uint64_t rows) const;
