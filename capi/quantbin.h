@@ -430,6 +430,10 @@ qb_status qb_matrix_count_present(const qb_matrix* matrix, uint64_t* out);
 qb_status qb_matrix_get_cuts(const qb_matrix* matrix, qb_cuts** out);
 qb_status qb_matrix_get_metadata(const qb_matrix* matrix, qb_metadata_view* out);
 qb_status qb_matrix_get_ellpack(const qb_matrix* matrix, qb_ellpack_view* out);
+
+/// Writes each cell's bin, row-major, into rows x features integers in the memory of the matrix's device, and waits. A
+/// missing cell has all bits set, which is -1 in a signed type. The type must hold every bin.
+qb_status qb_matrix_unpack(const qb_matrix* matrix, void* bins, qb_type type, uint64_t count);
 qb_status qb_matrix_get_gradient_index(const qb_matrix* matrix, qb_gradient_index_view* out);
 
 /// 0.2 is the usual threshold. Asking with another drops the column matrix that is held.

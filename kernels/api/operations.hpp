@@ -154,6 +154,14 @@ class Packer {
   std::unique_ptr<State> state_;
 };
 
+/// Reads an ELLPACK page back as an array.
+template <class P>
+struct Unpacker {
+  /// Writes every cell's bin row-major into the policy's memory, as integers of `width` bytes with all bits set for a
+  /// missing cell, and waits. They are wide enough, and aligned.
+  static void unpack(const P& policy, const EllpackView& page, void* out, std::uint32_t width);
+};
+
 /// One pass of exact mode: counts values into the buckets of a plan.
 template <class P>
 class Counter {

@@ -111,6 +111,29 @@ template <DevicePolicy P>
 
 [[nodiscard]] ColumnMatrix to_column_matrix(const GradientIndex& index, ColumnMatrixOptions options = {});
 
+namespace detail {
+
+/// Throws `UsageError` unless `out` suits the bins of such a page. Returns the size of an element.
+std::uint32_t check_bin_array(const Cuts& cuts, const EllpackFormat& format, std::uint64_t rows, const ArrayView& out);
+
+}  // namespace detail
+
+/// Writes each cell's bin, row-major, into `count` integers in the memory of the page's policy, and waits. A missing
+/// cell has all bits set, which is -1 in a signed type. Throws `UsageError` unless there is an integer for each cell,
+/// and the type holds every bin. An unsigned one needs a value to spare, unless the page's layout is `dense`.
+template <detail::KernelPolicy P>
+void unpack(const Ellpack<P>& page, void* out, std::uint64_t count, ElementType type) {
+  const std::uint32_t width = detail::check_bin_array(page.cuts(), page.format(), page.rows(), {out, count, 0, type});
+  detail::Unpacker<P>::unpack(page.policy(), page.view(), out, width);
+}
+
+/// The same for a container or a span.
+template <detail::KernelPolicy P, BorrowedArray R>
+  requires std::integral<std::ranges::range_value_t<R>> && (!std::same_as<std::ranges::range_value_t<R>, bool>)
+void unpack(const Ellpack<P>& page, R&& out) {
+  unpack(page, std::ranges::data(out), std::ranges::size(out), ArrayView::of(out).type);
+}
+
 /// A type that has a NaN for missing cells. `Scalar` holds every representative exactly.
 template <class T>
 concept Representative = std::same_as<T, float> || std::same_as<T, double> || std::same_as<T, Scalar>;

@@ -7,14 +7,14 @@ import os
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, TypeVar, overload
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from . import _core
 from ._errors import UsageError
-from ._frames import position_of
+from ._frames import borrowed, on_gpu, position_of
 from ._settings import device_number, thread_count
 from ._source import Column, Source
 from ._text import spelling_of
@@ -22,6 +22,8 @@ from ._text import spelling_of
 Real: TypeAlias = type[np.float32] | type[np.float64]
 
 _MOST_SHOWN = 60
+
+Out = TypeVar("Out")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -50,10 +52,17 @@ def bin_type(cuts: _core.Cuts) -> np.dtype[Any]:
     return np.min_scalar_type(-int(np.diff(cuts.offsets).max(initial=1)))
 
 
-def read_bins(matrix: _core.Matrix) -> NDArray[np.signedinteger[Any]]:
-    bins = np.empty((matrix.rows, matrix.cuts.features), bin_type(matrix.cuts))
-    matrix.read_bins(bins)
-    return bins
+def read_bins(matrix: _core.Matrix, out: Any = None) -> Any:
+    """Returns `out`, or a new array."""
+    if out is None:
+        out = np.empty((matrix.rows, matrix.cuts.features), bin_type(matrix.cuts))
+    elif isinstance(out, np.ndarray):
+        if out.dtype.kind not in "iu" or not out.dtype.isnative or not out.flags.writeable:
+            raise UsageError("`out` must be writable, and hold integers in the machine's byte order")
+    elif not on_gpu(out):
+        raise UsageError(f"`out` is a {type(out).__name__} that is not on a GPU; give a NumPy or CUDA array")
+    matrix.read_bins(borrowed(out))
+    return out
 
 
 class Cuts:
@@ -147,12 +156,16 @@ class Cuts:
     def _source(self, data: Any) -> Source:
         return Source(data, spelling_of(self._core), names=self.names)
 
+    @overload
     def transform(
-        self, data: Any, *, device: str | None = None, threads: int | None = None
-    ) -> NDArray[np.signedinteger[Any]]:
+        self, data: Any, *, out: None = None, device: str | None = None, threads: int | None = None
+    ) -> NDArray[np.signedinteger[Any]]: ...
+    @overload
+    def transform(self, data: Any, *, out: Out, device: str | None = None, threads: int | None = None) -> Out: ...
+    def transform(self, data: Any, *, out: Any = None, device: str | None = None, threads: int | None = None) -> Any:
         """Each cell's bin in the narrowest signed integers, with -1 for a missing cell or an unseen category.
 
-        Named columns are matched by name, and others may be there too.
+        Named columns are matched by name, and others may be there too. `out` is as for `QuantizedMatrix.bins`.
         """
         source = self._source(data)
         return read_bins(
@@ -164,7 +177,8 @@ class Cuts:
                 device_number(device, source.device),
                 thread_count(threads),
                 None,
-            )
+            ),
+            out,
         )
 
     def encode(self, data: Any, dtype: DTypeLike = np.float64) -> NDArray[np.floating[Any]]:

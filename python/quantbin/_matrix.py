@@ -4,13 +4,13 @@ import functools
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, overload
 
 import numpy as np
 from numpy.typing import NDArray
 
 from . import _core
-from ._cuts import Cuts, read_bins
+from ._cuts import Cuts, Out, read_bins
 from ._errors import UsageError
 from ._frames import is_path
 from ._settings import CutSettings, Progress, byte_count, device_number, progress_callback, thread_count
@@ -41,9 +41,19 @@ class QuantizedMatrix:
         """How many cells became missing because the cuts lack their category."""
         return self._core.unseen
 
-    def bins(self) -> NDArray[np.signedinteger[Any]]:
-        """A new host array, rows by features, of the narrowest signed integers, with -1 for missing."""
-        return read_bins(self._core)
+    @overload
+    def bins(self, out: None = None) -> NDArray[np.signedinteger[Any]]: ...
+    @overload
+    def bins(self, out: Out) -> Out: ...
+    def bins(self, out: Any = None) -> Any:
+        """A new host array, rows by features, of the narrowest signed integers, with -1 for missing.
+
+        Args:
+            out: A NumPy or CUDA array to fill and return instead: contiguous, row-major, and of any integers that hold
+                every bin. In unsigned ones a missing cell is the largest value. Bins on a GPU go to an array on that
+                GPU without passing through the host.
+        """
+        return read_bins(self._core, out)
 
     @functools.cached_property
     def _row_data(self) -> dict[str, NDArray[Any]]:

@@ -158,13 +158,6 @@ class Batch {
   }
 
  private:
-  static int device_of(const Array& array) {
-    const int type = array.device_type();
-    if (type == nb::device::cuda::value || type == nb::device::cuda_managed::value) return array.device_id();
-    if (type == nb::device::cpu::value || type == nb::device::cuda_host::value) return -1;
-    throw qb::DeviceError("the array is neither in host memory nor on a CUDA device");
-  }
-
   qb::MatrixView borrow(const Array& array) {
     if (device_of(array) >= 0 && device_of(array) != device_)
       throw qb::UsageError("labels, weights and groups must be in host memory, or on the same device as their rows");

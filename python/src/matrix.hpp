@@ -2,41 +2,19 @@
 
 namespace bindings {
 
-/// Writes a page's bins, row-major, with -1 for missing.
-template <class Bin>
-void unpack(const qb::Ellpack<qb::Host>& page, Bin* out) {
-  const qb::EllpackView view = page.view();
-  const std::uint64_t features = page.features();
-  const std::uint64_t block_rows = 65'536 / features + 1;
-  page.policy().parallel_for((view.rows + block_rows - 1) / block_rows, [=](std::size_t block, unsigned) {
-    const std::uint64_t first = block * block_rows;
-    const std::uint64_t last = std::min(first + block_rows, view.rows);
-    if (view.format.is_sparse()) {
-      for (std::uint64_t row = first; row < last; ++row) {
-        Bin* own = out + row * features;
-        for (std::uint32_t f = 0; f < features; ++f) own[f] = static_cast<Bin>(view.absent_bin(f));
-        view.for_each_stored(row, [own](std::uint32_t f, std::uint32_t bin) { own[f] = static_cast<Bin>(bin); });
-      }
-      return;
-    }
-    const std::uint64_t bits = view.format.bits;
-    const std::uint64_t null_symbol =
-        view.format.layout == qb::EllpackLayout::dense ? ~std::uint64_t{0} : view.format.null_symbol;
-    const auto* bytes = reinterpret_cast<const std::uint8_t*>(view.words);
-    std::uint64_t slot = first * features;
-    // A step of fixed length, through a copy, is what compilers vectorize.
-    for (std::array<std::uint8_t, 32> some{}; bits == 8 && null_symbol > 255 && slot + some.size() <= last * features;
-         slot += some.size()) {
-      std::memcpy(some.data(), bytes + slot, some.size());
-      for (std::size_t i = 0; i < some.size(); ++i) out[slot + i] = static_cast<Bin>(some[i]);
-    }
-    for (const std::uint64_t end = last * features; slot < end; ++slot) {
-      std::uint64_t pair = 0;
-      std::memcpy(&pair, bytes + slot * bits / 32 * 4, sizeof(pair));
-      const std::uint64_t symbol = (pair >> (slot * bits % 32)) & ((std::uint64_t{1} << bits) - 1);
-      out[slot] = static_cast<Bin>(symbol | -static_cast<std::uint64_t>(symbol == null_symbol));
-    }
-  });
+/// Writes a page's bins into memory on a CUDA device or, for -1, on the host. A page that is elsewhere is copied there
+/// first, since it is smaller than its bins.
+template <class P>
+void unpack_on(int device, const qb::Ellpack<P>& page, void* out, qb::ElementType type) {
+  const auto unpack = [&]<class Policy>(const qb::Ellpack<Policy>& there) {
+    // The package has made the array ready on CUDA's default stream.
+    if constexpr (Policy::space == qb::MemorySpace::device) there.policy().wait_for(nullptr);
+    qb::unpack(there, out, page.rows() * page.features(), type);
+  };
+  int page_device = -1;
+  if constexpr (P::space == qb::MemorySpace::device) page_device = page.policy().options().device;
+  if (page_device == device) return unpack(page);
+  with_policy(device, 0, [&](const auto& policy) { unpack(page.to(policy)); });
 }
 
 /// Bins with their rows' metadata: in host memory, on a device, or in a file.
@@ -61,16 +39,32 @@ struct Matrix {
     });
   }
 
-  template <class Bin>
-  void read_bins(const nb::ndarray<Bin, nb::ndim<2>, nb::c_contig, nb::device::cpu>& out) const {
-    const bool fits =
-        visit([&](const auto& matrix) { return out.shape(0) == matrix.rows() && out.shape(1) == matrix.features(); });
-    if (!fits) throw qb::UsageError("the array does not have the matrix's shape");
-    on_host([&](const qb::Ellpack<qb::Host>& page, const qb::Metadata&) { unpack(page, out.data()); },
-            [&](const qb::PagedQuantizedMatrix& matrix) {
-              for (const auto& page : matrix.pages())
-                unpack(*page, out.data() + (page->first_row() - matrix.first_row()) * matrix.features());
-            });
+  void read_bins(const nb::ndarray<>& out) const {
+    const Array array(out);
+    const qb::MatrixView cells = matrix_of(array);
+    const auto width = static_cast<std::int64_t>(out.itemsize());
+    const int device = device_of(array);
+    if (out.dtype() == nb::dtype<bool>()) throw qb::UsageError("`out` holds booleans; give integers");
+    const nb::gil_scoped_release released;
+    visit([&]<class Held>(const Held& matrix) {
+      if (out.ndim() != 2 || cells.first_column.size != matrix.rows() || cells.columns != matrix.features()) {
+        throw qb::UsageError("`out` must have the shape (" + std::to_string(matrix.rows()) + ", " +
+                             std::to_string(matrix.features()) + ")");
+      }
+      const std::int64_t row_bytes = width * matrix.features();
+      if (out.size() != 0 && ((matrix.rows() > 1 && cells.first_column.stride != row_bytes) ||
+                              (matrix.features() > 1 && cells.column_stride != width))) {
+        throw qb::UsageError("`out` must be contiguous and row-major");
+      }
+      if constexpr (std::is_same_v<Held, qb::PagedQuantizedMatrix>) {
+        for (const auto& page : matrix.pages()) {
+          const auto skipped = static_cast<std::int64_t>(page->first_row() - matrix.first_row());
+          unpack_on(device, *page, static_cast<std::byte*>(out.data()) + skipped * row_bytes, cells.first_column.type);
+        }
+      } else {
+        unpack_on(device, *matrix.ellpack(), out.data(), cells.first_column.type);
+      }
+    });
   }
 
   [[nodiscard]] nb::dict row_data() const {
@@ -156,9 +150,7 @@ inline void bind_matrix(nb::module_& core) {
                    [](const Matrix& matrix) { return matrix.visit([](const auto& held) { return held.rows(); }); })
       .def_prop_ro("unseen",
                    [](const Matrix& matrix) { return matrix.visit([](const auto& held) { return held.unseen(); }); })
-      .def("read_bins", &Matrix::read_bins<std::int8_t>, "out"_a.noconvert())
-      .def("read_bins", &Matrix::read_bins<std::int16_t>, "out"_a.noconvert())
-      .def("read_bins", &Matrix::read_bins<std::int32_t>, "out"_a.noconvert())
+      .def("read_bins", &Matrix::read_bins, "out"_a.noconvert())
       .def("kept", &Matrix::kept)
       .def("row_data", &Matrix::row_data)
       .def("save_lightgbm_dataset", &Matrix::save_lightgbm_dataset);

@@ -101,6 +101,14 @@ inline qb::ElementType element_type_of(const Array& array) {
   throw qb::DataError("the array holds neither integers, booleans, nor floats of 16, 32 or 64 bits; convert it first");
 }
 
+/// The CUDA device that holds the array, or -1.
+inline int device_of(const Array& array) {
+  const int type = array.device_type();
+  if (type == nb::device::cuda::value || type == nb::device::cuda_managed::value) return array.device_id();
+  if (type == nb::device::cpu::value || type == nb::device::cuda_host::value) return -1;
+  throw qb::DeviceError("the array is neither in host memory nor on a CUDA device");
+}
+
 /// An array of one dimension is one column.
 inline qb::MatrixView matrix_of(const Array& array) {
   if (array.ndim() != 1 && array.ndim() != 2) {
