@@ -24,8 +24,16 @@ def _kept_type(cells: list[Any]) -> type[Any]:
     return np.float64 if all(isinstance(cell, float) for cell in cells) else object
 
 
+def _read_only(array: NDArray[Any]) -> NDArray[Any]:
+    array.flags.writeable = False
+    return array
+
+
 class QuantizedMatrix:
-    """A table's bins with its labels, weights and groups: in memory, on a GPU or in a file."""
+    """A table's bins with its labels, weights and groups: in memory, on a GPU or in a file.
+
+    The arrays of its properties are read-only, since a change to one would reach neither a trainer nor a file.
+    """
 
     def __init__(self, core: _core.Matrix) -> None:
         """Not for users: a matrix comes from `quantize` or `open`."""
@@ -57,7 +65,7 @@ class QuantizedMatrix:
 
     @functools.cached_property
     def _row_data(self) -> dict[str, NDArray[Any]]:
-        return self._core.row_data()
+        return {role: _read_only(values) for role, values in self._core.row_data().items()}
 
     def _per_row(self, role: str) -> NDArray[np.float64] | None:
         values, rows = self._row_data[role], self._core.rows
@@ -79,13 +87,16 @@ class QuantizedMatrix:
     def group_sizes(self) -> NDArray[np.int64] | None:
         """The rows in each ranking group."""
         offsets = self._row_data["group_offsets"]
-        return np.diff(offsets).astype(np.int64) if offsets.size > 1 else None
+        return _read_only(np.diff(offsets).astype(np.int64)) if offsets.size > 1 else None
 
     @functools.cached_property
     def kept(self) -> dict[str, NDArray[Any]]:
         """The columns that were given to `keep`. Text, and numbers of which some are missing, are objects with None."""
         times = {"instant": "M8[ns]", "duration": "m8[ns]", "time_of_day": "m8[ns]"}
-        return {name: np.array(cells, times.get(time) or _kept_type(cells)) for name, time, cells in self._core.kept()}
+        return {
+            name: _read_only(np.array(cells, times.get(time) or _kept_type(cells)))
+            for name, time, cells in self._core.kept()
+        }
 
     def __repr__(self) -> str:
         return f"<quantbin.QuantizedMatrix: {self.shape[0]} rows, {self.shape[1]} features>"
