@@ -80,6 +80,8 @@ struct BatchView {
   RowData row_data{};
   std::span<const std::string> names{};    ///< Empty, or one per column.
   std::span<const KeptColumnView> kept{};  ///< The same names in every batch.
+  /// Whether it is a device copy of a host batch, which must give the same cuts as that. Not part of the API.
+  bool uploaded = false;
 
   /// For the dense and columns layouts.
   [[nodiscard]] ColumnView column(std::uint64_t index) const {

@@ -61,9 +61,12 @@ class BatchLoader {
   /// Where a part of the batch's `RowData` is. A device batch may have any of them in host memory.
   [[nodiscard]] MemorySpace space_of(const BatchView& batch, const ArrayView& part) const;
 
-  /// Puts a whole batch in the policy's memory: whichever of its cells, weights and hessians are not there yet. Its
-  /// cells hold no text, and sparse offsets have been checked. Returns once those arrays may be reused.
+  /// Puts a whole batch in the policy's memory: whichever of its cells, weights and hessians are not there yet. Host
+  /// cells are neither text nor sparse. Returns once those arrays may be reused.
   void upload(const BatchView& batch, UploadedBatch<P>& to) const;
+
+  /// How many bytes of uploaded batches a call may keep from one pass to the next.
+  [[nodiscard]] std::size_t cache_bytes() const;
 
   /// The fingerprint of the present cells of a batch that starts at `first_row` of its table.
   [[nodiscard]] std::uint64_t fingerprint(const BatchView& batch, std::uint64_t first_row,

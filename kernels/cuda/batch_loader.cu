@@ -128,6 +128,18 @@ void BatchLoader<Cuda>::upload(const BatchView& batch, UploadedBatch<Cuda>& to) 
 }
 
 template <>
+std::size_t BatchLoader<Cuda>::cache_bytes() const {
+  const CudaOptions& options = policy_.options();
+  if (options.cache_bytes) return *options.cache_bytes;
+  if (options.memory != default_device_memory()) return 0;  // Its limit is unknown.
+  const DeviceScope scope(policy_);
+  std::size_t free = 0;
+  std::size_t total = 0;
+  check(cudaMemGetInfo(&free, &total), "querying the device");
+  return free / 4;
+}
+
+template <>
 std::uint64_t BatchLoader<Cuda>::fingerprint(const BatchView& batch, std::uint64_t first_row,
                                              const MissingKeys& missing) const {
   if (batch.space == MemorySpace::host) return BatchLoader<Host>(Host()).fingerprint(batch, first_row, missing);
@@ -141,6 +153,8 @@ template <>
 void BatchLoader<Cuda>::feed(const BatchView& batch, FunctionRef<void(const BatchView&)> consume) const {
   if (batch.space == MemorySpace::host) {
     upload_in_pieces(policy_, batch, consume);
+  } else if (batch.uploaded) {
+    split_as_if_uploading(policy_, batch, consume);
   } else {
     check_alignment(batch);
     consume(batch);

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <memory>
 #include <memory_resource>
+#include <optional>
 #include <quantbin/api/batch.hpp>
 
 namespace quantbin {
@@ -35,6 +36,9 @@ struct CudaOptions {
   int device = -1;                         ///< -1: the device that is current when the policy is made.
   DeviceMemoryResource* memory = nullptr;  ///< Null: the default. Must outlive whatever is made with the policy.
   std::size_t scratch_bytes = std::size_t{512} << 20U;  ///< Beyond summaries and pages, whatever the row count.
+  /// The most of a host table that stays on the device between passes. It changes no result. By default a quarter of
+  /// the free memory, or none if `memory` is set.
+  std::optional<std::size_t> cache_bytes{};
 };
 
 /// Runs on one NVIDIA GPU. Every kernel goes to `stream`, and the current device is restored after each call.

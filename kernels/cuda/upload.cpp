@@ -111,6 +111,16 @@ std::size_t measure(const Cuda& policy, const BatchView& batch, std::uint64_t fi
   return placer.bytes();
 }
 
+/// The rows from `first` that make the next piece of a host batch.
+std::uint64_t rows_in_piece(const Cuda& policy, const BatchView& batch, std::uint64_t first) {
+  const std::size_t piece_bytes = policy.options().scratch_bytes / 4;
+  for (std::uint64_t rows = batch.rows - first;;) {
+    const std::size_t bytes = measure(policy, batch, first, rows);
+    if (bytes <= piece_bytes || rows <= 1) return rows;
+    rows = detail::divide_up(rows, detail::divide_up(bytes, piece_bytes));
+  }
+}
+
 /// Queues the copies of some rows, for which `to` has room.
 void send_rows(Stager& stager, const BatchView& batch, std::uint64_t first, std::uint64_t rows,
                detail::UploadedBatch<Cuda>& to) {
@@ -130,23 +140,30 @@ void upload_whole(const Cuda& policy, const BatchView& batch, detail::UploadedBa
   Stager stager(policy);
   send_rows(stager, batch, 0, batch.rows, to);
   to.view.kept = batch.kept;
+  to.view.uploaded = batch.uploaded || batch.space == MemorySpace::host;
+}
+
+void split_as_if_uploading(const Cuda& policy, const BatchView& batch,
+                           detail::FunctionRef<void(const BatchView&)> consume) {
+  BatchView as_on_host = batch;  // Only measured, which reads no cell of a batch that is not sparse.
+  as_on_host.space = MemorySpace::host;
+  std::vector<ColumnView> columns;
+  for (std::uint64_t first = 0, rows = 0; first < batch.rows; first += rows) {
+    rows = rows_in_piece(policy, as_on_host, first);
+    consume(detail::slice_rows(batch, first, rows, columns));
+  }
 }
 
 void upload_in_pieces(const Cuda& policy, const BatchView& batch, detail::FunctionRef<void(const BatchView&)> consume) {
   const DeviceScope scope(policy);
-  const std::size_t piece_bytes = policy.options().scratch_bytes / 4;
-  const bool whole = measure(policy, batch, 0, batch.rows) <= piece_bytes;
+  const bool whole = rows_in_piece(policy, batch, 0) == batch.rows;
   const Cuda copier = whole ? policy : Cuda::with_own_stream(policy.options());
   std::array landings{Landing(policy), Landing(policy)};
   Stager stager(copier);
   std::uint64_t sent_rows = 0;
   const auto send = [&](Landing& landing) {
-    std::uint64_t rows = batch.rows - sent_rows;
-    std::size_t bytes = measure(policy, batch, sent_rows, rows);
-    for (; bytes > piece_bytes && rows > 1; bytes = measure(policy, batch, sent_rows, rows)) {
-      rows = detail::divide_up(rows, detail::divide_up(bytes, piece_bytes));
-    }
-    landing.piece.memory.ensure(bytes);
+    const std::uint64_t rows = rows_in_piece(policy, batch, sent_rows);
+    landing.piece.memory.ensure(measure(policy, batch, sent_rows, rows));
     copier.wait_for(policy.stream());
     send_rows(stager, batch, sent_rows, rows, landing.piece);
     landing.arrived.record(copier.stream());

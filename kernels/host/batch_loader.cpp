@@ -123,6 +123,11 @@ void BatchLoader<Host>::upload(const BatchView& batch, UploadedBatch<Host>& to) 
 }
 
 template <>
+std::size_t BatchLoader<Host>::cache_bytes() const {
+  return 0;
+}
+
+template <>
 std::uint64_t BatchLoader<Host>::fingerprint(const BatchView& batch, std::uint64_t first_row,
                                              const MissingKeys& missing) const {
   std::uint64_t total = 0;

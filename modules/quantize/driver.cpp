@@ -1,6 +1,7 @@
 module;
 #include <algorithm>
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <quantbin/api/function_ref.hpp>
 #include <quantbin/api/internals.hpp>
@@ -44,13 +45,65 @@ void check_replay(TableFingerprint first, TableFingerprint later) {
   }
 }
 
+/// Keeps a stable source's host batches on the device while there is room, so that they cross the link only once.
+template <KernelPolicy P>
+class BatchCache {
+ public:
+  explicit BatchCache(const P& policy) : policy_(policy) {}
+
+  /// The batch with its cells and weights on the device, or else as it is. `first_row` is its place in the table.
+  BatchView find(const BatchView& batch, std::uint64_t first_row) {
+    if (!suits(batch)) return batch;
+    auto copy = copies_.find({first_row, batch.rows});
+    if (copy == copies_.end()) {
+      const BatchLoader<P> loader(policy_);
+      if (!room_) room_ = loader.cache_bytes();
+      const std::uint64_t bytes = memory_of(batch);
+      if (bytes > *room_) return batch;
+      *room_ -= bytes;
+      copy = copies_.try_emplace({first_row, batch.rows}, policy_).first;
+      loader.upload(batch, copy->second);
+    }
+    // What stayed on the host need not be where it was on the first pass.
+    BatchView view = copy->second.view;
+    view.row_data = batch.row_data;
+    view.row_data.weights = copy->second.view.row_data.weights;
+    view.row_data.hessians = copy->second.view.row_data.hessians;
+    view.names = batch.names;
+    view.kept = batch.kept;
+    return view;
+  }
+
+ private:
+  /// The host reads text, times in other units, and columns that have no kind yet. It also checks sparse rows, which takes
+  /// a device far longer if their indices are out of order.
+  static bool suits(const BatchView& batch) {
+    if (batch.space != MemorySpace::host || batch.rows == 0 || batch.layout == BatchLayout::sparse) return false;
+    for (std::uint64_t col = 0; col < batch.columns.size(); ++col) {
+      const ColumnView& column = batch.columns[col];
+      if (column.holds_text() || column.tick != 1 || is_untyped(batch, col)) return false;
+    }
+    return true;
+  }
+
+  P policy_;
+  std::optional<std::uint64_t> room_;
+  std::map<std::pair<std::uint64_t, std::uint64_t>, UploadedBatch<P>> copies_;  ///< By first row and length.
+};
+
 /// Reads a source any number of times, and checks that it gives the same table each time, however batched.
 template <KernelPolicy P>
 class Passes {
  public:
   /// `options` is null if there is to be one pass only. It checks nothing, so that no worker can fail here alone.
-  Passes(const P& policy, SourceRef source, const Options* options)
-      : policy_(policy), source_(source), options_(options) {}
+  Passes(const P& policy, SourceRef source, const Options* options, bool may_cache)
+      : policy_(policy), source_(source), options_(options) {
+    // Capped categories are weighed on the host.
+    if (may_cache && P::space == MemorySpace::device && options != nullptr && source.stable() &&
+        !caps_categories(*options)) {
+      cache_.emplace(policy);
+    }
+  }
 
   void operator()(PassConsumer consume) {
     const bool compared = options_ != nullptr && !source_.stable();
@@ -62,7 +115,7 @@ class Passes {
     source_.for_each_batch(ledger_of(policy_), [&](const BatchView& batch) {
       // Kernels see codes in place of strings, and other codes in each pass, so text takes a sweep of its own.
       const bool text = std::ranges::any_of(batch.columns, &ColumnView::holds_text);
-      consume(batch, {text ? nullptr : sum.data(), table.rows});
+      consume(cache_ ? cache_->find(batch, table.rows) : batch, {text ? nullptr : sum.data(), table.rows});
       if (compared && text)
         table.cells += loader().fingerprint(coder.encode(batch, table.rows, hash_text), table.rows, missing);
       if (compared) table.row_data += row_data_fingerprint(batch, table.rows);
@@ -101,6 +154,7 @@ class Passes {
   SourceRef source_;
   const Options* options_;
   std::optional<TableFingerprint> first_;
+  std::optional<BatchCache<P>> cache_;
 };
 
 /// What a pass finds out about some rows, apart from their values.
@@ -181,7 +235,7 @@ void run(const P& policy, SourceRef source, CommunicatorRef world, CutsRequest r
   together(world, [&] { sink.open(); });
 
   const bool given = request.options == nullptr;
-  Passes<P> passes(policy, source, request.options);
+  Passes<P> passes(policy, source, request.options, !sink.bounds_memory());
   PackPlan plan = given ? PackPlan{*request.cuts, *request.pack_options}
                         : plan_with_new_cuts(policy, passes, world, *request.options);
 

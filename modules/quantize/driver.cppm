@@ -79,6 +79,9 @@ class Sink {
   Sink& operator=(const Sink&) = delete;
   virtual ~Sink() = default;
 
+  /// Whether it promises that memory does not grow with the rows.
+  [[nodiscard]] virtual bool bounds_memory() const { return false; }
+
   /// Before the source is read, so that a bad path fails at once.
   virtual void open() {}
   virtual void begin(const PackPlan& plan) = 0;

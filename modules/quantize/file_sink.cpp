@@ -43,6 +43,8 @@ class FileSink : public Sink {
   FileSink(const P& policy, const StoreOptions& store, Ledger& ledger, std::optional<Cuts>& cuts)
       : policy_(policy), store_(&store), cuts_(&cuts), cuts_charge_(&ledger), metadata_charge_(&ledger) {}
 
+  [[nodiscard]] bool bounds_memory() const override { return true; }
+
   void open() override { writer_.emplace(*store_); }
 
   void begin(const PackPlan& plan) override {
