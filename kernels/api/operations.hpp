@@ -14,6 +14,7 @@
 #include <quantbin/api/row_parts.hpp>
 #include <quantbin/api/summary.hpp>
 #include <span>
+#include <string>
 #include <vector>
 
 namespace quantbin::detail {
@@ -93,6 +94,34 @@ struct RowValues {
 
   /// Writes 1 for each row whose `row_weight` is 0 and 0 for the others, and says whether there is a 1.
   static bool mark_weightless(const P& policy, const BatchView& batch, float* out);
+};
+
+/// What is missing in one feature alone.
+struct OwnMissingValues {
+  std::uint64_t feature = 0;
+  MissingKeys keys{};
+  std::span<const std::string> words{};  ///< Rising. For text, which only the host reads.
+};
+
+/// Finds those cells of a checked batch in the policy's memory. `own` rises by feature and is in host memory. Results go
+/// to the policy's memory, and each call waits for them.
+template <class P>
+struct MissingCells {
+  /// A multiple of 512, so that threads share no cache line of a bitmap.
+  static constexpr std::uint64_t bitmap_rows = 512;
+
+  /// The bytes of one column's bitmap.
+  static constexpr std::uint64_t pitch(std::uint64_t rows) { return divide_up(rows, bitmap_rows) * bitmap_rows / 8; }
+
+  /// Writes a validity bitmap for each of these columns, and says whether any has a null that its column had not.
+  static bool mark_columns(const P& policy, const BatchView& batch, std::span<const OwnMissingValues> own,
+                           std::byte* bitmaps);
+
+  /// Copies sparse values as floats or doubles, with NaN for those cells, and the offsets less the first. The indices
+  /// and values start at the first row's. Returns the first entry that the type cannot hold.
+  static std::optional<std::uint64_t> mark_entries(const P& policy, const SparseView& cells,
+                                                   std::span<const OwnMissingValues> own, std::uint64_t* offsets,
+                                                   ElementType type, void* values);
 };
 
 /// One quantile summary for each feature. It knows nothing of domains, so batches and views must come in those

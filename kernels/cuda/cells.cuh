@@ -54,6 +54,14 @@ struct Strip {
 
   [[nodiscard]] __device__ bool has(int i) const { return (present & 1U << i) != 0; }
   [[nodiscard]] __device__ std::uint64_t hash(int i) const { return detail::key_hash(keys[i]); }
+
+  /// A bit for each cell that has this key.
+  [[nodiscard]] __device__ std::uint32_t equal_to(Key key) const {
+    std::uint32_t equal = 0;
+#pragma unroll
+    for (int i = 0; i < strip_rows; ++i) equal |= keys[i] == key ? 1U << i : 0;
+    return equal;
+  }
 };
 
 /// The same for a whole strip of floats of which only NaN is missing. That is the commonest kind, and the kernels,
@@ -145,15 +153,18 @@ __device__ Strip<Key> read_strip(const ColumnView& column, const detail::Missing
     }
     return detail::domain_of<T>();
   });
-  if (column.validity != nullptr) {
+  if (column.validity != nullptr && step == 1) {
+    // The strip's bits are in two bytes at most.
+    const std::uint64_t bit = column.validity_offset + first + begin;
+    const std::uint32_t pair = column.validity[bit / 8] | column.validity[(bit + end - begin - 1) / 8] << 8U;
+    strip.present &= pair >> bit % 8 << begin;
+  } else if (column.validity != nullptr) {
 #pragma unroll 1
     for (int i = begin; i < end; ++i) strip.present &= ~(column.is_valid(first + i * step) ? 0 : 1U << i);
   }
 #pragma unroll 1
   for (int m = column.literal ? 0 : missing.count(domain); m > 0; --m) {
-    const auto key = static_cast<Key>(missing.keys[static_cast<int>(domain)][m - 1]);
-#pragma unroll
-    for (int i = 0; i < strip_rows; ++i) strip.present &= ~(strip.keys[i] == key ? 1U << i : 0);
+    strip.present &= ~strip.equal_to(static_cast<Key>(missing.keys[static_cast<int>(domain)][m - 1]));
   }
   return strip;
 }

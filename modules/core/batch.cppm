@@ -171,46 +171,20 @@ class RowWeights {
   UploadedBatch<P> uploaded_;
 };
 
-/// What `OwnMissing` does on the host.
-class MissingMarker {
- public:
-  /// Gives bytes an address in the batch's memory space.
-  using Place = FunctionRef<const std::byte*(std::span<const std::byte>)>;
-
-  BatchView apply(const Host& policy, const BatchView& batch, std::span<const FeatureOptions> settings, Fetch fetch,
-                  Place place);
-
- private:
-  BatchView mark_columns(const Host& policy, const BatchView& batch, std::span<const FeatureOptions* const> marked,
-                         Fetch fetch, Place place);
-  BatchView mark_entries(const BatchView& batch, std::span<const FeatureOptions* const> marked, Fetch fetch,
-                         Place place);
-
-  std::vector<ColumnView> columns_;
-  std::vector<std::byte> bytes_;
-};
-
-/// Applies each feature's own missing values and words, which kernels do not know, by making those cells null or, in a
-/// sparse batch, NaN. The cells of a device batch are copied to the host for it.
-template <DevicePolicy P>
+/// Applies each feature's own missing values and words, which other kernels do not know, by making those cells null or,
+/// in a sparse batch, NaN. That is done where the batch is.
+template <KernelPolicy P>
 class OwnMissing {
  public:
-  explicit OwnMissing(const P& policy) : on_device_(policy) {}
+  explicit OwnMissing(const P& policy);
 
   /// The batch has been through `check_cells`, and the settings are in order of feature. The result borrows from this
   /// object until the next call.
-  BatchView apply(const BatchView& batch, std::span<const FeatureOptions> settings) {
-    const P policy = on_device_.policy();
-    const auto place = [&](std::span<const std::byte> bytes) -> const std::byte* {
-      if (batch.space == MemorySpace::host) return bytes.data();
-      on_device_ = Buffer<std::byte, P>(policy, bytes);
-      return on_device_.data();
-    };
-    return marker_.apply(host_beside(policy), batch, settings, Fetcher<P>{&policy, batch.space}, place);
-  }
+  BatchView apply(const BatchView& batch, std::span<const FeatureOptions> settings);
 
  private:
-  MissingMarker marker_;
+  std::vector<ColumnView> columns_;
+  Buffer<std::byte, Host> on_host_;
   Buffer<std::byte, P> on_device_;
 };
 

@@ -1,178 +1,97 @@
 module;
-#include <algorithm>
-#include <atomic>
 #include <cstddef>
 #include <cstdint>
-#include <cstring>
-#include <functional>
-#include <limits>
-#include <quantbin/api/batch.hpp>
+#include <memory_resource>
+#include <optional>
 #include <quantbin/api/error.hpp>
-#include <quantbin/api/function_ref.hpp>
 #include <quantbin/api/message.hpp>
+#include <quantbin/api/operations.hpp>
 #include <quantbin/host/host.hpp>
 #include <span>
-#include <string_view>
 #include <vector>
+
+#include QUANTBIN_POLICY_HEADER
 
 module quantbin.core;
 
 namespace quantbin::detail {
 namespace {
 
-/// A multiple of 512, so that threads share no line of a bitmap, and so few that the rows of a row-major table stay in
-/// the cache from one column to the next.
-constexpr std::uint64_t marked_rows = 512;
-
-/// One column, and what is missing in it alone.
-class MarkedColumn {
- public:
-  MarkedColumn(const ColumnView& cells, const FeatureOptions& own)
-      : cells_(cells), words_(own.missing_words), keys_(missing_keys(own.missing)) {
-    for (const std::string_view entry : cells.dictionary) missing_entries_.push_back(is_word(entry) ? 1 : 0);
-  }
-
-  /// Writes some rows' part of the new bitmap, and says whether it has any null that the column had not.
-  bool mark(std::uint64_t first, std::uint64_t last, std::byte* validity) const {
-    const auto write = [&](const auto& is_missing) {
-      std::uint64_t found = 0;
-      for (std::uint64_t start = first; start < last; start += 64) {
-        const std::uint64_t count = std::min<std::uint64_t>(64, last - start);
-        std::uint64_t valid = ~std::uint64_t{0};
-        std::uint64_t missing = 0;
-        for (std::uint64_t i = 0; cells_.validity != nullptr && i < count; ++i)
-          valid ^= std::uint64_t{!cells_.is_valid(start + i)} << i;
-        for (std::uint64_t i = 0; i < count; ++i) missing |= std::uint64_t{is_missing(start + i)} << i;
-        found |= valid & missing;
-        valid &= ~missing;
-        std::memcpy(validity + start / 8, &valid, sizeof(valid));
-      }
-      return found != 0;
-    };
-    const ArrayView values = cells_.values;
-    if (values.type == ElementType::string) {
-      return write(
-          [&](std::uint64_t row) { return cells_.is_valid(row) && is_word(values.at<std::string_view>(row)); });
-    }
-    if (cells_.holds_text()) {
-      // A code outside the dictionary stays, to be reported.
-      return write([&](std::uint64_t row) {
-        const auto code = values.as<std::uint64_t>(row);
-        return code < missing_entries_.size() && missing_entries_[code] != 0;
-      });
-    }
-    return visit_type(values.type, [&]<class T>(T) {
-      constexpr auto domain = static_cast<int>(domain_of<T>());
-      const std::span<const std::uint64_t> keys(keys_.keys[domain], cells_.literal ? 0 : keys_.counts[domain]);
-      if (keys.size() == 1)
-        return write([values, key = keys[0]](std::uint64_t row) { return to_key(values.at<T>(row)) == key; });
-      return write([&](std::uint64_t row) { return std::ranges::count(keys, to_key(values.at<T>(row))) != 0; });
-    });
-  }
-
- private:
-  [[nodiscard]] bool is_word(std::string_view text) const {
-    return std::ranges::binary_search(words_, text, std::less<>());
-  }
-
-  ColumnView cells_;
-  std::span<const std::string> words_;
-  MissingKeys keys_;
-  std::vector<std::uint8_t> missing_entries_;
-};
-
-/// Copies sparse values as `Real`s, with NaN for those that are missing in their feature.
-template <class Real>
-void copy_marked(const SparseView& cells, std::span<const FeatureOptions* const> marked, std::byte* out) {
-  std::vector<MissingKeys> keys;
-  for (const FeatureOptions* own : marked) keys.push_back(missing_keys(own->missing));
-  visit_type(cells.values.type, [&]<class T>(T) {
-    for (std::uint64_t entry = 0; entry < cells.values.size; ++entry) {
-      const Scalar value = cells.values.at<T>(entry);
-      const auto feature = cells.indices.as<std::uint64_t>(entry);
-      const auto own = std::ranges::lower_bound(marked, feature, {}, &FeatureOptions::feature);
-      auto real = cells.values.as<Real>(entry);
-      if (own != marked.end() && (*own)->feature == feature &&
-          keys[static_cast<std::size_t>(own - marked.begin())].holds(value.key, value.domain)) {
-        real = std::numeric_limits<Real>::quiet_NaN();
-      } else if (std::is_integral_v<T> && sizeof(T) == 8 && value != real) {
-        throw DataError(
-            message("feature {} has {}, which no double holds; a sparse table is read as doubles if a "
-                    "feature has missing values of its own",
-                    feature, to_string(value)));
-      }
-      std::memcpy(out + entry * sizeof(Real), &real, sizeof(Real));
-    }
-  });
-}
-
-}  // namespace
-
-BatchView MissingMarker::apply(const Host& policy, const BatchView& batch, std::span<const FeatureOptions> settings,
-                               Fetch fetch, Place place) {
+/// The settings that apply to some column of the batch.
+std::vector<OwnMissingValues> own_values_in(const BatchView& batch, std::span<const FeatureOptions> settings) {
   const bool sparse = batch.layout == BatchLayout::sparse;
-  std::vector<const FeatureOptions*> marked;
+  std::vector<OwnMissingValues> values;
   for (const FeatureOptions& own : settings) {
     // Every sparse batch is converted, however narrow, so that a table has the same type however it is batched.
     if (!sparse && own.feature >= batch.cols) break;
     const bool text = !sparse && batch.column(own.feature).holds_text();
-    if (text ? !own.missing_words.empty() : !own.missing.empty()) marked.push_back(&own);
+    if (text ? own.missing_words.empty() : own.missing.empty()) continue;
+    values.push_back({own.feature, missing_keys(own.missing), own.missing_words});
   }
-  if (marked.empty() || batch.rows == 0) return batch;
-  return sparse ? mark_entries(batch, marked, fetch, place) : mark_columns(policy, batch, marked, fetch, place);
+  return values;
 }
 
-BatchView MissingMarker::mark_columns(const Host& policy, const BatchView& batch,
-                                      std::span<const FeatureOptions* const> marked, Fetch fetch, Place place) {
-  HostCells cells(batch, fetch);
-  std::vector<MarkedColumn> columns;
-  for (const FeatureOptions* own : marked) columns.emplace_back(cells.column(own->feature), *own);
-  const std::uint64_t pitch = divide_up(batch.rows, marked_rows) * marked_rows / 8;
-  bytes_.resize(pitch * marked.size());
-  std::atomic<bool> found = false;
-  policy.parallel_for(divide_up(batch.rows, marked_rows), [&](std::size_t block, unsigned) {
-    const std::uint64_t last = std::min((block + 1) * marked_rows, batch.rows);
-    for (std::size_t i = 0; i < columns.size(); ++i) {
-      if (columns[i].mark(block * marked_rows, last, bytes_.data() + i * pitch) && !found) found = true;
-    }
-  });
-  if (!found) return batch;
-
-  const auto* bitmaps = reinterpret_cast<const std::uint8_t*>(place(bytes_));
-  columns_.resize(batch.cols);
-  for (std::uint64_t col = 0; col < batch.cols; ++col) columns_[col] = batch.column(col);
-  for (std::size_t i = 0; i < marked.size(); ++i) {
-    columns_[marked[i]->feature].validity = bitmaps + i * pitch;
-    columns_[marked[i]->feature].validity_offset = 0;
+/// The batch is in the memory of `policy`, and the result borrows from the last two arguments.
+template <KernelPolicy P>
+BatchView with_nulls(const P& policy, BatchView batch, std::span<const OwnMissingValues> own,
+                     Buffer<std::byte, P>& memory, std::vector<ColumnView>& columns) {
+  const std::uint64_t pitch = MissingCells<P>::pitch(batch.rows);
+  if (!MissingCells<P>::mark_columns(policy, batch, own, memory.ensure(pitch * own.size()))) return batch;
+  columns.resize(batch.cols);
+  for (std::uint64_t col = 0; col < batch.cols; ++col) columns[col] = batch.column(col);
+  for (std::size_t i = 0; i < own.size(); ++i) {
+    columns[own[i].feature].validity = reinterpret_cast<const std::uint8_t*>(memory.data()) + i * pitch;
+    columns[own[i].feature].validity_offset = 0;
   }
-  BatchView result = batch;
-  result.layout = BatchLayout::columns;
-  result.dense = {};
-  result.columns = columns_;
-  return result;
+  batch.layout = BatchLayout::columns;
+  batch.dense = {};
+  batch.columns = columns;
+  return batch;
 }
 
-BatchView MissingMarker::mark_entries(const BatchView& batch, std::span<const FeatureOptions* const> marked,
-                                      Fetch fetch, Place place) {
-  HostCells on_host(batch, fetch);
-  const SparseView cells = on_host.sparse();
-  const std::uint64_t entries = cells.values.size;
+/// The same for a sparse batch.
+template <KernelPolicy P>
+BatchView with_nans(const P& policy, BatchView batch, std::span<const OwnMissingValues> own,
+                    Buffer<std::byte, P>& memory) {
+  const Fetcher<P> fetch{&policy, batch.space};
+  const SparseView& given = batch.sparse;
+  const std::uint64_t first = fetch_scalar(given.offsets, 0, fetch).template as<std::uint64_t>();
+  const std::uint64_t entries = fetch_scalar(given.offsets, batch.rows, fetch).template as<std::uint64_t>() - first;
+  const SparseView cells{given.offsets, given.indices.slice(first, entries), given.values.slice(first, entries)};
   const ElementType type = batch.domain(0) == Domain::f32 ? ElementType::f32 : ElementType::f64;
   const std::size_t offset_bytes = (batch.rows + 1) * sizeof(std::uint64_t);
-  bytes_.resize(offset_bytes + entries * size_of(type));
-  const auto first = cells.offsets.as<std::uint64_t>(0);
-  for (std::uint64_t row = 0; row <= batch.rows; ++row) {
-    const std::uint64_t offset = cells.offsets.as<std::uint64_t>(row) - first;
-    std::memcpy(bytes_.data() + row * sizeof(offset), &offset, sizeof(offset));
+  auto* offsets = reinterpret_cast<std::uint64_t*>(memory.ensure(offset_bytes + entries * size_of(type)));
+  std::byte* values = memory.data() + offset_bytes;
+  if (const std::optional<std::uint64_t> entry = MissingCells<P>::mark_entries(policy, cells, own, offsets, type, values)) {
+    throw DataError(
+        message("feature {} has {}, which no double holds; a sparse table is read as doubles if a "
+                "feature has missing values of its own",
+                to_string(fetch_scalar(cells.indices, *entry, fetch)), to_string(fetch_scalar(cells.values, *entry, fetch))));
   }
-  (type == ElementType::f32 ? copy_marked<float> : copy_marked<double>)(cells, marked, bytes_.data() + offset_bytes);
-
-  const std::byte* placed = place(bytes_);
-  BatchView result = batch;
-  result.sparse = {{placed, batch.rows + 1, sizeof(std::uint64_t), ElementType::u64},
-                   batch.sparse.indices.slice(first, entries),
-                   {placed + offset_bytes, entries, static_cast<std::int64_t>(size_of(type)), type}};
-  return result;
+  batch.sparse = {ArrayView::of(offsets, batch.rows + 1), cells.indices,
+                  {values, entries, static_cast<std::int64_t>(size_of(type)), type}};
+  return batch;
 }
+
+}  // namespace
+
+// Like a batch's other conversions, the host's marks take nothing from the policy's memory resource.
+template <KernelPolicy P>
+OwnMissing<P>::OwnMissing(const P& policy) : on_host_(Host(std::pmr::new_delete_resource())), on_device_(policy) {}
+
+template <KernelPolicy P>
+BatchView OwnMissing<P>::apply(const BatchView& batch, std::span<const FeatureOptions> settings) {
+  const std::vector<OwnMissingValues> own = own_values_in(batch, settings);
+  if (own.empty() || batch.rows == 0) return batch;
+  const P policy = on_device_.policy();
+  const bool on_host = batch.space == MemorySpace::host;
+  if (batch.layout == BatchLayout::sparse) {
+    return on_host ? with_nans(host_beside(policy), batch, own, on_host_) : with_nans(policy, batch, own, on_device_);
+  }
+  return on_host ? with_nulls(host_beside(policy), batch, own, on_host_, columns_)
+                 : with_nulls(policy, batch, own, on_device_, columns_);
+}
+
+template class OwnMissing<QUANTBIN_POLICY>;
 
 }  // namespace quantbin::detail
