@@ -13,6 +13,7 @@
 #include <quantbin/api/policy.hpp>
 #include <quantbin/api/row_parts.hpp>
 #include <quantbin/api/summary.hpp>
+#include <quantbin/api/weight_sum.hpp>
 #include <span>
 #include <string>
 #include <vector>
@@ -94,6 +95,11 @@ struct RowValues {
 
   /// Writes 1 for each row whose `row_weight` is 0 and 0 for the others, and says whether there is a 1.
   static bool mark_weightless(const P& policy, const BatchView& batch, float* out);
+
+  /// Adds up checked weights, or 1 for each row if there are none, by the present values of a column of numbers. The
+  /// result is in host memory, and may have a key several times.
+  static std::vector<KeyWeight> weigh_values(const P& policy, const ColumnView& column, const ArrayView& weights,
+                                             const MissingKeys& missing);
 };
 
 /// What is missing in one feature alone.

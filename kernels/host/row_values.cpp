@@ -1,6 +1,8 @@
 #include <quantbin/algebra/row_values.hpp>
 #include <quantbin/api/operations.hpp>
 #include <quantbin/host/find_row.hpp>
+#include <unordered_map>
+#include <vector>
 
 namespace quantbin::detail {
 
@@ -27,6 +29,21 @@ template <>
 bool RowValues<Host>::mark_weightless(const Host& policy, const BatchView& batch, float* out) {
   const RowData& data = batch.row_data;
   return host::find_row(policy, batch.rows, MarkWeightless{data.weights, data.hessians, out}).has_value();
+}
+
+template <>
+std::vector<KeyWeight> RowValues<Host>::weigh_values(const Host& /*policy*/, const ColumnView& column,
+                                                     const ArrayView& weights, const MissingKeys& missing) {
+  std::unordered_map<std::uint64_t, WeightSum> sums;
+  visit_type(column.values.type, [&]<class T>(T) {
+    for (std::uint64_t row = 0; row < column.values.size; ++row) {
+      if (KeyOf<T> key{}; read_key<T>(column, row, missing, key)) sums[key].add(row_weight(weights, {}, row));
+    }
+  });
+  std::vector<KeyWeight> result;
+  result.reserve(sums.size());
+  for (const auto& [key, sum] : sums) result.push_back({key, sum});
+  return result;
 }
 
 }  // namespace quantbin::detail

@@ -98,11 +98,7 @@ class Passes {
   /// `options` is null if there is to be one pass only. It checks nothing, so that no worker can fail here alone.
   Passes(const P& policy, SourceRef source, const Options* options, bool may_cache)
       : policy_(policy), source_(source), options_(options) {
-    // Capped categories are weighed on the host.
-    if (may_cache && P::space == MemorySpace::device && options != nullptr && source.stable() &&
-        !caps_categories(*options)) {
-      cache_.emplace(policy);
-    }
+    if (may_cache && P::space == MemorySpace::device && options != nullptr && source.stable()) cache_.emplace(policy);
   }
 
   void operator()(PassConsumer consume) {

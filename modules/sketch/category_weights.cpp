@@ -8,6 +8,7 @@ module;
 #include <quantbin/api/batch.hpp>
 #include <quantbin/api/cuts_view.hpp>
 #include <quantbin/api/function_ref.hpp>
+#include <quantbin/api/operations.hpp>
 #include <quantbin/host/host.hpp>
 #include <quantbin/host/strings.hpp>
 #include <string>
@@ -22,13 +23,6 @@ import quantbin.core;
 namespace quantbin::detail {
 namespace {
 
-/// Knuth's two-sum: the rounded sum, and exactly what rounding took from it.
-WeightSum two_sum(double one, double two) {
-  const double sum = one + two;
-  const double part = sum - one;
-  return {sum, (one - (sum - part)) + (two - part)};
-}
-
 /// Returns the memory that this has added.
 std::uint64_t add_weight(CategoryWeights& weights, std::string category, WeightSum weight) {
   const std::size_t length = category.size();
@@ -37,17 +31,7 @@ std::uint64_t add_weight(CategoryWeights& weights, std::string category, WeightS
   return is_new ? host::category_bytes(length) : 0;
 }
 
-/// The sums of one batch, by key.
-using KeyWeights = std::unordered_map<std::uint64_t, WeightSum>;
-
-std::uint64_t add_keys(CategoryWeights& weights, const KeyWeights& sums, Domain domain) {
-  std::uint64_t bytes = 0;
-  for (const auto& [key, sum] : sums) bytes += add_weight(weights, category_key({key, domain}), sum);
-  return bytes;
-}
-
-std::uint64_t weigh_column(CategoryWeights& weights, const ColumnView& column, const ArrayView& row_weights,
-                           const MissingKeys& missing) {
+std::uint64_t weigh_text(CategoryWeights& weights, const ColumnView& column, const ArrayView& row_weights) {
   const auto weight_of = [&](std::uint64_t row) { return row_weight(row_weights, {}, row); };
   std::uint64_t bytes = 0;
   if (column.values.type == ElementType::string) {
@@ -58,29 +42,20 @@ std::uint64_t weigh_column(CategoryWeights& weights, const ColumnView& column, c
     for (const auto& [text, sum] : sums) bytes += add_weight(weights, std::string(text), sum);
     return bytes;
   }
-  if (column.holds_text()) {
-    std::vector<WeightSum> sums(column.dictionary.size());
-    for (std::uint64_t row = 0; row < column.values.size; ++row) {
-      if (column.is_valid(row)) sums[column.values.as<std::size_t>(row)].add(weight_of(row));
-    }
-    for (std::size_t code = 0; code < sums.size(); ++code) {
-      if (sums[code].high != 0) bytes += add_weight(weights, std::string(column.dictionary[code]), sums[code]);
-    }
-    return bytes;
+  std::vector<WeightSum> sums(column.dictionary.size());
+  for (std::uint64_t row = 0; row < column.values.size; ++row) {
+    if (column.is_valid(row)) sums[column.values.as<std::size_t>(row)].add(weight_of(row));
   }
-  KeyWeights sums;
-  visit_type(column.values.type, [&]<class T>(T) {
-    for (std::uint64_t row = 0; row < column.values.size; ++row) {
-      if (KeyOf<T> key{}; read_key<T>(column, row, missing, key)) sums[key].add(weight_of(row));
-    }
-  });
-  return add_keys(weights, sums, domain_of(column.values.type));
+  for (std::size_t code = 0; code < sums.size(); ++code) {
+    if (sums[code].high != 0) bytes += add_weight(weights, std::string(column.dictionary[code]), sums[code]);
+  }
+  return bytes;
 }
 
 std::uint64_t weigh_entries(Schema& schema, const Options& options, const SparseView& cells,
                             const ArrayView& row_weights) {
   struct Sums {
-    KeyWeights present;
+    std::unordered_map<std::uint64_t, WeightSum> present;  ///< By key.
     WeightSum stored;
   };
   std::unordered_map<std::uint64_t, Sums> features;
@@ -110,22 +85,13 @@ std::uint64_t weigh_entries(Schema& schema, const Options& options, const Sparse
       sums.present[zero_key(domain)].add(all_rows);
       sums.present[zero_key(domain)].add({-sums.stored.high, -sums.stored.low});
     }
-    bytes += add_keys(schema.category_weights[feature], sums.present, domain);
+    CategoryWeights& weights = schema.category_weights[feature];
+    for (const auto& [key, sum] : sums.present) bytes += add_weight(weights, category_key({key, domain}), sum);
   }
   return bytes;
 }
 
 }  // namespace
-
-void WeightSum::add(double weight) {
-  const WeightSum sum = two_sum(high, weight);
-  *this = two_sum(sum.high, sum.low + low);
-}
-
-void WeightSum::add(WeightSum other) {
-  add(other.high);
-  add(other.low);
-}
 
 std::string category_key(Scalar value) {
   for (const Domain domain : {Domain::i64, Domain::u64, Domain::f64}) {
@@ -138,26 +104,35 @@ std::string category_key(Scalar value) {
 }
 
 std::uint64_t weigh_categories(const Host& policy, Schema& schema, const Options& options, const BatchView& batch,
-                               Fetch fetch) {
+                               Fetch fetch, WeighValues on_device) {
   if (!caps_categories(options) || batch.rows == 0) return 0;
-  HostCells cells(batch, fetch);
+  const ArrayView& row_weights = batch.row_data.weights;
   if (batch.layout == BatchLayout::sparse) {
-    return options.categorical.empty()
-               ? 0
-               : weigh_entries(schema, options, cells.sparse(), cells.array(batch.row_data.weights));
+    HostCells cells(batch, fetch);
+    return options.categorical.empty() ? 0 : weigh_entries(schema, options, cells.sparse(), cells.array(row_weights));
   }
   std::vector<ColumnView> columns;
   std::vector<CategoryWeights*> weights;
   for (std::uint64_t col = 0; col < batch.cols; ++col) {
     if (schema.types[col].kind != FeatureKind::categorical || category_cap(options, col) == 0) continue;
-    columns.push_back(cells.column(col));
+    columns.push_back(batch.column(col));
     weights.push_back(&schema.category_weights[col]);
   }
-  const ArrayView row_weights = columns.empty() ? ArrayView() : cells.array(batch.row_data.weights);
+  // Only the calling thread uses the device.
+  const bool on_host = batch.space == MemorySpace::host;
+  std::vector<std::vector<KeyWeight>> device_sums(columns.size());
+  for (std::size_t i = 0; !on_host && i < columns.size(); ++i) device_sums[i] = on_device(columns[i]);
   const MissingKeys missing = missing_keys(options.missing);
   std::vector<std::uint64_t> bytes(columns.size());
   policy.parallel_for(columns.size(), [&](std::size_t i, unsigned) {
-    bytes[i] = weigh_column(*weights[i], columns[i], row_weights, missing);
+    if (columns[i].holds_text()) {
+      bytes[i] = weigh_text(*weights[i], columns[i], row_weights);
+      return;
+    }
+    const std::vector<KeyWeight> sums =
+        on_host ? RowValues<Host>::weigh_values(policy, columns[i], row_weights, missing) : std::move(device_sums[i]);
+    const Domain domain = domain_of(columns[i].values.type);
+    for (const KeyWeight& sum : sums) bytes[i] += add_weight(*weights[i], category_key({sum.key, domain}), sum.weight);
   });
   return std::reduce(bytes.begin(), bytes.end());
 }

@@ -27,16 +27,6 @@ struct FeatureSlots {
 /// Whether a host batch makes a sparse table so much wider than `width` that most new features will stay blank.
 bool calls_for_slots(const BatchView& batch, std::uint64_t width);
 
-/// A sum of weights in two doubles. It is exact, and so the same in any order, unless the weights' digits span more
-/// than 106 bits.
-struct WeightSum {
-  double high = 0;  ///< The nearest double.
-  double low = 0;
-
-  void add(double weight);
-  void add(WeightSum other);
-};
-
 /// The weight of each category of a feature that has a cap on them. A number goes by its `category_key`.
 using CategoryWeights = std::unordered_map<std::string, WeightSum>;
 
@@ -111,11 +101,14 @@ class TextCollector {
   Charge charge_;
 };
 
+/// `RowValues::weigh_values` for a column of a device batch.
+using WeighValues = FunctionRef<std::vector<KeyWeight>(const ColumnView&)>;
+
 /// Adds an admitted batch's categories to the schema's `category_weights`, in the features that have a cap. A row
 /// counts by its weight alone, so that new hessians never change the categories. Returns the memory that this has
-/// added.
+/// added. A sparse device batch is fetched to the host for it.
 std::uint64_t weigh_categories(const Host& policy, Schema& schema, const Options& options, const BatchView& batch,
-                               Fetch fetch);
+                               Fetch fetch, WeighValues on_device);
 
 /// The same for another part of the table.
 std::uint64_t weigh_categories(Schema& schema, const Schema& other);
