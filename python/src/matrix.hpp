@@ -41,16 +41,16 @@ struct Matrix {
 
   void read_bins(const nb::ndarray<>& out) const {
     const Array array(out);
-    const qb::MatrixView cells = matrix_of(array);
     const auto width = static_cast<std::int64_t>(out.itemsize());
     const int device = device_of(array);
     if (out.dtype() == nb::dtype<bool>()) throw qb::UsageError("`out` holds booleans; give integers");
     const nb::gil_scoped_release released;
     visit([&]<class Held>(const Held& matrix) {
-      if (out.ndim() != 2 || cells.first_column.size != matrix.rows() || cells.columns != matrix.features()) {
+      if (out.ndim() != 2 || out.shape(0) != matrix.rows() || out.shape(1) != matrix.features()) {
         throw qb::UsageError("`out` must have the shape (" + std::to_string(matrix.rows()) + ", " +
                              std::to_string(matrix.features()) + ")");
       }
+      const qb::MatrixView cells = matrix_of(array);
       const std::int64_t row_bytes = width * matrix.features();
       if (out.size() != 0 && ((matrix.rows() > 1 && cells.first_column.stride != row_bytes) ||
                               (matrix.features() > 1 && cells.column_stride != width))) {

@@ -153,6 +153,15 @@ TEST_CASE("api: the gradient index") {
   CHECK(qb::to_values<qb::Scalar>(index)[3].is_nan());
 }
 
+TEST_CASE("api: bins as an array") {
+  const qb::Ellpack<> page = qb::quantize(table());
+  std::vector<std::int16_t> bins(page.rows() * page.features());
+  qb::unpack(page, bins);
+  CHECK((bins[2] == 1 && bins[3] == -1));
+  qb::unpack(page, bins.data(), bins.size(), qb::ElementType::u16);
+  CHECK(bins[3] == -1);
+}
+
 TEST_CASE("api: the column matrix") {
   const qb::GradientIndex index = qb::to_gradient_index(tenth_page());
   check_page(qb::to_column_matrix(index));

@@ -23,6 +23,10 @@ TEST_CASE_TEMPLATE("a matrix has the rule's cuts, and the same bins in every lay
   CHECK(info_of(matrix.get()).layouts == QB_GRADIENT_INDEX + QB_COLUMN_MATRIX);
   check_failure(qb_matrix_drop(matrix.get(), QB_GRADIENT_INDEX), QB_ERROR_USAGE, "must keep");
   CHECK((ellpack_bins(policy, matrix.get()) == expected));
+  qb::Buffer<std::uint32_t, P> unpacked(policy, expected.size());
+  REQUIRE_OK(qb_matrix_unpack(matrix.get(), unpacked.data(), QB_UINT32, unpacked.size()));
+  CHECK((unpacked.to_vector() == expected));
+  check_failure(qb_matrix_unpack(matrix.get(), unpacked.data(), QB_UINT32, 7), QB_ERROR_USAGE, "has 7 elements");
   std::uint64_t present = 0;
   REQUIRE_OK(qb_matrix_count_present(matrix.get(), &present));
   CHECK(present == expected.size() - std::ranges::count(expected, M));

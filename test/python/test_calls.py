@@ -145,3 +145,44 @@ def test_cuts_show_users_text_as_text():
     figure = cuts.plot()
     figure.canvas.draw()
     assert figure.axes[0].lines[0].get_xydata().tolist() == [[1, 0], [2, 1]]
+
+
+@pytest.mark.parametrize("stored", [False, True])
+def test_bins_are_written_into_a_given_array(stored, tmp_path):
+    rows = (np.arange(3_000_000).reshape(-1, 3) % 200).astype(np.float32)
+    expected = rows.astype(np.int64)
+    rows[5, 1], expected[5, 1] = np.nan, -1
+    matrix = qb.quantize(rows, **({"path": tmp_path / "bins.qbin", "memory": "16M"} if stored else {}))
+    for dtype in (np.uint8, np.int16, np.int64):
+        out = np.full(rows.shape, 7, dtype)
+        assert matrix.bins(out=out) is out and np.array_equal(out, expected.astype(dtype))
+    whole = np.full((12, 3), 7, np.int16)
+    matrix.cuts.transform(rows[:10], out=whole[1:11])
+    assert whole.tolist() == [[7] * 3, *expected[:10].tolist(), [7] * 3]
+
+
+@pytest.mark.parametrize(
+    ("out", "cause"),
+    [
+        (np.empty((200, 2), np.int8), "200 bins, but signed 8-bit integers hold only 128"),
+        (np.empty((2, 200), np.int16), r"shape \(200, 2\)"),
+        (np.empty(400, np.int16), r"shape \(200, 2\)"),
+        (np.empty((200, 2, 1), np.int16), r"shape \(200, 2\)"),
+        (np.empty((200, 2), np.int16, order="F"), "row-major"),
+        (np.empty((200, 2)), "integers"),
+        (np.empty((200, 2), ">i2"), "byte order"),
+        (np.broadcast_to(np.int16(0), (200, 2)), "writable"),
+        ([], "NumPy or CUDA array"),
+    ],
+)
+def test_an_unfit_array_for_bins_is_refused(out, cause):
+    with pytest.raises(qb.UsageError, match=cause):
+        qb.quantize(np.arange(400.0).reshape(200, 2)).bins(out=out)
+
+
+def test_the_arrays_of_a_matrix_are_read_only():
+    rows = np.arange(12.0).reshape(4, 3)
+    matrix = qb.quantize(rows, label=rows[:, :2], weight=rows[:, 1], base_margin=rows[:, 0], group=[1, 1, 2, 2], keep=2)
+    for array in (matrix.label, matrix.weight, matrix.base_margin, matrix.group_sizes, matrix.kept["column_2"]):
+        with pytest.raises(ValueError, match="read-only"):
+            array[0] = 9

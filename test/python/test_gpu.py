@@ -105,3 +105,61 @@ def test_a_device_tensor_is_not_copied(torch, transposed):
     assert matrix.shape == (count, 16) and len(free) > 1
     assert free[0] - min(free) < size / 2
     assert (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - host_peak) * 1024 < size / 2
+
+
+def test_host_labels_go_with_device_rows(torch, rows):
+    label, weight, group = rows[:, 0], np.arange(len(rows)) % 3, np.arange(len(rows)) // 1000
+    tensor = torch.from_numpy(rows).cuda()
+    expected = qb.quantize(rows, weight=weight, exact=True).bins()
+    for weights in (weight, torch.from_numpy(weight).cuda()):
+        matrix = qb.quantize(list(tensor.split(150_001)), label=label, weight=weights, group=group, exact=True)
+        assert np.array_equal(matrix.bins(), expected)
+        assert np.array_equal(matrix.label, label) and np.array_equal(matrix.weight, weight)
+        assert matrix.group_sizes.tolist() == [1000] * 500
+    with pytest.raises(qb.UsageError, match="same device"):
+        qb.quantize(rows, label=tensor[:, 0])
+    with pytest.raises(qb.DataError, match="has label nan"):
+        qb.quantize(tensor, label=tensor[:, 1])
+
+
+def searched(cuts, rows):
+    found = np.column_stack([np.searchsorted(own.values, rows[:, at], "right") for at, own in enumerate(cuts)])
+    return np.where(np.isnan(rows), -1, found)
+
+
+def test_bins_go_to_an_array_on_either_device(torch, cupy, rows, tmp_path):
+    tensor = torch.from_numpy(rows).cuda()
+    cuts = qb.quantize(rows[:5000]).cuts
+    expected = searched(cuts, rows)
+    for table, path in ((tensor, None), (rows, None), (tensor, tmp_path / "bins.qbin")):
+        matrix = qb.quantize(table, ref=cuts, path=path)
+        out = torch.full(rows.shape, 999, dtype=torch.int16, device="cuda")
+        assert matrix.bins(out=out) is out and np.array_equal(out.cpu().numpy(), expected)
+        assert np.array_equal(matrix.bins(out=np.empty(rows.shape, np.int32)), expected)
+    assert np.array_equal(cuts.transform(tensor, out=cupy.empty(rows.shape, np.int64)).get(), expected)
+    with pytest.raises(qb.UsageError, match="integers"):
+        cuts.transform(tensor, out=torch.empty_like(tensor))
+    with pytest.raises(qb.UsageError, match="row-major"):
+        cuts.transform(tensor, out=cupy.empty(rows.shape, np.int16, order="F"))
+
+
+def test_out_is_written_after_the_work_on_its_stream(torch, rows):
+    matrix = qb.quantize(torch.from_numpy(rows).cuda())
+    out = matrix.bins(out=torch.empty(rows.shape, dtype=torch.int16, device="cuda"))
+    out.fill_(998)  # Loading the kernels could hide a missing wait.
+    torch.cuda.synchronize()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        torch.cuda._sleep(10**9)
+        out.fill_(999)
+        matrix.bins(out=out)
+    torch.cuda.synchronize()
+    assert np.array_equal(out.cpu().numpy(), searched(matrix.cuts, rows))
+
+
+def test_a_columns_own_missing_codes_and_cap_on_a_gpu(torch, rows):
+    rows = rows.round()
+    columns = {0: {"missing": [1, 2]}, 3: {"missing": [4], "max_categories": 6}, 15: {"missing": [9]}}
+    settings = {"columns": columns, "categorical": [3], "weight": np.arange(len(rows)) % 5, "exact": True}
+    bins = qb.quantize(torch.from_numpy(rows).cuda(), **settings).bins()
+    assert np.array_equal(bins[:, 0] < 0, np.isin(rows[:, 0], [1, 2]))
+    assert np.array_equal(bins, qb.quantize(rows, **settings).bins())

@@ -82,6 +82,10 @@ static void check_layouts(const qb_matrix* matrix) {
   CHECK(encoding == QB_DENSE_WITH_MISSING && packed.bits == 2 && packed.stride == 2 && packed.null_symbol == 3);
   CHECK(packed.word_count == 2 && packed.words[0] == 0x6d0 && packed.bin_offsets[2] == 5);
 
+  int8_t bins[6];
+  OK(qb_matrix_unpack(matrix, bins, QB_INT8, 6));
+  CHECK(bins[2] == 1 && bins[3] == -1 && bins[4] == 2);
+
   qb_gradient_index_view index = QB_INIT(qb_gradient_index_view);
   OK(qb_matrix_get_gradient_index(matrix, &index));
   CHECK(index.encoding == QB_DENSE_WITH_MISSING && index.row_offsets == NULL && index.bin_bytes == 1);

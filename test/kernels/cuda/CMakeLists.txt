@@ -1,3 +1,4 @@
 if(QUANTBIN_CUDA)
-  quantbin_test(cuda GPU CUDA::cudart_static)
+  # transfers.cpp counts the bytes of every copy.
+  quantbin_test(cuda GPU CUDA::cudart_static -Wl,--wrap=cudaMemcpyAsync)
 endif()

@@ -55,7 +55,7 @@ TEST_CASE_TEMPLATE("metadata is the same in any batching, whole or taken in part
       whole.push(policy, batch.view());
       paged.push(policy, batch.view());
       CHECK(paged.rows() == rows);
-      CHECK(paged.bytes() >= rows * 5 * sizeof(double));
+      CHECK(paged.bytes() == rows * (2 * 2 + 4 + 8 + 8 + 4));
       joined.append(paged.take());
       CHECK(paged.bytes() == 0);
     }
@@ -87,30 +87,65 @@ TEST_CASE_TEMPLATE("long metadata is copied whole, whichever way its rows and co
   }
 }
 
-TEST_CASE("a batch with bad metadata is refused by row and value, and adds nothing") {
-  const std::vector<float> cells{1, 2};
-  const Numbers fine{1, 2};
-  const Numbers negative{1, -2};
-  const Numbers unbounded{1, infinity};
-  const std::vector<int> ids{4, 5};
-  const auto batch = qb::dense(cells, 2, 1);
-  const qb::Host host;
+TEST_CASE_TEMPLATE("a batch with bad metadata is refused by row and value, and adds nothing", P, POLICIES) {
+  const P policy = make_policy<P>();
+  const auto cells = place(policy, std::vector<float>{1, 2});
+  const auto fine = place(policy, Numbers{1, 2});
+  const auto negative = place(policy, std::vector<std::int8_t>{1, -2});
+  const auto unbounded = place(policy, Numbers{1, infinity});
+  const auto unknown = place(policy, std::vector<float>{1, std::nanf("")});
+  const auto ids = place(policy, std::vector<int>{4, 5});
+  const auto batch = resident(policy, qb::dense(cells.data(), 2, 1));
   qb::MetadataBuilder builder;
-  builder.push(host, batch.with_labels(fine).view());
-  CHECK_REFUSED(builder.push(host, batch.with_labels(unbounded).view()), qb::DataError, "row 3 has label inf");
-  CHECK_REFUSED(builder.push(host, batch.with_base_margins(unbounded).view()), qb::DataError, "base margin inf");
-  CHECK_REFUSED(builder.push(host, batch.with_weights(negative).view()), qb::DataError, "row 3 has weight -2");
-  CHECK_REFUSED(builder.push(host, batch.with_label_bounds(fine, negative).view()), qb::DataError, "bounds 2 and -2");
-  CHECK_REFUSED(builder.push(host, batch.with_labels(fine, 2).view()), qb::DataError, "2 rows but 1 labels");
-  CHECK_REFUSED(builder.push(host, batch.view()), qb::DataError, "before row 2 has a label; each from there on has no");
-  CHECK_REFUSED(builder.push(host, qb::on_device(batch, nullptr).view()), qb::UsageError, "device memory");
-  CHECK((copy_of(builder.finish().labels()) == fine));
+  const auto push = [&](const auto& rows) { builder.push(policy, rows.view()); };
+  push(batch.with_labels(fine.span()));
+  CHECK_REFUSED(push(batch.with_labels(unbounded.span())), qb::DataError, "row 3 has label inf");
+  CHECK_REFUSED(push(batch.with_labels(unknown.span())), qb::DataError, "row 3 has label nan");
+  CHECK_REFUSED(push(batch.with_base_margins(unbounded.span())), qb::DataError, "base margin inf");
+  CHECK_REFUSED(push(batch.with_weights(negative.span())), qb::DataError, "row 3 has weight -2");
+  CHECK_REFUSED(push(batch.with_weights(unbounded.span())), qb::DataError, "row 3 has weight inf");
+  CHECK_REFUSED(push(batch.with_label_bounds(fine.span(), negative.span())), qb::DataError, "bounds 2 and -2");
+  CHECK_REFUSED(push(batch.with_label_bounds(unknown.span(), fine.span())), qb::DataError, "bounds nan and 2");
+  CHECK_REFUSED(push(batch.with_label_bounds(fine.span(), fine.span().first(0))), qb::DataError, "2 lower and 0 upper");
+  CHECK_REFUSED(push(batch.with_labels(fine.span(), 2)), qb::DataError, "2 rows but 1 labels");
+  CHECK_REFUSED(push(batch), qb::DataError, "before row 2 has a label; each from there on has no");
+  CHECK_REFUSED(builder.push(qb::Host(), qb::on_device(qb::dense(cells.data(), 2, 1), nullptr).view()), qb::UsageError,
+                "device memory");
+  CHECK((copy_of(builder.finish().labels()) == Numbers{1, 2}));
 
-  qb::MetadataBuilder ranked({1, 2, 3});
-  CHECK_REFUSED(ranked.push(host, batch.view()), qb::DataError, "no group ids");
-  CHECK_REFUSED(ranked.push(host, batch.with_groups(ids).with_weights(fine).view()), qb::DataError, "not both");
-  ranked.push(host, batch.with_groups(ids).view());
-  CHECK_REFUSED(ranked.finish(), qb::DataError, "3 group weights were given for 2 groups");
+  builder = qb::MetadataBuilder({1, 2, 3, -4, 5});
+  CHECK_REFUSED(push(batch), qb::DataError, "no group ids");
+  CHECK_REFUSED(push(batch.with_groups(ids.span()).with_weights(fine.span())), qb::DataError, "not both");
+  push(batch.with_groups(ids.span()));
+  CHECK_REFUSED(push(batch.with_groups(ids.span())), qb::DataError, "the group with id 5 has weight -4");
+  CHECK_REFUSED(builder.finish(), qb::DataError, "5 group weights were given for 2 groups");
+}
+
+TEST_CASE_TEMPLATE("a matrix owns its labels, whose type may change, and threads may be the first to read them", P,
+                   POLICIES) {
+  const P policy = make_policy<P>();
+  constexpr std::size_t rows = 3000;
+  Numbers expected(rows);
+  std::iota(expected.begin(), expected.end(), -5);
+  const auto cells = place(policy, std::vector<float>(rows));
+  auto shorts = place(policy, std::vector<std::int16_t>(expected.begin(), expected.end()));
+  auto doubles = place(policy, expected);
+  std::vector<decltype(resident(policy, qb::dense(cells.data(), 1, 1)))> batches;
+  for (std::size_t first = 0; first < rows; first += 30) {
+    const auto batch = resident(policy, qb::dense(cells.data(), 30, 1));
+    batches.push_back(first < 300 ? batch.with_labels(shorts.span().subspan(first, 30))
+                                  : batch.with_labels(doubles.span().subspan(first, 30)));
+  }
+  const auto matrix = qb::quantize_matrix(policy, batches);
+  const auto other = qb::quantize_matrix(policy, batches, matrix.cuts());
+  policy.zero(shorts.data(), shorts.bytes());
+  policy.zero(doubles.data(), doubles.bytes());
+  std::vector<Numbers> read(8);
+  qb::Host().parallel_for(read.size(), [&](std::size_t i, unsigned) { read[i] = copy_of(matrix.metadata().labels()); });
+  CHECK(std::ranges::count(read, expected) == 8);
+  qb::Metadata copy = other.metadata();
+  copy.append(matrix.metadata());
+  CHECK((copy.rows() == 2 * rows && copy.labels()[1] == -4 && copy.labels()[rows + 1] == -4));
 }
 
 TEST_CASE("plain arrays are validated") {

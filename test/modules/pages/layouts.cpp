@@ -45,10 +45,23 @@ std::vector<std::uint64_t> hits_of(const Bins& bins, const qb::Cuts& cuts) {
   return hits;
 }
 
+/// Unpacks into an array that starts `lead` elements after an aligned address, and has guards on both sides.
+template <class Bin, class P>
+void check_unpacked(const qb::Ellpack<P>& page, const Bins& expected, std::size_t lead) {
+  std::vector<Bin> wanted(lead + expected.size() + 20, 77);
+  auto array = place(page.policy(), wanted);
+  qb::unpack(page, array.span().subspan(lead, expected.size()));
+  for (std::size_t i = 0; i < expected.size(); ++i) {
+    wanted[lead + i] = expected[i] == M ? static_cast<Bin>(-1) : static_cast<Bin>(expected[i]);
+  }
+  CHECK((array.to_vector() == wanted));
+}
+
 /// Takes the page through every conversion, and returns its gradient index.
 template <class P>
 qb::GradientIndex check_layouts(const qb::Ellpack<P>& page, const Bins& expected) {
   const qb::Cuts& cuts = page.cuts();
+  check_unpacked<std::int32_t>(page, expected, 1);
   qb::GradientIndex index = qb::to_gradient_index(page);
   CHECK(index.first_row() == page.first_row());
   CHECK((looked_up(index.view()) == expected));
@@ -239,5 +252,44 @@ TEST_CASE("a page that is given away becomes the gradient index, without a copy 
     for (std::size_t cell = 0; cell < right.size(); ++cell) ++hits[index.cuts().offsets()[cell % 7] + right[cell]];
     CHECK(std::ranges::equal(index.hits(), hits));
     CHECK((testing::bins_of(qb::to_ellpack(index)) == right));
+  }
+}
+
+TEST_CASE_TEMPLATE("a page is unpacked into any integers that hold its bins, wherever they start", P, POLICIES) {
+  const P policy = make_policy<P>();
+  constexpr std::size_t rows = 25'601;
+  constexpr std::size_t cols = 3;
+  const auto table = [&](std::uint32_t values, bool with_missing, Bins& expected) {
+    std::vector<float> cells;
+    expected.clear();
+    for (std::uint32_t cell = 0; cell < rows * cols; ++cell) {
+      expected.push_back(with_missing && cell % 11 == 0 ? M : cell / cols * (1 + cell % cols * 6) % values);
+      cells.push_back(expected.back() == M ? no_value : static_cast<float>(expected.back()));
+    }
+    return qb::quantize(policy, qb::dense(cells, rows, cols));
+  };
+  Bins expected;
+  for (const bool with_missing : {false, true}) {
+    const auto page = table(128, with_missing, expected);
+    for (const std::size_t lead : {0, 1, 15}) {
+      check_unpacked<std::int8_t>(page, expected, lead);
+      check_unpacked<std::uint16_t>(page, expected, lead);
+      check_unpacked<std::int64_t>(page, expected, lead);
+    }
+  }
+  const auto full = table(256, false, expected);
+  check_unpacked<std::uint8_t>(full, expected, 3);
+  check_unpacked<std::int16_t>(full, expected, 3);
+  qb::Buffer<std::int32_t, P> room(policy, rows * cols);
+  using enum qb::ElementType;
+  CHECK_REFUSED(qb::unpack(full, room.data(), room.size(), i8), qb::UsageError,
+                "feature 0 has 256 bins, but signed 8-bit integers hold only 128");
+  CHECK_REFUSED(qb::unpack(table(256, true, expected), room.data(), room.size(), u8), qb::UsageError,
+                "only 255 besides the mark of a missing cell");
+  CHECK_REFUSED(qb::unpack(full, room.data(), room.size(), f32), qb::UsageError, "must hold integers");
+  CHECK_REFUSED(qb::unpack(full, room.span().first(5)), qb::UsageError, "has 5 elements");
+  CHECK_REFUSED(qb::unpack(full, reinterpret_cast<char*>(room.data()) + 1, room.size(), i16), qb::UsageError, "aligned");
+  if constexpr (P::space == qb::MemorySpace::device) {
+    CHECK_REFUSED(qb::unpack(full, expected), qb::UsageError, "in host memory");
   }
 }
