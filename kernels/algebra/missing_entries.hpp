@@ -32,7 +32,8 @@ struct MarkEntry {
     return visit_type(cells.values.type, [&](auto zero) {
       using T = decltype(zero);
       const T value = cells.values.at<T>(entry);
-      const bool missing = at < own_count && own[at].feature == feature && own[at].keys.holds(to_key(value), domain_of<T>());
+      const bool missing =
+          at < own_count && own[at].feature == feature && own[at].keys.holds(to_key(value), domain_of<T>());
       const double real = missing ? std::numeric_limits<double>::quiet_NaN() : convert_to<double>(value);
       if (type == ElementType::f32) {
         static_cast<float*>(out)[entry] = static_cast<float>(real);

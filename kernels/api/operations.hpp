@@ -109,8 +109,8 @@ struct OwnMissingValues {
   std::span<const std::string> words{};  ///< Rising. For text, which only the host reads.
 };
 
-/// Finds those cells of a checked batch in the policy's memory. `own` rises by feature and is in host memory. Results go
-/// to the policy's memory, and each call waits for them.
+/// Finds those cells of a checked batch in the policy's memory. `own` rises by feature and is in host memory. Results
+/// go to the policy's memory, and each call waits for them.
 template <class P>
 struct MissingCells {
   /// A multiple of 512, so that threads share no cache line of a bitmap.

@@ -72,7 +72,8 @@ Stager::~Stager() {
 void Stager::copy(std::byte* to, HostItems from) {
   const std::size_t bytes = from.count * from.width;
   if (from.stride == static_cast<std::int64_t>(from.width)) {
-    if (bytes >= staging_task_bytes && kernels_can_read(copier_, from.first)) return copier_.copy(to, from.first, bytes);
+    if (bytes >= staging_task_bytes && kernels_can_read(copier_, from.first))
+      return copier_.copy(to, from.first, bytes);
     from = {from.first, 1, bytes, 0};
   }
   if (!tasks_.empty() && to != destination_ + detail::divide_up(planned_bytes(), alignment) * alignment) flush();

@@ -40,7 +40,9 @@ struct SortedRows {
   ArrayView weights;
 
   [[nodiscard]] __device__ std::uint64_t key(std::uint64_t i) const { return items[i].key(); }
-  [[nodiscard]] __device__ double weight(std::uint64_t i) const { return detail::row_weight(weights, {}, items[i].row); }
+  [[nodiscard]] __device__ double weight(std::uint64_t i) const {
+    return detail::row_weight(weights, {}, items[i].row);
+  }
 };
 
 struct SortedSums {
@@ -109,7 +111,8 @@ std::vector<KeyWeight> RowValues<Cuda>::weigh_values(const Cuda& policy, const C
     for_each_row(policy, items.size(), GatherValues{column, missing, first, items.data()});
     sort_items(items, 1, is_wide(domain_of(column.values.type)));
     std::uint64_t terms = find_row(policy, items.size(), IsMissingItem{items.data()}).value_or(items.size());
-    DeviceBuffer<KeyWeight> sums = add_stretches(policy, SortedRows{items.data(), weights.slice(first, items.size())}, terms);
+    DeviceBuffer<KeyWeight> sums =
+        add_stretches(policy, SortedRows{items.data(), weights.slice(first, items.size())}, terms);
     // Once a round no longer halves them, there are at most about two sums for each value.
     while (2 * sums.size() < terms && sums.size() > 8 * longest_stretch) {
       terms = sums.size();

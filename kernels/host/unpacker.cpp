@@ -52,7 +52,8 @@ void Unpacker<Host>::unpack(const Host& policy, const EllpackView& page, void* o
     const std::uint64_t features = page.cuts.features;
     const SlotBlocks blocks(page.rows, features);
     policy.parallel_for(blocks.count(), [&](std::size_t block, unsigned) {
-      host::unpack_dense(page, blocks.first(block) * features, blocks.first(block + 1) * features, static_cast<Bin*>(out));
+      host::unpack_dense(page, blocks.first(block) * features, blocks.first(block + 1) * features,
+                         static_cast<Bin*>(out));
     });
   });
 }

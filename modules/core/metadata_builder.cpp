@@ -28,8 +28,8 @@ std::string describe_held(const detail::HeldRows& held, bool groups_weighted) {
 }  // namespace
 
 void MetadataBuilder::admit(detail::HeldRows more, bool sound) {
-  sound = sound &&
-          more.parts[detail::row_part::lower_bounds].empty() == more.parts[detail::row_part::upper_bounds].empty();
+  sound =
+      sound && more.parts[detail::row_part::lower_bounds].empty() == more.parts[detail::row_part::upper_bounds].empty();
   const std::uint64_t end_group = std::min<std::uint64_t>(more.groups.groups, group_weights_.size());
   for (std::uint64_t group = held_.groups.groups; group < end_group; ++group) {
     sound = sound && std::isfinite(group_weights_[group]) && group_weights_[group] >= 0;

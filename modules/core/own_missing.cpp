@@ -62,13 +62,15 @@ BatchView with_nans(const P& policy, BatchView batch, std::span<const OwnMissing
   const std::size_t offset_bytes = (batch.rows + 1) * sizeof(std::uint64_t);
   auto* offsets = reinterpret_cast<std::uint64_t*>(memory.ensure(offset_bytes + entries * size_of(type)));
   std::byte* values = memory.data() + offset_bytes;
-  if (const std::optional<std::uint64_t> entry = MissingCells<P>::mark_entries(policy, cells, own, offsets, type, values)) {
-    throw DataError(
-        message("feature {} has {}, which no double holds; a sparse table is read as doubles if a "
-                "feature has missing values of its own",
-                to_string(fetch_scalar(cells.indices, *entry, fetch)), to_string(fetch_scalar(cells.values, *entry, fetch))));
+  if (const std::optional<std::uint64_t> entry =
+          MissingCells<P>::mark_entries(policy, cells, own, offsets, type, values)) {
+    throw DataError(message(
+        "feature {} has {}, which no double holds; a sparse table is read as doubles if a "
+        "feature has missing values of its own",
+        to_string(fetch_scalar(cells.indices, *entry, fetch)), to_string(fetch_scalar(cells.values, *entry, fetch))));
   }
-  batch.sparse = {ArrayView::of(offsets, batch.rows + 1), cells.indices,
+  batch.sparse = {ArrayView::of(offsets, batch.rows + 1),
+                  cells.indices,
                   {values, entries, static_cast<std::int64_t>(size_of(type)), type}};
   return batch;
 }

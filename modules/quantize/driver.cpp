@@ -75,8 +75,8 @@ class BatchCache {
   }
 
  private:
-  /// The host reads text, times in other units, and columns that have no kind yet. It also checks sparse rows, which takes
-  /// a device far longer if their indices are out of order.
+  /// The host reads text, times in other units, and columns that have no kind yet. It also checks sparse rows, which
+  /// takes a device far longer if their indices are out of order.
   static bool suits(const BatchView& batch) {
     if (batch.space != MemorySpace::host || batch.rows == 0 || batch.layout == BatchLayout::sparse) return false;
     for (std::uint64_t col = 0; col < batch.columns.size(); ++col) {
@@ -139,8 +139,11 @@ class Passes {
     for (const MatrixView& part : parts_of(batch.row_data)) {
       ++role;
       if (part.first_column.empty()) continue;
-      const BatchView cells{
-          .space = loader().space_of(batch, part.first_column), .stream = batch.stream, .rows = batch.rows, .cols = part.columns, .dense = part};
+      const BatchView cells{.space = loader().space_of(batch, part.first_column),
+                            .stream = batch.stream,
+                            .rows = batch.rows,
+                            .cols = part.columns,
+                            .dense = part};
       total += (scramble(role) | 1U) * loader().fingerprint(cells, first_row, {});
     }
     return total;

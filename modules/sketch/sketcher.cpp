@@ -175,8 +175,8 @@ void Sketcher<P>::push(const BatchView& batch, Monitor& monitor, FingerprintTarg
   const auto weigh_values = [&](const ColumnView& column) {
     return RowValues<P>::weigh_values(policy_, column, weighed.row_data.weights, missing_);
   };
-  weights_bytes_ += weigh_categories(host_beside(policy_), schema_, options_, weighed, Fetcher<P>{&policy_, batch.space},
-                                     weigh_values);
+  weights_bytes_ += weigh_categories(host_beside(policy_), schema_, options_, weighed,
+                                     Fetcher<P>{&policy_, batch.space}, weigh_values);
   weights_charge_.raise_to(weights_bytes_);
   BatchLoader<P>(policy_).feed(coded, [&](const BatchView& piece) {
     schema_.rows += piece.rows;  // First, so that it covers whatever a failure leaves of the piece.

@@ -1,4 +1,5 @@
-// What crosses the link between host and device. The linker sends every copy of the library, and of Thrust, through here.
+// What crosses the link between host and device. The linker sends every copy of the library, and of Thrust, through
+// here.
 
 #include <cuda_runtime_api.h>
 
@@ -154,10 +155,10 @@ TEST_CASE("host arrays of any shape arrive whole through the staging buffers<Cud
   struct Shape {
     std::int64_t first, rows, cols, row_step, col_step;
   };
-  for (const Shape& shape : {Shape{0, size / 9, 9, 9, 1},      // Row-major.
-                             Shape{1, size / 9, 7, 9, 1},      // Rows with gaps between them, which straddle buffers.
-                             Shape{0, size / 9, 2, 9, 1},      // The same, as wide as one element may be.
-                             Shape{0, 2999, 3000, 1, 3000},    // Many short columns.
+  for (const Shape& shape : {Shape{0, size / 9, 9, 9, 1},    // Row-major.
+                             Shape{1, size / 9, 7, 9, 1},    // Rows with gaps between them, which straddle buffers.
+                             Shape{0, size / 9, 2, 9, 1},    // The same, as wide as one element may be.
+                             Shape{0, 2999, 3000, 1, 3000},  // Many short columns.
                              Shape{size - 1, size / 3, 3, -3, -1}}) {
     const auto rows = static_cast<std::uint64_t>(shape.rows);
     const auto cols = static_cast<std::uint64_t>(shape.cols);
@@ -198,7 +199,8 @@ TEST_CASE("each of a device batch's labels, weights and groups may be in host me
     // The passes over a list are compared, labels and all.
     check(std::list{batch.with_weights(weights)}, {.max_bin = 2, .exact = exact});
   }
-  CHECK(qb::quantize_matrix(gpu, batch.with_label_bounds(weights, cells.span())).metadata().label_upper_bounds()[1] == 2);
+  CHECK(qb::quantize_matrix(gpu, batch.with_label_bounds(weights, cells.span())).metadata().label_upper_bounds()[1] ==
+        2);
   CHECK_REFUSED(qb::quantize_matrix(gpu, batch.with_label_bounds(cells.span(), weights)), qb::DataError,
                 "row 1 has label bounds 2 and 1");
 }

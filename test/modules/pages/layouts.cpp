@@ -288,7 +288,8 @@ TEST_CASE_TEMPLATE("a page is unpacked into any integers that hold its bins, whe
                 "only 255 besides the mark of a missing cell");
   CHECK_REFUSED(qb::unpack(full, room.data(), room.size(), f32), qb::UsageError, "must hold integers");
   CHECK_REFUSED(qb::unpack(full, room.span().first(5)), qb::UsageError, "has 5 elements");
-  CHECK_REFUSED(qb::unpack(full, reinterpret_cast<char*>(room.data()) + 1, room.size(), i16), qb::UsageError, "aligned");
+  CHECK_REFUSED(qb::unpack(full, reinterpret_cast<char*>(room.data()) + 1, room.size(), i16), qb::UsageError,
+                "aligned");
   if constexpr (P::space == qb::MemorySpace::device) {
     CHECK_REFUSED(qb::unpack(full, expected), qb::UsageError, "in host memory");
   }
