@@ -243,7 +243,7 @@ void check_packing() {
     // Every feature has the cuts -1.28, -1.27 and so on, and 9-bit symbols.
     const std::vector<FeatureType> types(cols, {.domain = Domain::f64});
     std::vector<oracle::Value> values;
-    for (int cut = 1; cut < 256; ++cut) values.push_back((cut - 129) / 100.0);
+    for (int cut = 1; cut < 256; ++cut) values.push_back(static_cast<float>((cut - 129) / 100.0));
     std::vector<std::uint32_t> offsets{0};
     std::vector<std::uint64_t> lower;
     for (std::size_t col = 0; col < cols; ++col) {
