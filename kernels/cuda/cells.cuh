@@ -64,7 +64,7 @@ struct Strip {
   }
 };
 
-/// The same for a whole strip of floats of which only NaN is missing. That is the commonest kind, and the kernels,
+/// The same for a whole strip of floats of which no number is missing. That is the commonest kind, and the kernels,
 /// which are bound by their instructions, need a third fewer for it.
 struct FloatStrip {
   float values[strip_rows];
@@ -85,7 +85,16 @@ struct FloatStrip {
   }
 
   [[nodiscard]] __device__ static bool suits(const ColumnView& column, const detail::MissingKeys& missing) {
-    return column.values.type == ElementType::f32 && column.validity == nullptr && missing.count(Domain::f32) == 0;
+    return column.values.type == ElementType::f32 && missing.count(Domain::f32) == 0;
+  }
+
+  /// For a column with a validity bitmap: makes its null cells NaN. The strip's rows are `step` apart.
+  __device__ void drop_nulls(const ColumnView& column, std::uint64_t first_row, std::uint64_t step) {
+#pragma unroll
+    for (int i = 0; i < strip_rows; ++i) {
+      const std::uint64_t bit = column.validity_offset + first_row + i * step;
+      if ((column.validity[bit / 8] >> bit % 8 & 1U) == 0) values[i] = __int_as_float(-1);
+    }
   }
 
   [[nodiscard]] __device__ bool has(int i) const { return !isnan(values[i]); }

@@ -244,7 +244,7 @@ __global__ void __launch_bounds__(count_threads)
       }
     };
     if constexpr (sizeof(Key) == 4) {
-      if (count == strip_rows && FloatStrip::suits(column, task.cells.missing)) {
+      if (count == strip_rows && column.validity == nullptr && FloatStrip::suits(column, task.cells.missing)) {
         return take(FloatStrip(column.values.address(row), column.values.stride * static_cast<std::int64_t>(step)));
       }
     }
@@ -262,8 +262,8 @@ __global__ void __launch_bounds__(count_threads)
 
 /// Counts a batch. Without weights, a word of shared memory holds a pivot's gap in its low half and its ties in its
 /// high half, and is flushed before either can overflow. With weights each has a word, which carries into device
-/// memory.
-template <class Key, bool Weighted>
+/// memory. Unless `Nullable`, no column of floats has a validity bitmap, and the loop is spared asking.
+template <class Key, bool Weighted, bool Nullable>
 class BlockCounter {
  public:
   __device__ BlockCounter(const CountTask<Key>& task, void* shared)
@@ -277,6 +277,7 @@ class BlockCounter {
     const ArrayView values = task_.cells.column(col).values;
     const std::uint32_t tiles_per_flush = 0xffffU / (block_.row_step * strip_rows);
     const bool floats = FloatStrip::suits(task_.cells.column(col), task_.cells.missing);
+    const bool nullable = Nullable && task_.cells.column(col).validity != nullptr;
     std::uint32_t tiles = 0;
     std::uint64_t sum = 0;
     block_.for_each_strip(task_.rows, [&](std::uint64_t row, int count) {
@@ -291,7 +292,9 @@ class BlockCounter {
       };
       if constexpr (sizeof(Key) == 4) {
         if (floats && count == strip_rows) {
-          return take(FloatStrip(values.address(row), values.stride * block_.row_step));
+          FloatStrip strip(values.address(row), values.stride * block_.row_step);
+          if (nullable) strip.drop_nulls(task_.cells.column(col), row, block_.row_step);
+          return take(strip);
         }
       }
       take(read_strip<Key>(task_.cells.column(col), task_.cells.missing, row, block_.row_step, 0, count));
@@ -425,11 +428,11 @@ class BlockCounter {
   std::uint32_t present_ = 0;
 };
 
-template <class Key, bool Weighted>
+template <class Key, bool Weighted, bool Nullable>
 __global__ void __launch_bounds__(count_threads)
     count_rows(const __grid_constant__ CountTask<Key> task, detail::FingerprintTarget fingerprint) {
   extern __shared__ std::uint64_t shared[];
-  BlockCounter<Key, Weighted>(task, shared).run(fingerprint);
+  BlockCounter<Key, Weighted, Nullable>(task, shared).run(fingerprint);
 }
 
 }  // namespace quantbin::gpu

@@ -99,6 +99,16 @@ void launch_by_columns(const Cuda& policy, void (*kernel)(CountTask<Key>, Argume
   launch(policy, kernel, {groups * splits, count_threads, task.width * bytes}, task, argument);
 }
 
+template <class Key>
+auto count_kernel(const BatchView& batch, bool weighted) {
+  if constexpr (sizeof(Key) == sizeof(float)) {
+    if (std::ranges::any_of(batch.columns, [](const ColumnView& column) { return column.validity != nullptr; })) {
+      return weighted ? count_rows<Key, true, true> : count_rows<Key, false, true>;
+    }
+  }
+  return weighted ? count_rows<Key, true, false> : count_rows<Key, false, false>;
+}
+
 }  // namespace
 
 std::vector<CountLayout> plan_counts(const BatchJob& job, bool wide_keys, std::uint32_t max_bin, bool single_batch) {
@@ -230,7 +240,7 @@ std::vector<Verdict> PivotCount::add(const BatchJob& job, const FixedWeights& we
   MappedBuffer<CheckResult> results = mapped<CheckResult>(job.policy, slots.size());
   std::vector<Verdict> verdicts(slots.size());
   visit_key(wide_, [&]<class Key>(Key) {
-    launch_by_columns(job.policy, unit_ != 0 ? count_rows<Key, true> : count_rows<Key, false>,
+    launch_by_columns(job.policy, count_kernel<Key>(job.batch, unit_ != 0),
                       task<Key>(job, weights, owner.cells(), listed.data(), slots.size()), fingerprint);
   });
   launch(job.policy, check_counts, {slots.size(), count_threads},
