@@ -129,24 +129,56 @@ SortedCells<Item> sort_columns(const BatchJob& job, const Cells& cells, const Sl
   return sort_gathered(std::move(items), slots, wide_keys);
 }
 
-/// The running weight within each slot. A device-wide scan of doubles would differ from run to run.
-struct AddUpWeights {
+/// The running weight within each slot. A device-wide scan of doubles would differ from run to run, so a slot is cut
+/// into equal stretches. A block adds up each, and then adds the totals of those before it.
+struct RunningWeights {
   Slots slots;
   const WideItem* items;
   const std::uint64_t* starts;
   double* ranks;
+  std::uint64_t stretches;  ///< In each slot.
+  double* totals;
 
-  __device__ void operator()(BlockTeam team, std::uint64_t slot) const {
-    if (!slots.weighs(slot)) return;
-    const detail::IndexRange part = detail::own_part(team, starts[slot + 1] - starts[slot]);
+  [[nodiscard]] __device__ detail::IndexRange stretch(std::uint64_t index) const {
+    const std::uint64_t first = starts[index / stretches];
+    const std::uint64_t size = starts[index / stretches + 1] - first;
+    return {first + size * (index % stretches) / stretches, first + size * (index % stretches + 1) / stretches};
+  }
+};
+
+struct AddUpStretch : RunningWeights {
+  __device__ void operator()(BlockTeam team, std::uint64_t index) const {
+    if (!slots.weighs(index / stretches)) return;
+    const detail::IndexRange all = stretch(index);
+    const detail::IndexRange part = detail::own_part(team, all.last - all.first);
     double rank = 0;
-    for (std::uint64_t i = starts[slot] + part.first; i < starts[slot] + part.last; ++i) {
+    for (std::uint64_t i = all.first + part.first; i < all.first + part.last; ++i) {
       ranks[i] = rank += detail::row_weight(slots.weights, slots.hessians, items[i].row);
     }
     const double before = team.sum_before(rank);
-    for (std::uint64_t i = starts[slot] + part.first; i < starts[slot] + part.last; ++i) ranks[i] += before;
+    for (std::uint64_t i = all.first + part.first; i < all.first + part.last; ++i) ranks[i] += before;
+    if (team.member() + 1 == BlockTeam::size) totals[index] = before + rank;
   }
 };
+
+struct AddEarlierStretches : RunningWeights {
+  __device__ void operator()(BlockTeam team, std::uint64_t index) const {
+    if (!slots.weighs(index / stretches)) return;
+    double before = 0;
+    for (std::uint64_t i = index - index % stretches; i < index; ++i) before += totals[i];
+    const detail::IndexRange all = stretch(index);
+    for (std::uint64_t i = all.first + team.member(); i < all.last; i += BlockTeam::size) ranks[i] += before;
+  }
+};
+
+void add_up_weights(const Cuda& policy, const Slots& slots, const SortedCells<WideItem>& sorted, double* ranks) {
+  constexpr std::uint64_t least_stretch = 16 * block_threads;
+  const std::uint64_t stretches = std::clamp<std::uint64_t>(sorted.items.size() / slots.count / least_stretch, 1, 256);
+  DeviceBuffer<double> totals(policy, slots.count * stretches);
+  const RunningWeights task{slots, sorted.items.data(), sorted.starts.data(), ranks, stretches, totals.data()};
+  for_each_team(policy, totals.size(), AddUpStretch{task});
+  if (stretches > 1) for_each_team(policy, totals.size(), AddEarlierStretches{task});
+}
 
 template <class Item>
 struct WalkRuns {
@@ -178,8 +210,7 @@ template <class Item>
 DeviceSummaries summarize(const BatchJob& job, const Slots& slots, const SortedCells<Item>& sorted) {
   DeviceBuffer<double> ranks(job.policy, slots.weighted() ? sorted.items.size() : 0);
   if constexpr (std::is_same_v<Item, WideItem>) {
-    for_each_team(job.policy, slots.count,
-                  AddUpWeights{slots, sorted.items.data(), sorted.starts.data(), ranks.data()});
+    if (slots.weighted()) add_up_weights(job.policy, slots, sorted, ranks.data());
   }
   return build_summaries(job.policy, slots.count,
                          WalkRuns<Item>{slots, sorted.items.data(), sorted.starts.data(), ranks.data(), job.allowance});
