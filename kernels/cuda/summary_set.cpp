@@ -340,15 +340,20 @@ void SummarySet::close_if(detail::FunctionRef<bool(const OpenCount&)> condition)
   }
 }
 
-// A sort takes as many columns as it can at full height, but never fewer than keep the device's blocks busy.
+// A sort takes as many columns as it can at full height. If those are few, it takes more of them in pieces, to keep the
+// device's blocks busy. But with many bins a summary costs more than its sort, so the columns of a table's only batch
+// are then kept whole: with no merge to come, their summaries need a quarter of the entries.
 void SummarySet::sort(const BatchJob& job, std::span<const std::uint32_t> columns) {
   const std::uint64_t capacity =
       sort_capacity(policy_, job.batch.weighted() || detail::is_wide(job.batch.domain(columns.front())));
-  const std::uint64_t most_columns = std::max<std::uint64_t>(capacity / job.batch.rows, 32);
+  const bool whole = allowance_.single_batch > 0 && job.batch.rows <= capacity && most_bins_ > 512;
+  BatchJob sorting = job;
+  if (whole) sorting.allowance = allowance_.single_batch;
+  const std::uint64_t most_columns = std::max<std::uint64_t>(capacity / job.batch.rows, whole ? 1 : 32);
   const std::uint64_t step = detail::divide_up(columns.size(), detail::divide_up(columns.size(), most_columns));
   for (std::uint64_t first = 0; first < columns.size(); first += step) {
     const auto some = columns.subspan(first, std::min(step, columns.size() - first));
-    for_each_piece(job, capacity / some.size(), [&](const BatchJob& piece, std::uint64_t /*first_row*/) {
+    for_each_piece(sorting, capacity / some.size(), [&](const BatchJob& piece, std::uint64_t /*first_row*/) {
       absorb(sort_dense(piece, some), some);
       for (const std::uint32_t col : some) rows_done_[col] += piece.batch.rows;
     });
