@@ -7,6 +7,7 @@
 #include <mutex>
 #include <quantbin/api/message.hpp>
 #include <quantbin/cuda/runtime.hpp>
+#include <quantbin/cuda/stager.hpp>
 
 namespace quantbin {
 namespace gpu {
@@ -25,6 +26,13 @@ Function driver_function(const char* name) noexcept {
   void* address = nullptr;
   cudaGetDriverEntryPointByVersion(name, &address, 12'000, cudaEnableDefault);
   return reinterpret_cast<Function>(address);
+}
+
+cudaPointerAttributes attributes_of(const Cuda& policy, const void* data) {
+  const DeviceScope scope(policy);
+  cudaPointerAttributes attributes{};
+  check(cudaPointerGetAttributes(&attributes, data), "looking up an array");
+  return attributes;
 }
 
 std::mutex mapped_mutex;
@@ -60,9 +68,7 @@ void Event::hold_back(Stream stream) const { check(cudaStreamWaitEvent(stream, e
 void Event::wait() const { check(cudaEventSynchronize(event_), "waiting for a copy"); }
 
 bool kernels_can_read(const Cuda& policy, const void* data) {
-  const DeviceScope scope(policy);
-  cudaPointerAttributes attributes{};
-  check(cudaPointerGetAttributes(&attributes, data), "looking up an array");
+  const cudaPointerAttributes attributes = attributes_of(policy, data);
   return attributes.type != cudaMemoryTypeUnregistered && attributes.devicePointer == data;
 }
 
@@ -104,6 +110,9 @@ using gpu::check;
 using gpu::DeviceScope;
 
 namespace {
+
+/// A shorter copy is quicker through CUDA's own staging than with threads to wake.
+constexpr std::size_t least_staged_bytes = std::size_t{4} << 20U;
 
 constexpr std::size_t least_scratch = std::size_t{1} << 20U;
 
@@ -231,6 +240,15 @@ void Cuda::deallocate(void* data, std::size_t bytes) const noexcept {
 
 void Cuda::copy(void* to, const void* from, std::size_t bytes) const {
   const DeviceScope scope(*this);
+  const auto is = [this](cudaMemoryType type, const void* data) { return gpu::attributes_of(*this, data).type == type; };
+  if (bytes >= least_staged_bytes && is(cudaMemoryTypeUnregistered, from) && is(cudaMemoryTypeDevice, to)) {
+    gpu::Stager stager(*this);
+    stager.copy(static_cast<std::byte*>(to), {from, bytes, 1, 1});
+    return stager.flush();
+  }
+  if (bytes >= least_staged_bytes && is(cudaMemoryTypeDevice, from) && is(cudaMemoryTypeUnregistered, to)) {
+    return gpu::Stager(*this).download(static_cast<std::byte*>(to), static_cast<const std::byte*>(from), bytes);
+  }
   if (bytes != 0) check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream()), "copying");
 }
 

@@ -85,11 +85,16 @@ void Stager::copy(std::byte* to, HostItems from) {
   }
 }
 
+Stager::PinnedBuffer& Stager::ready_buffer(std::size_t turn) {
+  PinnedBuffer& buffer = buffers_[turn % buffers_.size()];
+  if (buffer.memory == nullptr) buffer.memory = staging_pool.take();
+  buffer.copied.wait();
+  return buffer;
+}
+
 void Stager::flush() {
   if (tasks_.empty()) return;
-  PinnedBuffer& buffer = buffers_[turn_++ % buffers_.size()];
-  if (buffer.memory == nullptr) buffer.memory = staging_pool.take();
-  buffer.sent.wait();
+  PinnedBuffer& buffer = ready_buffer(turn_++);
   const std::size_t shares = detail::divide_up(planned_bytes(), staging_task_bytes);
   Host().parallel_for(shares, [&](std::size_t share, unsigned) {
     for (std::size_t i = share * tasks_.size() / shares; i < (share + 1) * tasks_.size() / shares; ++i) {
@@ -97,8 +102,25 @@ void Stager::flush() {
     }
   });
   copier_.copy(destination_, buffer.memory, planned_bytes());
-  buffer.sent.record(copier_.stream());
+  buffer.copied.record(copier_.stream());
   tasks_.clear();
+}
+
+void Stager::download(std::byte* to, const std::byte* from, std::size_t bytes) {
+  const std::size_t pieces = detail::divide_up(bytes, staging_bytes);
+  const auto length = [bytes](std::size_t piece) { return std::min(staging_bytes, bytes - piece * staging_bytes); };
+  for (std::size_t piece = 0, asked = 0; piece < pieces; ++piece) {
+    for (; asked < std::min(piece + buffers_.size(), pieces); ++asked) {
+      PinnedBuffer& buffer = ready_buffer(asked);
+      copier_.copy(buffer.memory, from + asked * staging_bytes, length(asked));
+      buffer.copied.record(copier_.stream());
+    }
+    const std::byte* arrived = ready_buffer(piece).memory;
+    Host().parallel_for(detail::divide_up(length(piece), staging_task_bytes), [&](std::size_t task, unsigned) {
+      const std::size_t first = task * staging_task_bytes;
+      std::memcpy(to + piece * staging_bytes + first, arrived + first, std::min(staging_task_bytes, length(piece) - first));
+    });
+  }
 }
 
 }  // namespace quantbin::gpu

@@ -16,8 +16,8 @@ struct HostItems {
   std::int64_t stride;
 };
 
-/// Copies host arrays to the device through page-locked buffers. Several threads fill one while the others cross the
-/// link. CUDA would stage pageable memory itself, but with one thread, which is several times slower than the link.
+/// Copies between host arrays and the device through page-locked buffers. Several threads fill or empty one while the
+/// others cross the link. CUDA would stage pageable memory itself, but with one thread, which is several times slower than the link.
 class Stager {
  public:
   /// Arrays start at multiples of this.
@@ -38,6 +38,9 @@ class Stager {
   /// Queues what is left on the copier's stream.
   void flush();
 
+  /// Copies from the device to the host, and waits. Nothing is left to flush.
+  void download(std::byte* to, const std::byte* from, std::size_t bytes);
+
  private:
   /// Some of the bytes that items have once they are next to each other, and their place in the buffer.
   struct Task {
@@ -51,8 +54,11 @@ class Stager {
 
   struct PinnedBuffer {
     std::byte* memory = nullptr;  ///< Taken from a process-wide pool when first needed.
-    Event sent;
+    Event copied;
   };
+
+  /// The buffer whose turn it is, once its last copy is done.
+  PinnedBuffer& ready_buffer(std::size_t turn);
 
   [[nodiscard]] std::size_t planned_bytes() const { return tasks_.back().place + tasks_.back().bytes; }
 

@@ -204,3 +204,23 @@ TEST_CASE("each of a device batch's labels, weights and groups may be in host me
   CHECK_REFUSED(qb::quantize_matrix(gpu, batch.with_label_bounds(cells.span(), weights)), qb::DataError,
                 "row 1 has label bounds 2 and 1");
 }
+
+TEST_CASE("a long copy between pageable memory and the device moves its bytes and no others<Cuda>") {
+  const auto gpu = make_policy<qb::Cuda>();
+  std::vector<std::uint32_t> words(9'000'000);
+  std::iota(words.begin(), words.end(), 1);
+  const auto bytes = std::as_bytes(std::span(words));
+  for (const std::size_t length : {std::size_t{4} << 20U, std::size_t{8} << 20U, bytes.size() - 11}) {
+    qb::Buffer<std::byte, qb::Cuda> on_device(gpu, bytes.size());
+    gpu.zero(on_device.data(), on_device.bytes());
+    gpu.copy(on_device.data() + 3, bytes.data() + 1, length);
+    std::vector<std::byte> expected(bytes.size());
+    std::copy_n(bytes.data() + 1, length, expected.data() + 3);
+    std::vector<std::byte> found(bytes.size());
+    gpu.copy(found.data() + 3, on_device.data() + 3, length);
+    gpu.wait();
+    CHECK((found == expected));
+    REQUIRE(cudaMemcpy(found.data(), on_device.data(), found.size(), cudaMemcpyDeviceToHost) == cudaSuccess);
+    CHECK((found == expected));
+  }
+}
