@@ -44,18 +44,47 @@ struct SortedRun {
   }
 };
 
+/// The position after the run's `count` lowest values, or its size. The team counts the values that start in ever
+/// longer windows, since one member would take a search for each value.
+template <class Team, class Keys>
+QUANTBIN_PORTABLE std::uint64_t end_of_lowest(const Team& team, const SortedRun<Keys>& run, std::uint64_t count) {
+  std::uint64_t start = 0;
+  for (std::uint64_t window = count; count != 0 && start < run.size; window *= 4) {
+    const std::uint64_t length = smaller(window, run.size - start);
+    const IndexRange part = own_part(team, length);
+    std::uint64_t at = 0;
+    // Moves `at` past the values that start in this member's part, but at most so many, and counts them.
+    const auto pass = [&](std::uint64_t most) {
+      at = part.first == 0 ? start : run.tie_end(start + part.first - 1);
+      std::uint64_t passed = 0;
+      for (; passed < most && at < start + part.last; ++passed) at = run.tie_end(at);
+      return passed;
+    };
+    const std::uint64_t own = pass(count);
+    const std::uint64_t total = team.sum(own);
+    if (total >= count) {
+      const std::uint64_t before = team.sum_before(own);
+      const bool has_last = before < count && count <= before + own;
+      if (has_last && count < before + own) pass(count - before);
+      return team.max(has_last ? at : std::uint64_t{0});
+    }
+    count -= total;
+    start = run.tie_end(start + length - 1);
+  }
+  return start;
+}
+
 /// Emits exact entries for this member's part of the run, leaving no gap wider than `limit`, under
 /// the same exceptions as `prune_to_gap`; `keep_lowest` is the count of lowest values to keep.
 /// Returns whether it left a value out.
 template <class Team, class Keys, class Sink>
 QUANTBIN_PORTABLE bool walk_run(const Team& team, const SortedRun<Keys>& run, std::uint64_t keep_lowest, double limit,
                                 Sink&& sink) {
+  const std::uint64_t kept_until = end_of_lowest(team, run, keep_lowest);
   const IndexRange part = own_part(team, run.size);
   if (part.first == part.last) return false;
   std::uint64_t at = part.first == 0 ? 0 : run.tie_end(part.first - 1);
   const std::uint64_t stop = run.tie_end(part.last - 1);
-  std::uint64_t kept_until = 0;
-  for (std::uint64_t kept = 0; kept < keep_lowest && kept_until < stop; ++kept) kept_until = run.tie_end(kept_until);
   bool skipped = false;
   while (at < stop) {
     const std::uint64_t end = run.tie_end(at);
