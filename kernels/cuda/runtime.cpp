@@ -240,7 +240,9 @@ void Cuda::deallocate(void* data, std::size_t bytes) const noexcept {
 
 void Cuda::copy(void* to, const void* from, std::size_t bytes) const {
   const DeviceScope scope(*this);
-  const auto is = [this](cudaMemoryType type, const void* data) { return gpu::attributes_of(*this, data).type == type; };
+  const auto is = [this](cudaMemoryType type, const void* data) {
+    return gpu::attributes_of(*this, data).type == type;
+  };
   if (bytes >= least_staged_bytes && is(cudaMemoryTypeUnregistered, from) && is(cudaMemoryTypeDevice, to)) {
     gpu::Stager stager(*this);
     stager.copy(static_cast<std::byte*>(to), {from, bytes, 1, 1});

@@ -118,7 +118,8 @@ void Stager::download(std::byte* to, const std::byte* from, std::size_t bytes) {
     const std::byte* arrived = ready_buffer(piece).memory;
     Host().parallel_for(detail::divide_up(length(piece), staging_task_bytes), [&](std::size_t task, unsigned) {
       const std::size_t first = task * staging_task_bytes;
-      std::memcpy(to + piece * staging_bytes + first, arrived + first, std::min(staging_task_bytes, length(piece) - first));
+      std::memcpy(to + piece * staging_bytes + first, arrived + first,
+                  std::min(staging_task_bytes, length(piece) - first));
     });
   }
 }

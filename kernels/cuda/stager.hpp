@@ -17,7 +17,8 @@ struct HostItems {
 };
 
 /// Copies between host arrays and the device through page-locked buffers. Several threads fill or empty one while the
-/// others cross the link. CUDA would stage pageable memory itself, but with one thread, which is several times slower than the link.
+/// others cross the link. CUDA would stage pageable memory itself, but with one thread, which is several times slower
+/// than the link.
 class Stager {
  public:
   /// Arrays start at multiples of this.

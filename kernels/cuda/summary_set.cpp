@@ -351,7 +351,9 @@ void SummarySet::sort(const BatchJob& job, std::span<const std::uint32_t> column
   if (whole) sorting.allowance = allowance_.single_batch;
   const std::uint64_t most_columns = std::max<std::uint64_t>(capacity / job.batch.rows, whole ? 1 : 32);
   const std::uint64_t step = detail::divide_up(columns.size(), detail::divide_up(columns.size(), most_columns));
-  const auto group = [&](std::uint64_t first) { return columns.subspan(first, std::min(step, columns.size() - first)); };
+  const auto group = [&](std::uint64_t first) {
+    return columns.subspan(first, std::min(step, columns.size() - first));
+  };
   const auto take = [this](DeviceSummaries summaries, std::span<const std::uint32_t> some, std::uint64_t rows) {
     absorb(std::move(summaries), some);
     for (const std::uint32_t col : some) rows_done_[col] += rows;
@@ -359,7 +361,8 @@ void SummarySet::sort(const BatchJob& job, std::span<const std::uint32_t> column
   if (step < columns.size() && job.batch.rows <= capacity / step) {
     // Each merge rewrites every feature, so groups at full height are merged together.
     std::vector<DeviceSummaries> parts;
-    for (std::uint64_t first = 0; first < columns.size(); first += step) parts.push_back(sort_dense(sorting, group(first)));
+    for (std::uint64_t first = 0; first < columns.size(); first += step)
+      parts.push_back(sort_dense(sorting, group(first)));
     DeviceSummaries all = joined(policy_, parts);
     parts.clear();
     return take(std::move(all), columns, job.batch.rows);

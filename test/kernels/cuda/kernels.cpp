@@ -204,6 +204,28 @@ TEST_CASE("a table of 256 bins is counted, not sorted, whatever the shared memor
   CHECK(memory.peak < 8U << 20U);  // A sort would take 32 MiB.
 }
 
+TEST_CASE("a sorted column keeps its lowest values, however they are tied<Cuda>") {
+  const Cuda policy = Cuda::with_own_stream();
+  constexpr std::uint32_t rows = 30'000;  // Too few to count for so many bins.
+  constexpr std::uint32_t bins = 1000;
+  // Each value's ties, by its rank.
+  for (const auto ties : {+[](std::uint32_t) { return 1U; }, +[](std::uint32_t rank) { return rank == 0 ? 9000U : 1U; },
+                          +[](std::uint32_t rank) { return rank < 1200 ? 1 + rank % 7 * (rank % 5) : 1U; }}) {
+    std::vector<std::uint32_t> cells;
+    for (std::uint32_t value = 0; cells.size() < rows; ++value) cells.insert(cells.end(), ties(value), value);
+    std::ranges::reverse(cells);
+    const Table<std::uint32_t> table(policy, cells, 1);
+    detail::Summaries<Cuda> summaries(policy);
+    summaries.set_rules(std::vector<FeatureRule>{{bins, false}});
+    summaries.push(table.batch(0, table.rows), {}, {.batch = 0.4, .running = 0.4}, {});
+    const SummaryView view = summaries.view();
+    const auto entries = fetch(policy, view.entries, view.entry_count);
+    REQUIRE(entries.size() > bins + 1);
+    CHECK(detail::from_key<std::uint32_t>(entries[bins].key) == bins);
+    CHECK(detail::from_key<std::uint32_t>(entries[bins + 20].key) > bins + 20);
+  }
+}
+
 TEST_CASE("a query that runs out of memory loses no row and counts none twice<Cuda>") {
   LimitedMemory memory;
   const Cuda policy = small_policy(&memory);

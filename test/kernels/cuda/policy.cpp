@@ -53,6 +53,30 @@ TEST_CASE("every run gives the same bytes, and the host's under the same cuts<Cu
   CHECK(std::ranges::equal(first.words(), qb::quantize(qb::dense(cells, rows, cols), first.cuts()).words()));
 }
 
+TEST_CASE("tall columns of floats are counted without their own missing codes<Cuda>") {
+  constexpr std::size_t rows = 300'003;
+  constexpr std::size_t cols = 13;
+  const auto policy = make_policy<qb::Cuda>();
+  std::vector<float> plain = samples::table<float>(rows, cols, 10);
+  std::vector<float> coded = plain;
+  qb::Options options{.max_bin = 32};
+  for (const std::size_t col : {0, 5, 12}) {
+    const float code = -1e30F * static_cast<float>(col + 1);
+    options.per_feature.push_back({.feature = col, .missing = {code}});
+    for (std::size_t row = col; row < rows; row += col + 3) {
+      coded[row * cols + col] = code;
+      plain[row * cols + col] = std::nanf("");
+    }
+  }
+  const auto cells = place(policy, coded);
+  for (const Truth& truth : {Truth(plain, cols), Truth(plain, cols, samples::weights(rows, 11))}) {
+    const auto page = qb::quantize(
+        policy, resident(policy, qb::dense(cells.data(), rows, cols)).with_weights(truth.weights), options);
+    CHECK(truth.breach(page.cuts()) == "");
+    CHECK((bins_of(page) == truth.bins(page.cuts())));
+  }
+}
+
 TEST_CASE("a batch is read only once its own stream has produced it<Cuda>") {
   const auto policy = make_policy<qb::Cuda>();
   const auto producer = make_policy<qb::Cuda>();
