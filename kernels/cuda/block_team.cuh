@@ -60,15 +60,18 @@ struct BlockTeamOf {
 
 using BlockTeam = BlockTeamOf<block_threads>;
 
-template <class Body>
-__global__ void __launch_bounds__(block_threads) for_each_team_kernel(const __grid_constant__ Body body) {
-  body(BlockTeam(), std::uint64_t{blockIdx.x});
+/// For a few long columns, whose threads spend their time waiting for one load after another.
+using LargeTeam = BlockTeamOf<1024>;
+
+template <class Team, class Body>
+__global__ void __launch_bounds__(Team::size) for_each_team_kernel(const __grid_constant__ Body body) {
+  body(Team(), std::uint64_t{blockIdx.x});
 }
 
 /// Queues `body(team, i)` for each i below `count`, a block to each.
-template <class Body>
+template <class Team = BlockTeam, class Body>
 void for_each_team(const Cuda& policy, std::uint64_t count, const Body& body) {
-  launch(policy, for_each_team_kernel<Body>, {count}, body);
+  launch(policy, for_each_team_kernel<Team, Body>, {count, Team::size}, body);
 }
 
 }  // namespace quantbin::gpu

@@ -15,7 +15,8 @@ struct MeasureSummaries {
   std::uint64_t* sizes;
   SummaryHeader* headers;
 
-  __device__ void operator()(BlockTeam team, std::uint64_t feature) const {
+  template <class Team>
+  __device__ void operator()(Team team, std::uint64_t feature) const {
     SummaryHeader header = recipe.header(team, feature);
     std::uint64_t count = 0;
     const bool dropped = recipe.produce(team, feature, header, [&](const SummaryEntry&) { ++count; });
@@ -38,7 +39,8 @@ struct WriteSummaries {
   Recipe recipe;
   SummaryView table;
 
-  __device__ void operator()(BlockTeam team, std::uint64_t feature) const {
+  template <class Team>
+  __device__ void operator()(Team team, std::uint64_t feature) const {
     auto* entries = reinterpret_cast<AlignedEntry*>(const_cast<SummaryEntry*>(table.entries));
     detail::collect(team, entries + table.offsets[feature],
                     [&](auto&& sink) { recipe.produce(team, feature, table.headers[feature], sink); });
@@ -47,13 +49,13 @@ struct WriteSummaries {
 
 /// `recipe.header(team, f)` gives a summary's header. `recipe.produce(team, f, header, sink)` emits the member's
 /// part of its entries, and says whether it left a value out; it must not depend on `header.lossy`.
-template <class Recipe>
+template <class Team = BlockTeam, class Recipe>
 DeviceSummaries build_summaries(const Cuda& policy, std::uint64_t features, const Recipe& recipe) {
   DeviceSummaries table(policy, features);
-  for_each_team(policy, features, MeasureSummaries<Recipe>{recipe, table.offsets.data(), table.headers.data()});
+  for_each_team<Team>(policy, features, MeasureSummaries<Recipe>{recipe, table.offsets.data(), table.headers.data()});
   exclusive_sum(table.offsets);
   table.entries.ensure(read_back(policy, table.offsets.data() + features));
-  for_each_team(policy, features, WriteSummaries<Recipe>{recipe, table.view()});
+  for_each_team<Team>(policy, features, WriteSummaries<Recipe>{recipe, table.view()});
   return table;
 }
 

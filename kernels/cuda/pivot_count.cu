@@ -49,9 +49,9 @@ struct SpreadPivots {
   detail::PivotPlan plan;
   Key* pivots;
 
-  __device__ void operator()(BlockTeam team, std::uint64_t slot) const {
+  __device__ void operator()(LargeTeam team, std::uint64_t slot) const {
     // The last pivot stays the greatest key, and so do all of them if the sample is empty.
-    for (std::uint64_t i = team.member(); i >> plan.levels == 0; i += BlockTeam::size)
+    for (std::uint64_t i = team.member(); i >> plan.levels == 0; i += LargeTeam::size)
       pivots[(slot << plan.levels) + i] = ~Key{0};
     team.sync();
     detail::pick_pivots(team, ItemKeys<Item>{items + starts[slot]}, starts[slot + 1] - starts[slot], plan,
@@ -73,7 +73,7 @@ void spread_pivots(const BatchJob& job, const FixedWeights& weights, const Colum
   for (std::uint64_t first = 0; first < listed.size(); first += step) {
     const auto some = listed.span().subspan(first, std::min(step, listed.size() - first));
     const SortedCells<Item> sample = sort_sample<Item>(job, some, rows.span());
-    for_each_team(
+    for_each_team<LargeTeam>(
         job.policy, some.size(),
         SpreadPivots<Item, Key>{sample.items.data(), sample.starts.data(), plan, pivots + first * layout.pivots});
   }

@@ -193,13 +193,14 @@ struct WalkRuns {
         {items + starts[slot]}, starts[slot + 1] - starts[slot], slots.weighs(slot) ? ranks + starts[slot] : nullptr};
   }
 
-  __device__ SummaryHeader header(BlockTeam team, std::uint64_t slot) const {
+  template <class Team>
+  __device__ SummaryHeader header(Team team, std::uint64_t slot) const {
     const std::uint64_t idle = slots.weighted() ? starts[slots.count + slot + 1] - starts[slots.count + slot] : 0;
     return detail::run_header(team, run(slot), run(slot).size + idle, slots.rule(slot));
   }
 
-  template <class Sink>
-  __device__ bool produce(BlockTeam team, std::uint64_t slot, const SummaryHeader& header, Sink&& sink) const {
+  template <class Team, class Sink>
+  __device__ bool produce(Team team, std::uint64_t slot, const SummaryHeader& header, Sink&& sink) const {
     const FeatureRule rule = slots.rule(slot);
     const double limit = detail::gap_limit(header, rule, allowance);
     return detail::walk_run(team, run(slot), limit > 0 ? rule.max_bin + 1 : 0, limit, sink);
@@ -212,8 +213,10 @@ DeviceSummaries summarize(const BatchJob& job, const Slots& slots, const SortedC
   if constexpr (std::is_same_v<Item, WideItem>) {
     if (slots.weighted()) add_up_weights(job.policy, slots, sorted, ranks.data());
   }
-  return build_summaries(job.policy, slots.count,
-                         WalkRuns<Item>{slots, sorted.items.data(), sorted.starts.data(), ranks.data(), job.allowance});
+  const WalkRuns<Item> walk{slots, sorted.items.data(), sorted.starts.data(), ranks.data(), job.allowance};
+  const bool tall = sorted.items.size() / slots.count >= std::uint64_t{1} << 18U;
+  return tall ? build_summaries<LargeTeam>(job.policy, slots.count, walk)
+              : build_summaries(job.policy, slots.count, walk);
 }
 
 Slots weighted_slots(const BatchJob& job, std::uint64_t count, const std::uint32_t* columns) {
