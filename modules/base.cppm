@@ -118,7 +118,8 @@ using detail::absent_bins, detail::Access, detail::ArrayShape, detail::BatchLoad
     detail::RoundedGradients, detail::RowList, detail::MissingKeys, detail::Packer, detail::PackReport,
     detail::PackTarget, detail::SlotBlocks, detail::SortedColumn, detail::SparseShape, detail::Summaries,
     detail::WeightedCellBatch, detail::WeightScale, detail::as_stored, detail::counts_in_ticks, detail::time_kind_of,
-    detail::TimeTraits, detail::KeyRange, detail::OutsideTarget, detail::GroupCount, detail::row_parts, detail::UploadedBatch, detail::Unpacker, detail::KeyWeight, detail::WeightSum;
+    detail::TimeTraits, detail::KeyRange, detail::OutsideTarget, detail::GroupCount, detail::row_parts,
+    detail::UploadedBatch, detail::Unpacker, detail::KeyWeight, detail::WeightSum;
 }  // namespace quantbin::detail
 
 export namespace quantbin::detail {
