@@ -10,13 +10,19 @@
 #include <quantbin/api/ellpack_view.hpp>
 #include <quantbin/api/function_ref.hpp>
 #include <quantbin/api/gradient.hpp>
+#include <quantbin/api/policy.hpp>
+#include <quantbin/api/row_parts.hpp>
 #include <quantbin/api/summary.hpp>
+#include <quantbin/api/weight_sum.hpp>
 #include <span>
+#include <string>
+#include <vector>
 
 namespace quantbin::detail {
 
 struct CountPlan;
 struct BucketCounts;
+struct WeightRange;
 
 /// Asks an operation to add the fingerprint of the cells that it reads to a sum, so that checking a replayed source
 /// takes no sweep of its own. algebra/fingerprint.hpp defines the fingerprint.
@@ -26,6 +32,16 @@ struct FingerprintTarget {
 
   /// The target for the batch's rows from `row` on.
   [[nodiscard]] FingerprintTarget from(std::uint64_t row) const { return {sum, first_row + row}; }
+};
+
+/// A batch with the copies of its host arrays that `BatchLoader::upload` has made.
+template <class P>
+struct UploadedBatch {
+  explicit UploadedBatch(const P& policy) : memory(policy) {}
+
+  Buffer<std::byte, P> memory;
+  std::vector<ColumnView> columns;
+  BatchView view;
 };
 
 /// Checks batches and brings them to the policy's memory. It reads host batches, and device batches once the policy
@@ -41,6 +57,19 @@ class BatchLoader {
   /// The first row whose `row_weight` is NaN.
   [[nodiscard]] std::optional<std::uint64_t> first_bad_weight(const BatchView& batch) const;
 
+  /// The range of a batch's `row_weight`s, which have been checked.
+  [[nodiscard]] WeightRange weight_range(const BatchView& batch) const;
+
+  /// Where a part of the batch's `RowData` is. A device batch may have any of them in host memory.
+  [[nodiscard]] MemorySpace space_of(const BatchView& batch, const ArrayView& part) const;
+
+  /// Puts a whole batch in the policy's memory: whichever of its cells, weights and hessians are not there yet. Host
+  /// cells are neither text nor sparse. Returns once those arrays may be reused.
+  void upload(const BatchView& batch, UploadedBatch<P>& to) const;
+
+  /// How many bytes of uploaded batches a call may keep from one pass to the next.
+  [[nodiscard]] std::size_t cache_bytes() const;
+
   /// The fingerprint of the present cells of a batch that starts at `first_row` of its table.
   [[nodiscard]] std::uint64_t fingerprint(const BatchView& batch, std::uint64_t first_row,
                                           const MissingKeys& missing) const;
@@ -51,6 +80,54 @@ class BatchLoader {
 
  private:
   P policy_;
+};
+
+/// Work on a value for each row, such as labels. Arrays are in the policy's memory, and each call waits for its result.
+template <class P>
+struct RowValues {
+  /// Copies values row-major, in their own type, and says whether all of them keep the rule.
+  static bool copy(const P& policy, const MatrixView& from, const ValueRule& rule, std::byte* to);
+
+  /// Counts the ranking groups in some more rows, at least one. Unless `out` is null, it gets the weight of each row's
+  /// group, or 0 for a group beyond the list.
+  static GroupCount weigh_groups(const P& policy, const ArrayView& ids, GroupCount before,
+                                 std::span<const double> group_weights, double* out);
+
+  /// Writes 1 for each row whose `row_weight` is 0 and 0 for the others, and says whether there is a 1.
+  static bool mark_weightless(const P& policy, const BatchView& batch, float* out);
+
+  /// Adds up checked weights, or 1 for each row if there are none, by the present values of a column of numbers. The
+  /// result is in host memory, and may have a key several times.
+  static std::vector<KeyWeight> weigh_values(const P& policy, const ColumnView& column, const ArrayView& weights,
+                                             const MissingKeys& missing);
+};
+
+/// What is missing in one feature alone.
+struct OwnMissingValues {
+  std::uint64_t feature = 0;
+  MissingKeys keys{};
+  std::span<const std::string> words{};  ///< Rising. For text, which only the host reads.
+};
+
+/// Finds those cells of a checked batch in the policy's memory. `own` rises by feature and is in host memory. Results
+/// go to the policy's memory, and each call waits for them.
+template <class P>
+struct MissingCells {
+  /// A multiple of 512, so that threads share no cache line of a bitmap.
+  static constexpr std::uint64_t bitmap_rows = 512;
+
+  /// The bytes of one column's bitmap.
+  static constexpr std::uint64_t pitch(std::uint64_t rows) { return divide_up(rows, bitmap_rows) * bitmap_rows / 8; }
+
+  /// Writes a validity bitmap for each of these columns, and says whether any has a null that its column had not.
+  static bool mark_columns(const P& policy, const BatchView& batch, std::span<const OwnMissingValues> own,
+                           std::byte* bitmaps);
+
+  /// Copies sparse values as floats or doubles, with NaN for those cells, and the offsets less the first. The indices
+  /// and values start at the first row's. Returns the first entry that the type cannot hold.
+  static std::optional<std::uint64_t> mark_entries(const P& policy, const SparseView& cells,
+                                                   std::span<const OwnMissingValues> own, std::uint64_t* offsets,
+                                                   ElementType type, void* values);
 };
 
 /// One quantile summary for each feature. It knows nothing of domains, so batches and views must come in those
@@ -113,6 +190,14 @@ class Packer {
  private:
   struct State;
   std::unique_ptr<State> state_;
+};
+
+/// Reads an ELLPACK page back as an array.
+template <class P>
+struct Unpacker {
+  /// Writes every cell's bin row-major into the policy's memory, as integers of `width` bytes with all bits set for a
+  /// missing cell, and waits. They are wide enough, and aligned.
+  static void unpack(const P& policy, const EllpackView& page, void* out, std::uint32_t width);
 };
 
 /// One pass of exact mode: counts values into the buckets of a plan.

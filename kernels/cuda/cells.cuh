@@ -54,9 +54,17 @@ struct Strip {
 
   [[nodiscard]] __device__ bool has(int i) const { return (present & 1U << i) != 0; }
   [[nodiscard]] __device__ std::uint64_t hash(int i) const { return detail::key_hash(keys[i]); }
+
+  /// A bit for each cell that has this key.
+  [[nodiscard]] __device__ std::uint32_t equal_to(Key key) const {
+    std::uint32_t equal = 0;
+#pragma unroll
+    for (int i = 0; i < strip_rows; ++i) equal |= keys[i] == key ? 1U << i : 0;
+    return equal;
+  }
 };
 
-/// The same for a whole strip of floats of which only NaN is missing. That is the commonest kind, and the kernels,
+/// The same for a whole strip of floats of which no number is missing. That is the commonest kind, and the kernels,
 /// which are bound by their instructions, need a third fewer for it.
 struct FloatStrip {
   float values[strip_rows];
@@ -77,7 +85,16 @@ struct FloatStrip {
   }
 
   [[nodiscard]] __device__ static bool suits(const ColumnView& column, const detail::MissingKeys& missing) {
-    return column.values.type == ElementType::f32 && column.validity == nullptr && missing.count(Domain::f32) == 0;
+    return column.values.type == ElementType::f32 && missing.count(Domain::f32) == 0;
+  }
+
+  /// For a column with a validity bitmap: makes its null cells NaN. The strip's rows are `step` apart.
+  __device__ void drop_nulls(const ColumnView& column, std::uint64_t first_row, std::uint64_t step) {
+#pragma unroll
+    for (int i = 0; i < strip_rows; ++i) {
+      const std::uint64_t bit = column.validity_offset + first_row + i * step;
+      if ((column.validity[bit / 8] >> bit % 8 & 1U) == 0) values[i] = __int_as_float(-1);
+    }
   }
 
   [[nodiscard]] __device__ bool has(int i) const { return !isnan(values[i]); }
@@ -145,15 +162,18 @@ __device__ Strip<Key> read_strip(const ColumnView& column, const detail::Missing
     }
     return detail::domain_of<T>();
   });
-  if (column.validity != nullptr) {
+  if (column.validity != nullptr && step == 1) {
+    // The strip's bits are in two bytes at most.
+    const std::uint64_t bit = column.validity_offset + first + begin;
+    const std::uint32_t pair = column.validity[bit / 8] | column.validity[(bit + end - begin - 1) / 8] << 8U;
+    strip.present &= pair >> bit % 8 << begin;
+  } else if (column.validity != nullptr) {
 #pragma unroll 1
     for (int i = begin; i < end; ++i) strip.present &= ~(column.is_valid(first + i * step) ? 0 : 1U << i);
   }
 #pragma unroll 1
   for (int m = column.literal ? 0 : missing.count(domain); m > 0; --m) {
-    const auto key = static_cast<Key>(missing.keys[static_cast<int>(domain)][m - 1]);
-#pragma unroll
-    for (int i = 0; i < strip_rows; ++i) strip.present &= ~(strip.keys[i] == key ? 1U << i : 0);
+    strip.present &= ~strip.equal_to(static_cast<Key>(missing.keys[static_cast<int>(domain)][m - 1]));
   }
   return strip;
 }
