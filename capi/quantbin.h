@@ -152,7 +152,8 @@ qb_status qb_batch_set_field(qb_batch* batch, qb_field field, const void* values
                              uint64_t width);
 qb_status qb_batch_set_names(qb_batch* batch, const char* const* names, uint64_t count);
 
-/// Says that all the batch's arrays are in device memory, ready in the order of this `cudaStream_t`.
+/// Says that the batch's cells are in device memory, ready in the order of this `cudaStream_t`. Each field may be there
+/// too, or in host memory.
 qb_status qb_batch_set_device(qb_batch* batch, void* stream);
 
 // Options.
@@ -429,6 +430,10 @@ qb_status qb_matrix_count_present(const qb_matrix* matrix, uint64_t* out);
 qb_status qb_matrix_get_cuts(const qb_matrix* matrix, qb_cuts** out);
 qb_status qb_matrix_get_metadata(const qb_matrix* matrix, qb_metadata_view* out);
 qb_status qb_matrix_get_ellpack(const qb_matrix* matrix, qb_ellpack_view* out);
+
+/// Writes each cell's bin, row-major, into rows x features integers in the memory of the matrix's device, and waits. A
+/// missing cell has all bits set, which is -1 in a signed type. The type must hold every bin.
+qb_status qb_matrix_unpack(const qb_matrix* matrix, void* bins, qb_type type, uint64_t count);
 qb_status qb_matrix_get_gradient_index(const qb_matrix* matrix, qb_gradient_index_view* out);
 
 /// 0.2 is the usual threshold. Asking with another drops the column matrix that is held.

@@ -45,8 +45,8 @@ struct SparseView {
   ArrayView values{};
 };
 
-/// What a batch says of its rows besides features. Each part is empty or has one element per row,
-/// in the batch's memory space.
+/// What a batch says of its rows besides features. Each part is empty or has one element per row, in the batch's
+/// memory space or, for a device batch, in host memory.
 struct RowData {
   ArrayView weights{};
   ArrayView hessians{};  ///< Multiply the weights.
@@ -81,6 +81,8 @@ struct BatchView {
   RowData row_data{};
   std::span<const std::string> names{};    ///< Empty, or one per column.
   std::span<const KeptColumnView> kept{};  ///< The same names in every batch.
+  /// Whether it is a device copy of a host batch, which must give the same cuts as that. Not part of the API.
+  bool uploaded = false;
 
   /// For the dense and columns layouts.
   [[nodiscard]] ColumnView column(std::uint64_t index) const {

@@ -49,9 +49,9 @@ struct SpreadPivots {
   detail::PivotPlan plan;
   Key* pivots;
 
-  __device__ void operator()(BlockTeam team, std::uint64_t slot) const {
+  __device__ void operator()(LargeTeam team, std::uint64_t slot) const {
     // The last pivot stays the greatest key, and so do all of them if the sample is empty.
-    for (std::uint64_t i = team.member(); i >> plan.levels == 0; i += BlockTeam::size)
+    for (std::uint64_t i = team.member(); i >> plan.levels == 0; i += LargeTeam::size)
       pivots[(slot << plan.levels) + i] = ~Key{0};
     team.sync();
     detail::pick_pivots(team, ItemKeys<Item>{items + starts[slot]}, starts[slot + 1] - starts[slot], plan,
@@ -73,7 +73,7 @@ void spread_pivots(const BatchJob& job, const FixedWeights& weights, const Colum
   for (std::uint64_t first = 0; first < listed.size(); first += step) {
     const auto some = listed.span().subspan(first, std::min(step, listed.size() - first));
     const SortedCells<Item> sample = sort_sample<Item>(job, some, rows.span());
-    for_each_team(
+    for_each_team<LargeTeam>(
         job.policy, some.size(),
         SpreadPivots<Item, Key>{sample.items.data(), sample.starts.data(), plan, pivots + first * layout.pivots});
   }
@@ -97,6 +97,16 @@ void launch_by_columns(const Cuda& policy, void (*kernel)(CountTask<Key>, Argume
   const std::uint64_t splits =
       row_splits(groups, resident_blocks(policy, kernel, count_threads, task.width * bytes), most_splits);
   launch(policy, kernel, {groups * splits, count_threads, task.width * bytes}, task, argument);
+}
+
+template <class Key>
+auto count_kernel(const BatchView& batch, bool weighted) {
+  if constexpr (sizeof(Key) == sizeof(float)) {
+    if (std::ranges::any_of(batch.columns, [](const ColumnView& column) { return column.validity != nullptr; })) {
+      return weighted ? count_rows<Key, true, true> : count_rows<Key, false, true>;
+    }
+  }
+  return weighted ? count_rows<Key, true, false> : count_rows<Key, false, false>;
 }
 
 }  // namespace
@@ -230,7 +240,7 @@ std::vector<Verdict> PivotCount::add(const BatchJob& job, const FixedWeights& we
   MappedBuffer<CheckResult> results = mapped<CheckResult>(job.policy, slots.size());
   std::vector<Verdict> verdicts(slots.size());
   visit_key(wide_, [&]<class Key>(Key) {
-    launch_by_columns(job.policy, unit_ != 0 ? count_rows<Key, true> : count_rows<Key, false>,
+    launch_by_columns(job.policy, count_kernel<Key>(job.batch, unit_ != 0),
                       task<Key>(job, weights, owner.cells(), listed.data(), slots.size()), fingerprint);
   });
   launch(job.policy, check_counts, {slots.size(), count_threads},

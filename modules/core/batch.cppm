@@ -144,46 +144,47 @@ void check_weights(const P& policy, const BatchView& batch, std::uint64_t first_
   }
 }
 
-/// What `OwnMissing` does on the host.
-class MissingMarker {
- public:
-  /// Gives bytes an address in the batch's memory space.
-  using Place = FunctionRef<const std::byte*(std::span<const std::byte>)>;
+/// For a batch of a table that has group weights: throws `DataError` unless it has groups, and no weights of its own.
+void check_has_groups(const BatchView& batch);
 
-  BatchView apply(const Host& policy, const BatchView& batch, std::span<const FeatureOptions> settings, Fetch fetch,
-                  Place place);
+/// Throws `DataError` unless there was a group for each weight, or there are no weights.
+void check_group_count(std::span<const double> group_weights, std::uint64_t groups);
+
+/// Gives batches, in order, weights that kernels can read: those of their groups if groups have weights, and a device
+/// batch's in device memory.
+template <KernelPolicy P>
+class RowWeights {
+ public:
+  explicit RowWeights(const P& policy) : group_weights_(policy), on_device_(policy), uploaded_(policy) {}
+
+  /// The batch has been awaited, and `group_weights` are the same on each call. The result borrows from this object
+  /// until the next call.
+  BatchView apply(BatchView batch, std::span<const double> group_weights);
+
+  void check(std::span<const double> group_weights) const { check_group_count(group_weights, count_.groups); }
 
  private:
-  BatchView mark_columns(const Host& policy, const BatchView& batch, std::span<const FeatureOptions* const> marked,
-                         Fetch fetch, Place place);
-  BatchView mark_entries(const BatchView& batch, std::span<const FeatureOptions* const> marked, Fetch fetch,
-                         Place place);
-
-  std::vector<ColumnView> columns_;
-  std::vector<std::byte> bytes_;
+  GroupCount count_;
+  Buffer<double, P> group_weights_;
+  std::vector<double> on_host_;
+  Buffer<double, P> on_device_;
+  UploadedBatch<P> uploaded_;
 };
 
-/// Applies each feature's own missing values and words, which kernels do not know, by making those cells null or, in a
-/// sparse batch, NaN. The cells of a device batch are copied to the host for it.
-template <DevicePolicy P>
+/// Applies each feature's own missing values and words, which other kernels do not know, by making those cells null or,
+/// in a sparse batch, NaN. That is done where the batch is.
+template <KernelPolicy P>
 class OwnMissing {
  public:
-  explicit OwnMissing(const P& policy) : on_device_(policy) {}
+  explicit OwnMissing(const P& policy);
 
   /// The batch has been through `check_cells`, and the settings are in order of feature. The result borrows from this
   /// object until the next call.
-  BatchView apply(const BatchView& batch, std::span<const FeatureOptions> settings) {
-    const P policy = on_device_.policy();
-    const auto place = [&](std::span<const std::byte> bytes) -> const std::byte* {
-      if (batch.space == MemorySpace::host) return bytes.data();
-      on_device_ = Buffer<std::byte, P>(policy, bytes);
-      return on_device_.data();
-    };
-    return marker_.apply(host_beside(policy), batch, settings, Fetcher<P>{&policy, batch.space}, place);
-  }
+  BatchView apply(const BatchView& batch, std::span<const FeatureOptions> settings);
 
  private:
-  MissingMarker marker_;
+  std::vector<ColumnView> columns_;
+  Buffer<std::byte, Host> on_host_;
   Buffer<std::byte, P> on_device_;
 };
 
@@ -214,10 +215,6 @@ class GroupIds {
 
 /// Whether a column of a host batch says nothing of its feature's kind: whatever its type, every cell is null or NaN.
 bool is_untyped(const BatchView& batch, std::uint64_t col);
-
-/// The bins of numbers always rise, so ordered categories that are numbers in another order are read as text. Takes
-/// those categories, and returns their text, or nothing if they rise.
-std::vector<std::string> text_unless_rising(const ColumnView& categories);
 
 /// Some strings of one feature, at most `host::StringIndex::block_size`, that are to be given codes. Of a dictionary
 /// no longer than its column, each entry in use comes once, with the first row that uses it.

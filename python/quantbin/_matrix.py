@@ -5,13 +5,13 @@ import functools
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal, TypeAlias, Unpack
+from typing import Any, Literal, TypeAlias, Unpack, overload
 
 import numpy as np
 from numpy.typing import NDArray
 
 from . import _core
-from ._cuts import Cuts, read_bins
+from ._cuts import Cuts, Out, read_bins
 from ._errors import FormatError, UsageError
 from ._files import FileOptions, Files
 from ._frames import is_path
@@ -33,8 +33,16 @@ def _kept_array(cells: Any, time: str) -> NDArray[Any]:
     return values
 
 
+def _read_only(array: NDArray[Any]) -> NDArray[Any]:
+    array.flags.writeable = False
+    return array
+
+
 class QuantizedMatrix:
-    """A table's bins with its labels, weights and groups: in memory, on a GPU or in a file."""
+    """A table's bins with its labels, weights and groups: in memory, on a GPU or in a file.
+
+    The arrays of its properties are read-only, since a change to one would reach neither a trainer nor a file.
+    """
 
     def __init__(self, core: _core.Matrix, classes: Sequence[str] = ()) -> None:
         """Not for users: a matrix comes from `quantize` or `open`."""
@@ -52,13 +60,23 @@ class QuantizedMatrix:
         """How many cells became missing because the cuts lack their category."""
         return self._core.unseen
 
-    def bins(self) -> NDArray[np.signedinteger[Any]]:
-        """A new host array, rows by features, of the narrowest signed integers, with -1 for missing."""
-        return read_bins(self._core)
+    @overload
+    def bins(self, out: None = None) -> NDArray[np.signedinteger[Any]]: ...
+    @overload
+    def bins(self, out: Out) -> Out: ...
+    def bins(self, out: Any = None) -> Any:
+        """A new host array, rows by features, of the narrowest signed integers, with -1 for missing.
+
+        Args:
+            out: A NumPy or CUDA array to fill and return instead: contiguous, row-major, and of any integers that hold
+                every bin. In unsigned ones a missing cell is the largest value. Bins on a GPU go to an array on that
+                GPU without passing through the host.
+        """
+        return read_bins(self._core, out)
 
     @functools.cached_property
     def _row_data(self) -> dict[str, NDArray[Any]]:
-        return self._core.row_data()
+        return {role: _read_only(values) for role, values in self._core.row_data().items()}
 
     def _per_row(self, role: str) -> NDArray[np.float64] | None:
         values, rows = self._row_data[role], self._core.rows
@@ -80,12 +98,12 @@ class QuantizedMatrix:
     def group_sizes(self) -> NDArray[np.int64] | None:
         """The rows in each ranking group."""
         offsets = self._row_data["group_offsets"]
-        return np.diff(offsets).astype(np.int64) if offsets.size > 1 else None
+        return _read_only(np.diff(offsets).astype(np.int64)) if offsets.size > 1 else None
 
     @functools.cached_property
     def kept(self) -> dict[str, NDArray[Any]]:
         """The columns that were given to `keep`. Text, and numbers of which some are missing, are objects with None."""
-        return {name: _kept_array(cells, time) for name, time, cells in self._core.kept()}
+        return {name: _read_only(_kept_array(cells, time)) for name, time, cells in self._core.kept()}
 
     def __repr__(self) -> str:
         return f"<quantbin.QuantizedMatrix: {self.shape[0]} rows, {self.shape[1]} features>"

@@ -55,6 +55,10 @@ inline Number to_number(qb::Scalar value) {
 /// As Python spells them, in the order of `TimeKind`.
 inline constexpr std::array<std::string_view, 4> time_kinds{"", "instant", "time_of_day", "duration"};
 
+inline qb::TimeKind to_time_kind(std::string_view name) {
+  return static_cast<qb::TimeKind>(std::ranges::find(time_kinds, name) - time_kinds.begin());
+}
+
 /// A NumPy array that owns the values.
 template <class T>
 nb::object to_array(std::vector<T> values) {
@@ -100,6 +104,14 @@ inline qb::ElementType element_type_of(const Array& array) {
     if (array.dtype().code == static_cast<std::uint8_t>(one.code) && array.dtype().bits == one.bits) return one.type;
   }
   throw qb::DataError("the array holds neither integers, booleans, nor floats of 16, 32 or 64 bits; convert it first");
+}
+
+/// The CUDA device that holds the array, or -1.
+inline int device_of(const Array& array) {
+  const int type = array.device_type();
+  if (type == nb::device::cuda::value || type == nb::device::cuda_managed::value) return array.device_id();
+  if (type == nb::device::cpu::value || type == nb::device::cuda_host::value) return -1;
+  throw qb::DeviceError("the array is neither in host memory nor on a CUDA device");
 }
 
 /// An array of one dimension is one column.
