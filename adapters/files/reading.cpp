@@ -81,6 +81,7 @@ std::string setting_name(std::string_view setting, std::span<const std::string> 
 
 Words scalar_texts(std::span<const Scalar> values) {
   Words texts;
+  texts.reserve(values.size());
   for (const Scalar& value : values)
     texts.push_back(to_string(value, value.time == TimeKind::duration ? TimeKind::none : value.time));
   return texts;

@@ -201,7 +201,7 @@ inline qb::FileOptions file_options(const nb::dict& given, const qb::Options& se
   };
   const auto text = [&](const char* name) { return given.contains(name) ? from_text(given[name]) : std::string(); };
   const auto mark = [&](const char* name) {
-    return given.contains(name) ? std::optional(text(name).c_str()[0]) : std::nullopt;  // An empty string is 0.
+    return given.contains(name) ? std::optional(text(name)[0]) : std::nullopt;  // An empty string is 0.
   };
   const auto set = [&]<class T>(std::optional<T>& field, const char* name) {
     if (given.contains(name)) field = nb::cast<T>(given[name]);
@@ -214,7 +214,7 @@ inline qb::FileOptions file_options(const nb::dict& given, const qb::Options& se
                           .categorical = texts("categorical"),
                           .doubles = texts("doubles"),
                           .missing = texts("missing"),
-                          .delimiter = text("delimiter").c_str()[0],
+                          .delimiter = text("delimiter")[0],
                           .decimal = mark("decimal"),
                           .thousands = mark("thousands"),
                           .date_format = text("date_format"),
