@@ -62,7 +62,7 @@ struct StartsGroup {
 
 /// The weight of the last of so many groups. One beyond the list weighs 0, until the pass ends and is refused.
 QUANTBIN_PORTABLE inline double last_group_weight(std::span<const double> group_weights, std::uint64_t groups) {
-  return groups <= group_weights.size() ? group_weights.data()[groups - 1] : 0;
+  return groups <= group_weights.size() ? *(group_weights.data() + groups - 1) : 0;
 }
 
 }  // namespace quantbin::detail

@@ -24,7 +24,7 @@ QUANTBIN_PORTABLE T load(const void* address) {
   return *static_cast<const T*>(address);
 #else
   T value;
-  std::memcpy(&value, address, sizeof(T));
+  std::memcpy(static_cast<void*>(&value), address, sizeof(T));
   return value;
 #endif
 }

@@ -35,6 +35,13 @@ def is_path(data: object) -> bool:
     return isinstance(data, str | os.PathLike)
 
 
+def declared_categories(data: Any) -> dict[str, Any]:
+    """If it is a pandas frame: the categories of each column of that type, as its own objects."""
+    if not _is(data, "pandas", "DataFrame"):
+        return {}
+    return {str(name): dtype.categories for name, dtype in data.dtypes.items() if hasattr(dtype, "categories")}
+
+
 def is_sparse(data: object) -> bool:
     return _is(data, "scipy.sparse", "sparray") or _is(data, "scipy.sparse", "spmatrix")
 

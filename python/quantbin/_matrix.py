@@ -14,7 +14,7 @@ from . import _core
 from ._cuts import Cuts, Out, read_bins
 from ._errors import FormatError, UsageError
 from ._files import FileOptions, Files
-from ._frames import is_path
+from ._frames import declared_categories, is_path
 from ._names import Column
 from ._settings import CutSettings, Progress, byte_count, device_number, progress_callback, thread_count
 from ._source import Source
@@ -50,6 +50,7 @@ class QuantizedMatrix:
         self.cuts = Cuts(core.cuts)
         self.classes: tuple[str, ...] | None = tuple(classes or core.classes()) or None
         """If the label was text: the word that each of its numbers stands for."""
+        self._declared_categories: dict[str, Any] = {}
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -265,6 +266,7 @@ def quantize(
             ),
             list(source.numbering.classes) or ([] if source.has_label_array else files.classes),
         )
+    matrix._declared_categories = declared_categories(data)
     if not files.in_use:
         settings.warn_of_unused(matrix.cuts._core, source.columns)
     return matrix

@@ -28,17 +28,17 @@ def _check_features(booster: Any, trainer: str, cuts: Cuts) -> None:
         names = booster.feature_names_ or []
         count, same_codes = len(names), True
     elif trainer == "lightgbm":
-        from .lightgbm import _pandas_categories
+        from . import lightgbm
 
         trees = getattr(booster, "booster_", booster)
         count, names = trees.num_feature(), trees.feature_name()
-        same_codes = not any(trees.pandas_categorical or []) or trees.pandas_categorical == _pandas_categories(cuts)
+        same_codes = lightgbm._has_our_categories(trees, cuts)
     else:
-        from .xgboost import _has_our_categories
+        from . import xgboost
 
         trees = booster.get_booster() if hasattr(booster, "get_booster") else booster
         count, names = trees.num_features(), trees.feature_names or []
-        same_codes = count != len(cuts) or _has_our_categories(trees, cuts)
+        same_codes = count != len(cuts) or xgboost._has_our_categories(trees, cuts)
     if count != len(cuts):
         raise UsageError(f"the model has {count} features, but the cuts have {len(cuts)}")
     ours = list(cuts.names or [])

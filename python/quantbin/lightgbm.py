@@ -62,38 +62,56 @@ def _stands_for_objects(texts: list[str]) -> bool:
     return len(numbers) == len(texts) > 1 and (texts != sorted(texts) or numbers == sorted(numbers, reverse=True))
 
 
-def _pandas_categories(cuts: Cuts) -> list[list[Any]]:
-    """What a booster looks a frame's categories up in: each categorical feature's, at the position of its code.
+def _category_labels(cuts: Cuts, at: int, declared: Any) -> list[Any] | None:
+    """A feature's categories at the positions of their codes, or None if a booster could not find a frame's among them.
+
+    `declared` are those of the frame's own column, if the matrix was made from one.
+    """
+    core = cuts._core
+    values, codes = core.values(at), core.category_codes(at)
+    labels = values if isinstance(values, list) else values.tolist()
+    if core.is_pooled(at) or core.time_kind(at) or codes != list(range(len(codes))):
+        return None
+    if declared is None:
+        return None if isinstance(values, list) and values and _stands_for_objects(values) else labels
+    # pandas tells True from 1, and a booster stores only what JSON holds.
+    own = {label: label for label in declared.tolist() if isinstance(label, str | int | float)}
+    if len(own) < len(declared) or (own and labels and own.keys().isdisjoint(labels)):
+        return None
+    return [own.get(label, label) for label in labels]
+
+
+def _pandas_categories(cuts: Cuts, declared: dict[str, Any]) -> list[list[Any]]:
+    """What a booster looks a frame's categories up in.
 
     LightGBM refuses a frame that has another number of categorical columns. So where it would score a frame wrongly,
     because it knows nothing of a setting, this has one list too many.
     """
     core = cuts._core
-    lists = []
-    for at in cuts.categorical:
-        values = core.values(at)
-        codes = core.category_codes(at)
-        by_position = codes == list(range(len(codes)))
-        if core.is_pooled(at) or core.time_kind(at) or not by_position:
-            break
-        if isinstance(values, list) and values and _stands_for_objects(values):
-            break
-        lists.append(values if isinstance(values, list) else values.tolist())
+    found = [
+        _category_labels(cuts, at, declared.get(cuts.names[at] if cuts.names else str(at))) for at in cuts.categorical
+    ]
+    lists = [labels for labels in found if labels is not None]
     has_missing_codes = any(core.missing) or any(any(core.own_missing(at)) for at in range(len(cuts)))
-    return (
-        lists if len(lists) == len(cuts.categorical) and not has_missing_codes else [[]] * (len(cuts.categorical) + 1)
-    )
+    return lists if len(lists) == len(found) and not has_missing_codes else [[]] * (len(found) + 1)
+
+
+def _has_our_categories(booster: lightgbm.Booster, cuts: Cuts) -> bool:
+    """False if it was trained on a frame whose categories had other codes."""
+    theirs = booster.pandas_categorical or []
+    return not any(theirs) or theirs == [list(cuts._core.values(at)) for at in cuts.categorical]
 
 
 class _Dataset(lightgbm.Dataset):
     """One that is loaded from our file, and again whenever its parameters or its reference change."""
 
-    def __init__(self, path: str, cuts: Cuts, params: dict[str, Any]) -> None:
+    def __init__(self, path: str, matrix: QuantizedMatrix, params: dict[str, Any]) -> None:
+        cuts = matrix.cuts
         # A Booster that is made directly takes these over its own, where linear trees would crash it.
         fixed = {"feature_pre_filter": False, "linear_tree": False}
         super().__init__(path, params=fixed | _loading_parameters(params, cuts), free_raw_data=False)
         self._cuts = cuts
-        self.pandas_categorical = _pandas_categories(cuts)
+        self.pandas_categorical = _pandas_categories(cuts, matrix._declared_categories)
 
     def _update_params(self, params: dict[str, Any] | None) -> Any:
         """Training hands its parameters over here."""
@@ -140,7 +158,7 @@ def dataset(matrix: QuantizedMatrix, *, params: dict[str, Any] | None = None) ->
         raise UsageError(f"matrix is a {type(matrix).__name__}; give the result of quantbin.quantize or quantbin.open")
     folder = tempfile.mkdtemp(prefix="quantbin-")
     path = os.path.join(folder, "dataset.bin")
-    result = _Dataset(path, matrix.cuts, params or {})
+    result = _Dataset(path, matrix, params or {})
     weakref.finalize(result, shutil.rmtree, folder, ignore_errors=True)
     _save(path, matrix, temporary=True)
     return result.construct()

@@ -12,7 +12,7 @@ from . import _core
 from ._cuda import on_gpu
 from ._cuts import Cuts
 from ._errors import DataError, UsageError
-from ._frames import is_sparse
+from ._frames import declared_categories, is_sparse
 from ._matrix import Reference, cuts_of
 from ._roles import refuse_masked
 from ._settings import numbers_of
@@ -71,11 +71,9 @@ def _categories_for(data: Any, cuts: Cuts) -> dict[int, Any]:
     """Each categorical feature's labels. XGBoost refuses a frame that declares a category that it lacks, even an unused
     one, or has integers of another width. So a pandas frame's own follow ours, in their type."""
     labels = {at: _category_labels(cuts, at) for at in cuts.categorical}
-    types = (
-        dict(zip(map(str, data.columns), data.dtypes, strict=True)) if hasattr(data, "iloc") and data.ndim == 2 else {}
-    )
+    of_frame = declared_categories(data)
     for at, ours in labels.items():
-        declared = getattr(types.get(cuts.names[at] if cuts.names else str(at)), "categories", None)
+        declared = of_frame.get(cuts.names[at] if cuts.names else str(at))
         if (
             declared is not None
             and len(ours)

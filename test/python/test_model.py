@@ -1,6 +1,8 @@
 """A model that is trained through a bridge scores the user's own table as it scores the binned rows."""
 
+import contextlib
 import pickle
+from decimal import Decimal
 
 import lightgbm as lgb
 import numpy as np
@@ -153,6 +155,21 @@ def test_categories_may_be_unused_or_narrow_integers(trainer, declared):
     booster, cuts, _ = train(trainer, frame, [0, 10, 20] * 50)
     for score in [*bare_scores(booster, frame[:3]), lambda: qb.Model(booster, cuts).predict(frame[:3])]:
         assert_scores(score(), [0, 10, 20])
+
+
+@pytest.mark.parametrize("trainer", TRAINERS)
+@pytest.mark.parametrize("ordered", [False, True])
+@pytest.mark.parametrize(
+    "levels", [[True, False], [1, 10, 2], ["1", "10", "2"], [b"b", b"a"], [0.5, 0.1], [Decimal("0.5"), Decimal("0.1")]]
+)
+def test_categories_of_any_type_are_scored_rightly_or_refused(trainer, ordered, levels):
+    codes = np.arange(300) % len(levels)
+    frame = pd.DataFrame({"x": pd.Categorical.from_codes(codes, levels, ordered)})
+    booster, cuts, _ = train(trainer, frame, codes)
+    assert_scores(qb.Model(pickle.loads(pickle.dumps(booster)), cuts).predict(frame), codes)
+    for score in bare_scores(booster, frame):
+        with contextlib.nullcontext() if isinstance(levels[0], str) else contextlib.suppress(ValueError, TypeError):
+            assert_scores(score(), codes)
 
 
 def test_xgboost_warns_of_integers_that_float32_merges():
