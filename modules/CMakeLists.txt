@@ -11,13 +11,7 @@ set(stage_sources core/metadata_push.cpp core/own_missing.cpp core/row_weights.c
     quantize/reduce.cpp quantize/resketch.cpp)
 
 quantbin_library(quantbin modules/core modules/sketch modules/pages modules/io modules/quantize adapters adapters/files
-                 modules)
-# Delimited text needs no Arrow.
-set(arrow_folder "${PROJECT_SOURCE_DIR}/adapters/arrow")
-set(text_sources cells.cpp constant_columns.cpp csv.cpp dialect.cpp parsers.cpp type_inference.cpp)
-list(TRANSFORM text_sources PREPEND "${arrow_folder}/")
-target_sources(quantbin_quantbin PRIVATE ${text_sources}
-  PUBLIC FILE_SET CXX_MODULES BASE_DIRS "${PROJECT_SOURCE_DIR}" FILES "${arrow_folder}/formats.cppm")
+                 adapters/csv modules)
 target_compile_definitions(quantbin_quantbin
   PRIVATE QUANTBIN_POLICY=Host QUANTBIN_POLICY_HEADER="quantbin/host/host.hpp")
 target_link_libraries(quantbin_quantbin
@@ -40,11 +34,7 @@ endif()
 if(QUANTBIN_ARROW)
   find_package(Iconv REQUIRED)
   quantbin_find_package(nlohmann_json 3.11 CONFIG)
-  quantbin_library(arrow)
-  file(GLOB arrow_sources CONFIGURE_DEPENDS "${arrow_folder}/*.cpp")
-  list(REMOVE_ITEM arrow_sources ${text_sources})
-  target_sources(quantbin_arrow PRIVATE ${arrow_sources}
-    PUBLIC FILE_SET CXX_MODULES BASE_DIRS "${PROJECT_SOURCE_DIR}" FILES "${arrow_folder}/arrow.cppm")
+  quantbin_library(arrow adapters/arrow)
   target_link_libraries(quantbin_arrow
     PUBLIC quantbin_quantbin
     PRIVATE Parquet::parquet_shared Arrow::arrow_shared Iconv::Iconv "$<BUILD_INTERFACE:nlohmann_json::nlohmann_json>")
