@@ -24,7 +24,7 @@ if(TARGET quantbin_tool)
 endif()
 
 install(DIRECTORY kernels/ DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}/quantbin" FILES_MATCHING PATTERN "*.hpp")
-install(FILES LICENSE README.md TYPE DOC)
+install(FILES CHANGELOG.md LICENSE README.md TYPE DOC)
 install(DIRECTORY docs TYPE DOC)
 
 configure_file(cmake/quantbin-config.cmake.in quantbin-config.cmake @ONLY)

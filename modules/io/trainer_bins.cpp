@@ -68,8 +68,9 @@ double room_between_decimals(const CutsView& cuts, std::uint32_t feature) {
 /// moved, by less than `room`, to where float32 values are on their right side too.
 double cut_for_both_widths(const CutsView& cuts, std::uint32_t feature, std::uint32_t bin, double cut, double room) {
   const auto of_floats = rounded_cut<float>(cuts, feature, bin);
+  if (!std::isfinite(of_floats)) return cut;
   const double moved = std::clamp<double>(cut, step<double>(step(of_floats, -1), 1), of_floats);
-  return std::isfinite(of_floats) && std::abs(moved - cut) < room ? moved : cut;
+  return std::abs(moved - cut) < room ? moved : cut;
 }
 
 bool is_near_zero(double value) { return std::abs(value) <= lightgbm_zero_range; }

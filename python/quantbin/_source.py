@@ -10,7 +10,7 @@ import numpy as np
 from ._core import Batch, Cuts, Options
 from ._errors import DataError, UsageError
 from ._files import Files
-from ._frames import Frame, as_frame, borrowed, is_frame, is_path
+from ._frames import Frame, as_frame, borrowed, is_frame, is_path, on_gpu
 from ._names import Column, Columns, as_list, numbered
 from ._reading import record_roles, replay_roles
 from ._roles import Numbering, row_array
@@ -22,6 +22,10 @@ def _names_columns(role: str, value: object) -> bool:
         return len(value) > 0 and all(isinstance(item, str) for item in value) and len(set(value)) == len(value)
     # One number could be meant as every row's weight or base margin.
     return isinstance(value, str) or (isinstance(value, int | np.integer) and role in ("label", "group"))
+
+
+def _is_borrowed(part: Any) -> bool:
+    return on_gpu(part) or (type(part) is np.ndarray and part.dtype.kind in "biuf" and part.dtype.isnative)
 
 
 class Source:
@@ -81,7 +85,9 @@ class Source:
         self.has_label_array = "label" in self._arrays
         self.device = first.device
         self._started: Iterator[Batch] | None = itertools.chain([first], rest)
-        self._held = list(self._started) if self._in_memory and len(self._parts) == 1 else None
+        # Batches that are held are known not to change between passes. Arrays are borrowed, so many cost nothing.
+        is_held = self._in_memory and (len(self._parts) == 1 or all(map(_is_borrowed, self._parts)))
+        self._held = list(self._started) if is_held else None
 
     def table(self) -> list[Batch] | Callable[[], Iterator[Batch]]:
         """What the extension takes."""

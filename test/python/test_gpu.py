@@ -182,3 +182,9 @@ def test_a_tensor_on_another_device_than_the_current_one(torch, rows):
         pytest.skip("there is one GPU")
     assert_binned_as(qb.quantize(torch.from_numpy(rows).to("cuda:1"), exact=True), rows)
     assert torch.cuda.current_device() == 0
+
+
+def test_rows_on_a_gpu_are_encoded_as_on_the_host(torch):
+    rows = np.random.default_rng(0).integers(-1, 9, (1000, 3)).astype(np.float32)
+    cuts = qb.quantize(rows, categorical=[1], missing=-1).cuts
+    assert np.array_equal(cuts.encode(torch.tensor(rows, device="cuda")), cuts.encode(rows), equal_nan=True)
