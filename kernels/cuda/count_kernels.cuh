@@ -276,7 +276,9 @@ class BlockCounter {
     const std::uint32_t col = task_.column(block_.slot(block_.own));
     const ArrayView values = task_.cells.column(col).values;
     const std::uint32_t tiles_per_flush = 0xffffU / (block_.row_step * strip_rows);
-    const bool floats = FloatStrip::suits(task_.cells.column(col), task_.cells.missing);
+    // Unless `Nullable` the second test always holds, but without it nvcc spills registers in the weighted loop.
+    const bool floats = FloatStrip::suits(task_.cells.column(col), task_.cells.missing) &&
+                        (Nullable || task_.cells.column(col).validity == nullptr);
     const bool nullable = Nullable && task_.cells.column(col).validity != nullptr;
     std::uint32_t tiles = 0;
     std::uint64_t sum = 0;

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from ._core import Batch, Cuts, Options
+from ._cuda import on_gpu
 from ._errors import DataError, UsageError
 from ._files import Files
-from ._frames import Frame, as_frame, borrowed, is_frame, is_path, on_gpu
+from ._frames import Frame, as_frame, borrowed, is_frame, is_path
 from ._names import Column, Columns, as_list, numbered
 from ._reading import record_roles, replay_roles
 from ._roles import Numbering, row_array
