@@ -48,7 +48,8 @@ class CsvInput final : public Input {
     syntax_ = {dialect.delimiter, options.quote.value_or('"'), options.escape.value_or('\0')};
     header_lines_ = dialect.lines;
     // pandas and R write the rows' names first, under no name; pandas reads that back as `Unnamed: 0`.
-    if (names.size() > 1 && (names[0].empty() || names[0] == "Unnamed: 0")) index_columns = {0};
+    for (std::size_t at = 0; at + 1 < names.size() && (names[at].empty() || names[at] == message("Unnamed: {}", at));)
+      index_columns.push_back(at++);
   }
 
   void count_types(std::span<const ColumnRequest> columns, std::span<TypeCounts> all_counts) override {
@@ -204,19 +205,23 @@ class CsvInput final : public Input {
         const bool has_roles = !options_->labels.empty() || !options_->weight.empty() || !options_->group.empty();
         keep_empty_rows_ = !has_roles && width > 1 && every_column_has_gaps();
         if (!has_roles && !*keep_empty_rows_) skipped_row_ = place;
+        // Rows that are binned under a reference are being scored, and the results must line up with them.
+        if (!skipped_row_.empty() && width > 1 && options_->reference) refuse_empty_rows(rows_are);
         warn(*options_, message("{}: {} are {}", place, rows_are,
                                 *keep_empty_rows_ ? "kept as missing values; `keep_empty_rows = false` skips them"
                                                   : "skipped; `keep_empty_rows = true` keeps them as missing values"));
       }
       const bool has_data = empty.empty() ? piece.block.rows() != 0 : std::find(row, empty.end(), false) != empty.end();
-      if (has_data && !skipped_row_.empty()) {
-        throw DataError(
-            message("{}: {} lie among the data; `keep_empty_rows = true` reads them as missing values, and "
-                    "`keep_empty_rows = false` skips them",
-                    skipped_row_, rows_are));
-      }
+      if (has_data && !skipped_row_.empty()) refuse_empty_rows(rows_are);
       if (!keep_empty_rows_.value_or(true)) piece.block.drop_rows(empty);
     }
+  }
+
+  [[noreturn]] void refuse_empty_rows(const char* rows_are) const {
+    throw DataError(
+        message("{}: {} may be data or padding; `keep_empty_rows = true` reads them as missing values, and "
+                "`keep_empty_rows = false` skips them",
+                skipped_row_, rows_are));
   }
 
   /// A spreadsheet's row of sums would be taken for data. The word is a category if other rows have it too.

@@ -138,6 +138,19 @@ bool starts_with_a_name(const Split& split, const FileOptions& options, const Ce
   return false;
 }
 
+/// Whether the first row counts 0, 1, 2 and so on, as pandas heads columns without names, perhaps after a cell for the
+/// index. Data often starts with just 0 and 1, so then the cells below must be written in another way.
+bool counts_the_columns(const Split& split) {
+  const std::vector<std::string>& first = split.rows[0].cells;
+  const std::size_t index = first[0].empty() ? 1 : 0;
+  for (std::size_t column = index; column < first.size(); ++column) {
+    if (first[column] != std::to_string(column - index)) return false;
+  }
+  const auto starts_with_an_integer = [](const CsvRow& row) { return std::ranges::all_of(row.cells[0], is_digit); };
+  return first.size() > 2 || (first.size() == 2 && split.rows.size() > 1 &&
+                              std::none_of(split.rows.begin() + 1, split.rows.end(), starts_with_an_integer));
+}
+
 }  // namespace
 
 void check_encoding(const TextWindow& text, std::string_view part) {
@@ -203,11 +216,18 @@ Dialect read_dialect(TextWindow& text, const FileOptions& options, const CellPar
   }
   Dialect dialect{.delimiter = split.delimiter, .width = first.cells.size(), .lines = text.lines_before(top)};
   const std::size_t words = count_words(first, cell_parser);
-  if (!options.header.value_or(words != 0)) return dialect;
+  const bool numbered = !options.header && counts_the_columns(split);
+  if (numbered && std::ranges::find_first_of(first.cells, reference_names(options)) == first.cells.end()) {
+    throw DataError(
+        message("{}: the row counts the columns, as pandas' header does; use `header = true` if it is one, "
+                "or `header = false` if it is data",
+                place(first)));
+  }
+  if (!options.header.value_or(words != 0 || numbered)) return dialect;
   const auto number = std::ranges::find_if(first.cells, [&](const std::string& cell) {
     return !cell_parser.is_missing(cell, CellKind::number) && cell_parser.infer_kind(cell) != CellKind::text;
   });
-  if (!options.header && number != first.cells.end()) {
+  if (!options.header && !numbered && number != first.cells.end()) {
     if (!starts_with_a_name(split, options, cell_parser)) {
       throw DataError(
           message("{}: the row has words, as a header does, and also {}; use `header = false` if it is "

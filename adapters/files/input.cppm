@@ -54,7 +54,7 @@ struct TypeCounts {
   std::span<const std::string> missing{};  ///< The column's own words for it.
 
   [[nodiscard]] std::uint64_t cells() const { return numbers + booleans + times + words; }
-  [[nodiscard]] bool is_text() const { return categorical && (verbatim ? 0 : plain) < cells(); }
+  [[nodiscard]] bool is_text() const { return categorical && (verbatim ? 0 : std::max(plain, booleans)) < cells(); }
   [[nodiscard]] bool settled() const { return declared || (categorical ? is_text() : cells() >= sample_size); }
 };
 

@@ -170,7 +170,14 @@ std::string replay_dialect(FileOptions& options) {
     options.thousands = '\0';
   if (options.thousands && !options.decimal && stored_one(reference, "decimal") == option_text(options.thousands))
     options.decimal = '.';
-  const bool skips_by_choice = options.skip_rows.has_value();
+  // A file without the reference's title must not lose its first rows, and only a header shows where a table starts.
+  if (!options.skip_rows && !stored_one(reference, "skip_rows").empty() && stored_one(reference, "skip_rows") != "0") {
+    if (options.header.value_or(stored_one(reference, "header") != "false") && !reference.names().empty()) {
+      options.header = true;
+    } else {
+      options.skip_rows = 0;
+    }
+  }
   std::string replayed;
   for_each_text_option(options, [&]<class Field>(const char* name, Field& field) {
     const std::string text = stored_one(reference, name);
@@ -180,9 +187,6 @@ std::string replay_dialect(FileOptions& options) {
     const std::string shown = text[0] == '\0' ? "0" : text == "\t" ? R"("\t")" : bare ? text : quote(text);
     replayed += message("{}`{} = {}`", replayed.empty() ? "" : " ", name, shown);
   });
-  // A file without the reference's title would lose its header and first rows, and pass for one without a header.
-  if (!skips_by_choice && options.skip_rows > 0U && !options.header && !reference.names().empty())
-    options.header = true;
   return replayed;
 }
 

@@ -5,6 +5,7 @@ module;
 #include <functional>
 #include <map>
 #include <memory>
+#include <numeric>
 #include <optional>
 #include <quantbin/api/cuts_view.hpp>
 #include <quantbin/api/error.hpp>
@@ -88,9 +89,7 @@ class Selection {
       add_those_of_reference();
     } else if (options.features.empty()) {
       for (const std::size_t position : header().index_columns) leave_out_index(position);
-      for (std::size_t position = 0; position < roles_.size(); ++position) {
-        if (roles_[position].empty()) add_all(position);
-      }
+      for (const std::size_t position : free_columns()) add_all(position);
     }
     name_features();
     plan_.columns.insert(plan_.columns.end(), others.begin(), others.end());
@@ -101,6 +100,19 @@ class Selection {
 
  private:
   [[nodiscard]] const Header& header() const { return plan_.header; }
+
+  /// Those without a role. Under a reference without names, columns named 0, 1, 2 and so on go by those numbers.
+  [[nodiscard]] std::vector<std::size_t> free_columns() const {
+    std::vector<std::size_t> positions;
+    for (std::size_t number = 0; !reference_types(*options_).empty() && columns_.count(std::to_string(number)) == 1;)
+      positions.push_back(columns_.find(std::to_string(number++)));
+    if (positions.size() + header().index_columns.size() != roles_.size()) {
+      positions.resize(roles_.size());
+      std::iota(positions.begin(), positions.end(), std::size_t{0});
+    }
+    std::erase_if(positions, [this](std::size_t position) { return !roles_[position].empty(); });
+    return positions;
+  }
 
   [[nodiscard]] std::size_t find(std::string_view option, const std::string& name) const {
     if (const std::size_t count = columns_.count(name); count > 1)

@@ -301,6 +301,7 @@ class FileTable {
     const std::span<const ColumnView> kept = read.columns.last(plan_.kept_names.size());
     for (std::size_t column = 0; column < read.cols - kept.size(); ++column) {
       if (read.columns[column].holds_text() == (plan_.columns[column].kind == CellKind::text)) continue;
+      if (column < plan_.features && is_untyped(read, column)) continue;
       refuse_cell(plan_, place, column, 0, "holds text in one file and numbers in another, or in the reference");
     }
     features_.assign(read.columns.begin(), read.columns.begin() + static_cast<std::ptrdiff_t>(plan_.features));

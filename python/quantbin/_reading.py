@@ -13,6 +13,7 @@ _STORED = {
     "base_margin": "base_margins",
     "keep": "keep",
     "ignore": "ignore",
+    "features": "features",
 }
 
 

@@ -50,13 +50,27 @@ class Numbering:
             raise DataError(f"the label {unknown[0]!r} is not among the classes {list(self.classes)[:12]}")
         return [self.classes[text] for text in texts]
 
+    def of_numbers(self, role: str, values: NDArray[Any]) -> NDArray[Any]:
+        """Classes that spell numbers apply to a label of numbers, as they do to its cells in a text file."""
+        if role == "group" and values.dtype == np.uint64:
+            return values.view(np.int64)  # The library's group ids are signed, and need only differ.
+        if role != "label" or not self._given or values.ndim != 1:
+            return values
+        try:
+            words = {float({"false": "0", "true": "1"}.get(word.lower(), word)): word for word in self._given}
+        except ValueError:
+            return values  # They are words, so this label has been numbered already.
+        distinct, codes = np.unique(values, return_inverse=True)
+        texts = [words.get(value, f"{value:.15g}") for value in distinct.tolist()]
+        return np.array(self._class_numbers(texts, False), np.int64)[codes]
+
     def of_columns(self, role: str, batch: Batch, positions: list[int], is_whole: bool = False) -> NDArray[Any]:
         """`is_whole` says that the batch has every row of the table."""
         if len(positions) > 1 and role in ("weight", "group"):
             raise DataError(f"`{role}` is {len(positions)} columns; give a value for each row")
         numbers = [column for at in positions if (column := batch.numbers(at, role == "group")) is not None]
         if len(numbers) == len(positions):
-            return _as_ids(role, numbers[0]) if len(numbers) == 1 else np.column_stack(numbers)
+            return self.of_numbers(role, numbers[0]) if len(numbers) == 1 else np.column_stack(numbers)
         if role not in ("label", "group") or len(positions) > 1:
             raise DataError(f"`{role}` holds text; give it as numbers")
         codes, texts = batch.factorize(positions[0])
@@ -65,11 +79,6 @@ class Numbering:
         if role == "label":
             return np.array(self._class_numbers(texts, is_whole), np.int64)[codes]
         return np.array([self._groups.setdefault(text, len(self._groups)) for text in texts], np.int64)[codes]
-
-
-def _as_ids(role: str, values: NDArray[Any]) -> NDArray[Any]:
-    """The library's group ids are signed, and need only differ."""
-    return values.view(np.int64) if role == "group" and values.dtype == np.uint64 else values
 
 
 def refuse_masked(role: str, value: Any) -> None:
@@ -87,7 +96,7 @@ def row_array(role: str, value: Any, numbering: Numbering) -> Any:
     if not isinstance(array, np.ndarray):
         return array
     if array.dtype.kind in "biuf":
-        return _as_ids(role, array)
+        return numbering.of_numbers(role, array)
     if array.ndim != 1 or (array.dtype.kind in "mM" and role != "group"):
         raise DataError(f"`{role}` holds {array.dtype}; give numbers, with none missing")
     if role == "group" and array.dtype.kind == "O" and not any(isinstance(cell, str | None) for cell in array):

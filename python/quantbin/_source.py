@@ -59,6 +59,7 @@ class Source:
         self._has_columns = False
         self._positions: dict[str, list[int]] = {}  # Of each role's columns, in the first batch.
         self._unread: list[int] = []  # Positions that had a role in the reference, and are left out here.
+        self._picked: list[Column] = []  # The features of a reference without names, if they were listed.
         self._exactly_these = not names
         self._ignore = list(ignore) if isinstance(ignore, Iterator) else ignore
         self._keep = list(keep) if isinstance(keep, Iterator) else keep
@@ -117,6 +118,7 @@ class Source:
         roles = replay_roles(reference, self.names is not None, columns)
         if not any(roles.values()):
             return
+        picked = roles.pop("features")
         given = {role: columns.positions(named, role) for role, named in self._columns.items()}
         ignored = columns.positions(self._ignore, "ignore")
         taken = {*ignored, *itertools.chain(*given.values())}
@@ -132,10 +134,12 @@ class Source:
             elif free:
                 self._columns.setdefault(role, free)
         if self.names is None:  # Named features are picked by name, but others are whichever columns are left.
-            self._unread = columns.positions(unread, "ignore")
+            self._unread, self._picked = columns.positions(unread, "ignore"), picked
 
     def _features(self, columns: Columns, taken: set[int]) -> Sequence[int]:
         """The position of each feature."""
+        if self._picked:
+            return columns.positions(self._picked, "features")
         everything = range(columns.width or 0)
         free = [at for at in everything if at not in taken] if taken else everything
         if columns.names is None:
@@ -143,10 +147,12 @@ class Source:
         found = [columns.names[at] for at in free]
         if found == self.names:
             return free
-        plain = numbered(len(found))
-        if self.names is None and set(found) == set(plain) and (found == plain or not self._is_new):
-            return free if found == plain else [columns.position(name, "features") for name in plain]
         if self.names is None:
+            if found == numbered(len(found)):
+                return free
+            counts = any(set(names) == set(numbered(len(names))) for names in (found, columns.names))
+            if counts and not self._is_new:
+                return [columns.position(name, "features") for name in sorted(found, key=int)]
             self.names = found
             return free
         if lacking := [name for name in self.names if not columns.has(name)]:

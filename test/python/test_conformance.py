@@ -93,6 +93,9 @@ READ = [
     case("no header", "1.5,2\n3.5,4\n", [[0, 0], [1, 1]]),
     case("no header, roles", "1,2,9,5\n0,1,8,7\n", [[1], [0]], label="0", weight="3", ignore=2),
     case("no header, text", "oak,2\nelm,4\n", [[1, 0], [0, 1]], header=False),
+    case("pandas' own header", "0,1,2\n1.5,20,0\n2.5,10,1\n", [[0, 1, 0], [1, 0, 1]], header=True),
+    case("a first row of 0 and 1", "0,1\n1,0\n", [[0, 1], [1, 0]]),
+    case("an index of two levels", ",,a\nu,0,5\nv,1,4\n", column(1, 0)),
     case("title", "Sales\n\na,b\n1,2\n0,3\n", [[1, 0], [0, 1]], skip_rows=2),
     case("leading zeros", "zip\n007\n07\n7\n", column(0, 1, 2), categorical="zip"),
     case("near 2^64", "n\n18446744073709551615\n18446744073709551614\n", column(1, 0)),
@@ -168,6 +171,9 @@ REFUSED = [
     case("a word among numbers", "a\n1\n2\n\x1b[2J\n", r'"\\x1b\[2J" is not a number'),
     case("NA and empty", REGIONS, 'both empty cells and "NA"'),
     case("NA and empty apart", {"t/0.csv": "r,x\nNA,1\nEU,1\n", "t/1.csv": "r,x\n,2\n"}, 'both empty cells and "NA"'),
+    case("counted columns", "0,1,2\n1.5,20,0\n", "counts the columns"),
+    case("counted columns and an index", ",0,1\n0,1.5,20\n", "counts the columns"),
+    case("two counted columns", "0,1\n1.5,20\n", "counts the columns"),
     case("header or data", "oak,2\nelm,4\n", "the row has words"),
     case("empty rows", "a,b\n1,2\n,\n3,4\n", "line 3: rows of nothing but delimiters"),
     case("blank lines", "a\n1\n\n3\n", "line 3: blank lines"),
@@ -231,6 +237,52 @@ def test_a_reference_brings_roles_that_the_table_has(quantize):
     by_tool("a.csv", "a.qbin", label="y", weight="w", keep="id")
     assert contents_of(quantize("b.csv", ref="a.qbin")) == ([[1]], [[1], None, None], {})
     assert contents_of(quantize("c.csv", ref="a.qbin", ignore="y")) == ([[1]], [None, None, None], {})
+
+
+@pytest.mark.parametrize(("suffix", "rows"), [("csv", "1,2\n3,4\n"), ("svm", "0 0:1 1:2\n1 0:3 1:4\n")])
+def test_a_references_title_costs_a_table_without_names_no_row(quantize, suffix, rows):
+    write({f"a.{suffix}": "Sales\n" + rows, f"b.{suffix}": rows})
+    by_tool(f"a.{suffix}", "a.qbin", skip_rows=1)
+    assert quantize(f"b.{suffix}", ref="a.qbin").bins().tolist() == [[0, 0], [1, 1]]
+    with pytest.raises((AssertionError, qb.DataError), match="Sales"):
+        quantize(f"a.{suffix}", ref="a.qbin")
+
+
+def test_columns_labelled_by_number_match_those_of_a_reference_without_names(quantize):
+    write({"a.csv": "0,1,30\n1,2,20\n0,3,10\n"})
+    frame = pd.read_csv("a.csv", header=None)
+    write({"b.parquet": frame[[0, 2, 1]]})
+    for options, bins in [({}, [[0, 2], [1, 1], [2, 0]]), ({"features": [2, 1]}, [[2, 0], [1, 1], [0, 2]])]:
+        cuts = by_tool("a.csv", "a.qbin", label=0, **options).cuts
+        assert quantize("b.parquet", ref="a.qbin").bins().tolist() == bins
+        for table in (frame, frame[[0, 2, 1]], frame.to_numpy()):
+            assert cuts.transform(table).tolist() == bins
+
+
+@pytest.mark.parametrize("classes", [["1", "0"], ["4", "2.5"], ["True", "False"]])
+def test_a_files_classes_and_categories_apply_to_its_frame(classes):
+    write({"a.csv": "y,on\n{0},True\n{1},False\n{0},True\n".format(*classes)})
+    train, frame = by_tool("a.csv", label="y", classes=classes, categorical="on"), pd.read_csv("a.csv")
+    assert contents_of(qb.quantize(frame, ref=train)) == contents_of(train)
+    assert qb.quantize(frame[["on"]], label=frame.y, classes=classes).label.tolist() == [0, 1, 0]
+    with pytest.raises(qb.DataError, match="'7' is not among the classes"):
+        qb.quantize(frame.assign(y=7), ref=train)
+
+
+def test_a_stored_column_of_nulls_fits_any_kind(quantize):
+    write({"a.parquet": {"s": ["u", "v"], "x": [1, 2]}})
+    write({"b.parquet": {"s": [np.nan], "x": pa.array([None], pa.string())}})
+    by_tool("a.parquet", "a.qbin")
+    assert quantize("b.parquet", ref="a.qbin").bins().tolist() == [[M, M]]
+    assert quantize("?.parquet").bins().tolist() == [[0, 0], [1, 1], [M, M]]
+
+
+def test_a_last_row_of_missing_cells_is_not_lost_under_a_reference(quantize):
+    write({"a.csv": "a,b\n1,2\n3,4\n", "b.csv": "a,b\n3,4\n,\n"})
+    by_tool("a.csv", "a.qbin")
+    with pytest.raises((AssertionError, qb.DataError), match="may be data or padding"):
+        quantize("b.csv", ref="a.qbin")
+    assert quantize("b.csv", ref="a.qbin", keep_empty_rows=True).bins().tolist() == [[1, 1], [M, M]]
 
 
 def test_an_option_overrides_the_references(quantize):

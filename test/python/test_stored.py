@@ -35,6 +35,12 @@ def test_pickles_open_whole():
     assert binner.partial_fit(FRAME[["x"]]).cuts_[0].present == 8
 
 
+def test_stored_cuts_remember_how_their_file_was_read(tmp_path):
+    (tmp_path / "a.csv").write_text("Sales\ny;id;x\nyes;7;2,5\nno;8;n.d.\nno;9;1,5\n")
+    matrix = qb.quantize(tmp_path / "a.csv", ref=FIXTURES / "reading.qbin")
+    assert matrix.bins().tolist() == [[1], [-1], [0]] and matrix.label.tolist() == [0, 1, 1]
+
+
 @pytest.mark.parametrize("path", sorted(FIXTURES.glob("*.qbin")), ids=lambda path: path.name)
 def test_a_stored_matrix_opens_and_its_cuts_pickle(path):
     matrix = qb.open(path)
