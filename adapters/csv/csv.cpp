@@ -205,8 +205,8 @@ class CsvInput final : public Input {
         const bool has_roles = !options_->labels.empty() || !options_->weight.empty() || !options_->group.empty();
         keep_empty_rows_ = !has_roles && width > 1 && every_column_has_gaps();
         if (!has_roles && !*keep_empty_rows_) skipped_row_ = place;
-        // Rows that are binned under a reference are being scored, and the results must line up with them.
-        if (!skipped_row_.empty() && width > 1 && options_->reference) refuse_empty_rows(rows_are);
+        // Rows that are read for their features alone are being scored, and the results must line up with them.
+        if (!skipped_row_.empty() && width > 1 && options_->features_only) refuse_empty_rows(rows_are);
         warn(*options_, message("{}: {} are {}", place, rows_are,
                                 *keep_empty_rows_ ? "kept as missing values; `keep_empty_rows = false` skips them"
                                                   : "skipped; `keep_empty_rows = true` keeps them as missing values"));

@@ -277,12 +277,11 @@ def test_a_stored_column_of_nulls_fits_any_kind(quantize):
     assert quantize("?.parquet").bins().tolist() == [[0, 0], [1, 1], [M, M]]
 
 
-def test_a_last_row_of_missing_cells_is_not_lost_under_a_reference(quantize):
+def test_scoring_loses_no_last_row_of_missing_cells():
     write({"a.csv": "a,b\n1,2\n3,4\n", "b.csv": "a,b\n3,4\n,\n"})
-    by_tool("a.csv", "a.qbin")
-    with pytest.raises((AssertionError, qb.DataError), match="may be data or padding"):
-        quantize("b.csv", ref="a.qbin")
-    assert quantize("b.csv", ref="a.qbin", keep_empty_rows=True).bins().tolist() == [[1, 1], [M, M]]
+    with pytest.raises(qb.DataError, match="may be data or padding"):
+        qb.quantize("a.csv").cuts.transform("b.csv")
+    assert qb.quantize("a.csv", keep_empty_rows=True).cuts.transform("b.csv").tolist() == [[1, 1], [M, M]]
 
 
 def test_an_option_overrides_the_references(quantize):
