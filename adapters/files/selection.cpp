@@ -192,9 +192,12 @@ class Selection {
       throw UsageError(message("{} is given to {}, but it is a feature of the reference; make new cuts without it",
                                describe_column(header().names, found->position), role));
     }
-    const auto cells_of = [](const ColumnRequest& column) { return std::pair(column.position, column.element); };
-    if (!listed.empty() && (listed | views::transform(cells_of) | ranges::to<std::set>()) !=
-                               (plan_.columns | views::transform(cells_of) | ranges::to<std::set>())) {
+    const auto cells_of = [](const std::vector<ColumnRequest>& columns) {
+      std::set<std::pair<std::size_t, std::size_t>> cells;
+      for (const ColumnRequest& column : columns) cells.emplace(column.position, column.element);
+      return cells;
+    };
+    if (!listed.empty() && !std::ranges::equal(cells_of(listed), cells_of(plan_.columns))) {
       throw UsageError("`features` lists other columns than the reference has, and it brings its own; leave it out");
     }
     if (!options_->features.empty() || !ignored_elements_.empty()) return;

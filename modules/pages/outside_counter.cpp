@@ -15,6 +15,7 @@ module;
 
 module quantbin.pages;
 
+import quantbin.base;
 import quantbin.core;
 import quantbin.sketch;
 

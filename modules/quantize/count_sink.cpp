@@ -17,6 +17,7 @@ module;
 
 module quantbin.quantize;
 
+import quantbin.base;
 import quantbin.core;
 import quantbin.sketch;
 import quantbin.pages;
