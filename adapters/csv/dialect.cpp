@@ -1,6 +1,7 @@
 module;
 #include <algorithm>
 #include <map>
+#include <optional>
 #include <quantbin/api/error.hpp>
 #include <quantbin/api/message.hpp>
 #include <set>
@@ -215,19 +216,21 @@ Dialect read_dialect(TextWindow& text, const FileOptions& options, const CellPar
                 place(first), quote(first.cells[0]), split.width, lines_before(start) + 1, lines_before(start)));
   }
   Dialect dialect{.delimiter = split.delimiter, .width = first.cells.size(), .lines = text.lines_before(top)};
-  const std::size_t words = count_words(first, cell_parser);
-  const bool numbered = !options.header && counts_the_columns(split);
-  if (numbered && std::ranges::find_first_of(first.cells, reference_names(options)) == first.cells.end()) {
-    throw DataError(
-        message("{}: the row counts the columns, as pandas' header does; use `header = true` if it is one, "
-                "or `header = false` if it is data",
-                place(first)));
+  std::optional<bool> header = options.header;
+  if (!header && counts_the_columns(split)) {
+    if (std::ranges::find_first_of(first.cells, reference_names(options)) == first.cells.end()) {
+      throw DataError(
+          message("{}: the row counts the columns, as pandas' header does; use `header = true` if it is one, "
+                  "or `header = false` if it is data",
+                  place(first)));
+    }
+    header = true;
   }
-  if (!options.header.value_or(words != 0 || numbered)) return dialect;
+  if (!header.value_or(count_words(first, cell_parser) != 0)) return dialect;
   const auto number = std::ranges::find_if(first.cells, [&](const std::string& cell) {
     return !cell_parser.is_missing(cell, CellKind::number) && cell_parser.infer_kind(cell) != CellKind::text;
   });
-  if (!options.header && !numbered && number != first.cells.end()) {
+  if (!header && number != first.cells.end()) {
     if (!starts_with_a_name(split, options, cell_parser)) {
       throw DataError(
           message("{}: the row has words, as a header does, and also {}; use `header = false` if it is "

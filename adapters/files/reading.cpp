@@ -171,7 +171,9 @@ std::string replay_dialect(FileOptions& options) {
   if (options.thousands && !options.decimal && stored_one(reference, "decimal") == option_text(options.thousands))
     options.decimal = '.';
   // A file without the reference's title must not lose its first rows, and only a header shows where a table starts.
-  if (!options.skip_rows && !stored_one(reference, "skip_rows").empty() && stored_one(reference, "skip_rows") != "0") {
+  std::uint64_t title_lines = 0;
+  parse_number(stored_one(reference, "skip_rows"), title_lines);
+  if (!options.skip_rows && title_lines != 0) {
     if (options.header.value_or(stored_one(reference, "header") != "false") && !reference.names().empty()) {
       options.header = true;
     } else {
