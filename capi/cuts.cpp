@@ -2,7 +2,7 @@
 
 #include "boundary.hpp"
 
-import quantbin.io;
+import quantbin.store;
 
 using namespace quantbin;
 using namespace quantbin::capi;

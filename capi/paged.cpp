@@ -1,6 +1,6 @@
 #include "boundary.hpp"
 
-import quantbin.io;
+import quantbin.store;
 
 using namespace quantbin;
 using namespace quantbin::capi;

@@ -6,12 +6,12 @@ find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 # The bodies of the stages. Each is a template on the policy, compiled once for `Host` and once for `Cuda`.
 set(stage_sources core/metadata_push.cpp core/own_missing.cpp core/row_weights.cpp
     sketch/absent_zeros.cpp sketch/sketcher.cpp pages/builder.cpp pages/outside_counter.cpp
-    io/paged_histogram.cpp quantize/count_sink.cpp
+    store/paged_histogram.cpp quantize/count_sink.cpp
     quantize/driver.cpp quantize/exact.cpp quantize/file_sink.cpp quantize/matrix.cpp quantize/memory_sinks.cpp
     quantize/reduce.cpp quantize/resketch.cpp)
 
-quantbin_library(quantbin modules/core modules/sketch modules/pages modules/io modules/quantize adapters adapters/files
-                 adapters/csv modules)
+quantbin_library(quantbin modules/core modules/sketch modules/pages modules/store modules/export modules/quantize
+                 adapters/memory adapters/table adapters/formats modules)
 target_compile_definitions(quantbin_quantbin
   PRIVATE QUANTBIN_POLICY=Host QUANTBIN_POLICY_HEADER="quantbin/host/host.hpp")
 target_link_libraries(quantbin_quantbin
@@ -34,11 +34,11 @@ endif()
 if(QUANTBIN_ARROW)
   find_package(Iconv REQUIRED)
   quantbin_find_package(nlohmann_json 3.11 CONFIG)
-  quantbin_library(arrow adapters/arrow)
+  quantbin_library(arrow adapters/formats/arrow)
   target_link_libraries(quantbin_arrow
     PUBLIC quantbin_quantbin
     PRIVATE Parquet::parquet_shared Arrow::arrow_shared Iconv::Iconv "$<BUILD_INTERFACE:nlohmann_json::nlohmann_json>")
-  quantbin_cold_sources("${PROJECT_SOURCE_DIR}/adapters/arrow/pandas.cpp")
+  quantbin_cold_sources("${PROJECT_SOURCE_DIR}/adapters/formats/arrow/pandas.cpp")
   quantbin_unity(quantbin_arrow)
 endif()
 

@@ -33,9 +33,9 @@ module;
 #include <quantbin/host/host.hpp>
 #include <quantbin/host/layouts/layouts.hpp>
 #include <quantbin/host/layouts/slots.hpp>
-#include <quantbin/host/ledger.hpp>
-#include <quantbin/host/sorted_columns.hpp>
-#include <quantbin/host/strings.hpp>
+#include <quantbin/host/layouts/sorted_columns.hpp>
+#include <quantbin/host/runtime/ledger.hpp>
+#include <quantbin/host/runtime/strings.hpp>
 #include <ranges>
 #include <set>
 #include <span>

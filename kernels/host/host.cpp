@@ -7,7 +7,7 @@
 #include <exception>
 #include <mutex>
 #include <quantbin/host/host.hpp>
-#include <quantbin/host/huge_pages.hpp>
+#include <quantbin/host/runtime/huge_pages.hpp>
 
 #ifdef QUANTBIN_TSAN
 #include <sanitizer/tsan_interface.h>

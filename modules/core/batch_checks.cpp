@@ -8,7 +8,7 @@ module;
 #include <quantbin/api/function_ref.hpp>
 #include <quantbin/api/message.hpp>
 #include <quantbin/api/row_parts.hpp>
-#include <quantbin/host/ledger.hpp>
+#include <quantbin/host/runtime/ledger.hpp>
 #include <utility>
 #include <vector>
 

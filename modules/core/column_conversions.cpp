@@ -8,7 +8,7 @@ module;
 #include <quantbin/api/batch.hpp>
 #include <quantbin/api/function_ref.hpp>
 #include <quantbin/api/message.hpp>
-#include <quantbin/host/strings.hpp>
+#include <quantbin/host/runtime/strings.hpp>
 #include <span>
 #include <string_view>
 #include <utility>

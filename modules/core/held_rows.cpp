@@ -9,7 +9,7 @@ module;
 #include <memory>
 #include <quantbin/algebra/row_values.hpp>
 #include <quantbin/api/row_parts.hpp>
-#include <quantbin/host/huge_pages.hpp>
+#include <quantbin/host/runtime/huge_pages.hpp>
 #include <span>
 #include <utility>
 #include <vector>

@@ -9,7 +9,7 @@ module;
 #include <mutex>
 #include <optional>
 #include <quantbin/api/message.hpp>
-#include <quantbin/host/huge_pages.hpp>
+#include <quantbin/host/runtime/huge_pages.hpp>
 #include <span>
 #include <string>
 #include <string_view>

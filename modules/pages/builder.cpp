@@ -12,7 +12,7 @@ module;
 #include <quantbin/api/operations.hpp>
 #include <quantbin/api/slice.hpp>
 #include <quantbin/host/host.hpp>
-#include <quantbin/host/strings.hpp>
+#include <quantbin/host/runtime/strings.hpp>
 #include <span>
 #include <utility>
 #include <vector>

@@ -21,7 +21,7 @@ module quantbin.quantize;
 
 import quantbin.core;
 import quantbin.sketch;
-import quantbin.io;
+import quantbin.store;
 
 namespace quantbin::detail {
 namespace {

@@ -19,7 +19,7 @@ module quantbin.quantize;
 
 import quantbin.core;
 import quantbin.sketch;
-import quantbin.io;
+import quantbin.store;
 
 namespace quantbin::detail {
 namespace {

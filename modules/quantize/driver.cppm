@@ -6,7 +6,7 @@ import quantbin.base;
 import quantbin.core;
 import quantbin.sketch;
 import quantbin.pages;
-import quantbin.io;
+import quantbin.store;
 import :workers;
 import :matrix;
 

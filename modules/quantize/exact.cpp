@@ -10,7 +10,7 @@ module;
 #include <quantbin/api/summary.hpp>
 #include <quantbin/host/exact/refiner.hpp>
 #include <quantbin/host/host.hpp>
-#include <quantbin/host/ledger.hpp>
+#include <quantbin/host/runtime/ledger.hpp>
 #include <span>
 #include <string_view>
 #include <utility>
@@ -22,7 +22,7 @@ module quantbin.quantize;
 
 import quantbin.core;
 import quantbin.sketch;
-import quantbin.io;
+import quantbin.store;
 
 namespace quantbin::detail {
 

@@ -10,7 +10,7 @@ module;
 #include <quantbin/api/operations.hpp>
 #include <quantbin/api/slice.hpp>
 #include <quantbin/host/host.hpp>
-#include <quantbin/host/ledger.hpp>
+#include <quantbin/host/runtime/ledger.hpp>
 #include <utility>
 #include <vector>
 
@@ -21,7 +21,7 @@ module quantbin.quantize;
 import quantbin.core;
 import quantbin.sketch;
 import quantbin.pages;
-import quantbin.io;
+import quantbin.store;
 
 namespace quantbin::detail {
 

@@ -12,7 +12,7 @@ module quantbin.quantize;
 import quantbin.core;
 import quantbin.sketch;
 import quantbin.pages;
-import quantbin.io;
+import quantbin.store;
 
 namespace quantbin::detail {
 namespace {

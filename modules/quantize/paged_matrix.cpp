@@ -26,7 +26,7 @@ module quantbin.quantize;
 import quantbin.core;
 import quantbin.sketch;
 import quantbin.pages;
-import quantbin.io;
+import quantbin.store;
 
 namespace quantbin {
 namespace {

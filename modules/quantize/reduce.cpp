@@ -14,7 +14,7 @@ module quantbin.quantize;
 
 import quantbin.core;
 import quantbin.sketch;
-import quantbin.io;
+import quantbin.store;
 
 namespace quantbin {
 

@@ -6,7 +6,7 @@ module;
 #include <quantbin/api/function_ref.hpp>
 #include <quantbin/api/summary.hpp>
 #include <quantbin/host/host.hpp>
-#include <quantbin/host/sorted_columns.hpp>
+#include <quantbin/host/layouts/sorted_columns.hpp>
 #include <span>
 #include <utility>
 #include <vector>

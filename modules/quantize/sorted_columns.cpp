@@ -3,7 +3,7 @@ module;
 #include <memory_resource>
 #include <quantbin/api/message.hpp>
 #include <quantbin/host/host.hpp>
-#include <quantbin/host/sorted_columns.hpp>
+#include <quantbin/host/layouts/sorted_columns.hpp>
 #include <span>
 #include <string_view>
 #include <utility>

@@ -10,7 +10,7 @@ module;
 #include <quantbin/api/function_ref.hpp>
 #include <quantbin/api/operations.hpp>
 #include <quantbin/host/host.hpp>
-#include <quantbin/host/strings.hpp>
+#include <quantbin/host/runtime/strings.hpp>
 #include <string>
 #include <string_view>
 #include <unordered_map>

@@ -7,8 +7,8 @@ module;
 #include <quantbin/api/cuts_view.hpp>
 #include <quantbin/api/internals.hpp>
 #include <quantbin/api/message.hpp>
-#include <quantbin/host/huge_pages.hpp>
-#include <quantbin/host/strings.hpp>
+#include <quantbin/host/runtime/huge_pages.hpp>
+#include <quantbin/host/runtime/strings.hpp>
 #include <span>
 #include <string>
 #include <string_view>

@@ -7,7 +7,7 @@ module;
 #include <quantbin/api/message.hpp>
 #include <quantbin/api/scalar.hpp>
 #include <quantbin/api/summary.hpp>
-#include <quantbin/host/strings.hpp>
+#include <quantbin/host/runtime/strings.hpp>
 #include <span>
 #include <string>
 #include <string_view>

@@ -11,8 +11,8 @@ module;
 #include <quantbin/api/operations.hpp>
 #include <quantbin/api/summary.hpp>
 #include <quantbin/host/host.hpp>
-#include <quantbin/host/ledger.hpp>
-#include <quantbin/host/strings.hpp>
+#include <quantbin/host/runtime/ledger.hpp>
+#include <quantbin/host/runtime/strings.hpp>
 #include <span>
 #include <string>
 #include <string_view>

@@ -9,7 +9,7 @@ module;
 #include <quantbin/api/operations.hpp>
 #include <quantbin/api/summary.hpp>
 #include <quantbin/host/host.hpp>
-#include <quantbin/host/ledger.hpp>
+#include <quantbin/host/runtime/ledger.hpp>
 #include <span>
 #include <utility>
 #include <vector>

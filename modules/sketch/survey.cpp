@@ -1,6 +1,6 @@
 // What budget a call needs. A survey counts the table's rows, cells and distinct categories in a little memory, and
 // each stage's need follows from those counts. Every figure is meant as a bound: it must err high, since a user retries
-// with it. test/modules/io/budget.cpp holds them to that.
+// with it. test/modules/store/budget.cpp holds them to that.
 
 module;
 #include <algorithm>
@@ -15,8 +15,8 @@ module;
 #include <quantbin/api/internals.hpp>
 #include <quantbin/api/row_parts.hpp>
 #include <quantbin/host/host.hpp>
-#include <quantbin/host/ledger.hpp>
-#include <quantbin/host/strings.hpp>
+#include <quantbin/host/runtime/ledger.hpp>
+#include <quantbin/host/runtime/strings.hpp>
 #include <string_view>
 #include <vector>
 
@@ -191,7 +191,7 @@ class Needs {
   }
 
  private:
-  /// Insert buffers, counts and summaries, as kernels/host/feature_set.cpp sizes them.
+  /// Insert buffers, counts and summaries, as kernels/host/sketch/feature_set.cpp sizes them.
   [[nodiscard]] double sketching(double threads) const {
     const Survey& table = *table_;
     const double budget = error_budget(*call_.options) / (call_.mergeable ? 2 : 1);
@@ -240,7 +240,7 @@ class Needs {
            (narrows ? (copies - 1) * slots_ * buckets * bucket : 0);
   }
 
-  /// The trees and tables of kernels/host/cut_index.cpp.
+  /// The trees and tables of kernels/host/pack/cut_index.cpp.
   [[nodiscard]] double searching(double features, double bins) const {
     if (table_->sparse)
       return 5 * features + 9 * bins + 176 * (features > wide_table ? std::min(slots_, features) : features);

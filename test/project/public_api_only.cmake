@@ -3,7 +3,7 @@
 cmake_minimum_required(VERSION 3.28)
 
 file(GLOB sources "${ROOT}/tools/*.cpp" "${ROOT}/tools/*.hpp" "${ROOT}/tools/*.cppm" "${ROOT}/python/src/*")
-# It decodes files for the readers, as adapters/arrow does.
+# It decodes files for the readers, as adapters/formats/arrow does.
 list(REMOVE_ITEM sources "${ROOT}/python/src/files.hpp")
 if(NOT sources)
   message(FATAL_ERROR "the tool's sources were not found")

@@ -2,7 +2,7 @@
 
 // The tables that these tests share. It ends in imports, so it comes last.
 
-#include "modules/io/tables.hpp"
+#include "modules/store/tables.hpp"
 
 namespace robustness {
 

@@ -1,8 +1,8 @@
 // Each thread finds a value's window as a packer finds its bin, and updates its bucket with 64-bit atomics.
 
 #include <algorithm>
-#include <quantbin/cuda/bin_kernels.cuh>
-#include <quantbin/cuda/fingerprint.hpp>
+#include <quantbin/cuda/pack/bin_kernels.cuh>
+#include <quantbin/cuda/read/fingerprint.hpp>
 #include <quantbin/host/exact/counts.hpp>
 #include <vector>
 

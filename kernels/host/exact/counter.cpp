@@ -4,10 +4,10 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
-#include <quantbin/host/cut_index.hpp>
 #include <quantbin/host/exact/counts.hpp>
-#include <quantbin/host/fingerprint.hpp>
-#include <quantbin/host/tile.hpp>
+#include <quantbin/host/pack/cut_index.hpp>
+#include <quantbin/host/read/fingerprint.hpp>
+#include <quantbin/host/read/tile.hpp>
 #include <vector>
 
 namespace quantbin::host {

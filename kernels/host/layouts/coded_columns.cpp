@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <quantbin/api/layout_views.hpp>
 #include <quantbin/host/layouts/coded_columns.hpp>
-#include <quantbin/host/tile.hpp>
+#include <quantbin/host/read/tile.hpp>
 
 namespace quantbin::detail {
 namespace {

@@ -2,9 +2,9 @@
 #include <cstddef>
 #include <cstdint>
 #include <quantbin/algebra/symbols.hpp>
-#include <quantbin/host/bit_writer.hpp>
 #include <quantbin/host/layouts/layouts.hpp>
 #include <quantbin/host/layouts/slots.hpp>
+#include <quantbin/host/pack/bit_writer.hpp>
 #include <span>
 #include <utility>
 #include <vector>

@@ -1,6 +1,6 @@
 // The bucket sketch: its maps keep order whatever they were fitted to, and its summaries are true.
 
-#include <quantbin/algebra/bucket_fit.hpp>
+#include <quantbin/host/read/bucket_fit.hpp>
 
 #include "columns.hpp"
 

@@ -5,8 +5,8 @@
 
 #include <functional>
 #include <quantbin/algebra/counting.hpp>
-#include <quantbin/host/column_count.hpp>
-#include <quantbin/host/tile.hpp>
+#include <quantbin/host/read/tile.hpp>
+#include <quantbin/host/sketch/column_count.hpp>
 
 #include "support/test.hpp"
 

@@ -1,0 +1,159 @@
+#include <algorithm>
+#include <quantbin/host/pack/cut_index.hpp>
+#include <quantbin/host/read/bucket_fit.hpp>
+#include <quantbin/host/read/tile.hpp>
+
+namespace quantbin::host {
+namespace {
+
+constexpr std::uint64_t rows_that_repay_tables = 8192;
+
+/// A tree of one node is searched faster than a table, and a table's elements are bytes.
+bool suits_table(std::uint32_t bins) { return bins > SearchTree::fanout && bins <= 256; }
+
+}  // namespace
+
+/// Divides the positions of algebra/buckets.hpp into equal intervals, so fine that each holds at most `steps` cuts. A
+/// key's bin is the number of cuts in earlier intervals, corrected by that many comparisons.
+template <class Key>
+struct CutIndex::Table {
+  static constexpr int most_bits = 12;
+  static constexpr std::uint32_t most_steps = 2;
+
+  /// False if the cuts, which must not fall, are too crowded.
+  bool build(std::span<const Key> cuts) {
+    if (cuts.empty() || cuts.front() == 0) return false;
+    ranges = detail::fit_ranges(cuts, 8);
+    std::array<std::uint32_t, 256> positions{};
+    find_positions(cuts, ranges, 0, positions.data());
+    for (steps = 1; steps <= most_steps; ++steps) {
+      std::uint32_t closest = ~std::uint32_t{0};
+      for (std::size_t i = steps; i < cuts.size(); ++i)
+        closest = std::min(closest, positions[i] ^ positions[i - steps]);
+      shift = detail::bit_width(closest) - 1;
+      if (shift >= 32 - most_bits) break;
+    }
+    if (steps > most_steps) return false;
+    std::size_t filled = 0;
+    for (std::size_t i = 0; i <= cuts.size(); ++i) {
+      const std::size_t last = (i < cuts.size() ? positions[i] : ranges.position(~Key{0})) >> shift;
+      std::fill(cuts_before.data() + filled, cuts_before.data() + last + 1, static_cast<std::uint8_t>(i));
+      filled = last + 1;
+    }
+    last_keys.fill(~Key{0});
+    std::ranges::transform(cuts, last_keys.begin(), [](Key cut) { return cut - 1; });
+    return true;
+  }
+
+  template <std::uint32_t Steps>
+  void search(std::span<const Key> keys, std::uint32_t* bins) const {
+    find_positions(keys, ranges, shift, bins);
+#pragma GCC unroll 8
+    for (std::size_t i = 0; i < keys.size(); ++i) {
+      const std::uint32_t first = cuts_before[bins[i]];
+      std::uint32_t bin = first;
+      for (std::size_t step = 0; step < Steps; ++step) bin += keys[i] > last_keys[first + step] ? 1 : 0;
+      bins[i] = bin;
+    }
+  }
+
+  detail::KeyRanges<Key> ranges;
+  int shift;
+  std::uint32_t steps;
+  std::array<Key, 256 + most_steps> last_keys;  ///< The greatest key of each bin.
+  std::array<std::uint8_t, std::size_t{1} << most_bits> cuts_before;
+};
+
+template <class Key>
+void CutIndex::search(std::uint64_t feature, std::span<const Key> keys, std::uint32_t* bins) const {
+  const auto* table = static_cast<const Table<Key>*>(tables_.empty() ? nullptr : tables_[feature]);
+  if (table == nullptr) return search_column(keys, trees_[feature], slots<Key>(), bins);
+  table->steps == 1 ? table->template search<1>(keys, bins) : table->template search<2>(keys, bins);
+}
+
+template void CutIndex::search(std::uint64_t, std::span<const std::uint32_t>, std::uint32_t*) const;
+template void CutIndex::search(std::uint64_t, std::span<const std::uint64_t>, std::uint32_t*) const;
+
+template <class Build>
+void CutIndex::for_each_feature(const Build& build) {
+  const RowBlocks groups(cuts_.features, 1, 256);
+  policy_.parallel_for(groups.count(), [&](std::size_t group, unsigned) {
+    Buffer<std::uint64_t, Host> scratch(policy_);
+    for (auto f = static_cast<std::uint32_t>(groups.first(group)); f < groups.first(group) + groups.size(group); ++f) {
+      visit_key(domains_[f], [&]<class Key>(Key) {
+        auto* crossed = reinterpret_cast<Key*>(scratch.ensure(searched_bins(f)));
+        std::size_t count = 0;
+        const std::uint32_t end = searched_bins(f) - (cuts_.pooled(f) ? 1 : 0);
+        for (std::uint32_t bin = 1; bin < end; ++bin) {
+          std::uint64_t key = 0;
+          if (!detail::cut_key(cuts_, f, bin, domains_[f], key)) break;
+          crossed[count++] = static_cast<Key>(key);
+        }
+        build(f, std::span<const Key>(crossed, count));
+      });
+    }
+  });
+}
+
+void CutIndex::build_trees(const BatchView& batch) {
+  built_ = false;
+  sparse_ = batch.layout == BatchLayout::sparse;
+  uniform_ = batch.layout != BatchLayout::columns;
+  rows_ = 0;
+  tables_.clear();
+  domains_.resize(cuts_.features);
+  tree_of_.resize(sparse_ && cuts_.features > 65'536 ? cuts_.features : 0);
+  trees_.clear();
+  if (tree_of_.empty()) trees_.reserve(cuts_.features);
+  std::uint32_t first_uncut = tree_of_.empty() ? cuts_.features : 0;
+  while (first_uncut < cuts_.features && searched_bins(first_uncut) > 1) ++first_uncut;
+  const auto shares_tree = [&](std::uint32_t f) { return f > first_uncut && searched_bins(f) <= 1; };
+  std::uint64_t bytes = 0;
+  for (std::uint32_t f = 0; f < cuts_.features; ++f) {
+    domains_[f] = sparse_ && f != 0 ? domains_[0] : batch.domain(f);
+    if (!tree_of_.empty()) tree_of_[f] = shares_tree(f) ? first_uncut : static_cast<std::uint32_t>(trees_.size());
+    if (shares_tree(f)) continue;
+    visit_key(domains_[f], [&]<class Key>(Key) {
+      trees_.push_back({.first_slot = bytes / sizeof(Key)});
+      bytes += TreeShape<Key>(searched_bins(f), !sparse_).slots() * sizeof(Key);
+    });
+  }
+  slots_.ensure(bytes);
+  for_each_feature([&]<class Key>(std::uint32_t f, std::span<const Key> cuts) {
+    if (shares_tree(f)) return;
+    SearchTree& tree = trees_[tree_of_.empty() ? f : tree_of_[f]];
+    tree =
+        TreeShape<Key>(searched_bins(f), !sparse_).build(cuts, reinterpret_cast<Key*>(slots_.data()), tree.first_slot);
+  });
+  built_ = true;
+}
+
+void CutIndex::build_tables() {
+  std::pmr::vector<std::size_t> starts(cuts_.features + 1, policy_.memory());
+  for (std::uint32_t f = 0; f < cuts_.features; ++f) {
+    const std::size_t bytes = visit_key(domains_[f], []<class Key>(Key) { return column_pitch(sizeof(Table<Key>)); });
+    starts[f + 1] =
+        starts[f] +
+        (suits_table(searched_bins(f)) && (detail::is_wide(domains_[f]) || !searches_in_registers()) ? bytes : 0);
+  }
+  table_bytes_.ensure(starts.back());
+  tables_.resize(cuts_.features);
+  for_each_feature([&]<class Key>(std::uint32_t f, std::span<const Key> cuts) {
+    if (starts[f] == starts[f + 1]) return;
+    auto* table = new (table_bytes_.data() + starts[f]) Table<Key>;
+    if (table->build(cuts)) tables_[f] = table;
+  });
+}
+
+void CutIndex::prepare(const BatchView& batch) {
+  bool current = built_ && sparse_ == (batch.layout == BatchLayout::sparse);
+  for (std::uint32_t f = 0; current && f < cuts_.features; ++f) {
+    current = domains_[f] == batch.domain(f);
+    if (batch.layout != BatchLayout::columns && uniform_) break;
+  }
+  if (!current) build_trees(batch);
+  rows_ += batch.rows;
+  if (!sparse_ && tables_.empty() && rows_ >= rows_that_repay_tables) build_tables();
+}
+
+}  // namespace quantbin::host

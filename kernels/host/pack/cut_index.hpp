@@ -1,0 +1,98 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <memory_resource>
+#include <quantbin/api/batch.hpp>
+#include <quantbin/api/cuts_view.hpp>
+#include <quantbin/api/policy.hpp>
+#include <quantbin/host/host.hpp>
+#include <quantbin/host/read/buckets.hpp>
+#include <quantbin/host/read/simd_bins.hpp>
+#include <vector>
+
+namespace quantbin::host {
+
+/// Finds keys' bins, under cuts carried into the domains of a batch's columns. Every feature has a search tree. Once
+/// there have been rows enough to repay it, a feature whose cuts allow one also gets a lookup table, unless its
+/// tree is as fast.
+class CutIndex {
+ public:
+  CutIndex(const Host& policy, const CutsView& cuts)
+      : policy_(policy),
+        cuts_(cuts),
+        domains_(policy.memory()),
+        trees_(policy.memory()),
+        tree_of_(policy.memory()),
+        slots_(policy),
+        tables_(policy.memory()),
+        table_bytes_(policy) {}
+
+  /// Call before searching a batch. It rebuilds the index unless the last batch had the same domains and was as sparse.
+  void prepare(const BatchView& batch);
+
+  /// For a column of a dense or columnar batch.
+  template <class Key>
+  void search(std::uint64_t feature, std::span<const Key> keys, std::uint32_t* bins) const;
+
+  /// For the entries of a sparse batch.
+  template <class Key>
+  void search(const std::uint32_t* features, std::span<const Key> keys, std::uint32_t* bins) const {
+    if (tree_of_.empty())
+      return search_scattered(keys.data(), features, keys.size(), trees_.data(), slots<Key>(), bins);
+    std::array<std::uint32_t, 1024> trees;  // NOLINT(*-member-init)
+    for (std::size_t done = 0; done < keys.size(); done += trees.size()) {
+      const std::size_t count = std::min(trees.size(), keys.size() - done);
+      for (std::size_t i = 0; i < count; ++i) trees[i] = tree_of_[features[done + i]];
+      search_scattered(keys.data() + done, trees.data(), count, trees_.data(), slots<Key>(), bins + done);
+    }
+  }
+
+  /// The bin of a category that was searched into `bin`: that one if it belongs there, and otherwise the pooled bin or
+  /// `missing_bin`.
+  [[nodiscard]] std::uint32_t category_bin(std::uint32_t feature, std::uint64_t key, std::uint32_t bin) const {
+    if (domains_[feature] != cuts_.types[feature].domain)
+      return detail::bin_among(cuts_, feature, {key, domains_[feature]}, bin, bin + 1);
+    if (cuts_.types[feature].text && key < cuts_.bins(feature)) return static_cast<std::uint32_t>(key);
+    if (bin < cuts_.bins(feature) && key == cuts_.representatives[cuts_.offsets[feature] + bin]) return bin;
+    return cuts_.pooled(feature) ? cuts_.bins(feature) - 1 : missing_bin;
+  }
+
+ private:
+  template <class Key>
+  struct Table;
+
+  /// A tree's `first_slot` counts keys of its own width from here.
+  template <class Key>
+  [[nodiscard]] const Key* slots() const {
+    return reinterpret_cast<const Key*>(slots_.data());
+  }
+
+  /// The code of a text category is its bin, so a text feature needs no tree, however many categories it has.
+  [[nodiscard]] std::uint32_t searched_bins(std::uint32_t feature) const {
+    return cuts_.types[feature].text ? 1 : cuts_.bins(feature);
+  }
+
+  /// Calls `build(feature, cuts)` for each feature, in parallel, with a span of its cuts as keys of its domain.
+  template <class Build>
+  void for_each_feature(const Build& build);
+
+  void build_trees(const BatchView& batch);
+  void build_tables();
+
+  Host policy_;
+  CutsView cuts_;
+  std::pmr::vector<Domain> domains_;
+  bool built_ = false;
+  bool uniform_ = false;    ///< Whether all of `domains_` are known to be equal.
+  bool sparse_ = false;     ///< Sparse batches do without the trees' binary tops, which would double the pages touched.
+  std::uint64_t rows_ = 0;  ///< Since the trees were built.
+  std::pmr::vector<SearchTree> trees_;
+  /// Each feature's tree in a wide sparse table, whose features without cuts share one. Otherwise empty.
+  std::pmr::vector<std::uint32_t> tree_of_;
+  Buffer<std::byte, Host> slots_;
+  std::pmr::vector<const void*> tables_;  ///< Each feature's `Table` or null; empty until they are built.
+  Buffer<std::byte, Host> table_bytes_;
+};
+
+}  // namespace quantbin::host

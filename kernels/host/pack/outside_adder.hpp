@@ -1,0 +1,102 @@
+#pragma once
+
+// How the host's packer counts the cells that lie outside what the cuts were made from.
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <quantbin/algebra/symbols.hpp>
+#include <quantbin/host/read/simd_bins.hpp>
+#include <quantbin/host/read/tile.hpp>
+#include <utility>
+
+namespace quantbin::host {
+
+/// Gathers one thread's additions to counters that all threads share, so that they seldom contend for one. It holds a
+/// fixed number of them, since a table may have millions of features.
+class CounterCache {
+ public:
+  void add(std::uint64_t& counter, std::uint64_t amount) {
+    if (amount == 0) return;
+    Line& line = lines_[reinterpret_cast<std::uintptr_t>(&counter) / sizeof(counter) % lines_.size()];
+    if (line.counter != &counter) {
+      write_back(line);
+      line.counter = &counter;
+    }
+    line.amount += amount;
+    holds_any_ = true;
+  }
+
+  void flush() {
+    if (std::exchange(holds_any_, false)) std::ranges::for_each(lines_, write_back);
+  }
+
+ private:
+  struct Line {
+    std::uint64_t* counter = nullptr;
+    std::uint64_t amount = 0;
+  };
+
+  static void write_back(Line& line) {
+    if (line.amount == 0) return;
+    std::atomic_ref(*line.counter).fetch_add(std::exchange(line.amount, 0), std::memory_order_relaxed);
+  }
+
+  std::array<Line, 256> lines_{};
+  bool holds_any_ = false;
+};
+
+/// One task's way to an `OutsideTarget`. The task flushes `cache` as it ends.
+struct OutsideAdder {
+  [[nodiscard]] bool is_wanted() const { return target.counters != nullptr; }
+
+  [[nodiscard]] auto adding() {
+    return [this](std::uint64_t& counter, std::uint64_t amount) { cache.add(counter, amount); };
+  }
+
+  void add_unseen(std::uint64_t feature, std::uint64_t amount) {
+    if (is_wanted()) cache.add(target.counters[detail::first_counter(feature)], amount);
+  }
+
+  template <class Key>
+  void add_beyond_range(const ColumnPiece<Key>& piece) {
+    if (!is_wanted()) return;
+    const detail::KeyRange range = target.ranges[piece.col];
+    const std::span<const Key> keys = piece.keys;
+    const auto low = static_cast<Key>(range.low);
+    const auto high = static_cast<Key>(range.high);
+    if (piece.missing == 0 && all_within(keys, low, high)) return;
+    const auto [below, above] = count_beyond(keys, low, high);
+    std::uint64_t* own = target.counters + detail::first_counter(piece.col);
+    cache.add(own[0], below);
+    // Missing cells have the key of all ones.
+    cache.add(own[1], above - (range.is_above(~Key{0}) ? piece.missing : 0));
+  }
+
+  /// For one cell that is not missing.
+  void add_beyond_range(std::uint32_t feature, std::uint64_t key) {
+    if (is_wanted()) detail::count_cell(target, feature, true, key, nullptr, adding());
+  }
+
+  /// For a sparse batch's entries, with their bins. `zero` is as for `count_cell`.
+  template <class Key>
+  void add_beyond_range(const std::uint32_t* features, std::span<const Key> keys, const std::uint32_t* bins,
+                        const std::uint64_t* zero) {
+    if (!is_wanted()) return;
+    const detail::KeyRange* ranges = target.ranges;
+    const auto holds = [](detail::KeyRange range, std::uint64_t key) {
+      return !range.is_below(key) && !range.is_above(key);
+    };
+    for (std::size_t i = 0; i < keys.size(); ++i) {
+      const detail::KeyRange range = ranges[features[i]];
+      if (holds(range, keys[i]) && (zero == nullptr || holds(range, *zero))) [[likely]]
+        continue;
+      detail::count_cell(target, features[i], bins[i] != missing_bin, keys[i], zero, adding());
+    }
+  }
+
+  detail::OutsideTarget target;
+  CounterCache cache{};
+};
+
+}  // namespace quantbin::host

@@ -1,0 +1,301 @@
+#include <algorithm>
+#include <atomic>
+#include <bit>
+#include <quantbin/algebra/symbols.hpp>
+#include <quantbin/host/pack/bit_writer.hpp>
+#include <quantbin/host/pack/cut_index.hpp>
+#include <quantbin/host/pack/outside_adder.hpp>
+#include <quantbin/host/read/fingerprint.hpp>
+#include <quantbin/host/read/tile.hpp>
+#include <ranges>
+
+namespace quantbin::host {
+namespace {
+
+using detail::PackReport;
+using detail::PackTarget;
+
+static_assert(std::endian::native == std::endian::little, "8-bit symbols are written as bytes of 32-bit words");
+
+constexpr std::uint64_t packed_task_cells = std::uint64_t{1} << 15U;
+constexpr std::uint64_t sparse_step_cells = 2048;
+
+/// A dense step bins all the columns of some rows. It has many rows, so that a feature's index serves many keys while
+/// it is in the cache, but fewer where the symbols would take more than this.
+constexpr std::uint64_t most_step_cells = std::uint64_t{1} << 20U;
+constexpr std::uint64_t steps_in_task = 8;
+
+struct Scratch {
+  explicit Scratch(const Host& policy)
+      : tiles(policy), sparse(policy), columns(policy), symbols(policy), bins(policy) {}
+  TileReader tiles;
+  SparseReader sparse;
+  Buffer<std::byte, Host> columns;
+  Buffer<std::uint32_t, Host> symbols;
+  Buffer<std::uint32_t, Host> bins;
+};
+
+/// `write_symbols` for narrower types, which it overwrites. The symbols are whole rows, from `row`.
+template <class Symbol>
+void write_rows(std::span<Symbol> symbols, const PackTarget& target, std::uint64_t row) {
+  const std::uint32_t bits = target.format.bits;
+  const std::uint64_t first = (target.first_row + row) * target.format.stride;
+  if constexpr (sizeof(Symbol) == 1) {
+    Host::copy(reinterpret_cast<std::byte*>(target.words) + first, symbols.data(), symbols.size());
+  } else if constexpr (sizeof(Symbol) == 2) {
+    // Any 32 symbols fill whole words. Those before and after such a stretch share words with other rows.
+    const std::size_t head = std::min<std::size_t>((0 - first) % 32, symbols.size());
+    const std::size_t body = (symbols.size() - head) / 32 * 32;
+    const auto write_few = [&](std::size_t from, std::size_t count) {
+      std::array<std::uint32_t, 32> few{};
+      std::ranges::copy(symbols.subspan(from, count), few.begin());
+      if (count != 0) write_symbols(std::span(few).first(count), target.words, bits, first + from);
+    };
+    write_few(0, head);
+    write_few(head + body, symbols.size() - head - body);
+    pack_in_place(symbols.subspan(head, body), bits);
+    Host::copy(target.words + (first + head) / 32 * bits, symbols.data() + head, body / 8 * bits);
+  } else {
+    write_symbols(symbols, target, row);
+  }
+}
+
+PackReport operator+(PackReport left, PackReport right) {
+  return {left.missing || right.missing, left.unseen + right.unseen};
+}
+
+}  // namespace
+
+struct PackerState {
+  PackerState(const Host& policy, const CutsView& its_cuts, const detail::AbsentBins& absent)
+      : cuts(its_cuts),
+        index(policy, its_cuts),
+        absent_bins(policy, absent.bins),
+        threads(policy),
+        lacking_zero(absent.unseen) {}
+
+  [[nodiscard]] bool is_categorical(std::uint64_t feature) const {
+    return cuts.types[feature].kind == FeatureKind::categorical;
+  }
+
+  /// Writes each cell's bin, or else the null symbol.
+  template <class Key>
+  PackReport bin_piece(const BatchView& batch, const ColumnPiece<Key>& piece, std::uint32_t null_symbol,
+                       std::uint32_t* bins, OutsideAdder& outside) const {
+    const std::span<const Key> keys = piece.keys;
+    PackReport report{.missing = piece.missing != 0};
+    const auto feature = static_cast<std::uint32_t>(piece.col);
+    const bool rounds = detail::may_round_to_missing(cuts, feature, batch.domain(feature));
+    index.search(piece.col, keys, bins);
+    if (!is_categorical(piece.col) && !rounds) {
+      outside.add_beyond_range(piece);
+      if (piece.missing == 0 || overwrite_marked(keys, null_symbol, bins) == piece.missing) return report;
+      index.search(piece.col, keys, bins);  // Some of the keys that look missing are the largest integer's.
+    }
+    const ColumnView column = batch.column(piece.col);
+    for (std::size_t i = 0; i < keys.size(); ++i) {
+      if (!is_missing(keys[i], column, piece.first_row + i, *cuts.missing) &&
+          !(rounds && detail::is_missing_in(cuts, feature, {keys[i], Domain::f64}))) {
+        if (rounds) outside.add_beyond_range(feature, keys[i]);
+        if (is_categorical(feature)) bins[i] = index.category_bin(feature, keys[i], bins[i]);
+        if (bins[i] != missing_bin) continue;
+        ++report.unseen;
+      }
+      bins[i] = null_symbol;
+      report.missing = true;
+    }
+    outside.add_unseen(piece.col, report.unseen);
+    return report;
+  }
+
+  /// Bins a dense or columnar batch's rows a column at a time, and then turns the columns into rows.
+  template <class Symbol>
+  PackReport pack_dense(const BatchView& batch, TileRange range, const PackTarget& target,
+                        const BatchFingerprint& fingerprint, Scratch& scratch, OutsideAdder& outside) const {
+    constexpr std::size_t side = symbol_block_bytes / sizeof(Symbol);
+    const std::size_t rows = detail::divide_up(range.rows, side) * side;
+    const std::size_t pitch = column_pitch(rows * sizeof(Symbol)) / sizeof(Symbol);
+    auto* columns = reinterpret_cast<Symbol*>(scratch.columns.ensure((range.cols + side) * pitch * sizeof(Symbol)));
+    std::uint32_t* bins = scratch.bins.ensure(TileReader::piece_rows);
+    PackReport report;
+    scratch.tiles.read(batch, range, *cuts.missing, fingerprint, [&](const auto& piece) {
+      report = report + bin_piece(batch, piece, target.format.null_symbol, bins, outside);
+      narrow_bins({bins, piece.keys.size()}, columns + piece.col * pitch + (piece.first_row - range.first_row));
+    });
+    if (range.cols == 1) {
+      write_rows(std::span(columns, range.rows), target, range.first_row);
+      return report;
+    }
+    // A few rows at a time stay in the cache until they are written.
+    const RowBlocks bands(range.rows, 1, std::max<std::size_t>(8192 / range.cols / 64, 1) * 64);
+    auto* symbols =
+        reinterpret_cast<Symbol*>(scratch.symbols.ensure(std::min(bands.block_rows, rows) * range.cols + side));
+    for (std::size_t band = 0; band < bands.count(); ++band) {
+      columns_to_rows(columns + bands.first(band), pitch, bands.size(band), range.cols, symbols);
+      write_rows(std::span(symbols, bands.size(band) * range.cols), target, range.first_row + bands.first(band));
+    }
+    return report;
+  }
+
+  /// Finds the bins of the loaded entries, and returns how many of the rows' cells are unseen categories.
+  template <class Key>
+  std::uint64_t bin_entries(const SparseReader& reader, Domain domain, std::size_t rows, std::uint32_t* bins,
+                            OutsideAdder& outside) const {
+    const std::size_t entries = reader.row_start(rows);
+    index.search(reader.features(), std::span(reader.keys<Key>(), entries), bins);
+    std::uint64_t unseen = rows * lacking_zero;
+    const auto add_unseen = [&](std::uint32_t feature, std::uint64_t amount) {
+      unseen += amount;
+      outside.add_unseen(feature, amount);
+    };
+    const bool rounds = domain == Domain::f64 && any_rounds_to_missing;
+    for (std::size_t i = 0; (reader.has_missing() || any_categorical || rounds) && i < entries; ++i) {
+      const std::uint32_t feature = reader.features()[i];
+      if (reader.is_missing<Key>(i) ||
+          (rounds && detail::is_missing_in(cuts, feature, {reader.keys<Key>()[i], domain}))) {
+        bins[i] = missing_bin;
+      } else if (is_categorical(feature)) {
+        bins[i] = index.category_bin(feature, reader.keys<Key>()[i], bins[i]);
+        if (bins[i] == missing_bin) add_unseen(feature, 1);
+      }
+      if (lacking_zero != 0 && absent_bins.data()[feature] == missing_bin) add_unseen(feature, ~std::uint64_t{0});
+    }
+    const std::uint64_t zero = detail::zero_key(domain);
+    outside.add_beyond_range(reader.features(), std::span(reader.keys<Key>(), entries), bins,
+                             absent_bins.size() == 0 ? nullptr : &zero);
+    return unseen;
+  }
+
+  /// Writes the symbols of the loaded rows.
+  template <class Key>
+  PackReport bin_sparse(TileRange range, Domain domain, const EllpackFormat& format, std::uint32_t* out,
+                        Scratch& scratch, OutsideAdder& outside) const {
+    const SparseReader& reader = scratch.sparse;
+    std::uint32_t* bins = scratch.bins.ensure(reader.row_start(range.rows));
+    PackReport report{.unseen = bin_entries<Key>(reader, domain, range.rows, bins, outside)};
+    const std::uint32_t* features = reader.features();
+    const EllpackView target{.format = format, .cuts = cuts};
+    for (std::size_t row = 0; row < range.rows; ++row) {
+      const std::span symbols(out + row * format.stride, format.stride);
+      reader.prefetch_next(reader.row_start(row), reader.row_start(row + 1));
+      detail::RowWriter writer(target, absent_bins.data(), symbols.data());
+      for (std::size_t i = reader.row_start(row), last = reader.row_start(row + 1); i < last; ++i) {
+        writer.put(features[i], bins[i]);
+      }
+      if (!format.is_sparse()) {
+        report.missing = report.missing || std::ranges::find(symbols, format.null_symbol) != symbols.end();
+      } else if (!std::ranges::is_sorted(symbols)) {
+        std::ranges::sort(symbols);
+      }
+    }
+    return report;
+  }
+
+  PackReport pack_step(const BatchView& batch, TileRange range, const PackTarget& target,
+                       const BatchFingerprint& fingerprint, Scratch& scratch, OutsideAdder& outside) const {
+    const EllpackFormat& format = target.format;
+    if (batch.layout != BatchLayout::sparse) {
+      if (range.cols == 0) return {};
+      if (format.bits == 8) return pack_dense<std::uint8_t>(batch, range, target, fingerprint, scratch, outside);
+      if (format.bits <= 16) return pack_dense<std::uint16_t>(batch, range, target, fingerprint, scratch, outside);
+      return pack_dense<std::uint32_t>(batch, range, target, fingerprint, scratch, outside);
+    }
+    scratch.sparse.load(batch, range.first_row, range.rows, *cuts.missing);
+    scratch.sparse.add_to(fingerprint);
+    const std::span symbols(scratch.symbols.ensure(range.rows * format.stride), range.rows * format.stride);
+    const PackReport report = visit_key(batch.domain(0), [&]<class Key>(Key) {
+      return bin_sparse<Key>(range, batch.domain(0), format, symbols.data(), scratch, outside);
+    });
+    write_symbols(symbols, target, range.first_row);
+    return report;
+  }
+
+  CutsView cuts;
+  CutIndex index;
+  Buffer<std::uint32_t, Host> absent_bins;
+  PerThread<Scratch> threads;
+  std::uint32_t lacking_zero;
+  bool any_categorical = std::ranges::any_of(std::span(cuts.types, cuts.features),
+                                             [](FeatureType type) { return type.kind == FeatureKind::categorical; });
+  bool any_rounds_to_missing = std::ranges::any_of(std::views::iota(0U, cuts.features), [this](std::uint32_t feature) {
+    return detail::may_round_to_missing(cuts, feature, Domain::f64);
+  });
+};
+
+}  // namespace quantbin::host
+
+namespace quantbin::detail {
+
+using namespace host;
+
+template <>
+struct Packer<Host>::State : PackerState {
+  using PackerState::PackerState;
+};
+
+template <>
+Packer<Host>::Packer(const Host& policy, const CutsView& on_host, const CutsView& /*resident*/, Absent absent)
+    : state_(std::make_unique<State>(policy, on_host, AbsentBins(on_host, absent))) {}
+
+template <>
+Packer<Host>::Packer(Packer&&) noexcept = default;
+
+template <>
+Packer<Host>& Packer<Host>::operator=(Packer&&) noexcept = default;
+
+template <>
+Packer<Host>::~Packer() = default;
+
+template <>
+PackReport Packer<Host>::pack(const BatchView& batch, const PackTarget& target, FingerprintTarget fingerprint) {
+  state_->index.prepare(batch);
+  const BatchFingerprint its_fingerprint(fingerprint, batch);
+  const std::uint64_t stride = target.format.stride;
+  const Host& policy = state_->absent_bins.policy();
+  // Sparse rows go a few at a time, which leaves the cache to the trees.
+  const bool sparse = batch.layout == BatchLayout::sparse;
+  const std::uint64_t shared_out = batch.rows * stride <= packed_task_cells
+                                       ? packed_task_cells
+                                       : std::max(batch.rows * stride / (2 * policy.concurrency()), packed_task_cells);
+  const std::uint64_t dense_cells =
+      std::min({std::max(TileReader::piece_rows * stride, packed_task_cells / 2), most_step_cells, shared_out});
+  RowBlocks steps(batch.rows, stride, sparse ? sparse_step_cells : dense_cells);
+  if (!sparse && steps.block_rows > 32 && steps.count() > 1) steps.block_rows -= steps.block_rows % 32;
+  const RowBlocks tasks(
+      steps.count(), 1,
+      sparse ? 4 * steps_in_task : std::clamp<std::uint64_t>(shared_out / dense_cells / 4, 1, steps_in_task));
+  std::atomic<bool> missing = false;
+  std::atomic<std::uint64_t> unseen = 0;
+  state_->threads.parallel_for(tasks.count(), [&](std::size_t task, Scratch& scratch) {
+    PackReport report;
+    OutsideAdder outside{target.outside};
+    for (std::size_t step = tasks.first(task); step < tasks.first(task) + tasks.size(task); ++step) {
+      if (missing && target.format.layout == EllpackLayout::dense && !its_fingerprint.is_wanted()) return;
+      report = report + state_->pack_step(batch, {steps.first(step), steps.size(step), 0, batch.cols}, target,
+                                          its_fingerprint, scratch, outside);
+      if (report.missing && !missing) missing = true;
+    }
+    outside.cache.flush();
+    if (report.unseen != 0) unseen += report.unseen;
+  });
+  return {missing, unseen};
+}
+
+template <>
+void Packer<Host>::recode(const Host& policy, const EllpackView& source, std::uint64_t rows,
+                          const std::uint64_t* selection, const PackTarget& target) {
+  const std::uint32_t stride = target.format.stride;
+  const EllpackView shape{.format = target.format, .cuts = source.cuts};
+  const RowBlocks blocks(rows, stride, packed_task_cells);
+  using Symbols = Buffer<std::uint32_t, Host>;
+  PerThread<Symbols>(policy).parallel_for(blocks.count(), [&](std::size_t block, Symbols& scratch) {
+    const std::span symbols(scratch.ensure(blocks.size(block) * stride), blocks.size(block) * stride);
+    for (std::size_t i = 0; i < blocks.size(block); ++i) {
+      const std::uint64_t row = blocks.first(block) + i;
+      recode_row(source, selection == nullptr ? row : selection[row], shape, symbols.data() + i * stride);
+    }
+    write_symbols(symbols, target, blocks.first(block));
+  });
+}
+
+}  // namespace quantbin::detail

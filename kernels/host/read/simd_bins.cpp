@@ -1,0 +1,507 @@
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstring>
+#include <quantbin/host/read/buckets.hpp>
+#include <quantbin/host/read/simd_bins.hpp>
+#include <quantbin/host/runtime/simd_targets.hpp>
+#include <type_traits>
+
+// clang-format off
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "quantbin/host/read/simd_bins.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/cache_control.h>
+#include <hwy/highway.h>
+// clang-format on
+
+HWY_BEFORE_NAMESPACE();
+namespace quantbin::host::HWY_NAMESPACE {
+namespace {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+/// Keys are searched a level at a time, in chunks, so that no load waits for the one before.
+constexpr std::size_t chunk_keys = 256;
+
+/// How many of `Width` slots a key passes.
+template <std::size_t Width, class Key>
+HWY_INLINE std::uint32_t count_passed(Key key, const Key* slots) {
+  using Signed = std::make_signed_t<Key>;
+  const hn::CappedTag<Signed, Width> tag;
+  const auto probe = hn::Xor(hn::Set(tag, static_cast<Signed>(key)), hn::Set(tag, hwy::LimitsMin<Signed>()));
+  std::size_t passed = 0;
+  HWY_UNROLL(8)
+  for (std::size_t lane = 0; lane < Width; lane += hn::Lanes(tag)) {
+    passed += hn::CountTrue(tag, hn::Lt(hn::LoadU(tag, reinterpret_cast<const Signed*>(slots) + lane), probe));
+  }
+  return static_cast<std::uint32_t>(passed);
+}
+
+template <class Key>
+HWY_INLINE std::uint32_t child(Key key, const Key* slots, std::uint32_t node) {
+  return node * SearchTree::fanout + 1 + count_passed<SearchTree::fanout>(key, slots + node * SearchTree::fanout);
+}
+
+using Words = hn::CappedTag<std::int32_t, 16>;
+constexpr std::size_t word_lanes = hn::MaxLanes(Words());
+constexpr bool searches_top = !HWY_HAVE_SCALABLE && word_lanes >= 8;
+
+/// `table[index % Size]` for each lane, by permutes and blends: gathers are several times slower. `low` is the index
+/// modulo two vectors' lanes.
+template <std::size_t Size>
+HWY_INLINE hn::Vec<Words> look_up(const std::int32_t* table, hn::Vec<Words> index, hn::Vec<Words> low) {
+  const Words tag;
+  if constexpr (Size <= word_lanes) {
+    return hn::TableLookupLanes(hn::LoadU(tag, table), hn::IndicesFromVec(tag, low));
+  } else if constexpr (Size == 2 * word_lanes) {
+    return hn::TwoTablesLookupLanes(tag, hn::LoadU(tag, table), hn::LoadU(tag, table + word_lanes),
+                                    hn::IndicesFromVec(tag, low));
+  } else {
+    return hn::IfThenElse(hn::TestBit(index, hn::Set(tag, Size / 2)), look_up<Size / 2>(table + Size / 2, index, low),
+                          look_up<Size / 2>(table, index, low));
+  }
+}
+
+/// `table[index]` for each lane. Indices are below `Size`.
+template <std::size_t Size>
+HWY_INLINE hn::Vec<Words> look_up(const std::int32_t* table, hn::Vec<Words> index) {
+  return look_up<Size>(table, index,
+                       Size <= 2 * word_lanes ? index : hn::And(index, hn::Set(Words(), 2 * word_lanes - 1)));
+}
+
+bool has_16_lanes() { return searches_top && word_lanes == 16; }
+
+void to_buckets(const std::uint32_t* HWY_RESTRICT positions, std::size_t count,
+                const std::uint32_t* HWY_RESTRICT divisions, std::uint32_t* HWY_RESTRICT buckets) {
+  using Map = detail::BucketMap<std::uint32_t>;
+  constexpr int segment_bits = 32 - Map::segment_shift;
+  constexpr bool permutes = searches_top && word_lanes == 16;
+  const hn::RebindToUnsigned<Words> tag;
+  const std::size_t whole = count - count % hn::Lanes(tag);
+  HWY_UNROLL(8)
+  for (std::size_t i = permutes ? whole : 0; i < count; ++i) buckets[i] = divisions[positions[i] >> Map::segment_shift];
+  for (std::size_t i = 0; i < whole; i += hn::Lanes(tag)) {
+    const auto position = hn::LoadU(tag, positions + i);
+    const auto segment = hn::BitCast(Words(), hn::ShiftRight<Map::segment_shift>(position));
+    auto division = hn::LoadU(tag, buckets + i);
+    if constexpr (permutes)
+      division = hn::BitCast(tag, look_up<Map::segments>(reinterpret_cast<const std::int32_t*>(divisions), segment));
+    const auto within = hn::MulHigh(hn::ShiftLeft<segment_bits>(position), hn::ShiftLeft<16>(division));
+    const auto first = hn::And(division, hn::Set(tag, 0xffff'0000U));
+    hn::StoreU(hn::ShiftRight<16 - bucket_fraction_bits>(hn::Add(first, within)), tag, buckets + i);
+  }
+  for (std::size_t i = whole; i < count; ++i) {
+    const std::uint64_t within = (std::uint64_t{positions[i] << segment_bits} * (buckets[i] << 16U)) >> 32U;
+    buckets[i] = static_cast<std::uint32_t>((buckets[i] & 0xffff'0000U) + within) >> (16 - bucket_fraction_bits);
+  }
+}
+
+/// Takes vectors of probes from nodes on the top's level of `Width` nodes down to its level of `Last`.
+template <std::size_t Width, std::size_t Last, class Vectors>
+HWY_INLINE void descend(const std::int32_t* top, const Vectors& probes, Vectors& nodes) {
+  if constexpr (Width < Last) {
+    HWY_UNROLL(8)
+    for (std::size_t v = 0; v < nodes.size(); ++v) {
+      const auto cut = Width == 1 ? hn::Set(Words(), top[1]) : look_up<Width>(top + Width, nodes[v]);
+      const auto left = hn::Add(nodes[v], nodes[v]);
+      nodes[v] = hn::MaskedSubOr(left, hn::Lt(cut, probes[v]), left, hn::Set(Words(), -1));
+    }
+    descend<2 * Width, Last>(top, probes, nodes);
+  }
+}
+
+/// Writes the node, plus `offset`, that each key reaches on the top's level of `Last` nodes. It takes `Together`
+/// vectors at a time, so that their steps overlap, and returns the first key that is left.
+template <std::size_t Last, std::size_t Together, class Tag = Words>
+HWY_INLINE std::size_t descend_top(const std::int32_t* HWY_RESTRICT top, const std::int32_t* HWY_RESTRICT keys,
+                                   std::size_t first, std::size_t count, std::int32_t* HWY_RESTRICT out,
+                                   std::int32_t offset) {
+  const Tag tag;
+  for (; first + Together * word_lanes <= count; first += Together * word_lanes) {
+    std::array<hn::Vec<Tag>, Together> probes;  // NOLINT(*-member-init)
+    std::array<hn::Vec<Tag>, Together> nodes;   // NOLINT(*-member-init)
+    HWY_UNROLL(8)
+    for (std::size_t v = 0; v < Together; ++v) {
+      probes[v] = hn::Xor(hn::LoadU(tag, keys + first + v * word_lanes), hn::Set(tag, hwy::LimitsMin<std::int32_t>()));
+      nodes[v] = hn::Zero(tag);
+    }
+    descend<1, Last>(top, probes, nodes);
+    HWY_UNROLL(8)
+    for (std::size_t v = 0; v < Together; ++v)
+      hn::StoreU(hn::Add(nodes[v], hn::Set(tag, offset)), tag, out + first + v * word_lanes);
+  }
+  return first;
+}
+
+/// Finds the nodes on a tree's third level for the keys that fill whole vectors, and returns their count.
+/// With 16 lanes the top does it all; with 8, its lower levels cost more than a comparison per key.
+template <class Key>
+std::size_t pass_top(const Key* HWY_RESTRICT keys, std::size_t count, const Key* slots,
+                     std::uint32_t* HWY_RESTRICT nodes) {
+  constexpr std::size_t reached = word_lanes == 16 ? SearchTree::top_slots : 32;
+  constexpr std::size_t rest = SearchTree::top_slots / reached;
+  constexpr std::uint32_t third_level = 1 + SearchTree::fanout;
+  const auto* top = reinterpret_cast<const std::int32_t*>(slots) - SearchTree::top_slots;
+  const auto* probes = reinterpret_cast<const std::int32_t*>(keys);
+  auto* out = reinterpret_cast<std::int32_t*>(nodes);
+  constexpr std::int32_t offset = rest == 1 ? third_level : 0;
+  const std::size_t most = descend_top<reached, word_lanes / 2>(top, probes, 0, count, out, offset);
+  count = descend_top<reached, 1>(top, probes, most, count, out, offset);
+  if constexpr (rest > 1) {
+    HWY_UNROLL(4)
+    for (std::size_t i = 0; i < count; ++i) {
+      const std::uint32_t first = nodes[i] * rest;
+      nodes[i] = third_level + first + count_passed<rest>(keys[i], slots + SearchTree::fanout + first);
+    }
+  }
+  return count;
+}
+
+/// Finds the leaf that each key reaches.
+template <class Key>
+void search_chunk(const Key* HWY_RESTRICT keys, std::size_t count, const SearchTree& tree, const Key* slots,
+                  std::uint32_t* HWY_RESTRICT nodes) {
+  std::size_t placed = 0;
+  if constexpr (searches_top && sizeof(Key) == 4) {
+    if (tree.depth > 1) placed = pass_top(keys, count, slots, nodes);
+  }
+  for (std::size_t i = placed; i < count; ++i) nodes[i] = child(keys[i], slots, 0);
+  for (std::uint32_t level = 1; level < tree.depth; ++level) {
+    HWY_UNROLL(4)
+    for (std::size_t i = level == 1 ? placed : 0; i < count; ++i) nodes[i] = child(keys[i], slots, nodes[i]);
+  }
+}
+
+/// Searches a tree of one node by comparing vectors of keys with each cut. Returns how many keys filled whole vectors.
+template <class Key>
+std::size_t pass_few_cuts(const Key* HWY_RESTRICT keys, std::size_t count, const SearchTree& tree, const Key* slots,
+                          std::uint32_t* HWY_RESTRICT bins) {
+  using Signed = std::make_signed_t<Key>;
+  const hn::ScalableTag<Signed> tag;
+  const hn::RebindToUnsigned<decltype(tag)> unsigned_tag;
+  const hn::Rebind<std::uint32_t, decltype(tag)> narrow;
+  const auto probe = [&](std::size_t at) HWY_ATTR {
+    return hn::Xor(hn::LoadU(tag, reinterpret_cast<const Signed*>(keys) + at), hn::Set(tag, hwy::LimitsMin<Signed>()));
+  };
+  const auto store = [&](hn::Vec<decltype(tag)> passed, std::size_t at) HWY_ATTR {
+    if constexpr (sizeof(Key) == 4) {
+      hn::StoreU(hn::BitCast(unsigned_tag, passed), narrow, bins + at);
+    } else {
+      hn::StoreU(hn::TruncateTo(narrow, hn::BitCast(unsigned_tag, passed)), narrow, bins + at);
+    }
+  };
+  const std::size_t lanes = hn::Lanes(tag);
+  const std::uint32_t cuts = tree.cuts;
+  const std::uint32_t first_leaf_bin = tree.bias + 1;  // Wrapping.
+  const auto first_bin = hn::Set(tag, static_cast<Signed>(first_leaf_bin));
+  count -= count % (2 * lanes);
+  for (std::size_t i = 0; i < count; i += 2 * lanes) {
+    const auto probe0 = probe(i);
+    const auto probe1 = probe(i + lanes);
+    auto passed0 = first_bin;
+    auto passed1 = first_bin;
+    for (std::uint32_t c = 0; c < cuts; ++c) {
+      const auto cut = hn::Set(tag, static_cast<Signed>(slots[c]));
+      passed0 = hn::Sub(passed0, hn::VecFromMask(tag, hn::Lt(cut, probe0)));
+      passed1 = hn::Sub(passed1, hn::VecFromMask(tag, hn::Lt(cut, probe1)));
+    }
+    store(passed0, i);
+    store(passed1, i + lanes);
+  }
+  return count;
+}
+
+template <class Key>
+void search_one(const Key* keys, std::size_t count, const SearchTree& tree, const Key* slots, std::uint32_t* bins) {
+  slots += tree.first_slot;
+  const hn::ScalableTag<std::uint32_t> tag;
+  const std::uint32_t bias = tree.bias;
+  for (std::size_t first = tree.depth == 1 ? pass_few_cuts(keys, count, tree, slots, bins) : 0; first < count;
+       first += chunk_keys) {
+    const std::size_t last = std::min(first + chunk_keys, count);
+    search_chunk(keys + first, last - first, tree, slots, bins + first);
+    std::size_t i = first;
+    for (; i + hn::Lanes(tag) <= last; i += hn::Lanes(tag)) {
+      hn::StoreU(hn::Add(hn::LoadU(tag, bins + i), hn::Set(tag, bias)), tag, bins + i);
+    }
+    for (; i < last; ++i) bins[i] += bias;
+  }
+}
+
+/// Many trees do not fit the cache, so each key's root and second node are fetched well before they are needed.
+template <class Key>
+void search_many(const Key* HWY_RESTRICT keys, const std::uint32_t* HWY_RESTRICT features, std::size_t count,
+                 const SearchTree* HWY_RESTRICT trees, const Key* HWY_RESTRICT slots, std::uint32_t* HWY_RESTRICT out) {
+  constexpr std::size_t lead = 24;
+  const auto root = [&](std::size_t i) HWY_ATTR { return slots + trees[features[i]].first_slot; };
+  for (std::size_t i = 0; i < count + 2 * lead; ++i) {
+    if (i < count) hwy::Prefetch(root(i));
+    if (const std::size_t at = i - lead; at < count) {
+      out[at] = child(keys[at], root(at), 0);
+      hwy::Prefetch(root(at) + out[at] * SearchTree::fanout);
+    }
+    if (const std::size_t at = i - 2 * lead; at < count) {
+      const SearchTree& tree = trees[features[at]];
+      std::uint32_t node = out[at];
+      for (std::uint32_t level = 1; level < tree.depth; ++level) node = child(keys[at], slots + tree.first_slot, node);
+      out[at] = node + tree.bias;
+    }
+  }
+}
+
+template <class Key>
+std::size_t overwrite(const Key* keys, std::size_t count, std::uint32_t bin, std::uint32_t* bins) {
+  const hn::ScalableTag<Key> tag;
+  const hn::Rebind<std::uint32_t, decltype(tag)> narrow;
+  auto counts = hn::Zero(tag);
+  std::size_t i = 0;
+  for (; i + hn::Lanes(tag) <= count; i += hn::Lanes(tag)) {
+    const auto marks = hn::VecFromMask(tag, hn::Eq(hn::LoadU(tag, keys + i), hn::Set(tag, ~Key{0})));
+    counts = hn::Sub(counts, marks);
+    auto found = hn::LoadU(narrow, bins + i);
+    if constexpr (sizeof(Key) == 4) {
+      found = hn::IfVecThenElse(marks, hn::Set(narrow, bin), found);
+    } else {
+      found = hn::IfVecThenElse(hn::TruncateTo(narrow, marks), hn::Set(narrow, bin), found);
+    }
+    hn::StoreU(found, narrow, bins + i);
+  }
+  std::size_t marked = hn::ReduceSum(tag, counts);
+  for (; i < count; ++i) {
+    if (keys[i] != ~Key{0}) continue;
+    bins[i] = bin;
+    ++marked;
+  }
+  return marked;
+}
+
+template <class Key>
+bool within(const Key* keys, std::size_t count, Key low, Key high) {
+  const hn::ScalableTag<Key> tag;
+  const std::size_t lanes = hn::Lanes(tag);
+  const auto lows = hn::Set(tag, low);
+  // A key below `low` wraps round to a distance beyond that of `high`.
+  const auto distance = [&](std::size_t at) HWY_ATTR { return hn::Sub(hn::LoadU(tag, keys + at), lows); };
+  auto farthest = hn::Zero(tag);
+  std::size_t i = 0;
+  for (; i + 4 * lanes <= count; i += 4 * lanes) {
+    farthest = hn::Max(farthest, hn::Max(hn::Max(distance(i), distance(i + lanes)),
+                                         hn::Max(distance(i + 2 * lanes), distance(i + 3 * lanes))));
+  }
+  return low <= high && hn::AllFalse(tag, hn::Gt(farthest, hn::Set(tag, high - low))) &&
+         std::all_of(keys + i, keys + count, [=](Key key) { return low <= key && key <= high; });
+}
+
+template <class Key>
+BeyondCounts beyond(const Key* keys, std::size_t count, Key low, Key high) {
+  const hn::ScalableTag<Key> tag;
+  const auto lows = hn::Set(tag, low);
+  const auto highs = hn::Set(tag, high);
+  const auto one = hn::Set(tag, Key{1});
+  auto below = hn::Zero(tag);
+  auto above = hn::Zero(tag);
+  std::size_t i = 0;
+  HWY_UNROLL(4)
+  for (; i + hn::Lanes(tag) <= count; i += hn::Lanes(tag)) {
+    const auto some = hn::LoadU(tag, keys + i);
+    below = hn::Add(below, hn::IfThenElseZero(hn::Lt(some, lows), one));
+    above = hn::Add(above, hn::IfThenElseZero(hn::Gt(some, highs), one));
+  }
+  BeyondCounts counts{hn::ReduceSum(tag, below), hn::ReduceSum(tag, above)};
+  for (; i < count; ++i) {
+    counts.below += keys[i] < low ? 1 : 0;
+    counts.above += keys[i] > high ? 1 : 0;
+  }
+  return counts;
+}
+
+template <class Symbol>
+void narrow(const std::uint32_t* bins, std::size_t count, Symbol* symbols) {
+  std::size_t i = 0;
+#if HWY_TARGET != HWY_SCALAR
+  if constexpr (sizeof(Symbol) < 4) {
+    const hn::ScalableTag<std::int32_t> tag;
+    const hn::ScalableTag<std::uint16_t> halves;
+    const std::size_t lanes = hn::Lanes(tag);
+    const auto two = [&](std::size_t at) HWY_ATTR {
+      const auto* words = reinterpret_cast<const std::int32_t*>(bins) + at;
+      return hn::OrderedDemote2To(halves, hn::LoadU(tag, words), hn::LoadU(tag, words + lanes));
+    };
+    for (; i + 4 * lanes <= count; i += 4 * lanes) {
+      if constexpr (sizeof(Symbol) == 2) {
+        hn::StoreU(two(i), halves, symbols + i);
+        hn::StoreU(two(i + 2 * lanes), halves, symbols + i + 2 * lanes);
+      } else {
+        const hn::ScalableTag<std::uint8_t> bytes;
+        const hn::ScalableTag<std::int16_t> signed_halves;
+        hn::StoreU(hn::OrderedDemote2To(bytes, hn::BitCast(signed_halves, two(i)),
+                                        hn::BitCast(signed_halves, two(i + 2 * lanes))),
+                   bytes, symbols + i);
+      }
+    }
+  }
+#endif
+  for (; i < count; ++i) symbols[i] = static_cast<Symbol>(bins[i]);
+}
+
+#if HWY_TARGET != HWY_SCALAR
+/// Transposes a square block. Interleaving the first half of its lines with the second, log2(side) times, does that.
+template <class Symbol>
+HWY_INLINE void transpose_block(const Symbol* from, std::size_t from_pitch, Symbol* to, std::size_t to_pitch) {
+  constexpr std::size_t side = symbol_block_bytes / sizeof(Symbol);
+  const hn::Full128<Symbol> tag;
+  // Not arrays of vectors, which some instruction sets lack. The compiler keeps these in registers.
+  HWY_ALIGN std::array<Symbol, 2 * side * side> stages;  // NOLINT(*-member-init)
+  HWY_UNROLL(4)
+  for (std::size_t round = 1; round <= std::size_t{std::countr_zero(side)}; ++round) {
+    const bool last = std::size_t{1} << round == side;
+    Symbol* out = last ? to : stages.data() + round % 2 * side * side;
+    const std::size_t pitch = last ? to_pitch : side;
+    HWY_UNROLL(8)
+    for (std::size_t i = 0; i < side / 2; ++i) {
+      const auto one = hn::LoadU(tag, from + i * from_pitch);
+      const auto two = hn::LoadU(tag, from + (i + side / 2) * from_pitch);
+      hn::StoreU(hn::InterleaveLower(tag, one, two), tag, out + 2 * i * pitch);
+      hn::StoreU(hn::InterleaveUpper(tag, one, two), tag, out + (2 * i + 1) * pitch);
+    }
+    from = out;
+    from_pitch = side;
+  }
+}
+#endif
+
+template <class Symbol>
+void to_rows(const Symbol* HWY_RESTRICT columns, std::size_t pitch, std::size_t rows, std::size_t cols,
+             Symbol* HWY_RESTRICT out) {
+#if HWY_TARGET != HWY_SCALAR
+  constexpr std::size_t side = symbol_block_bytes / sizeof(Symbol);
+  // Bands of rows keep the columns' cache lines in use. The last block of a row spills into the next row, so it goes
+  // first.
+  for (std::size_t band = 0; band < rows; band += 4 * side) {
+    for (std::size_t block = detail::divide_up(cols, side); block-- > 0;) {
+      for (std::size_t row = band; row < std::min(band + 4 * side, rows); row += side) {
+        transpose_block(columns + block * side * pitch + row, pitch, out + row * cols + block * side, cols);
+      }
+    }
+  }
+#else
+  for (std::size_t i = 0; i < rows * cols; ++i) out[i] = columns[i % cols * pitch + i / cols];
+#endif
+}
+
+void pack_symbols(std::uint16_t* symbols, std::size_t count, std::uint32_t bits) {
+  // Neighbours are joined into pairs, and pairs into fours. Two of those fill `bits` bytes.
+  const hn::CappedTag<std::uint64_t, 8> tag;
+  const auto join = [&](hn::Vec<decltype(tag)> lanes, std::uint64_t low_mask, int apart, int width) HWY_ATTR {
+    const auto mask = hn::Set(tag, low_mask);
+    return hn::Or(hn::And(lanes, mask),
+                  hn::ShiftRightSame(hn::And(lanes, hn::ShiftLeftSame(mask, apart)), apart - width));
+  };
+  const auto width = static_cast<int>(bits);
+  const std::uint64_t symbol_mask = (std::uint64_t{1} << bits) - 1;
+  auto* bytes = reinterpret_cast<std::uint8_t*>(symbols);
+  std::uint8_t* out = bytes;
+  for (std::size_t first = 0; first < count; first += 32, bytes += 64) {
+    HWY_ALIGN std::array<std::uint64_t, 8> fours;  // NOLINT(*-member-init)
+    std::memcpy(fours.data(), bytes, sizeof(fours));
+    HWY_UNROLL(4)
+    for (std::size_t i = 0; i < fours.size(); i += hn::Lanes(tag)) {
+      const auto pairs = join(hn::Load(tag, fours.data() + i), symbol_mask * 0x1'0000'0001U, 16, width);
+      hn::Store(join(pairs, 0xffff'ffffU, 32, 2 * width), tag, fours.data() + i);
+    }
+    HWY_UNROLL(4)
+    for (std::size_t i = 0; i < fours.size(); i += 2, out += bits) {
+      const std::uint64_t low = fours[i] | (fours[i + 1] << (4 * bits));
+      const std::uint64_t high = fours[i + 1] >> (64 - 4 * bits);
+      std::memcpy(out, &low, sizeof(low));
+      std::memcpy(out + sizeof(low), &high, sizeof(high));
+    }
+  }
+}
+
+}  // namespace
+}  // namespace quantbin::host::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace quantbin::host {
+
+template <class Key>
+void search_column(std::span<const Key> keys, const SearchTree& tree, const Key* slots, std::uint32_t* bins) {
+  HWY_EXPORT_T(table, search_one<Key>);
+  HWY_DYNAMIC_DISPATCH_T(table)(keys.data(), keys.size(), tree, slots, bins);
+}
+
+bool searches_in_registers() {
+  HWY_EXPORT_T(table, has_16_lanes);
+  return HWY_DYNAMIC_DISPATCH_T(table)();
+}
+
+void find_buckets(std::span<const std::uint32_t> positions, const std::uint32_t* divisions, std::uint32_t* buckets) {
+  HWY_EXPORT_T(table, to_buckets);
+  HWY_DYNAMIC_DISPATCH_T(table)(positions.data(), positions.size(), divisions, buckets);
+}
+
+template <class Key>
+void search_scattered(const Key* keys, const std::uint32_t* features, std::size_t count, const SearchTree* trees,
+                      const Key* slots, std::uint32_t* bins) {
+  HWY_EXPORT_T(table, search_many<Key>);
+  HWY_DYNAMIC_DISPATCH_T(table)(keys, features, count, trees, slots, bins);
+}
+
+template <class Key>
+std::size_t overwrite_marked(std::span<const Key> keys, std::uint32_t bin, std::uint32_t* bins) {
+  HWY_EXPORT_T(table, overwrite<Key>);
+  return HWY_DYNAMIC_DISPATCH_T(table)(keys.data(), keys.size(), bin, bins);
+}
+
+template <class Key>
+bool all_within(std::span<const Key> keys, Key low, Key high) {
+  HWY_EXPORT_T(table, within<Key>);
+  return HWY_DYNAMIC_DISPATCH_T(table)(keys.data(), keys.size(), low, high);
+}
+
+template <class Key>
+BeyondCounts count_beyond(std::span<const Key> keys, Key low, Key high) {
+  HWY_EXPORT_T(table, beyond<Key>);
+  return HWY_DYNAMIC_DISPATCH_T(table)(keys.data(), keys.size(), low, high);
+}
+
+template <class Symbol>
+void narrow_bins(std::span<const std::uint32_t> bins, Symbol* symbols) {
+  HWY_EXPORT_T(table, narrow<Symbol>);
+  HWY_DYNAMIC_DISPATCH_T(table)(bins.data(), bins.size(), symbols);
+}
+
+template <class Symbol>
+void columns_to_rows(const Symbol* columns, std::size_t pitch, std::size_t rows, std::size_t cols, Symbol* out) {
+  HWY_EXPORT_T(table, to_rows<Symbol>);
+  HWY_DYNAMIC_DISPATCH_T(table)(columns, pitch, rows, cols, out);
+}
+
+void pack_in_place(std::span<std::uint16_t> symbols, std::uint32_t bits) {
+  HWY_EXPORT_T(table, pack_symbols);
+  if (bits < 16) HWY_DYNAMIC_DISPATCH_T(table)(symbols.data(), symbols.size(), bits);
+}
+
+using std::size_t, std::span, std::uint16_t, std::uint32_t, std::uint64_t, std::uint8_t;
+template void search_column(span<const uint32_t>, const SearchTree&, const uint32_t*, uint32_t*);
+template void search_column(span<const uint64_t>, const SearchTree&, const uint64_t*, uint32_t*);
+template void search_scattered(const uint32_t*, const uint32_t*, size_t, const SearchTree*, const uint32_t*, uint32_t*);
+template void search_scattered(const uint64_t*, const uint32_t*, size_t, const SearchTree*, const uint64_t*, uint32_t*);
+template size_t overwrite_marked(span<const uint32_t>, uint32_t, uint32_t*);
+template size_t overwrite_marked(span<const uint64_t>, uint32_t, uint32_t*);
+template bool all_within(span<const uint32_t>, uint32_t, uint32_t);
+template bool all_within(span<const uint64_t>, uint64_t, uint64_t);
+template BeyondCounts count_beyond(span<const uint32_t>, uint32_t, uint32_t);
+template BeyondCounts count_beyond(span<const uint64_t>, uint64_t, uint64_t);
+template void narrow_bins(span<const uint32_t>, uint8_t*);
+template void narrow_bins(span<const uint32_t>, uint16_t*);
+template void narrow_bins(span<const uint32_t>, uint32_t*);
+template void columns_to_rows(const uint8_t*, size_t, size_t, size_t, uint8_t*);
+template void columns_to_rows(const uint16_t*, size_t, size_t, size_t, uint16_t*);
+template void columns_to_rows(const uint32_t*, size_t, size_t, size_t, uint32_t*);
+
+}  // namespace quantbin::host
+#endif

@@ -1,0 +1,63 @@
+#pragma once
+
+// Vector loops that find bins and lay them out. Each call picks the best instruction set of the running processor.
+// `Key` is an unsigned integer of 32 or 64 bits, and `Symbol` one of 8, 16 or 32.
+
+#include <cstddef>
+#include <cstdint>
+#include <quantbin/host/read/search_tree.hpp>
+#include <span>
+
+namespace quantbin::host {
+
+/// Writes the bin of each key.
+template <class Key>
+void search_column(std::span<const Key> keys, const SearchTree& tree, const Key* slots, std::uint32_t* bins);
+
+/// Whether `search_column` takes whole vectors of 32-bit keys through 256 bins, which no lookup table can beat.
+bool searches_in_registers();
+
+inline constexpr int bucket_fraction_bits = 12;
+
+/// Writes the bucket of each position, as `BucketMap::bucket` does without splits, but in fixed point: the fraction is
+/// how far into its bucket the position lies. A segment's element of `divisions` has its first bucket in the high half
+/// and its number of buckets in the low one.
+void find_buckets(std::span<const std::uint32_t> positions, const std::uint32_t* divisions, std::uint32_t* buckets);
+
+/// Writes the bin of each key in the tree of its own feature.
+template <class Key>
+void search_scattered(const Key* keys, const std::uint32_t* features, std::size_t count, const SearchTree* trees,
+                      const Key* slots, std::uint32_t* bins);
+
+/// Gives `bin` to each key of all ones, and returns how many there are.
+template <class Key>
+std::size_t overwrite_marked(std::span<const Key> keys, std::uint32_t bin, std::uint32_t* bins);
+
+/// Whether no key is below `low` or above `high`. That is quicker to find than their number.
+template <class Key>
+bool all_within(std::span<const Key> keys, Key low, Key high);
+
+struct BeyondCounts {
+  std::size_t below;
+  std::size_t above;
+};
+
+/// How many keys are below `low`, and how many above `high`.
+template <class Key>
+BeyondCounts count_beyond(std::span<const Key> keys, Key low, Key high);
+
+template <class Symbol>
+void narrow_bins(std::span<const std::uint32_t> bins, Symbol* symbols);
+
+/// The bytes that `columns_to_rows` moves at a time.
+inline constexpr std::size_t symbol_block_bytes = 16;
+
+/// Turns columns that are `pitch` symbols apart into rows. It works in whole square blocks, so it reads up to a block
+/// past the last column and the last row, and writes up to a block of rows past the end.
+template <class Symbol>
+void columns_to_rows(const Symbol* columns, std::size_t pitch, std::size_t rows, std::size_t cols, Symbol* out);
+
+/// Packs the low `bits` of each symbol, in place and lowest first. The count is a multiple of 32.
+void pack_in_place(std::span<std::uint16_t> symbols, std::uint32_t bits);
+
+}  // namespace quantbin::host

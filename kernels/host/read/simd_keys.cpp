@@ -1,0 +1,365 @@
+#include <algorithm>
+#include <cstring>
+#include <quantbin/algebra/fingerprint.hpp>
+#include <quantbin/api/key.hpp>
+#include <quantbin/host/read/simd_keys.hpp>
+#include <quantbin/host/runtime/simd_targets.hpp>
+#include <type_traits>
+
+// clang-format off
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "quantbin/host/read/simd_keys.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+// clang-format on
+
+HWY_BEFORE_NAMESPACE();
+namespace quantbin::host::HWY_NAMESPACE {
+namespace {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+#if HWY_TARGET != HWY_SCALAR
+/// A 128-bit block from each of some places that are `step` bytes apart.
+template <class Tag>
+HWY_INLINE hn::Vec<Tag> load_blocks(Tag tag, const std::byte* cells, std::int64_t step) {
+  if constexpr (hn::MaxLanes(Tag()) == 16) {
+    return hn::LoadU(tag, reinterpret_cast<const std::uint8_t*>(cells));
+  } else {
+    const hn::Half<Tag> half;
+    constexpr auto blocks = static_cast<std::int64_t>(hn::MaxLanes(Tag()) / 32);
+    return hn::Combine(tag, load_blocks(half, cells + blocks * step, step), load_blocks(half, cells, step));
+  }
+}
+#endif
+
+void transpose(const std::byte* cells, std::int64_t row_stride, std::size_t rows, std::size_t cols, std::byte* columns,
+               std::size_t pitch) {
+  std::size_t row = 0;
+#if HWY_TARGET != HWY_SCALAR
+  using Bytes = hn::CappedTag<std::uint8_t, HWY_ARCH_X86 ? 32 : 16>;
+  const Bytes bytes;
+  const hn::Repartition<std::uint32_t, Bytes> words;
+  const hn::Repartition<std::uint64_t, Bytes> pairs;
+  for (; row + hn::Lanes(words) <= rows;
+       row += hn::Lanes(words), cells += static_cast<std::int64_t>(hn::Lanes(words)) * row_stride) {
+    for (std::size_t next = 0; next < cols; next += 4) {
+      const std::size_t col = std::min(next, cols - 4);
+      const auto load = [&](std::int64_t ahead) HWY_ATTR {
+        return hn::BitCast(words, load_blocks(bytes, cells + ahead * row_stride + col * 4, 4 * row_stride));
+      };
+      const auto store = [&](std::size_t ahead, auto vector) HWY_ATTR {
+        hn::StoreU(hn::BitCast(bytes, vector), bytes,
+                   reinterpret_cast<std::uint8_t*>(columns + (col + ahead) * pitch + row * 4));
+      };
+      const auto row0 = load(0);
+      const auto row1 = load(1);
+      const auto row2 = load(2);
+      const auto row3 = load(3);
+      const auto low01 = hn::BitCast(pairs, hn::InterleaveLower(words, row0, row1));
+      const auto low23 = hn::BitCast(pairs, hn::InterleaveLower(words, row2, row3));
+      const auto high01 = hn::BitCast(pairs, hn::InterleaveUpper(words, row0, row1));
+      const auto high23 = hn::BitCast(pairs, hn::InterleaveUpper(words, row2, row3));
+      store(0, hn::InterleaveLower(pairs, low01, low23));
+      store(1, hn::InterleaveUpper(pairs, low01, low23));
+      store(2, hn::InterleaveLower(pairs, high01, high23));
+      store(3, hn::InterleaveUpper(pairs, high01, high23));
+    }
+  }
+#endif
+  for (; row < rows; ++row, cells += row_stride) {
+    for (std::size_t col = 0; col < cols; ++col) std::memcpy(columns + col * pitch + row * 4, cells + col * 4, 4);
+  }
+}
+
+void transpose_wide(const std::byte* cells, std::int64_t row_stride, std::size_t rows, std::size_t cols,
+                    std::byte* columns, std::size_t pitch) {
+  std::size_t row = 0;
+#if HWY_TARGET != HWY_SCALAR
+  using Bytes = hn::CappedTag<std::uint8_t, HWY_ARCH_X86 ? 32 : 16>;
+  const Bytes bytes;
+  const hn::Repartition<std::uint64_t, Bytes> pairs;
+  for (; row + hn::Lanes(pairs) <= rows;
+       row += hn::Lanes(pairs), cells += static_cast<std::int64_t>(hn::Lanes(pairs)) * row_stride) {
+    for (std::size_t next = 0; next < cols; next += 2) {
+      const std::size_t col = std::min(next, cols - 2);
+      const auto even = hn::BitCast(pairs, load_blocks(bytes, cells + col * 8, 2 * row_stride));
+      const auto odd = hn::BitCast(pairs, load_blocks(bytes, cells + row_stride + col * 8, 2 * row_stride));
+      auto* out = reinterpret_cast<std::uint8_t*>(columns + col * pitch + row * 8);
+      hn::StoreU(hn::BitCast(bytes, hn::InterleaveLower(pairs, even, odd)), bytes, out);
+      hn::StoreU(hn::BitCast(bytes, hn::InterleaveUpper(pairs, even, odd)), bytes, out + pitch);
+    }
+  }
+#endif
+  for (; row < rows; ++row, cells += row_stride) {
+    for (std::size_t col = 0; col < cols; ++col) std::memcpy(columns + col * pitch + row * 8, cells + col * 8, 8);
+  }
+}
+
+template <class Key>
+std::size_t make_keys(Key* bits, std::size_t count) {
+  using Float = std::conditional_t<sizeof(Key) == 4, float, double>;
+  using Signed = std::make_signed_t<Key>;
+  const hn::ScalableTag<Signed> tag;
+  const auto top_bit = hn::Set(tag, hwy::LimitsMin<Signed>());
+  const auto infinity = hn::Set(tag, static_cast<Signed>(detail::largest_magnitude(detail::domain_of<Float>(), false)));
+  auto* lanes = reinterpret_cast<Signed*>(bits);
+  auto nan_counts = hn::Zero(tag);
+  std::size_t i = 0;
+  for (; i + hn::Lanes(tag) <= count; i += hn::Lanes(tag)) {
+    const auto raw = hn::LoadU(tag, lanes + i);
+    const auto magnitude = hn::AndNot(top_bit, raw);
+    const auto nan = hn::VecFromMask(tag, hn::Gt(magnitude, infinity));
+    const auto key = hn::IfNegativeThenElse(raw, hn::Sub(top_bit, magnitude), hn::Or(raw, top_bit));
+    hn::StoreU(hn::Or(key, nan), tag, lanes + i);
+    nan_counts = hn::Sub(nan_counts, nan);
+  }
+  auto nans = static_cast<std::size_t>(hn::ReduceSum(tag, nan_counts));
+  for (; i < count; ++i) {
+    bits[i] = detail::to_key(detail::bit_copy<Float>(bits[i]));
+    nans += bits[i] == ~Key{0} ? 1 : 0;
+  }
+  return nans;
+}
+
+template <class Key>
+std::size_t mark(Key* keys, std::size_t count, Key key) {
+  const hn::ScalableTag<Key> tag;
+  auto counts = hn::Zero(tag);
+  std::size_t i = 0;
+  for (; i + hn::Lanes(tag) <= count; i += hn::Lanes(tag)) {
+    const auto some = hn::LoadU(tag, keys + i);
+    const auto found = hn::VecFromMask(tag, hn::Eq(some, hn::Set(tag, key)));
+    hn::StoreU(hn::Or(some, found), tag, keys + i);
+    counts = hn::Sub(counts, found);
+  }
+  std::size_t marked = hn::ReduceSum(tag, counts);
+  for (; i < count; ++i) {
+    if (keys[i] != key) continue;
+    keys[i] = ~Key{0};
+    ++marked;
+  }
+  return marked;
+}
+
+template <class Key>
+std::size_t drop(Key* keys, std::size_t count, Key key) {
+  const hn::ScalableTag<Key> tag;
+  std::size_t kept = 0;
+  std::size_t i = 0;
+  const std::size_t lanes = hn::Lanes(tag);
+  const auto others = [&](hn::Vec<decltype(tag)> some) HWY_ATTR { return hn::Ne(some, hn::Set(tag, key)); };
+  // Loads come before stores, whose addresses they might otherwise have to wait for.
+  for (; i + 4 * lanes <= count; i += 4 * lanes) {
+    const auto some0 = hn::LoadU(tag, keys + i);
+    const auto some1 = hn::LoadU(tag, keys + i + lanes);
+    const auto some2 = hn::LoadU(tag, keys + i + 2 * lanes);
+    const auto some3 = hn::LoadU(tag, keys + i + 3 * lanes);
+    const auto keep = [&](hn::Vec<decltype(tag)> some) HWY_ATTR {
+      hn::StoreU(hn::Compress(some, others(some)), tag, keys + kept);
+      kept += hn::CountTrue(tag, others(some));
+    };
+    keep(some0);
+    keep(some1);
+    keep(some2);
+    keep(some3);
+  }
+  for (; i < count; ++i) {
+    keys[kept] = keys[i];
+    kept += keys[kept] != key ? 1 : 0;
+  }
+  return kept;
+}
+
+template <class Key>
+std::size_t drop_zeros(Key* keys, std::size_t count, std::uint64_t* weights) {
+  const hn::ScalableTag<std::uint64_t> tag;
+  std::size_t kept = 0;
+  while (kept + hn::Lanes(tag) <= count && hn::AllFalse(tag, hn::Eq(hn::LoadU(tag, weights + kept), hn::Zero(tag)))) {
+    kept += hn::Lanes(tag);
+  }
+  for (std::size_t i = kept; i < count; ++i) {
+    const std::uint64_t weight = weights[i];
+    keys[kept] = keys[i];
+    weights[kept] = weight;
+    kept += weight != 0 ? 1 : 0;
+  }
+  return kept;
+}
+
+template <std::uint32_t Ranges, class Key>
+HWY_INLINE Key place_among(const Key* HWY_RESTRICT keys, std::size_t count, const detail::KeyRanges<Key> ranges,
+                           int shift, std::uint32_t* HWY_RESTRICT positions) {
+  // Keys are compared as signed integers, for which there are more instructions.
+  using Signed = std::make_signed_t<Key>;
+  constexpr Key top_bit = ~(~Key{0} >> 1U);
+  const hn::ScalableTag<Key> tag;
+  const hn::RebindToSigned<decltype(tag)> signed_tag;
+  const hn::Rebind<std::uint32_t, decltype(tag)> narrow;
+  const auto flipped = [&](Key key) HWY_ATTR { return hn::Set(signed_tag, static_cast<Signed>(key ^ top_bit)); };
+  Key start = 0;
+  for (std::uint32_t r = 0; r < Ranges; ++r) start -= ranges.low[r] ^ top_bit;
+  const auto up = hn::Set(tag, static_cast<Key>(ranges.shift));
+  const auto down = hn::Set(tag, static_cast<Key>(8 * sizeof(Key) - 32 + shift));
+  auto greatest = flipped(0);
+  std::size_t i = 0;
+  for (; i + hn::Lanes(tag) <= count; i += hn::Lanes(tag)) {
+    const auto some = hn::BitCast(signed_tag, hn::Xor(hn::LoadU(tag, keys + i), hn::Set(tag, top_bit)));
+    greatest = hn::Max(greatest, some);
+    auto sum = hn::Set(tag, start);
+    HWY_UNROLL(4)
+    for (std::uint32_t r = 0; r < Ranges; ++r) {
+      sum = hn::Add(sum, hn::BitCast(tag, hn::Min(hn::Max(some, flipped(ranges.low[r])), flipped(ranges.high[r]))));
+    }
+    sum = hn::Shr(hn::Shl(sum, up), down);
+    if constexpr (sizeof(Key) == 4) {
+      hn::StoreU(sum, tag, positions + i);
+    } else {
+      hn::StoreU(hn::TruncateTo(narrow, sum), narrow, positions + i);
+    }
+  }
+  Key result = static_cast<Key>(hn::ReduceMax(signed_tag, greatest)) ^ top_bit;
+  for (; i < count; ++i) {
+    result = std::max(result, keys[i]);
+    positions[i] = ranges.position(keys[i]) >> shift;
+  }
+  return result;
+}
+
+// An unused range is empty, and adds nothing.
+template <class Key>
+Key place(const Key* keys, std::size_t count, const detail::KeyRanges<Key>& ranges, int shift, std::uint32_t* out) {
+  if (ranges.count == 1) return place_among<1>(keys, count, ranges, shift, out);
+  if (ranges.count == 2) return place_among<2>(keys, count, ranges, shift, out);
+  return place_among<detail::KeyRanges<Key>::most>(keys, count, ranges, shift, out);
+}
+
+// Left to the compiler, which vectorizes a loop of fixed length for each instruction set.
+void row_hashes(std::uint64_t first_row, std::uint32_t* HWY_RESTRICT hashes, std::size_t count) {
+  constexpr std::uint32_t step = 32;
+  for (std::size_t done = 0; done < count;) {
+    const std::uint64_t row = first_row + done;
+    if (count - done < step || (row >> 31U) != ((row + step) >> 31U)) {
+      hashes[done++] = static_cast<std::uint32_t>(detail::row_hash(row));
+      continue;
+    }
+    const std::uint32_t seed = detail::row_seed(row);
+    std::uint32_t* out = hashes + done;
+    for (std::uint32_t i = 0; i < step; ++i) out[i] = detail::hash_row_seed(seed + i);
+    done += step;
+  }
+}
+
+template <class Key>
+HashedKeys key_hashes(const Key* keys, std::size_t count, const std::uint32_t* rows) {
+  HashedKeys result;
+  std::size_t i = 0;
+#if HWY_TARGET != HWY_SCALAR
+  const hn::ScalableTag<Key> tag;
+  const hn::ScalableTag<std::uint32_t> words;
+  const hn::ScalableTag<std::uint64_t> pairs;
+  const auto high = [&](auto vector)
+                        HWY_ATTR { return hn::BitCast(words, hn::ShiftRight<32>(hn::BitCast(pairs, vector))); };
+  auto sum = hn::Zero(pairs);
+  auto left_out = hn::Zero(tag);
+  for (; i + hn::Lanes(tag) <= count; i += hn::Lanes(tag)) {
+    const auto some = hn::LoadU(tag, keys + i);
+    const auto all_ones = hn::VecFromMask(tag, hn::Eq(some, hn::Set(tag, ~Key{0})));
+    left_out = hn::Sub(left_out, all_ones);
+    if constexpr (sizeof(Key) == 4) {
+      const auto hash = hn::Add(some, hn::Set(tag, 1));  // All ones wraps to 0.
+      const auto row = hn::LoadU(words, rows + i);
+      sum = hn::Add(sum, hn::Add(hn::MulEven(hash, row), hn::MulEven(high(hash), high(row))));
+    } else {
+      const hn::Rebind<std::uint32_t, decltype(tag)> narrow;
+      const auto hash = hn::AndNot(all_ones, hn::Add(hn::Xor(some, hn::ShiftRight<32>(some)), hn::Set(tag, 1)));
+      const auto row = hn::BitCast(words, hn::PromoteTo(tag, hn::LoadU(narrow, rows + i)));
+      sum = hn::Add(
+          sum, hn::Add(hn::MulEven(hn::BitCast(words, hash), row), hn::ShiftLeft<32>(hn::MulEven(high(hash), row))));
+    }
+  }
+  result = {hn::ReduceSum(pairs, sum), hn::ReduceSum(tag, left_out)};
+#endif
+  for (; i < count; ++i) {
+    if (keys[i] == ~Key{0}) {
+      ++result.left_out;
+    } else {
+      result.sum += detail::key_hash(keys[i]) * rows[i];
+    }
+  }
+  return result;
+}
+
+}  // namespace
+}  // namespace quantbin::host::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace quantbin::host {
+
+void transpose_cells(const std::byte* cells, std::size_t cell_bytes, std::int64_t row_stride, std::size_t rows,
+                     std::size_t cols, std::byte* columns, std::size_t pitch) {
+  HWY_EXPORT_T(narrow, transpose);
+  HWY_EXPORT_T(wide, transpose_wide);
+  (cell_bytes == 4 ? HWY_DYNAMIC_DISPATCH_T(narrow) : HWY_DYNAMIC_DISPATCH_T(wide))(cells, row_stride, rows, cols,
+                                                                                    columns, pitch);
+}
+
+template <class Key>
+std::size_t floats_to_keys(std::span<Key> bits) {
+  HWY_EXPORT_T(table, make_keys<Key>);
+  return HWY_DYNAMIC_DISPATCH_T(table)(bits.data(), bits.size());
+}
+
+template <class Key>
+std::size_t mark_missing(std::span<Key> keys, Key key) {
+  HWY_EXPORT_T(table, mark<Key>);
+  return HWY_DYNAMIC_DISPATCH_T(table)(keys.data(), keys.size(), key);
+}
+
+template <class Key>
+std::size_t drop_key(std::span<Key> keys, Key key) {
+  HWY_EXPORT_T(table, drop<Key>);
+  return HWY_DYNAMIC_DISPATCH_T(table)(keys.data(), keys.size(), key);
+}
+
+template <class Key>
+std::size_t drop_weightless(std::span<Key> keys, std::uint64_t* weights) {
+  HWY_EXPORT_T(table, drop_zeros<Key>);
+  return HWY_DYNAMIC_DISPATCH_T(table)(keys.data(), keys.size(), weights);
+}
+
+template <class Key>
+Key find_positions(std::span<const Key> keys, const detail::KeyRanges<Key>& ranges, int shift,
+                   std::uint32_t* positions) {
+  HWY_EXPORT_T(table, place<Key>);
+  return HWY_DYNAMIC_DISPATCH_T(table)(keys.data(), keys.size(), ranges, shift, positions);
+}
+
+void hash_rows(std::uint64_t first_row, std::span<std::uint32_t> hashes) {
+  HWY_EXPORT_T(table, row_hashes);
+  HWY_DYNAMIC_DISPATCH_T(table)(first_row, hashes.data(), hashes.size());
+}
+
+template <class Key>
+HashedKeys hash_keys(std::span<const Key> keys, const std::uint32_t* row_hashes) {
+  HWY_EXPORT_T(table, key_hashes<Key>);
+  return HWY_DYNAMIC_DISPATCH_T(table)(keys.data(), keys.size(), row_hashes);
+}
+
+using std::size_t, std::span, std::uint32_t, std::uint64_t;
+template size_t floats_to_keys(span<uint32_t>);
+template size_t floats_to_keys(span<uint64_t>);
+template size_t mark_missing(span<uint32_t>, uint32_t);
+template size_t mark_missing(span<uint64_t>, uint64_t);
+template size_t drop_key(span<uint32_t>, uint32_t);
+template size_t drop_key(span<uint64_t>, uint64_t);
+template size_t drop_weightless(span<uint32_t>, uint64_t*);
+template size_t drop_weightless(span<uint64_t>, uint64_t*);
+template uint32_t find_positions(span<const uint32_t>, const detail::KeyRanges<uint32_t>&, int, uint32_t*);
+template uint64_t find_positions(span<const uint64_t>, const detail::KeyRanges<uint64_t>&, int, uint32_t*);
+template HashedKeys hash_keys(span<const uint32_t>, const uint32_t*);
+template HashedKeys hash_keys(span<const uint64_t>, const uint32_t*);
+
+}  // namespace quantbin::host
+#endif

@@ -1,0 +1,51 @@
+#pragma once
+
+// Vector loops that make and filter keys. Each call picks the best instruction set of the running processor.
+// `Key` is an unsigned integer of 32 or 64 bits.
+
+#include <cstddef>
+#include <cstdint>
+#include <quantbin/host/read/buckets.hpp>
+#include <span>
+
+namespace quantbin::host {
+
+/// Copies `rows` x `cols` cells of 4 or 8 bytes, contiguous within a row, into columns `pitch` bytes apart. `cols` is 4
+/// or more.
+void transpose_cells(const std::byte* cells, std::size_t cell_bytes, std::int64_t row_stride, std::size_t rows,
+                     std::size_t cols, std::byte* columns, std::size_t pitch);
+
+/// Turns the bits of floats or doubles into keys, in place; returns how many were NaN.
+template <class Key>
+std::size_t floats_to_keys(std::span<Key> bits);
+
+/// Replaces each `key` by all ones, and returns how many there were.
+template <class Key>
+std::size_t mark_missing(std::span<Key> keys, Key key);
+
+/// Moves the keys other than `key` to the front, in order, and returns their count.
+template <class Key>
+std::size_t drop_key(std::span<Key> keys, Key key);
+
+/// Moves the keys of positive weight to the front, in order and with their weights, and returns their count.
+template <class Key>
+std::size_t drop_weightless(std::span<Key> keys, std::uint64_t* weights);
+
+/// Writes each key's position, shifted right by `shift`, and returns the greatest key, or 0 if there is none.
+template <class Key>
+Key find_positions(std::span<const Key> keys, const detail::KeyRanges<Key>& ranges, int shift,
+                   std::uint32_t* positions);
+
+/// Writes `row_hash` of the rows from `first_row` on.
+void hash_rows(std::uint64_t first_row, std::span<std::uint32_t> hashes);
+
+struct HashedKeys {
+  std::uint64_t sum = 0;
+  std::size_t left_out = 0;
+};
+
+/// Sums `key_hash` times the row's hash. It leaves out keys of all ones, and counts them.
+template <class Key>
+HashedKeys hash_keys(std::span<const Key> keys, const std::uint32_t* row_hashes);
+
+}  // namespace quantbin::host

@@ -1,0 +1,271 @@
+// Short and sparse batches wait in each feature's insert buffer. Long ones are counted. Columns that cannot be counted
+// are cut into runs of a fixed number of rows. A *wave* of runs and columns is transposed, sorted and summarized in
+// parallel, and each feature then merges its runs in row order, so the thread count changes nothing.
+
+#include <algorithm>
+#include <atomic>
+#include <bit>
+#include <quantbin/api/slice.hpp>
+#include <quantbin/host/sketch/batch_counter.hpp>
+#include <quantbin/host/sketch/feature_set.hpp>
+
+namespace quantbin::host {
+namespace {
+
+constexpr std::size_t wave_bytes = std::size_t{16} << 20U;
+constexpr std::size_t transposed_rows = 256;
+constexpr std::size_t rows_per_load_task = 4096;
+
+/// An insert buffer is drained once it is about this fraction of a run.
+constexpr std::size_t buffers_per_run = 4;
+
+}  // namespace
+
+struct FeatureSet::Wave {
+  TileRange range;
+  std::size_t run_rows;
+  std::size_t pitch;  ///< Bytes from one column of a run to the next.
+  const double* weights;
+  std::vector<std::size_t> missing;  ///< For each run, for each column.
+
+  [[nodiscard]] std::size_t runs() const { return detail::divide_up(range.rows, run_rows); }
+};
+
+void FeatureSet::set_rules(std::span<const detail::FeatureRule> rules) {
+  // A sparse table may widen in every batch, which must not cost a sweep of its features.
+  const std::size_t first = rules.size() == features_.size() ? 0 : features_.size();
+  if (rules.size() > features_.capacity()) features_.reserve(std::max(rules.size(), features_.size() / 2 * 3));
+  while (features_.size() < rules.size()) features_.emplace_back(policy_.memory());
+  for (std::size_t f = first; f < rules.size(); ++f) {
+    features_[f].rule = rules[f];
+    if (!rules[f].categorical) largest_max_bin_ = std::max(largest_max_bin_, rules[f].max_bin);
+  }
+}
+
+// A merge costs about ten times as much per entry as a sort per key, so a run must be far longer than its summary.
+std::size_t FeatureSet::run_rows() const {
+  const double wanted = std::clamp(16 * std::max(largest_max_bin_, 1U) / allowance_.batch, 0x1p17, 0x1p21);
+  return std::bit_ceil(static_cast<std::size_t>(wanted));
+}
+
+void FeatureSet::push(const BatchView& batch, const detail::MissingKeys& missing, detail::Allowance allowance,
+                      detail::FingerprintTarget fingerprint) {
+  allowance_ = allowance;
+  buffer_rows_ = run_rows() / buffers_per_run;
+  if (batch.layout == BatchLayout::sparse) {
+    const auto insert_keys = [&]<class Key>(Key) { return insert_sparse<Key>(batch, missing, {fingerprint, batch}); };
+    if (!visit_key(batch.domain(0), insert_keys)) return;
+  } else {
+    const RowBlocks slices(batch.rows, 1, batch.weighted() ? FixedWeights::most_rows : BatchCounter::most_rows);
+    if (slices.count() > 1) allowance_.single_batch = 0;
+    std::vector<ColumnView> columns;
+    for (std::size_t slice = 0; slice < slices.count(); ++slice) {
+      push_dense(
+          slices.count() == 1 ? batch : detail::slice_rows(batch, slices.first(slice), slices.size(slice), columns),
+          missing, {fingerprint.from(slices.first(slice)), batch});
+    }
+  }
+  if (std::ranges::none_of(features_, [this](const Feature& feature) { return is_full(feature); })) return;
+  for_each([this](std::size_t, Feature& feature, SketchScratch& scratch) { drain_if_full(feature, scratch); });
+}
+
+void FeatureSet::push_dense(const BatchView& batch, const detail::MissingKeys& missing, BatchFingerprint fingerprint) {
+  selected_.clear();
+  if (batch.rows < buffer_rows_) return insert(batch, 0, missing, fingerprint);
+  std::vector<Route> routes(batch.cols, Route::sorted);
+  if (!batch.weighted() || fixed_weights_.load(batch)) {
+    const FixedWeights* weights = batch.weighted() ? &fixed_weights_ : nullptr;
+    routes = BatchCounter({&batch, &missing, weights, &fingerprint, allowance_, buffer_rows_}, features_)
+                 .run(policy_, threads_);
+  }
+  for (const Route route : {Route::buffered, Route::sorted}) {
+    selected_.clear();
+    std::vector<ColumnView> columns;
+    for (std::uint32_t col = 0; col < batch.cols; ++col) {
+      if (routes[col] != route) continue;
+      selected_.push_back(col);
+      columns.push_back(batch.column(col));
+    }
+    if (columns.empty()) continue;
+    BatchView rest = batch;
+    if (columns.size() < batch.cols) {
+      rest.layout = BatchLayout::columns;
+      rest.cols = columns.size();
+      rest.columns = columns;
+    }
+    const BatchFingerprint its_fingerprint = fingerprint.select(selected_);
+    const std::size_t tail = rest.rows % run_rows();
+    const std::uint64_t in_runs = route == Route::buffered ? 0 : rest.rows - (tail < buffer_rows_ ? tail : 0);
+    if (in_runs > 0) {
+      sweep_fingerprint(policy_, rest, in_runs, missing, its_fingerprint);
+      sort_runs(rest, in_runs, missing);
+    }
+    if (in_runs < rest.rows) insert(rest, in_runs, missing, its_fingerprint);
+  }
+}
+
+const double* FeatureSet::load_weights(const BatchView& batch, std::uint64_t first_row, std::size_t rows) {
+  if (!batch.weighted()) return nullptr;
+  double* weights = weights_.ensure(rows);
+  const RowBlocks blocks(rows, 1, rows_per_load_task);
+  policy_.parallel_for(blocks.count(), [&](std::size_t block, unsigned) {
+    for (std::size_t i = blocks.first(block); i < blocks.first(block) + blocks.size(block); ++i) {
+      weights[i] = detail::row_weight(batch.row_data.weights, batch.row_data.hessians, first_row + i);
+    }
+  });
+  return weights;
+}
+
+void FeatureSet::sort_runs(const BatchView& batch, std::uint64_t rows, const detail::MissingKeys& missing) {
+  std::size_t key_bytes = sizeof(std::uint32_t);
+  for (std::uint64_t col = 0; col < batch.cols; ++col) {
+    if (detail::is_wide(batch.domain(col))) key_bytes = sizeof(std::uint64_t);
+  }
+  const std::size_t run = std::min<std::uint64_t>(run_rows(), rows);
+  const std::size_t slots = std::max<std::size_t>(wave_bytes / (run * key_bytes), policy_.concurrency());
+  const std::size_t wave_cols = std::min<std::uint64_t>(batch.cols, slots > 16 ? slots - slots % 16 : slots);
+  const std::size_t wave_rows = run * (slots / wave_cols);
+  const std::size_t pitch = column_pitch(run * key_bytes);
+  for (std::uint64_t row = 0; row < rows; row += wave_rows) {
+    const std::size_t count = std::min<std::uint64_t>(wave_rows, rows - row);
+    const double* weights = load_weights(batch, row, count);
+    for (std::uint64_t col = 0; col < batch.cols; col += wave_cols) {
+      Wave wave{{row, count, col, std::min<std::size_t>(wave_cols, batch.cols - col)}, run, pitch, weights, {}};
+      load_wave(batch, wave, missing);
+      summarize_wave(batch, wave, missing);
+    }
+  }
+}
+
+void FeatureSet::load_wave(const BatchView& batch, Wave& wave, const detail::MissingKeys& missing) {
+  const TileRange& all = wave.range;
+  wave.missing.resize(wave.runs() * all.cols);
+  std::byte* keys = wave_.ensure(wave.missing.size() * wave.pitch);
+  const auto key_bytes = [&](std::size_t c) { return detail::is_wide(batch.domain(all.first_col + c)) ? 8U : 4U; };
+  const RowBlocks blocks(all.rows, 1, rows_per_load_task);
+  policy_.parallel_for(blocks.count(), [&](std::size_t block, unsigned) {
+    const std::size_t first_slot = blocks.first(block) / wave.run_rows * all.cols;
+    const std::size_t last_row = blocks.first(block) + blocks.size(block);
+    // Each step takes columns of one key width.
+    for (std::size_t c = 0, cols = 0; c < all.cols; c += cols) {
+      std::array<std::size_t, 32> counts{};
+      for (cols = 1; cols < counts.size() && c + cols < all.cols && key_bytes(c + cols) == key_bytes(c);) ++cols;
+      for (std::size_t row = blocks.first(block); row < last_row; row += transposed_rows) {
+        load_tile(batch, {all.first_row + row, std::min(transposed_rows, last_row - row), all.first_col + c, cols},
+                  missing, keys + (first_slot + c) * wave.pitch + row % wave.run_rows * key_bytes(c), wave.pitch,
+                  counts.data());
+      }
+      for (std::size_t i = 0; i < cols; ++i) {
+        if (counts[i] != 0) std::atomic_ref(wave.missing[first_slot + c + i]) += counts[i];
+      }
+    }
+  });
+}
+
+void FeatureSet::summarize_wave(const BatchView& batch, const Wave& wave, const detail::MissingKeys& missing) {
+  const TileRange& all = wave.range;
+  const auto summarize = [&](std::size_t slot, SketchScratch& scratch) -> const Summary& {
+    const std::uint64_t col = all.first_col + slot % all.cols;
+    const std::size_t first = slot / all.cols * wave.run_rows;
+    return *visit_key(batch.domain(col), [&]<class Key>(Key) {
+      RawRun<Key> run{
+          {reinterpret_cast<Key*>(wave_.data() + slot * wave.pitch), std::min(wave.run_rows, all.rows - first)},
+          wave.weights == nullptr ? nullptr : wave.weights + first,
+          wave.missing[slot]};
+      if (run.weights != nullptr && run.missing != 0) {
+        const ColumnView column = batch.column(col);
+        double* masked = scratch.weights.ensure(run.keys.size());
+        for (std::size_t i = 0; i < run.keys.size(); ++i) {
+          masked[i] = is_missing(run.keys[i], column, all.first_row + first + i, missing) ? 0 : run.weights[i];
+        }
+        run.weights = masked;
+      }
+      return &scratch.summarizer.summarize(run, feature_of(col).rule, allowance_.batch);
+    });
+  };
+  const auto absorb = [&](std::size_t slot, const Summary& of_run, SketchScratch& scratch) {
+    const std::uint64_t col = all.first_col + slot % all.cols;
+    Feature& feature = feature_of(col);
+    if (!feature.rule.categorical || feature.summary.entries.size() < 2 * wave.run_rows) {
+      return scratch.summarizer.merge_into(feature.summary, of_run, feature.rule, allowance_.running);
+    }
+    // The run is sorted, with its missing cells last.
+    visit_key(batch.domain(col), [&]<class Key>(Key) {
+      Host::copy(feature.buffer.room_for<Key>(of_run.header.present, false).first, wave_.data() + slot * wave.pitch,
+                 of_run.header.present * sizeof(Key));
+    });
+    feature.buffer.keep(of_run.header.present);
+    drain_if_full(feature, scratch);
+  };
+  if (wave.runs() == 1) {
+    threads_.parallel_for(all.cols,
+                          [&](std::size_t c, SketchScratch& scratch) { absorb(c, summarize(c, scratch), scratch); });
+    return;
+  }
+  std::vector<Summary> summaries;
+  while (summaries.size() < wave.missing.size()) summaries.emplace_back(policy_.memory());
+  threads_.parallel_for(summaries.size(),
+                        [&](std::size_t slot, SketchScratch& scratch) { summaries[slot] = summarize(slot, scratch); });
+  threads_.parallel_for(all.cols, [&](std::size_t c, SketchScratch& scratch) {
+    for (std::size_t slot = c; slot < summaries.size(); slot += all.cols) absorb(slot, summaries[slot], scratch);
+  });
+}
+
+void FeatureSet::insert(const BatchView& batch, std::uint64_t first_row, const detail::MissingKeys& missing,
+                        const BatchFingerprint& fingerprint) {
+  const std::size_t rows = batch.rows - first_row;
+  const double* weights = load_weights(batch, first_row, rows);
+  const auto append = [&]<class Key>(const ColumnPiece<Key>& piece) {
+    Feature& feature = feature_of(piece.col);
+    InsertBuffer& buffer = feature.buffer;
+    const std::size_t present = piece.keys.size() - piece.missing;
+    const std::size_t rest = present * (batch.rows - piece.first_row) / piece.keys.size();
+    const InsertBuffer::Growth growth{std::max(buffer.size() + rest + rest / 4, 4 * buffer.size()),
+                                      full_size(feature, sizeof(Key)) + std::min(rows, buffer_rows_)};
+    auto [key_out, weight_out] = buffer.room_for<Key>(present, weights != nullptr, growth);
+    buffer.keep(present);
+    if (weights == nullptr) return Host::copy(key_out, piece.present().data(), present * sizeof(Key));
+    const ColumnView column = batch.column(piece.col);
+    for (std::size_t i = 0; i < piece.keys.size(); ++i) {
+      if (is_missing(piece.keys[i], column, piece.first_row + i, missing)) continue;
+      *key_out++ = piece.keys[i];
+      *weight_out++ = weights[piece.first_row - first_row + i];
+    }
+  };
+  const std::size_t shared_out = std::max<std::size_t>(batch.cols / policy_.concurrency(), 8);
+  const RowBlocks groups(batch.cols, 1, std::max(std::min(shared_out, TileReader::tile_cols), 65'536 / rows));
+  threads_.parallel_for(groups.count(), [&](std::size_t group, SketchScratch& scratch) {
+    scratch.tiles.read(batch, {first_row, rows, groups.first(group), groups.size(group)}, missing, fingerprint, append);
+  });
+}
+
+std::size_t FeatureSet::full_size(const Feature& feature, std::size_t key_bytes) const {
+  if (!feature.rule.categorical) {
+    // A count that starts on more keys needs fewer buckets. Once there is a count, it and the buffer share the memory.
+    if (feature.count() != nullptr) return buffer_rows_ * 3 / 4;
+    return key_bytes == 4 && feature.summary.entries.empty() && !feature.buffer.is_weighted() ? buffer_rows_ * 7 / 4
+                                                                                              : buffer_rows_;
+  }
+  // A summary of categories is never pruned, so its buffer grows with it, which keeps the cost of merging constant per
+  // value. It is cut short where it could cross the limit.
+  const std::size_t categories = feature.summary.entries.size();
+  const std::size_t room = max_categories + 1 - std::min<std::size_t>(categories, max_categories);
+  return std::max(buffer_rows_, std::min(categories / 2, room));
+}
+
+void FeatureSet::drain_if_full(Feature& feature, SketchScratch& scratch) const {
+  if (!is_full(feature)) return;
+  feature.drain_buffer(allowance_, scratch);
+  if (feature.rule.categorical && feature.summary.entries.size() > max_categories) {
+    throw detail::TooManyCategories(&feature - features_.data());
+  }
+}
+
+void FeatureSet::release_scratch() {
+  threads_.clear();
+  wave_ = Buffer<std::byte, Host>(policy_);
+  weights_ = Buffer<double, Host>(policy_);
+  fixed_weights_ = FixedWeights(policy_);
+}
+
+}  // namespace quantbin::host

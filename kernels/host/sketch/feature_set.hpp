@@ -1,0 +1,77 @@
+#pragma once
+
+// All the features of the host's sketch, and how a batch's values reach them.
+
+#include <quantbin/api/batch.hpp>
+#include <quantbin/host/sketch/feature.hpp>
+#include <quantbin/host/sketch/fixed_weights.hpp>
+
+namespace quantbin::host {
+
+class FeatureSet {
+ public:
+  explicit FeatureSet(const Host& policy)
+      : policy_(policy),
+        features_(policy.memory()),
+        threads_(policy),
+        wave_(policy),
+        weights_(policy),
+        fixed_weights_(policy) {}
+
+  void set_rules(std::span<const detail::FeatureRule> rules);
+  void push(const BatchView& batch, const detail::MissingKeys& missing, detail::Allowance allowance,
+            detail::FingerprintTarget fingerprint);
+  void release_scratch();
+
+  /// Calls `task(index, feature, scratch)` for every feature, in parallel.
+  template <class Task>
+  void for_each(const Task& task) {
+    const std::size_t group = features_.size() / 1024 + 1;
+    threads_.parallel_for(detail::divide_up(features_.size(), group), [&](std::size_t index, SketchScratch& scratch) {
+      for (std::size_t f = index * group; f < std::min((index + 1) * group, features_.size()); ++f) {
+        task(f, features_[f], scratch);
+      }
+    });
+  }
+
+  [[nodiscard]] std::span<Feature> features() { return features_; }
+  [[nodiscard]] const Host& policy() const { return policy_; }
+  [[nodiscard]] detail::Allowance allowance() const { return allowance_; }
+
+ private:
+  struct Wave;
+
+  /// The feature of a column of the batch being sorted or buffered.
+  [[nodiscard]] Feature& feature_of(std::uint64_t col) { return features_[selected_.empty() ? col : selected_[col]]; }
+
+  void push_dense(const BatchView& batch, const detail::MissingKeys& missing, BatchFingerprint fingerprint);
+  [[nodiscard]] std::size_t run_rows() const;
+  const double* load_weights(const BatchView& batch, std::uint64_t first_row, std::size_t rows);
+  void sort_runs(const BatchView& batch, std::uint64_t rows, const detail::MissingKeys& missing);
+  void load_wave(const BatchView& batch, Wave& wave, const detail::MissingKeys& missing);
+  void summarize_wave(const BatchView& batch, const Wave& wave, const detail::MissingKeys& missing);
+  void insert(const BatchView& batch, std::uint64_t first_row, const detail::MissingKeys& missing,
+              const BatchFingerprint& fingerprint);
+  /// False if it has filled no buffer.
+  template <class Key>
+  bool insert_sparse(const BatchView& batch, const detail::MissingKeys& missing, const BatchFingerprint& fingerprint);
+  /// The size at which a feature's insert buffer is drained.
+  [[nodiscard]] std::size_t full_size(const Feature& feature, std::size_t key_bytes) const;
+  [[nodiscard]] bool is_full(const Feature& feature) const {
+    return feature.buffer.size() >= full_size(feature, feature.buffer.key_bytes());
+  }
+  void drain_if_full(Feature& feature, SketchScratch& scratch) const;
+
+  Host policy_;
+  std::pmr::vector<Feature> features_;
+  PerThread<SketchScratch> threads_;
+  Buffer<std::byte, Host> wave_;
+  Buffer<double, Host> weights_;
+  FixedWeights fixed_weights_;
+  std::vector<std::uint32_t> selected_;  ///< Empty unless only some of a batch's columns are being sorted or buffered.
+  detail::Allowance allowance_;
+  std::size_t buffer_rows_ = 0;  ///< A batch of fewer rows goes to the insert buffers.
+  std::uint32_t largest_max_bin_ = 0;
+};
+
+}  // namespace quantbin::host

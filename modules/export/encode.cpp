@@ -1,0 +1,199 @@
+module;
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <quantbin/api/batch.hpp>
+#include <quantbin/api/ellpack_view.hpp>
+#include <quantbin/api/error.hpp>
+#include <quantbin/api/function_ref.hpp>
+#include <quantbin/api/message.hpp>
+#include <quantbin/api/source.hpp>
+#include <quantbin/host/host.hpp>
+#include <span>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+module quantbin.exports;
+
+import quantbin.core;
+import quantbin.sketch;
+import quantbin.pages;
+
+namespace quantbin {
+namespace {
+
+/// Few enough for a block of rows to stay in the cache while it is written a column at a time.
+constexpr std::uint64_t encoded_block_cells = 4096;
+
+/// Also checks the batch against the cuts.
+Ellpack<Host> bins_to_encode(const Host& policy, const BatchView& batch, const Cuts& cuts) {
+  const Control control;
+  detail::Monitor monitor(control, Stage::pack);
+  EllpackBuilder<Host> builder(policy, cuts);
+  detail::check_structure(batch);
+  builder.reserve(batch.rows);
+  builder.append(batch, monitor);
+  return builder.finish();
+}
+
+void check_room(std::uint64_t given, std::uint64_t needed) {
+  if (given != needed)
+    throw UsageError(detail::message("there is room for {} values, but the batch has {}", given, needed));
+}
+
+/// Calls `visit(first, last)` for blocks of rows, in parallel.
+template <class Visit>
+void for_row_blocks(const Host& policy, std::uint64_t rows, std::uint64_t cells, const Visit& visit) {
+  if (rows == 0) return;
+  const std::uint64_t block_rows = std::max<std::uint64_t>(encoded_block_cells / (cells / rows + 1), 16);
+  policy.parallel_for(detail::divide_up(rows, block_rows), [&](std::size_t block, unsigned) {
+    visit(block * block_rows, std::min((block + 1) * block_rows, rows));
+  });
+}
+
+}  // namespace
+
+template <detail::FloatOrDouble Real>
+Encoder<Real>::Encoder(Cuts cuts)
+    : cuts_(std::move(cuts)),
+      can_stay_sparse_(std::is_same_v<Real, float>
+                           ? cuts_.absent() == Absent::missing
+                           : cuts_.absent() == Absent::zero || detail::has_missing_absent_cells(cuts_)) {
+  ranges_.reserve(cuts_.total_bins());
+  for (std::uint32_t f = 0; f < cuts_.features(); ++f) {
+    if (cuts_.kind(f) == FeatureKind::numeric) {
+      add_numeric_ranges(f);
+    } else {
+      for (const std::uint32_t code : category_codes(cuts_, f))
+        ranges_.push_back({static_cast<Real>(code), static_cast<Real>(code)});
+      if (std::is_same_v<Real, double> && !detail::codes_are_values(cuts_, f)) can_stay_sparse_ = false;
+    }
+  }
+}
+
+template <detail::FloatOrDouble Real>
+void Encoder<Real>::add_numeric_ranges(std::uint32_t feature) {
+  constexpr Real infinity = std::numeric_limits<Real>::infinity();
+  const bool zero_is_absent = detail::lightgbm_missing(cuts_, feature) == detail::LightgbmMissing::as_zero;
+  // XGBoost and CatBoost are trained on the encoded rows and not on our bins, so there a plain number can stay.
+  if (std::is_same_v<Real, float> && cuts_.time_kind(feature) == TimeKind::none) {
+    ranges_.resize(ranges_.size() + cuts_.bins(feature), {-infinity, infinity, zero_is_absent});
+    return;
+  }
+  BridgeLosses losses;
+  const detail::TrainerBins<Real> theirs(cuts_, feature, losses);
+  for (const std::uint32_t bin : theirs.bin_of) {
+    Range range{bin == 0 ? -infinity : theirs.cuts[bin - 1],
+                bin == theirs.cuts.size() ? infinity : detail::step(theirs.cuts[bin], -1)};
+    if constexpr (std::is_same_v<Real, double>) {
+      constexpr double most = detail::lightgbm_most_threshold;
+      constexpr double zero = detail::lightgbm_zero_range;
+      if (range.low <= most && range.high > -most)
+        range = {std::max(range.low, detail::step(-most, 1)), std::min(range.high, most)};
+      if (range.high == -zero) range.high = std::max(range.low, detail::step(-zero, -1));
+      if (zero_is_absent && zero < cuts_.stats(feature).minimum && range.high > zero)
+        range.low = std::max(range.low, detail::step(zero, 1));
+      range.zero_is_absent = zero_is_absent;
+    }
+    ranges_.push_back(range);
+  }
+}
+
+template <detail::FloatOrDouble Real>
+Real Encoder<Real>::encoded(std::uint32_t feature, std::uint32_t bin, Real value) const {
+  if (bin == missing_bin) return std::numeric_limits<Real>::quiet_NaN();
+  const Range& range = ranges_[cuts_.view().offsets[feature] + bin];
+  value = std::min(std::max(value, range.low), range.high);
+  if (std::is_same_v<Real, float> || !range.zero_is_absent || std::abs(value) > detail::lightgbm_zero_range)
+    return value;
+  // LightGBM would take this stored value as missing.
+  const Real beyond_zero = detail::step(static_cast<Real>(detail::lightgbm_zero_range), 1);
+  return range.high >= beyond_zero ? beyond_zero : std::max(-beyond_zero, range.low);
+}
+
+template <detail::FloatOrDouble Real>
+void Encoder<Real>::encode_on_host(const Host& policy, const BatchView& batch, std::span<Real> out) const {
+  const CutsView& cuts = cuts_.view();
+  check_room(out.size(), batch.rows * cuts.features);
+  if (batch.layout == BatchLayout::sparse) {
+    std::vector<Real> entries(detail::entries_in(batch));
+    encode_entries(policy, batch, entries);
+    std::vector<Real> absent(cuts.features);
+    for (std::uint32_t f = 0; f < cuts.features; ++f)
+      absent[f] = encoded(f, cuts_.absent() == Absent::zero ? cuts.bin(f, 0) : missing_bin, 0);
+    const SparseView& cells = batch.sparse;
+    for_row_blocks(policy, batch.rows, out.size(), [&](std::uint64_t first, std::uint64_t last) {
+      const auto start = cells.offsets.as<std::uint64_t>(0);
+      for (std::uint64_t row = first; row < last; ++row) {
+        const std::span<Real> own = out.subspan(row * cuts.features, cuts.features);
+        std::ranges::copy(absent, own.begin());
+        for (auto at = cells.offsets.as<std::uint64_t>(row); at < cells.offsets.as<std::uint64_t>(row + 1); ++at)
+          own[cells.indices.as<std::uint64_t>(at)] = entries[at - start];
+      }
+    });
+    return;
+  }
+  const Ellpack<Host> page = bins_to_encode(policy, batch, cuts_);
+  const EllpackView bins = page.view();
+  detail::TimeColumns times;
+  const BatchView cells = times.apply(
+      batch, [&](std::uint64_t col) { return detail::counts_in_ticks(cuts, static_cast<std::uint32_t>(col)); });
+  for_row_blocks(policy, batch.rows, out.size(), [&](std::uint64_t first, std::uint64_t last) {
+    for (std::uint32_t f = 0; f < cuts.features; ++f) {
+      const auto write = [&](const auto& value_at) {
+        const bool zero_is_absent = cuts.bins(f) != 0 && ranges_[cuts.offsets[f]].zero_is_absent;
+        for (std::uint64_t row = first; row < last; ++row) {
+          const Real value = value_at(row);
+          out[row * cuts.features + f] =
+              encoded(f, zero_is_absent && value == 0 ? missing_bin : bins.bin(row, f), value);
+        }
+      };
+      const ColumnView column = cells.column(f);
+      if (column.holds_text()) {
+        write([](std::uint64_t) { return Real{0}; });
+        continue;
+      }
+      detail::visit_type(column.values.type, [&]<class T>(T) {
+        write([&](std::uint64_t row) { return detail::convert_to<Real>(column.values.at<T>(row)); });
+      });
+    }
+  });
+}
+
+template <detail::FloatOrDouble Real>
+void Encoder<Real>::encode_entries(const Host& policy, const BatchView& batch, std::span<Real> out) const {
+  if (batch.layout != BatchLayout::sparse) throw UsageError("only a sparse batch has entries to encode");
+  static_cast<void>(bins_to_encode(policy, batch, cuts_));
+  check_room(out.size(), detail::entries_in(batch));
+  const SparseView& cells = batch.sparse;
+  for_row_blocks(policy, batch.rows, out.size(), [&](std::uint64_t first, std::uint64_t last) {
+    const auto start = cells.offsets.as<std::uint64_t>(0);
+    const auto end = cells.offsets.as<std::uint64_t>(last);
+    detail::visit_type(cells.values.type, [&]<class T>(T) {
+      for (auto at = cells.offsets.as<std::uint64_t>(first); at < end; ++at) {
+        const auto feature = cells.indices.as<std::uint32_t>(at);
+        const T value = cells.values.at<T>(at);
+        out[at - start] = encoded(feature, cuts_.view().bin(feature, value), detail::convert_to<Real>(value));
+      }
+    });
+  });
+}
+
+template <detail::FloatOrDouble Real>
+std::vector<Real> Encoder<Real>::encode_all(detail::SourceRef source) const {
+  std::vector<Real> rows;
+  source.for_each_batch([&](const BatchView& batch) {
+    const std::size_t done = rows.size();
+    rows.resize(done + batch.rows * cuts_.features());
+    encode_rows(Host(), batch, std::span(rows).subspan(done));
+  });
+  return rows;
+}
+
+template class Encoder<float>;
+template class Encoder<double>;
+
+}  // namespace quantbin

@@ -1,0 +1,125 @@
+/// Raw rows in the form that a trainer takes, and the bins that it then has.
+export module quantbin.exports:encode;
+
+import quantbin.base;
+import quantbin.core;
+import quantbin.sketch;
+
+export namespace quantbin {
+namespace detail {
+
+template <class T>
+concept FloatOrDouble = std::is_same_v<T, float> || std::is_same_v<T, double>;
+
+}  // namespace detail
+
+/// The features, rising, whose bins a trainer's number type cannot keep when it reads raw rows.
+struct BridgeLosses {
+  std::vector<std::uint32_t> merged{};      ///< Two of their bins become one.
+  std::vector<std::uint32_t> not_finite{};  ///< A cut at or beyond the end of the type's range is left out.
+};
+
+/// The number that stands for each of a categorical feature's bins in a trainer: its position. In the cuts of a sparse
+/// table, whole numbers from 0 to 2^24 stand for themselves, so that a model can score that table as it is.
+[[nodiscard]] std::vector<std::uint32_t> category_codes(const Cuts& cuts, std::uint32_t feature);
+
+/// Turns raw rows into those that a model of these cuts takes: doubles for LightGBM, floats for XGBoost and CatBoost.
+/// A category becomes its code, a time nanoseconds, and what is missing or unseen NaN. A number stays, unless the
+/// trainer would then give it another bin than it was trained with; it is then moved to the nearest end of that bin.
+/// Under cuts of a sparse table that left its zeros out as missing, a zero in dense rows is such a cell too.
+///
+/// Making one takes time for each bin, so keep it for the next call. Any number of threads may use it.
+template <detail::FloatOrDouble Real>
+class Encoder {
+ public:
+  explicit Encoder(Cuts cuts);
+
+  /// All of a table's rows, row-major. Throws as `quantize` does under the cuts.
+  template <SourceFor<Host> S>
+  [[nodiscard]] std::vector<Real> encode(S&& source) const {
+    return encode_all(detail::SourceRef(source));
+  }
+
+  /// One batch, into host memory for exactly its rows x the cuts' features. A device batch is copied to the host first.
+  template <detail::KernelPolicy P>
+  void encode_rows(const P& policy, const BatchView& batch, std::span<Real> out) const {
+    detail::check_structure(batch);
+    if (batch.space == MemorySpace::host) return encode_on_host(detail::host_beside(policy), batch, out);
+    detail::check_cells(policy, batch, 0);
+    const detail::Fetcher<P> fetch{&policy, batch.space};
+    encode_on_host(Host(), detail::HostCells(batch, fetch).whole_batch(), out);
+  }
+
+  /// A sparse batch's entries in their order, from the first row's. With the same indices they are a sparse table for
+  /// the model, if `can_stay_sparse`.
+  void encode_entries(const Host& policy, const BatchView& batch, std::span<Real> out) const;
+
+  /// Whether the trainer reads a cell that a sparse row leaves out as the cuts do. LightGBM takes it as zero, and
+  /// XGBoost as missing.
+  [[nodiscard]] bool can_stay_sparse() const { return can_stay_sparse_; }
+
+ private:
+  /// What the values of one of our bins are kept within.
+  struct Range {
+    Real low;
+    Real high;
+    bool zero_is_absent = false;  ///< The cuts' sparse table left its zeros out, and they are missing.
+  };
+
+  void add_numeric_ranges(std::uint32_t feature);
+  [[nodiscard]] Real encoded(std::uint32_t feature, std::uint32_t bin, Real value) const;
+  void encode_on_host(const Host& policy, const BatchView& batch, std::span<Real> out) const;
+  [[nodiscard]] std::vector<Real> encode_all(detail::SourceRef source) const;
+
+  Cuts cuts_;
+  std::vector<Range> ranges_;  ///< For each global bin.
+  bool can_stay_sparse_;
+};
+
+namespace detail {
+
+/// LightGBM takes a value within this of zero as zero, and keeps the thresholds of its trees within the second.
+inline constexpr double lightgbm_zero_range = 1e-35F;
+inline constexpr double lightgbm_most_threshold = 1e300;
+
+/// A numeric feature in a trainer that reads `Real`: LightGBM for doubles, and XGBoost or CatBoost for floats.
+template <class Real>
+struct TrainerBins {
+  TrainerBins(const Cuts& our_cuts, std::uint32_t feature, BridgeLosses& losses);
+
+  std::vector<Real> cuts;             ///< Finite and strictly rising. A value's bin is the number at or below it.
+  std::vector<std::uint32_t> bin_of;  ///< For each of our bins.
+};
+
+/// Where LightGBM is to keep a numeric feature's missing cells, numbered as its file has it. It reads a cell that a
+/// sparse row leaves out as zero, so where such a cell is missing, a zero must be treated as NaN is.
+enum class LightgbmMissing : std::uint8_t {
+  in_bin_of_zero,  ///< The table also stores zeros, which LightGBM cannot tell from absent cells.
+  as_zero,         ///< Zero and NaN share a bin of their own.
+  as_nan,
+};
+
+LightgbmMissing lightgbm_missing(const Cuts& cuts, std::uint32_t feature);
+
+/// Whether LightGBM must take a zero as a missing cell: the cuts are of a sparse table whose absent cells are missing.
+bool has_missing_absent_cells(const Cuts& cuts);
+
+/// Whether `category_codes` are the categories themselves.
+bool codes_are_values(const Cuts& cuts, std::uint32_t feature);
+
+/// What a trainer that reads `Real` makes of a value.
+template <class Real>
+Real nearest(Scalar value) {
+  if (value.domain == Domain::f32 || value.domain == Domain::f64) return static_cast<Real>(value.as<double>());
+  if (value.domain == Domain::u64) return static_cast<Real>(value.as<std::uint64_t>());
+  return static_cast<Real>(value.as<std::int64_t>());
+}
+
+/// The next number up or down. It goes by keys, which is right even where denormals are flushed.
+template <class Real>
+Real step(Real value, int direction) {
+  return from_key<Real>(direction > 0 ? Scalar(value).key + 1 : Scalar(value).key - 1);
+}
+
+}  // namespace detail
+}  // namespace quantbin

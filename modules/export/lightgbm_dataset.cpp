@@ -1,0 +1,449 @@
+// LightGBM's binary dataset is a token and then blocks, each led by its size: a header, the rows' metadata, and each
+// group of features with its bins' bounds and its columns. Every field is padded to 8 bytes. All
+// sizes are found first, so that each page's part of a column can be written straight to its place.
+
+module;
+#include <unistd.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <optional>
+#include <quantbin/api/ellpack_view.hpp>
+#include <quantbin/api/error.hpp>
+#include <quantbin/api/function_ref.hpp>
+#include <quantbin/api/internals.hpp>
+#include <quantbin/api/message.hpp>
+#include <quantbin/host/host.hpp>
+#include <quantbin/host/layouts/coded_columns.hpp>
+#include <set>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+module quantbin.exports;
+
+import quantbin.core;
+import quantbin.sketch;
+import quantbin.pages;
+import quantbin.store;
+
+namespace quantbin {
+namespace {
+
+using detail::CodedColumn;
+
+/// A table as sweeps over its pages.
+struct PagedRows {
+  const Cuts& cuts;
+  std::uint64_t rows;
+  bool has_sparse_pages;
+  detail::FunctionRef<void(detail::FunctionRef<void(const Ellpack<Host>&)>)> for_each_page;
+  detail::FunctionRef<void(detail::FunctionRef<void(const Metadata&)>)> for_each_metadata;
+};
+
+constexpr std::uint64_t padded(std::uint64_t bytes) { return detail::divide_up(bytes, 8) * 8; }
+
+class PaddedFields {
+ public:
+  template <class... T>
+  void put(T... values) {
+    (put_array(std::span<const T>(&values, 1)), ...);
+  }
+
+  template <class R>
+  void put_array(const R& values) {
+    const std::span<const std::byte> more = std::as_bytes(std::span(values));
+    bytes.insert(bytes.end(), more.begin(), more.end());
+    bytes.resize(bytes.size() + padded(more.size()) - more.size());
+  }
+
+  std::vector<std::byte> bytes;
+};
+
+/// A feature as LightGBM has it. All that two datasets must agree on follows from the cuts alone, so a feature has a
+/// place for missing cells whether or not this table has any.
+struct LightgbmFeature {
+  LightgbmFeature(const Cuts& cuts, std::uint32_t its_feature, BridgeLosses& losses) : feature(its_feature) {
+    cuts.kind(feature) == FeatureKind::categorical ? set_categories(cuts) : set_bounds(cuts, losses);
+  }
+
+  /// Bin 0 is for missing cells, and for the code 0 where an absent cell, which LightGBM reads as that, is missing.
+  void set_categories(const Cuts& cuts) {
+    const bool zero_is_missing = detail::has_missing_absent_cells(cuts) && detail::codes_are_values(cuts, feature);
+    categories = {-1};
+    for (const std::uint32_t code : category_codes(cuts, feature)) {
+      if (code != 0 || !zero_is_missing) categories.push_back(static_cast<std::int32_t>(code));
+      bin_of.push_back(static_cast<std::uint32_t>(categories.size() - 1));
+    }
+    bin_of.push_back(0);
+    bins = static_cast<std::uint32_t>(categories.size());
+    bin_of_zero = bins > 1 && categories[1] == 0 ? 1 : 0;
+  }
+
+  void set_bounds(const Cuts& cuts, BridgeLosses& losses) {
+    using detail::LightgbmMissing;
+    detail::TrainerBins<double> theirs(cuts, feature, losses);
+    missing = detail::lightgbm_missing(cuts, feature);
+    bin_of = std::move(theirs.bin_of);
+    if (missing == LightgbmMissing::as_zero) {
+      // The bin of zero comes first, and is known by its number. Among values of both signs its range is empty, since
+      // it would otherwise split one of ours.
+      const bool positive = detail::lightgbm_zero_range < cuts.stats(feature).minimum &&
+                            (theirs.cuts.empty() || theirs.cuts.front() > 2 * detail::lightgbm_zero_range);
+      bounds.push_back(positive ? detail::lightgbm_zero_range : std::numeric_limits<double>::lowest());
+      for (std::uint32_t& bin : bin_of) ++bin;
+    } else {
+      bin_of_zero = static_cast<std::uint32_t>(std::ranges::upper_bound(theirs.cuts, 0.0) - theirs.cuts.begin());
+    }
+    for (const double cut : theirs.cuts) bounds.push_back(detail::step(cut, -1));  // Its bins are closed on the right.
+    bounds.push_back(std::numeric_limits<double>::infinity());
+    // The bound of the bin for NaN is compared between datasets, so it is not NaN: LightGBM itself leaves a 2 there.
+    if (missing == LightgbmMissing::as_nan) bounds.push_back(2);
+    bins = static_cast<std::uint32_t>(bounds.size());
+    bin_of.push_back(missing == LightgbmMissing::as_nan ? bins - 1 : bin_of_zero);
+  }
+
+  /// A column stores 0 for `usual_bin`. Unless that is bin 0, it stores other bins plus one.
+  [[nodiscard]] std::uint32_t codes() const { return bins + (usual_bin == 0 ? 0 : 1); }
+
+  [[nodiscard]] CodedColumn column() const {
+    CodedColumn result{.feature = feature,
+                       .bits = codes() <= 16 && !entries ? 4U
+                               : codes() <= 256          ? 8U
+                               : codes() <= 65'536       ? 16U
+                                                         : 32U};
+    for (const std::uint32_t bin : bin_of) result.codes.push_back(bin == usual_bin ? 0 : bin + codes() - bins);
+    return result;
+  }
+
+  /// A sparse column has its number of entries, a step in rows for each and one more, and then their codes.
+  [[nodiscard]] std::uint64_t steps_bytes() const { return entries ? sizeof(std::uint64_t) + padded(*entries + 1) : 0; }
+
+  void put_definition(PaddedFields& out, const Cuts& cuts) const {
+    const bool numeric = cuts.kind(feature) == FeatureKind::numeric;
+    const auto finite = [](Scalar value) { return value.is_nan() ? 0 : std::clamp(value.as<double>(), -1e300, 1e300); };
+    out.put(bins, static_cast<std::int32_t>(missing), false, usual_share, std::int32_t{numeric ? 0 : 1});
+    out.put(numeric ? finite(cuts.stats(feature).minimum) : 0,
+            numeric ? finite(cuts.stats(feature).maximum) : categories.back());
+    out.put(bin_of_zero, usual_bin);
+    if (numeric) return out.put_array(bounds);
+    // Only this array is not padded.
+    out.put_array(categories);
+    out.bytes.resize(out.bytes.size() - bins % 2 * sizeof(std::int32_t));
+  }
+
+  std::uint32_t feature;
+  std::uint32_t bins = 0;
+  std::vector<std::uint32_t> bin_of;     ///< For each of our bins, and then for a missing cell.
+  std::vector<double> bounds;            ///< The greatest value of each numeric bin.
+  std::vector<std::int32_t> categories;  ///< The code of each categorical bin.
+  detail::LightgbmMissing missing = detail::LightgbmMissing::as_nan;
+  std::uint32_t bin_of_zero = 0;
+  std::uint32_t usual_bin = 0;
+  double usual_share = 0;
+  std::optional<std::uint64_t> entries;  ///< Those of a sparse column, which leaves out `usual_bin`.
+};
+
+/// The features that can tell rows apart.
+std::vector<LightgbmFeature> used_features(const Cuts& cuts, BridgeLosses& losses) {
+  std::uint64_t most_present = 0;
+  for (const FeatureStats& stats : detail::internals(cuts).stats.values)
+    most_present = std::max(most_present, stats.present);
+  std::vector<LightgbmFeature> used;
+  for (std::uint32_t f = 0; f < cuts.features(); ++f) {
+    const std::uint64_t present = cuts.stats(f).present;
+    const bool constant = present == 0 || (cuts.absent() == Absent::zero && present == most_present);
+    if (cuts.bins(f) > (constant ? 1 : 0) && used.emplace_back(cuts, f, losses).bins < 2) used.pop_back();
+  }
+  return used;
+}
+
+/// As in LightGBM, a column is sparse if at least 70% of its cells would be left out, and none is unless that leaves
+/// out a quarter of the table.
+void choose_sparse_columns(const PagedRows& table, std::vector<LightgbmFeature>& features, const Control& control) {
+  std::vector<CodedColumn> columns;
+  for (LightgbmFeature& own : features) {
+    const std::uint32_t absent =
+        table.cuts.absent() == Absent::zero ? table.cuts.view().bin(own.feature, 0) : missing_bin;
+    own.usual_bin = absent == missing_bin ? own.bin_of.back() : own.bin_of[absent];
+    columns.push_back(own.column());
+  }
+  detail::SparseColumns sparse(table.cuts.features(), columns);
+  detail::Monitor monitor(control, Stage::sketch, table.rows);
+  table.for_each_page([&](const Ellpack<Host>& page) {
+    sparse.add(page.view(),
+               [](const CodedColumn&, std::uint64_t, std::span<const std::uint8_t>, std::span<const std::uint32_t>) {});
+    monitor.advance(page.rows());
+  });
+  double shares = 0;
+  for (std::size_t index = 0; index < features.size(); ++index) {
+    const double share = 1 - static_cast<double>(sparse.entries(index)) / static_cast<double>(table.rows);
+    shares += features[index].usual_share = share < 0.7 ? 0 : share;
+  }
+  for (std::size_t index = 0; index < features.size(); ++index) {
+    LightgbmFeature& own = features[index];
+    if (own.usual_share > 0 && shares > 0.25 * static_cast<double>(features.size())) {
+      own.entries = sparse.entries(index);
+    } else {
+      own.usual_share = 0;
+      own.usual_bin = 0;
+    }
+  }
+}
+
+using FeatureGroup = std::span<const LightgbmFeature>;
+
+bool is_multi_value(FeatureGroup group) {
+  return std::ranges::any_of(group, [](const LightgbmFeature& own) { return own.entries.has_value(); });
+}
+
+/// Each feature is a group, unless any is sparse. All are then one "multi-value" group, whose histograms LightGBM
+/// builds a row at a time: it sums quantized gradients wrongly for a sparse column on its own, and slowly. Either way
+/// the features keep their order, which a validation set must share.
+std::vector<FeatureGroup> groups_of(std::span<const LightgbmFeature> features) {
+  if (is_multi_value(features)) return {features};
+  std::vector<FeatureGroup> groups;
+  for (const LightgbmFeature& own : features) groups.emplace_back(&own, 1);
+  return groups;
+}
+
+std::vector<std::string> lightgbm_names(const Cuts& cuts, std::vector<std::uint32_t>& renamed) {
+  std::vector<std::string> names(cuts.names().begin(), cuts.names().end());
+  std::set<std::string> taken;
+  for (std::uint32_t f = 0; f < names.size(); ++f) {
+    const auto is_refused = [](char letter) {
+      return static_cast<unsigned char>(letter) <= ' ' ||
+             std::string_view(R"(",:[]{})").find(letter) != std::string_view::npos;
+    };
+    std::ranges::replace_if(names[f], is_refused, '_');
+    while (names[f].empty() || !taken.insert(names[f]).second) names[f] += detail::message("_{}", f);
+    if (names[f] != cuts.names()[f]) renamed.push_back(f);
+  }
+  return names;
+}
+
+PaddedFields header_of(const PagedRows& table, std::span<const LightgbmFeature> features,
+                       std::span<const std::string> names) {
+  const std::uint32_t width = table.cuts.features();
+  const auto used = static_cast<std::int32_t>(features.size());
+  PaddedFields out;
+  out.put(static_cast<std::int32_t>(table.rows), used, width, std::int32_t{0});
+  // LightGBM refuses a file unless its max_bin, bin_construct_sample_cnt, min_data_in_bin, use_missing and
+  // zero_as_missing are those in force, so these are its defaults. The last says that no raw values follow.
+  out.put(std::int32_t{255}, std::int32_t{200'000}, std::int32_t{3}, true, false, false);
+  std::vector<std::int32_t> place_of(width, -1);
+  std::vector<std::uint32_t> feature_in;
+  std::vector<std::int32_t> group_of;
+  std::vector<std::int32_t> place_in_group;
+  std::vector<std::uint64_t> first_codes{0};
+  std::vector<std::int32_t> group_starts;
+  std::vector<std::int32_t> group_sizes;
+  for (const FeatureGroup group : groups_of(features)) {
+    group_starts.push_back(static_cast<std::int32_t>(feature_in.size()));
+    group_sizes.push_back(0);
+    first_codes.push_back(first_codes.back() + 1);  // A group's features share the code 0.
+    for (const LightgbmFeature& own : group) {
+      place_of[own.feature] = static_cast<std::int32_t>(feature_in.size());
+      feature_in.push_back(own.feature);
+      group_of.push_back(static_cast<std::int32_t>(group_starts.size() - 1));
+      place_in_group.push_back(group_sizes.back()++);
+      first_codes.back() += own.codes() - 1;
+    }
+  }
+  out.put_array(place_of);
+  out.put(static_cast<std::int32_t>(group_starts.size()));
+  out.put_array(feature_in);
+  out.put_array(group_of);
+  out.put_array(place_in_group);
+  out.put_array(first_codes);
+  out.put_array(group_starts);
+  out.put_array(group_sizes);
+  out.put_array(std::vector<std::int32_t>(width, -1));  // No max_bin_by_feature.
+  for (std::uint32_t f = 0; f < width; ++f) {
+    const std::string name = names.empty() ? detail::message("Column_{}", f) : names[f];
+    out.put(static_cast<std::int32_t>(name.size()));
+    out.put_array(name);
+  }
+  out.put_array(std::vector<std::uint64_t>(width, 0));  // No forced bounds.
+  return out;
+}
+
+std::vector<float> as_floats(std::span<const double> values, const char* what) {
+  std::vector<float> floats;
+  floats.reserve(values.size());
+  for (const double value : values) {
+    if (std::abs(value) > 1e38)
+      throw DataError(detail::message("the {} {} is too large for LightGBM's float32", what, value));
+    floats.push_back(static_cast<float>(value));
+  }
+  return floats;
+}
+
+/// Hands over the text of the base margins: one to a line, all rows of each output in turn. That is how LightGBM holds
+/// them, and its reader of several to a line is not safe on more than one thread.
+void write_lightgbm_margins(const PagedRows& table, detail::FunctionRef<void(std::string_view)> write) {
+  for (std::uint64_t output = 0, outputs = 1; output < outputs; ++output) {
+    table.for_each_metadata([&](const Metadata& page) {
+      outputs = page.outputs();
+      std::string lines;
+      const std::span<const double> margins = page.base_margins();
+      for (std::size_t at = output; at < margins.size(); at += outputs) lines += detail::message("{}\n", margins[at]);
+      if (!lines.empty()) write(lines);
+    });
+  }
+}
+
+/// Writes the block of metadata at `start`, and returns where it ends.
+std::uint64_t write_lightgbm_metadata(const PagedRows& table, const detail::File& file, std::uint64_t start) {
+  const std::uint64_t labels_at = start + 4 * sizeof(std::uint64_t);
+  const std::uint64_t array_bytes = padded(table.rows * sizeof(float));
+  std::uint64_t done = 0;
+  std::uint64_t groups = 0;
+  std::optional<std::int64_t> last_group;
+  bool weighted = false;
+  const auto write_group_starts = [&](std::span<const std::int32_t> starts) {
+    file.write(labels_at + (weighted ? 2 : 1) * array_bytes + groups * sizeof(std::int32_t), std::as_bytes(starts));
+    groups += starts.size();
+  };
+  table.for_each_metadata([&](const Metadata& page) {
+    if (page.targets() > 1 || !page.label_lower_bounds().empty()) {
+      throw UsageError(detail::message("LightGBM takes one label to a row, but the table has {}",
+                                       detail::describe_parts(page.arrays())));
+    }
+    const auto write = [&](std::uint64_t at, const std::vector<float>& floats) {
+      file.write(at + done * sizeof(float), std::as_bytes(std::span(floats)));
+    };
+    write(labels_at, as_floats(page.labels(), "label"));
+    weighted = !page.weights().empty() || !page.group_weights().empty();
+    if (weighted) write(labels_at + array_bytes, as_floats(page.row_weights(), "weight"));
+    std::vector<std::int32_t> starts;
+    for (std::size_t group = 0; group < page.groups(); ++group) {
+      if (group != 0 || last_group != page.group_ids()[0])
+        starts.push_back(static_cast<std::int32_t>(done + page.group_offsets()[group]));
+      last_group = page.group_ids()[group];
+    }
+    write_group_starts(starts);
+    done += page.rows();
+  });
+  const auto rows = static_cast<std::int32_t>(table.rows);
+  const auto queries = static_cast<std::int32_t>(groups);
+  if (queries != 0) write_group_starts({&rows, 1});
+  const std::uint64_t end = labels_at + (weighted ? 2 : 1) * array_bytes + padded(groups * sizeof(std::int32_t));
+  PaddedFields sizes;
+  sizes.put(end - start - sizeof(std::uint64_t), rows, weighted ? rows : 0, queries);
+  file.write(start, sizes.bytes);
+  return end;
+}
+
+/// Writes each group's block from `start` on.
+void write_lightgbm_columns(const PagedRows& table, std::span<const LightgbmFeature> features, const detail::File& file,
+                            std::uint64_t start, const Control& control, Durability durability) {
+  std::vector<CodedColumn> dense;
+  std::vector<CodedColumn> sparse;
+  for (const FeatureGroup group : groups_of(features)) {
+    PaddedFields fields;
+    fields.put(std::uint64_t{0}, is_multi_value(group), false, false, static_cast<std::int32_t>(group.size()));
+    for (const LightgbmFeature& own : group) own.put_definition(fields, table.cuts);
+    std::uint64_t end = start + fields.bytes.size();
+    for (const LightgbmFeature& own : group) {
+      CodedColumn& column = (own.entries ? sparse : dense).emplace_back(own.column());
+      if (own.entries) file.write(end, std::as_bytes(std::span(&*own.entries, 1)));
+      column.steps_at = end + sizeof(std::uint64_t);
+      column.codes_at = end + own.steps_bytes();
+      end = column.codes_at + padded(detail::divide_up(own.entries.value_or(table.rows) * column.bits, 8));
+    }
+    const std::uint64_t size = end - start - sizeof(size);
+    std::ranges::copy(std::as_bytes(std::span(&size, 1)), fields.bytes.begin());
+    file.write(std::exchange(start, end), fields.bytes);
+  }
+  if (::ftruncate(file.descriptor(), static_cast<off_t>(start)) != 0)
+    throw IoError("cannot make room for " + file.name());
+  detail::DenseColumns dense_columns(dense);
+  detail::SparseColumns sparse_columns(table.cuts.features(), sparse);
+  detail::Monitor monitor(control, Stage::pack, table.rows);
+  table.for_each_page([&](const Ellpack<Host>& page) {
+    dense_columns.add(page.policy(), page.view(),
+                      [&](std::uint64_t offset, std::span<const std::byte> bytes) { file.write(offset, bytes); });
+    sparse_columns.add(page.view(), [&](const CodedColumn& column, std::uint64_t first,
+                                        std::span<const std::uint8_t> steps, std::span<const std::uint32_t> codes) {
+      file.write(column.steps_at + first, std::as_bytes(steps));
+      std::vector<std::byte> bytes;
+      for (const std::uint32_t& code : codes) {
+        const auto low = std::as_bytes(std::span(&code, 1)).first(column.bits / 8);
+        bytes.insert(bytes.end(), low.begin(), low.end());
+      }
+      file.write(column.codes_at + first * column.bits / 8, bytes);
+    });
+    if (durability == Durability::synced) file.start_sync();
+    monitor.advance(page.rows());
+  });
+}
+
+LightgbmDatasetReport save_dataset(const std::string& path, const PagedRows& table, const Control& control,
+                                   Durability durability) {
+  if (table.rows == 0 || table.rows > std::numeric_limits<std::int32_t>::max()) {
+    throw LimitError(detail::message("a LightGBM dataset has 1 to 2^31 - 1 rows, but the table has {}", table.rows));
+  }
+  OutputFile output(path, durability);
+  const detail::File& file = detail::internals(output);
+  LightgbmDatasetReport report;
+  std::vector<LightgbmFeature> features = used_features(table.cuts, report.losses);
+  if (table.has_sparse_pages) choose_sparse_columns(table, features, control);
+  for (const LightgbmFeature& own : features) {
+    if (own.codes() > 256) report.over_256_bins.push_back(own.feature);
+  }
+  const PaddedFields header = header_of(table, features, lightgbm_names(table.cuts, report.renamed));
+  PaddedFields front;
+  front.put_array(std::string_view("______LightGBM_Binary_File_Token______\n"));
+  front.put(std::uint64_t{header.bytes.size()});
+  file.write(0, front.bytes);
+  file.write(front.bytes.size(), header.bytes);
+
+  const std::string margins_path = path + ".init";
+  std::optional<OutputFile> margins;
+  const std::uint64_t columns_at = write_lightgbm_metadata(table, file, front.bytes.size() + header.bytes.size());
+  write_lightgbm_margins(table, [&](std::string_view lines) {
+    (margins ? *margins : margins.emplace(margins_path, durability)).write(lines);
+  });
+  if (!margins && ::access(margins_path.c_str(), F_OK) == 0) {
+    throw IoError(
+        detail::message("LightGBM would take base margins from {}, but the table has none; remove it", margins_path));
+  }
+  write_lightgbm_columns(table, features, file, columns_at, control, durability);
+  if (margins) margins->commit();
+  output.commit();
+  return report;
+}
+
+}  // namespace
+
+LightgbmDatasetReport save_lightgbm_dataset(const std::string& path, const PagedQuantizedMatrix& matrix,
+                                            const Control& control, Durability durability) {
+  const auto pages = [&](auto visit) {
+    for (const auto& page : matrix.pages({.prefetch = 1})) visit(*page);
+  };
+  const auto metadata = [&](auto visit) {
+    for (const auto& page : matrix.metadata_pages()) visit(*page);
+  };
+  const bool sparse =
+      std::ranges::any_of(matrix.page_infos(), [](const PageInfo& page) { return page.format.is_sparse(); });
+  return save_dataset(path, {matrix.cuts(), matrix.rows(), sparse, pages, metadata}, control, durability);
+}
+
+LightgbmDatasetReport save_lightgbm_dataset(const std::string& path, const Ellpack<Host>& page,
+                                            const Metadata& metadata, const Control& control, Durability durability) {
+  if (metadata.rows() != page.rows()) {
+    throw DataError(detail::message("the page has {} rows but its metadata has {}", page.rows(), metadata.rows()));
+  }
+  return save_dataset(path,
+                      {page.cuts(), page.rows(), page.format().is_sparse(), [&](auto visit) { visit(page); },
+                       [&](auto visit) { visit(metadata); }},
+                      control, durability);
+}
+
+}  // namespace quantbin

@@ -1,0 +1,84 @@
+module;
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <quantbin/api/ellpack_view.hpp>
+#include <quantbin/api/policy.hpp>
+#include <quantbin/host/host.hpp>
+#include <utility>
+#include <vector>
+
+module quantbin.store;
+
+import quantbin.sketch;
+
+namespace quantbin::detail {
+namespace {
+
+/// Under `Absent::zero` each feature has a symbol for its missing cells, after its bins. The null symbol is last.
+std::size_t first_symbol_of(const CutsView& cuts, std::uint32_t feature, bool zeros) {
+  return std::size_t{cuts.offsets[feature]} + (zeros ? feature : 0);
+}
+
+template <class Read>
+void tally_dense(const EllpackView& page, bool zeros, std::uint64_t* tally, const Read& read) {
+  const CutsView cuts = page.cuts;
+  const std::uint64_t null_symbol = page.format.null_symbol;
+  // A block of rows is read a feature at a time, so that the counts in use fit the fastest cache.
+  constexpr std::uint64_t block_rows = 512;
+  for (std::uint64_t first = 0; first < page.rows; first += block_rows) {
+    const std::uint64_t end = std::min(first + block_rows, page.rows) * cuts.features;
+    for (std::uint32_t f = 0; f < cuts.features; ++f) {
+      std::uint64_t* own = tally + first_symbol_of(cuts, f, zeros);
+      const std::uint64_t missing = zeros ? cuts.bins(f) : cuts.offsets[cuts.features] - cuts.offsets[f];
+      for (std::uint64_t at = first * cuts.features + f; at < end; at += cuts.features) {
+        const std::uint64_t symbol = read(at);
+        ++own[symbol == null_symbol ? missing : symbol];
+      }
+    }
+  }
+}
+
+}  // namespace
+
+BinTally::BinTally(const Host& policy, Cuts cuts)
+    : cuts_(std::move(cuts)),
+      by_symbol_(policy, first_symbol_of(cuts_.view(), cuts_.features(), cuts_.absent() == Absent::zero) + 1) {
+  Host::zero(by_symbol_.data(), by_symbol_.bytes());
+}
+
+void BinTally::add(const EllpackView& page) {
+  const bool zeros = cuts_.absent() == Absent::zero;
+  const std::uint64_t bits = page.format.bits;
+  const auto* bytes = reinterpret_cast<const std::uint8_t*>(page.words);
+  const auto read_byte = [bytes](std::uint64_t at) { return bytes[at]; };
+  // The spare word keeps the pair within the page.
+  const auto read = [words = page.words, bits, mask = (std::uint64_t{1} << bits) - 1](std::uint64_t at) {
+    return static_cast<std::uint32_t>((load<std::uint64_t>(words + at * bits / 32) >> (at * bits % 32)) & mask);
+  };
+  std::uint64_t* tally = by_symbol_.data();
+  if (page.format.is_sparse()) {
+    for (std::uint64_t at = 0, symbols = page.rows * page.format.stride; at < symbols; ++at) ++tally[read(at)];
+  } else if (bits == 8) {
+    tally_dense(page, zeros, tally, read_byte);
+  } else {
+    tally_dense(page, zeros, tally, read);
+  }
+  rows_ += page.rows;
+}
+
+std::vector<std::uint64_t> BinTally::counts() const {
+  const CutsView& cuts = cuts_.view();
+  const bool zeros = cuts_.absent() == Absent::zero;
+  std::vector<std::uint64_t> result(cuts_.total_bins());
+  for (std::uint32_t f = 0; f < cuts.features; ++f) {
+    const std::uint64_t* own = by_symbol_.data() + first_symbol_of(cuts, f, zeros);
+    std::uint64_t stored = zeros ? own[cuts.bins(f)] : 0;
+    for (std::uint32_t bin = 0; bin < cuts.bins(f); ++bin) stored += result[cuts.offsets[f] + bin] = own[bin];
+    const std::uint32_t absent_bin = zeros ? cuts.bin(f, 0) : missing_bin;
+    if (absent_bin != missing_bin) result[cuts.offsets[f] + absent_bin] += rows_ - stored;
+  }
+  return result;
+}
+
+}  // namespace quantbin::detail

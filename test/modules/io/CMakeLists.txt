@@ -1,1 +1,0 @@
-quantbin_test(io GPU)

@@ -1,0 +1,1 @@
+quantbin_test(store GPU)
