@@ -26,7 +26,7 @@ if(QUANTBIN_CUDA)
   quantbin_library(cuda modules/cuda)
   target_sources(quantbin_cuda PRIVATE ${stage_sources})
   target_compile_definitions(quantbin_cuda
-    PRIVATE QUANTBIN_POLICY=Cuda QUANTBIN_POLICY_HEADER="quantbin/cuda/cuda.hpp")
+    PRIVATE QUANTBIN_POLICY=Cuda QUANTBIN_POLICY_IS_DEVICE QUANTBIN_POLICY_HEADER="quantbin/cuda/cuda.hpp")
   target_link_libraries(quantbin_cuda PUBLIC quantbin_quantbin quantbin_cuda_kernels)
   quantbin_unity(quantbin_cuda)
 endif()

@@ -2,12 +2,16 @@
 
 // The rule for cuts, stated in docs/behaviour.md. `Rank` is double for a sketch and a wide integer in
 // exact mode: it needs +, -, < and multiplication by a count. Nothing divides, so ties are exact.
+// `Values` is `BasicEntries<Rank>`, or a type with the same members that makes its entries on demand.
 
-#include <algorithm>
 #include <quantbin/algebra/sorted_run.hpp>
 #include <type_traits>
 
 namespace quantbin::detail {
+
+/// The bits that an integer `Rank` needs beyond the total weight's. The rule doubles ranks, multiplies them by up to
+/// 65,536 bins, and adds two such products.
+inline constexpr int rule_headroom_bits = 18;
 
 template <class Rank>
 QUANTBIN_PORTABLE Rank times(const Rank& rank, std::uint64_t count) {
@@ -49,18 +53,18 @@ struct CutWork {
   std::uint64_t* lower;   ///< Result: each bin's least key.
 };
 
-template <class Team, class Rank>
-QUANTBIN_PORTABLE Share<Rank> find_share(const Team& team, BasicEntries<Rank> entries, std::uint32_t max_bin) {
+template <class Rank, class Team, class Values>
+QUANTBIN_PORTABLE Share<Rank> find_share(const Team& team, const Values& entries, std::uint32_t max_bin) {
   Share<Rank> share{entries.weight(), max_bin};
   Share<Rank> previous{entries.weight(), 0};  // Calls nothing heavy.
   for (;;) {
     std::uint64_t count = 0;
     Rank weight{};
-    for (std::uint64_t i = team.member(); i < entries.size; i += Team::size) {
-      if (!share.is_below(entries[i].wmin)) continue;
+    const auto is_heavy = [&](const Rank& own) { return share.is_below(own); };
+    entries.for_each_heavy(own_part(team, entries.size), is_heavy, [&](std::uint64_t i) {
       ++count;
       weight = weight + entries[i].wmin;
-    }
+    });
     count = team.sum(count);
     if (count >= max_bin) return previous;  // Only rounding can bring this about.
     if (count <= max_bin - share.light_bins) return share;
@@ -70,15 +74,12 @@ QUANTBIN_PORTABLE Share<Rank> find_share(const Team& team, BasicEntries<Rank> en
 }
 
 /// Lists the runs, one more than there are heavy values, and returns their count.
-template <class Team, class Rank>
-QUANTBIN_PORTABLE std::uint32_t find_runs(const Team& team, BasicEntries<Rank> entries, const Share<Rank>& share,
+template <class Team, class Values, class Rank>
+QUANTBIN_PORTABLE std::uint32_t find_runs(const Team& team, const Values& entries, const Share<Rank>& share,
                                           const CutWork<Rank>& work) {
-  const IndexRange part = own_part(team, entries.size);
-  const std::uint64_t heavy = collect(team, work.starts, [&](auto&& sink) {
-    for (std::uint64_t i = part.first; i < part.last; ++i) {
-      if (share.is_below(entries[i].wmin)) sink(i);
-    }
-  });
+  const auto is_heavy = [&](const Rank& own) { return share.is_below(own); };
+  const std::uint64_t heavy = collect(
+      team, work.starts, [&](auto&& sink) { entries.for_each_heavy(own_part(team, entries.size), is_heavy, sink); });
   for (std::uint64_t r = team.member(); r <= heavy; r += Team::size) {
     const std::uint64_t first = r == 0 ? 0 : work.starts[r - 1] + 1;
     const std::uint64_t last = r == heavy ? entries.size : work.starts[r];
@@ -90,33 +91,73 @@ QUANTBIN_PORTABLE std::uint32_t find_runs(const Team& team, BasicEntries<Rank> e
   return static_cast<std::uint32_t>(heavy + 1);
 }
 
-/// Deals out the bins that heavy values leave, and numbers all bins. For one member to call.
+/// A run's claim to one more bin, when it has `held` of them.
+struct BinClaim {
+  std::uint32_t run;
+  std::uint32_t held;
+};
+
+/// The order in which the claims of two runs are met: first bins before others, and then by weight for each bin.
 template <class Rank>
-QUANTBIN_PORTABLE void deal_bins(std::uint32_t run_count, std::uint32_t max_bin, const CutWork<Rank>& work) {
+QUANTBIN_PORTABLE bool precedes(const LightRun<Rank>* runs, BinClaim one, BinClaim two) {
+  if ((one.held == 0) != (two.held == 0)) return one.held == 0;
+  const Rank claim = times(runs[one.run].twice_weight, larger(two.held, 1U));
+  const Rank rival = times(runs[two.run].twice_weight, larger(one.held, 1U));
+  return rival < claim || (!(claim < rival) && one.run < two.run);
+}
+
+/// Deals out the bins that heavy values leave, and numbers all bins.
+///
+/// The claims that are met are selected as in quickselect, so that a team can share the work. Until that ends, a run's
+/// `bins` is the least that it may get and its `first_bin` the most. Each round picks an undecided claim, and counts in
+/// `work.queue` each run's claims up to that one.
+template <class Team, class Rank>
+QUANTBIN_PORTABLE void deal_bins(const Team& team, std::uint32_t run_count, std::uint32_t max_bin,
+                                 const CutWork<Rank>& work) {
   LightRun<Rank>* runs = work.runs;
-  const auto waits_for = [runs](std::uint32_t one, std::uint32_t two) {
-    if ((runs[one].bins == 0) != (runs[two].bins == 0)) return runs[two].bins == 0;
-    const Rank claim = times(runs[one].twice_weight, larger(runs[two].bins, 1U));
-    const Rank rival = times(runs[two].twice_weight, larger(runs[one].bins, 1U));
-    return claim < rival || (!(rival < claim) && one > two);
+  const IndexRange part = own_part(team, run_count);
+  const auto sum_own = [&](const auto& term) {
+    std::uint64_t sum = 0;
+    for (auto r = static_cast<std::uint32_t>(part.first); r < part.last; ++r) sum += term(r);
+    return sum;
   };
-  std::uint32_t waiting = 0;
-  for (std::uint32_t r = 0; r < run_count; ++r) {
-    if (runs[r].first != runs[r].last) work.queue[waiting++] = r;
-  }
-  std::make_heap(work.queue, work.queue + waiting, waits_for);
-  std::uint32_t spare = max_bin - (run_count - 1);
-  for (; spare > 0 && waiting > 1; --spare) {
-    std::pop_heap(work.queue, work.queue + waiting, waits_for);
-    LightRun<Rank>& run = runs[work.queue[waiting - 1]];
-    if (++run.bins == run.last - run.first) {
-      --waiting;
-    } else {
-      std::push_heap(work.queue, work.queue + waiting, waits_for);
+  const std::uint64_t spare = max_bin - (run_count - 1);
+  std::uint64_t least = 0;
+  std::uint64_t most = team.sum(sum_own([&](std::uint32_t r) {
+    return runs[r].first_bin = static_cast<std::uint32_t>(smaller(runs[r].last - runs[r].first, spare));
+  }));
+  for (std::uint64_t round = 0; least < spare && spare < most; ++round) {
+    const auto undecided = [&](std::uint32_t r) { return runs[r].first_bin - runs[r].bins; };
+    // This wraps around for the members after the one that has the claim.
+    std::uint64_t place = scramble(round) % (most - least) - team.sum_before(sum_own(undecided));
+    const std::uint64_t picked = team.sum(sum_own([&](std::uint32_t r) {
+      const std::uint64_t code = place < undecided(r) ? (std::uint64_t{r} << 32U) + runs[r].bins + place : 0;
+      place -= undecided(r);
+      return code;
+    }));
+    const BinClaim pivot{static_cast<std::uint32_t>(picked >> 32U), static_cast<std::uint32_t>(picked)};
+    const std::uint64_t met = team.sum(sum_own([&](std::uint32_t r) {
+      const auto follows = [&](std::uint64_t held) {
+        return r == pivot.run ? held > pivot.held : !precedes(runs, {r, static_cast<std::uint32_t>(held)}, pivot);
+      };
+      return work.queue[r] = static_cast<std::uint32_t>(first_where(runs[r].bins, runs[r].first_bin, follows));
+    }));
+    for (std::uint64_t r = part.first; r < part.last; ++r) {
+      if (met <= spare) runs[r].bins = work.queue[r];
+      if (met > spare) runs[r].first_bin = work.queue[r] - (r == pivot.run ? 1 : 0);
     }
+    if (met <= spare) least = met;
+    if (met > spare) most = met - 1;
   }
-  runs[work.queue[0]].bins += spare;
-  for (std::uint32_t r = 1; r < run_count; ++r) runs[r].first_bin = runs[r - 1].first_bin + runs[r - 1].bins + 1;
+  std::uint64_t next_bin = team.sum_before(sum_own([&](std::uint32_t r) {
+    if (least < spare) runs[r].bins = runs[r].first_bin;
+    return runs[r].bins + 1;
+  }));
+  for (std::uint64_t r = part.first; r < part.last; ++r) {
+    runs[r].first_bin = static_cast<std::uint32_t>(next_bin);
+    next_bin += runs[r].bins + 1;
+  }
+  team.sync();
 }
 
 /// Twice the rank that the run's `bin` aims to start at, times the run's bin count.
@@ -132,8 +173,8 @@ QUANTBIN_PORTABLE const LightRun<Rank>& run_of(const CutWork<Rank>& work, std::u
 }
 
 /// Starts each bin at the entry nearest its aim, moved the least that leaves no bin empty.
-template <class Team, class Rank>
-QUANTBIN_PORTABLE void place_bins(const Team& team, BasicEntries<Rank> entries, std::uint32_t run_count,
+template <class Team, class Values, class Rank>
+QUANTBIN_PORTABLE void place_bins(const Team& team, const Values& entries, std::uint32_t run_count,
                                   std::uint32_t max_bin, const CutWork<Rank>& work) {
   const IndexRange part = own_part(team, max_bin);
   for (auto bin = static_cast<std::uint32_t>(part.first); bin < part.last; ++bin) {
@@ -150,10 +191,14 @@ QUANTBIN_PORTABLE void place_bins(const Team& team, BasicEntries<Rank> entries, 
     work.starts[bin] = bin == part.first ? first_where(run.first, run.last - later, reaches)
                                          : gallop(work.starts[bin - 1], run.last - later, reaches);
   }
-  team.sync();
-  if (team.member() == 0) {
-    std::uint64_t start = work.starts[0] = 0;
-    for (std::uint32_t bin = 1; bin < max_bin; ++bin) start = work.starts[bin] = larger(work.starts[bin], start + 1);
+  // Each bin must start after the one before. So the bins from any one on need the entries up to its `least_end`.
+  const auto least_end = [&](std::uint64_t bin) { return (bin == 0 ? 0 : work.starts[bin]) + (max_bin - bin); };
+  std::uint64_t end = 0;
+  for (std::uint64_t bin = part.first; bin < part.last; ++bin) end = larger(end, least_end(bin));
+  end = team.max_before(end);
+  for (std::uint64_t bin = part.first; bin < part.last; ++bin) {
+    end = larger(end, least_end(bin));
+    work.starts[bin] = end - (max_bin - bin);
   }
   team.sync();
 }
@@ -167,15 +212,14 @@ struct CutPlan {
 };
 
 /// Fills `work.starts`, and `work.lower` with the keys of those entries.
-template <class Team, class Rank>
-QUANTBIN_PORTABLE CutPlan<Rank> plan_cuts(const Team& team, BasicEntries<Rank> entries, std::uint32_t max_bin,
+template <class Team, class Values, class Rank>
+QUANTBIN_PORTABLE CutPlan<Rank> plan_cuts(const Team& team, const Values& entries, std::uint32_t max_bin,
                                           const CutWork<Rank>& work) {
   CutPlan<Rank> plan{static_cast<std::uint32_t>(smaller<std::uint64_t>(entries.size, max_bin)), 0, {Rank{}, 1}};
   if (entries.size > max_bin) {
-    plan.share = find_share(team, entries, max_bin);
+    plan.share = find_share<Rank>(team, entries, max_bin);
     plan.run_count = find_runs(team, entries, plan.share, work);
-    if (team.member() == 0) deal_bins(plan.run_count, max_bin, work);
-    team.sync();
+    deal_bins(team, plan.run_count, max_bin, work);
     place_bins(team, entries, plan.run_count, max_bin, work);
   }
   for (std::uint32_t bin = team.member(); bin < plan.bins; bin += Team::size) {

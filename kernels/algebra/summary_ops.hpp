@@ -20,6 +20,14 @@ struct BasicEntries {
   [[nodiscard]] QUANTBIN_PORTABLE std::uint64_t find(std::uint64_t key) const {
     return first_where(0, size, [&](std::uint64_t i) { return data[i].key >= key; });
   }
+
+  /// Calls `visit(i)` for each entry of the part for whose weight `is_heavy` holds.
+  template <class IsHeavy, class Visit>
+  QUANTBIN_PORTABLE void for_each_heavy(IndexRange part, const IsHeavy& is_heavy, const Visit& visit) const {
+    for (std::uint64_t i = part.first; i < part.last; ++i) {
+      if (is_heavy(data[i].wmin)) visit(i);
+    }
+  }
 };
 
 using Entries = BasicEntries<double>;

@@ -26,6 +26,9 @@ struct Solo {
 
   /// The sum of `count` over earlier members.
   [[nodiscard]] static std::uint64_t sum_before(std::uint64_t /*count*/) { return 0; }
+
+  /// The largest value among earlier members, or 0.
+  [[nodiscard]] static std::uint64_t max_before(std::uint64_t /*value*/) { return 0; }
 };
 
 struct IndexRange {
@@ -36,7 +39,7 @@ struct IndexRange {
 /// This member's consecutive part of [0, count).
 template <class Team>
 QUANTBIN_PORTABLE IndexRange own_part(const Team& team, std::uint64_t count) {
-  return {count * team.member() / Team::size, count * (team.member() + 1) / Team::size};
+  return {count * team.member() / team.size, count * (team.member() + 1) / team.size};
 }
 
 template <class T>

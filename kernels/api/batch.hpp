@@ -28,6 +28,8 @@ struct ColumnView {
   TimeKind time = TimeKind::none;
   bool ordered = false;  ///< `dictionary` is in the categories' declared order, which their bins are to follow.
   double tick = 1;       ///< For a time, the nanoseconds in one unit of `values`. It must be 1 in device memory.
+  /// Keys that are missing in this column alone. Only for a device batch, and in its memory. Not part of the API.
+  std::span<const std::uint64_t> missing_keys{};
 
   [[nodiscard]] QUANTBIN_PORTABLE bool is_valid(std::uint64_t row) const {
     const std::uint64_t bit = validity_offset + row;

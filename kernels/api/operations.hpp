@@ -93,11 +93,14 @@ struct RowValues {
   static GroupCount weigh_groups(const P& policy, const ArrayView& ids, GroupCount before,
                                  std::span<const double> group_weights, double* out);
 
+  /// The first row and each one whose id differs from the one before, in host memory.
+  static std::vector<GroupStart> group_starts(const P& policy, const ArrayView& ids);
+
   /// Writes 1 for each row whose `row_weight` is 0 and 0 for the others, and says whether there is a 1.
   static bool mark_weightless(const P& policy, const BatchView& batch, float* out);
 
   /// Adds up checked weights, or 1 for each row if there are none, by the present values of a column of numbers. The
-  /// result is in host memory, and may have a key several times.
+  /// result may have a key several times. Only the host has it; see `DeviceOperations`.
   static std::vector<KeyWeight> weigh_values(const P& policy, const ColumnView& column, const ArrayView& weights,
                                              const MissingKeys& missing);
 };
@@ -119,7 +122,8 @@ struct MissingCells {
   /// The bytes of one column's bitmap.
   static constexpr std::uint64_t pitch(std::uint64_t rows) { return divide_up(rows, bitmap_rows) * bitmap_rows / 8; }
 
-  /// Writes a validity bitmap for each of these columns, and says whether any has a null that its column had not.
+  /// Writes a validity bitmap for each of these columns, and says whether any has a null that its column had not. Only
+  /// the host has it: a device's kernels read `ColumnView::missing_keys`.
   static bool mark_columns(const P& policy, const BatchView& batch, std::span<const OwnMissingValues> own,
                            std::byte* bitmaps);
 
@@ -219,6 +223,36 @@ class Counter {
  private:
   struct State;
   std::unique_ptr<State> state_;
+};
+
+/// A table of dense or columnar batches in a device's memory, which are the same on every pass.
+struct ResidentTable {
+  std::uint64_t rows;
+  std::span<const Domain> domains;  ///< Of each column, in every batch.
+  const MissingKeys& missing;
+  const WeightRange* weights;  ///< Null if it has none.
+  FunctionRef<void(FunctionRef<void(const BatchView&)>)> for_each_batch;
+};
+
+/// Operations that only a device defines, as the host has other ways to the same ends.
+template <class P>
+struct DeviceOperations {
+  /// `RowValues::weigh_values` for some rising columns of a batch, by its weights without its hessians.
+  static std::vector<std::vector<KeyWeight>> weigh_values(const P& policy, const BatchView& batch,
+                                                          std::span<const std::uint32_t> columns,
+                                                          const MissingKeys& missing);
+
+  /// Whether `choose_exact_bins` can take a table of so many rows. `weights` is null if it has none.
+  static bool can_choose_exact_bins(const P& policy, std::uint64_t rows, const WeightRange* weights);
+
+  /// Exact mode by sorting. Replaces a sketch's bins under these rules by those of the table itself. It makes a pass
+  /// for each group of columns that fits the scratch.
+  static void choose_exact_bins(const P& policy, const ResidentTable& table, std::span<const FeatureRule> rules,
+                                ChosenBins& bins);
+
+  /// Adds a page's rows in each global bin to counts in host memory. `on_host` are the page's cuts.
+  static void add_bin_counts(const P& policy, const EllpackView& page, const CutsView& on_host,
+                             std::span<std::uint64_t> counts);
 };
 
 /// What a tree learner does with a page. `View` is an `EllpackView` or, on the host, the view of any layout. Gradients

@@ -38,6 +38,12 @@ struct ValueRule {
   ArrayView least_of_row{};  ///< If not empty, it takes the place of `least`.
 };
 
+/// The first of some adjacent rows that have one group id.
+struct GroupStart {
+  std::int64_t id;
+  std::uint64_t row;
+};
+
 /// The ranking groups in a table's rows so far. The next rows may continue the last one.
 struct GroupCount {
   std::uint64_t groups = 0;

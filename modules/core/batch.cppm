@@ -171,8 +171,8 @@ class RowWeights {
   UploadedBatch<P> uploaded_;
 };
 
-/// Applies each feature's own missing values and words, which other kernels do not know, by making those cells null or,
-/// in a sparse batch, NaN. That is done where the batch is.
+/// Applies each feature's own missing values and words. A sparse batch is copied with NaN in those cells. A host batch
+/// gets validity bitmaps, and the columns of a device batch get their `missing_keys`, which takes no sweep.
 template <KernelPolicy P>
 class OwnMissing {
  public:
@@ -186,6 +186,8 @@ class OwnMissing {
   std::vector<ColumnView> columns_;
   Buffer<std::byte, Host> on_host_;
   Buffer<std::byte, P> on_device_;
+  std::vector<std::uint64_t> keys_;
+  Buffer<std::uint64_t, P> keys_on_device_;  ///< A copy, which the next batch most often needs too.
 };
 
 /// The ids of the ranking groups so far, at 8 bytes a group. Only adjacent rows make a group, so an id that comes back
@@ -198,8 +200,8 @@ class GroupIds {
     std::optional<std::int64_t> last;
   };
 
-  /// Takes the next rows' ids, in host memory. Throws `DataError` if one comes back.
-  [[nodiscard]] Started check(const ArrayView& ids, std::uint64_t first_row) const;
+  /// Takes the next rows' `RowValues::group_starts`. Throws `DataError` if an id comes back.
+  [[nodiscard]] Started check(std::vector<GroupStart> starts, std::uint64_t first_row) const;
 
   /// Adds what `check` gave. It does not throw if `reserve` came first.
   void add(const Started& groups);

@@ -4,11 +4,10 @@ module;
 #include <cstddef>
 #include <cstdint>
 #include <optional>
-#include <quantbin/api/batch.hpp>
 #include <quantbin/api/error.hpp>
 #include <quantbin/api/message.hpp>
+#include <quantbin/api/row_parts.hpp>
 #include <span>
-#include <utility>
 #include <vector>
 
 module quantbin.core;
@@ -22,20 +21,18 @@ bool GroupIds::contains(std::int64_t id) const {
   return false;
 }
 
-GroupIds::Started GroupIds::check(const ArrayView& ids, std::uint64_t first_row) const {
-  Started groups{{}, last_};
-  std::vector<std::pair<std::int64_t, std::uint64_t>> starts;
-  for (std::uint64_t row = 0; row < ids.size; ++row) {
-    const auto id = ids.as<std::int64_t>(row);
-    if (std::exchange(groups.last, id) != id) starts.emplace_back(id, row);
-  }
-  if (!std::ranges::is_sorted(starts)) std::ranges::sort(starts);
-  std::uint64_t fault = ids.size;
-  for (const auto& [id, row] : starts) {
+GroupIds::Started GroupIds::check(std::vector<GroupStart> starts, std::uint64_t first_row) const {
+  Started groups{{}, starts.empty() ? last_ : starts.back().id};
+  const std::span fresh = std::span(starts).subspan(!starts.empty() && starts.front().id == last_ ? 1 : 0);
+  if (!std::ranges::is_sorted(fresh, {}, &GroupStart::id)) std::ranges::stable_sort(fresh, {}, &GroupStart::id);
+  constexpr std::uint64_t none = ~std::uint64_t{0};
+  std::uint64_t fault = none;
+  groups.ids.reserve(fresh.size());
+  for (const auto& [id, row] : fresh) {
     if ((!groups.ids.empty() && groups.ids.back() == id) || contains(id)) fault = std::min(fault, row);
     groups.ids.push_back(id);
   }
-  if (fault == ids.size) return groups;
+  if (fault == none) return groups;
   throw DataError(
       message("row {}: an earlier group's id comes back, but only adjacent rows make a group; "
               "sort the rows by group, or give each group its own id",

@@ -163,7 +163,7 @@ class MetadataBuilder {
 
  private:
   /// Checks what concerns more than one value. `sound` says that each is known to keep its rule.
-  void admit(detail::HeldRows more, bool sound);
+  void admit(detail::HeldRows more, bool sound, std::vector<detail::GroupStart> starts);
 
   detail::GroupIds group_ids_;
   std::vector<double> group_weights_;

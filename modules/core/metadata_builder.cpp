@@ -25,19 +25,9 @@ std::string describe_held(const detail::HeldRows& held, bool groups_weighted) {
                                  .group_weights = std::vector<double>(groups_weighted ? 1 : 0)});
 }
 
-/// Checks one batch's group ids against the earlier ones. Those on a device are brought to the host for it.
-detail::GroupIds::Started started_groups(const detail::GroupIds& earlier, const detail::HeldRows& batch,
-                                         std::uint64_t first_row) {
-  if (batch.parts[detail::row_part::groups].empty()) return {};
-  const detail::ValueRun& ids = batch.parts[detail::row_part::groups].front();
-  const auto fetch = [&](void* to, const void* from, std::size_t bytes) { ids.download(to, from, bytes); };
-  const detail::HostArray on_host(ids.values, ids.download ? MemorySpace::device : MemorySpace::host, fetch);
-  return earlier.check(on_host.view(), first_row);
-}
-
 }  // namespace
 
-void MetadataBuilder::admit(detail::HeldRows more, bool sound) {
+void MetadataBuilder::admit(detail::HeldRows more, bool sound, std::vector<detail::GroupStart> starts) {
   sound =
       sound && more.parts[detail::row_part::lower_bounds].empty() == more.parts[detail::row_part::upper_bounds].empty();
   const std::uint64_t end_group = std::min<std::uint64_t>(more.groups.groups, group_weights_.size());
@@ -48,7 +38,7 @@ void MetadataBuilder::admit(detail::HeldRows more, bool sound) {
   if (!sound) detail::check_arrays(detail::widen_rows(more, group_weights_), rows_seen_);
   std::string parts = describe_held(more, !group_weights_.empty());
   if (rows_seen_ != 0) detail::check_same_parts(parts_, parts, rows_seen_);
-  const detail::GroupIds::Started groups = started_groups(group_ids_, more, rows_seen_);
+  const detail::GroupIds::Started groups = group_ids_.check(std::move(starts), rows_seen_);
   group_ids_.reserve(groups);
   const std::uint64_t added = more.rows;
   detail::append_rows(held_, std::move(more));

@@ -82,7 +82,9 @@ void MetadataBuilder::push(const P& policy, const BatchView& batch) {
     sound &= on_host(parts[i].first_column) ? detail::hold_values(host, heap, parts[i], rules[i], more.parts[i])
                                             : detail::hold_values(policy, policy, parts[i], rules[i], more.parts[i]);
   }
-  admit(std::move(more), sound);
+  admit(std::move(more), sound,
+        data.groups.empty() || on_host(data.groups) ? detail::RowValues<Host>::group_starts(host, data.groups)
+                                                    : detail::RowValues<P>::group_starts(policy, data.groups));
 }
 
 template void MetadataBuilder::push(const QUANTBIN_POLICY&, const BatchView&);

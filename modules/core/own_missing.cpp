@@ -8,6 +8,7 @@ module;
 #include <quantbin/api/operations.hpp>
 #include <quantbin/host/host.hpp>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include QUANTBIN_POLICY_HEADER
@@ -31,25 +32,36 @@ std::vector<OwnMissingValues> own_values_in(const BatchView& batch, std::span<co
   return values;
 }
 
-/// The batch is in the memory of `policy`, and the result borrows from the last two arguments.
-template <KernelPolicy P>
-BatchView with_nulls(const P& policy, BatchView batch, std::span<const OwnMissingValues> own,
-                     Buffer<std::byte, P>& memory, std::vector<ColumnView>& columns) {
-  const std::uint64_t pitch = MissingCells<P>::pitch(batch.rows);
-  if (!MissingCells<P>::mark_columns(policy, batch, own, memory.ensure(pitch * own.size()))) return batch;
+/// The same cells as columns that can be changed. The result borrows from `columns`.
+BatchView in_columns(BatchView batch, std::vector<ColumnView>& columns) {
   columns.resize(batch.cols);
   for (std::uint64_t col = 0; col < batch.cols; ++col) columns[col] = batch.column(col);
-  for (std::size_t i = 0; i < own.size(); ++i) {
-    columns[own[i].feature].validity = reinterpret_cast<const std::uint8_t*>(memory.data()) + i * pitch;
-    columns[own[i].feature].validity_offset = 0;
-  }
   batch.layout = BatchLayout::columns;
   batch.dense = {};
   batch.columns = columns;
   return batch;
 }
 
-/// The same for a sparse batch.
+/// For a host batch. The result borrows from the last two arguments.
+BatchView with_nulls(const Host& policy, const BatchView& batch, std::span<const OwnMissingValues> own,
+                     Buffer<std::byte, Host>& memory, std::vector<ColumnView>& columns) {
+  const std::uint64_t pitch = MissingCells<Host>::pitch(batch.rows);
+  if (!MissingCells<Host>::mark_columns(policy, batch, own, memory.ensure(pitch * own.size()))) return batch;
+  const BatchView marked = in_columns(batch, columns);
+  for (std::size_t i = 0; i < own.size(); ++i) {
+    columns[own[i].feature].validity = reinterpret_cast<const std::uint8_t*>(memory.data()) + i * pitch;
+    columns[own[i].feature].validity_offset = 0;
+  }
+  return marked;
+}
+
+/// The keys that a column of numbers is to be compared with.
+std::span<const std::uint64_t> own_keys(const OwnMissingValues& own, const ColumnView& column) {
+  const auto domain = static_cast<int>(domain_of(column.values.type));
+  return std::span(own.keys.keys[domain]).first(column.literal ? 0 : own.keys.counts[domain]);
+}
+
+/// For a sparse batch in the memory of `policy`. The result borrows from `memory`.
 template <KernelPolicy P>
 BatchView with_nans(const P& policy, BatchView batch, std::span<const OwnMissingValues> own,
                     Buffer<std::byte, P>& memory) {
@@ -79,7 +91,8 @@ BatchView with_nans(const P& policy, BatchView batch, std::span<const OwnMissing
 
 // Like a batch's other conversions, the host's marks take nothing from the policy's memory resource.
 template <KernelPolicy P>
-OwnMissing<P>::OwnMissing(const P& policy) : on_host_(Host(std::pmr::new_delete_resource())), on_device_(policy) {}
+OwnMissing<P>::OwnMissing(const P& policy)
+    : on_host_(Host(std::pmr::new_delete_resource())), on_device_(policy), keys_on_device_(policy) {}
 
 template <KernelPolicy P>
 BatchView OwnMissing<P>::apply(const BatchView& batch, std::span<const FeatureOptions> settings) {
@@ -90,8 +103,23 @@ BatchView OwnMissing<P>::apply(const BatchView& batch, std::span<const FeatureOp
   if (batch.layout == BatchLayout::sparse) {
     return on_host ? with_nans(host_beside(policy), batch, own, on_host_) : with_nans(policy, batch, own, on_device_);
   }
-  return on_host ? with_nulls(host_beside(policy), batch, own, on_host_, columns_)
-                 : with_nulls(policy, batch, own, on_device_, columns_);
+  if (on_host) return with_nulls(host_beside(policy), batch, own, on_host_, columns_);
+  const BatchView coded = in_columns(batch, columns_);
+  std::vector<std::uint64_t> keys;
+  for (const OwnMissingValues& values : own) {
+    for (const std::uint64_t key : own_keys(values, columns_[values.feature])) keys.push_back(key);
+  }
+  if (keys != keys_) {
+    keys_on_device_ = Buffer<std::uint64_t, P>(policy, std::span<const std::uint64_t>(keys));
+    keys_ = std::move(keys);
+  }
+  const std::uint64_t* next = keys_on_device_.data();
+  for (const OwnMissingValues& values : own) {
+    ColumnView& column = columns_[values.feature];
+    column.missing_keys = {next, own_keys(values, column).size()};
+    next += column.missing_keys.size();
+  }
+  return coded;
 }
 
 template class OwnMissing<QUANTBIN_POLICY>;

@@ -81,9 +81,8 @@ BatchView encode_texts(const BatchView& cells, const Cuts& cuts, Unseen unseen, 
 /// Names the first unseen category in a batch of one row.
 [[noreturn]] void throw_unseen(const BatchView& row, const Cuts& cuts, std::uint64_t row_number, Fetch fetch) {
   const auto check = [&](std::uint64_t feature, Scalar value) {
-    if (cuts.view().missing->holds(value.key, value.domain) ||
-        cuts.view().bin(static_cast<std::uint32_t>(feature), value) != missing_bin)
-      return;
+    const auto own = static_cast<std::uint32_t>(feature);
+    if (is_missing_in(cuts.view(), own, value) || cuts.view().bin_of_present(own, value) != missing_bin) return;
     refuse_category(cuts, feature, row_number, to_string(value));
   };
   if (row.layout == BatchLayout::sparse) {

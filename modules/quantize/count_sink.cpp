@@ -27,7 +27,7 @@ namespace quantbin::detail {
 
 namespace {
 
-/// Packs rows into small pages, counts the bins of each, and keeps only the counts.
+/// Packs rows into pages of bounded size, counts the bins of each, and keeps only the counts.
 template <PackPolicy P>
 class CountSink : public Sink {
  public:
@@ -35,13 +35,18 @@ class CountSink : public Sink {
 
   void begin(const PackPlan& plan) override {
     // Closing a page visits every feature, so a wide table gets larger ones.
-    const std::uint64_t wanted = std::max<std::uint64_t>(1U << 20U, std::uint64_t{16} * plan.cuts.features());
+    std::uint64_t wanted = std::max<std::uint64_t>(1U << 20U, std::uint64_t{16} * plan.cuts.features());
+    if constexpr (P::space == MemorySpace::host) {
+      tally_.emplace(policy_, plan.cuts);
+    } else {
+      wanted = std::max<std::uint64_t>(wanted, policy_.options().scratch_bytes / 2);
+      counts_.resize(plan.cuts.total_bins());
+    }
     const Ledger* budget = ledger_of(policy_);
     const std::uint64_t page_bytes =
         page_bytes_of({.memory = budget == nullptr ? 0 : budget->limit, .page_bytes = wanted});
     builder_.emplace(policy_, plan.cuts, plan.options);
     splitter_.emplace(plan.cuts, page_bytes, plan.rows, plan.shape);
-    tally_.emplace(host_beside(policy_), plan.cuts);
   }
 
   void append(const BatchView& batch, Monitor& monitor, FingerprintTarget /*fingerprint*/) override {
@@ -63,7 +68,7 @@ class CountSink : public Sink {
 
   [[nodiscard]] BinCounts take(const Cuts& cuts) {
     return complete_counts(cuts, {.rows = rows_, .outside = new_shared<const OutsideCounts>(std::move(outside_))},
-                           tally_->counts());
+                           tally_ ? tally_->counts() : std::move(counts_));
   }
 
  private:
@@ -73,7 +78,7 @@ class CountSink : public Sink {
     if constexpr (P::space == MemorySpace::host) {
       tally_->add(page.view());
     } else {
-      tally_->add(page.to(Host()).view());
+      DeviceOperations<P>::add_bin_counts(policy_, page.view(), page.cuts().view(), counts_);
     }
     rows_ += page.rows();
     outside_.add(outside_of(page.extent()));
@@ -83,7 +88,8 @@ class CountSink : public Sink {
   P policy_;
   std::optional<EllpackBuilder<P>> builder_;
   std::optional<PageSplitter> splitter_;
-  std::optional<BinTally> tally_;
+  std::optional<BinTally> tally_;      ///< On the host.
+  std::vector<std::uint64_t> counts_;  ///< On a device.
   std::uint64_t rows_ = 0;
   OutsideCounts outside_;
 };

@@ -111,7 +111,9 @@ class Passes {
     source_.for_each_batch(ledger_of(policy_), [&](const BatchView& batch) {
       // Kernels see codes in place of strings, and other codes in each pass, so text takes a sweep of its own.
       const bool text = std::ranges::any_of(batch.columns, &ColumnView::holds_text);
-      consume(cache_ ? cache_->find(batch, table.rows) : batch, {text ? nullptr : sum.data(), table.rows});
+      const BatchView found = cache_ ? cache_->find(batch, table.rows) : batch;
+      if (!first_ && options_ != nullptr && options_->exact) note_residence(found);
+      consume(found, {text ? nullptr : sum.data(), table.rows});
       if (compared && text)
         table.cells += loader().fingerprint(coder.encode(batch, table.rows, hash_text), table.rows, missing);
       if (compared) table.row_data += row_data_fingerprint(batch, table.rows);
@@ -126,7 +128,17 @@ class Passes {
   [[nodiscard]] std::uint64_t rows() const { return first_ ? first_->rows : source_.declared_rows(); }
   [[nodiscard]] bool single_batch() const { return source_.single_batch(); }
 
+  /// After exact mode's first pass: whether the source is a `ResidentTable`, which costs little to read again.
+  [[nodiscard]] bool is_resident() const { return resident_ && source_.stable(); }
+
  private:
+  void note_residence(const BatchView& batch) {
+    if (!resident_ || batch.rows == 0) return;
+    resident_ = batch.space == MemorySpace::device && batch.layout != BatchLayout::sparse;
+    if (resident_ && domains_.empty()) domains_ = domains_of(batch);
+    resident_ = resident_ && domains_of(batch) == domains_;
+  }
+
   static constexpr auto hash_text = [](std::uint64_t, std::uint64_t, std::string_view text) {
     return static_cast<std::uint32_t>(std::hash<std::string_view>()(text));
   };
@@ -154,13 +166,16 @@ class Passes {
   const Options* options_;
   std::optional<TableFingerprint> first_;
   std::optional<BatchCache<P>> cache_;
+  bool resident_ = true;
+  std::vector<Domain> domains_;  ///< Of the first batch that has rows.
 };
 
 /// What a pass finds out about some rows, apart from their values.
 struct RowStatistics {
   std::uint64_t rows = 0;
   std::uint64_t longest_row = 0;
-  WeightRange weights{};  ///< In exact mode only.
+  WeightRange weights{};  ///< This and the next are for exact mode only.
+  bool weighted = false;
 };
 
 /// Those of all workers' rows. Adds the rows of lower ranks to `first_row`.
@@ -182,12 +197,14 @@ RowStatistics sketch_pass(Sketcher<P>& sketch, Passes<P>& passes) {
   Monitor monitor(options.control, Stage::sketch, passes.rows());
   RowWeights<P> weights(sketch.policy());
   WeightRange range;
+  bool weighted = !options.group_weights.empty();
   passes([&](const BatchView& batch, FingerprintTarget fingerprint) {
     sketch.push(batch, monitor, fingerprint);
     if (!options.exact) return;
+    weighted = weighted || batch.weighted();
     range.include(BatchLoader<P>(sketch.policy()).weight_range(weights.apply(batch, options.group_weights)));
   });
-  return {sketch.rows(), sketch.schema().longest_row, range};
+  return {sketch.rows(), sketch.schema().longest_row, range, weighted};
 }
 
 /// Every pass before the packing one.
@@ -209,8 +226,16 @@ PackPlan plan_with_new_cuts(const P& policy, Passes<P>& passes, CommunicatorRef 
   PackOptions packing{.group_weights = options.group_weights, .control = options.control};
   const RowStatistics table = sum_over_workers(world, own, packing.first_row);
   if (!alone) merge_on_first(world, *sketch);
-  const Cuts cuts = options.exact ? exact_cuts(world, *sketch, table.weights.scale(table.rows), own.rows, replay)
-                                  : share_cuts(world, sketched_cuts);
+  const auto exact = [&] {
+    if constexpr (P::space == MemorySpace::device) {
+      const WeightRange* weights = own.weighted ? &own.weights : nullptr;
+      if (alone && passes.is_resident() && DeviceOperations<P>::can_choose_exact_bins(policy, own.rows, weights)) {
+        return exact_cuts_by_sorting(*sketch, weights, replay);
+      }
+    }
+    return exact_cuts(world, *sketch, table.weights.scale(table.rows), own.rows, replay);
+  };
+  const Cuts cuts = options.exact ? exact() : share_cuts(world, sketched_cuts);
 
   std::uint64_t present = 0;
   PageShape shape{table.longest_row, false};

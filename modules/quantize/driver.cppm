@@ -122,6 +122,10 @@ template <SketchPolicy P>
 Cuts exact_cuts(CommunicatorRef world, Sketcher<P>& sketch, const WeightScale& scale, std::uint64_t rows,
                 Replay replay);
 
+/// The same for one worker's `ResidentTable`, if its device can sort it. `weights` is null if it has none.
+template <SketchPolicy P>
+Cuts exact_cuts_by_sorting(Sketcher<P>& sketch, const WeightRange* weights, Replay replay);
+
 }  // namespace detail
 
 }  // namespace quantbin

@@ -199,6 +199,45 @@ Cuts exact_cuts(CommunicatorRef world, Sketcher<P>& sketch, const WeightScale& s
   });
 }
 
+template <SketchPolicy P>
+Cuts exact_cuts_by_sorting(Sketcher<P>& sketch, const WeightRange* weights, Replay replay) {
+  const P& policy = sketch.policy();
+  const Options& options = sketch.options();
+  const MissingKeys missing = missing_keys(options.missing);
+  const std::vector<Domain> domains = sketch.schema().domains();
+  OwnMissing<P> own_missing(policy);
+  const auto for_each_batch = [&](FunctionRef<void(const BatchView&)> consume) {
+    Monitor monitor(options.control, Stage::refine, sketch.rows());
+    RowWeights<P> row_weights(policy);
+    std::uint64_t done = 0;
+    replay([&](const BatchView& batch, FingerprintTarget /*fingerprint*/) {
+      if (batch.rows == 0) return;
+      if (batch.space != MemorySpace::device || batch.layout == BatchLayout::sparse ||
+          batch.rows > sketch.rows() - done || domains_of(batch) != domains) {
+        host::throw_changed_source();
+      }
+      await_batch(policy, batch);
+      BatchLoader<P>(policy).feed(
+          row_weights.apply(own_missing.apply(batch, options.per_feature), options.group_weights), consume);
+      done += batch.rows;
+      monitor.advance(batch.rows);
+    });
+  };
+  const ResidentTable table{sketch.rows(), domains, missing, weights, for_each_batch};
+  const auto choose_bins = [&](std::span<const FeatureRule> rules) {
+    ChosenBins bins = sketch.choose_bins(rules);
+    DeviceOperations<P>::choose_exact_bins(policy, table, rules, bins);
+    return bins;
+  };
+  ChosenBins chosen = BinBudget(sketch.schema(), options, cut_rules(sketch.schema(), options, {})).choose(choose_bins);
+  const Monitor monitor(options.control, Stage::cuts);
+  return assemble_cuts(sketch.finish(), options, {}, std::move(chosen));
+}
+
+#ifdef QUANTBIN_POLICY_IS_DEVICE
+template Cuts exact_cuts_by_sorting(Sketcher<QUANTBIN_POLICY>&, const WeightRange*, Replay);
+#endif
+
 template Cuts exact_cuts(CommunicatorRef, Sketcher<QUANTBIN_POLICY>&, const WeightScale&, std::uint64_t, Replay);
 
 }  // namespace quantbin::detail

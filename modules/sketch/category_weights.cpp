@@ -111,17 +111,19 @@ std::uint64_t weigh_categories(const Host& policy, Schema& schema, const Options
     HostCells cells(batch, fetch);
     return options.categorical.empty() ? 0 : weigh_entries(schema, options, cells.sparse(), cells.array(row_weights));
   }
+  std::vector<std::uint32_t> capped;
   std::vector<ColumnView> columns;
   std::vector<CategoryWeights*> weights;
   for (std::uint64_t col = 0; col < batch.cols; ++col) {
     if (schema.types[col].kind != FeatureKind::categorical || category_cap(options, col) == 0) continue;
+    capped.push_back(static_cast<std::uint32_t>(col));
     columns.push_back(batch.column(col));
     weights.push_back(&schema.category_weights[col]);
   }
   // Only the calling thread uses the device.
   const bool on_host = batch.space == MemorySpace::host;
-  std::vector<std::vector<KeyWeight>> device_sums(columns.size());
-  for (std::size_t i = 0; !on_host && i < columns.size(); ++i) device_sums[i] = on_device(columns[i]);
+  std::vector<std::vector<KeyWeight>> device_sums;
+  if (!on_host) device_sums = on_device(capped);
   const MissingKeys missing = missing_keys(options.missing);
   std::vector<std::uint64_t> bytes(columns.size());
   policy.parallel_for(columns.size(), [&](std::size_t i, unsigned) {

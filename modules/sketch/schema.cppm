@@ -101,8 +101,8 @@ class TextCollector {
   Charge charge_;
 };
 
-/// `RowValues::weigh_values` for a column of a device batch.
-using WeighValues = FunctionRef<std::vector<KeyWeight>(const ColumnView&)>;
+/// `DeviceOperations::weigh_values` for some columns of a device batch.
+using WeighValues = FunctionRef<std::vector<std::vector<KeyWeight>>(std::span<const std::uint32_t>)>;
 
 /// Adds an admitted batch's categories to the schema's `category_weights`, in the features that have a cap. A row
 /// counts by its weight alone, so that new hessians never change the categories. Returns the memory that this has

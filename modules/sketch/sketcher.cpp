@@ -196,8 +196,12 @@ void Sketcher<P>::push(const BatchView& batch, Monitor& monitor, FingerprintTarg
   if (batch.rows == 0) return;
   schema_.longest_row = std::max(schema_.longest_row, longest_row);
   const BatchView coded = texts_.note(schema_, cells);
-  const auto weigh_values = [&](const ColumnView& column) {
-    return RowValues<P>::weigh_values(policy_, column, weighed.row_data.weights, missing_);
+  const auto weigh_values = [&]([[maybe_unused]] std::span<const std::uint32_t> columns) {
+    std::vector<std::vector<KeyWeight>> sums;
+    if constexpr (P::space == MemorySpace::device) {
+      sums = DeviceOperations<P>::weigh_values(policy_, weighed, columns, missing_);
+    }
+    return sums;
   };
   weights_bytes_ += weigh_categories(host_beside(policy_), schema_, options_, weighed,
                                      Fetcher<P>{&policy_, batch.space}, weigh_values);

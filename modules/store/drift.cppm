@@ -36,11 +36,15 @@ BinCounts count_page(const Ellpack<Host>& page);
 /// All but small files store their counts; otherwise the pages are read, which `control` watches.
 [[nodiscard]] BinCounts count_bins(const PagedQuantizedMatrix& matrix, const Control& control = {});
 
-/// A page on a device is copied to the host.
+/// A page on a GPU is counted there.
 template <DevicePolicy P>
 [[nodiscard]] BinCounts count_bins(const Ellpack<P>& page) {
   if constexpr (P::space == MemorySpace::host) {
     return detail::count_page(page);
+  } else if constexpr (detail::KernelPolicy<P>) {
+    std::vector<std::uint64_t> counts(page.cuts().total_bins());
+    detail::DeviceOperations<P>::add_bin_counts(page.policy(), page.view(), page.cuts().view(), counts);
+    return detail::complete_counts(page.cuts(), page.extent(), std::move(counts));
   } else {
     return detail::count_page(page.to(Host()));
   }

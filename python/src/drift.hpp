@@ -4,8 +4,14 @@ namespace bindings {
 
 inline qb::BinCounts count_matrix(const Matrix& matrix) {
   const qb::Control control = control_for();
-  return matrix.on_host([](const qb::Ellpack<qb::Host>& page, const qb::Metadata&) { return qb::count_bins(page); },
-                        [&](const qb::PagedQuantizedMatrix& paged) { return qb::count_bins(paged, control); });
+  const nb::gil_scoped_release released;
+  return matrix.visit([&]<class Held>(const Held& held) {
+    if constexpr (std::is_same_v<Held, qb::PagedQuantizedMatrix>) {
+      return qb::count_bins(held, control);
+    } else {
+      return qb::count_bins(*held.ellpack());
+    }
+  });
 }
 
 inline qb::BinCounts count_rows(const Table& table, const qb::Cuts& cuts, int device, unsigned threads) {

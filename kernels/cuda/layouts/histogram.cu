@@ -32,6 +32,11 @@ struct HistogramTask {
   std::uint32_t width = 1;        ///< The features of a dense page that a block takes; at most `lanes`.
   std::uint32_t shared_bins = 0;  ///< A feature's later bins are added straight to `sums`.
 
+  /// Without gradients, the rows are counted.
+  [[nodiscard]] __device__ GradientPair pair(std::uint64_t row) const {
+    return gradients.pairs != nullptr ? gradients.pairs[row] : GradientPair{1, 0};
+  }
+
   /// Counted from the page's first.
   [[nodiscard]] __device__ std::uint64_t row(std::uint64_t i) const {
     return list != nullptr ? list[i] - page.first_row : i;
@@ -66,6 +71,7 @@ class SharedSums {
 
   __device__ void add(std::uint32_t bin, GradientPair pair) const {
     if (bin >= task_.shared_bins) return add_to_device(sums_[bin], pair);
+    if (task_.gradients.pairs == nullptr) return static_cast<void>(atomicAdd(words_ + bin * columns_, 1U));
     add_units(words_ + bin * columns_, pair.gradient, task_.gradients.shifts.gradient);
     add_units(words_ + bin * columns_ + 2 * plane_, pair.hessian, task_.gradients.shifts.hessian);
   }
@@ -121,7 +127,7 @@ __global__ void __launch_bounds__(histogram_threads) sum_dense_rows(const __grid
 #pragma unroll
     for (int i = 0; i < rows_in_flight; ++i) {
       const std::uint64_t row = task.row(min(first + i * step, rows - 1));
-      pairs[i] = task.gradients.pairs[row];
+      pairs[i] = task.pair(row);
       symbols[i] = task.page.symbol(row, feature);
     }
 #pragma unroll
@@ -144,7 +150,7 @@ __global__ void __launch_bounds__(histogram_threads) sum_sparse_rows(const __gri
   for (std::uint64_t i = std::uint64_t{blockIdx.x} * block_rows + threadIdx.x / task.lanes; i < task.rows;
        i += std::uint64_t{gridDim.x} * block_rows) {
     const std::uint64_t row = task.row(i);
-    const GradientPair pair = task.gradients.pairs[row];
+    const GradientPair pair = task.pair(row);
     for (std::uint32_t slot = lane; slot < task.page.format.stride; slot += task.lanes) {
       const std::uint32_t symbol = task.page.symbol(row, slot);
       if (symbol == task.page.format.null_symbol) break;
@@ -206,14 +212,13 @@ struct RoundPairs {
   }
 };
 
-struct FindBadRow {
+struct IsBadRow {
   const std::uint64_t* rows;
   std::uint64_t first;
   std::uint64_t count;
-  std::uint32_t* found;
 
-  __device__ void operator()(std::uint64_t i) const {
-    if (rows[i] - first >= count || (i > 0 && rows[i - 1] >= rows[i])) *found = 1;
+  __device__ bool operator()(std::uint64_t i) const {
+    return rows[i] - first >= count || (i > 0 && rows[i - 1] >= rows[i]);
   }
 };
 
@@ -268,12 +273,7 @@ GradientPair Histograms<Cuda>::round(const Cuda& policy, const ArrayView& gradie
 template <>
 void Histograms<Cuda>::check_rows(const Cuda& policy, std::span<const std::uint64_t> rows, std::uint64_t first,
                                   std::uint64_t count) {
-  MappedBuffer<std::uint32_t> found = mapped<std::uint32_t>(policy, 1);
-  *found.data() = 0;
-  const Drain drain{policy};
-  for_each(policy, rows.size(), FindBadRow{rows.data(), first, count, found.data()});
-  policy.wait();
-  if (*found.data() == 0) return;
+  if (!any_row(policy, rows.size(), IsBadRow{rows.data(), first, count})) return;
   Histograms<Host>::check_rows(Host(), fetch<std::uint64_t>(policy, rows.data(), rows.size()), first, count);
 }
 
@@ -320,6 +320,15 @@ std::size_t Histograms<Cuda>::partition(const Cuda& policy, const View& page, st
   });
   policy.wait();
   return static_cast<std::size_t>(middle - rows.data());
+}
+
+// The shift is that of sums whose unit is 1.
+template <>
+void DeviceOperations<Cuda>::add_bin_counts(const Cuda& policy, const EllpackView& page, const CutsView& on_host,
+                                            std::span<std::uint64_t> counts) {
+  std::vector<GradientPair> sums(counts.size() + 1);
+  Histograms<Cuda>::sum_by_bin(policy, page, on_host, {nullptr, {0x1p52, 0x1p52}}, std::nullopt, sums.data());
+  for (std::size_t bin = 0; bin < counts.size(); ++bin) counts[bin] += static_cast<std::uint64_t>(sums[bin].gradient);
 }
 
 template void Histograms<Cuda>::sum_by_bin(const Cuda&, const EllpackView&, const CutsView&, RoundedGradients, RowList,

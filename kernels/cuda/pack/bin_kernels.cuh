@@ -88,7 +88,7 @@ inline constexpr unsigned float_bins = 256;
 inline constexpr unsigned float_threads = 512;
 
 // Three blocks to a multiprocessor hide the most latency, but a Turing one runs only 1,024 threads, and a
-// fingerprint needs more registers than three blocks leave.
+// fingerprint or marks need more registers than three blocks leave.
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 800
 inline constexpr unsigned float_blocks = 2;
 #else
@@ -111,13 +111,14 @@ struct ArrangeFloatCuts {
   }
 };
 
-/// Floats, contiguous within a row and with NaN the only missing value, of numeric features with at most 256 bins.
-template <class Out, bool Fingerprint, bool CountOutside>
-__global__ void __launch_bounds__(float_threads, Fingerprint ? 2 : float_blocks)
-    bin_float_rows(MatrixView cells, const float* arranged_cuts, std::uint64_t band_rows,
-                   const __grid_constant__ BinTask<Out> task) {
+/// Floats, contiguous within a row, of numeric features with at most 256 bins. Unless `Marked`, they are a matrix in
+/// which only NaN is missing.
+template <class Out, bool Fingerprint, bool CountOutside, bool Marked>
+__global__ void __launch_bounds__(float_threads, Fingerprint || Marked ? 2 : float_blocks)
+    bin_float_rows(const __grid_constant__ Cells cells, std::uint64_t rows, const float* arranged_cuts,
+                   std::uint64_t band_rows, const __grid_constant__ BinTask<Out> task) {
   __shared__ float4 shared[float_bins * 32 / 4];
-  const LaneColumn own(task.cuts.features, cells.first_column.size, band_rows);
+  const LaneColumn own(task.cuts.features, rows, band_rows);
   const auto* group_cuts = reinterpret_cast<const float4*>(arranged_cuts + std::uint64_t{own.group} * float_bins * 32);
 #pragma unroll
   for (std::uint32_t i = 0; i < float_bins * 32 / 4; i += float_threads)
@@ -126,7 +127,8 @@ __global__ void __launch_bounds__(float_threads, Fingerprint ? 2 : float_blocks)
   const auto* cuts = reinterpret_cast<const float*>(shared);
   const std::uint32_t lane = threadIdx.x % 32;
   const std::uint32_t block_rows = float_threads / 32 * own.warp_rows;
-  const ArrayView column = cells.column(own.col);
+  const ArrayView column = Marked ? cells.column(own.col).values : cells.dense.column(own.col);
+  const FloatMarks marks = Marked ? FloatMarks(cells.column(own.col), cells.missing) : FloatMarks();
   const std::int64_t in_step = column.stride * block_rows;
   const std::uint64_t out_step = std::uint64_t{task.cuts.features} * block_rows;
   bool missing = false;
@@ -152,7 +154,8 @@ __global__ void __launch_bounds__(float_threads, Fingerprint ? 2 : float_blocks)
   const std::byte* in = column.address(row);
   Out* out = task.symbols + row * task.cuts.features + own.col;
   for (; row + (strip_rows - 1) * block_rows < own.last_row; row += strip_rows * block_rows) {
-    const FloatStrip strip(in, in_step);
+    FloatStrip strip(in, in_step);
+    if constexpr (Marked) marks.apply(strip.values, cells, own.col, row, block_rows);
     in += strip_rows * in_step;
     if constexpr (Fingerprint) sum += fingerprint_of(strip, task.fingerprint.first_row + row, block_rows);
     if constexpr (CountOutside) {
@@ -177,7 +180,9 @@ __global__ void __launch_bounds__(float_threads, Fingerprint ? 2 : float_blocks)
   }
 #pragma unroll 1
   for (; row < own.last_row; row += block_rows, in += in_step, out += out_step) {
-    const auto value = detail::load<float>(in);
+    float cell[] = {detail::load<float>(in)};
+    if constexpr (Marked) marks.apply(cell, cells, own.col, row, block_rows);
+    const float value = cell[0];
     *out = bin_of(value);
     if constexpr (CountOutside) count_outside(value);
     if (Fingerprint && !isnan(value)) {
@@ -201,6 +206,7 @@ class BankedCuts {
         cuts_(&cuts),
         feature_(feature),
         categorical_(cuts.types[feature].kind == FeatureKind::categorical),
+        same_domain_(cuts.types[feature].domain == domain && cuts.bins(feature) != 0),
         domain_(domain) {
     const std::uint32_t bins = cuts.bins(feature) - (cuts.pooled(feature) ? 1 : 0);
     shift_ = detail::bit_width((max(bins, 1U) - 1) / slots);
@@ -225,14 +231,40 @@ class BankedCuts {
       for (int i = 0; i < Count; ++i) bins[i] += bank_[bins[i] + step] <= keys[i] ? step : 0;
     }
     for (std::uint32_t& bin : bins) bin = min(bin / 32, last_slot_);
-    if (shift_ != 0 || categorical_) finish(keys, bins);
+    if (shift_ == 0 && !categorical_) return;
+    if (same_domain_) {
+      finish_by_keys(keys, bins);
+    } else {
+      finish_by_values(keys, bins);
+    }
   }
 
  private:
-  /// Goes on from each key's slot to its bin. The search is long, so there is one copy of it, in a loop over arrays in
+  /// Goes on from each key's slot to its bin, where the feature's cuts are keys of the column's domain.
+  template <int Count>
+  __device__ void finish_by_keys(const Key (&keys)[Count], std::uint32_t (&bins)[Count]) const {
+    const std::uint64_t* lower = cuts_->lower + cuts_->offsets[feature_];
+    const bool pooled = cuts_->pooled(feature_);
+    const std::uint32_t rising = cuts_->bins(feature_) - (pooled ? 1 : 0);
+    const auto cut = [lower](std::uint32_t bin) { return __ldg(reinterpret_cast<const Key*>(lower + bin)); };
+    for (std::uint32_t& bin : bins) bin <<= shift_;
+#pragma unroll 1
+    for (std::uint32_t step = (1U << shift_) / 2; step != 0; step /= 2) {
+#pragma unroll
+      for (int i = 0; i < Count; ++i) {
+        const std::uint32_t next = min(bins[i] + step, rising - 1);
+        bins[i] = cut(next) <= keys[i] ? next : bins[i];
+      }
+    }
+    if (!categorical_) return;
+#pragma unroll
+    for (int i = 0; i < Count; ++i) bins[i] = cut(bins[i]) == keys[i] ? bins[i] : pooled ? rising : missing_bin;
+  }
+
+  /// The same for any domains. The search is long, so there is one copy of it, in a loop over arrays in
   /// local memory. A call for each key would make the whole kernel spill registers.
   template <int Count>
-  __device__ void finish(const Key (&keys)[Count], std::uint32_t (&bins)[Count]) const {
+  __device__ void finish_by_values(const Key (&keys)[Count], std::uint32_t (&bins)[Count]) const {
     Key local_keys[Count];
     std::uint32_t local_bins[Count];
 #pragma unroll
@@ -254,6 +286,7 @@ class BankedCuts {
   const CutsView* cuts_;
   std::uint32_t feature_;
   bool categorical_;
+  bool same_domain_;
   Domain domain_;
   std::uint32_t shift_ = 0;
   std::uint32_t last_slot_ = 0;  ///< The last that holds a cut.

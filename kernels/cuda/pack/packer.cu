@@ -30,10 +30,26 @@ void pack_in_chunks(const Cuda& policy, std::uint64_t rows, const PackTarget& ta
   }
 }
 
-template <class Out, bool CountOutside>
-auto float_kernel(FingerprintTarget fingerprint) {
-  return fingerprint.sum != nullptr ? bin_float_rows<Out, true, CountOutside>
-                                    : bin_float_rows<Out, false, CountOutside>;
+template <class Out, bool... Chosen>
+auto float_kernel() {
+  return bin_float_rows<Out, Chosen...>;
+}
+
+/// The kernel whose template arguments are these flags.
+template <class Out, bool... Chosen, class... Flags>
+auto float_kernel(bool flag, Flags... rest) {
+  return flag ? float_kernel<Out, Chosen..., true>(rest...) : float_kernel<Out, Chosen..., false>(rest...);
+}
+
+/// Whether the cells are floats, each right after the one to its left.
+bool has_float_rows(const BatchView& batch) {
+  const ArrayView first = batch.column(0).values;
+  if (batch.layout == BatchLayout::dense)
+    return first.type == ElementType::f32 && batch.dense.column_stride == sizeof(float);
+  const auto* next = static_cast<const float*>(first.data);
+  return std::ranges::all_of(batch.columns, [&](const ColumnView& column) {
+    return column.values.type == ElementType::f32 && column.values.data == next++;
+  });
 }
 
 }  // namespace
@@ -57,9 +73,8 @@ struct PackerState {
 
   /// The arranged cuts take a KiB for each feature, which only a batch of as many cells repays.
   [[nodiscard]] bool suits_float_kernel(const BatchView& batch) const {
-    return all_numeric && most_bins <= float_bins && batch.layout == BatchLayout::dense &&
-           batch.dense.first_column.type == ElementType::f32 && batch.dense.column_stride == sizeof(float) &&
-           missing.count(Domain::f32) == 0 && (batch.rows >= float_bins || batch.cols <= 4096);
+    return all_numeric && most_bins <= float_bins && (batch.rows >= float_bins || batch.cols <= 4096) &&
+           has_float_rows(batch);
   }
 
   template <class Out>
@@ -72,12 +87,14 @@ struct PackerState {
           float_cuts.ensure(detail::divide_up(cuts.features, 32) * 32 * float_bins);
           for_each(policy, float_cuts.size(), ArrangeFloatCuts{cuts, float_cuts.data()});
         }
-        const auto kernel = target.outside.counters != nullptr ? float_kernel<Out, true>(fingerprint)
-                                                               : float_kernel<Out, false>(fingerprint);
+        const bool marked = batch.layout == BatchLayout::columns || has_marked_floats(batch, missing);
+        const auto kernel = float_kernel<Out>(fingerprint.sum != nullptr, target.outside.counters != nullptr, marked);
+        const CellsOwner owner(policy, batch, missing);
         // Where a narrow last group makes many of the blocks quick, shorter bands even the work out.
         const bool uneven = batch.cols > 32 && batch.cols < 256 && (batch.cols - 1) % 32 < 16;
         const Bands bands = deal_rows(policy, kernel, float_threads, 0, batch, uneven ? 4 : 16);
-        return launch(policy, kernel, {bands.blocks, float_threads}, batch.dense, float_cuts.data(), bands.rows, task);
+        return launch(policy, kernel, {bands.blocks, float_threads}, owner.cells(), batch.rows, float_cuts.data(),
+                      bands.rows, task);
       }
     }
     counted.reset();

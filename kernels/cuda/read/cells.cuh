@@ -64,7 +64,7 @@ struct Strip {
   }
 };
 
-/// The same for a whole strip of floats of which no number is missing. That is the commonest kind, and the kernels,
+/// The same for a whole strip of floats, in which a missing cell is NaN. That is the commonest kind, and the kernels,
 /// which are bound by their instructions, need a third fewer for it.
 struct FloatStrip {
   float values[strip_rows];
@@ -84,24 +84,75 @@ struct FloatStrip {
     }
   }
 
-  [[nodiscard]] __device__ static bool suits(const ColumnView& column, const detail::MissingKeys& missing) {
-    return column.values.type == ElementType::f32 && missing.count(Domain::f32) == 0;
-  }
-
-  /// For a column with a validity bitmap: makes its null cells NaN. The strip's rows are `step` apart.
-  __device__ void drop_nulls(const ColumnView& column, std::uint64_t first_row, std::uint64_t step) {
-#pragma unroll
-    for (int i = 0; i < strip_rows; ++i) {
-      const std::uint64_t bit = column.validity_offset + first_row + i * step;
-      if ((column.validity[bit / 8] >> bit % 8 & 1U) == 0) values[i] = __int_as_float(-1);
-    }
-  }
-
   [[nodiscard]] __device__ bool has(int i) const { return !isnan(values[i]); }
   /// No number's key is all ones, so its hash has 32 bits.
   [[nodiscard]] __device__ std::uint32_t hash(int i) const {
     return static_cast<std::uint32_t>(detail::key_hash(keys[i]));
   }
+};
+
+/// Calls `visit(key)` for each number that is missing in the column: the table's, and then its own.
+template <class Visit>
+__device__ void for_each_missing_key(const ColumnView& column, Domain domain, const detail::MissingKeys& missing,
+                                     const Visit& visit) {
+#pragma unroll 1
+  for (int m = column.literal ? 0 : missing.count(domain); m > 0; --m) {
+    visit(missing.keys[static_cast<int>(domain)][m - 1]);
+  }
+#pragma unroll 1
+  for (auto m = static_cast<int>(column.missing_keys.size()); m > 0; --m) visit(column.missing_keys.data()[m - 1]);
+}
+
+/// Whether a cell is present, given its key.
+__device__ inline bool is_present(const ColumnView& column, const detail::MissingKeys& missing, std::uint64_t row,
+                                  std::uint64_t key) {
+  const Domain domain = detail::domain_of(column.values.type);
+  bool present = column.is_valid(row) && !(detail::is_floating(domain) && key > detail::highest_key(domain));
+  for_each_missing_key(column, domain, missing, [&](std::uint64_t code) { present = present && key != code; });
+  return present;
+}
+
+/// Whether any of the batch's floats may be missing without being NaN.
+inline bool has_marked_floats(const BatchView& batch, const detail::MissingKeys& missing) {
+  return missing.count(Domain::f32) != 0 || std::ranges::any_of(batch.columns, [](const ColumnView& column) {
+           return column.values.type == ElementType::f32 &&
+                  (column.validity != nullptr || !column.missing_keys.empty());
+         });
+}
+
+/// Makes NaN of the other missing cells in a column of floats. One missing number, the usual case, stays in a register.
+class FloatMarks {
+ public:
+  FloatMarks() = default;
+
+  __device__ FloatMarks(const ColumnView& column, const detail::MissingKeys& missing)
+      : has_more_(column.validity != nullptr) {
+    for_each_missing_key(column, Domain::f32, missing, [&](std::uint64_t key) {
+      has_more_ = has_more_ || !isnan(number_);
+      number_ = detail::from_key<float>(key);
+    });
+  }
+
+  /// The values are of rows `step` apart.
+  template <int Count>
+  __device__ void apply(float (&values)[Count], const Cells& cells, std::uint32_t col, std::uint64_t first_row,
+                        std::uint32_t step) const {
+    const auto drop = [&](float number) {
+#pragma unroll
+      for (float& value : values) value = value == number ? NAN : value;
+    };
+    if (!has_more_) return drop(number_);
+    const ColumnView column = cells.column(col);
+    for_each_missing_key(column, Domain::f32, cells.missing,
+                         [&](std::uint64_t key) { drop(detail::from_key<float>(key)); });
+    if (column.validity == nullptr) return;
+#pragma unroll
+    for (int i = 0; i < Count; ++i) values[i] = column.is_valid(first_row + i * step) ? values[i] : NAN;
+  }
+
+ private:
+  float number_ = NAN;
+  bool has_more_ = false;
 };
 
 /// Out of line, as few tables are that long.
@@ -171,10 +222,8 @@ __device__ Strip<Key> read_strip(const ColumnView& column, const detail::Missing
 #pragma unroll 1
     for (int i = begin; i < end; ++i) strip.present &= ~(column.is_valid(first + i * step) ? 0 : 1U << i);
   }
-#pragma unroll 1
-  for (int m = column.literal ? 0 : missing.count(domain); m > 0; --m) {
-    strip.present &= ~strip.equal_to(static_cast<Key>(missing.keys[static_cast<int>(domain)][m - 1]));
-  }
+  for_each_missing_key(column, domain, missing,
+                       [&](std::uint64_t key) { strip.present &= ~strip.equal_to(static_cast<Key>(key)); });
   return strip;
 }
 
@@ -222,41 +271,6 @@ class ColumnThreads {
   std::uint32_t width_;  ///< Of a group of columns.
   std::uint32_t bands_;  ///< Of `side` strips, that the grid takes at once.
 };
-
-inline constexpr unsigned tile_rows = 8 * block_threads;
-
-/// Blocks with neighbouring numbers take the same rows of neighbouring columns, and so share cache lines.
-template <class Reader>
-__global__ void read_columns_kernel(const __grid_constant__ Cells cells, const std::uint32_t* listed,
-                                    std::uint32_t columns, std::uint64_t rows, const __grid_constant__ Reader reader) {
-  const std::uint32_t slot = blockIdx.x % columns;
-  const std::uint32_t col = listed != nullptr ? listed[slot] : slot;
-  const ColumnView column = cells.column(col);
-  const std::uint64_t tiles = gridDim.x / columns;
-  detail::visit_type(column.values.type, [&](auto zero) {
-    using T = decltype(zero);
-    auto visit = reader.open(slot);
-    for (std::uint64_t first = std::uint64_t{blockIdx.x / columns} * tile_rows; first < rows;
-         first += tiles * tile_rows) {
-      for (std::uint64_t i = first + threadIdx.x; i < min(first + tile_rows, rows); i += block_threads) {
-        detail::KeyOf<T> key;
-        const bool present = detail::read_key<T>(column, reader.row(i), cells.missing, key);
-        visit(i, key, present);
-      }
-    }
-  });
-}
-
-/// Reads `rows` cells of each listed column (of the first `columns`, if the list is null), resolving a column's
-/// type once per block. Each thread gets `visit = reader.open(slot)`, and calls
-/// `visit(i, key, present)` for cells in `reader.row(i)`.
-template <class Reader>
-void read_columns(const Cuda& policy, const Cells& cells, const std::uint32_t* listed, std::uint64_t columns,
-                  std::uint64_t rows, const Reader& reader) {
-  const std::uint64_t tiles = std::min(detail::divide_up(rows, tile_rows), detail::divide_up(1U << 22U, columns));
-  launch(policy, read_columns_kernel<Reader>, {columns * tiles}, cells, listed, static_cast<std::uint32_t>(columns),
-         rows, reader);
-}
 
 /// Reads the value of one entry of a sparse batch; false if it is missing.
 __device__ inline bool read_entry(const SparseView& sparse, std::uint64_t entry, const detail::MissingKeys& missing,

@@ -45,6 +45,26 @@ struct WeighGroups {
   }
 };
 
+struct ListGroupStarts {
+  ArrayView ids;
+  const std::uint64_t* starts_before_row;
+  detail::GroupStart* out;
+
+  __device__ void operator()(std::uint64_t row) const {
+    const std::uint64_t place = starts_before_row[row];
+    if (starts_before_row[row + 1] != place) out[place] = {ids.as<std::int64_t>(row), row};
+  }
+};
+
+/// For each row and the end, how many groups start before it.
+DeviceBuffer<std::uint64_t> count_group_starts(const Cuda& policy, const ArrayView& ids, detail::GroupCount before) {
+  check_alignment(ids);
+  DeviceBuffer<std::uint64_t> starts(policy, ids.size + 1);
+  for_each_row(policy, starts.size(), FlagGroupStarts{{ids, before}, starts.data()});
+  exclusive_sum(starts);
+  return starts;
+}
+
 }  // namespace
 }  // namespace quantbin::gpu
 
@@ -56,24 +76,29 @@ template <>
 bool RowValues<Cuda>::copy(const Cuda& policy, const MatrixView& from, const ValueRule& rule, std::byte* to) {
   check_alignment(from.first_column, from.column_stride);
   check_alignment(rule.least_of_row);
-  return !find_row(policy, from.first_column.size, CopyAnyValues{from, rule, to});
+  return !any_row(policy, from.first_column.size, CopyAnyValues{from, rule, to});
 }
 
 template <>
 GroupCount RowValues<Cuda>::weigh_groups(const Cuda& policy, const ArrayView& ids, GroupCount before,
                                          std::span<const double> group_weights, double* out) {
-  check_alignment(ids);
-  DeviceBuffer<std::uint64_t> starts(policy, ids.size + 1);
+  const DeviceBuffer<std::uint64_t> starts = count_group_starts(policy, ids, before);
   DeviceBuffer<GroupCount> after(policy, 1);
-  for_each_row(policy, starts.size(), FlagGroupStarts{{ids, before}, starts.data()});
-  exclusive_sum(starts);
   for_each_row(policy, ids.size, WeighGroups{ids, before.groups, starts.data(), group_weights, out, after.data()});
   return read_back(policy, after.data());
 }
 
 template <>
+std::vector<GroupStart> RowValues<Cuda>::group_starts(const Cuda& policy, const ArrayView& ids) {
+  const DeviceBuffer<std::uint64_t> starts = count_group_starts(policy, ids, {});
+  DeviceBuffer<GroupStart> listed(policy, read_back(policy, starts.data() + ids.size));
+  for_each_row(policy, ids.size, ListGroupStarts{ids, starts.data(), listed.data()});
+  return listed.to_vector();
+}
+
+template <>
 bool RowValues<Cuda>::mark_weightless(const Cuda& policy, const BatchView& batch, float* out) {
-  return find_row(policy, batch.rows, MarkWeightless{batch.row_data.weights, batch.row_data.hessians, out}).has_value();
+  return any_row(policy, batch.rows, MarkWeightless{batch.row_data.weights, batch.row_data.hessians, out});
 }
 
 }  // namespace quantbin::detail

@@ -102,25 +102,42 @@ void for_each_row(const Cuda& policy, std::uint64_t rows, const Body& body) {
          {std::min<std::uint64_t>(detail::divide_up(rows, block_threads), 1U << 20U)}, rows, body);
 }
 
-/// The first row is kept with its bits inverted, so that the greatest wins and zeroed memory means none.
 template <class Test>
-struct FindRow {
-  Test test;
-  std::uint64_t* inverted_first;
-
-  __device__ void operator()(std::uint64_t row) const {
-    const Atomic<std::uint64_t> first(*inverted_first);
-    if (test(row) && first.load(relaxed) < ~row) first.fetch_max(~row, relaxed);
+__global__ void __launch_bounds__(block_threads)
+    any_row_kernel(std::uint64_t rows, const __grid_constant__ Test test, std::uint32_t* found) {
+  const std::uint64_t step = std::uint64_t{gridDim.x} * block_threads;
+  bool holds = false;
+  for (std::uint64_t row = std::uint64_t{blockIdx.x} * block_threads + threadIdx.x; row < rows; row += step) {
+    holds = test(row) || holds;
   }
-};
+  if (__syncthreads_or(holds) != 0 && threadIdx.x == 0) *found = 1;
+}
 
-/// Calls `test(row)` for every row, waits, and returns the first for which it is true.
+/// Calls `test(row)` for every row, waits, and says whether it was true of any.
+template <class Test>
+bool any_row(const Cuda& policy, std::uint64_t rows, const Test& test) {
+  MappedBuffer<std::uint32_t> found = mapped<std::uint32_t>(policy, 1);
+  *found.data() = 0;
+  launch(policy, any_row_kernel<Test>, {std::min<std::uint64_t>(detail::divide_up(rows, block_threads), 4096)}, rows,
+         test, found.data());
+  policy.wait();
+  return *found.data() != 0;
+}
+
+/// The same, for the first row of which it is true. That takes a bisection, so it is for reporting faults.
 template <class Test>
 std::optional<std::uint64_t> find_row(const Cuda& policy, std::uint64_t rows, const Test& test) {
-  DeviceBuffer<std::uint64_t> found = zeroed<std::uint64_t>(policy, 1);
-  for_each_row(policy, rows, FindRow<Test>{test, found.data()});
-  const std::uint64_t inverted = read_back(policy, found.data());
-  return inverted == 0 ? std::nullopt : std::optional(~inverted);
+  if (!any_row(policy, rows, test)) return std::nullopt;
+  std::uint64_t first = 0;
+  for (std::uint64_t last = rows - 1; first < last;) {
+    const std::uint64_t middle = first + (last - first) / 2;
+    if (any_row(policy, middle + 1, test)) {
+      last = middle;
+    } else {
+      first = middle + 1;
+    }
+  }
+  return first;
 }
 
 /// How many blocks of the kernel the whole device runs at once. Raises its shared memory limit if need be.

@@ -8,6 +8,7 @@
 #include <quantbin/api/message.hpp>
 #include <quantbin/cuda/runtime/runtime.hpp>
 #include <quantbin/cuda/runtime/stager.hpp>
+#include <vector>
 
 namespace quantbin {
 namespace gpu {
@@ -176,6 +177,43 @@ class PooledMemory final : public DeviceMemoryResource {
   std::map<int, Pool> pools_;
 };
 
+/// Making and destroying a stream takes as long as a dozen launches, so a few are kept for each device. Like the pools
+/// of memory, they last as long as the process.
+class StreamPool {
+ public:
+  /// The device is current.
+  Stream take(int device) {
+    Stream stream = nullptr;
+    {
+      const std::scoped_lock lock(mutex_);
+      std::vector<Stream>& own = spare_[device];
+      own.reserve(most_kept);  // So that giving one back cannot fail.
+      if (!own.empty()) {
+        stream = own.back();
+        own.pop_back();
+      }
+    }
+    // Work that its last user left must not hold back the next.
+    if (stream != nullptr && cudaStreamQuery(stream) == cudaSuccess) return stream;
+    if (stream != nullptr) cudaStreamDestroy(stream);
+    check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "making a stream");
+    return stream;
+  }
+
+  void give_back(int device, Stream stream) noexcept {
+    const std::scoped_lock lock(mutex_);
+    std::vector<Stream>& own = spare_.find(device)->second;
+    if (own.size() < most_kept) return own.push_back(stream);
+    cudaStreamDestroy(stream);
+  }
+
+ private:
+  static constexpr std::size_t most_kept = 8;
+
+  std::mutex mutex_;
+  std::map<int, std::vector<Stream>> spare_;
+};
+
 class PinnedMemory final : public std::pmr::memory_resource {
   void* do_allocate(std::size_t bytes, std::size_t /*alignment*/) override {
     void* data = nullptr;
@@ -222,9 +260,9 @@ Cuda::Cuda(Stream stream, CudaOptions options) : stream_(std::shared_ptr<void>()
 Cuda Cuda::with_own_stream(CudaOptions options) {
   Cuda policy(nullptr, options);
   const DeviceScope scope(policy);
-  cudaStream_t stream = nullptr;
-  check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "making a stream");
-  policy.stream_ = {stream, cudaStreamDestroy};
+  static auto* pool = new StreamPool;
+  const int device = policy.options_.device;
+  policy.stream_ = {pool->take(device), [device](Stream stream) { pool->give_back(device, stream); }};
   return policy;
 }
 

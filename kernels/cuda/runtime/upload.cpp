@@ -111,11 +111,24 @@ std::size_t measure(const Cuda& policy, const BatchView& batch, std::uint64_t fi
   return placer.bytes();
 }
 
-/// The rows from `first` that make the next piece of a host batch.
+/// The bits that a row of a dense or columnar batch takes at most, apart from padding. Every column is taken to have a
+/// validity bitmap, so that a host batch and its copy on the device are cut into the same pieces.
+std::uint64_t row_bits(const BatchView& batch) {
+  std::uint64_t bytes =
+      batch.layout == BatchLayout::dense ? batch.cols * detail::size_of(batch.dense.first_column.type) : 0;
+  for (const ColumnView& column : batch.columns) bytes += detail::size_of(column.values.type);
+  for (const ArrayView& part : {batch.row_data.weights, batch.row_data.hessians}) {
+    if (!part.empty()) bytes += detail::size_of(part.type);
+  }
+  return 8 * bytes + batch.cols;
+}
+
+/// The rows from `first` that make the next piece of a host batch, or of its copy.
 std::uint64_t rows_in_piece(const Cuda& policy, const BatchView& batch, std::uint64_t first) {
   const std::size_t piece_bytes = policy.options().scratch_bytes / 4;
   for (std::uint64_t rows = batch.rows - first;;) {
-    const std::size_t bytes = measure(policy, batch, first, rows);
+    const std::size_t bytes =
+        batch.layout == BatchLayout::sparse ? measure(policy, batch, first, rows) : rows * row_bits(batch) / 8;
     if (bytes <= piece_bytes || rows <= 1) return rows;
     rows = detail::divide_up(rows, detail::divide_up(bytes, piece_bytes));
   }
@@ -145,11 +158,9 @@ void upload_whole(const Cuda& policy, const BatchView& batch, detail::UploadedBa
 
 void split_as_if_uploading(const Cuda& policy, const BatchView& batch,
                            detail::FunctionRef<void(const BatchView&)> consume) {
-  BatchView as_on_host = batch;  // Only measured, which reads no cell of a batch that is not sparse.
-  as_on_host.space = MemorySpace::host;
   std::vector<ColumnView> columns;
   for (std::uint64_t first = 0, rows = 0; first < batch.rows; first += rows) {
-    rows = rows_in_piece(policy, as_on_host, first);
+    rows = rows_in_piece(policy, batch, first);
     consume(detail::slice_rows(batch, first, rows, columns));
   }
 }

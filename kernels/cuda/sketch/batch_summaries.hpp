@@ -1,9 +1,10 @@
 #pragma once
 
-// A batch to be summarized, and the route that takes any: sorting. It works on a list of columns, whose positions in
-// the list are called slots. pivot_count.hpp has the faster route.
+// A batch to be summarized, and the routes that make summaries of it at once: sorting, which takes any column, and
+// counting small whole numbers, which takes most categories. pivot_count.hpp has the fast route for other numbers.
 
 #include <algorithm>
+#include <optional>
 #include <quantbin/cuda/runtime/primitives.hpp>
 #include <quantbin/cuda/sketch/device_summaries.hpp>
 #include <span>
@@ -31,36 +32,62 @@ inline bool has_wide_keys(const BatchView& batch) {
                                               : detail::is_wide(batch.domain(0));
 }
 
+/// A rising list in device memory. One that starts at 0 and skips nothing needs no copy: kernels take null for it.
+inline DeviceBuffer<std::uint32_t> upload_list(const Cuda& policy, std::span<const std::uint32_t> list) {
+  return list.back() + 1 == list.size() ? DeviceBuffer<std::uint32_t>(policy) : upload(policy, list);
+}
+
 /// Half of the scratch; the rest is for uploads and weights.
 inline std::uint64_t sort_bytes(const Cuda& policy) { return policy.options().scratch_bytes / 2; }
 
-/// The most items that one sort may take.
-inline std::uint64_t sort_capacity(const Cuda& policy, bool wide_items) {
-  const std::uint64_t item_bytes = 2 * (wide_items ? sizeof(WideItem) : sizeof(NarrowItem)) + 1;
-  return std::min<std::uint64_t>(sort_bytes(policy) / item_bytes, 1U << 29U);
+/// What a sort keeps of each cell, in words of 32 bits in this order: its key, its slot and its row.
+struct ItemLayout {
+  bool wide_key = false;
+  bool has_slot = false;  ///< For sparse cells. Those of a dense column are sorted on their own.
+  bool has_row = false;   ///< For weighted cells.
+
+  /// For the batch's columns of one key width.
+  static ItemLayout of(const BatchView& batch, std::uint32_t col) {
+    return {detail::is_wide(batch.domain(col)), batch.layout == BatchLayout::sparse, batch.weighted()};
+  }
+
+  [[nodiscard]] QUANTBIN_PORTABLE constexpr std::uint32_t slot_word() const { return wide_key ? 2 : 1; }
+  [[nodiscard]] QUANTBIN_PORTABLE constexpr std::uint32_t row_word() const { return slot_word() + (has_slot ? 1 : 0); }
+  [[nodiscard]] QUANTBIN_PORTABLE constexpr std::uint32_t words() const {
+    const std::uint32_t used = row_word() + (has_row ? 1 : 0);
+    return used == 3 ? 4 : used;
+  }
+
+  /// The time that a sort takes for each item, roughly, where that for a bare 32-bit key is 1.
+  [[nodiscard]] std::uint64_t cost() const { return (wide_key ? 3 : 1) * (has_row ? 2 : 1); }
+
+  /// The most items in one sort. It holds two copies of each, and a weight and a rank for each that has a row.
+  [[nodiscard]] std::uint64_t capacity(const Cuda& policy) const {
+    return std::min<std::uint64_t>(sort_bytes(policy) / (8 * words() + (has_row ? 16 : 0) + 1), 1U << 29U);
+  }
+
+  /// The most dense columns of this height in one sort, which may be none. Each also has a KiB of counters.
+  [[nodiscard]] std::uint64_t most_columns(const Cuda& policy, std::uint64_t rows) const {
+    return capacity(policy) / (rows + 128);
+  }
+};
+
+/// Calls `visit(some)` for consecutive groups of about equal size and at most `most` columns.
+template <class Visit>
+void for_each_group(std::span<const std::uint32_t> columns, std::uint64_t most, const Visit& visit) {
+  if (columns.empty()) return;
+  const std::uint64_t step = detail::divide_up(columns.size(), detail::divide_up(columns.size(), most));
+  for (std::uint64_t first = 0; first < columns.size(); first += step) {
+    visit(columns.subspan(first, std::min(step, columns.size() - first)));
+  }
 }
 
-/// Cells sorted by slot and key.
-template <class Item>
-struct SortedCells {
-  DeviceBuffer<Item> items;
-  /// Slot s has items starts[s] to starts[s + 1]. If there are weights, slot `slots` + s has its cells of weight 0.
-  DeviceBuffer<std::uint64_t> starts;
-};
+/// Summarizes the listed columns, all of one key width, by sorting them. They must fit one sort.
+SummaryPart sort_dense(const BatchJob& job, std::span<const std::uint32_t> columns);
 
-template <class Item>
-struct ItemKeys {
-  const Item* items;
-  QUANTBIN_PORTABLE std::uint64_t operator[](std::uint64_t i) const { return items[i].key(); }
-};
-
-/// Sorts the present cells of some rows of the listed columns, all of one key width, ignoring weights.
-template <class Item>
-SortedCells<Item> sort_sample(const BatchJob& job, std::span<const std::uint32_t> columns_on_device,
-                              std::span<const std::uint32_t> rows_on_device);
-
-/// Summarizes the listed columns, all of one key width, by sorting them. They must fit `sort_capacity`.
-DeviceSummaries sort_dense(const BatchJob& job, std::span<const std::uint32_t> columns);
+/// Summarizes those of the listed categorical columns, all of one key width, whose values are whole numbers from 0 that
+/// are small beside the number of rows. Gives nothing if the batch is too short for that to pay.
+std::optional<SummaryPart> count_codes(const BatchJob& job, const Columns& columns);
 
 /// Waits, and returns all of a device batch's entries.
 EntryRange entry_range(const Cuda& policy, const SparseView& sparse);
@@ -75,10 +102,10 @@ struct SparseColumns {
   std::uint64_t entries;  ///< How many they have.
 };
 
-/// Summarizes a range of a sparse batch's entries, in some columns or in all. What it takes must fit `sort_capacity`.
-DeviceSummaries sort_sparse(const BatchJob& job, EntryRange entries, SparseColumns columns);
+/// Summarizes a range of a sparse batch's entries, in some columns or in all. What it takes must fit one sort.
+SummaryPart sort_sparse(const BatchJob& job, EntryRange entries, SparseColumns columns);
 
-inline DeviceSummaries sort_sparse(const BatchJob& job, EntryRange entries) {
+inline SummaryPart sort_sparse(const BatchJob& job, EntryRange entries) {
   return sort_sparse(job, entries, {0, static_cast<std::uint32_t>(job.batch.cols), entries.last - entries.first});
 }
 

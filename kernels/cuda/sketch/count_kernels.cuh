@@ -86,10 +86,9 @@ __global__ void __launch_bounds__(count_threads) fit_maps(const __grid_constant_
       for (int i = 0; i < items; ++i) keys[i] = detail::to_key(column.values.at<decltype(zero)>(rows[i]));
     }
   });
-  const Domain domain = detail::domain_of(column.values.type);
 #pragma unroll
   for (int i = 0; i < items; ++i) {
-    const bool found = column.is_valid(rows[i]) && (column.literal || !task.cells.missing.holds(keys[i], domain));
+    const bool found = is_present(column, task.cells.missing, rows[i], keys[i]);
     keys[i] = found ? keys[i] : ~Key{0};  // Missing cells sort last.
     present += found ? 1 : 0;
   }
@@ -226,7 +225,9 @@ __global__ void __launch_bounds__(count_threads)
   const std::uint64_t wanted = min(values_per_bucket * task.size * map_sample<Key> / max(effective, 1U), most_rows);
   const auto stride =
       static_cast<std::uint32_t>(all_rows ? 1 : max((task.rows + wanted / 2) / wanted, std::uint64_t{1}));
-  const ColumnView column = task.cells.column(task.column(block.slot(block.own)));
+  const std::uint32_t col = task.column(block.slot(block.own));
+  const ColumnView column = task.cells.column(col);
+  const FloatMarks marks(column, task.cells.missing);
   Key* pivots = block.pivots + block.own * task.size;
   block.for_each_strip(task.rows / stride, [&](std::uint64_t index, int count) {
     if (count == 0) return;
@@ -244,8 +245,10 @@ __global__ void __launch_bounds__(count_threads)
       }
     };
     if constexpr (sizeof(Key) == 4) {
-      if (count == strip_rows && column.validity == nullptr && FloatStrip::suits(column, task.cells.missing)) {
-        return take(FloatStrip(column.values.address(row), column.values.stride * static_cast<std::int64_t>(step)));
+      if (count == strip_rows && column.values.type == ElementType::f32) {
+        FloatStrip strip(column.values.address(row), column.values.stride * static_cast<std::int64_t>(step));
+        marks.apply(strip.values, task.cells, col, row, static_cast<std::uint32_t>(step));
+        return take(strip);
       }
     }
     take(read_strip<Key>(column, task.cells.missing, row, step, 0, count));
@@ -262,8 +265,8 @@ __global__ void __launch_bounds__(count_threads)
 
 /// Counts a batch. Without weights, a word of shared memory holds a pivot's gap in its low half and its ties in its
 /// high half, and is flushed before either can overflow. With weights each has a word, which carries into device
-/// memory. Unless `Nullable`, no column of floats has a validity bitmap, and the loop is spared asking.
-template <class Key, bool Weighted, bool Nullable>
+/// memory. `Marked` is `has_marked_floats`.
+template <class Key, bool Weighted, bool Marked>
 class BlockCounter {
  public:
   __device__ BlockCounter(const CountTask<Key>& task, void* shared)
@@ -276,10 +279,9 @@ class BlockCounter {
     const std::uint32_t col = task_.column(block_.slot(block_.own));
     const ArrayView values = task_.cells.column(col).values;
     const std::uint32_t tiles_per_flush = 0xffffU / (block_.row_step * strip_rows);
-    // Unless `Nullable` the second test always holds, but without it nvcc spills registers in the weighted loop.
-    const bool floats = FloatStrip::suits(task_.cells.column(col), task_.cells.missing) &&
-                        (Nullable || task_.cells.column(col).validity == nullptr);
-    const bool nullable = Nullable && task_.cells.column(col).validity != nullptr;
+    // Unless `Marked` the second test always holds, but without it nvcc spills registers in the weighted loop.
+    const bool floats = values.type == ElementType::f32 && (Marked || task_.cells.column(col).validity == nullptr);
+    const FloatMarks marks = Marked ? FloatMarks(task_.cells.column(col), task_.cells.missing) : FloatMarks();
     std::uint32_t tiles = 0;
     std::uint64_t sum = 0;
     block_.for_each_strip(task_.rows, [&](std::uint64_t row, int count) {
@@ -295,7 +297,7 @@ class BlockCounter {
       if constexpr (sizeof(Key) == 4) {
         if (floats && count == strip_rows) {
           FloatStrip strip(values.address(row), values.stride * block_.row_step);
-          if (nullable) strip.drop_nulls(task_.cells.column(col), row, block_.row_step);
+          if constexpr (Marked) marks.apply(strip.values, task_.cells, col, row, block_.row_step);
           return take(strip);
         }
       }
@@ -430,11 +432,11 @@ class BlockCounter {
   std::uint32_t present_ = 0;
 };
 
-template <class Key, bool Weighted, bool Nullable>
+template <class Key, bool Weighted, bool Marked>
 __global__ void __launch_bounds__(count_threads)
     count_rows(const __grid_constant__ CountTask<Key> task, detail::FingerprintTarget fingerprint) {
   extern __shared__ std::uint64_t shared[];
-  BlockCounter<Key, Weighted, Nullable>(task, shared).run(fingerprint);
+  BlockCounter<Key, Weighted, Marked>(task, shared).run(fingerprint);
 }
 
 }  // namespace quantbin::gpu

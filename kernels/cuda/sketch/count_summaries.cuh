@@ -140,7 +140,9 @@ __global__ void __launch_bounds__(count_threads) check_counts(const __grid_const
   }
   if (team.member() != 0) return;
   if (usable) task.headers[slot] = header;
-  const Verdict refusal = lacks_pivots ? Verdict::lacks_pivots : Verdict::refused;
+  const Verdict refusal = header.lossy == 0 ? Verdict::rounds_weights
+                          : lacks_pivots    ? Verdict::lacks_pivots
+                                            : Verdict::refused;
   task.results[blockIdx.x] = {usable ? Verdict::accepted : refusal,
                               static_cast<std::uint32_t>(totals.found_pivots + totals.ends), wants_pivots};
 }

@@ -1,5 +1,7 @@
+#include <array>
 #include <quantbin/algebra/cut_rule.hpp>
 #include <quantbin/cuda/sketch/build_summaries.cuh>
+#include <quantbin/host/host.hpp>
 #include <quantbin/host/runtime/huge_pages.hpp>
 
 namespace quantbin::gpu {
@@ -8,32 +10,38 @@ namespace {
 using detail::ChosenBins;
 using detail::FeatureRule;
 
-/// Summaries of some features.
-struct Part {
+/// Summaries of the first features, and empty ones of the rest.
+struct Prefix {
   SummaryView table;
-  const std::uint32_t* slots;  ///< Each feature's place in the table. Null if it holds the first features.
 
-  [[nodiscard]] __device__ std::uint64_t slot(std::uint64_t feature) const {
-    return slots != nullptr ? slots[feature] : feature;
+  [[nodiscard]] __device__ std::uint64_t first_entry(std::uint64_t feature) const {
+    return feature < table.features ? table.offsets[feature] : table.entry_count;
   }
-  [[nodiscard]] __device__ bool has(std::uint64_t feature) const { return slot(feature) < table.features; }
   [[nodiscard]] __device__ detail::Entries entries(std::uint64_t feature) const {
-    return has(feature) ? detail::entries_of(table, slot(feature)) : detail::Entries();
+    return feature < table.features ? detail::entries_of(table, feature) : detail::Entries();
+  }
+  [[nodiscard]] __device__ SummaryHeader header(std::uint64_t feature) const {
+    return feature < table.features ? table.headers[feature] : SummaryHeader();
+  }
+  [[nodiscard]] __device__ bool has_cells(std::uint64_t feature) const {
+    return entries(feature).size != 0 || header(feature).present != 0;
   }
 };
 
 /// The first half of a merge: all entries of both parts, under the header that the feature had before.
 struct Unite {
-  Part ours;
-  Part theirs;
+  Prefix ours;
+  Prefix theirs;
 
-  __device__ SummaryHeader header(BlockTeam, std::uint64_t feature) const {
-    return ours.has(feature) ? ours.table.headers[feature] : SummaryHeader();
+  [[nodiscard]] __device__ std::uint64_t first_input(std::uint64_t feature) const {
+    return ours.first_entry(feature) + theirs.first_entry(feature);
   }
 
+  [[nodiscard]] __device__ SummaryHeader header(BlockTeam, std::uint64_t feature) const { return ours.header(feature); }
+
   template <class Sink>
-  __device__ bool produce(BlockTeam team, std::uint64_t feature, const SummaryHeader&, Sink&& sink) const {
-    detail::merge_entries(team, ours.entries(feature), theirs.entries(feature), sink);
+  __device__ bool produce(Chunk chunk, const SummaryHeader&, Sink&& sink) const {
+    detail::merge_entries(chunk, ours.entries(chunk.feature), theirs.entries(chunk.feature), sink);
     return false;
   }
 };
@@ -41,23 +49,26 @@ struct Unite {
 /// The second half: the features that were added to get their new header, and drop what entries they can.
 struct PruneUnion {
   SummaryView united;
-  Part added;
+  Prefix added;
   const FeatureRule* rules;
   double allowance;
 
-  __device__ SummaryHeader header(BlockTeam team, std::uint64_t feature) const {
-    if (!added.has(feature)) return united.headers[feature];
-    return detail::merged_header(team, united.headers[feature], added.table.headers[added.slot(feature)],
+  [[nodiscard]] __device__ std::uint64_t first_input(std::uint64_t feature) const { return united.offsets[feature]; }
+
+  [[nodiscard]] __device__ SummaryHeader header(BlockTeam team, std::uint64_t feature) const {
+    if (!added.has_cells(feature)) return united.headers[feature];
+    return detail::merged_header(team, united.headers[feature], added.header(feature),
                                  detail::entries_of(united, feature), rules[feature]);
   }
 
   template <class Sink>
-  __device__ bool produce(BlockTeam team, std::uint64_t feature, const SummaryHeader& header, Sink&& sink) const {
-    const detail::Entries entries = detail::entries_of(united, feature);
-    const double limit = added.has(feature) ? detail::gap_limit(header, rules[feature], allowance) : 0;
-    const detail::IndexRange part = detail::own_part(team, entries.size);
+  __device__ bool produce(Chunk chunk, const SummaryHeader& header, Sink&& sink) const {
+    const FeatureRule rule = rules[chunk.feature];
+    const detail::Entries entries = detail::entries_of(united, chunk.feature);
+    const double limit = added.has_cells(chunk.feature) ? detail::gap_limit(header, rule, allowance) : 0;
+    const detail::IndexRange part = detail::own_part(chunk, entries.size);
     std::uint64_t kept = 0;
-    detail::prune_to_gap(team, entries, rules[feature].max_bin, limit, [&](const SummaryEntry& entry) {
+    detail::prune_to_gap(chunk, entries, rule.max_bin, limit, [&](const SummaryEntry& entry) {
       ++kept;
       sink(entry);
     });
@@ -73,19 +84,21 @@ struct Rewrite {
   Kind kind;
   std::uint64_t most_entries;
 
-  __device__ SummaryHeader header(BlockTeam, std::uint64_t feature) const {
+  [[nodiscard]] __device__ std::uint64_t first_input(std::uint64_t feature) const { return table.offsets[feature]; }
+
+  [[nodiscard]] __device__ SummaryHeader header(BlockTeam, std::uint64_t feature) const {
     SummaryHeader header = table.headers[feature];
     if (kind == Kind::prune && size_after_pruning(feature) < detail::entries_of(table, feature).size) header.lossy = 1;
     return header;
   }
 
   template <class Sink>
-  __device__ bool produce(BlockTeam team, std::uint64_t feature, const SummaryHeader&, Sink&& sink) const {
-    const detail::Entries entries = detail::entries_of(table, feature);
+  __device__ bool produce(Chunk chunk, const SummaryHeader&, Sink&& sink) const {
+    const detail::Entries entries = detail::entries_of(table, chunk.feature);
     switch (kind) {
-      case Kind::prune: detail::prune_entries(team, entries, size_after_pruning(feature), sink); break;
-      case Kind::fold: detail::fold_entries(team, entries, sink); break;
-      case Kind::repair: detail::repair_entries(team, entries, sink); break;
+      case Kind::prune: detail::prune_entries(chunk, entries, size_after_pruning(chunk.feature), sink); break;
+      case Kind::fold: detail::fold_entries(chunk, entries, sink); break;
+      case Kind::repair: detail::repair_entries(chunk, entries, sink); break;
     }
     return false;
   }
@@ -95,15 +108,47 @@ struct Rewrite {
   }
 };
 
-struct ShiftOffsets {
-  const std::uint64_t* from;
-  std::uint64_t shift;
-  std::uint64_t* to;
-
-  __device__ void operator()(std::uint64_t i) const { to[i] = from[i] + shift; }
+/// Where a feature's summary is among the parts that are joined. All are null if it is in none.
+struct JoinSource {
+  const std::uint64_t* offset;
+  const SummaryEntry* entries;  ///< All of its part's.
+  const SummaryHeader* header;
 };
 
-/// Parts of the rule run on one thread, so up to this many bins are worked on in shared memory.
+struct MeasureSources {
+  const JoinSource* sources;
+  std::uint64_t* sizes;
+  SummaryHeader* headers;
+  std::uint64_t features;
+
+  __device__ void operator()(std::uint64_t feature) const {
+    const JoinSource source = feature < features ? sources[feature] : JoinSource{};
+    sizes[feature] = source.offset != nullptr ? source.offset[1] - source.offset[0] : 0;
+    if (feature < features) headers[feature] = source.header != nullptr ? *source.header : SummaryHeader();
+  }
+};
+
+/// A block copies consecutive entries.
+struct CopySources {
+  static constexpr std::uint64_t block_entries = 8 * block_threads;
+
+  const JoinSource* sources;
+  SummaryView table;
+  SummaryEntry* entries;
+
+  __device__ void operator()(BlockTeam team, std::uint64_t block) const {
+    const std::uint64_t last = min((block + 1) * block_entries, table.entry_count);
+    std::uint64_t feature = 0;
+    for (std::uint64_t i = block * block_entries + team.member(); i < last; i += BlockTeam::size) {
+      feature = detail::gallop(feature, table.features, [&](std::uint64_t f) { return table.offsets[f + 1] > i; });
+      const JoinSource source = sources[feature];
+      reinterpret_cast<AlignedEntry*>(entries)[i] =
+          reinterpret_cast<const AlignedEntry*>(source.entries)[*source.offset + i - table.offsets[feature]];
+    }
+  }
+};
+
+/// Up to this many bins are worked on in shared memory.
 constexpr std::uint32_t most_shared_bins = 256;
 
 struct FeatureBins {
@@ -117,7 +162,8 @@ struct ChooseBins {
   FeatureBins* features;  ///< In host memory, so one thread reads it for its block.
   detail::CutWork<double> all;
 
-  __device__ void operator()(BlockTeam team, std::uint64_t feature) const {
+  template <class Team>
+  __device__ void operator()(Team team, std::uint64_t feature) const {
     __shared__ detail::LightRun<double> runs[most_shared_bins];
     __shared__ std::uint32_t queue[most_shared_bins];
     __shared__ std::uint64_t starts[most_shared_bins];
@@ -137,59 +183,83 @@ struct ChooseBins {
     if (bins > most_shared_bins) work = {all.runs + first, all.queue + first, all.starts + first, all.lower + first};
     const ChosenBins::Feature chosen =
         detail::choose_bins(team, entries, table.headers[feature], {max_bin, categorical}, work);
-    for (std::uint64_t bin = team.member(); bin < bins; bin += BlockTeam::size)
-      all.starts[first + bin] = work.starts[bin];
+    for (std::uint64_t bin = team.member(); bin < bins; bin += Team::size) all.starts[first + bin] = work.starts[bin];
     if (team.member() == 0) features[feature].result = chosen;
   }
 };
 
+constexpr std::uint64_t most_entries_for_a_small_team = 6000;
+
+/// The first touch of fresh memory takes longer than the device does over a wide table, so threads share it.
+void make_room_for_bins(ChosenBins& chosen) {
+  constexpr std::size_t page_keys = host::huge_page / sizeof(std::uint64_t);
+  const std::size_t bins = chosen.offsets.back();
+  const std::array vectors{&chosen.lower, &chosen.representatives};
+  if (bins < page_keys) {
+    for (std::vector<std::uint64_t>* keys : vectors) keys->resize(bins);
+    return;
+  }
+  // With spare capacity, the keys end within a huge page.
+  for (std::vector<std::uint64_t>* keys : vectors) {
+    host::reserve_huge(*keys, bins + page_keys);
+    host::fault_in(Host(), keys->data(), keys->capacity() * sizeof(std::uint64_t));
+  }
+  Host().parallel_for(2, [&](std::size_t which, unsigned) { vectors[which]->resize(bins); });
+}
+
 }  // namespace
 
 DeviceSummaries copy_of(const Cuda& policy, const SummaryView& view) {
-  DeviceSummaries table(policy, view.features);
-  table.entries.ensure(view.entry_count);
-  if (view.features != 0) policy.copy(table.offsets.data(), view.offsets, table.offsets.bytes());
+  if (view.features == 0) return joined(policy, {}, 0);
+  DeviceSummaries table(policy, view.features, view.entry_count);
+  policy.copy(table.offsets.data(), view.offsets, table.offsets.bytes());
   policy.copy(table.entries.data(), view.entries, table.entries.bytes());
   policy.copy(table.headers.data(), view.headers, table.headers.bytes());
   policy.wait();
   return table;
 }
 
-DeviceSummaries resized(const Cuda& policy, const SummaryView& table, std::uint64_t features) {
-  return build_summaries(policy, features, Unite{{table, nullptr}, {}});
-}
-
-DeviceSummaries joined(const Cuda& policy, std::span<const DeviceSummaries> parts) {
-  std::uint64_t features = 0;
+DeviceSummaries joined(const Cuda& policy, std::span<const SummaryPart> parts, std::uint64_t features) {
   std::uint64_t entries = 0;
-  for (const DeviceSummaries& part : parts) {
-    features += part.headers.size();
-    entries += part.entries.size();
+  for (const SummaryPart& part : parts) entries += part.summaries.entries.size();
+  DeviceSummaries table(policy, features, entries);
+  if (parts.empty()) {
+    policy.zero(table.offsets.data(), table.offsets.bytes());
+    policy.zero(table.headers.data(), table.headers.bytes());
+    return table;
   }
-  DeviceSummaries table(policy, features);
-  table.entries.ensure(entries);
-  features = entries = 0;
-  for (const DeviceSummaries& part : parts) {
-    for_each(policy, part.offsets.size(), ShiftOffsets{part.offsets.data(), entries, table.offsets.data() + features});
-    policy.copy(table.headers.data() + features, part.headers.data(), part.headers.bytes());
-    policy.copy(table.entries.data() + entries, part.entries.data(), part.entries.bytes());
-    features += part.headers.size();
-    entries += part.entries.size();
+  std::vector<JoinSource> sources(features);
+  for (const SummaryPart& part : parts) {
+    const SummaryView own = part.summaries.view();
+    for (std::size_t slot = 0; slot < part.columns.size(); ++slot) {
+      if (part.columns[slot] == no_column) continue;
+      sources[part.columns[slot]] = {own.offsets + slot, own.entries, own.headers + slot};
+    }
   }
+  const DeviceBuffer<JoinSource> resident = upload<JoinSource>(policy, sources);
+  for_each_row(policy, features + 1,
+               MeasureSources{resident.data(), table.offsets.data(), table.headers.data(), features});
+  exclusive_sum(table.offsets);
+  for_each_team(policy, detail::divide_up(entries, CopySources::block_entries),
+                CopySources{resident.data(), table.view(), table.entries.data()});
   return table;
 }
 
-DeviceSummaries merged(const Cuda& policy, const SummaryView& table, const SummaryView& added,
-                       std::span<const std::uint32_t> slots, const FeatureRule* rules, double allowance) {
-  const DeviceBuffer<std::uint32_t> slots_on_device = upload(policy, slots);
-  const Part part{added, slots_on_device.data()};
-  const DeviceSummaries united = build_summaries(policy, table.features, Unite{{table, nullptr}, part});
-  return build_summaries(policy, table.features, PruneUnion{united.view(), part, rules, allowance});
+DeviceSummaries resized(const Cuda& policy, const SummaryView& table, std::uint64_t features) {
+  return build_summaries(policy, features, table.entry_count, Unite{{table}, {}});
+}
+
+DeviceSummaries merged(const Cuda& policy, const SummaryView& table, const SummaryView& added, const FeatureRule* rules,
+                       double allowance) {
+  const DeviceSummaries united =
+      build_summaries(policy, table.features, table.entry_count + added.entry_count, Unite{{table}, {added}});
+  return build_summaries(policy, table.features, united.entries.size(),
+                         PruneUnion{united.view(), {added}, rules, allowance});
 }
 
 DeviceSummaries rewritten(const Cuda& policy, const SummaryView& table, const FeatureRule* rules, Rewriting kind,
                           std::uint64_t most_entries) {
-  return build_summaries(policy, table.features, Rewrite{table, rules, kind, most_entries});
+  return build_summaries(policy, table.features, table.entry_count, Rewrite{table, rules, kind, most_entries});
 }
 
 ChosenBins choose_bins(const Cuda& policy, const SummaryView& table, std::span<const FeatureRule> rules) {
@@ -212,11 +282,13 @@ ChosenBins choose_bins(const Cuda& policy, const SummaryView& table, std::span<c
   DeviceBuffer<std::uint64_t> starts(policy, bins);
   DeviceBuffer<std::uint64_t> lower(policy, bins);
   const Drain drain{policy};
-  for_each_team(policy, rules.size(),
-                ChooseBins{table, features.data(), {runs.data(), queue.data(), starts.data(), lower.data()}});
-  // Fresh host memory is slow to touch, so that is done while the kernel runs.
-  chosen.lower = host::room_for_keys(bins);
-  chosen.representatives = host::room_for_keys(bins);
+  const ChooseBins choose{table, features.data(), {runs.data(), queue.data(), starts.data(), lower.data()}};
+  if (table.entry_count / rules.size() > most_entries_for_a_small_team) {
+    for_each_team<LargeTeam>(policy, rules.size(), choose);
+  } else {
+    for_each_team(policy, rules.size(), choose);
+  }
+  make_room_for_bins(chosen);  // While the kernel runs.
   chosen.features.resize(rules.size());
   policy.copy(chosen.lower.data(), lower.data(), lower.bytes());
   policy.copy(chosen.representatives.data(), starts.data(), starts.bytes());

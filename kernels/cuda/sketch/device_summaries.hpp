@@ -5,15 +5,14 @@
 
 #include <quantbin/api/summary.hpp>
 #include <quantbin/cuda/runtime/runtime.hpp>
+#include <vector>
 
 namespace quantbin::gpu {
 
 struct DeviceSummaries {
-  /// All empty.
-  DeviceSummaries(const Cuda& policy, std::uint64_t features)
-      : offsets(zeroed<std::uint64_t>(policy, features + 1)),
-        entries(policy),
-        headers(zeroed<SummaryHeader>(policy, features)) {}
+  /// Uninitialised.
+  DeviceSummaries(const Cuda& policy, std::uint64_t features, std::uint64_t entry_count)
+      : offsets(policy, features + 1), entries(policy, entry_count), headers(policy, features) {}
 
   [[nodiscard]] SummaryView view() const {
     return {MemorySpace::device, headers.size(), entries.size(), offsets.data(), entries.data(), headers.data()};
@@ -27,18 +26,27 @@ struct DeviceSummaries {
 /// The view may be in host memory.
 DeviceSummaries copy_of(const Cuda& policy, const SummaryView& view);
 
+/// Rising column numbers, whose positions in the list are called slots.
+using Columns = std::vector<std::uint32_t>;
+
+/// Stands for the column of a slot that is not in use.
+inline constexpr std::uint32_t no_column = ~std::uint32_t{0};
+
+/// Summaries of some features. That of a slot which is not in use is empty.
+struct SummaryPart {
+  DeviceSummaries summaries;
+  Columns columns;
+};
+
+/// The summaries of all features, from parts that have none in common. One that no part has is empty.
+DeviceSummaries joined(const Cuda& policy, std::span<const SummaryPart> parts, std::uint64_t features);
+
 /// The same summaries, followed by empty ones.
 DeviceSummaries resized(const Cuda& policy, const SummaryView& table, std::uint64_t features);
 
-/// The features of each part in turn.
-DeviceSummaries joined(const Cuda& policy, std::span<const DeviceSummaries> parts);
-
-inline constexpr std::uint32_t no_slot = ~std::uint32_t{0};
-
-/// Merges `added` into `table`, and prunes the features that it touches to the allowance. `slots`, in host memory,
-/// gives each feature's place in `added`, or `no_slot`. If it is empty, `added` holds the first features.
+/// Merges summaries of the first features into `table`, and prunes those that grow to the allowance.
 DeviceSummaries merged(const Cuda& policy, const SummaryView& table, const SummaryView& added,
-                       std::span<const std::uint32_t> slots, const detail::FeatureRule* rules, double allowance);
+                       const detail::FeatureRule* rules, double allowance);
 
 /// `Sketch`'s `prune`, `fold_duplicates` and `repair_rounding`.
 enum class Rewriting : std::uint8_t { prune, fold, repair };

@@ -62,14 +62,6 @@ __global__ void __launch_bounds__(block_threads)
   if (fingerprint.sum != nullptr) add_from_warp(*fingerprint.sum, sum * detail::column_hash(col));
 }
 
-struct CopyWeights {
-  ArrayView weights;
-  ArrayView hessians;
-  double* out;
-
-  __device__ void operator()(std::uint64_t row) const { out[row] = detail::row_weight(weights, hessians, row); }
-};
-
 /// Copies each of `columns` equal parts of one buffer to the start of that part of a larger one.
 template <class T>
 void copy_columns(const DeviceBuffer<T>& from, DeviceBuffer<T>& to, std::uint64_t columns) {
@@ -133,10 +125,7 @@ void InsertBuffer::append(const BatchView& batch, const detail::MissingKeys& mis
   }
   const Cuda& policy = cells_.policy();
   const CellsOwner owner(policy, batch, missing);
-  if (batch.weighted()) {
-    for_each_row(policy, batch.rows,
-                 CopyWeights{batch.row_data.weights, batch.row_data.hessians, weights_.data() + rows_});
-  }
+  if (batch.weighted()) copy_weights(policy, batch, weights_.data() + rows_);
   const ColumnThreads threads(policy, batch.cols, rows_ % strip_rows + batch.rows);
   launch(policy, has_wide_keys(batch) ? append_columns<std::uint64_t> : append_columns<std::uint32_t>,
          {threads.blocks()}, owner.cells(), threads, batch.rows,

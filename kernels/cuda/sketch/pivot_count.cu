@@ -1,6 +1,8 @@
 #include <bit>
+#include <cmath>
 #include <numeric>
 #include <quantbin/cuda/sketch/count_summaries.cuh>
+#include <quantbin/cuda/sketch/sorted_columns.cuh>
 
 namespace quantbin::gpu {
 namespace {
@@ -13,6 +15,9 @@ constexpr double least_headroom = 2.5;
 
 /// Counting against fewer rows than this for each pivot saves nothing over sorting them.
 constexpr std::uint64_t least_rows_per_pivot = 4;
+
+/// The same for a count that no later batch will repay, where a row is weighed by its `ItemLayout::cost`.
+constexpr std::uint64_t least_cost_per_pivot = 16;
 
 /// Uneven weights make rows worth fewer. Counting also rounds them, which a short batch need not suffer.
 constexpr double least_weighted_rows_per_gap = 256;
@@ -42,41 +47,58 @@ struct SampleRows {
   __device__ void operator()(std::uint64_t i) const { out[i] = detail::sample_row(i, count, rows, weight_before); }
 };
 
-template <class Item, class Key>
+/// Spreads pivots evenly over each sorted sample, in which a heavy value counts for one gap only. Pivots may repeat.
+template <class Key>
 struct SpreadPivots {
-  const Item* items;
-  const std::uint64_t* starts;
-  detail::PivotPlan plan;
+  SortedView sorted;
+  std::uint64_t count;  ///< For each slot. The last is the greatest key.
+  std::uint64_t most_ties;
   Key* pivots;
 
   __device__ void operator()(LargeTeam team, std::uint64_t slot) const {
-    // The last pivot stays the greatest key, and so do all of them if the sample is empty.
-    for (std::uint64_t i = team.member(); i >> plan.levels == 0; i += LargeTeam::size)
-      pivots[(slot << plan.levels) + i] = ~Key{0};
-    team.sync();
-    detail::pick_pivots(team, ItemKeys<Item>{items + starts[slot]}, starts[slot + 1] - starts[slot], plan,
-                        pivots + (slot << plan.levels));
+    const DistinctValues<std::uint64_t> values = sorted.values<std::uint64_t>(slot, nullptr);
+    const detail::IndexRange part = detail::own_part(team, values.size);
+    const auto ties = [&](std::uint64_t i) { return min(values[i].wmin, most_ties); };
+    std::uint64_t own = 0;
+    for (std::uint64_t i = part.first; i < part.last; ++i) own += ties(i);
+    const std::uint64_t total = team.sum(own);
+    std::uint64_t passed = team.sum_before(own);
+    // Pivot p - 1 is the value that has place p x total / count, rounded down.
+    Key* out = pivots + slot * count;
+    std::uint64_t p = max(detail::divide_up(passed * count, total), std::uint64_t{1});
+    for (std::uint64_t i = part.first; i < part.last; ++i) {
+      for (passed += ties(i); p * total < passed * count; ++p) out[p - 1] = static_cast<Key>(values[i].key);
+    }
+    if (team.member() == 0) out[count - 1] = ~Key{0};
   }
 };
 
 template <class Key>
 void spread_pivots(const BatchJob& job, const FixedWeights& weights, const Columns& columns, CountLayout layout,
                    Key* pivots) {
-  using Item = std::conditional_t<sizeof(Key) == 8, WideItem, NarrowItem>;
-  const detail::PivotPlan plan{static_cast<std::uint32_t>(std::countr_zero(layout.pivots)), layout.searched_sample};
-  const DeviceBuffer<std::uint32_t> listed = upload<std::uint32_t>(job.policy, columns);
-  DeviceBuffer<std::uint32_t> rows(job.policy, plan.sample_rows);
+  const ItemLayout items{.wide_key = sizeof(Key) == 8};
+  DeviceBuffer<std::uint32_t> rows(job.policy, layout.searched_sample);
   for_each(job.policy, rows.size(), SampleRows{weights.before.data(), job.batch.rows, rows.size(), rows.data()});
-  // Slot numbers below 256 take one pass of the radix sort.
-  const std::uint64_t step =
-      std::clamp<std::uint64_t>(sort_capacity(job.policy, sizeof(Key) == 8) / rows.size(), 1, 255);
-  for (std::uint64_t first = 0; first < listed.size(); first += step) {
-    const auto some = listed.span().subspan(first, std::min(step, listed.size() - first));
-    const SortedCells<Item> sample = sort_sample<Item>(job, some, rows.span());
-    for_each_team<LargeTeam>(
-        job.policy, some.size(),
-        SpreadPivots<Item, Key>{sample.items.data(), sample.starts.data(), plan, pivots + first * layout.pivots});
-  }
+  for_each_group(columns, items.most_columns(job.policy, rows.size()), [&](std::span<const std::uint32_t> some) {
+    ColumnSorter sorter(job.policy, some, rows.size(), items, nullptr);
+    sorter.take_sample(job.batch, job.missing, rows.data());
+    SortedColumns sample = sorter.sort();
+    for_each_team<LargeTeam>(job.policy, some.size(),
+                             SpreadPivots<Key>{sample.view(), layout.pivots, rows.size() / layout.pivots, pivots});
+    pivots += some.size() * layout.pivots;
+  });
+}
+
+/// Searched pivots, at most `most`, under which all of a column's gaps are likely to be within the allowance. That
+/// permits `gaps` of them. With k sampled values to a gap, the chance that one is r times the mean is below exp(-k (r -
+/// 1 - ln r)).
+std::optional<CountLayout> plan_search(double gaps, std::uint64_t most) {
+  std::uint32_t pivots = 256;
+  while (pivots < 3.9 * gaps && 2 * pivots <= most) pivots *= 2;
+  const double ratio = pivots / gaps;
+  if (ratio < 1.9) return std::nullopt;
+  const auto per_gap = static_cast<std::uint64_t>(std::ceil(14 / (ratio - 1 - std::log(ratio))));
+  return CountLayout{pivots, std::max<std::uint64_t>(per_gap, 4) * pivots};
 }
 
 /// Launches a kernel with as many columns to a block as shared memory holds, evened out over the blocks.
@@ -100,9 +122,9 @@ void launch_by_columns(const Cuda& policy, void (*kernel)(CountTask<Key>, Argume
 }
 
 template <class Key>
-auto count_kernel(const BatchView& batch, bool weighted) {
+auto count_kernel(const BatchJob& job, bool weighted) {
   if constexpr (sizeof(Key) == sizeof(float)) {
-    if (std::ranges::any_of(batch.columns, [](const ColumnView& column) { return column.validity != nullptr; })) {
+    if (has_marked_floats(job.batch, job.missing)) {
       return weighted ? count_rows<Key, true, true> : count_rows<Key, false, true>;
     }
   }
@@ -111,7 +133,7 @@ auto count_kernel(const BatchView& batch, bool weighted) {
 
 }  // namespace
 
-std::vector<CountLayout> plan_counts(const BatchJob& job, bool wide_keys, std::uint32_t max_bin, bool single_batch) {
+std::vector<CountLayout> plan_counts(const BatchJob& job, bool wide_keys, std::uint32_t max_bin, bool last_batch) {
   std::vector<CountLayout> layouts;
   const std::uint64_t rows = job.batch.rows;
   if (rows <= detail::exact_rows || !(job.allowance > 0)) return layouts;
@@ -128,24 +150,27 @@ std::vector<CountLayout> plan_counts(const BatchJob& job, bool wide_keys, std::u
   const double good = std::max<double>(good_headroom * gaps, segment_count);
   std::uint32_t width = warp_size;
   while (width > 1 && fitting(width) < good) width /= 2;
+  std::uint64_t most_pivots = rows / least_rows_per_pivot;
+  if (last_batch) {
+    most_pivots =
+        std::min(most_pivots, rows * ItemLayout{wide_keys, false, job.batch.weighted()}.cost() / least_cost_per_pivot);
+  }
   const auto add_map = [&](double pivots) {
-    if (pivots < least_headroom * gaps || pivots * least_rows_per_pivot > static_cast<double>(rows)) return;
+    if (pivots < least_headroom * gaps || pivots > static_cast<double>(most_pivots)) return;
     layouts.push_back({static_cast<std::uint32_t>(pivots) / 2 * 2});
   };
   const double pivots = std::min(fitting(width), std::max(best_headroom * gaps, good));
   add_map(pivots);
   if (fitting(1) >= 2 * pivots) add_map(2 * pivots);
 
-  const auto plan = detail::plan_pivots(max_bin, job.allowance, std::bit_width(shared / pivot_bytes) - 1);
+  const std::optional<CountLayout> search = plan_search(gaps, shared / pivot_bytes);
   // Sorting a sample costs as much for each row as sorting the batch, which only later batches can repay.
-  const std::uint64_t most_sampled = std::min(rows / 4, sort_capacity(job.policy, wide_keys));
-  if (!plan ||
-      plan->sample_rows > (single_batch ? most_sampled : std::min(rows, sort_capacity(job.policy, wide_keys)))) {
-    return layouts;
-  }
-  layouts.push_back({1U << plan->levels, plan->sample_rows});
-  if (2 * plan->sample_rows <= most_sampled) {
-    layouts.push_back({1U << plan->levels, std::min(16 * plan->sample_rows, most_sampled)});
+  const std::uint64_t capacity = ItemLayout{.wide_key = wide_keys}.capacity(job.policy) / 2;
+  const std::uint64_t most_sampled = std::min(rows / 4, capacity);
+  if (!search || search->searched_sample > (last_batch ? most_sampled : std::min(rows, capacity))) return layouts;
+  layouts.push_back(*search);
+  if (2 * search->searched_sample <= most_sampled) {
+    layouts.push_back({search->pivots, std::min(16 * search->searched_sample, most_sampled)});
   }
   return layouts;
 }
@@ -185,12 +210,6 @@ auto PivotCount::task(const BatchJob& job, const FixedWeights& weights, const Ce
                         .counts = counts_.data()};
 }
 
-// A rising list that starts at 0 and skips nothing needs no copy: the kernels take null for it.
-DeviceBuffer<std::uint32_t> PivotCount::on_device(const Columns& slots) const {
-  const Cuda& policy = listed_.policy();
-  return slots.back() + 1 == slots.size() ? DeviceBuffer<std::uint32_t>(policy) : upload<std::uint32_t>(policy, slots);
-}
-
 PivotCount::PivotCount(const BatchJob& job, const FixedWeights& weights, Columns columns, CountLayout layout,
                        bool will_merge)
     : columns_(std::move(columns)),
@@ -198,15 +217,15 @@ PivotCount::PivotCount(const BatchJob& job, const FixedWeights& weights, Columns
       wide_(detail::is_wide(job.batch.domain(columns_.front()))),
       unit_(weights.unit),
       entries_(columns_.size()),
+      has_accepted_(columns_.size()),
       wants_pivots_(columns_.size()),
-      listed_(job.policy),
+      listed_(upload_list(job.policy, columns_)),
       maps_(job.policy),
       pivots_(job.policy, columns_.size() * layout.pivots * (wide_ ? 8 : 4)),
       fixed_(job.policy),
       counts_(zeroed<std::uint64_t>(job.policy, columns_.size() * ColumnCounts::size(layout.pivots))),
       accepted_(zeroed<std::uint64_t>(job.policy, will_merge ? counts_.size() : 0)),
       headers_(zeroed<SummaryHeader>(job.policy, columns_.size())) {
-  listed_ = on_device(columns_);
   visit_key(wide_, [&]<class Key>(Key) {
     if (layout.searched_sample != 0) {
       return spread_pivots(job, weights, columns_, layout, reinterpret_cast<Key*>(pivots_.data()));
@@ -222,7 +241,7 @@ PivotCount::PivotCount(const BatchJob& job, const FixedWeights& weights, Columns
 
 void PivotCount::add_pivots(const BatchJob& job, const FixedWeights& weights, const Columns& slots) {
   const CellsOwner owner(job.policy, job.batch, job.missing);
-  const DeviceBuffer<std::uint32_t> listed = on_device(slots);
+  const DeviceBuffer<std::uint32_t> listed = upload_list(job.policy, slots);
   visit_key(wide_, [&]<class Key>(Key) {
     launch_by_columns(job.policy, lower_pivots<Key>,
                       task<Key>(job, weights, owner.cells(), listed.data(), slots.size()), true);
@@ -236,11 +255,11 @@ std::vector<Verdict> PivotCount::add(const BatchJob& job, const FixedWeights& we
   if (!young.empty()) add_pivots(job, weights, young);
   // Everything is allocated first: a failure between counting and checking would leave counts that were never checked.
   const CellsOwner owner(job.policy, job.batch, job.missing);
-  const DeviceBuffer<std::uint32_t> listed = on_device(slots);
+  const DeviceBuffer<std::uint32_t> listed = upload_list(job.policy, slots);
   MappedBuffer<CheckResult> results = mapped<CheckResult>(job.policy, slots.size());
   std::vector<Verdict> verdicts(slots.size());
   visit_key(wide_, [&]<class Key>(Key) {
-    launch_by_columns(job.policy, count_kernel<Key>(job.batch, unit_ != 0),
+    launch_by_columns(job.policy, count_kernel<Key>(job, unit_ != 0),
                       task<Key>(job, weights, owner.cells(), listed.data(), slots.size()), fingerprint);
   });
   launch(job.policy, check_counts, {slots.size(), count_threads},
@@ -261,22 +280,28 @@ std::vector<Verdict> PivotCount::add(const BatchJob& job, const FixedWeights& we
   for (std::size_t i = 0; i < slots.size(); ++i) {
     verdicts[i] = results.data()[i].verdict;
     if (verdicts[i] != Verdict::accepted) continue;
+    has_accepted_[slots[i]] = true;
     entries_[slots[i]] = results.data()[i].entries;
     wants_pivots_[slots[i]] = results.data()[i].wants_pivots;
   }
   return verdicts;
 }
 
-DeviceSummaries PivotCount::summaries() const {
+SummaryPart PivotCount::summaries() const {
   const Cuda& policy = counts_.policy();
   std::vector<std::uint64_t> offsets(columns_.size() + 1);
   std::inclusive_scan(entries_.begin(), entries_.end(), offsets.begin() + 1, std::plus<>(), std::uint64_t{0});
-  DeviceSummaries table(policy, columns_.size());
-  table.offsets = upload<std::uint64_t>(policy, offsets);
+  SummaryPart part{DeviceSummaries(policy, columns_.size(), offsets.back()), columns_};
+  for (std::size_t slot = 0; slot < columns_.size(); ++slot) {
+    if (!has_accepted_[slot]) part.columns[slot] = no_column;
+  }
+  DeviceSummaries& table = part.summaries;
+  policy.copy(table.offsets.data(), offsets.data(), table.offsets.bytes());
+  policy.wait();
   policy.copy(table.headers.data(), headers_.data(), headers_.bytes());
   launch(policy, write_summaries, {columns_.size(), count_threads}, counts_.data(), AnyPivots{pivots_.data(), wide_},
-         layout_.pivots, unit_, table.offsets.data(), table.entries.ensure(offsets.back()));
-  return table;
+         layout_.pivots, unit_, table.offsets.data(), table.entries.data());
+  return part;
 }
 
 }  // namespace quantbin::gpu

@@ -13,8 +13,6 @@ namespace quantbin::gpu {
 
 struct Cells;
 
-using Columns = std::vector<std::uint32_t>;
-
 struct CountLayout {
   std::uint32_t pivots;  ///< For each column.
   /// If 0, there is a pivot in each bucket of a `BucketMap`, which finds it by arithmetic. Otherwise pivots are spread
@@ -23,7 +21,8 @@ struct CountLayout {
 };
 
 /// The layouts to try in turn for the job's columns of one key width, as far as shared memory and the rows allow.
-std::vector<CountLayout> plan_counts(const BatchJob& job, bool wide_keys, std::uint32_t max_bin, bool single_batch);
+/// `last_batch` says that no later batch will be added to the count.
+std::vector<CountLayout> plan_counts(const BatchJob& job, bool wide_keys, std::uint32_t max_bin, bool last_batch);
 
 /// A batch's weights as whole numbers of a unit, which add up to the same in any order.
 struct FixedWeights {
@@ -39,8 +38,9 @@ std::optional<FixedWeights> fix_weights(const BatchJob& job, double preferred_un
 /// What became of a batch's cells in one column.
 enum class Verdict : std::uint32_t {
   accepted,
-  refused,      ///< They would make a gap too wide, so the column's count is as it was.
-  lacks_pivots  ///< The same, but narrowly: it may do to give pivots to the buckets that have been empty so far.
+  refused,        ///< They would make a gap too wide, so the column's count is as it was.
+  lacks_pivots,   ///< The same, but narrowly: it may do to give pivots to the buckets that have been empty so far.
+  rounds_weights  ///< No value is left out, but the rounding of weights could matter, as it would in any other count.
 };
 
 /// Numeric columns of one key width, counted against their pivots. Every column's count is within the allowance.
@@ -66,8 +66,8 @@ class PivotCount {
   std::vector<Verdict> add(const BatchJob& job, const FixedWeights& weights, const Columns& slots,
                            detail::FingerprintTarget fingerprint);
 
-  /// The summaries of all that was accepted, by slot.
-  [[nodiscard]] DeviceSummaries summaries() const;
+  /// The summaries of all that was accepted. A slot that has accepted nothing is not in use.
+  [[nodiscard]] SummaryPart summaries() const;
 
  private:
   /// Describes the job to the kernels; `slots` is null for all of them.
@@ -75,14 +75,13 @@ class PivotCount {
   auto task(const BatchJob& job, const FixedWeights& weights, const Cells& cells, const std::uint32_t* slots,
             std::size_t count);
 
-  [[nodiscard]] DeviceBuffer<std::uint32_t> on_device(const Columns& slots) const;
-
   Columns columns_;
   CountLayout layout_;
   bool wide_;
   double unit_;
   double total_ = 0;
   std::vector<std::uint32_t> entries_;  ///< The size of each slot's summary.
+  std::vector<bool> has_accepted_;
   std::vector<bool> wants_pivots_;      ///< The slot has seen too few values to have a pivot in most buckets.
   DeviceBuffer<std::uint32_t> listed_;  ///< Empty if the columns are the batch's first.
   DeviceBuffer<std::byte> maps_;

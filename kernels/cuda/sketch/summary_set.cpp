@@ -1,6 +1,6 @@
 // Tall numeric columns are counted: on top of the batches before if that count accepts them, or else against new
-// pivots, chosen with more care at each try. What no count accepts is sorted, as sparse and categorical columns are.
-// Short batches wait in the insert buffer until they make a tall one.
+// pivots, chosen with more care at each try. Categories are counted if they are codes. All else is sorted. Short
+// batches wait in the insert buffer until they make a tall one.
 
 #include <algorithm>
 #include <iterator>
@@ -67,21 +67,24 @@ Columns columns_in(const PivotCount& count, Columns slots) {
 }  // namespace
 
 void SummarySet::set_rules(std::span<const detail::FeatureRule> rules) {
-  const SummaryView old = settled();
+  if (!rules_.empty()) static_cast<void>(settled());
   std::vector<detail::FeatureRule> copy(rules.begin(), rules.end());
+  std::vector<bool> in_parts(rules.size());
   DeviceBuffer<detail::FeatureRule> uploaded = upload(policy_, rules);
-  if (rules.size() != rules_.size()) {
-    merged_ = untouched_ ? DeviceSummaries(policy_, rules.size()) : resized(policy_, old, rules.size());
-  }
+  if (!untouched_ && rules.size() != merged_.headers.size()) merged_ = resized(policy_, merged_.view(), rules.size());
   rules_ = std::move(copy);
+  in_parts_ = std::move(in_parts);
   rules_on_device_ = std::move(uploaded);
   most_bins_ = 0;
   for (const detail::FeatureRule& rule : rules_) most_bins_ = std::max(most_bins_, rule.categorical ? 0 : rule.max_bin);
 }
 
 SummaryView SummarySet::settled() {
-  flush_buffer();
+  flush_buffer(true);
   close_if([](const OpenCount&) { return true; });
+  merge_parts();
+  if (untouched_ && (rules_.empty() || merged_.headers.size() != rules_.size()))
+    merged_ = joined(policy_, {}, rules_.size());
   return merged_.view();
 }
 
@@ -89,27 +92,50 @@ void SummarySet::replace(DeviceSummaries summaries) {
   buffer_.clear();
   flushing_ = false;
   open_.clear();
+  parts_.clear();
+  std::fill(in_parts_.begin(), in_parts_.end(), false);
   merged_ = std::move(summaries);
   untouched_ = false;
 }
 
 void SummarySet::merge(const SummaryView& summaries, double allowance) {
-  replace(merged(policy_, settled(), summaries, {}, rules_on_device_.data(), allowance));
+  replace(merged(policy_, settled(), summaries, rules_on_device_.data(), allowance));
 }
 
 void SummarySet::rewrite(Rewriting kind, std::uint64_t most_entries) {
   replace(rewritten(policy_, settled(), rules_on_device_.data(), kind, most_entries));
 }
 
-void SummarySet::absorb(DeviceSummaries&& summaries, std::span<const std::uint32_t> columns) {
-  if (untouched_ && columns.size() == rules_.size()) {
-    merged_ = std::move(summaries);
-  } else {
-    Columns slots(rules_.size(), no_slot);
-    for (std::uint32_t slot = 0; slot < columns.size(); ++slot) slots[columns[slot]] = slot;
-    merged_ = merged(policy_, merged_.view(), summaries.view(), slots, rules_on_device_.data(), allowance_.running);
+void SummarySet::absorb(SummaryPart part) {
+  if (std::ranges::any_of(part.columns, [this](std::uint32_t col) { return col != no_column && in_parts_[col]; })) {
+    merge_parts();
   }
+  for (const std::uint32_t col : parts_.emplace_back(std::move(part)).columns) {
+    if (col != no_column) in_parts_[col] = true;
+  }
+}
+
+void SummarySet::merge_parts() {
+  if (parts_.empty()) return;
+  std::optional<DeviceSummaries> joint;
+  if (parts_.size() > 1 || std::ranges::count(in_parts_, false) != 0) joint = joined(policy_, parts_, rules_.size());
+  DeviceSummaries& added = joint ? *joint : parts_.front().summaries;
+  merged_ = untouched_ ? std::move(added)
+                       : merged(policy_, merged_.view(), added.view(), rules_on_device_.data(), allowance_.running);
   untouched_ = false;
+  parts_.clear();
+  std::fill(in_parts_.begin(), in_parts_.end(), false);
+}
+
+void SummarySet::check_categories() {
+  std::uint64_t entries = merged_.entries.size();
+  for (const SummaryPart& part : parts_) entries += part.summaries.entries.size();
+  if (entries <= max_categories || std::ranges::none_of(rules_, &detail::FeatureRule::categorical)) return;
+  merge_parts();
+  const std::vector<std::uint64_t> offsets = merged_.offsets.to_vector();
+  for (std::size_t f = 0; f < rules_.size(); ++f) {
+    if (rules_[f].categorical && offsets[f + 1] - offsets[f] > max_categories) throw detail::TooManyCategories(f);
+  }
 }
 
 // Tall batches wait too until a count is open, as more rows give it better pivots. A wide table's buffer may exceed
@@ -127,30 +153,26 @@ void SummarySet::push(const BatchView& batch, const detail::MissingKeys& missing
                       FingerprintTarget fingerprint) {
   if (batch.rows == 0 || batch.cols == 0) return;
   if (flushing_ || buffer_.rows() + batch.rows > buffer_limit(batch, allowance) || !buffer_.matches(batch)) {
-    flush_buffer();
+    flush_buffer(false);
   }
   allowance_ = allowance;
   if (const std::uint64_t limit = buffer_limit(batch, allowance); limit != 0) {
     buffer_.append(batch, missing, fingerprint, limit);
   } else {
+    last_batch_ = allowance.single_batch > 0;
     push_now(batch, missing, fingerprint);
   }
-  if (merged_.entries.size() <= max_categories || std::ranges::none_of(rules_, &detail::FeatureRule::categorical)) {
-    return;
-  }
-  const std::vector<std::uint64_t> offsets = merged_.offsets.to_vector();
-  for (std::size_t f = 0; f < rules_.size(); ++f) {
-    if (rules_[f].categorical && offsets[f + 1] - offsets[f] > max_categories) throw detail::TooManyCategories(f);
-  }
+  check_categories();
 }
 
-void SummarySet::flush_buffer() {
+void SummarySet::flush_buffer(bool last_batch) {
   if (buffer_.rows() == 0) return;
   const BatchView held = buffer_.batch();
   const detail::MissingKeys none;
   if (!flushing_) {
     rows_done_.assign(held.cols, 0);
     flushing_ = true;
+    last_batch_ = last_batch;
     push_now(held, none, {});
   }
   // Rows are left only if an earlier flush threw.
@@ -170,11 +192,15 @@ void SummarySet::push_now(const BatchView& batch, const detail::MissingKeys& mis
     add_fingerprint(policy_, batch, missing, fingerprint);
   } else {
     rows_done_.assign(batch.cols, 0);
+    verdicts_.assign(batch.cols, Verdict::accepted);
   }
   // Row numbers must fit 32 bits, and fixed-point weights 53 bits and, at 12 bytes each, half of the scratch.
   const std::uint64_t most_rows =
       batch.weighted() ? std::min<std::uint64_t>(sort_bytes(policy_) / 12, 1U << 27U) : 1U << 31U;
-  if (batch.rows > most_rows) allowance_.single_batch = 0;
+  if (batch.rows > most_rows) {
+    allowance_.single_batch = 0;
+    last_batch_ = false;
+  }
   for_each_piece(whole, most_rows, [&](const BatchJob& job, std::uint64_t first) {
     batch.layout == BatchLayout::sparse ? push_sparse(job) : push_dense(job, fingerprint.from(first));
   });
@@ -185,31 +211,25 @@ void SummarySet::push_now(const BatchView& batch, const detail::MissingKeys& mis
 void SummarySet::push_sparse(const BatchJob& job) {
   const EntryRange all = entry_range(policy_, job.batch.sparse);
   if (all.first == all.last) return;
-  const std::uint64_t step = sort_capacity(policy_, job.batch.weighted() || detail::is_wide(job.batch.domain(0)));
-  const Columns columns = first_columns(job.batch.cols);
+  const std::uint64_t step = ItemLayout::of(job.batch, 0).capacity(policy_);
   BatchJob unmerged = job;
   unmerged.allowance = std::max(job.allowance, allowance_.single_batch);
   const std::uint64_t part_count = detail::divide_up(all.last - all.first, step);
-  if (part_count == 1) return absorb(sort_sparse(unmerged, all), columns);
+  if (part_count == 1) return absorb(sort_sparse(unmerged, all));
   std::vector<std::uint64_t> counts;
   if (part_count <= most_column_parts) counts = entries_by_column(policy_, job.batch, all);
   if (counts.empty() || std::ranges::max(counts) > step) {
     for (std::uint64_t first = all.first; first < all.last; first += step) {
-      absorb(sort_sparse(job, {first, std::min(first + step, all.last)}), columns);
+      absorb(sort_sparse(job, {first, std::min(first + step, all.last)}));
     }
     return;
   }
   const std::uint64_t even = detail::divide_up(all.last - all.first, part_count);
-  std::vector<DeviceSummaries> parts;
   for (std::uint32_t first = 0, last = 0; first < counts.size(); first = last) {
     std::uint64_t taken = 0;
     while (last < counts.size() && taken <= even && taken + counts[last] <= step) taken += counts[last++];
-    parts.push_back(taken == 0 ? DeviceSummaries(policy_, last - first)
-                               : sort_sparse(unmerged, all, {first, last - first, taken}));
+    if (taken != 0) absorb(sort_sparse(unmerged, all, {first, last - first, taken}));
   }
-  DeviceSummaries whole = joined(policy_, parts);
-  parts.clear();
-  absorb(std::move(whole), columns);
 }
 
 void SummarySet::push_dense(const BatchJob& job, FingerprintTarget fingerprint) {
@@ -222,7 +242,7 @@ void SummarySet::push_dense(const BatchJob& job, FingerprintTarget fingerprint) 
     for (std::uint32_t col = 0; col < job.batch.cols; ++col) {
       if (detail::is_wide(job.batch.domain(col)) == wide) (rules_[col].categorical ? left : numeric).push_back(col);
     }
-    if (!left.empty()) add_fingerprint(policy_, job.batch, job.missing, fingerprint, left);
+    if (!left.empty()) left = count_categories(job, left, fingerprint);
     if (!numeric.empty()) left = united(left, count(counting, numeric, fingerprint));
     if (!left.empty()) sort(job, left);
   }
@@ -233,10 +253,30 @@ void SummarySet::push_dense(const BatchJob& job, FingerprintTarget fingerprint) 
   });
 }
 
+bool SummarySet::is_quick_to_sort(const BatchJob& job, const Columns& columns) const {
+  return job.batch.rows * columns.size() * ItemLayout::of(job.batch, columns.front()).cost() <=
+         sort_bytes(policy_) / 64;
+}
+
+Columns SummarySet::count_categories(const BatchJob& job, const Columns& columns, FingerprintTarget fingerprint) {
+  add_fingerprint(policy_, job.batch, job.missing, fingerprint, columns);
+  std::optional<SummaryPart> part = is_quick_to_sort(job, columns) ? std::nullopt : count_codes(job, columns);
+  if (!part) return columns;
+  Columns counted = part->columns;
+  std::erase(counted, no_column);
+  absorb(std::move(*part));
+  for (const std::uint32_t col : counted) rows_done_[col] += job.batch.rows;
+  return without(columns, counted);
+}
+
 Columns SummarySet::count(const BatchJob& job, const Columns& columns, FingerprintTarget fingerprint) {
   const bool wide = detail::is_wide(job.batch.domain(columns.front()));
   const bool single_batch = allowance_.single_batch > 0;
-  const std::vector<CountLayout> layouts = plan_counts(job, wide, most_bins_, single_batch);
+  const auto is_worth_a_count = [&](const Columns& some) {
+    return !some.empty() && !(last_batch_ && is_quick_to_sort(job, some));
+  };
+  std::vector<CountLayout> layouts;
+  if (is_worth_a_count(columns)) layouts = plan_counts(job, wide, most_bins_, last_batch_);
   const std::optional<FixedWeights> weights = layouts.empty() && open_.empty()
                                                   ? std::nullopt
                                                   : fix_weights(job, open_.empty() ? 0 : open_.front().count.unit());
@@ -255,32 +295,42 @@ Columns SummarySet::count(const BatchJob& job, const Columns& columns, Fingerpri
     unread = without(unread, columns_in(open.count, open.slots));
     left = united(left, add_to(open, job, *weights, fingerprint));
   }
+  const auto with_verdict = [this](Columns some, Verdict verdict) {
+    std::erase_if(some, [&](std::uint32_t col) { return verdicts_[col] != verdict; });
+    return some;
+  };
   // A new count fingerprints all of its columns or none.
-  if (!left.empty() || layouts.empty()) {
+  if (!left.empty() || layouts.empty() || !is_worth_a_count(unread)) {
     if (!unread.empty()) add_fingerprint(policy_, job.batch, job.missing, fingerprint, unread);
     fingerprint = {};
   }
-  left = united(left, unread);
-  for (std::size_t i = 0; i < layouts.size() && !left.empty(); ++i) {
+  Columns to_sort = with_verdict(left, Verdict::rounds_weights);
+  left = united(without(left, to_sort), unread);
+  for (std::size_t i = 0; i < layouts.size() && is_worth_a_count(left); ++i) {
     open_.push_back({PivotCount(job, *weights, left, layouts[i], !single_batch), first_columns(left.size()),
                      std::vector<std::uint8_t>(left.size())});
     try {
-      Columns refused = add_to(open_.back(), job, *weights, std::exchange(fingerprint, {}));
-      // A second count would cost every later batch more than a larger map for all the columns does.
+      const Columns refused = add_to(open_.back(), job, *weights, std::exchange(fingerprint, {}));
       const bool larger_map = i + 1 < layouts.size() && layouts[i + 1].searched_sample == 0;
-      if (larger_map && !single_batch && refused.size() * 64 >= left.size()) {
+      const std::size_t near_misses = with_verdict(refused, Verdict::lacks_pivots).size();
+      const Columns rounded = with_verdict(refused, Verdict::rounds_weights);
+      to_sort = united(to_sort, rounded);
+      // A second count would cost every later batch more than a larger map for all the columns does.
+      if (larger_map && !last_batch_ && near_misses * 64 >= left.size()) {
         for (const std::uint32_t col : without(left, refused)) rows_done_[col] -= job.batch.rows;
         open_.pop_back();
       } else {
         hand_over(refused);
-        left = std::move(refused);
+        left = refused;
       }
+      left = without(left, rounded);
+      if (larger_map && near_misses == 0) ++i;  // Twice the buckets would not be enough.
     } catch (...) {
       open_.back().slots.clear();  // Or later batches would be added both to it and to an older count.
       throw;
     }
   }
-  return left;
+  return united(left, to_sort);
 }
 
 Columns SummarySet::add_to(OpenCount& open, const BatchJob& job, const FixedWeights& weights,
@@ -293,6 +343,7 @@ Columns SummarySet::add_to(OpenCount& open, const BatchJob& job, const FixedWeig
     const std::vector<Verdict> verdicts =
         open.count.add(job, weights, slots, last_try ? FingerprintTarget() : fingerprint);
     for (std::size_t i = 0; i < slots.size(); ++i) {
+      verdicts_[open.count.columns()[slots[i]]] = verdicts[i];
       if (verdicts[i] != Verdict::accepted) continue;
       rows_done_[open.count.columns()[slots[i]]] += job.batch.rows;
       open.holds_rows = true;
@@ -335,43 +386,28 @@ void SummarySet::close_if(detail::FunctionRef<bool(const OpenCount&)> condition)
       ++open;
       continue;
     }
-    if (open->holds_rows) absorb(open->count.summaries(), open->count.columns());
+    if (open->holds_rows) absorb(open->count.summaries());
     open = open_.erase(open);
   }
 }
 
-// A sort takes as many columns as it can at full height. If those are few, it takes more of them in pieces, to keep the
-// device's blocks busy. But with many bins a summary costs more than its sort, so the columns of a table's only batch
-// are then kept whole: with no merge to come, their summaries need a quarter of the entries.
+// A sort takes as many columns as it can at full height, or else a sector's worth of them in pieces.
 void SummarySet::sort(const BatchJob& job, std::span<const std::uint32_t> columns) {
-  const std::uint64_t capacity =
-      sort_capacity(policy_, job.batch.weighted() || detail::is_wide(job.batch.domain(columns.front())));
-  const bool whole = allowance_.single_batch > 0 && job.batch.rows <= capacity && most_bins_ > 512;
+  constexpr std::uint64_t columns_in_pieces = 8;
+  const ItemLayout layout = ItemLayout::of(job.batch, columns.front());
+  const std::uint64_t most_whole = layout.most_columns(policy_, job.batch.rows);
   BatchJob sorting = job;
-  if (whole) sorting.allowance = allowance_.single_batch;
-  const std::uint64_t most_columns = std::max<std::uint64_t>(capacity / job.batch.rows, whole ? 1 : 32);
-  const std::uint64_t step = detail::divide_up(columns.size(), detail::divide_up(columns.size(), most_columns));
-  const auto group = [&](std::uint64_t first) {
-    return columns.subspan(first, std::min(step, columns.size() - first));
-  };
-  const auto take = [this](DeviceSummaries summaries, std::span<const std::uint32_t> some, std::uint64_t rows) {
-    absorb(std::move(summaries), some);
-    for (const std::uint32_t col : some) rows_done_[col] += rows;
-  };
-  if (step < columns.size() && job.batch.rows <= capacity / step) {
-    // Each merge rewrites every feature, so groups at full height are merged together.
-    std::vector<DeviceSummaries> parts;
-    for (std::uint64_t first = 0; first < columns.size(); first += step)
-      parts.push_back(sort_dense(sorting, group(first)));
-    DeviceSummaries all = joined(policy_, parts);
-    parts.clear();
-    return take(std::move(all), columns, job.batch.rows);
-  }
-  for (std::uint64_t first = 0; first < columns.size(); first += step) {
-    for_each_piece(sorting, capacity / group(first).size(), [&](const BatchJob& piece, std::uint64_t /*first_row*/) {
-      take(sort_dense(piece, group(first)), group(first), piece.batch.rows);
+  // With no merge to come, gaps may be wider. Those of a sort are nearly all at the limit, so it gets half of that.
+  if (most_whole != 0) sorting.allowance = std::max(job.allowance, allowance_.single_batch / 2);
+  const std::uint64_t most_rows =
+      most_whole != 0 ? job.batch.rows
+                      : layout.capacity(policy_) / std::min<std::uint64_t>(columns.size(), columns_in_pieces);
+  for_each_piece(sorting, most_rows, [&](const BatchJob& piece, std::uint64_t /*first_row*/) {
+    for_each_group(columns, most_whole != 0 ? most_whole : columns_in_pieces, [&](std::span<const std::uint32_t> some) {
+      absorb(sort_dense(piece, some));
+      for (const std::uint32_t col : some) rows_done_[col] += piece.batch.rows;
     });
-  }
+  });
 }
 
 }  // namespace quantbin::gpu

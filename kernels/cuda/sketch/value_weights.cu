@@ -1,96 +1,89 @@
-// The weight of each value of a column: the rows are sorted by value, and runs of one value are added up. A thread adds
-// a short stretch of a run, and the sums are added again in the same way, so the order is the same on every call.
+// The weight of each value of some columns: they are sorted, and runs of one value are added up. A thread adds a short
+// stretch of terms, and the sums are added again in the same way, so the order is the same on every call.
 
-#include <quantbin/cuda/read/cells.cuh>
+#include <quantbin/api/operations.hpp>
+#include <quantbin/api/slice.hpp>
 #include <quantbin/cuda/runtime/alignment.hpp>
+#include <quantbin/cuda/sketch/sorted_columns.cuh>
 #include <vector>
 
 namespace quantbin::gpu {
 namespace {
 
-using detail::KeyWeight;
+constexpr std::uint64_t stretch_terms = 32;
 
-constexpr std::uint64_t longest_stretch = 32;
+/// One of weight 0 is passed over.
+struct WeightTerm {
+  std::uint64_t slot;
+  detail::KeyWeight value;
+};
 
-/// Missing cells go to slot 1, which sorts last.
-struct GatherValues {
-  ColumnView column;
-  detail::MissingKeys missing;
-  std::uint64_t first_row;
-  WideItem* items;
+/// The terms of the first round.
+struct ItemTerms {
+  SortedView sorted;
+  std::uint32_t pitch;
 
-  __device__ void operator()(std::uint64_t i) const {
-    detail::visit_type(column.values.type, [&](auto zero) {
-      detail::KeyOf<decltype(zero)> key;
-      const bool present = detail::read_key<decltype(zero)>(column, first_row + i, missing, key);
-      items[i] = WideItem::make(present ? 0 : 1, key, static_cast<std::uint32_t>(i));
-    });
+  __device__ WeightTerm operator[](std::uint64_t i) const {
+    const std::uint32_t slot = static_cast<std::uint32_t>(i) / pitch;
+    const SlotExtent& extent = sorted.extents[slot];
+    if (i - extent.first_item >= (sorted.weights != nullptr ? extent.items : extent.counted)) return {};
+    return {slot, {sorted.items.key(i), {sorted.weight_of_item(i), 0}}};
   }
 };
 
-struct IsMissingItem {
-  const WideItem* items;
-
-  __device__ bool operator()(std::uint64_t i) const { return items[i].slot() != 0; }
-};
-
-/// These two are what `add_stretches` adds.
-struct SortedRows {
-  const WideItem* items;
-  ArrayView weights;
-
-  [[nodiscard]] __device__ std::uint64_t key(std::uint64_t i) const { return items[i].key(); }
-  [[nodiscard]] __device__ double weight(std::uint64_t i) const {
-    return detail::row_weight(weights, {}, items[i].row);
-  }
-};
-
-struct SortedSums {
-  const KeyWeight* sums;
-
-  [[nodiscard]] __device__ std::uint64_t key(std::uint64_t i) const { return sums[i].key; }
-  [[nodiscard]] __device__ detail::WeightSum weight(std::uint64_t i) const { return sums[i].weight; }
-};
-
+/// Without `sums` it only counts them.
 template <class Terms>
-struct Stretches {
+struct AddStretch {
   Terms terms;
   std::uint64_t count;
-  std::uint64_t* places;  ///< Of each stretch's sum, at its first term.
+  std::uint64_t* places;  ///< Of each stretch's sums.
+  WeightTerm* sums;
 
-  [[nodiscard]] __device__ bool starts_at(std::uint64_t i) const {
-    return i < count && (i % longest_stretch == 0 || terms.key(i) != terms.key(i - 1));
-  }
-};
-
-template <class Terms>
-struct FlagStretches : Stretches<Terms> {
-  __device__ void operator()(std::uint64_t i) const { this->places[i] = this->starts_at(i) ? 1 : 0; }
-};
-
-template <class Terms>
-struct AddStretch : Stretches<Terms> {
-  KeyWeight* sums;
-
-  __device__ void operator()(std::uint64_t first) const {
-    if (!this->starts_at(first)) return;
-    KeyWeight sum{this->terms.key(first)};
-    for (std::uint64_t i = first; i == first || (i < this->count && !this->starts_at(i)); ++i) {
-      sum.weight.add(this->terms.weight(i));
+  __device__ void operator()(std::uint64_t stretch) const {
+    std::uint64_t made = 0;
+    WeightTerm sum{};
+    for (std::uint64_t i = stretch * stretch_terms; i < min((stretch + 1) * stretch_terms, count); ++i) {
+      const WeightTerm term = terms[i];
+      if (term.value.weight.high == 0) continue;
+      if (made != 0 && term.slot == sum.slot && term.value.key == sum.value.key) {
+        if (sums != nullptr) sum.value.weight.add(term.value.weight);
+        continue;
+      }
+      if (made != 0 && sums != nullptr) sums[places[stretch] + made - 1] = sum;
+      sum = term;
+      ++made;
     }
-    sums[this->places[first]] = sum;
+    if (sums == nullptr) places[stretch] = made;
+    if (made != 0 && sums != nullptr) sums[places[stretch] + made - 1] = sum;
   }
 };
 
 template <class Terms>
-DeviceBuffer<KeyWeight> add_stretches(const Cuda& policy, const Terms& terms, std::uint64_t count) {
-  DeviceBuffer<std::uint64_t> places(policy, count + 1);
-  const Stretches<Terms> stretches{terms, count, places.data()};
-  for_each_row(policy, places.size(), FlagStretches<Terms>{stretches});
+DeviceBuffer<WeightTerm> add_stretches(const Cuda& policy, const Terms& terms, std::uint64_t count) {
+  DeviceBuffer<std::uint64_t> places(policy, detail::divide_up(count, stretch_terms) + 1);
+  for_each_row(policy, places.size(), AddStretch<Terms>{terms, count, places.data(), nullptr});
   exclusive_sum(places);
-  DeviceBuffer<KeyWeight> sums(policy, read_back(policy, places.data() + count));
-  for_each_row(policy, count, AddStretch<Terms>{stretches, sums.data()});
+  DeviceBuffer<WeightTerm> sums(policy, read_back(policy, places.data() + places.size() - 1));
+  if (sums.size() != 0)
+    for_each_row(policy, places.size(), AddStretch<Terms>{terms, count, places.data(), sums.data()});
   return sums;
+}
+
+/// The columns fit one sort.
+std::vector<WeightTerm> weigh_columns(const Cuda& policy, const BatchView& batch,
+                                      std::span<const std::uint32_t> columns, const detail::MissingKeys& missing) {
+  ColumnSorter sorter(policy, columns, batch.rows, ItemLayout::of(batch, columns.front()), nullptr);
+  sorter.append(batch, missing);
+  SortedColumns sorted = sorter.sort();
+  std::uint64_t terms = sorted.items();
+  DeviceBuffer<WeightTerm> sums =
+      add_stretches(policy, ItemTerms{sorted.view(), static_cast<std::uint32_t>(terms / columns.size())}, terms);
+  // Once a round no longer halves them, there are at most about two sums for each value.
+  while (2 * sums.size() < terms && sums.size() > 32 * stretch_terms) {
+    terms = sums.size();
+    sums = add_stretches<const WeightTerm*>(policy, sums.data(), terms);
+  }
+  return sums.to_vector();
 }
 
 }  // namespace
@@ -101,25 +94,32 @@ namespace quantbin::detail {
 using namespace gpu;
 
 template <>
-std::vector<KeyWeight> RowValues<Cuda>::weigh_values(const Cuda& policy, const ColumnView& column,
-                                                     const ArrayView& weights, const MissingKeys& missing) {
-  check_alignment(column.values);
-  const std::uint64_t step = sort_capacity(policy, true) / 2;  // The other half is for the sums.
-  std::vector<KeyWeight> result;
-  for (std::uint64_t first = 0; first < column.values.size; first += step) {
-    DeviceBuffer<WideItem> items(policy, std::min(step, column.values.size - first));
-    for_each_row(policy, items.size(), GatherValues{column, missing, first, items.data()});
-    sort_items(items, 1, is_wide(domain_of(column.values.type)));
-    std::uint64_t terms = find_row(policy, items.size(), IsMissingItem{items.data()}).value_or(items.size());
-    DeviceBuffer<KeyWeight> sums =
-        add_stretches(policy, SortedRows{items.data(), weights.slice(first, items.size())}, terms);
-    // Once a round no longer halves them, there are at most about two sums for each value.
-    while (2 * sums.size() < terms && sums.size() > 8 * longest_stretch) {
-      terms = sums.size();
-      sums = add_stretches(policy, SortedSums{sums.data()}, terms);
-    }
-    const std::vector<KeyWeight> some = sums.to_vector();
-    result.insert(result.end(), some.begin(), some.end());
+std::vector<std::vector<KeyWeight>> DeviceOperations<Cuda>::weigh_values(const Cuda& policy, const BatchView& batch,
+                                                                         std::span<const std::uint32_t> columns,
+                                                                         const MissingKeys& missing) {
+  check_alignment(batch);
+  BatchView weighed = batch;
+  weighed.row_data = {.weights = batch.row_data.weights};
+  std::vector<std::vector<KeyWeight>> result(columns.size());
+  std::vector<ColumnView> views;
+  for (const bool wide : {false, true}) {
+    Columns alike;
+    std::ranges::copy_if(columns, std::back_inserter(alike),
+                         [&](std::uint32_t col) { return is_wide(batch.domain(col)) == wide; });
+    // Only a part of a sort's capacity is used, as there may be a sum for each item.
+    constexpr std::uint64_t parts = 4;
+    const ItemLayout layout{wide, false, weighed.weighted()};
+    const std::uint64_t step = std::min(batch.rows, layout.capacity(policy) / parts);
+    for_each_group(
+        alike, std::max<std::uint64_t>(layout.most_columns(policy, step) / parts, 1),
+        [&](std::span<const std::uint32_t> some) {
+          for (std::uint64_t first = 0; first < batch.rows; first += step) {
+            const BatchView piece = slice_rows(weighed, first, std::min(step, batch.rows - first), views);
+            for (const WeightTerm& term : weigh_columns(policy, piece, some, missing)) {
+              result[std::ranges::lower_bound(columns, some[term.slot]) - columns.begin()].push_back(term.value);
+            }
+          }
+        });
   }
   return result;
 }

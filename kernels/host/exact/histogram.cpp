@@ -11,9 +11,6 @@
 namespace quantbin::host {
 namespace {
 
-/// The rule doubles ranks, multiplies them by up to 65,536 bins, and adds two such products.
-constexpr int headroom_bits = 18;
-
 /// Enough for 2^64 rows whose weights span all of double's 2,098 binary places.
 constexpr std::size_t most_limbs = 35;
 
@@ -83,7 +80,7 @@ int total_bits(const Histogram& histogram) {
 }  // namespace
 
 Verdict judge(const Histogram& histogram, std::uint32_t max_bin, std::pmr::memory_resource* memory) {
-  const int bits = total_bits(histogram) + headroom_bits;
+  const int bits = total_bits(histogram) + detail::rule_headroom_bits;
   if (bits <= 2 * 64) return judge_with<Wide<2>>(histogram, max_bin, memory);
   if (bits <= 4 * 64) return judge_with<Wide<4>>(histogram, max_bin, memory);
   return judge_with<Wide<most_limbs>>(histogram, max_bin, memory);

@@ -26,6 +26,18 @@ GroupCount RowValues<Host>::weigh_groups(const Host& /*policy*/, const ArrayView
 }
 
 template <>
+std::vector<GroupStart> RowValues<Host>::group_starts(const Host& /*policy*/, const ArrayView& ids) {
+  std::vector<GroupStart> starts;
+  visit_type(ids.type, [&]<class T>(T) {
+    for (std::uint64_t row = 0; row < ids.size; ++row) {
+      const auto id = convert_to<std::int64_t>(ids.at<T>(row));
+      if (row == 0 || id != starts.back().id) starts.push_back({id, row});
+    }
+  });
+  return starts;
+}
+
+template <>
 bool RowValues<Host>::mark_weightless(const Host& policy, const BatchView& batch, float* out) {
   const RowData& data = batch.row_data;
   return host::find_row(policy, batch.rows, MarkWeightless{data.weights, data.hessians, out}).has_value();

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <new>
 #include <quantbin/algebra/fingerprint.hpp>
 #include <quantbin/api/operations.hpp>
@@ -132,9 +133,9 @@ struct Table {
 
 Buffer<std::uint64_t, Cuda> zero_sum(const Cuda& policy) { return {policy, std::vector<std::uint64_t>{0}}; }
 
-detail::Summaries<Cuda> empty_summaries(const Cuda& policy, std::size_t cols) {
+detail::Summaries<Cuda> empty_summaries(const Cuda& policy, std::size_t cols, FeatureRule rule = {max_bin, false}) {
   detail::Summaries<Cuda> summaries(policy);
-  summaries.set_rules(std::vector(cols, FeatureRule{max_bin, false}));
+  summaries.set_rules(std::vector(cols, rule));
   return summaries;
 }
 
@@ -151,6 +152,16 @@ void check_stream(const Table<T>& table, const std::vector<std::size_t>& heights
   }
   CHECK(table.fault(summaries.view()) == "");
   CHECK(sum.to_vector().front() == table.fingerprint(first_row));
+}
+
+/// Pushes the whole table, and checks that its summaries have every value.
+template <class T>
+void check_whole(const Cuda& policy, const Table<T>& table, FeatureRule rule = {max_bin, false}) {
+  auto summaries = empty_summaries(policy, table.cols, rule);
+  summaries.push(table.batch(0, table.rows), table.missing, {}, {});
+  const SummaryView view = summaries.view();
+  CHECK(table.fault(view) == "");
+  CHECK(std::ranges::none_of(fetch(policy, view.headers, table.cols), &SummaryHeader::lossy));
 }
 
 Cuda small_policy(DeviceMemoryResource* memory = nullptr) {
@@ -179,6 +190,69 @@ TEST_CASE("streams of any width, type and batching keep their gaps and fingerpri
   with_missing.missing.keys[static_cast<int>(Domain::u32)][0] = 3;
   with_missing.missing.counts[static_cast<int>(Domain::u32)] = 1;
   check_stream(with_missing, {4999, 5, 16'000});
+}
+
+TEST_CASE("a sort gives every value its ranks, at any length, with weights and with the greatest key<Cuda>") {
+  const Cuda policy = Cuda::with_own_stream();
+  for (const std::size_t rows : {1, 2, 513, 1025, 4097, 13'001}) {
+    INFO(rows, " rows");
+    std::vector<std::uint32_t> integers;
+    for (const std::uint64_t i : samples::permutation(2 * rows, rows)) {
+      const auto low = static_cast<std::uint32_t>(i);
+      integers.push_back(low % 5 == 0 ? 3 : integers.size() % 2 == 0 ? ~(low % 7) : low * 0x9e3779b1U);
+    }
+    for (const std::vector<double>& weights : {std::vector<double>(), samples::weights(rows, 1)}) {
+      check_whole(policy, Table(policy, samples::table<float>(rows, 13, 2), 13, weights));
+      check_whole(policy, Table(policy, samples::table<double>(rows, 3, 3), 3, weights));
+      Table with_missing(policy, integers, 2, weights);
+      with_missing.missing.keys[static_cast<int>(Domain::u32)][0] = 3;
+      with_missing.missing.counts[static_cast<int>(Domain::u32)] = 1;
+      check_whole(policy, with_missing);
+    }
+  }
+}
+
+TEST_CASE("categories are counted if they are small whole numbers, and sorted if not<Cuda>") {
+  constexpr std::size_t rows = 100'000;
+  LimitedMemory memory;
+  const Cuda policy = Cuda::with_own_stream({.memory = &memory, .scratch_bytes = 8U << 20U});
+  const auto check = [&]<class T>(T last) {
+    std::vector<T> cells;
+    for (const std::uint64_t i : samples::permutation(rows, 4)) {
+      // Codes 1,024 apart ask for one counter in shared memory.
+      for (const std::uint64_t code : {i % 3, i % 3 * 1024, i * i % 3001}) cells.push_back(static_cast<T>(code));
+      if (!std::is_integral_v<T> && i % 9 == 0) cells.back() = std::numeric_limits<T>::quiet_NaN();
+    }
+    cells.back() = last;
+    memory.peak = 0;
+    check_whole(policy, Table(small_policy(), cells, 3), {max_categories + 1, true});
+    return memory.peak < rows * 2 * sizeof(std::uint32_t);  // What a sort of one column takes.
+  };
+  CHECK(check(7.0F));
+  CHECK(check(7.0));
+  CHECK(check(std::int64_t{7}));
+  CHECK_FALSE(check(7.5F));
+  CHECK_FALSE(check(-1));
+  CHECK_FALSE(check(1e6));
+  CHECK_FALSE(check(std::int64_t{1} << 32U));
+}
+
+TEST_CASE("a single batch keeps its gaps, whether its columns suit buckets, searched pivots or a sort<Cuda>") {
+  constexpr std::size_t rows = 60'000;
+  constexpr std::size_t cols = 15;
+  const Cuda policy = small_policy();
+  std::vector<float> cells = samples::table<float>(rows, cols, 11);
+  for (std::size_t row = 0; row < rows; ++row) {
+    cells[row * cols + 13] = static_cast<float>(row % 5) * 1000 + cells[row * cols] / 100;  // Narrow clusters.
+  }
+  for (const std::vector<double>& weights : {std::vector<double>(), samples::weights(rows, 12)}) {
+    const Table table(policy, cells, cols, weights);
+    auto summaries = empty_summaries(policy, cols);
+    auto sum = zero_sum(policy);
+    summaries.push(table.batch(0, rows), {}, {allowance.batch, allowance.running, allowance.running}, {sum.data(), 0});
+    CHECK(table.fault(summaries.view()) == "");
+    CHECK(sum.to_vector().front() == table.fingerprint(0));
+  }
 }
 
 TEST_CASE("a count keeps rare values, long runs and heavy rows that come after its sample<Cuda>") {

@@ -80,16 +80,19 @@ extern "C" cudaError_t __wrap_cudaMemcpyAsync(void* to, const void* from, std::s
   return __real_cudaMemcpyAsync(to, from, bytes, kind, stream);
 }
 
-TEST_CASE("what a labelled device job copies to the host does not grow with its rows, but for group ids<Cuda>") {
+TEST_CASE("what a labelled device job copies to the host does not grow with its rows, but for its groups<Cuda>") {
   const auto gpu = make_policy<qb::Cuda>();
   const LabelledTable small(gpu, 100'000);
   const LabelledTable large(gpu, 1'600'000);
   const auto check = [&](const auto& job) {
     const auto download = [&](const LabelledTable& table) {
       qb::Buffer<std::int16_t, qb::Cuda> bins(gpu, table.rows * LabelledTable::cols);
-      // Group ids cross once, for the check that none comes back.
-      return bytes_during(bytes_to_host, [&] { qb::unpack(*job(table).ellpack(), bins.span()); }) -
-             table.groups.bytes();
+      const auto use = [&](const auto& page) {
+        qb::unpack(page, bins.span());
+        CHECK(qb::count_bins(page).rows == table.rows);
+      };
+      // Each group's id and first row cross once, for the check that no id comes back.
+      return bytes_during(bytes_to_host, [&] { use(*job(table).ellpack()); }) - table.rows / 10 * 16;
     };
     // A bit for each further row would be 187,500 bytes.
     CHECK(download(large) < download(small) + 16'000);

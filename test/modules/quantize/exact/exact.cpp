@@ -1,3 +1,4 @@
+#include <list>
 #include <random>
 
 #include "integer_rule.hpp"
@@ -60,7 +61,10 @@ void check_exact(const std::vector<T>& cells, std::size_t cols, const std::vecto
   check_rule(Truth(cells, cols, weights), cuts);
   const std::vector<T> other_cells = shuffled(cells, cols);
   const std::vector<double> other_weights = shuffled(weights, 1);
-  CHECK((exact_cuts(policy, in_parts(other_cells, cols, other_weights, 11), options) == cuts));
+  const Batches parts = in_parts(other_cells, cols, other_weights, 11);
+  CHECK((exact_cuts(policy, parts, options) == cuts));
+  // A GPU sorts a stable source, but counts this one in passes.
+  CHECK((exact_cuts(policy, std::list<Weighted>(parts.begin(), parts.end()), options) == cuts));
   CHECK((exact_cuts(qb::Host::with_threads(1), in_parts(cells, cols, weights, 2), options) == cuts));
 }
 
