@@ -31,6 +31,10 @@ void check_page_index(std::uint64_t index, std::uint64_t count) {
   if (index >= count) throw UsageError(message("there is no page {}; the matrix has {}", index, count));
 }
 
+PageJob ready_page(AnyPage page) {
+  return [page = std::move(page)] { return page; };
+}
+
 AnyPage PageFeed::read(std::uint64_t index) const {
   check_page_index(index, count);
   return prepare(index)();
@@ -122,12 +126,12 @@ WordSource::WordSource(std::shared_ptr<const QuantizedFile> file, std::shared_pt
       staging_(std::make_shared<Staging>(staging == nullptr ? std::pmr::get_default_resource() : staging)) {}
 
 void WordSource::read(std::uint64_t page, std::uint32_t* words) const {
-  if (cache_) return Host::copy(words, (*cache_)[page].data(), info(page).bytes);
+  if (is_cached(page)) return Host::copy(words, (*cache_)[page].data(), info(page).bytes);
   file_->read_words(page, words);
 }
 
 void WordSource::lend(std::uint64_t page, FunctionRef<void(const std::uint32_t*)> use) const {
-  if (cache_) return use((*cache_)[page].data());
+  if (is_cached(page)) return use((*cache_)[page].data());
   Buffer<std::uint32_t, Host> buffer(staging_->host);
   if (const std::scoped_lock lock(staging_->mutex); !staging_->idle.empty()) {
     buffer = std::move(staging_->idle.back());
@@ -184,13 +188,30 @@ Metadata PagedQuantizedMatrix::metadata() const {
 }
 
 PagedQuantizedMatrix PagedQuantizedMatrix::cached(std::pmr::memory_resource* memory) const {
+  return cached_beside({}, memory);
+}
+
+std::uint64_t PagedQuantizedMatrix::pages_within(std::uint64_t bytes) const {
+  std::uint64_t count = 0;
+  for (std::uint64_t used = detail::cuts_bytes(cuts()); count < page_infos().size(); ++count) {
+    used += page_infos()[count].bytes;
+    if (used > bytes) break;
+  }
+  return count;
+}
+
+PagedQuantizedMatrix PagedQuantizedMatrix::cached_beside(detail::DevicePages kept,
+                                                         std::pmr::memory_resource* memory) const {
   const Host host(memory);
   auto cache = std::make_shared<detail::PageCache>();
   for (std::uint64_t index = 0; index < page_infos().size(); ++index) {
-    file_->read_words(index, cache->emplace_back(host, page_infos()[index].bytes / sizeof(std::uint32_t)).data());
+    Buffer<std::uint32_t, Host>& words = cache->emplace_back(host);
+    if (index >= kept.pages.size())
+      file_->read_words(index, words.ensure(page_infos()[index].bytes / sizeof(std::uint32_t)));
   }
   PagedQuantizedMatrix copy(file_);
   copy.cache_ = std::move(cache);
+  copy.on_device_ = std::make_shared<const detail::DevicePages>(std::move(kept));
   return copy;
 }
 

@@ -47,6 +47,9 @@ class PageCursor {
 
 void check_page_index(std::uint64_t index, std::uint64_t count);
 
+/// The job for a page that need not be read.
+PageJob ready_page(AnyPage page);
+
 }  // namespace detail
 
 /// A range of shared pointers to pages, in row order. A page stays valid for as long as it is held, and the range
@@ -110,9 +113,10 @@ struct ReadOptions {
 
 namespace detail {
 
+/// Each page's words, or none for one that is not held.
 using PageCache = std::vector<Buffer<std::uint32_t, Host>>;
 
-/// Gets pages' words from a cache if there is one, or else from the file. Any number of threads may use it.
+/// Gets pages' words from a cache if it has them, or else from the file. Any number of threads may use it.
 class WordSource {
  public:
   WordSource(std::shared_ptr<const QuantizedFile> file, std::shared_ptr<const PageCache> cache,
@@ -128,6 +132,8 @@ class WordSource {
   void lend(std::uint64_t page, FunctionRef<void(const std::uint32_t*)> use) const;
 
  private:
+  [[nodiscard]] bool is_cached(std::uint64_t page) const { return cache_ && (*cache_)[page].size() != 0; }
+
   struct Staging;
   std::shared_ptr<const QuantizedFile> file_;
   std::shared_ptr<const PageCache> cache_;
@@ -137,6 +143,14 @@ class WordSource {
 /// A policy that can queue work beside its own.
 template <class P>
 concept HasSideStreams = requires(const P& policy) { P::with_own_stream(policy.options()).wait_for(policy.stream()); };
+
+/// A matrix's first pages, which stay on a device. Their memory is freed in the order of one stream, so only readers on
+/// that stream may have them.
+struct DevicePages {
+  int device = -1;
+  Stream stream = nullptr;
+  std::vector<AnyPage> pages{};
+};
 
 /// The page's memory is allocated, and later freed, in the order of the reader's stream. Only the copy is on
 /// another, so that it overlaps the kernels queued after this call.
@@ -193,10 +207,18 @@ class PagedQuantizedMatrix {
   template <DevicePolicy P>
   [[nodiscard]] Pages<Ellpack<P>> pages(const P& policy, const ReadOptions& options = {}) const {
     const unsigned prefetch = affordable_prefetch(options);
-    return Pages<Ellpack<P>>(
-        {page_infos().size(), prefetch,
-         [source = detail::WordSource(file_, cache_, options.staging), resident = ResidentCuts<P>(policy, cuts())](
-             std::uint64_t index) { return detail::prepare_page(source, resident, index); }});
+    std::shared_ptr<const detail::DevicePages> kept;
+    if constexpr (detail::HasSideStreams<P>) {
+      if (on_device_ && on_device_->device == policy.options().device && on_device_->stream == policy.stream())
+        kept = on_device_;
+    }
+    return Pages<Ellpack<P>>({page_infos().size(), prefetch,
+                              [kept, source = detail::WordSource(file_, cache_, options.staging),
+                               resident = ResidentCuts<P>(policy, cuts())](std::uint64_t index) {
+                                return kept && index < kept->pages.size()
+                                           ? detail::ready_page(kept->pages[index])
+                                           : detail::prepare_page(source, resident, index);
+                              }});
   }
 
   [[nodiscard]] Pages<Ellpack<Host>> pages(const ReadOptions& options = {}) const;
@@ -216,6 +238,19 @@ class PagedQuantizedMatrix {
   /// A copy that holds all its pages in `memory`, such as `pinned_memory()`, and reads them from there.
   [[nodiscard]] PagedQuantizedMatrix cached(std::pmr::memory_resource* memory) const;
 
+  /// A copy that keeps its first pages on a device, as many as fit `device_bytes` with the cuts, and holds the others
+  /// in `memory`. Readers with this policy get the first at no cost, and any others read those from the file.
+  template <detail::HasSideStreams P>
+  [[nodiscard]] PagedQuantizedMatrix cached(const P& policy, std::uint64_t device_bytes,
+                                            std::pmr::memory_resource* memory) const {
+    detail::DevicePages kept{policy.options().device, policy.stream()};
+    if (const std::uint64_t count = pages_within(device_bytes); count != 0) {
+      const Pages<Ellpack<P>> all = pages(policy);
+      for (std::uint64_t index = 0; index < count; ++index) kept.pages.push_back(all[index]);
+    }
+    return cached_beside(std::move(kept), memory);
+  }
+
   /// Reads, and so checks, every byte of the file.
   void verify() const;
 
@@ -224,9 +259,12 @@ class PagedQuantizedMatrix {
   [[nodiscard]] const detail::QuantizedFile& internals() const { return *file_; }
 
   [[nodiscard]] unsigned affordable_prefetch(const ReadOptions& options) const;
+  [[nodiscard]] std::uint64_t pages_within(std::uint64_t bytes) const;
+  [[nodiscard]] PagedQuantizedMatrix cached_beside(detail::DevicePages kept, std::pmr::memory_resource* memory) const;
 
   std::shared_ptr<const detail::QuantizedFile> file_;
   std::shared_ptr<const detail::PageCache> cache_;
+  std::shared_ptr<const detail::DevicePages> on_device_;
 };
 
 /// As for one page, in a sweep of them all. The pages go to the gradients' policy, in whose memory the list is too.

@@ -56,6 +56,29 @@ TEST_CASE("a table of four times the device budget goes through<Cuda>") {
   CHECK(device.in_use == 0);
 }
 
+TEST_CASE("a cached matrix keeps the pages that fit its budget on the device, and the rest on the host<Cuda>") {
+  const Dense table(60'000, 13);
+  const auto matrix = qb::quantize_paged(qb::dense(table.cells, 60'000, 13), {.page_bytes = 50'000});
+  const Bins expected = bins_of(qb::quantize(qb::dense(table.cells, 60'000, 13), matrix.cuts()));
+  std::uint64_t page_bytes = 0;
+  for (const qb::PageInfo& info : matrix.page_infos()) page_bytes += info.bytes;
+  for (const std::uint64_t budget : {std::uint64_t{0}, page_bytes / 2, 2 * page_bytes}) {
+    WatchedDeviceMemory device;
+    CountingMemory host;
+    const qb::Cuda gpu = qb::Cuda::with_own_stream({.memory = &device});
+    const auto cached = matrix.cached(gpu, budget, &host);
+    CHECK(device.in_use <= budget);
+    // The cuts take about a page, and so may what is left over.
+    CHECK(page_bytes - host.in_use + 3 * 50'000 > std::min(budget, page_bytes));
+    const auto pages = cached.pages(gpu);
+    CHECK((pages[0] == pages[0]) == (budget != 0));
+    CHECK((pages[pages.size() - 1] == pages[pages.size() - 1]) == (host.in_use == 0));
+    CHECK((all_bins(pages) == expected));
+    CHECK((all_bins(cached.pages(qb::Cuda::with_own_stream())) == expected));
+    CHECK((all_bins(cached.pages()) == expected));
+  }
+}
+
 TEST_CASE("batches on a device are spilled as the same batches on the host are<Cuda>") {
   constexpr std::size_t rows = 3000;
   const qb::Cuda gpu = qb::Cuda::with_own_stream();
