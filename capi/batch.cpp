@@ -75,6 +75,12 @@ const qb_batch* CallbackSource::next() {
   return &batch_;
 }
 
+const qb_batch& CallbackSource::only_batch() {
+  reset();
+  if (next() == nullptr) throw UsageError("single_batch is set, but the source has no batch");
+  return batch_;
+}
+
 qb_status qb_batch_set_dense(qb_batch* batch, const void* values, qb_type type, uint64_t rows, uint64_t cols) {
   return qb_batch_set_strided(batch, values, type, rows, cols, static_cast<std::int64_t>(cols), 1);
 }

@@ -127,6 +127,7 @@ class Settings {
   [[nodiscard]] const Cuts* reference() const;
   [[nodiscard]] std::uint32_t max_bin() const { return given_.max_bin; }
   [[nodiscard]] bool stable_source() const { return given_.stable_source != 0; }
+  [[nodiscard]] bool single_batch() const { return given_.single_batch != 0; }
   [[nodiscard]] CommunicatorRef world() const;
   [[nodiscard]] Control control() const;
 
@@ -185,6 +186,9 @@ class CallbackSource {
   [[nodiscard]] bool replayable() const { return calls_.reset != nullptr; }
   void reset() const;
   const qb_batch* next();
+
+  /// For a source that is said to have one batch. It lasts until the next callback.
+  const qb_batch& only_batch();
 
  private:
   qb_source calls_;

@@ -37,21 +37,26 @@ qb_status qb_matrix_create(const qb_source* source, const qb_options* options, q
   return create(out, [&] {
     const Settings settings(options);
     std::optional<CallbackSource> batches;
+    const qb_batch* whole = nullptr;
     AnyPolicy policy;
     Options chosen;
     together(settings.world(), [&] {
-      if (!batches.emplace(source).replayable() && settings.reference() == nullptr) {
+      batches.emplace(source);
+      if (settings.single_batch()) whole = &batches->only_batch();
+      if (whole == nullptr && !batches->replayable() && settings.reference() == nullptr) {
         throw UsageError("making cuts takes two passes, so the source needs a reset callback or reference cuts");
       }
       policy = settings.policy();
       chosen = settings.options();
     });
     const auto build = [&](const auto& own) -> AnyMatrix {
-      if (const Cuts* cuts = settings.reference()) {
-        return quantize_matrix(own, *batches, settings.world(), *cuts, settings.pack_options());
-      }
-      return settings.stable_source() ? quantize_matrix(own, StableCallbackSource{*batches}, settings.world(), chosen)
-                                      : quantize_matrix(own, *batches, settings.world(), chosen);
+      const auto from = [&](auto&& rows) {
+        const Cuts* cuts = settings.reference();
+        return cuts != nullptr ? quantize_matrix(own, rows, settings.world(), *cuts, settings.pack_options())
+                               : quantize_matrix(own, rows, settings.world(), chosen);
+      };
+      if (whole != nullptr) return from(*whole);
+      return settings.stable_source() ? from(StableCallbackSource{*batches}) : from(*batches);
     };
     return std::visit(build, policy);
   });
@@ -142,6 +147,33 @@ qb_status qb_matrix_get_ellpack(const qb_matrix* matrix, qb_ellpack_view* out) {
 qb_status qb_matrix_unpack(const qb_matrix* matrix, void* bins, qb_type type, uint64_t count) {
   return with_matrix(matrix, [&](const auto& own) {
     unpack(*own.ellpack(), bins, count, typed_array(bins, type, count, "bins").type);
+  });
+}
+
+qb_status qb_matrix_histogram(const qb_matrix* matrix, const void* gradients, const void* hessians, qb_type type,
+                              const uint64_t* rows, uint64_t count, double* sums, uint64_t capacity) {
+  return with_matrix(matrix, [&](const auto& own) {
+    if (type != QB_FLOAT32 && type != QB_FLOAT64) throw UsageError("gradients must be QB_FLOAT32 or QB_FLOAT64");
+    const std::uint64_t needed = 2 * (std::uint64_t{own.cuts().total_bins()} + 1);
+    if (capacity < needed) {
+      throw UsageError(detail::message("the histogram has {} doubles, but sums has room for {}", needed, capacity));
+    }
+    double* out = &required(sums, "sums");
+    const auto page = own.ellpack();
+    Gradients pairs(page->policy(), page->first_row());
+    const auto assign = [&]<class T>(T) {
+      pairs.assign(array(static_cast<const T*>(gradients), own.rows(), "gradients"),
+                   array(static_cast<const T*>(hessians), own.rows(), "hessians"));
+    };
+    type == QB_FLOAT32 ? assign(0.0F) : assign(0.0);
+    const GradientHistogram histogram =
+        rows == nullptr ? build_histogram(*page, pairs) : build_histogram(*page, pairs, array(rows, count, "rows"));
+    const auto put = [&out](GradientPair pair) {
+      *out++ = pair.gradient;
+      *out++ = pair.hessian;
+    };
+    std::ranges::for_each(histogram.bins(), put);
+    put(histogram.total());
   });
 }
 

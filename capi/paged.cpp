@@ -32,6 +32,7 @@ qb_status qb_paged_create(const qb_source* source, const qb_options* options, co
   return create(out, [&] {
     const Settings settings(options);
     std::optional<CallbackSource> batches;
+    const qb_batch* whole = nullptr;
     std::optional<PagedMatrix> spilled;
     AnyPolicy policy;
     Options chosen;
@@ -40,15 +41,19 @@ qb_status qb_paged_create(const qb_source* source, const qb_options* options, co
       policy = settings.policy();
       chosen = settings.options();
       where = store_options(store);
-      if (batches.emplace(source).replayable() || settings.reference() != nullptr) return;
+      batches.emplace(source);
+      if (settings.single_batch()) whole = &batches->only_batch();
+      if (whole != nullptr || batches->replayable() || settings.reference() != nullptr) return;
       const SpillOptions spill{.scratch = where.scratch, .memory = where.memory, .page_bytes = where.page_bytes};
       std::visit([&](const auto& own) { spilled.emplace(own, *batches, spill, chosen); }, policy);
     });
     const auto build = [&](const auto& own) {
-      if (const Cuts* cuts = settings.reference()) {
-        return quantize_paged(own, *batches, where, settings.world(), *cuts, settings.pack_options());
-      }
-      const auto from = [&](auto&& rows) { return quantize_paged(own, rows, where, settings.world(), chosen); };
+      const auto from = [&](auto&& rows) {
+        const Cuts* cuts = settings.reference();
+        return cuts != nullptr ? quantize_paged(own, rows, where, settings.world(), *cuts, settings.pack_options())
+                               : quantize_paged(own, rows, where, settings.world(), chosen);
+      };
+      if (whole != nullptr) return from(*whole);
       if (spilled) return from(*spilled);
       return settings.stable_source() ? from(StableCallbackSource{*batches}) : from(*batches);
     };

@@ -218,6 +218,9 @@ typedef struct qb_options {
   uint32_t max_categories;
   /// Promises that the source gives the same rows on each pass, which saves the time to check that.
   uint64_t stable_source;
+  /// Says that the source's first batch is the whole table, whose cuts take less work. `qb_matrix_create` and
+  /// `qb_paged_create` then call `next` once, and need no `reset`.
+  uint64_t single_batch;
 } qb_options;
 
 // Cuts.
@@ -434,6 +437,14 @@ qb_status qb_matrix_get_ellpack(const qb_matrix* matrix, qb_ellpack_view* out);
 /// Writes each cell's bin, row-major, into rows x features integers in the memory of the matrix's device, and waits. A
 /// missing cell has all bits set, which is -1 in a signed type. The type must hold every bin.
 qb_status qb_matrix_unpack(const qb_matrix* matrix, void* bins, qb_type type, uint64_t count);
+
+/// Sums each row's gradient and hessian by bin, on the matrix's device, where the three arrays must be. `type` is
+/// QB_FLOAT32 or QB_FLOAT64. `rows` is null for all, or else lists `count` of them, rising and numbered as in the whole
+/// table. `sums`, in host memory, gets two doubles for each global bin and then two for all those rows; `capacity`
+/// counts doubles.
+qb_status qb_matrix_histogram(const qb_matrix* matrix, const void* gradients, const void* hessians, qb_type type,
+                              const uint64_t* rows, uint64_t count, double* sums, uint64_t capacity);
+
 qb_status qb_matrix_get_gradient_index(const qb_matrix* matrix, qb_gradient_index_view* out);
 
 /// 0.2 is the usual threshold. Asking with another drops the column matrix that is held.

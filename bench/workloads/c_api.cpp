@@ -73,6 +73,7 @@ Measurement time_c_api(const Workload& workload, const Table& table, std::span<c
   options.max_bin = workload.max_bin;
   options.max_error = workload.max_error;
   options.stable_source = workload.feed == Feed::replayed ? 0 : 1;
+  options.single_batch = options.stable_source != 0 && batches.size() == 1 ? 1 : 0;
   options.exact = workload.exact ? 1 : 0;
   std::unique_ptr<qb_matrix, void (*)(qb_matrix*)> matrix(nullptr, qb_matrix_free);
   std::unique_ptr<qb_cuts, void (*)(qb_cuts*)> cuts(nullptr, qb_cuts_free);

@@ -195,3 +195,62 @@ TEST_CASE_TEMPLATE("passes are compared, unless the source is said to be stable"
   options.stable_source = 1;
   CHECK(info_of(create(moving, options).get()).rows == 100);
 }
+
+TEST_CASE_TEMPLATE("a source that is said to be one batch is asked once, and gets the cuts of a borrowed table", P,
+                   POLICIES) {
+  const P policy = make_policy<P>();
+  const Table<P> table(policy, 20'000, 4);
+  const qb::Cuts expected =
+      qb::quantize(policy, resident(policy, qb::dense(table.placed.data(), 20'000, table.cols))).cuts();
+  Source source({table.batch(0, 20'000)});
+  source.calls.reset = nullptr;
+  qb_options options = options_for(policy);
+  options.single_batch = 1;
+  const Matrix matrix = create(source, options);
+  const CutsHandle cuts = cuts_from(matrix.get());
+  for (std::size_t f = 0; f < table.cols; ++f) CHECK((numeric_cuts(cuts.get(), f) == cuts_of(expected, f)));
+  CHECK((ellpack_bins(policy, matrix.get()) == expected_bins(Truth(table.cells, table.cols), cuts.get())));
+
+  qb_paged* paged = nullptr;
+  check_failure(qb_paged_create(&source.calls, &options, nullptr, &paged), QB_ERROR_USAGE, "no batch");
+  source.done = 0;
+  REQUIRE_OK(qb_paged_create(&source.calls, &options, nullptr, &paged));
+  qb_info info = QB_INIT(qb_info);
+  CHECK((qb_paged_get_info(paged, &info) == QB_OK && info.rows == 20'000));
+  qb_paged_free(paged);
+}
+
+TEST_CASE_TEMPLATE("a histogram has the sums of each bin's rows", P, POLICIES) {
+  constexpr std::size_t rows = 3000;
+  const P policy = make_policy<P>();
+  const Table<P> table(policy, rows, 5);
+  const Matrix matrix = create(Source({table.batch(0, rows)}), options_for(policy));
+  const CutsHandle cuts = cuts_from(matrix.get());
+  qb_cuts_view view = QB_INIT(qb_cuts_view);
+  REQUIRE_OK(qb_cuts_get_view(cuts.get(), &view));
+  const Bins bins = expected_bins(Truth(table.cells, table.cols), cuts.get());
+  const auto halves = place(policy, std::vector<double>(rows, 0.5));
+  for (const std::size_t step : {1, 3}) {
+    std::vector<std::uint64_t> listed;
+    std::vector<double> expected(2 * (view.offsets[table.cols] + 1));
+    for (std::size_t row = 0; row < rows; row += step) {
+      listed.push_back(row);
+      for (std::size_t f = 0; f <= table.cols; ++f) {
+        const std::uint32_t bin = f == table.cols ? 0 : bins[row * table.cols + f];
+        if (bin == M) continue;
+        expected[2 * (view.offsets[f] + bin)] += static_cast<double>(row);
+        expected[2 * (view.offsets[f] + bin) + 1] += 0.5;
+      }
+    }
+    const auto placed = place(policy, listed);
+    std::vector<double> sums(expected.size());
+    const auto histogram = [&](qb_type type, std::size_t capacity) {
+      return qb_matrix_histogram(matrix.get(), table.labels.data(), halves.data(), type,
+                                 step == 1 ? nullptr : placed.data(), listed.size(), sums.data(), capacity);
+    };
+    REQUIRE_OK(histogram(QB_FLOAT64, sums.size()));
+    CHECK((sums == expected));
+    check_failure(histogram(QB_FLOAT64, sums.size() - 1), QB_ERROR_USAGE, "room");
+    check_failure(histogram(QB_INT32, sums.size()), QB_ERROR_USAGE, "QB_FLOAT32");
+  }
+}

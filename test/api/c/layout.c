@@ -71,7 +71,7 @@ AT(qb_store_options, memory, 24) AT(qb_store_options, page_bytes, 32)
 
 IS(QB_BFLOAT16, 12)
 AT(qb_options, per_feature, 128) AT(qb_options, per_feature_count, 136) AT(qb_options, max_categories, 140)
-AT(qb_options, stable_source, 144)
+AT(qb_options, stable_source, 144) AT(qb_options, single_batch, 152)
 
 AT(qb_feature_options, struct_size, 0) AT(qb_feature_options, feature, 8) AT(qb_feature_options, max_bin, 16)
 AT(qb_feature_options, max_categories, 20) AT(qb_feature_options, type, 24) AT(qb_feature_options, forced_cut_count, 28)
