@@ -151,23 +151,24 @@ std::uint64_t float_cut(std::uint64_t below, std::uint64_t cut, std::uint64_t in
 std::vector<std::uint32_t> float_cuts_of(const CutsData& data) {
   const auto for_each_cut = [&](const auto& visit) {
     for (std::size_t f = 0; f < data.types.size(); ++f) {
-      std::uint64_t key = 0;
-      for (std::uint32_t bin = data.offsets[f] + 1;
-           data.types[f] == FeatureType{Domain::f64} && bin < data.offsets[f + 1]; ++bin) {
-        key = std::max(key, float_cut(data.representatives[bin - 1], data.lower[bin], data.representatives[bin]));
-        if (!visit(bin, key)) return false;
-      }
+      if (data.types[f] != FeatureType{Domain::f64}) continue;
+      for (std::uint32_t bin = data.offsets[f] + 1; bin < data.offsets[f + 1]; ++bin) visit(bin);
     }
-    return true;
   };
-  std::vector<std::uint32_t> keys;
-  if (for_each_cut([&](std::uint32_t bin, std::uint64_t key) { return key == detail::nearest_float(data.lower[bin]); }))
-    return keys;
-  keys.resize(data.lower.size());
-  for_each_cut([&](std::uint32_t bin, std::uint64_t key) {
-    keys[bin] = static_cast<std::uint32_t>(key);
-    return true;
+  const auto key_of = [&](std::uint32_t bin) {
+    return float_cut(data.representatives[bin - 1], data.lower[bin], data.representatives[bin]);
+  };
+  bool all_nearest = true;
+  for_each_cut([&](std::uint32_t bin) {
+    // Most cuts are values of the data above one that is no float32, as its lowest bits show.
+    constexpr std::uint64_t beyond_float = (std::uint64_t{1} << 29U) - 1;
+    if (data.lower[bin] >= data.representatives[bin] && (data.representatives[bin - 1] & beyond_float) != 0) return;
+    all_nearest = all_nearest && key_of(bin) == detail::nearest_float(data.lower[bin]);
   });
+  std::vector<std::uint32_t> keys(all_nearest ? 0 : data.lower.size());
+  if (all_nearest) return keys;
+  // The element of a feature's first bin stays 0.
+  for_each_cut([&](std::uint32_t bin) { keys[bin] = std::max(keys[bin - 1], static_cast<std::uint32_t>(key_of(bin))); });
   return keys;
 }
 

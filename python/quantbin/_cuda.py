@@ -31,6 +31,10 @@ def capsule_of(array: Any) -> Any:
     current: Any = contextlib.nullcontext()
     torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
     if torch is not None and isinstance(array, torch.Tensor):
+        # On the default stream there is nothing to order, and `__dlpack__` takes several times as long to find that.
+        is_plain = type(array) is torch.Tensor and array.layout is torch.strided and not array.is_neg()
+        if is_plain and torch.cuda.current_stream(array.get_device()).cuda_stream == 0:
+            return torch.utils.dlpack.to_dlpack(array)
         current = torch.cuda.device(array.device)
     elif cupy is not None and isinstance(array, cupy.ndarray):
         current = array.device

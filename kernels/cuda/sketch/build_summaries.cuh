@@ -34,12 +34,16 @@ struct SummaryBuilding {
   SummaryHeader* headers;
   std::uint64_t* places;  ///< Each chunk's size, and then its place among the entries.
 
-  /// Chunks beyond the last feature's belong to the feature `features`.
+  [[nodiscard]] __device__ std::uint64_t first_chunk(std::uint64_t feature) const {
+    return recipe.first_input(feature) / chunk_inputs + feature;
+  }
+
+  /// One beyond the last feature's has size 0.
   [[nodiscard]] __device__ Chunk chunk(std::uint64_t number) const {
-    const auto first_chunk = [&](std::uint64_t f) { return recipe.first_input(f) / chunk_inputs + f; };
+    if (number >= first_chunk(features)) return {};
     const std::uint64_t f =
-        detail::first_where(0, features, [&](std::uint64_t i) { return first_chunk(i + 1) > number; });
-    return {f, number - first_chunk(f), f == features ? 0 : first_chunk(f + 1) - first_chunk(f)};
+        detail::first_where(0, features - 1, [&](std::uint64_t i) { return first_chunk(i + 1) > number; });
+    return {f, number - first_chunk(f), first_chunk(f + 1) - first_chunk(f)};
   }
 };
 
@@ -64,17 +68,39 @@ struct MeasureChunks : SummaryBuilding<Recipe> {
   }
 };
 
+/// A recipe whose entries are the same however its inputs are divided, and at most one for each.
+template <class Recipe>
+concept Elementwise = Recipe::elementwise;
+
+/// The chunks of such a recipe take a warp each, so that neighbouring threads write neighbouring entries.
 template <class Recipe>
 struct WriteChunks : SummaryBuilding<Recipe> {
+  static constexpr std::uint64_t lanes = Elementwise<Recipe> ? chunk_inputs : 1;
+
   std::uint64_t* offsets;
   SummaryEntry* entries;
 
-  __device__ void operator()(std::uint64_t number) const {
+  __device__ void operator()(std::uint64_t thread) const {
+    if (thread <= this->features) offsets[thread] = this->places[this->first_chunk(thread)];
+    const std::uint64_t number = thread / lanes;
+    if (number >= this->first_chunk(this->features) || this->places[number] == this->places[number + 1]) return;
     const Chunk chunk = this->chunk(number);
-    if (chunk.index == 0) offsets[chunk.feature] = this->places[number];
-    if (chunk.size == 0 || this->places[number] == this->places[number + 1]) return;
+    const SummaryHeader& header = this->headers[chunk.feature];
     auto* out = reinterpret_cast<AlignedEntry*>(entries) + this->places[number];
-    this->recipe.produce(chunk, this->headers[chunk.feature], [&](const SummaryEntry& entry) { *out++ = entry; });
+    if constexpr (Elementwise<Recipe>) {
+      const auto lane = static_cast<std::uint32_t>(thread % lanes);
+      SummaryEntry own{};
+      bool has_entry = false;
+      this->recipe.produce({chunk.feature, chunk.index * lanes + lane, chunk.size * lanes}, header,
+                           [&](const SummaryEntry& entry) {
+                             own = entry;
+                             has_entry = true;
+                           });
+      const int earlier = __popc(__ballot_sync(~0U, has_entry) & ((1U << lane) - 1));
+      if (has_entry) out[earlier] = own;
+    } else {
+      this->recipe.produce(chunk, header, [&](const SummaryEntry& entry) { *out++ = entry; });
+    }
   }
 };
 
@@ -91,7 +117,8 @@ DeviceSummaries build_summaries(const Cuda& policy, std::uint64_t features, std:
   for_each_row(policy, places.size(), MeasureChunks<Recipe>{building});
   exclusive_sum(places);
   table.entries.ensure(read_back(policy, places.data() + places.size() - 1));
-  for_each_row(policy, places.size(), WriteChunks<Recipe>{building, table.offsets.data(), table.entries.data()});
+  for_each_row(policy, places.size() * WriteChunks<Recipe>::lanes,
+               WriteChunks<Recipe>{building, table.offsets.data(), table.entries.data()});
   return table;
 }
 

@@ -89,6 +89,8 @@ __global__ void __launch_bounds__(code_threads)
 
 /// Reads the counts once they are running sums.
 struct ListCodes : CodeCounts {
+  static constexpr bool elementwise = true;
+
   [[nodiscard]] __device__ std::uint64_t first_input(std::uint64_t slot) const { return slot * codes; }
 
   [[nodiscard]] __device__ SummaryHeader header(BlockTeam, std::uint64_t slot) const {

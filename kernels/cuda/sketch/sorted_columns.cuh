@@ -57,14 +57,16 @@ struct DistinctValues {
     return {items.key(firsts[i]), below, through, through - below};
   }
 
-  /// It skips stretches of values that are light even together, so its cost follows the number of bins.
+  /// It skips stretches of values in which none can be heavy, so its cost follows the number of bins at most.
   template <class IsHeavy, class Visit>
   __device__ void for_each_heavy(detail::IndexRange part, const IsHeavy& is_heavy, const Visit& visit) const {
-    const Rank end = rank(part.last);
     for (std::uint64_t i = part.first; i < part.last; ++i) {
-      const Rank start = rank(i);
-      if (!is_heavy(end - start)) return;
-      i = detail::gallop(i, part.last - 1, [&](std::uint64_t last) { return is_heavy(rank(last + 1) - start); });
+      // Without weights, each of the stretch's other values has a row at least.
+      const auto may_have_one = [&, start = rank(i)](std::uint64_t last) {
+        return is_heavy(rank(last + 1) - start - static_cast<Rank>(running == nullptr ? last - i : 0));
+      };
+      if (!may_have_one(part.last - 1)) return;
+      i = detail::gallop(i, part.last - 1, may_have_one);
       if (is_heavy(rank(i + 1) - rank(i))) visit(i);
     }
   }

@@ -1,6 +1,7 @@
 // Summaries of sorted columns. Their ranks are exact, and whether a value is kept depends on no other choice, so all
 // are decided at once.
 
+#include <limits>
 #include <numeric>
 #include <quantbin/cuda/sketch/build_summaries.cuh>
 #include <quantbin/cuda/sketch/sorted_columns.cuh>
@@ -13,6 +14,8 @@ struct SameWeight {
 };
 
 struct ThinValues {
+  static constexpr bool elementwise = true;
+
   SortedView sorted;
   SlotFeatures features;
   const double* running;
@@ -53,19 +56,22 @@ struct ThinValues {
     const detail::FeatureRule rule = rule_of(chunk.feature);
     const detail::IndexRange part = detail::own_part(chunk, values.size);
     if (part.first == part.last) return false;
-    // A little less than the limit, so that the rounding of a quotient cannot make a gap too wide.
+    // A little less than the limit, so that rounding cannot make a gap too wide.
     const double widest = detail::gap_limit(header, rule, allowance) * (1 - 0x1p-10);
-    const bool thins = widest > 0;
-    const auto crosses = [widest](double from, double to) { return floor(from / widest) != floor(to / widest); };
+    const bool thins = widest >= std::numeric_limits<double>::min();
+    const auto multiples = [scale = 1 / widest](double rank) { return floor(rank * scale); };
     double previous = values.rank(part.first == 0 ? 0 : part.first - 1);
-    if (thins && part.first > rule.max_bin && part.last < values.size && !crosses(previous, values.rank(part.last))) {
+    if (thins && part.first > rule.max_bin && part.last < values.size &&
+        multiples(previous) == multiples(values.rank(part.last))) {
       return true;
     }
     bool dropped = false;
+#pragma unroll 4
     for (std::uint64_t i = part.first; i < part.last; ++i) {
       const SummaryEntry entry = values[i];
-      if (!thins || i <= rule.max_bin || i + 1 == values.size || entry.rmin - previous > widest ||
-          crosses(entry.rmin, entry.rmax)) {
+      const bool follows_heavy = entry.rmin - previous > widest && multiples(previous) != multiples(entry.rmin);
+      if (!thins || i <= rule.max_bin || i + 1 == values.size || follows_heavy ||
+          multiples(entry.rmin) != multiples(entry.rmax)) {
         sink(entry);
       } else {
         dropped = true;
