@@ -106,7 +106,8 @@ qb_status qb_cuts_bin_row(const qb_cuts* cuts, const void* values, qb_type type,
     const ArrayView row = typed_array(values, type, features, "values");
     required(bins, "bins");
     detail::visit_type(row.type, [&](auto zero) {
-      detail::bin_values(view, [&row](std::uint32_t f) { return Scalar(row.at<decltype(zero)>(f)); }, bins);
+      detail::bin_values(
+          view, view.features, [&row](std::uint32_t f) { return Scalar(row.at<decltype(zero)>(f)); }, bins);
     });
   });
 }

@@ -139,7 +139,7 @@ struct FieldList<std::index_sequence<Index...>, Fields...> : IndexedField<Index,
     std::array<Scalar, cells> numbers;
     std::uint32_t feature = 0;
     (read_number(IndexedField<Index, Fields>::field, record, cuts, feature, numbers.data()), ...);
-    bin_values(cuts.view(), [&numbers](std::uint32_t at) { return numbers[at]; }, bins);
+    bin_values(cuts.view(), cells, [&numbers](std::uint32_t at) { return numbers[at]; }, bins);
     feature = 0;
     (bin_text(IndexedField<Index, Fields>::field, record, cuts, feature, bins), ...);
   }

@@ -22,14 +22,18 @@ QUANTBIN_PORTABLE inline std::uint64_t whole_units(double weight, double units_p
   return static_cast<std::uint64_t>(whole) + (more ? 1 : 0);
 }
 
-/// Row `index` of `count`, one from each equal stretch of weight, at a pseudo-random place in it so that periodic
-/// data cannot fool the sample. `weight_before` has an element for each row and the end, or is null.
+/// Rank `index` of `count` below `total`, one from each equal stretch, at a pseudo-random place in it so that periodic
+/// data cannot fool the sample.
+QUANTBIN_PORTABLE inline std::uint64_t sample_rank(std::uint64_t index, std::uint64_t count, std::uint64_t total) {
+  const double place = static_cast<double>(index) + static_cast<double>(scramble(index) >> 11U) * 0x1p-53;
+  return smaller(static_cast<std::uint64_t>(place / static_cast<double>(count) * static_cast<double>(total)),
+                 total - 1);
+}
+
+/// The row at that rank. `weight_before` has an element for each row and the end, or is null.
 QUANTBIN_PORTABLE inline std::uint32_t sample_row(std::uint64_t index, std::uint64_t count, std::uint64_t rows,
                                                   const std::uint64_t* weight_before) {
-  const std::uint64_t total = weight_before != nullptr ? weight_before[rows] : rows;
-  const double place = static_cast<double>(index) + static_cast<double>(scramble(index) >> 11U) * 0x1p-53;
-  const std::uint64_t rank =
-      smaller(static_cast<std::uint64_t>(place / static_cast<double>(count) * static_cast<double>(total)), total - 1);
+  const std::uint64_t rank = sample_rank(index, count, weight_before != nullptr ? weight_before[rows] : rows);
   const auto passes = [&](std::uint64_t row) { return weight_before[row + 1] > rank; };
   return static_cast<std::uint32_t>(weight_before != nullptr ? first_where(0, rows - 1, passes) : rank);
 }

@@ -177,8 +177,10 @@ template <class Team, class Values, class Rank>
 QUANTBIN_PORTABLE void place_bins(const Team& team, const Values& entries, std::uint32_t run_count,
                                   std::uint32_t max_bin, const CutWork<Rank>& work) {
   const IndexRange part = own_part(team, max_bin);
+  const LightRun<Rank>* next_run = &run_of(work, run_count, static_cast<std::uint32_t>(part.first));
   for (auto bin = static_cast<std::uint32_t>(part.first); bin < part.last; ++bin) {
-    const LightRun<Rank>& run = run_of(work, run_count, bin);
+    const LightRun<Rank>& run = *next_run;
+    if (bin == run.first_bin + run.bins) ++next_run;  // That of the heavy value which ends the run.
     const std::uint32_t later = run.first_bin + run.bins - bin;
     if (later == 0 || bin == run.first_bin) {
       work.starts[bin] = later == 0 ? run.last : run.first;
@@ -188,8 +190,17 @@ QUANTBIN_PORTABLE void place_bins(const Team& team, const Values& entries, std::
     const auto reaches = [&](std::uint64_t i) {
       return !(times(entries[i].rmin + entries[i + 1].most_below(), run.bins) < aim);
     };
-    work.starts[bin] = bin == part.first ? first_where(run.first, run.last - later, reaches)
-                                         : gallop(work.starts[bin - 1], run.last - later, reaches);
+    if (bin == part.first) {
+      work.starts[bin] = first_where(run.first, run.last - later, reaches);
+    } else {
+      // If the run's entries weighed the same, its first bins would have this many.
+      const auto even = [&](std::uint64_t bins) {
+        return ((run.last - run.first) * bins + (run.bins - 1) / 2) / run.bins;
+      };
+      const std::uint64_t before = work.starts[bin - 1];
+      const std::uint64_t guess = before + even(bin - run.first_bin) - even(bin - run.first_bin - 1);
+      work.starts[bin] = search_near(before, run.last - later, guess, reaches);
+    }
   }
   // Each bin must start after the one before. So the bins from any one on need the entries up to its `least_end`.
   const auto least_end = [&](std::uint64_t bin) { return (bin == 0 ? 0 : work.starts[bin]) + (max_bin - bin); };
@@ -258,28 +269,31 @@ QUANTBIN_PORTABLE double twice_error_bound(const Team& team, Entries entries, co
   double bound = widest;
   for (std::uint64_t i = team.member(); i < entries.size; i += Team::size) {
     const SummaryEntry& entry = entries[i];
-    bound =
-        larger(bound, plan.share.is_below(entry.wmin) ? widest + entry.doubt() : 2 * (entry.rmax - entry.rmin - share));
+    bound = larger(bound, plan.share.is_below(entry.wmin) ? widest + entry.rank_uncertainty()
+                                                          : 2 * (entry.rmax - entry.rmin - share));
   }
   return team.max(bound);
 }
 
-/// Applies the rule to a sketch's summary. Leaves each bin's least key in `work.lower` and its
-/// representative in `work.starts`.
-template <class Team>
-QUANTBIN_PORTABLE ChosenBins::Feature choose_bins(const Team& team, Entries entries, const SummaryHeader& header,
+/// Applies the rule to a sketch's summary, or to other `Values` that have every value with exact ranks. Leaves each
+/// bin's least key in `work.lower` and its representative in `work.starts`.
+template <class Team, class Values>
+QUANTBIN_PORTABLE ChosenBins::Feature choose_bins(const Team& team, const Values& entries, const SummaryHeader& header,
                                                   FeatureRule rule, const CutWork<double>& work) {
   ChosenBins::Feature feature{.present = header.present, .weight = entries.weight()};
   if (entries.size == 0) return feature;
   feature.maximum = entries[entries.size - 1].key;
   const CutPlan<double> plan = plan_cuts(team, entries, rule.max_bin, work);
-  const double widest = widest_gap(team, entries);
-  if (header.lossy != 0 && plan.run_count != 0) tighten_cuts(team, entries, plan, widest, header.drift, work);
   // Even in a short table, a few huge weights can round away the others.
   const bool exact = is_exact(header) && !plan.share.is_below(header.drift * 0x1p20);
-  if (header.lossy != 0 || (plan.run_count != 0 && !exact)) {
-    feature.rank_error = (twice_error_bound(team, entries, plan, widest) + 4 * header.drift) / feature.weight / 2;
+  const bool has_error = header.lossy != 0 || (plan.run_count != 0 && !exact);
+  double twice_error = 4 * header.drift;
+  if constexpr (std::is_same_v<Values, Entries>) {
+    const double widest = widest_gap(team, entries);
+    if (header.lossy != 0 && plan.run_count != 0) tighten_cuts(team, entries, plan, widest, header.drift, work);
+    if (has_error) twice_error += twice_error_bound(team, entries, plan, widest);
   }
+  if (has_error) feature.rank_error = twice_error / feature.weight / 2;
   for (std::uint32_t bin = team.member(); bin < plan.bins; bin += Team::size) {
     work.starts[bin] = entries[work.starts[bin]].key;
   }

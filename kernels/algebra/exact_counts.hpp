@@ -22,6 +22,7 @@ struct BucketWord {
 struct WeightScale {
   std::int32_t unit = 0;
   std::uint32_t limbs = 0;  ///< 0 if all positive weights are equal, so that counts serve.
+  bool all_one = false;     ///< Whether they are all 1, so that even sums of doubles are exact.
 
   [[nodiscard]] QUANTBIN_PORTABLE std::uint64_t bucket_words() const { return BucketWord::weight + limbs; }
 };

@@ -14,6 +14,15 @@ QUANTBIN_PORTABLE std::uint64_t gallop(std::uint64_t first, std::uint64_t last, 
   return first_where(first, smaller(first + step - 1, last), holds);
 }
 
+/// As `first_where`, in time logarithmic in the distance from `guess`.
+template <class Predicate>
+QUANTBIN_PORTABLE std::uint64_t search_near(std::uint64_t first, std::uint64_t last, std::uint64_t guess,
+                                            Predicate holds) {
+  guess = smaller(guess, last);
+  if (guess <= first || !holds(guess - 1)) return gallop(larger(guess, first), last, holds);
+  return guess - gallop(1, guess - first, [&](std::uint64_t back) { return !holds(guess - back - 1); });
+}
+
 /// Sorted keys, read through `Keys::operator[]`. With `ranks` null each weighs 1.
 template <class Keys>
 struct SortedRun {
@@ -24,6 +33,11 @@ struct SortedRun {
   [[nodiscard]] QUANTBIN_PORTABLE double rank(std::uint64_t position) const {
     if (ranks == nullptr) return static_cast<double>(position);
     return position == 0 ? 0 : ranks[position - 1];
+  }
+
+  /// A bound on what rounding has done to any rank.
+  [[nodiscard]] QUANTBIN_PORTABLE double rounding_error() const {
+    return ranks == nullptr ? 0 : rank(size) * static_cast<double>(size) * 0x1p-53;
   }
 
   /// The last position whose rank is within `weight` of `position`'s.
@@ -103,11 +117,9 @@ QUANTBIN_PORTABLE bool walk_run(const Team& team, const SortedRun<Keys>& run, st
 template <class Team, class Keys>
 QUANTBIN_PORTABLE SummaryHeader run_header(const Team& team, const SortedRun<Keys>& run, std::uint64_t present,
                                            FeatureRule rule) {
-  SummaryHeader header{.present = present};
-  const double total = run.rank(run.size);
-  if (run.ranks != nullptr) header.drift = total * static_cast<double>(run.size) * 0x1p-53;
+  SummaryHeader header{.present = present, .drift = run.rounding_error()};
   if (rule.categorical || run.size <= rule.max_bin) return header;
-  header.share = even_share(team, total, rule.max_bin, [&](double limit) {
+  header.share = even_share(team, run.rank(run.size), rule.max_bin, [&](double limit) {
     HeavyValues heavy;
     walk_run(team, run, 0, limit, [&](const SummaryEntry& entry) {
       if (entry.wmin > limit) heavy = {heavy.count + 1, heavy.weight + entry.wmin};

@@ -90,13 +90,19 @@ QUANTBIN_PORTABLE double least_even_share(const Team& team, Entries entries, std
   return lossy && widest_gap(team, entries) > share ? 0 : share;
 }
 
-/// The header of `merged`, before pruning. Even shares are superadditive, so their sum is a bound too.
+/// The header of a union of this weight, before pruning. Even shares are superadditive, so their sum is a bound too.
+QUANTBIN_PORTABLE inline SummaryHeader summed_header(const SummaryHeader& left, const SummaryHeader& right,
+                                                     double weight) {
+  const double rounding_error = left.drift + right.drift;
+  return {left.present + right.present, left.share + right.share,
+          rounding_error > 0 ? rounding_error + weight * 0x1p-51 : 0, left.lossy | right.lossy};
+}
+
+/// The same with the bound on the share that `merged` itself gives, if that is better.
 template <class Team>
 QUANTBIN_PORTABLE SummaryHeader merged_header(const Team& team, const SummaryHeader& left, const SummaryHeader& right,
                                               Entries merged, FeatureRule rule) {
-  const double rounding_error = left.drift + right.drift;
-  SummaryHeader header{left.present + right.present, left.share + right.share,
-                       rounding_error > 0 ? rounding_error + merged.weight() * 0x1p-51 : 0, left.lossy | right.lossy};
+  SummaryHeader header = summed_header(left, right, merged.weight());
   if (!rule.categorical) {
     header.share = larger(header.share, least_even_share(team, merged, rule.max_bin, header.lossy != 0));
   }

@@ -38,7 +38,8 @@ struct BinSettings {
 };
 
 template <class ValueOf>
-QUANTBIN_PORTABLE void bin_values(const CutsView& cuts, const ValueOf& value_of, std::uint32_t* out);
+QUANTBIN_PORTABLE void bin_values(const CutsView& cuts, std::uint32_t features, const ValueOf& value_of,
+                                  std::uint32_t* out);
 
 template <Quantizable T>
 QUANTBIN_PORTABLE Scalar as_stored(const CutsView& cuts, std::uint32_t feature, const T& value);
@@ -91,7 +92,8 @@ struct CutsView {
   template <Quantizable T>
   QUANTBIN_PORTABLE void bin_row(const T* values, std::uint32_t* out) const {
     detail::bin_values(
-        *this, [&](std::uint32_t feature) { return detail::as_stored(*this, feature, values[feature]); }, out);
+        *this, features, [&](std::uint32_t feature) { return detail::as_stored(*this, feature, values[feature]); },
+        out);
   }
 
   /// For a numeric feature. The outer bounds are infinities.
@@ -261,16 +263,19 @@ void bin_together(const CutsView& cuts, std::uint32_t first, const ValueOf& valu
 }
 #endif
 
-/// Writes the bin of `value_of(feature)` for every feature.
+/// Writes the bin of `value_of(feature)` for every feature. `features` is the cuts' own number, which a caller may know
+/// at compile time.
 template <class ValueOf>
-QUANTBIN_PORTABLE void bin_values(const CutsView& cuts, const ValueOf& value_of, std::uint32_t* out) {
+QUANTBIN_PORTABLE void bin_values(const CutsView& cuts, std::uint32_t features, const ValueOf& value_of,
+                                  std::uint32_t* out) {
   std::uint32_t feature = 0;
 #ifdef __CUDACC__
-  for (; feature < cuts.features; ++feature) out[feature] = cuts.bin(feature, value_of(feature));
+  for (; feature < features; ++feature) out[feature] = cuts.bin(feature, value_of(feature));
 #else
-  for (; feature + 8 <= cuts.features; feature += 8) bin_together<8>(cuts, feature, value_of, out);
-  for (; feature < cuts.features; ++feature) bin_together<1>(cuts, feature, value_of, out);
-  for (feature = 0; cuts.settings_of != nullptr && feature < cuts.features; ++feature) {
+  for (; feature + 8 <= features; feature += 8) bin_together<8>(cuts, feature, value_of, out);
+  for (; feature + 3 <= features; feature += 3) bin_together<3>(cuts, feature, value_of, out);
+  for (; feature < features; ++feature) bin_together<1>(cuts, feature, value_of, out);
+  for (feature = 0; cuts.settings_of != nullptr && feature < features; ++feature) {
     if (cuts.settings_of[feature] != 0) out[feature] = cuts.bin(feature, value_of(feature));
   }
 #endif

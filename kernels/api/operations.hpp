@@ -168,9 +168,23 @@ class Summaries {
   /// Applies the rule for cuts.
   [[nodiscard]] ChosenBins choose_bins(std::span<const FeatureRule> rules);
 
+  /// Only the host has it. Tests assert it, since a column that falls back to sorting shows no other sign but time.
+  [[nodiscard]] SketchRoutes routes() const;
+
  private:
   struct State;
   std::unique_ptr<State> state_;
+};
+
+/// Cuts straight from the sorted columns of a checked batch that is the whole table. Only the host has it.
+template <class P>
+struct WholeTable {
+  /// Whether that is quicker than summaries and, if `exact`, the passes that refine them.
+  static bool suits(const P& policy, const BatchView& batch, std::span<const FeatureRule> rules, bool exact);
+
+  /// `between_steps` is called now and then on this thread, and may throw.
+  static ChosenBins choose_bins(const P& policy, const BatchView& batch, const MissingKeys& missing,
+                                std::span<const FeatureRule> rules, FunctionRef<void()> between_steps);
 };
 
 /// Writes rows of bins into an ELLPACK page, and leaves the bits before and after those rows as they are.

@@ -19,7 +19,7 @@ struct BasicEntry {
 
   [[nodiscard]] QUANTBIN_PORTABLE Rank least_through() const { return rmin + wmin; }
   [[nodiscard]] QUANTBIN_PORTABLE Rank most_below() const { return rmax - wmin; }
-  [[nodiscard]] QUANTBIN_PORTABLE Rank doubt() const { return rmax - wmin - rmin; }
+  [[nodiscard]] QUANTBIN_PORTABLE Rank rank_uncertainty() const { return rmax - wmin - rmin; }
 
   friend bool operator==(const BasicEntry&, const BasicEntry&) = default;
 };
@@ -72,6 +72,23 @@ struct Allowance {
   double batch = 0;         ///< In the summary of one sorted run or counted batch.
   double running = 0;       ///< After that has been merged into the feature's summary.
   double single_batch = 0;  ///< If not 0, this batch is the whole table, and exact ranks may be this far apart.
+  bool exact = false;       ///< Exact cuts are wanted, so values that can be kept as they are save a pass.
+};
+
+/// How a sketch's values have been summarized. A cell that is counted or sorted again shows again.
+struct SketchRoutes {
+  std::uint64_t counted_cells = 0;
+  std::uint64_t sorted_cells = 0;
+  std::uint64_t fitted_counts = 0;
+  std::uint64_t failed_counts = 0;  ///< Whose gaps were too wide, whether they were fitted or extended.
+
+  SketchRoutes& operator+=(const SketchRoutes& other) {
+    counted_cells += other.counted_cells;
+    sorted_cells += other.sorted_cells;
+    fitted_counts += other.fitted_counts;
+    failed_counts += other.failed_counts;
+    return *this;
+  }
 };
 
 /// The bins that the rule for cuts chose, for every feature.

@@ -218,34 +218,52 @@ class GroupIds {
 /// Whether a column of a host batch says nothing of its feature's kind: whatever its type, every cell is null or NaN.
 bool is_untyped(const BatchView& batch, std::uint64_t col);
 
-/// Some strings of one feature, at most `host::StringIndex::block_size`, that are to be given codes. Of a dictionary
-/// no longer than its column, each entry in use comes once, with the first row that uses it.
+/// Some strings of one feature, at most `host::StringIndex::block_size`, that are to be given codes.
 struct TextBlock {
   std::uint64_t feature;
   std::span<const std::string_view> texts;
-  const std::uint64_t* rows;  ///< Within the table.
-  std::uint32_t* codes;       ///< Zeros at first.
+  std::uint32_t* codes;
 };
 
-/// Replaces a batch's string columns by 32-bit codes, so that no kernel sees a string.
+/// Replaces a batch's string columns by 32-bit codes, so that no kernel sees a string. A result borrows from this
+/// object until the next call. Messages count rows from `first_row`.
 class TextCoder {
  public:
   using CodeBlock = FunctionRef<void(const TextBlock&)>;
 
-  /// Takes the feature, the row within the table, and the string.
-  using Code = FunctionRef<std::uint32_t(std::uint64_t, std::uint64_t, std::string_view)>;
+  /// Takes the feature and the string.
+  using Code = FunctionRef<std::uint32_t(std::uint64_t, std::string_view)>;
 
-  /// The result borrows from this object until the next call.
-  BatchView encode_blocks(const BatchView& batch, std::uint64_t first_row, CodeBlock code);
+  TextCoder();
+
+  /// Calls `code` on this thread, for strings that rows use. Of a dictionary no longer than its column, each comes
+  /// once.
   BatchView encode(const BatchView& batch, std::uint64_t first_row, Code code);
+
+  /// Calls `code` on several threads at once, and perhaps for entries of a dictionary that no row uses.
+  BatchView encode_blocks(const Host& policy, const BatchView& batch, std::uint64_t first_row, CodeBlock code);
+
+  /// Gives every string the code 0, and reads none.
+  BatchView with_zeros(const BatchView& batch);
 
   /// Makes every cell of a text column missing in the last result.
   void make_missing(std::uint64_t col);
 
  private:
+  BatchView with_codes(const BatchView& batch, const std::uint32_t* codes, std::int64_t step);
+
   std::vector<ColumnView> columns_;
-  std::vector<std::uint32_t> codes_;
+  Buffer<std::uint32_t, Host> codes_;
 };
+
+/// Takes a feature, and a block of its strings.
+using AddTexts = FunctionRef<void(std::uint64_t, std::span<const std::string_view>)>;
+
+/// Gives `add` every string that the batch's rows use, but perhaps for those that `find` knows: it gives the others the
+/// code `host::StringIndex::absent`. `find` runs on several threads at once, and so does `add` for different features.
+/// The two never overlap.
+void collect_texts(const Host& policy, const BatchView& batch, std::uint64_t first_row, TextCoder::CodeBlock find,
+                   AddTexts add);
 
 /// Rewrites a column of dates, times or durations in nanoseconds, so that cuts apply whatever unit it was stored in.
 class NanosecondColumn {

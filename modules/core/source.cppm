@@ -143,6 +143,10 @@ class SourceRef {
       return BatchView(static_cast<S*>(source)->view()).rows;
     } else if constexpr (SizedSource<S>) {
       return static_cast<std::uint64_t>(static_cast<S*>(source)->rows());
+    } else if constexpr (StableSource<S> && std::ranges::contiguous_range<S&> && ViewBatch<BatchOf<S>>) {
+      std::uint64_t rows = 0;
+      for (auto&& batch : *static_cast<S*>(source)) rows += BatchView(batch.view()).rows;
+      return rows;
     } else {
       return 0;
     }

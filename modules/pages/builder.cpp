@@ -1,7 +1,6 @@
 module;
 #include <algorithm>
 #include <cstdint>
-#include <map>
 #include <memory>
 #include <optional>
 #include <quantbin/api/batch.hpp>
@@ -12,6 +11,7 @@ module;
 #include <quantbin/api/operations.hpp>
 #include <quantbin/api/slice.hpp>
 #include <quantbin/host/host.hpp>
+#include <quantbin/host/runtime/huge_pages.hpp>
 #include <quantbin/host/runtime/strings.hpp>
 #include <span>
 #include <utility>
@@ -59,21 +59,29 @@ BatchView conform(const BatchView& batch, const Cuts& cuts, std::uint64_t first_
   return cells;
 }
 
+/// Throws for the first string of a column that was given no code.
+void refuse_unseen_text(const Cuts& cuts, std::uint64_t col, const ColumnView& texts, const ArrayView& codes,
+                        std::uint64_t first_row) {
+  for (std::uint64_t row = 0; row < codes.size; ++row) {
+    if (codes.at<std::uint32_t>(row) != host::StringIndex::absent) continue;
+    const std::string_view text = texts.values.type == ElementType::string
+                                      ? texts.values.at<std::string_view>(row)
+                                      : texts.dictionary[texts.values.as<std::size_t>(row)];
+    refuse_category(cuts, col, first_row + row, message("\"{}\"", text));
+  }
+}
+
 /// Replaces strings by their bins, or by a code that no category has. The result borrows from `coder`.
-BatchView encode_texts(const BatchView& cells, const Cuts& cuts, Unseen unseen, std::uint64_t first_row,
-                       TextCoder& coder, std::map<std::uint64_t, host::StringIndex>& categories) {
-  static_assert(host::StringIndex::absent == missing_bin);
-  const BatchView coded = coder.encode_blocks(cells, first_row, [&](const TextBlock& block) {
-    const bool pooled = cuts.pooled(block.feature);
-    find_categories(cuts, block, categories[block.feature]);
-    for (std::size_t i = 0; unseen == Unseen::error && !pooled && i < block.texts.size(); ++i) {
-      if (block.codes[i] != missing_bin) continue;
-      refuse_category(cuts, block.feature, block.rows[i], message("\"{}\"", block.texts[i]));
-    }
-  });
-  // Text fits a numeric feature only if one of them has no values.
+BatchView encode_texts(const Host& policy, const BatchView& cells, const Cuts& cuts, Unseen unseen,
+                       std::uint64_t first_row, TextCoder& coder) {
+  const BatchView coded =
+      coder.encode_blocks(policy, cells, first_row, [&](const TextBlock& block) { find_categories(cuts, block); });
   for (std::uint64_t col = 0; col < cells.columns.size(); ++col) {
-    if (cells.columns[col].holds_text() && !cuts.type(col).text) coder.make_missing(col);
+    if (!cells.columns[col].holds_text()) continue;
+    if (unseen == Unseen::error && !cuts.pooled(col))
+      refuse_unseen_text(cuts, col, cells.columns[col], coded.columns[col].values, first_row);
+    // Text fits a numeric feature only if one of them has no values.
+    if (!cuts.type(col).text) coder.make_missing(col);
   }
   return coded;
 }
@@ -150,7 +158,7 @@ void EllpackBuilder<P>::append(const BatchView& batch, detail::Monitor& monitor,
   cells = times_.apply(
       cells, [&](std::uint64_t col) { return detail::counts_in_ticks(cuts.view(), static_cast<std::uint32_t>(col)); });
   cells = own_missing_.apply(cells, detail::internals(cuts).settings);
-  cells = detail::encode_texts(cells, cuts, options_.unseen, next_row(), coder_, categories_);
+  cells = detail::encode_texts(detail::host_beside(policy()), cells, cuts, options_.unseen, next_row(), coder_);
   if (batch.rows == 0) return;
   demand({longest_row, false});
   make_room(batch.rows);
@@ -214,8 +222,14 @@ template <PackPolicy P>
 void EllpackBuilder<P>::reshape(const EllpackFormat& format, std::uint64_t capacity) {
   if (extent_.rows == 0) words_ = Buffer<std::uint32_t, P>(policy());
   Buffer<std::uint32_t, P> words(policy(), format.words(capacity));
+  if constexpr (P::space == MemorySpace::host) host::fault_in(policy(), words.data(), words.bytes());
   if (format == format_ && extent_.rows != 0) {
-    policy().copy(words.data(), words_.data(), format.words(extent_.rows) * sizeof(std::uint32_t));
+    const std::size_t bytes = format.words(extent_.rows) * sizeof(std::uint32_t);
+    if constexpr (P::space == MemorySpace::host) {
+      host::copy_pages(policy(), words.data(), words_.data(), bytes);
+    } else {
+      policy().copy(words.data(), words_.data(), bytes);
+    }
   } else {
     clear_tail(words, format, 0, extent_.rows);
     detail::Packer<P>::recode(policy(), view(), extent_.rows, nullptr, {words.data(), format, 0});

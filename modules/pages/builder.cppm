@@ -138,7 +138,6 @@ class EllpackBuilder {
   detail::OutsideCounter<P> outside_;
   detail::OwnMissing<P> own_missing_;
   detail::TextCoder coder_;
-  std::map<std::uint64_t, host::StringIndex> categories_;  ///< Of each text feature.
   PageExtent extent_;
   PageShape shape_;
   std::uint64_t planned_rows_ = 0;

@@ -11,6 +11,7 @@ module;
 #include <quantbin/api/row_parts.hpp>
 #include <quantbin/host/exact/weight_range.hpp>
 #include <quantbin/host/host.hpp>
+#include <quantbin/host/runtime/strings.hpp>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -114,8 +115,10 @@ class Passes {
       const BatchView found = cache_ ? cache_->find(batch, table.rows) : batch;
       if (!first_ && options_ != nullptr && options_->exact) note_residence(found);
       consume(found, {text ? nullptr : sum.data(), table.rows});
-      if (compared && text)
-        table.cells += loader().fingerprint(coder.encode(batch, table.rows, hash_text), table.rows, missing);
+      if (compared && text) {
+        const BatchView hashed = coder.encode_blocks(host_beside(policy_), batch, table.rows, hash_texts);
+        table.cells += loader().fingerprint(hashed, table.rows, missing);
+      }
       if (compared) table.row_data += row_data_fingerprint(batch, table.rows);
       table.rows += batch.rows;
     });
@@ -139,8 +142,8 @@ class Passes {
     resident_ = resident_ && domains_of(batch) == domains_;
   }
 
-  static constexpr auto hash_text = [](std::uint64_t, std::uint64_t, std::string_view text) {
-    return static_cast<std::uint32_t>(std::hash<std::string_view>()(text));
+  static constexpr auto hash_texts = [](const TextBlock& block) {
+    for (std::size_t i = 0; i < block.texts.size(); ++i) block.codes[i] = host::hash_text(block.texts[i]);
   };
 
   [[nodiscard]] BatchLoader<P> loader() const { return BatchLoader<P>(policy_); }

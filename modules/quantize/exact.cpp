@@ -127,8 +127,7 @@ BucketCounts count_pass(const P& policy, const Options& options, const CountPlan
     if (batch.layout == BatchLayout::sparse ? batch.cols > features : batch.cols != features || slots.in_use())
       host::throw_changed_source();
     check_cells(policy, batch, done);
-    BatchView cells =
-        coder.encode_blocks(own_missing.apply(times.apply(batch), options.per_feature), done, [](const TextBlock&) {});
+    BatchView cells = coder.with_zeros(own_missing.apply(times.apply(batch), options.per_feature));
     if (slots.in_use()) {
       const auto slot_of = [&slots](std::uint32_t feature) { return slots.slot_of[feature]; };
       cells = slot_indices.apply(host_beside(policy), cells, slot_of, missing, fingerprint);

@@ -54,6 +54,9 @@ void SortedColumns::read(const P& policy, detail::SourceRef source, const Option
   schema_ = checker.finish();
   weights_ = metadata.finish().row_weights();
   detail::sort_columns(host_, columns_, schema_.types);
+  std::vector<detail::FeatureRule> rules(columns_.size());
+  for (std::size_t f = 0; f < rules.size(); ++f) rules[f] = schema_.rule(f, options_);
+  detail::divide_columns(host_, columns_, rules, rows(), detail::error_budget(options_));
 }
 
 template <SketchPolicy P>

@@ -18,7 +18,7 @@ Cuts resketch_source(const P& policy, SourceRef source, const ArrayView& hessian
 
 }  // namespace detail
 
-/// Each feature's present values in rising order with their rows, 16 bytes a cell in host memory. Cuts for new
+/// Each feature's present values in rising order with their rows, 18 bytes a cell in host memory. Cuts for new
 /// hessians then cost one scan and no sort. Threads may share one.
 class SortedColumns {
  public:

@@ -5,7 +5,6 @@ module;
 #include <quantbin/host/host.hpp>
 #include <quantbin/host/layouts/sorted_columns.hpp>
 #include <span>
-#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -39,7 +38,7 @@ void SortedColumns::collect(const BatchView& batch, std::uint64_t first_row, det
     return;
   }
   detail::TextCoder coder;
-  BatchView cells = coder.encode(batch, first_row, [](std::uint64_t, std::uint64_t, std::string_view) { return 0U; });
+  BatchView cells = coder.with_zeros(batch);
   const detail::HostMatrix dense(cells.dense, batch.space, fetch);
   const detail::HostArray offsets(cells.sparse.offsets, batch.space, fetch);
   const detail::HostArray indices(cells.sparse.indices, batch.space, fetch);

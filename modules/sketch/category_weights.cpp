@@ -2,6 +2,7 @@
 
 module;
 #include <algorithm>
+#include <array>
 #include <cstdint>
 #include <map>
 #include <numeric>
@@ -11,9 +12,11 @@ module;
 #include <quantbin/api/operations.hpp>
 #include <quantbin/host/host.hpp>
 #include <quantbin/host/runtime/strings.hpp>
+#include <span>
 #include <string>
 #include <string_view>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
 module quantbin.sketch;
@@ -23,33 +26,54 @@ import quantbin.core;
 namespace quantbin::detail {
 namespace {
 
-/// Returns the memory that this has added.
-std::uint64_t add_weight(CategoryWeights& weights, std::string category, WeightSum weight) {
-  const std::size_t length = category.size();
-  const auto [entry, is_new] = weights.try_emplace(std::move(category));
-  entry->second.add(weight);
-  return is_new ? host::category_bytes(length) : 0;
-}
+/// Adds weights to a feature's a block at a time, so that the cache misses of their categories overlap.
+class WeightAdder {
+ public:
+  explicit WeightAdder(CategoryWeights& weights) : weights_(&weights) {}
 
-std::uint64_t weigh_text(CategoryWeights& weights, const ColumnView& column, const ArrayView& row_weights) {
-  const auto weight_of = [&](std::uint64_t row) { return row_weight(row_weights, {}, row); };
-  std::uint64_t bytes = 0;
+  /// Borrows the category until `finish`.
+  void add(std::string_view category, WeightSum weight) {
+    categories_[size_] = category;
+    sums_[size_] = weight;
+    if (++size_ == capacity) finish();
+  }
+
+  void add(Scalar category, WeightSum weight) {
+    add(std::string_view(numbers_[size_].data(), category_key(category).copy(numbers_[size_].data(), key_bytes)),
+        weight);
+  }
+
+  /// Returns the memory that all of them have added.
+  std::uint64_t finish() {
+    return bytes_ += weights_->add(std::span(categories_).first(std::exchange(size_, 0)), sums_.data());
+  }
+
+ private:
+  static constexpr std::size_t capacity = 32;
+  static constexpr std::size_t key_bytes = 9;
+
+  CategoryWeights* weights_;
+  std::array<std::string_view, capacity> categories_{};
+  std::array<WeightSum, capacity> sums_{};
+  std::array<std::array<char, key_bytes>, capacity> numbers_{};
+  std::size_t size_ = 0;
+  std::uint64_t bytes_ = 0;
+};
+
+std::uint64_t weigh_text(const Host& policy, CategoryWeights& weights, const ColumnView& column,
+                         const ArrayView& row_weights) {
+  WeightAdder adder(weights);
   if (column.values.type == ElementType::string) {
-    std::unordered_map<std::string_view, WeightSum> sums;
     for (std::uint64_t row = 0; row < column.values.size; ++row) {
-      if (column.is_valid(row)) sums[column.values.at<std::string_view>(row)].add(weight_of(row));
+      if (column.is_valid(row)) adder.add(column.values.at<std::string_view>(row), {row_weight(row_weights, {}, row)});
     }
-    for (const auto& [text, sum] : sums) bytes += add_weight(weights, std::string(text), sum);
-    return bytes;
+    return adder.finish();
   }
-  std::vector<WeightSum> sums(column.dictionary.size());
-  for (std::uint64_t row = 0; row < column.values.size; ++row) {
-    if (column.is_valid(row)) sums[column.values.as<std::size_t>(row)].add(weight_of(row));
+  const std::uint64_t zero = zero_key(domain_of(column.values.type));
+  for (const KeyWeight& sum : RowValues<Host>::weigh_values(policy, column, row_weights, {})) {
+    if (sum.weight.high != 0) adder.add(column.dictionary[sum.key - zero], sum.weight);
   }
-  for (std::size_t code = 0; code < sums.size(); ++code) {
-    if (sums[code].high != 0) bytes += add_weight(weights, std::string(column.dictionary[code]), sums[code]);
-  }
-  return bytes;
+  return adder.finish();
 }
 
 std::uint64_t weigh_entries(Schema& schema, const Options& options, const SparseView& cells,
@@ -86,12 +110,28 @@ std::uint64_t weigh_entries(Schema& schema, const Options& options, const Sparse
       sums.present[zero_key(domain)].add({-sums.stored.high, -sums.stored.low});
     }
     CategoryWeights& weights = schema.category_weights[feature];
-    for (const auto& [key, sum] : sums.present) bytes += add_weight(weights, category_key({key, domain}), sum);
+    for (const auto& [key, sum] : sums.present) bytes += weights.add(category_key({key, domain}), sum);
   }
   return bytes;
 }
 
 }  // namespace
+
+std::uint64_t CategoryWeights::add(std::span<const std::string_view> some, const WeightSum* their_weights) {
+  const std::size_t known = categories_.size();
+  std::array<std::uint32_t, host::StringIndex::block_size> places;  // NOLINT(*-member-init)
+  if (weights_.size() < known + some.size()) weights_.resize(known + some.size());
+  index_.add(categories_, some, host::StringIndex::absent, places.data());
+  for (std::size_t i = 0; i < some.size(); ++i) weights_[places[i]].add(their_weights[i]);
+  std::uint64_t bytes = 0;
+  for (const std::string& category : categories().subspan(known)) bytes += host::category_bytes(category.size());
+  return bytes;
+}
+
+WeightSum CategoryWeights::of(std::string_view category) const {
+  const std::uint32_t place = index_.position_of(categories_, category);
+  return place == host::StringIndex::absent ? WeightSum() : weights_[place];
+}
 
 std::string category_key(Scalar value) {
   for (const Domain domain : {Domain::i64, Domain::u64, Domain::f64}) {
@@ -128,13 +168,15 @@ std::uint64_t weigh_categories(const Host& policy, Schema& schema, const Options
   std::vector<std::uint64_t> bytes(columns.size());
   policy.parallel_for(columns.size(), [&](std::size_t i, unsigned) {
     if (columns[i].holds_text()) {
-      bytes[i] = weigh_text(*weights[i], columns[i], row_weights);
+      bytes[i] = weigh_text(policy, *weights[i], columns[i], row_weights);
       return;
     }
     const std::vector<KeyWeight> sums =
         on_host ? RowValues<Host>::weigh_values(policy, columns[i], row_weights, missing) : std::move(device_sums[i]);
     const Domain domain = domain_of(columns[i].values.type);
-    for (const KeyWeight& sum : sums) bytes[i] += add_weight(*weights[i], category_key({sum.key, domain}), sum.weight);
+    WeightAdder adder(*weights[i]);
+    for (const KeyWeight& sum : sums) adder.add(Scalar(sum.key, domain), sum.weight);
+    bytes[i] = adder.finish();
   });
   return std::reduce(bytes.begin(), bytes.end());
 }
@@ -143,7 +185,7 @@ std::uint64_t weigh_categories(Schema& schema, const Schema& other) {
   std::uint64_t bytes = 0;
   for (const auto& [feature, weights] : other.category_weights) {
     CategoryWeights& ours = schema.category_weights[feature];
-    for (const auto& [category, sum] : weights) bytes += add_weight(ours, category, sum);
+    for (const std::string& category : weights.categories()) bytes += ours.add(category, weights.of(category));
   }
   return bytes;
 }

@@ -60,42 +60,25 @@ bool is_consistent(const CutsData& data, std::uint64_t feature) {
   throw DataError(detail::describe_feature(data.names, feature) + " needs valid, strictly rising cuts or categories");
 }
 
-/// A text feature's categories, but for the one that stands for a pooled bin.
-std::span<const std::string> unpooled_strings(const CutsData& data, std::uint64_t feature) {
-  const std::span<const std::string> all = data.texts.at(feature);
-  const FeatureOptions* own = data.settings_of(feature);
-  return all.first(all.size() - (own != nullptr && own->max_categories != 0 ? 1 : 0));
-}
-
-/// The bin that a text has to itself in a text feature, or `missing_bin`.
-std::uint32_t find_category(const CutsData& data, std::uint64_t feature, std::string_view text) {
-  const std::span<const std::string> strings = unpooled_strings(data, feature);
-  const auto order = data.byte_order.find(feature);
-  if (order == data.byte_order.end()) {
-    const auto found = std::ranges::lower_bound(strings, text, std::less<>());
-    return found != strings.end() && *found == text ? static_cast<std::uint32_t>(found - strings.begin()) : missing_bin;
-  }
-  const auto text_of = [&](std::uint32_t bin) -> std::string_view { return strings[bin]; };
-  const auto found = std::ranges::lower_bound(order->second, text, {}, text_of);
-  return found != order->second.end() && text_of(*found) == text ? *found : missing_bin;
-}
-
-/// Sets `byte_order`, and checks that each feature's strings differ.
-void index_strings(CutsData& data) {
-  data.byte_order.clear();
+/// Sets `ordered_features`, and checks that each feature's strings differ. The result borrows them.
+std::vector<detail::CategoryIndex> index_strings(CutsData& data) {
+  data.ordered_features.clear();
+  std::vector<detail::CategoryIndex> indexes(data.texts.empty() ? 0 : data.types.size());
   for (const auto& [feature, all] : data.texts) {
-    const std::span<const std::string> strings = unpooled_strings(data, feature);
+    if (feature >= indexes.size() || !data.types[feature].text) continue;
+    const FeatureOptions* own = data.settings_of(feature);
+    const auto strings = std::span(all).first(all.size() - (own != nullptr && own->max_categories != 0 ? 1 : 0));
+    const host::StringIndex& index = (indexes[feature] = {strings, host::StringIndex(strings)}).index;
     if (!rises(strings)) {
-      std::vector<std::uint32_t>& bins = data.byte_order[feature];
-      bins.resize(strings.size());
-      std::iota(bins.begin(), bins.end(), 0U);
-      const auto text_of = [&](std::uint32_t bin) -> std::string_view { return strings[bin]; };
-      std::ranges::sort(bins, {}, text_of);
-      if (std::ranges::adjacent_find(bins, {}, text_of) != bins.end()) refuse_feature(data, feature);
+      data.ordered_features.push_back(feature);
+      for (std::size_t bin = 0; bin < strings.size(); ++bin) {
+        if (index.position_of(strings, strings[bin]) != bin) refuse_feature(data, feature);
+      }
     }
-    if (all.size() > strings.size() && find_category(data, feature, all.back()) != missing_bin)
+    if (all.size() > strings.size() && index.position_of(strings, all.back()) != host::StringIndex::absent)
       refuse_feature(data, feature);
   }
+  return indexes;
 }
 
 void validate(const CutsData& data) {
@@ -168,7 +151,8 @@ std::vector<std::uint32_t> float_cuts_of(const CutsData& data) {
   std::vector<std::uint32_t> keys(all_nearest ? 0 : data.lower.size());
   if (all_nearest) return keys;
   // The element of a feature's first bin stays 0.
-  for_each_cut([&](std::uint32_t bin) { keys[bin] = std::max(keys[bin - 1], static_cast<std::uint32_t>(key_of(bin))); });
+  for_each_cut(
+      [&](std::uint32_t bin) { keys[bin] = std::max(keys[bin - 1], static_cast<std::uint32_t>(key_of(bin))); });
   return keys;
 }
 
@@ -281,7 +265,6 @@ std::uint64_t detail::memory_of(const Cuts& cuts) {
 
 Cuts::Cuts(CutsData data) {
   validate(data);
-  index_strings(data);
   data.most_bins = 0;
   for (std::size_t f = 0; f < data.types.size(); ++f) {
     data.most_bins = std::max(data.most_bins, data.offsets[f + 1] - data.offsets[f]);
@@ -296,8 +279,11 @@ Cuts::Cuts(CutsData data) {
   std::vector<std::uint32_t> float_cuts = float_cuts_of(data);
   std::vector<TimeKind> times(data.notes.times.empty() ? 0 : data.types.size());
   for (const auto& [feature, time] : data.notes.times) times[feature] = time;
-  contents_ = std::make_shared<const Contents>(Contents{
+  const auto contents = std::make_shared<Contents>(Contents{
       std::move(data), missing, std::move(settings), std::move(settings_of), std::move(float_cuts), std::move(times)});
+  contents->categories = index_strings(contents->data);
+  if (!contents->data.names.empty()) contents->names = host::StringIndex(contents->data.names);
+  contents_ = contents;
   const CutsData& own = contents_->data;
   view_ = {static_cast<std::uint32_t>(own.types.size()),
            own.offsets.data(),
@@ -339,7 +325,7 @@ Cuts Cuts::from_values(const std::vector<std::vector<Scalar>>& cuts, const Optio
 }
 
 std::uint32_t Cuts::checked(std::uint64_t feature) const {
-  detail::check_feature_index(feature, features());
+  if (feature >= features()) detail::check_feature_index(feature, features());
   return static_cast<std::uint32_t>(feature);
 }
 
@@ -389,20 +375,27 @@ std::uint32_t Cuts::bin_as(std::uint64_t feature, Scalar value, TimeKind time) c
 }
 
 std::uint32_t Cuts::bin(std::uint64_t feature, std::string_view text) const {
-  detail::check_kind(*this, checked(feature), true, TimeKind::none);
-  if (!type(feature).text) return missing_bin;
-  if (const std::uint32_t own = find_category(internals(), feature, text); own != missing_bin) return own;
+  if (!view_.types[checked(feature)].text) {
+    detail::check_kind(*this, checked(feature), true, TimeKind::none);
+    return missing_bin;
+  }
+  const detail::CategoryIndex& own = contents_->categories[feature];
+  if (const std::uint32_t found = own.index.position_of(own.strings, text); found != host::StringIndex::absent)
+    return found;
   const bool shares = pooled(feature) && !std::ranges::binary_search(missing_words(feature), text, std::less<>());
   return shares ? bins(feature) - 1 : missing_bin;
 }
 
-void detail::find_categories(const Cuts& cuts, const TextBlock& block, host::StringIndex& index) {
-  const CutsData& data = internals(cuts);
-  const bool text = cuts.type(block.feature).text;
-  if (text && !data.byte_order.contains(block.feature))
-    return index.find(unpooled_strings(data, block.feature), block.texts, block.codes);
-  for (std::size_t i = 0; i < block.texts.size(); ++i)
-    block.codes[i] = text ? find_category(data, block.feature, block.texts[i]) : missing_bin;
+std::uint32_t Cuts::feature_named(std::string_view name) const {
+  const std::uint32_t found = contents_->names.position_of(names(), name);
+  if (found == host::StringIndex::absent) throw UsageError(detail::message("no feature is named \"{}\"", name));
+  return found;
+}
+
+void detail::find_categories(const Cuts& cuts, const TextBlock& block) {
+  static const CategoryIndex none;
+  const CategoryIndex& own = cuts.contents_->categories.empty() ? none : cuts.contents_->categories[block.feature];
+  own.index.positions_of(own.strings, block.texts, block.codes);
 }
 
 Cuts detail::with_notes(const Cuts& cuts, TableNotes notes) {

@@ -6,6 +6,8 @@ import quantbin.core;
 
 export namespace quantbin {
 
+class Cuts;
+
 /// What the pass that made the cuts saw of a feature.
 struct FeatureStats {
   Scalar minimum{};  ///< Of the values of positive weight; NaN if there were none.
@@ -65,10 +67,8 @@ struct CutsData {
   /// feature is pooled. The pooled bin's key or string is one of its categories, and so is out of order.
   std::vector<FeatureOptions> settings;
   TableNotes notes;
-  std::uint32_t most_bins = 0;  ///< Of any feature. `Cuts` sets it.
-  /// For each feature whose `texts` are not in byte order: its bins, but for a pooled one, in that order. `Cuts` sets
-  /// it.
-  std::map<std::uint64_t, std::vector<std::uint32_t>> byte_order;
+  std::uint32_t most_bins = 0;                  ///< Of any feature. `Cuts` sets it.
+  std::vector<std::uint64_t> ordered_features;  ///< Those whose `texts` are not in byte order. `Cuts` sets it.
 
   void reserve(std::uint64_t features, std::uint64_t bins);
 
@@ -87,6 +87,15 @@ struct CutsData {
 
 /// Throws `LimitError` if a table may not have so many.
 void check_total_bins(std::uint64_t bins);
+
+/// A text feature's categories, but for the one that stands for a pooled bin.
+struct CategoryIndex {
+  std::span<const std::string> strings;
+  host::StringIndex index;
+};
+
+/// Gives each text the bin that is its own, or else `host::StringIndex::absent`.
+void find_categories(const Cuts& cuts, const TextBlock& block);
 
 }  // namespace detail
 
@@ -114,6 +123,10 @@ class Cuts {
 
   /// Empty if the features have no names.
   [[nodiscard]] std::span<const std::string> names() const { return internals().names; }
+
+  /// The first feature of this name, in constant time. Throws `UsageError` if there is none.
+  [[nodiscard]] std::uint32_t feature_named(std::string_view name) const;
+
   [[nodiscard]] std::span<const Scalar> missing() const { return internals().missing; }
   [[nodiscard]] Absent absent() const { return internals().absent; }
 
@@ -196,9 +209,12 @@ class Cuts {
     std::vector<std::uint32_t> settings_of;
     std::vector<std::uint32_t> float_cuts;
     std::vector<TimeKind> times;
+    std::vector<detail::CategoryIndex> categories{};  ///< For each feature, if any holds text.
+    host::StringIndex names{};
   };
 
   friend detail::Access;
+  friend void detail::find_categories(const Cuts& cuts, const detail::TextBlock& block);
   [[nodiscard]] const detail::CutsData& internals() const { return contents_->data; }
   [[nodiscard]] std::uint32_t checked(std::uint64_t feature) const;
   [[nodiscard]] std::uint32_t bin_as(std::uint64_t feature, Scalar value, TimeKind time) const;
@@ -218,9 +234,6 @@ Cuts cuts_for_source(const Cuts& cuts, SourceRef source);
 
 /// Throws `DataError` unless the feature takes text if `text`, and otherwise numbers that are times of this kind.
 void check_kind(const Cuts& cuts, std::uint32_t feature, bool text, TimeKind time);
-
-/// Gives each text the bin that is its own, or else `missing_bin`. `index` is kept for the feature's next block.
-void find_categories(const Cuts& cuts, const TextBlock& block, host::StringIndex& index);
 
 /// Throws `UsageError` unless `max_bin` is 0 or the cuts' own.
 void check_same_max_bin(const Cuts& cuts, std::uint32_t max_bin);

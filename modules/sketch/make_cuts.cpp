@@ -76,10 +76,9 @@ bool append_categories(CutsData& data, const Schema& schema, const Options& opti
   const auto weights = schema.category_weights.find(feature);
   const auto weight_of = [&](const std::string& category) {
     if (weights == schema.category_weights.end()) return WeightSum();
-    const auto found = weights->second.find(category);
-    if (found == weights->second.end()) return WeightSum();
-    if (!(found->second.high < most_weight)) refuse_weights(schema, slot);
-    return found->second;
+    const WeightSum weight = weights->second.of(category);
+    if (!(weight.high < most_weight)) refuse_weights(schema, slot);
+    return weight;
   };
   const std::uint32_t cap = category_cap(options, feature);
   std::vector<std::uint64_t> keys;

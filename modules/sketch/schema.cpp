@@ -278,17 +278,32 @@ FeatureRule Schema::rule(std::uint64_t slot, const Options& options) const {
   return {own == nullptr ? options.max_bin : own->max_bin, false};
 }
 
-void TextCollector::add(Schema& schema, std::uint64_t feature, std::span<const std::string_view> texts) {
-  std::vector<std::string>& strings = schema.texts[feature];
+std::uint64_t TextCollector::add(Schema& schema, std::uint64_t feature, std::span<const std::string_view> texts) {
+  std::vector<std::string>& strings = schema.texts.at(feature);
   const std::size_t known = strings.size();
-  if (!indexes_[feature].add(strings, texts, max_categories)) schema.refuse_categories(feature);
-  for (const std::string& text : std::span(strings).subspan(known)) bytes_ += host::category_bytes(text.size());
-  charge_.raise_to(bytes_);
+  if (!indexes_.at(feature).add(strings, texts, max_categories)) schema.refuse_categories(feature);
+  std::uint64_t bytes = 0;
+  for (const std::string& text : std::span(strings).subspan(known)) bytes += host::category_bytes(text.size());
+  return bytes;
 }
 
-BatchView TextCollector::note(Schema& schema, const BatchView& batch) {
-  return coder_.encode_blocks(batch, schema.rows,
-                              [&](const TextBlock& block) { add(schema, block.feature, block.texts); });
+BatchView TextCollector::note(const Host& policy, Schema& schema, const BatchView& batch) {
+  for (std::uint64_t col = 0; col < batch.columns.size(); ++col) {
+    if (!batch.columns[col].holds_text() || is_untyped(batch, col)) continue;
+    schema.texts.try_emplace(col);
+    indexes_.try_emplace(col);
+  }
+  std::mutex charging;
+  const auto find = [&](const TextBlock& block) {
+    indexes_.at(block.feature).positions_of(schema.texts.at(block.feature), block.texts, block.codes);
+  };
+  collect_texts(policy, batch, schema.rows, find, [&](std::uint64_t feature, std::span<const std::string_view> texts) {
+    if (const std::uint64_t bytes = add(schema, feature, texts); bytes != 0) {
+      const std::scoped_lock lock(charging);
+      charge_.raise_to(bytes_ += bytes);
+    }
+  });
+  return coder_.with_zeros(batch);
 }
 
 void TextCollector::join(Schema& schema, const Schema& other) {
@@ -297,7 +312,9 @@ void TextCollector::join(Schema& schema, const Schema& other) {
     for (std::size_t done = 0; done < strings.size(); done += block.size()) {
       const std::size_t count = std::min(block.size(), strings.size() - done);
       std::copy_n(strings.data() + done, count, block.begin());
-      add(schema, feature, std::span(block).first(count));
+      schema.texts.try_emplace(feature);
+      indexes_.try_emplace(feature);
+      charge_.raise_to(bytes_ += add(schema, feature, std::span(block).first(count)));
     }
   }
 }
@@ -382,7 +399,7 @@ Schema schema_of(const SummaryTable& table, const Options& options) {
     schema.rows = std::max(schema.rows, table.headers[f].present);
     if (schema.types[f].kind == FeatureKind::numeric || category_cap(options, f) == 0) continue;
     for (const SummaryEntry& entry : table.of(f))
-      schema.category_weights[f][category_key({entry.key, table.domains[f]})].add(entry.wmin);
+      schema.category_weights[f].add(category_key({entry.key, table.domains[f]}), {entry.wmin});
   }
   schema.longest_row = table.features();
   return schema;

@@ -28,7 +28,23 @@ struct FeatureSlots {
 bool calls_for_slots(const BatchView& batch, std::uint64_t width);
 
 /// The weight of each category of a feature that has a cap on them. A number goes by its `category_key`.
-using CategoryWeights = std::unordered_map<std::string, WeightSum>;
+class CategoryWeights {
+ public:
+  /// Takes at most `host::StringIndex::block_size`, which may repeat. Returns the memory that this has added.
+  std::uint64_t add(std::span<const std::string_view> some, const WeightSum* their_weights);
+  std::uint64_t add(std::string_view category, WeightSum weight) { return add({&category, 1}, &weight); }
+
+  /// 0 for one that it has not been given.
+  [[nodiscard]] WeightSum of(std::string_view category) const;
+
+  /// In no particular order.
+  [[nodiscard]] std::span<const std::string> categories() const { return categories_; }
+
+ private:
+  std::vector<std::string> categories_;
+  std::vector<WeightSum> weights_;  ///< For each of those, and perhaps more.
+  host::StringIndex index_;
+};
 
 /// The same bytes for equal numbers of any type.
 std::string category_key(Scalar value);
@@ -86,14 +102,15 @@ class TextCollector {
   explicit TextCollector(Ledger* ledger) : charge_(ledger) {}
 
   /// Records an admitted batch's strings, and returns it with all of them replaced by zero.
-  BatchView note(Schema& schema, const BatchView& batch);
+  BatchView note(const Host& policy, Schema& schema, const BatchView& batch);
   void join(Schema& schema, const Schema& other);
 
   /// Frees what is needed only to add more.
   void shrink();
 
  private:
-  void add(Schema& schema, std::uint64_t feature, std::span<const std::string_view> texts);
+  /// Returns the memory that this has added. Threads may add to different features that `texts` and `indexes_` have.
+  std::uint64_t add(Schema& schema, std::uint64_t feature, std::span<const std::string_view> texts);
 
   std::map<std::uint64_t, host::StringIndex> indexes_;
   TextCoder coder_;

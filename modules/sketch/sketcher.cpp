@@ -91,6 +91,13 @@ SketchSnapshot Sketcher<P>::snapshot() {
 template <SketchPolicy P>
 ChosenBins Sketcher<P>::choose_bins(std::span<const FeatureRule> its_rules) {
   weights_.check(options_.group_weights);
+  if constexpr (P::space == MemorySpace::host) {
+    if (whole_table_) {
+      const Control untimed{options_.control.stop, options_.control.progress};
+      Monitor monitor(untimed, Stage::cuts);
+      return WholeTable<P>::choose_bins(policy_, *whole_table_, missing_, its_rules, [&] { monitor.advance(0); });
+    }
+  }
   return settled().choose_bins(its_rules);
 }
 
@@ -169,6 +176,7 @@ Cuts Sketcher<P>::cuts(CutOptions cut_options) {
 template <SketchPolicy P>
 Schema Sketcher<P>::finish() {
   const Summaries<P> summaries = std::move(summaries_);
+  whole_table_.reset();
   texts_.shrink();
   slot_indices_ = SlotIndices();
   return std::move(schema_);
@@ -195,7 +203,7 @@ void Sketcher<P>::push(const BatchView& batch, Monitor& monitor, FingerprintTarg
   update_rules();
   if (batch.rows == 0) return;
   schema_.longest_row = std::max(schema_.longest_row, longest_row);
-  const BatchView coded = texts_.note(schema_, cells);
+  const BatchView coded = texts_.note(host_beside(policy_), schema_, cells);
   const auto weigh_values = [&]([[maybe_unused]] std::span<const std::uint32_t> columns) {
     std::vector<std::vector<KeyWeight>> sums;
     if constexpr (P::space == MemorySpace::device) {
@@ -206,6 +214,13 @@ void Sketcher<P>::push(const BatchView& batch, Monitor& monitor, FingerprintTarg
   weights_bytes_ += weigh_categories(host_beside(policy_), schema_, options_, weighed,
                                      Fetcher<P>{&policy_, batch.space}, weigh_values);
   weights_charge_.raise_to(weights_bytes_);
+  if constexpr (P::space == MemorySpace::host) {
+    if (use_ == SketchUse::single_batch && WholeTable<P>::suits(policy_, coded, summary_rules_, options_.exact)) {
+      whole_table_ = coded;
+      schema_.rows += coded.rows;
+      return monitor.advance(coded.rows);
+    }
+  }
   BatchLoader<P>(policy_).feed(coded, [&](const BatchView& piece) {
     schema_.rows += piece.rows;  // First, so that it covers whatever a failure leaves of the piece.
     try {
@@ -229,7 +244,8 @@ bool Sketcher<P>::has_values(std::uint64_t slot) {
 template <SketchPolicy P>
 void Sketcher<P>::summarize(const BatchView& piece, bool is_whole_batch, FingerprintTarget fingerprint) {
   const double budget = error_budget(options_);
-  Allowance allowance{budget / (use_ == SketchUse::mergeable ? 4 : 2), budget * spent_, 0};
+  Allowance allowance{budget / (use_ == SketchUse::mergeable ? 4 : 2), budget * spent_, 0,
+                      options_.exact && use_ != SketchUse::mergeable};
   if (piece.layout == BatchLayout::sparse && options_.absent == Absent::zero) {
     zeros_.push(piece, rules_);
   } else if (use_ == SketchUse::single_batch && is_whole_batch) {

@@ -127,7 +127,7 @@ struct BudgetedCall {
 enum class SketchUse : std::uint8_t {
   mergeable,     ///< Half is kept for merges.
   final,         ///< It will only make cuts.
-  single_batch,  ///< The same, and one batch is the whole table.
+  single_batch,  ///< The same, and one batch is the whole table. It must stay valid until the cuts are made.
 };
 
 /// The widest gap that keeps the certified error within `max_error`, in even shares. A gap of a whole share
@@ -214,6 +214,7 @@ class Sketcher {
   std::uint64_t ruled_ = 0;                 ///< The slots that have a summary.
   Charge slots_charge_;
   Summaries<P> summaries_;
+  std::optional<BatchView> whole_table_;  ///< A single batch that is cut by sorting, and so is not in the summaries.
   TextCollector texts_;
   std::uint64_t weights_bytes_ = 0;  ///< Of the schema's `category_weights`.
   Charge weights_charge_;

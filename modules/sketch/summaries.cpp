@@ -30,7 +30,7 @@ const char* find_fault(std::span<const SummaryEntry> entries, const SummaryHeade
       return "a negative or non-finite rank";
     if (last != nullptr && entry.key < last->key) return "keys out of order";
     const bool follows = last != nullptr && entry.key != last->key;
-    if (entry.doubt() < -slack ||
+    if (entry.rank_uncertainty() < -slack ||
         (follows && (entry.rmin < last->least_through() - slack || entry.most_below() < last->rmax - slack))) {
       return "ranks out of order";
     }

@@ -116,7 +116,7 @@ struct Survey {
       if (column.holds_text() || !(column.categorical || keeps(col))) continue;
       for (std::uint64_t row = 0; row < batch.rows; ++row) keep(col, column.values, row);
     }
-    TextCoder().encode(batch, 0, [&](std::uint64_t feature, std::uint64_t, std::string_view text) {
+    TextCoder().encode(batch, 0, [&](std::uint64_t feature, std::string_view text) {
       strings.add(scramble(feature) ^ std::hash<std::string_view>()(text),
                   static_cast<double>(host::category_bytes(text.size())));
       return 0U;

@@ -75,7 +75,7 @@ Blob transpose(const Host& policy, const RawPage& page, const Options& options, 
   TimeColumns times;
   const BatchView batch = coder.encode(
       own_missing.apply(times.apply(page.view()), options.per_feature), 0,
-      [&](std::uint64_t col, std::uint64_t, std::string_view text) {
+      [&](std::uint64_t col, std::string_view text) {
         const auto own = std::span(strings).subspan(string_offsets[col], string_offsets[col + 1] - string_offsets[col]);
         return static_cast<std::uint32_t>(std::ranges::lower_bound(own, text) - own.begin());
       });

@@ -111,9 +111,8 @@ std::vector<std::uint64_t> RawPager::row_costs(const BatchView& batch) {
     const ArrayView& offsets = batch.sparse.offsets;
     costs[row] += (offsets.as<std::uint64_t>(row + 1) - offsets.as<std::uint64_t>(row)) * raw_cell_bytes;
   }
-  const BatchView lengths = coder_.encode(batch, first_row_ + rows_, [](std::uint64_t, std::uint64_t, auto text) {
-    return static_cast<std::uint32_t>(text.size());
-  });
+  const BatchView lengths = coder_.encode(
+      batch, first_row_ + rows_, [](std::uint64_t, auto text) { return static_cast<std::uint32_t>(text.size()); });
   for (std::size_t col = 0; col < batch.columns.size(); ++col) {
     if (!batch.columns[col].holds_text()) continue;
     const ArrayView& own = lengths.columns[col].values;
@@ -167,7 +166,7 @@ void RawPager::take(const BatchView& batch) {
 }
 
 void RawPager::take_columns(const BatchView& batch) {
-  const auto code = [this](std::uint64_t col, std::uint64_t, std::string_view text) {
+  const auto code = [this](std::uint64_t col, std::string_view text) {
     auto& codes = strips_[row_parts + col].codes;
     const auto known = codes.find(text);
     return known != codes.end() ? known->second

@@ -172,11 +172,13 @@ void put_sketch_settings(ByteWriter& out, const detail::SketchData& sketch) {
   }
   out.put_each(sketch.schema.category_weights, [&](const auto& feature) {
     out.put(feature.first);
-    const std::map<std::string_view, detail::WeightSum> in_order(feature.second.begin(), feature.second.end());
-    out.put_each(in_order, [&](const auto& category) {
-      out.put_array(category.first);
-      out.put(category.second.high);
-      out.put(category.second.low);
+    std::vector<std::string_view> in_order(feature.second.categories().begin(), feature.second.categories().end());
+    std::ranges::sort(in_order);
+    out.put_each(in_order, [&](std::string_view category) {
+      const detail::WeightSum sum = feature.second.of(category);
+      out.put_array(category);
+      out.put(sum.high);
+      out.put(sum.low);
     });
   });
 }
@@ -191,9 +193,10 @@ void get_sketch_settings(ByteReader& in, detail::SketchData& sketch) {
   for (std::size_t features = in.get_count(16); features > 0; --features) {
     detail::CategoryWeights& weights = sketch.schema.category_weights[in.get<std::uint64_t>()];
     for (std::size_t categories = in.get_count(24); categories > 0; --categories) {
-      detail::WeightSum& sum = weights[std::string(in.get_text())];
-      sum = {in.get<double>(), in.get<double>()};
+      const std::string category(in.get_text());
+      const detail::WeightSum sum{in.get<double>(), in.get<double>()};
       require_sound(std::isfinite(sum.high) && std::isfinite(sum.low), "a category's weight is out of range");
+      weights.add(category, sum);
     }
   }
 }
@@ -307,14 +310,6 @@ std::optional<BlankFeatures> get_sections(ByteReader& sections, std::uint64_t st
   return blanks;
 }
 
-/// The features whose strings are in a declared order that is not byte order.
-std::vector<std::uint64_t> ordered_features(const CutsData& data) {
-  std::vector<std::uint64_t> features;
-  features.reserve(data.byte_order.size());
-  for (const auto& entry : data.byte_order) features.push_back(entry.first);
-  return features;
-}
-
 void put_orders(ByteWriter& out, const detail::Schema& schema) {
   out.put_each(schema.orders, [&](const auto& entry) {
     out.put(entry.first);
@@ -416,7 +411,7 @@ Cuts checked_cuts(CutsData data, const std::vector<std::uint64_t>& ordered = {})
     detail::check_max_bin(data.max_bin);
     return Cuts(std::move(data));
   });
-  require_sound(ordered_features(detail::internals(cuts)) == ordered, "a text feature is malformed");
+  require_sound(detail::internals(cuts).ordered_features == ordered, "a text feature is malformed");
   for (std::uint32_t f = 0; f < cuts.features(); ++f) {
     require_sound(has_sound_representatives(cuts.view(), f), "a representative is outside its bin");
   }
@@ -442,7 +437,7 @@ void restore_slots(detail::SketchData& sketch, const BlankFeatures& blanks) {
 
 std::uint32_t detail::version_for(const Cuts& cuts) {
   const CutsData& data = detail::internals(cuts);
-  if (!data.byte_order.empty()) return 3;
+  if (!data.ordered_features.empty()) return 3;
   return !data.settings.empty() || find_blank_features(data) ? 2 : 1;
 }
 
@@ -471,9 +466,9 @@ void detail::put_cuts(ByteWriter& out, const Cuts& cuts, std::uint32_t version) 
   } else {
     put_fields(data);
   }
-  if (!data.byte_order.empty()) {
+  if (!data.ordered_features.empty()) {
     sections.put_section(Section::category_order,
-                         [&](ByteWriter& section) { section.put_array(ordered_features(data)); });
+                         [&](ByteWriter& section) { section.put_array(data.ordered_features); });
   }
   out.put<std::uint64_t>(sections.bytes().size());
   out.put_bytes(sections.bytes());

@@ -29,15 +29,13 @@ struct Shared {
 };
 
 struct Scratch {
-  explicit Scratch(const Host& policy) : tiles(policy, tile_rows), sparse(policy), found(policy), weights(policy) {}
+  explicit Scratch(const Host& policy) : tiles(policy), sparse(policy), found(policy), weights(policy) {}
 
   /// Null if every row weighs 1.
-  const double* load_weights(const BatchView& batch, TileRange range) {
+  const double* weights_of(const BatchView& batch, TileRange range) {
     if (!batch.weighted()) return nullptr;
     double* out = weights.ensure(range.rows);
-    for (std::size_t i = 0; i < range.rows; ++i) {
-      out[i] = detail::row_weight(batch.row_data.weights, batch.row_data.hessians, range.first_row + i);
-    }
+    load_weights(batch.row_data, range.first_row, {out, range.rows});
     return out;
   }
 
@@ -132,16 +130,20 @@ struct CounterState {
 
   void count_dense(const BatchView& batch, TileRange range, const CountTarget& target,
                    const BatchFingerprint& fingerprint, Scratch& scratch) const {
-    const double* weights = scratch.load_weights(batch, range);
-    scratch.tiles.read(batch, range, missing, fingerprint, [&](const auto& piece) {
-      count_piece(batch, piece, weights == nullptr ? nullptr : weights + (piece.first_row - range.first_row), target);
-    });
+    const double* weights = scratch.weights_of(batch, range);
+    scratch.tiles.read(
+        batch, range, missing, fingerprint,
+        [&](const auto& piece) {
+          count_piece(batch, piece, weights == nullptr ? nullptr : weights + (piece.first_row - range.first_row),
+                      target);
+        },
+        tile_rows);
   }
 
   template <class Key>
   void count_sparse(const BatchView& batch, TileRange range, const CountTarget& target,
                     const BatchFingerprint& fingerprint, Scratch& scratch) const {
-    const double* weights = scratch.load_weights(batch, range);
+    const double* weights = scratch.weights_of(batch, range);
     SparseReader& reader = scratch.sparse;
     reader.load(batch, range.first_row, range.rows, missing);
     reader.add_to(fingerprint);

@@ -69,12 +69,12 @@ bool add_up_to(const Histogram& histogram, std::size_t first, const std::uint64_
   return std::equal(sum.begin(), sum.end(), whole);
 }
 
-/// Whether the sketch has already applied the rule to the data itself, as it does to a column of few values. An error
-/// of 0 shows that, except in a short table, whose rounding is overlooked, and where doubles cannot hold the rule's
-/// sums.
-bool is_settled(const detail::ChosenBins::Feature& feature) {
-  return feature.rank_error == 0 && feature.present > detail::exact_rows && feature.present < std::uint64_t{1} << 35U &&
-         feature.weight >= 1;
+/// Whether the sketch has already applied the rule to the data itself, as it does to a column that has few values or
+/// was sorted whole. An error of 0 shows that, except in a short table with weights, whose rounding is overlooked, and
+/// where doubles cannot hold the rule's sums.
+bool is_settled(const detail::ChosenBins::Feature& feature, detail::WeightScale scale) {
+  return feature.rank_error == 0 && (scale.all_one || feature.present > detail::exact_rows) &&
+         feature.present < std::uint64_t{1} << 35U && feature.weight >= 1;
 }
 
 }  // namespace
@@ -209,7 +209,8 @@ Refiner::Refiner(const Host& policy, const RefinerStart& start)
                                 chosen.features[f],
                                 start.rules[f].max_bin});
     state_->features.back().facts.rank_error = 0;
-    if (!start.rules[f].categorical && !is_settled(chosen.features[f])) state_->plan_first_pass(f, zeros, budget);
+    if (!start.rules[f].categorical && !is_settled(chosen.features[f], start.scale))
+      state_->plan_first_pass(f, zeros, budget);
     close_feature(first);
   }
 }

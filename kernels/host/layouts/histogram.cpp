@@ -13,6 +13,7 @@
 #include <quantbin/api/policy.hpp>
 #include <quantbin/host/host.hpp>
 #include <quantbin/host/layouts/slots.hpp>
+#include <quantbin/host/read/simd_keys.hpp>
 #include <vector>
 
 namespace quantbin::detail {
@@ -202,18 +203,25 @@ Buffer<GradientPair, Host> sum_stored(const Host& policy, const ColumnMatrixView
   return sums;
 }
 
-/// Writes the bins of some rows in one feature.
-template <class View>
-void read_bins(const View& page, std::uint32_t feature, std::span<const std::uint64_t> rows, std::uint32_t* bins) {
+/// Calls `use(bin_of)` with the quickest function from a row of the table to its bin in one feature.
+template <class View, class Use>
+void with_bin_reader(const View& page, std::uint32_t feature, const Use& use) {
+  const auto use_array = [&](const auto* bins, std::uint64_t first, std::uint64_t step) {
+    use([=, origin = first - page.first_row * step](std::uint64_t row) {
+      return static_cast<std::uint32_t>(bins[origin + row * step]);
+    });
+  };
   if constexpr (std::is_same_v<View, ColumnMatrixView>) {
-    if (!page.is_sparse(feature) && page.missing.words == nullptr) {
-      return page.bins.visit([&, first = page.slot_offsets[feature] - page.first_row](const auto* column) {
-        for (std::size_t i = 0; i < rows.size(); ++i) bins[i] = static_cast<std::uint32_t>(column[first + rows[i]]);
-      });
-    }
+    if (!page.is_sparse(feature) && page.missing.words == nullptr)
+      return page.bins.visit([&](const auto* bins) { use_array(bins, page.slot_offsets[feature], 1); });
+  } else if constexpr (std::is_same_v<View, GradientIndexView>) {
+    if (!page.is_sparse() && page.missing.words == nullptr)
+      return page.bins.visit([&](const auto* bins) { use_array(bins, feature, page.cuts.features); });
+  } else if (page.format.bits == 8 && page.format.layout == EllpackLayout::dense) {
+    return use_array(reinterpret_cast<const std::uint8_t*>(page.words), feature, page.format.stride);
   }
-  const View own = page;  // No store can change a copy, so it stays in registers.
-  for (std::size_t i = 0; i < rows.size(); ++i) bins[i] = own.bin(rows[i] - own.first_row, feature);
+  // No store can change a copy, so it stays in registers.
+  use([own = page, feature](std::uint64_t row) { return own.bin(row - own.first_row, feature); });
 }
 
 }  // namespace
@@ -265,7 +273,8 @@ GradientPair Histograms<Host>::round(const Host& policy, const ArrayView& gradie
 template <>
 void Histograms<Host>::check_rows(const Host& /*policy*/, std::span<const std::uint64_t> rows, std::uint64_t first,
                                   std::uint64_t count) {
-  if (const auto fall = std::ranges::adjacent_find(rows, std::greater_equal()); fall != rows.end()) {
+  if (host::count_falls<std::uint64_t>(std::as_bytes(rows).data(), rows.size()).count != 0) {
+    const auto fall = std::ranges::adjacent_find(rows, std::greater_equal());
     throw UsageError(message("the list of rows must rise, but {} follows {}", fall[1], fall[0]));
   }
   if (rows.empty() || (rows.front() >= first && rows.back() - first < count)) return;
@@ -295,35 +304,35 @@ template <>
 template <class View>
 std::size_t Histograms<Host>::partition(const Host& policy, const View& page, std::uint32_t feature,
                                         std::span<const std::uint8_t> goes_left, std::span<std::uint64_t> rows) {
-  // Each block puts its left rows at its front, and its right ones in reverse at its back.
-  const SlotBlocks blocks(rows.size(), 3);
-  Buffer<std::uint64_t, Host> sorted(policy, rows.size());
-  std::vector<std::size_t> lefts_before(blocks.count() + 1);
-  policy.parallel_for(blocks.count(), [&](std::size_t block, unsigned) {
-    const std::size_t end = blocks.first(block + 1);
+  // Each part sets its right rows aside, and then its left ones, unless it is the first and those are in place.
+  const std::size_t parts =
+      rows.size() < 65'536 ? 1 : std::min<std::size_t>(rows.size() / 32'768, policy.concurrency());
+  const auto first_of = [&](std::size_t part) { return rows.size() * part / parts; };
+  std::vector<std::size_t> lefts_before(parts + 1);
+  Buffer<std::uint64_t, Host> moved(policy, rows.size());
+  policy.parallel_for(parts, [&](std::size_t part, unsigned) {
+    const std::size_t end = first_of(part + 1);
     const std::uint8_t* table = goes_left.data();
-    std::uint64_t* left = sorted.data() + blocks.first(block);
-    std::uint64_t* right = sorted.data() + end;
-    std::array<std::uint32_t, block_rows> bins;  // NOLINT(*-member-init)
-    for (std::size_t first = blocks.first(block); first < end; first += block_rows) {
-      const std::span<const std::uint64_t> some = rows.subspan(first, std::min(block_rows, end - first));
-      read_bins(page, feature, some, bins.data());
-      for (std::size_t i = 0; i < some.size(); ++i) {
-        const std::size_t is_left = table[bins[i] + 1];  // `missing_bin` wraps to 0.
-        *left = right[-1] = some[i];
+    std::uint64_t* left = rows.data() + first_of(part);
+    std::uint64_t* right = moved.data() + first_of(part);
+    with_bin_reader(page, feature, [&](const auto& bin_of) {
+      for (const std::uint64_t row : rows.subspan(first_of(part), end - first_of(part))) {
+        const std::size_t is_left = table[bin_of(row) + 1];  // `missing_bin` wraps to 0.
+        *left = *right = row;
         left += is_left;
-        right -= 1 - is_left;
+        right += 1 - is_left;
       }
-    }
-    lefts_before[block + 1] = static_cast<std::size_t>(left - sorted.data()) - blocks.first(block);
+    });
+    lefts_before[part + 1] = static_cast<std::size_t>(left - rows.data()) - first_of(part);
+    if (part != 0) std::copy(rows.data() + first_of(part), left, right);
   });
   std::partial_sum(lefts_before.begin(), lefts_before.end(), lefts_before.begin());
-  policy.parallel_for(blocks.count(), [&](std::size_t block, unsigned) {
-    const std::uint64_t* first = sorted.data() + blocks.first(block);
-    const std::uint64_t* middle = first + (lefts_before[block + 1] - lefts_before[block]);
-    std::copy(first, middle, rows.data() + lefts_before[block]);
-    std::reverse_copy(middle, first + (blocks.first(block + 1) - blocks.first(block)),
-                      rows.data() + lefts_before.back() + (blocks.first(block) - lefts_before[block]));
+  policy.parallel_for(parts, [&](std::size_t part, unsigned) {
+    const std::uint64_t* first = moved.data() + first_of(part);
+    const std::uint64_t* last = moved.data() + first_of(part + 1);
+    const std::uint64_t* lefts = last - (lefts_before[part + 1] - lefts_before[part]);
+    std::copy(first, lefts, rows.data() + lefts_before.back() + (first_of(part) - lefts_before[part]));
+    if (part != 0) std::copy(lefts, last, rows.data() + lefts_before[part]);
   });
   return lefts_before.back();
 }

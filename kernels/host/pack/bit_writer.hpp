@@ -31,23 +31,27 @@ inline void write_symbols(std::span<const std::uint32_t> symbols, std::uint32_t*
     pending >>= 32U;
     filled -= 32;
   }
-  // Four narrow symbols at a time, by overlapping stores that stay clear of the last word.
-  if (bits <= 14 && i + 100 < symbols.size()) {
+  // Two or four symbols at a time, by overlapping stores that stay clear of the last word.
+  if (bits <= 28 && i + 100 < symbols.size()) {
     auto* bytes = reinterpret_cast<std::byte*>(word);
     std::uint64_t position = filled;
     word[0] = static_cast<std::uint32_t>(pending);
     pending >>= filled - filled % 8;
     filled %= 8;
-    for (; i + 100 < symbols.size(); i += 4) {
-      std::uint64_t four = 0;
-      for (std::uint32_t k = 0; k < 4; ++k) four |= (symbols[i + k] & symbol_mask) << (k * bits);
-      pending |= four << filled;
-      filled += 4 * bits;
-      std::memcpy(bytes + position / 8, &pending, sizeof(pending));
-      position += 4 * bits;
-      pending >>= filled - filled % 8;
-      filled %= 8;
-    }
+    const auto write_groups = [&]<std::uint32_t Count>() {
+      for (; i + 100 < symbols.size(); i += Count) {
+        std::uint64_t group = 0;
+#pragma GCC unroll 4
+        for (std::uint32_t k = 0; k < Count; ++k) group |= (symbols[i + k] & symbol_mask) << (k * bits);
+        pending |= group << filled;
+        filled += Count * bits;
+        std::memcpy(bytes + position / 8, &pending, sizeof(pending));
+        position += Count * bits;
+        pending >>= filled - filled % 8;
+        filled %= 8;
+      }
+    };
+    bits <= 14 ? write_groups.operator()<4>() : write_groups.operator()<2>();
     word += position / 32;
     filled = position % 32;
     pending = detail::load<std::uint32_t>(word) & ((std::uint32_t{1} << filled) - 1);

@@ -2,6 +2,7 @@
 #include <quantbin/host/pack/cut_index.hpp>
 #include <quantbin/host/read/bucket_fit.hpp>
 #include <quantbin/host/read/tile.hpp>
+#include <quantbin/host/runtime/huge_pages.hpp>
 
 namespace quantbin::host {
 namespace {
@@ -13,7 +14,7 @@ bool suits_table(std::uint32_t bins) { return bins > SearchTree::fanout && bins 
 
 }  // namespace
 
-/// Divides the positions of algebra/buckets.hpp into equal intervals, so fine that each holds at most `steps` cuts. A
+/// Divides the positions of read/buckets.hpp into equal intervals, so fine that each holds at most `steps` cuts. A
 /// key's bin is the number of cuts in earlier intervals, corrected by that many comparisons.
 template <class Key>
 struct CutIndex::Table {
@@ -67,16 +68,81 @@ struct CutIndex::Table {
 template <class Key>
 void CutIndex::search(std::uint64_t feature, std::span<const Key> keys, std::uint32_t* bins) const {
   const auto* table = static_cast<const Table<Key>*>(tables_.empty() ? nullptr : tables_[feature]);
-  if (table == nullptr) return search_column(keys, trees_[feature], slots<Key>(), bins);
+  if (table == nullptr) return search_column(keys, trees_[feature], separators<Key>(), bins);
   table->steps == 1 ? table->template search<1>(keys, bins) : table->template search<2>(keys, bins);
 }
 
 template void CutIndex::search(std::uint64_t, std::span<const std::uint32_t>, std::uint32_t*) const;
 template void CutIndex::search(std::uint64_t, std::span<const std::uint64_t>, std::uint32_t*) const;
 
+template <class Key>
+void CutIndex::find_categories(std::uint32_t feature, std::span<const Key> keys, std::uint32_t* bins) const {
+  const FeatureType type = cuts_.types[feature];
+  const std::uint32_t other = other_bin(feature);
+  const bool same_domain = domains_[feature] == type.domain && cuts_.bins(feature) != 0;
+  if (type.text && same_domain) return find_whole_numbers(keys, type.domain, cuts_.bins(feature), other, bins);
+  if (!code_offsets_.empty() && code_offsets_[feature] != code_offsets_[feature + 1]) {
+    const std::uint32_t* table = code_bins_.data() + code_offsets_[feature];
+    const auto end = static_cast<std::uint32_t>(code_offsets_[feature + 1] - code_offsets_[feature] - 1);
+    find_whole_numbers(keys, domains_[feature], end, end, bins);
+#pragma GCC unroll 8
+    for (std::size_t i = 0; i < keys.size(); ++i) bins[i] = table[bins[i]];
+    return;
+  }
+  search(feature, keys, bins);
+  if (!same_domain) {
+    for (std::size_t i = 0; i < keys.size(); ++i) bins[i] = category_bin(feature, keys[i], bins[i]);
+    return;
+  }
+  const std::uint64_t* categories = cuts_.representatives + cuts_.offsets[feature];
+#pragma GCC unroll 8
+  for (std::size_t i = 0; i < keys.size(); ++i) {
+    bins[i] = other ^ static_cast<std::uint32_t>(detail::amount_if(categories[bins[i]] == keys[i], bins[i] ^ other));
+  }
+}
+
+template void CutIndex::find_categories(std::uint32_t, std::span<const std::uint32_t>, std::uint32_t*) const;
+template void CutIndex::find_categories(std::uint32_t, std::span<const std::uint64_t>, std::uint32_t*) const;
+
+std::uint32_t CutIndex::end_of_codes(std::uint32_t feature) const {
+  const FeatureType type = cuts_.types[feature];
+  const std::uint32_t own_bins = cuts_.bins(feature) - (cuts_.pooled(feature) ? 1 : 0);
+  // A double that is not whole may still round to a category of float32.
+  if (type.kind != FeatureKind::categorical || type.text || own_bins == 0 || cuts_.by_value ||
+      (type.domain == Domain::f32 && domains_[feature] == Domain::f64)) {
+    return 0;
+  }
+  const std::uint64_t most = std::min<std::uint64_t>(std::max<std::uint64_t>(8 * own_bins, 4096), 1U << 24U);
+  std::uint64_t end = 0;
+  for (const std::uint64_t key : std::span(cuts_.lower + cuts_.offsets[feature], own_bins)) {
+    const detail::Crossing whole = detail::cross(key, type.domain, Domain::u32);
+    if (!whole.exact || whole.key >= most) return 0;
+    end = whole.key + 1;
+  }
+  return static_cast<std::uint32_t>(end);
+}
+
+void CutIndex::build_code_tables() {
+  std::pmr::vector<std::size_t> offsets(cuts_.features + 1, policy_.memory());
+  for (std::uint32_t f = 0; f < cuts_.features; ++f) {
+    const std::uint32_t end = end_of_codes(f);
+    offsets[f + 1] = offsets[f] + (end == 0 ? 0 : end + 1);
+  }
+  if (offsets.back() == 0) return;
+  code_bins_.ensure(offsets.back());
+  for (std::uint32_t f = 0; f < cuts_.features; ++f) {
+    const std::span<std::uint32_t> table = code_bins_.span().subspan(offsets[f], offsets[f + 1] - offsets[f]);
+    std::ranges::fill(table, other_bin(f));
+    for (std::uint32_t bin = 0; !table.empty() && bin < cuts_.bins(f) - (cuts_.pooled(f) ? 1 : 0); ++bin) {
+      table[detail::cross(cuts_.lower[cuts_.offsets[f] + bin], cuts_.types[f].domain, Domain::u32).key] = bin;
+    }
+  }
+  code_offsets_ = std::move(offsets);
+}
+
 template <class Build>
 void CutIndex::for_each_feature(const Build& build) {
-  const RowBlocks groups(cuts_.features, 1, 256);
+  const RowBlocks groups(cuts_.features, cuts_.offsets[cuts_.features] / std::max(cuts_.features, 1U) + 8, 16'384);
   policy_.parallel_for(groups.count(), [&](std::size_t group, unsigned) {
     Buffer<std::uint64_t, Host> scratch(policy_);
     for (auto f = static_cast<std::uint32_t>(groups.first(group)); f < groups.first(group) + groups.size(group); ++f) {
@@ -84,7 +150,10 @@ void CutIndex::for_each_feature(const Build& build) {
         auto* crossed = reinterpret_cast<Key*>(scratch.ensure(searched_bins(f)));
         std::size_t count = 0;
         const std::uint32_t end = searched_bins(f) - (cuts_.pooled(f) ? 1 : 0);
-        for (std::uint32_t bin = 1; bin < end; ++bin) {
+        const std::uint64_t* lower = cuts_.lower + cuts_.offsets[f];
+        const bool same_domain = domains_[f] == cuts_.types[f].domain;
+        for (std::uint32_t bin = 1; same_domain && bin < end; ++bin) crossed[count++] = static_cast<Key>(lower[bin]);
+        for (std::uint32_t bin = 1; !same_domain && bin < end; ++bin) {
           std::uint64_t key = 0;
           if (!detail::cut_key(cuts_, f, bin, domains_[f], key)) break;
           crossed[count++] = static_cast<Key>(key);
@@ -101,6 +170,7 @@ void CutIndex::build_trees(const BatchView& batch) {
   uniform_ = batch.layout != BatchLayout::columns;
   rows_ = 0;
   tables_.clear();
+  code_offsets_.clear();
   domains_.resize(cuts_.features);
   tree_of_.resize(sparse_ && cuts_.features > 65'536 ? cuts_.features : 0);
   trees_.clear();
@@ -114,16 +184,16 @@ void CutIndex::build_trees(const BatchView& batch) {
     if (!tree_of_.empty()) tree_of_[f] = shares_tree(f) ? first_uncut : static_cast<std::uint32_t>(trees_.size());
     if (shares_tree(f)) continue;
     visit_key(domains_[f], [&]<class Key>(Key) {
-      trees_.push_back({.first_slot = bytes / sizeof(Key)});
-      bytes += TreeShape<Key>(searched_bins(f), !sparse_).slots() * sizeof(Key);
+      trees_.push_back({.first_separator = bytes / sizeof(Key)});
+      bytes += TreeShape<Key>(searched_bins(f), !sparse_).separators() * sizeof(Key);
     });
   }
-  slots_.ensure(bytes);
+  fault_in(policy_, separators_.ensure(bytes), bytes);
   for_each_feature([&]<class Key>(std::uint32_t f, std::span<const Key> cuts) {
     if (shares_tree(f)) return;
     SearchTree& tree = trees_[tree_of_.empty() ? f : tree_of_[f]];
-    tree =
-        TreeShape<Key>(searched_bins(f), !sparse_).build(cuts, reinterpret_cast<Key*>(slots_.data()), tree.first_slot);
+    tree = TreeShape<Key>(searched_bins(f), !sparse_)
+               .build(cuts, reinterpret_cast<Key*>(separators_.data()), tree.first_separator);
   });
   built_ = true;
 }
@@ -153,7 +223,10 @@ void CutIndex::prepare(const BatchView& batch) {
   }
   if (!current) build_trees(batch);
   rows_ += batch.rows;
-  if (!sparse_ && tables_.empty() && rows_ >= rows_that_repay_tables) build_tables();
+  if (!sparse_ && tables_.empty() && rows_ >= rows_that_repay_tables) {
+    build_code_tables();
+    build_tables();
+  }
 }
 
 }  // namespace quantbin::host

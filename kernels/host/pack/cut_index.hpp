@@ -15,7 +15,7 @@ namespace quantbin::host {
 
 /// Finds keys' bins, under cuts carried into the domains of a batch's columns. Every feature has a search tree. Once
 /// there have been rows enough to repay it, a feature whose cuts allow one also gets a lookup table, unless its
-/// tree is as fast.
+/// tree is as fast. Categories that are small whole numbers get a table of each number's bin.
 class CutIndex {
  public:
   CutIndex(const Host& policy, const CutsView& cuts)
@@ -24,9 +24,11 @@ class CutIndex {
         domains_(policy.memory()),
         trees_(policy.memory()),
         tree_of_(policy.memory()),
-        slots_(policy),
+        separators_(policy),
         tables_(policy.memory()),
-        table_bytes_(policy) {}
+        table_bytes_(policy),
+        code_offsets_(policy.memory()),
+        code_bins_(policy) {}
 
   /// Call before searching a batch. It rebuilds the index unless the last batch had the same domains and was as sparse.
   void prepare(const BatchView& batch);
@@ -39,14 +41,18 @@ class CutIndex {
   template <class Key>
   void search(const std::uint32_t* features, std::span<const Key> keys, std::uint32_t* bins) const {
     if (tree_of_.empty())
-      return search_scattered(keys.data(), features, keys.size(), trees_.data(), slots<Key>(), bins);
+      return search_scattered(keys.data(), features, keys.size(), trees_.data(), separators<Key>(), bins);
     std::array<std::uint32_t, 1024> trees;  // NOLINT(*-member-init)
     for (std::size_t done = 0; done < keys.size(); done += trees.size()) {
       const std::size_t count = std::min(trees.size(), keys.size() - done);
       for (std::size_t i = 0; i < count; ++i) trees[i] = tree_of_[features[done + i]];
-      search_scattered(keys.data() + done, trees.data(), count, trees_.data(), slots<Key>(), bins + done);
+      search_scattered(keys.data() + done, trees.data(), count, trees_.data(), separators<Key>(), bins + done);
     }
   }
+
+  /// `category_bin` of each key of a column, as if none were missing.
+  template <class Key>
+  void find_categories(std::uint32_t feature, std::span<const Key> keys, std::uint32_t* bins) const;
 
   /// The bin of a category that was searched into `bin`: that one if it belongs there, and otherwise the pooled bin or
   /// `missing_bin`.
@@ -55,18 +61,25 @@ class CutIndex {
       return detail::bin_among(cuts_, feature, {key, domains_[feature]}, bin, bin + 1);
     if (cuts_.types[feature].text && key < cuts_.bins(feature)) return static_cast<std::uint32_t>(key);
     if (bin < cuts_.bins(feature) && key == cuts_.representatives[cuts_.offsets[feature] + bin]) return bin;
-    return cuts_.pooled(feature) ? cuts_.bins(feature) - 1 : missing_bin;
+    return other_bin(feature);
   }
 
  private:
   template <class Key>
   struct Table;
 
-  /// A tree's `first_slot` counts keys of its own width from here.
+  /// A tree's `first_separator` counts keys of its own width from here.
   template <class Key>
-  [[nodiscard]] const Key* slots() const {
-    return reinterpret_cast<const Key*>(slots_.data());
+  [[nodiscard]] const Key* separators() const {
+    return reinterpret_cast<const Key*>(separators_.data());
   }
+
+  [[nodiscard]] std::uint32_t other_bin(std::uint32_t feature) const {
+    return cuts_.pooled(feature) ? cuts_.bins(feature) - 1 : missing_bin;
+  }
+
+  /// If a feature suits a table of its categories, one more than the greatest. Otherwise 0.
+  [[nodiscard]] std::uint32_t end_of_codes(std::uint32_t feature) const;
 
   /// The code of a text category is its bin, so a text feature needs no tree, however many categories it has.
   [[nodiscard]] std::uint32_t searched_bins(std::uint32_t feature) const {
@@ -79,6 +92,7 @@ class CutIndex {
 
   void build_trees(const BatchView& batch);
   void build_tables();
+  void build_code_tables();
 
   Host policy_;
   CutsView cuts_;
@@ -90,9 +104,11 @@ class CutIndex {
   std::pmr::vector<SearchTree> trees_;
   /// Each feature's tree in a wide sparse table, whose features without cuts share one. Otherwise empty.
   std::pmr::vector<std::uint32_t> tree_of_;
-  Buffer<std::byte, Host> slots_;
+  Buffer<std::byte, Host> separators_;
   std::pmr::vector<const void*> tables_;  ///< Each feature's `Table` or null; empty until they are built.
   Buffer<std::byte, Host> table_bytes_;
+  std::pmr::vector<std::size_t> code_offsets_;  ///< Of each feature's table of categories, and the end; or empty.
+  Buffer<std::uint32_t, Host> code_bins_;       ///< A table has the bin of each whole number, and then that of others.
 };
 
 }  // namespace quantbin::host

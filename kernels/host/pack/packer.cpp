@@ -20,26 +20,28 @@ static_assert(std::endian::native == std::endian::little, "8-bit symbols are wri
 constexpr std::uint64_t packed_task_cells = std::uint64_t{1} << 15U;
 constexpr std::uint64_t sparse_step_cells = 2048;
 
-/// A dense step bins all the columns of some rows. It has many rows, so that a feature's index serves many keys while
-/// it is in the cache, but fewer where the symbols would take more than this.
-constexpr std::uint64_t most_step_cells = std::uint64_t{1} << 20U;
+/// A dense step has many rows, so that a feature's index serves many keys while it is in the cache. So that its symbols
+/// stay there too, it has at most this many columns.
+constexpr std::uint64_t most_step_cols = 1024;
 constexpr std::uint64_t steps_in_task = 8;
 
 struct Scratch {
   explicit Scratch(const Host& policy)
-      : tiles(policy), sparse(policy), columns(policy), symbols(policy), bins(policy) {}
+      : tiles(policy), sparse(policy), columns(policy), symbols(policy), bins(policy), offsets(policy) {}
   TileReader tiles;
   SparseReader sparse;
   Buffer<std::byte, Host> columns;
   Buffer<std::uint32_t, Host> symbols;
   Buffer<std::uint32_t, Host> bins;
+  Buffer<std::uint64_t, Host> offsets;
 };
 
-/// `write_symbols` for narrower types, which it overwrites. The symbols are whole rows, from `row`.
+/// `write_symbols` for narrower types, which it overwrites. The symbols start at this cell, and may go on to later
+/// rows.
 template <class Symbol>
-void write_rows(std::span<Symbol> symbols, const PackTarget& target, std::uint64_t row) {
+void write_cells(std::span<Symbol> symbols, const PackTarget& target, std::uint64_t row, std::uint64_t col) {
   const std::uint32_t bits = target.format.bits;
-  const std::uint64_t first = (target.first_row + row) * target.format.stride;
+  const std::uint64_t first = (target.first_row + row) * target.format.stride + col;
   if constexpr (sizeof(Symbol) == 1) {
     Host::copy(reinterpret_cast<std::byte*>(target.words) + first, symbols.data(), symbols.size());
   } else if constexpr (sizeof(Symbol) == 2) {
@@ -56,7 +58,7 @@ void write_rows(std::span<Symbol> symbols, const PackTarget& target, std::uint64
     pack_in_place(symbols.subspan(head, body), bits);
     Host::copy(target.words + (first + head) / 32 * bits, symbols.data() + head, body / 8 * bits);
   } else {
-    write_symbols(symbols, target, row);
+    write_symbols(symbols, target.words, bits, first);
   }
 }
 
@@ -86,12 +88,22 @@ struct PackerState {
     PackReport report{.missing = piece.missing != 0};
     const auto feature = static_cast<std::uint32_t>(piece.col);
     const bool rounds = detail::may_round_to_missing(cuts, feature, batch.domain(feature));
-    index.search(piece.col, keys, bins);
-    if (!is_categorical(piece.col) && !rounds) {
-      outside.add_beyond_range(piece);
-      if (piece.missing == 0 || overwrite_marked(keys, null_symbol, bins) == piece.missing) return report;
-      index.search(piece.col, keys, bins);  // Some of the keys that look missing are the largest integer's.
+    if (!rounds) {
+      if (is_categorical(feature)) {
+        index.find_categories(feature, keys, bins);
+      } else {
+        index.search(piece.col, keys, bins);
+        outside.add_beyond_range(piece);
+      }
+      // Keys that look missing may be the largest integer's, and are then told apart below.
+      if (piece.missing == 0 || overwrite_marked(keys, null_symbol, bins) == piece.missing) {
+        if (!is_categorical(feature)) return report;
+        const std::size_t unseen = overwrite_marked<std::uint32_t>({bins, keys.size()}, null_symbol, bins);
+        outside.add_unseen(piece.col, unseen);
+        return {report.missing || unseen != 0, unseen};
+      }
     }
+    index.search(piece.col, keys, bins);
     const ColumnView column = batch.column(piece.col);
     for (std::size_t i = 0; i < keys.size(); ++i) {
       if (!is_missing(keys[i], column, piece.first_row + i, *cuts.missing) &&
@@ -120,10 +132,11 @@ struct PackerState {
     PackReport report;
     scratch.tiles.read(batch, range, *cuts.missing, fingerprint, [&](const auto& piece) {
       report = report + bin_piece(batch, piece, target.format.null_symbol, bins, outside);
-      narrow_bins({bins, piece.keys.size()}, columns + piece.col * pitch + (piece.first_row - range.first_row));
+      narrow_bins({bins, piece.keys.size()},
+                  columns + (piece.col - range.first_col) * pitch + (piece.first_row - range.first_row));
     });
     if (range.cols == 1) {
-      write_rows(std::span(columns, range.rows), target, range.first_row);
+      write_cells(std::span(columns, range.rows), target, range.first_row, 0);
       return report;
     }
     // A few rows at a time stay in the cache until they are written.
@@ -132,7 +145,11 @@ struct PackerState {
         reinterpret_cast<Symbol*>(scratch.symbols.ensure(std::min(bands.block_rows, rows) * range.cols + side));
     for (std::size_t band = 0; band < bands.count(); ++band) {
       columns_to_rows(columns + bands.first(band), pitch, bands.size(band), range.cols, symbols);
-      write_rows(std::span(symbols, bands.size(band) * range.cols), target, range.first_row + bands.first(band));
+      const std::size_t together = range.cols == batch.cols ? bands.size(band) : 1;
+      for (std::size_t row = 0; row < bands.size(band); row += together) {
+        write_cells(std::span(symbols + row * range.cols, together * range.cols), target,
+                    range.first_row + bands.first(band) + row, range.first_col);
+      }
     }
     return report;
   }
@@ -149,7 +166,9 @@ struct PackerState {
       outside.add_unseen(feature, amount);
     };
     const bool rounds = domain == Domain::f64 && any_rounds_to_missing;
-    for (std::size_t i = 0; (reader.has_missing() || any_categorical || rounds) && i < entries; ++i) {
+    const bool only_nans = detail::is_floating(domain) && !any_categorical && !rounds;
+    if (only_nans && reader.has_missing()) overwrite_marked(std::span(reader.keys<Key>(), entries), missing_bin, bins);
+    for (std::size_t i = 0; !only_nans && (reader.has_missing() || any_categorical || rounds) && i < entries; ++i) {
       const std::uint32_t feature = reader.features()[i];
       if (reader.is_missing<Key>(i) ||
           (rounds && detail::is_missing_in(cuts, feature, {reader.keys<Key>()[i], domain}))) {
@@ -166,27 +185,53 @@ struct PackerState {
     return unseen;
   }
 
+  /// Lays out the loaded rows' bins, which it overwrites, as rows of a sparse format. Rows may be short, so each loop
+  /// takes them all.
+  void lay_out_sparse(std::size_t rows, const EllpackView& target, std::uint32_t* bins, std::uint32_t* out,
+                      Scratch& scratch) const {
+    const SparseReader& reader = scratch.sparse;
+    const EllpackView page = target;  // No store can change a copy, so it stays in registers.
+    const std::uint32_t* features = reader.features();
+    const std::size_t entries = reader.row_start(rows);
+    reader.prefetch_next(0, entries);
+    std::uint64_t* offsets = scratch.offsets.ensure(entries + rows + 2);
+    std::uint64_t* kept_before = offsets + rows + 1;
+    std::uint64_t kept = 0;
+    for (std::size_t i = 0; i < entries; ++i) {
+      const std::uint32_t symbol = detail::sparse_symbol(page, features[i], bins[i]);
+      kept_before[i] = kept;
+      bins[kept] = symbol;
+      kept += symbol != page.format.null_symbol ? 1 : 0;
+    }
+    kept_before[entries] = kept;
+    for (std::size_t row = 0; row <= rows; ++row) offsets[row] = kept_before[reader.row_start(row)];
+    const auto* bytes = reinterpret_cast<const std::byte*>(bins);
+    if (!rows_rise(bytes, {offsets, rows + 1}, count_falls<std::uint32_t>(bytes, kept))) {
+      for (std::size_t row = 0; row < rows; ++row) std::sort(bins + offsets[row], bins + offsets[row + 1]);
+    }
+    pad_rows(bins, {offsets, rows + 1}, page.format.stride, page.format.null_symbol, out);
+  }
+
   /// Writes the symbols of the loaded rows.
   template <class Key>
   PackReport bin_sparse(TileRange range, Domain domain, const EllpackFormat& format, std::uint32_t* out,
                         Scratch& scratch, OutsideAdder& outside) const {
     const SparseReader& reader = scratch.sparse;
-    std::uint32_t* bins = scratch.bins.ensure(reader.row_start(range.rows));
+    std::uint32_t* bins = scratch.bins.ensure(reader.row_start(range.rows) + format.stride + spare_lanes);
     PackReport report{.unseen = bin_entries<Key>(reader, domain, range.rows, bins, outside)};
-    const std::uint32_t* features = reader.features();
     const EllpackView target{.format = format, .cuts = cuts};
+    if (format.is_sparse()) {
+      lay_out_sparse(range.rows, target, bins, out, scratch);
+      return report;
+    }
     for (std::size_t row = 0; row < range.rows; ++row) {
       const std::span symbols(out + row * format.stride, format.stride);
       reader.prefetch_next(reader.row_start(row), reader.row_start(row + 1));
       detail::RowWriter writer(target, absent_bins.data(), symbols.data());
       for (std::size_t i = reader.row_start(row), last = reader.row_start(row + 1); i < last; ++i) {
-        writer.put(features[i], bins[i]);
+        writer.put(reader.features()[i], bins[i]);
       }
-      if (!format.is_sparse()) {
-        report.missing = report.missing || std::ranges::find(symbols, format.null_symbol) != symbols.end();
-      } else if (!std::ranges::is_sorted(symbols)) {
-        std::ranges::sort(symbols);
-      }
+      report.missing = report.missing || std::ranges::find(symbols, format.null_symbol) != symbols.end();
     }
     return report;
   }
@@ -202,7 +247,8 @@ struct PackerState {
     }
     scratch.sparse.load(batch, range.first_row, range.rows, *cuts.missing);
     scratch.sparse.add_to(fingerprint);
-    const std::span symbols(scratch.symbols.ensure(range.rows * format.stride), range.rows * format.stride);
+    const std::span symbols(scratch.symbols.ensure(range.rows * format.stride + spare_lanes),
+                            range.rows * format.stride);
     const PackReport report = visit_key(batch.domain(0), [&]<class Key>(Key) {
       return bin_sparse<Key>(range, batch.domain(0), format, symbols.data(), scratch, outside);
     });
@@ -257,21 +303,26 @@ PackReport Packer<Host>::pack(const BatchView& batch, const PackTarget& target, 
   const std::uint64_t shared_out = batch.rows * stride <= packed_task_cells
                                        ? packed_task_cells
                                        : std::max(batch.rows * stride / (2 * policy.concurrency()), packed_task_cells);
+  const std::uint64_t col_blocks = sparse ? 1 : std::max<std::uint64_t>(divide_up(batch.cols, most_step_cols), 1);
+  const std::uint64_t step_cols = sparse ? stride : divide_up(batch.cols, col_blocks);
   const std::uint64_t dense_cells =
-      std::min({std::max(TileReader::piece_rows * stride, packed_task_cells / 2), most_step_cells, shared_out});
-  RowBlocks steps(batch.rows, stride, sparse ? sparse_step_cells : dense_cells);
+      std::min(std::max(TileReader::piece_rows * step_cols, packed_task_cells / 2), shared_out);
+  RowBlocks steps(batch.rows, step_cols, sparse ? sparse_step_cells : dense_cells);
   if (!sparse && steps.block_rows > 32 && steps.count() > 1) steps.block_rows -= steps.block_rows % 32;
   const RowBlocks tasks(
       steps.count(), 1,
       sparse ? 4 * steps_in_task : std::clamp<std::uint64_t>(shared_out / dense_cells / 4, 1, steps_in_task));
   std::atomic<bool> missing = false;
   std::atomic<std::uint64_t> unseen = 0;
-  state_->threads.parallel_for(tasks.count(), [&](std::size_t task, Scratch& scratch) {
+  state_->threads.parallel_for(col_blocks * tasks.count(), [&](std::size_t index, Scratch& scratch) {
+    const std::size_t task = index % tasks.count();
+    const std::uint64_t first_col = batch.cols * (index / tasks.count()) / col_blocks;
+    const std::uint64_t cols = batch.cols * (index / tasks.count() + 1) / col_blocks - first_col;
     PackReport report;
     OutsideAdder outside{target.outside};
     for (std::size_t step = tasks.first(task); step < tasks.first(task) + tasks.size(task); ++step) {
       if (missing && target.format.layout == EllpackLayout::dense && !its_fingerprint.is_wanted()) return;
-      report = report + state_->pack_step(batch, {steps.first(step), steps.size(step), 0, batch.cols}, target,
+      report = report + state_->pack_step(batch, {steps.first(step), steps.size(step), first_col, cols}, target,
                                           its_fingerprint, scratch, outside);
       if (report.missing && !missing) missing = true;
     }

@@ -1,10 +1,12 @@
 #include <algorithm>
 #include <array>
-#include <cstring>
 #include <quantbin/algebra/unpack.hpp>
 #include <quantbin/api/operations.hpp>
 #include <quantbin/host/host.hpp>
 #include <quantbin/host/layouts/slots.hpp>
+#include <quantbin/host/read/simd_bins.hpp>
+#include <quantbin/host/read/tile.hpp>
+#include <quantbin/host/runtime/huge_pages.hpp>
 #include <vector>
 
 namespace quantbin::host {
@@ -28,16 +30,29 @@ void unpack_sparse(const Host& policy, const EllpackView& page, Bin* out) {
 
 template <class Bin>
 void unpack_dense(const EllpackView& page, std::uint64_t first, std::uint64_t last, Bin* out) {
+  const detail::DenseCells cells(page);
+  const std::uint32_t bits = page.format.bits;
+  const bool has_nulls = page.format.layout != EllpackLayout::dense;
+  const auto* bytes = reinterpret_cast<const std::byte*>(page.words);
   std::uint64_t cell = first;
-  if (page.format.bits == 8 && page.format.layout == EllpackLayout::dense) {
-    const auto* bytes = reinterpret_cast<const std::uint8_t*>(page.words);
-    // A step of fixed length, through a copy, is what compilers vectorize.
-    for (std::array<std::uint8_t, 32> some{}; cell + some.size() <= last; cell += some.size()) {
-      std::memcpy(some.data(), bytes + cell, some.size());
-      for (std::size_t i = 0; i < some.size(); ++i) out[cell + i] = some[i];
-    }
+  if (bits == 8 && !has_nulls) {
+    const ArrayView symbols{bytes + first, last - first, 1, ElementType::u8};
+    return convert_array<std::uint8_t>(symbols, out + first,
+                                       [](std::uint8_t symbol) { return static_cast<Bin>(symbol); });
   }
-  for (const detail::DenseCells cells(page); cell < last; ++cell) out[cell] = unpacked<Bin>(cells.bin(cell));
+  for (; cell < last && cell % 32 != 0; ++cell) out[cell] = unpacked<Bin>(cells.bin(cell));
+  const auto null_symbol = static_cast<std::int16_t>(has_nulls ? page.format.null_symbol : 0x7fff);
+  std::array<std::uint16_t, 1024> symbols;  // NOLINT(*-member-init)
+  // The last cells are read one by one, so that no load goes beyond the page.
+  while (bits <= 14 && cell + 96 <= last) {
+    const std::span some(symbols.data(), std::min<std::uint64_t>(symbols.size(), (last - cell - 64) / 32 * 32));
+    unpack_symbols(bytes + cell / 8 * bits, bits, some);
+    convert_array<std::int16_t>(ArrayView::of(some), out + cell, [null_symbol](std::int16_t symbol) {
+      return static_cast<Bin>(static_cast<std::int16_t>(symbol | (symbol == null_symbol ? -1 : 0)));
+    });
+    cell += some.size();
+  }
+  for (; cell < last; ++cell) out[cell] = unpacked<Bin>(cells.bin(cell));
 }
 
 }  // namespace
@@ -47,6 +62,7 @@ namespace quantbin::detail {
 
 template <>
 void Unpacker<Host>::unpack(const Host& policy, const EllpackView& page, void* out, std::uint32_t width) {
+  host::fault_in(policy, out, page.rows * page.cuts.features * width);
   visit_width(width, [&]<class Bin>(Bin) {
     if (page.format.is_sparse()) return host::unpack_sparse(policy, page, static_cast<Bin*>(out));
     const std::uint64_t features = page.cuts.features;

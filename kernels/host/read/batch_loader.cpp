@@ -15,21 +15,14 @@ using Fault = SparseShape::Fault;
 
 constexpr std::uint64_t task_cells = std::uint64_t{1} << 16U;
 
-/// The usual case, in a loop that vectorizes.
-bool rises_in_range(const ArrayView& indices, std::uint64_t cols) {
-  return detail::visit_type(indices.type, [&]<class T>(T) {
-    if constexpr (std::is_integral_v<T>) {
-      if (indices.stride != sizeof(T)) return false;
-      const auto at = [&](std::size_t i) {
-        return detail::load<T>(static_cast<const std::byte*>(indices.data) + i * sizeof(T));
-      };
-      T falls = 0;
-      for (std::size_t i = 1; i < indices.size; ++i) falls |= static_cast<T>(at(i - 1) >= at(i));
-      return falls == 0 && static_cast<std::uint64_t>(at(0)) < cols &&
-             static_cast<std::uint64_t>(at(indices.size - 1)) < cols;
-    } else {
-      return false;
-    }
+/// The usual case, in which the indices of each row rise. It checks all the rows at once, since they may be short.
+bool rise_in_range(const ArrayView& indices, std::span<const std::uint64_t> offsets, std::uint64_t cols) {
+  const std::size_t width = detail::size_of(indices.type);
+  if (width < 4 || indices.stride != static_cast<std::int64_t>(width)) return false;
+  return visit_key(width == 8, [&]<class Index>(Index) {
+    const std::byte* first = indices.address(offsets.front());
+    const Falls<Index> falls = count_falls<Index>(first, offsets.back() - offsets.front());
+    return falls.greatest < cols && rows_rise(first, offsets, falls);
   });
 }
 
@@ -40,22 +33,29 @@ struct RowChecker {
   SparseShape check(const BatchView& batch, std::uint64_t first_row, std::size_t rows) {
     SparseShape shape;
     load_integers(batch.sparse.offsets, first_row, rows + 1, offsets.ensure(rows + 1));
+    const std::span<const std::uint64_t> all(offsets.data(), rows + 1);
+    // An offset that falls makes a difference that wraps round, or is out of range itself.
+    std::uint64_t farthest = all[0];
     for (std::size_t row = 0; row < rows; ++row) {
-      const std::uint64_t first = offsets.data()[row];
-      const std::uint64_t last = offsets.data()[row + 1];
-      if (last < batch.sparse.indices.size && batch.sparse.indices.size - last > 1024) {
-        for (std::uint64_t i = first; i < last; i += 16) __builtin_prefetch(batch.sparse.indices.address(i + 1024));
-      }
+      shape.longest_row = std::max(shape.longest_row, all[row + 1] - all[row]);
+      farthest = std::max(farthest, all[row + 1]);
+    }
+    if (std::max(farthest, shape.longest_row) <= batch.sparse.indices.size &&
+        rise_in_range(batch.sparse.indices, all, batch.cols)) {
+      return shape;
+    }
+    for (std::size_t row = 0; row < rows; ++row) {
+      const std::uint64_t first = all[row];
+      const std::uint64_t last = all[row + 1];
       const Fault fault =
           last < first || last > batch.sparse.indices.size ? Fault::offsets : check_indices(batch, first, last - first);
       if (fault != Fault::none) return {0, fault, first_row + row};
-      shape.longest_row = std::max(shape.longest_row, last - first);
     }
     return shape;
   }
 
   Fault check_indices(const BatchView& batch, std::uint64_t first, std::size_t count) {
-    if (count == 0 || rises_in_range(batch.sparse.indices.slice(first, count), batch.cols)) return Fault::none;
+    if (count == 0) return Fault::none;
     const std::span row(indices.ensure(count), count);
     load_integers(batch.sparse.indices, first, count, row.data());
     std::ranges::sort(row);
@@ -92,7 +92,10 @@ SparseShape BatchLoader<Host>::sparse_shape(const BatchView& batch) const {
 
 template <>
 std::optional<std::uint64_t> BatchLoader<Host>::first_bad_weight(const BatchView& batch) const {
-  return find_row(policy_, batch.rows, HasBadWeight{batch.row_data.weights, batch.row_data.hessians});
+  const RowData& data = batch.row_data;
+  // No product of two such factors overflows.
+  if (are_within(policy_, data.weights, 0, 1e150) && are_within(policy_, data.hessians, 0, 1e150)) return std::nullopt;
+  return find_row(policy_, batch.rows, HasBadWeight{data.weights, data.hessians});
 }
 
 template <>

@@ -4,6 +4,7 @@
 // weights give exact ranks. A bucket keeps its least key, which becomes an entry of the summary, and the rest of its
 // weight is the gap after that entry. Updates commute, so neither row order nor threads change the result.
 
+#include <array>
 #include <quantbin/algebra/summary_ops.hpp>
 
 namespace quantbin::detail {
@@ -14,12 +15,12 @@ template <class Key>
 struct KeyRanges {
   static constexpr std::uint32_t most = 4;
 
-  Key low[most]{};   // NOLINT(*-avoid-c-arrays): read in kernels.
+  Key low[most]{};   // NOLINT(*-avoid-c-arrays)
   Key high[most]{};  // NOLINT(*-avoid-c-arrays)
   std::uint32_t count = 0;
   std::uint32_t shift = 0;  ///< Brings the ranges' total width up to a key's top bit.
 
-  [[nodiscard]] QUANTBIN_PORTABLE std::uint32_t position(Key key) const {
+  [[nodiscard]] std::uint32_t position(Key key) const {
     Key sum = 0;
     for (std::uint32_t r = 0; r < count; ++r) sum += smaller(larger(key, low[r]), high[r]) - low[r];
     return static_cast<std::uint32_t>(static_cast<Key>(sum << shift) >> (8 * sizeof(Key) - 32));
@@ -44,7 +45,7 @@ struct BucketMap {
 
   /// `Splits` may be false unless `has_splits`.
   template <bool Splits = true>
-  [[nodiscard]] QUANTBIN_PORTABLE std::uint64_t bucket(Key key, std::uint64_t position) const {
+  [[nodiscard]] std::uint64_t bucket(Key key, std::uint64_t position) const {
     const std::uint64_t segment = position >> segment_shift;
     return ((position * parts[segment]) >> segment_shift) + base[segment] +
            (Splits && before_split[segment] < key ? 1 : 0);
@@ -55,31 +56,36 @@ struct BucketMap {
 template <class Key, class Weight>
 struct Bucket {
   Key least = ~Key{0};
-  Weight total = 0;
-  Weight ties = 0;  ///< The weight of `least`.
+  /// That of `least`, and that of the greater keys. A comparison picks one, where two members would need a branch.
+  std::array<Weight, 2> weights{};
 
-  /// Takes a positive weight. It has no branch, and so suits keys that are often at or below `least`.
-  QUANTBIN_PORTABLE void add(Key key, Weight weight) {
+  [[nodiscard]] Weight ties() const { return weights[0]; }
+  [[nodiscard]] Weight rest() const { return weights[1]; }
+  [[nodiscard]] Weight total() const { return weights[0] + weights[1]; }
+
+  /// Takes a positive weight. It has no branch, and so suits keys that are often below `least`.
+  void add(Key key, Weight weight) {
     const Key old = least;
-    const Weight kept = Weight{key < old} - 1;
-    ties = (ties & kept) + weight - Weight{old < key} * weight;
-    total += weight;
+    const Weight displaced = weights[0] & (0 - Weight{key < old});
+    const Weight above = weight & (0 - Weight{old < key});
+    weights = {weights[0] - displaced + weight - above, weights[1] + displaced + above};
     least = key < old ? key : old;
   }
 
-  /// The same, but quicker if `key` is seldom at or below `least`.
-  QUANTBIN_PORTABLE void add_likely_greater(Key key, Weight weight) {
-    if (key <= least) [[unlikely]] {
-      ties = (key == least ? ties : 0) + weight;
+  /// The same, but quicker if `key` is seldom below `least`.
+  void add_seldom_less(Key key, Weight weight) {
+    const Key old = least;
+    if (key < old) [[unlikely]] {
+      weights = {0, total()};
       least = key;
     }
-    total += weight;
+    weights[old < key ? 1 : 0] += weight;
   }
 
   /// `other` may be empty.
-  QUANTBIN_PORTABLE void add(const Bucket& other) {
-    add(other.least, other.ties);
-    total += other.total - other.ties;
+  void add(const Bucket& other) {
+    add(other.least, other.ties());
+    weights[1] += other.rest();
   }
 };
 
@@ -93,15 +99,15 @@ struct BucketTotals {
 
 /// The buckets may be in any order.
 template <class Team, class Key, class Weight>
-QUANTBIN_PORTABLE BucketTotals total_buckets(const Team& team, const Bucket<Key, Weight>* buckets, std::uint64_t size,
-                                             std::uint32_t max_bin) {
+BucketTotals total_buckets(const Team& team, const Bucket<Key, Weight>* buckets, std::uint64_t size,
+                           std::uint32_t max_bin) {
   BucketTotals own;
   std::uint64_t most_ties = 0;
   for (std::uint64_t i = team.member(); i < size; i += Team::size) {
-    own.filled += buckets[i].total != 0 ? 1 : 0;
-    own.weight += buckets[i].total;
-    own.widest_gap = larger<std::uint64_t>(own.widest_gap, buckets[i].total - buckets[i].ties);
-    most_ties = larger<std::uint64_t>(most_ties, buckets[i].ties);
+    own.filled += buckets[i].total() != 0 ? 1 : 0;
+    own.weight += buckets[i].total();
+    own.widest_gap = larger<std::uint64_t>(own.widest_gap, buckets[i].rest());
+    most_ties = larger<std::uint64_t>(most_ties, buckets[i].ties());
   }
   BucketTotals totals{team.sum(own.filled), team.sum(own.weight), team.max(own.widest_gap)};
   if (totals.filled <= max_bin) return totals;
@@ -111,9 +117,9 @@ QUANTBIN_PORTABLE BucketTotals total_buckets(const Team& team, const Bucket<Key,
     std::uint64_t count = 0;
     std::uint64_t weight = 0;
     for (std::uint64_t i = team.member(); most_ties > whole_limit && i < size; i += Team::size) {
-      const std::uint64_t heavy = buckets[i].ties > whole_limit ? 1 : 0;
+      const std::uint64_t heavy = buckets[i].ties() > whole_limit ? 1 : 0;
       count += heavy;
-      weight += buckets[i].ties * heavy;
+      weight += buckets[i].ties() * heavy;
     }
     return HeavyValues{count, static_cast<double>(weight)};
   });
@@ -126,8 +132,8 @@ QUANTBIN_PORTABLE BucketTotals total_buckets(const Team& team, const Bucket<Key,
 /// exact up to 2^53 units, but for those of `greatest`, the greatest key counted. `out` needs room for the filled
 /// buckets and one more.
 template <class Key, class Weight>
-QUANTBIN_PORTABLE std::uint64_t summarize_buckets(const Bucket<Key, Weight>* buckets, std::uint64_t size, Key greatest,
-                                                  double unit, SummaryEntry* out) {
+std::uint64_t summarize_buckets(const Bucket<Key, Weight>* buckets, std::uint64_t size, Key greatest, double unit,
+                                SummaryEntry* out) {
   const auto scaled = [unit](std::uint64_t units) {
     return static_cast<double>(static_cast<std::int64_t>(units)) * unit;
   };
@@ -136,10 +142,10 @@ QUANTBIN_PORTABLE std::uint64_t summarize_buckets(const Bucket<Key, Weight>* buc
   for (std::uint64_t i = 0; i < size; ++i) {
     const Bucket<Key, Weight> bucket = buckets[i];
     const double below = scaled(rank);
-    const double through = scaled(rank + bucket.ties);
+    const double through = scaled(rank + bucket.ties());
     out[count] = {bucket.least, below, through, through - below};
-    count += bucket.total != 0 ? 1 : 0;
-    rank += bucket.total;
+    count += bucket.total() != 0 ? 1 : 0;
+    rank += bucket.total();
   }
   if (count == 0 || out[count - 1].key >= greatest) return count;
   out[count] = {greatest, out[count - 1].rmax, scaled(rank), 0};

@@ -9,15 +9,15 @@
 namespace quantbin::host {
 
 /// A feature's cuts as a 16-way search tree in level order. Nodes hold each cut less one with the top bit
-/// flipped, so that a signed less-than counts cuts, and unused slots hold the largest signed integer.
+/// flipped, so that a signed less-than counts cuts, and unused separators hold the largest signed integer.
 ///
-/// A tree of 32-bit keys with two levels or more has a binary *top* before its first slot: its first two levels again,
-/// as a binary tree whose node i has children 2i and 2i + 1, for searching a vector of keys at once.
+/// A tree of 32-bit keys with two levels or more has a binary *top* before its first separator: its first two levels
+/// again, as a binary tree whose node i has children 2i and 2i + 1, for searching a vector of keys at once.
 struct SearchTree {
   static constexpr std::size_t fanout = 16;
-  static constexpr std::size_t top_slots = fanout * fanout;
+  static constexpr std::size_t top_separators = fanout * fanout;
 
-  std::uint64_t first_slot = 0;
+  std::uint64_t first_separator = 0;
   std::uint32_t depth = 0;
   std::uint32_t bias = 0;  ///< Added, wrapping, to the number of the leaf reached to give the bin.
   std::uint32_t cuts = 0;  ///< How many are stored.
@@ -30,44 +30,46 @@ class TreeShape {
   /// Only `search_column` needs the top.
   explicit TreeShape(std::uint64_t bins, bool with_top) : with_top_(with_top) {
     for (; last_level_width_ * fanout < bins; last_level_width_ *= fanout, ++depth_) inner_nodes_ += last_level_width_;
-    node_slots_ = (inner_nodes_ + detail::divide_up(std::max<std::uint64_t>(bins, 1), fanout)) * fanout;
+    node_separators_ = (inner_nodes_ + detail::divide_up(std::max<std::uint64_t>(bins, 1), fanout)) * fanout;
   }
 
-  [[nodiscard]] std::uint64_t slots() const { return top_slots() + node_slots_; }
+  [[nodiscard]] std::uint64_t separators() const { return top_separators() + node_separators_; }
 
-  /// Writes `slots()` slots from `first`. The cuts, fewer than the bins, must not fall.
-  SearchTree build(std::span<const Key> cuts, Key* all_slots, std::uint64_t first) const {
+  /// Writes `separators()` separators from `first`. The cuts, fewer than the bins, must not fall.
+  SearchTree build(std::span<const Key> cuts, Key* all_separators, std::uint64_t first) const {
     const auto always_passed = static_cast<std::uint32_t>(std::ranges::upper_bound(cuts, Key{0}) - cuts.begin());
     const auto stored = [rest = cuts.subspan(always_passed)](std::uint64_t cut) -> Key {
       constexpr Key top_bit = ~(~Key{0} >> 1U);
       return (cut < rest.size() ? rest[cut] - 1 : ~Key{0}) ^ top_bit;
     };
     const std::uint64_t span = last_level_width_ * fanout;
-    Key* slot = all_slots + first;
-    const Key* last_slot = slot + slots();
-    if (top_slots() != 0) *slot++ = 0;
-    for (std::uint64_t width = 1; width < top_slots(); width *= 2) {
-      for (std::uint64_t node = 0; node < width; ++node) *slot++ = stored(span / (2 * width) * (2 * node + 1) - 1);
+    Key* separator = all_separators + first;
+    const Key* last_separator = separator + separators();
+    if (top_separators() != 0) *separator++ = 0;
+    for (std::uint64_t width = 1; width < top_separators(); width *= 2) {
+      for (std::uint64_t node = 0; node < width; ++node) *separator++ = stored(span / (2 * width) * (2 * node + 1) - 1);
     }
     for (std::uint64_t spacing = last_level_width_; spacing > 0; spacing /= fanout) {
-      for (std::uint64_t cut = spacing - 1; cut < span && slot != last_slot; cut += spacing) *slot++ = stored(cut);
+      for (std::uint64_t cut = spacing - 1; cut < span && separator != last_separator; cut += spacing)
+        *separator++ = stored(cut);
     }
-    return {first + top_slots(), depth_, always_passed - static_cast<std::uint32_t>(inner_nodes_ + last_level_width_),
+    return {first + top_separators(), depth_,
+            always_passed - static_cast<std::uint32_t>(inner_nodes_ + last_level_width_),
             static_cast<std::uint32_t>(cuts.size()) - always_passed};
   }
 
  private:
   static constexpr std::uint64_t fanout = SearchTree::fanout;
 
-  [[nodiscard]] std::uint64_t top_slots() const {
-    return with_top_ && sizeof(Key) == 4 && depth_ > 1 ? SearchTree::top_slots : 0;
+  [[nodiscard]] std::uint64_t top_separators() const {
+    return with_top_ && sizeof(Key) == 4 && depth_ > 1 ? SearchTree::top_separators : 0;
   }
 
   bool with_top_;
   std::uint32_t depth_ = 1;
   std::uint64_t inner_nodes_ = 0;
   std::uint64_t last_level_width_ = 1;
-  std::uint64_t node_slots_ = 0;  ///< The last level stops after the last cut.
+  std::uint64_t node_separators_ = 0;  ///< The last level stops after the last cut.
 };
 
 }  // namespace quantbin::host

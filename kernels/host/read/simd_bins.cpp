@@ -24,23 +24,23 @@ namespace hn = hwy::HWY_NAMESPACE;
 /// Keys are searched a level at a time, in chunks, so that no load waits for the one before.
 constexpr std::size_t chunk_keys = 256;
 
-/// How many of `Width` slots a key passes.
+/// How many of `Width` separators a key passes.
 template <std::size_t Width, class Key>
-HWY_INLINE std::uint32_t count_passed(Key key, const Key* slots) {
+HWY_INLINE std::uint32_t count_passed(Key key, const Key* separators) {
   using Signed = std::make_signed_t<Key>;
   const hn::CappedTag<Signed, Width> tag;
   const auto probe = hn::Xor(hn::Set(tag, static_cast<Signed>(key)), hn::Set(tag, hwy::LimitsMin<Signed>()));
   std::size_t passed = 0;
   HWY_UNROLL(8)
   for (std::size_t lane = 0; lane < Width; lane += hn::Lanes(tag)) {
-    passed += hn::CountTrue(tag, hn::Lt(hn::LoadU(tag, reinterpret_cast<const Signed*>(slots) + lane), probe));
+    passed += hn::CountTrue(tag, hn::Lt(hn::LoadU(tag, reinterpret_cast<const Signed*>(separators) + lane), probe));
   }
   return static_cast<std::uint32_t>(passed);
 }
 
 template <class Key>
-HWY_INLINE std::uint32_t child(Key key, const Key* slots, std::uint32_t node) {
-  return node * SearchTree::fanout + 1 + count_passed<SearchTree::fanout>(key, slots + node * SearchTree::fanout);
+HWY_INLINE std::uint32_t child(Key key, const Key* separators, std::uint32_t node) {
+  return node * SearchTree::fanout + 1 + count_passed<SearchTree::fanout>(key, separators + node * SearchTree::fanout);
 }
 
 using Words = hn::CappedTag<std::int32_t, 16>;
@@ -97,6 +97,106 @@ void to_buckets(const std::uint32_t* HWY_RESTRICT positions, std::size_t count,
   }
 }
 
+bool add_splits(const std::uint32_t* HWY_RESTRICT keys, std::size_t count, const std::uint32_t* HWY_RESTRICT positions,
+                const std::uint32_t* HWY_RESTRICT before_split, std::uint32_t* HWY_RESTRICT buckets) {
+  using Map = detail::BucketMap<std::uint32_t>;
+  constexpr std::uint32_t one = 1U << bucket_fraction_bits;
+  if constexpr (searches_top && word_lanes == 16) {
+    const hn::RebindToUnsigned<Words> tag;
+    std::size_t i = 0;
+    for (; i + word_lanes <= count; i += word_lanes) {
+      const auto segment = hn::BitCast(Words(), hn::ShiftRight<Map::segment_shift>(hn::LoadU(tag, positions + i)));
+      const auto last =
+          hn::BitCast(tag, look_up<Map::segments>(reinterpret_cast<const std::int32_t*>(before_split), segment));
+      const auto bucket = hn::LoadU(tag, buckets + i);
+      hn::StoreU(hn::MaskedAddOr(bucket, hn::Lt(last, hn::LoadU(tag, keys + i)), bucket, hn::Set(tag, one)), tag,
+                 buckets + i);
+    }
+    for (; i < count; ++i) buckets[i] += before_split[positions[i] >> Map::segment_shift] < keys[i] ? one : 0;
+    return true;
+  }
+  return false;
+}
+
+/// A float is whole if it has the same bits again after a round trip through an integer.
+template <class Key>
+void whole_numbers(const Key* HWY_RESTRICT keys, std::size_t count, Domain domain, std::uint32_t end,
+                   std::uint32_t other, std::uint32_t* HWY_RESTRICT out) {
+  using Float = std::conditional_t<sizeof(Key) == 4, float, double>;
+  const hn::ScalableTag<Key> tag;
+  const hn::Rebind<Float, decltype(tag)> floats;
+  const hn::Rebind<std::int32_t, decltype(tag)> integers;
+  const hn::Rebind<std::uint32_t, decltype(tag)> narrow;
+  const bool floating = detail::is_floating(domain);
+  const auto zero = hn::Set(tag, static_cast<Key>(detail::zero_key(domain)));
+  const auto last = hn::Set(tag, floating ? detail::bit_copy<Key>(static_cast<Float>(end - 1)) : Key{end - 1});
+  const auto convert = [&](hn::Vec<decltype(tag)> some) HWY_ATTR {
+    const auto given = hn::Sub(some, zero);  // Negative numbers wrap round to beyond the last.
+    auto whole = hn::Min(given, last);
+    auto again = whole;
+    if (floating) {
+      if constexpr (sizeof(Key) == 4) {
+        const auto number = hn::ConvertTo(integers, hn::BitCast(floats, whole));
+        again = hn::BitCast(tag, hn::ConvertTo(floats, number));
+        whole = hn::BitCast(tag, number);
+      } else {
+        const auto number = hn::DemoteTo(integers, hn::BitCast(floats, whole));
+        again = hn::BitCast(tag, hn::PromoteTo(floats, number));
+        whole = hn::PromoteTo(tag, hn::BitCast(narrow, number));
+      }
+    }
+    const auto result = hn::IfThenElse(hn::Eq(again, given), whole, hn::Set(tag, other));
+    if constexpr (sizeof(Key) == 4) {
+      return result;
+    } else {
+      return hn::TruncateTo(narrow, result);
+    }
+  };
+  std::size_t i = 0;
+  for (; i + hn::Lanes(tag) <= count; i += hn::Lanes(tag))
+    hn::StoreU(convert(hn::LoadU(tag, keys + i)), narrow, out + i);
+  if (i < count) hn::StoreN(convert(hn::LoadN(tag, keys + i, count - i)), narrow, out + i, count - i);
+}
+
+void fill_rows(const std::uint32_t* HWY_RESTRICT symbols, const std::uint64_t* HWY_RESTRICT offsets, std::size_t rows,
+               std::size_t stride, std::uint32_t filler, std::uint32_t* HWY_RESTRICT out) {
+  const hn::CappedTag<std::uint32_t, 16> tag;
+  for (std::size_t row = 0; row < rows; ++row, out += stride) {
+    const auto length = hn::Set(tag, static_cast<std::uint32_t>(offsets[row + 1] - offsets[row]));
+    for (std::size_t i = 0; i < stride; i += hn::Lanes(tag)) {
+      const auto stored = hn::Lt(hn::Iota(tag, static_cast<std::uint32_t>(i)), length);
+      hn::StoreU(hn::IfThenElse(stored, hn::LoadU(tag, symbols + offsets[row] + i), hn::Set(tag, filler)), tag,
+                 out + i);
+    }
+  }
+}
+
+void spread_symbols(const std::byte* packed, std::uint32_t bits, std::uint16_t* symbols, std::size_t count) {
+  const hn::CappedTag<std::uint64_t, 8> tag;
+  const auto part = [&](hn::Vec<decltype(tag)> lanes, std::uint64_t low_mask, int apart, int width) HWY_ATTR {
+    const auto mask = hn::Set(tag, low_mask);
+    return hn::Or(hn::And(lanes, mask), hn::ShiftLeftSame(hn::And(hn::ShiftRightSame(lanes, width), mask), apart));
+  };
+  const auto width = static_cast<int>(bits);
+  auto* bytes = reinterpret_cast<std::byte*>(symbols);
+  HWY_ALIGN std::array<std::uint64_t, 256> fours;  // NOLINT(*-member-init)
+  for (std::size_t left = count / 4; left != 0;) {
+    const std::size_t size = std::min(left, fours.size());
+    HWY_UNROLL(4)
+    for (std::size_t i = 0; i < size; i += 2, packed += bits) {
+      fours[i] = detail::load<std::uint64_t>(packed);
+      fours[i + 1] = detail::load<std::uint64_t>(packed + bits / 2) >> (bits % 2 * 4);
+    }
+    for (std::size_t i = 0; i < size; i += hn::Lanes(tag)) {
+      const auto pairs = part(hn::Load(tag, fours.data() + i), (std::uint64_t{1} << (2 * bits)) - 1, 32, 2 * width);
+      hn::Store(part(pairs, ((std::uint64_t{1} << bits) - 1) * 0x1'0000'0001U, 16, width), tag, fours.data() + i);
+    }
+    std::memcpy(bytes, fours.data(), size * sizeof(std::uint64_t));
+    bytes += size * sizeof(std::uint64_t);
+    left -= size;
+  }
+}
+
 /// Takes vectors of probes from nodes on the top's level of `Width` nodes down to its level of `Last`.
 template <std::size_t Width, std::size_t Last, class Vectors>
 HWY_INLINE void descend(const std::int32_t* top, const Vectors& probes, Vectors& nodes) {
@@ -137,12 +237,12 @@ HWY_INLINE std::size_t descend_top(const std::int32_t* HWY_RESTRICT top, const s
 /// Finds the nodes on a tree's third level for the keys that fill whole vectors, and returns their count.
 /// With 16 lanes the top does it all; with 8, its lower levels cost more than a comparison per key.
 template <class Key>
-std::size_t pass_top(const Key* HWY_RESTRICT keys, std::size_t count, const Key* slots,
+std::size_t pass_top(const Key* HWY_RESTRICT keys, std::size_t count, const Key* separators,
                      std::uint32_t* HWY_RESTRICT nodes) {
-  constexpr std::size_t reached = word_lanes == 16 ? SearchTree::top_slots : 32;
-  constexpr std::size_t rest = SearchTree::top_slots / reached;
+  constexpr std::size_t reached = word_lanes == 16 ? SearchTree::top_separators : 32;
+  constexpr std::size_t rest = SearchTree::top_separators / reached;
   constexpr std::uint32_t third_level = 1 + SearchTree::fanout;
-  const auto* top = reinterpret_cast<const std::int32_t*>(slots) - SearchTree::top_slots;
+  const auto* top = reinterpret_cast<const std::int32_t*>(separators) - SearchTree::top_separators;
   const auto* probes = reinterpret_cast<const std::int32_t*>(keys);
   auto* out = reinterpret_cast<std::int32_t*>(nodes);
   constexpr std::int32_t offset = rest == 1 ? third_level : 0;
@@ -152,7 +252,7 @@ std::size_t pass_top(const Key* HWY_RESTRICT keys, std::size_t count, const Key*
     HWY_UNROLL(4)
     for (std::size_t i = 0; i < count; ++i) {
       const std::uint32_t first = nodes[i] * rest;
-      nodes[i] = third_level + first + count_passed<rest>(keys[i], slots + SearchTree::fanout + first);
+      nodes[i] = third_level + first + count_passed<rest>(keys[i], separators + SearchTree::fanout + first);
     }
   }
   return count;
@@ -160,23 +260,23 @@ std::size_t pass_top(const Key* HWY_RESTRICT keys, std::size_t count, const Key*
 
 /// Finds the leaf that each key reaches.
 template <class Key>
-void search_chunk(const Key* HWY_RESTRICT keys, std::size_t count, const SearchTree& tree, const Key* slots,
+void search_chunk(const Key* HWY_RESTRICT keys, std::size_t count, const SearchTree& tree, const Key* separators,
                   std::uint32_t* HWY_RESTRICT nodes) {
   std::size_t placed = 0;
   if constexpr (searches_top && sizeof(Key) == 4) {
-    if (tree.depth > 1) placed = pass_top(keys, count, slots, nodes);
+    if (tree.depth > 1) placed = pass_top(keys, count, separators, nodes);
   }
-  for (std::size_t i = placed; i < count; ++i) nodes[i] = child(keys[i], slots, 0);
+  for (std::size_t i = placed; i < count; ++i) nodes[i] = child(keys[i], separators, 0);
   for (std::uint32_t level = 1; level < tree.depth; ++level) {
     HWY_UNROLL(4)
-    for (std::size_t i = level == 1 ? placed : 0; i < count; ++i) nodes[i] = child(keys[i], slots, nodes[i]);
+    for (std::size_t i = level == 1 ? placed : 0; i < count; ++i) nodes[i] = child(keys[i], separators, nodes[i]);
   }
 }
 
 /// Searches a tree of one node by comparing vectors of keys with each cut. Returns how many keys filled whole vectors.
 template <class Key>
-std::size_t pass_few_cuts(const Key* HWY_RESTRICT keys, std::size_t count, const SearchTree& tree, const Key* slots,
-                          std::uint32_t* HWY_RESTRICT bins) {
+std::size_t pass_few_cuts(const Key* HWY_RESTRICT keys, std::size_t count, const SearchTree& tree,
+                          const Key* separators, std::uint32_t* HWY_RESTRICT bins) {
   using Signed = std::make_signed_t<Key>;
   const hn::ScalableTag<Signed> tag;
   const hn::RebindToUnsigned<decltype(tag)> unsigned_tag;
@@ -202,7 +302,7 @@ std::size_t pass_few_cuts(const Key* HWY_RESTRICT keys, std::size_t count, const
     auto passed0 = first_bin;
     auto passed1 = first_bin;
     for (std::uint32_t c = 0; c < cuts; ++c) {
-      const auto cut = hn::Set(tag, static_cast<Signed>(slots[c]));
+      const auto cut = hn::Set(tag, static_cast<Signed>(separators[c]));
       passed0 = hn::Sub(passed0, hn::VecFromMask(tag, hn::Lt(cut, probe0)));
       passed1 = hn::Sub(passed1, hn::VecFromMask(tag, hn::Lt(cut, probe1)));
     }
@@ -213,14 +313,15 @@ std::size_t pass_few_cuts(const Key* HWY_RESTRICT keys, std::size_t count, const
 }
 
 template <class Key>
-void search_one(const Key* keys, std::size_t count, const SearchTree& tree, const Key* slots, std::uint32_t* bins) {
-  slots += tree.first_slot;
+void search_one(const Key* keys, std::size_t count, const SearchTree& tree, const Key* separators,
+                std::uint32_t* bins) {
+  separators += tree.first_separator;
   const hn::ScalableTag<std::uint32_t> tag;
   const std::uint32_t bias = tree.bias;
-  for (std::size_t first = tree.depth == 1 ? pass_few_cuts(keys, count, tree, slots, bins) : 0; first < count;
+  for (std::size_t first = tree.depth == 1 ? pass_few_cuts(keys, count, tree, separators, bins) : 0; first < count;
        first += chunk_keys) {
     const std::size_t last = std::min(first + chunk_keys, count);
-    search_chunk(keys + first, last - first, tree, slots, bins + first);
+    search_chunk(keys + first, last - first, tree, separators, bins + first);
     std::size_t i = first;
     for (; i + hn::Lanes(tag) <= last; i += hn::Lanes(tag)) {
       hn::StoreU(hn::Add(hn::LoadU(tag, bins + i), hn::Set(tag, bias)), tag, bins + i);
@@ -229,23 +330,41 @@ void search_one(const Key* keys, std::size_t count, const SearchTree& tree, cons
   }
 }
 
-/// Many trees do not fit the cache, so each key's root and second node are fetched well before they are needed.
+/// The trees differ in depth, and many do not fit the cache. So keys go down a level at a time, in a list of those that
+/// have further to go, and each one's next node is fetched while the others take their step.
 template <class Key>
 void search_many(const Key* HWY_RESTRICT keys, const std::uint32_t* HWY_RESTRICT features, std::size_t count,
-                 const SearchTree* HWY_RESTRICT trees, const Key* HWY_RESTRICT slots, std::uint32_t* HWY_RESTRICT out) {
-  constexpr std::size_t lead = 24;
-  const auto root = [&](std::size_t i) HWY_ATTR { return slots + trees[features[i]].first_slot; };
-  for (std::size_t i = 0; i < count + 2 * lead; ++i) {
-    if (i < count) hwy::Prefetch(root(i));
-    if (const std::size_t at = i - lead; at < count) {
-      out[at] = child(keys[at], root(at), 0);
-      hwy::Prefetch(root(at) + out[at] * SearchTree::fanout);
+                 const SearchTree* HWY_RESTRICT trees, const Key* HWY_RESTRICT separators,
+                 std::uint32_t* HWY_RESTRICT out) {
+  struct Descent {
+    const SearchTree* tree;
+    std::uint32_t at;
+    std::uint32_t node;
+  };
+  const auto fetch = [](const Key* node) HWY_ATTR {
+    hwy::Prefetch(node);
+    if constexpr (sizeof(Key) == 8) hwy::Prefetch(node + SearchTree::fanout / 2);
+  };
+  std::array<Descent, 128> descents;  // NOLINT(*-member-init)
+  for (std::size_t first = 0; first < count; first += descents.size()) {
+    std::size_t size = std::min(descents.size(), count - first);
+    for (std::size_t i = 0; i < size; ++i) {
+      descents[i] = {trees + features[first + i], static_cast<std::uint32_t>(i), 0};
+      fetch(separators + descents[i].tree->first_separator);
     }
-    if (const std::size_t at = i - 2 * lead; at < count) {
-      const SearchTree& tree = trees[features[at]];
-      std::uint32_t node = out[at];
-      for (std::uint32_t level = 1; level < tree.depth; ++level) node = child(keys[at], slots + tree.first_slot, node);
-      out[at] = node + tree.bias;
+    for (std::uint32_t level = 1; size != 0; ++level) {
+      std::size_t going_on = 0;
+      for (std::size_t i = 0; i < size; ++i) {
+        const auto [tree, at, node] = descents[i];
+        const Key* root = separators + tree->first_separator;
+        const std::uint32_t next = child(keys[first + at], root, node);
+        const std::uint32_t goes_on = level < tree->depth ? 1 : 0;
+        out[first + at] = next + tree->bias;
+        fetch(root + (next & (0 - goes_on)) * SearchTree::fanout);
+        descents[going_on] = {tree, at, next};
+        going_on += goes_on;
+      }
+      size = going_on;
     }
   }
 }
@@ -428,9 +547,9 @@ HWY_AFTER_NAMESPACE();
 namespace quantbin::host {
 
 template <class Key>
-void search_column(std::span<const Key> keys, const SearchTree& tree, const Key* slots, std::uint32_t* bins) {
+void search_column(std::span<const Key> keys, const SearchTree& tree, const Key* separators, std::uint32_t* bins) {
   HWY_EXPORT_T(table, search_one<Key>);
-  HWY_DYNAMIC_DISPATCH_T(table)(keys.data(), keys.size(), tree, slots, bins);
+  HWY_DYNAMIC_DISPATCH_T(table)(keys.data(), keys.size(), tree, separators, bins);
 }
 
 bool searches_in_registers() {
@@ -443,11 +562,35 @@ void find_buckets(std::span<const std::uint32_t> positions, const std::uint32_t*
   HWY_DYNAMIC_DISPATCH_T(table)(positions.data(), positions.size(), divisions, buckets);
 }
 
+bool pass_splits(std::span<const std::uint32_t> keys, const std::uint32_t* positions, const std::uint32_t* before_split,
+                 std::uint32_t* buckets) {
+  HWY_EXPORT_T(table, add_splits);
+  return HWY_DYNAMIC_DISPATCH_T(table)(keys.data(), keys.size(), positions, before_split, buckets);
+}
+
+template <class Key>
+void find_whole_numbers(std::span<const Key> keys, Domain domain, std::uint32_t end, std::uint32_t other,
+                        std::uint32_t* out) {
+  HWY_EXPORT_T(table, whole_numbers<Key>);
+  HWY_DYNAMIC_DISPATCH_T(table)(keys.data(), keys.size(), domain, end, other, out);
+}
+
+void pad_rows(const std::uint32_t* symbols, std::span<const std::uint64_t> offsets, std::size_t stride,
+              std::uint32_t filler, std::uint32_t* out) {
+  HWY_EXPORT_T(table, fill_rows);
+  HWY_DYNAMIC_DISPATCH_T(table)(symbols, offsets.data(), offsets.size() - 1, stride, filler, out);
+}
+
+void unpack_symbols(const std::byte* packed, std::uint32_t bits, std::span<std::uint16_t> symbols) {
+  HWY_EXPORT_T(table, spread_symbols);
+  HWY_DYNAMIC_DISPATCH_T(table)(packed, bits, symbols.data(), symbols.size());
+}
+
 template <class Key>
 void search_scattered(const Key* keys, const std::uint32_t* features, std::size_t count, const SearchTree* trees,
-                      const Key* slots, std::uint32_t* bins) {
+                      const Key* separators, std::uint32_t* bins) {
   HWY_EXPORT_T(table, search_many<Key>);
-  HWY_DYNAMIC_DISPATCH_T(table)(keys, features, count, trees, slots, bins);
+  HWY_DYNAMIC_DISPATCH_T(table)(keys, features, count, trees, separators, bins);
 }
 
 template <class Key>
@@ -490,6 +633,8 @@ template void search_column(span<const uint32_t>, const SearchTree&, const uint3
 template void search_column(span<const uint64_t>, const SearchTree&, const uint64_t*, uint32_t*);
 template void search_scattered(const uint32_t*, const uint32_t*, size_t, const SearchTree*, const uint32_t*, uint32_t*);
 template void search_scattered(const uint64_t*, const uint32_t*, size_t, const SearchTree*, const uint64_t*, uint32_t*);
+template void find_whole_numbers(span<const uint32_t>, Domain, uint32_t, uint32_t, uint32_t*);
+template void find_whole_numbers(span<const uint64_t>, Domain, uint32_t, uint32_t, uint32_t*);
 template size_t overwrite_marked(span<const uint32_t>, uint32_t, uint32_t*);
 template size_t overwrite_marked(span<const uint64_t>, uint32_t, uint32_t*);
 template bool all_within(span<const uint32_t>, uint32_t, uint32_t);

@@ -5,6 +5,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <quantbin/api/key.hpp>
 #include <quantbin/host/read/search_tree.hpp>
 #include <span>
 
@@ -12,7 +13,7 @@ namespace quantbin::host {
 
 /// Writes the bin of each key.
 template <class Key>
-void search_column(std::span<const Key> keys, const SearchTree& tree, const Key* slots, std::uint32_t* bins);
+void search_column(std::span<const Key> keys, const SearchTree& tree, const Key* separators, std::uint32_t* bins);
 
 /// Whether `search_column` takes whole vectors of 32-bit keys through 256 bins, which no lookup table can beat.
 bool searches_in_registers();
@@ -24,10 +25,21 @@ inline constexpr int bucket_fraction_bits = 12;
 /// and its number of buckets in the low one.
 void find_buckets(std::span<const std::uint32_t> positions, const std::uint32_t* divisions, std::uint32_t* buckets);
 
+/// Adds a bucket to each of those whose key is above its segment's element of `before_split`. It does nothing, and
+/// returns false, on an instruction set that is no faster at that than a plain loop.
+bool pass_splits(std::span<const std::uint32_t> keys, const std::uint32_t* positions, const std::uint32_t* before_split,
+                 std::uint32_t* buckets);
+
+/// Writes the value of each key that stands for a whole number from 0 to below `end`, and `other` for the rest. `end`
+/// is from 1 to 2^24.
+template <class Key>
+void find_whole_numbers(std::span<const Key> keys, Domain domain, std::uint32_t end, std::uint32_t other,
+                        std::uint32_t* out);
+
 /// Writes the bin of each key in the tree of its own feature.
 template <class Key>
 void search_scattered(const Key* keys, const std::uint32_t* features, std::size_t count, const SearchTree* trees,
-                      const Key* slots, std::uint32_t* bins);
+                      const Key* separators, std::uint32_t* bins);
 
 /// Gives `bin` to each key of all ones, and returns how many there are.
 template <class Key>
@@ -56,6 +68,14 @@ inline constexpr std::size_t symbol_block_bytes = 16;
 /// past the last column and the last row, and writes up to a block of rows past the end.
 template <class Symbol>
 void columns_to_rows(const Symbol* columns, std::size_t pitch, std::size_t rows, std::size_t cols, Symbol* out);
+
+/// Lays out rows of `stride` symbols, each filled up with `filler`. Row r has the symbols from `offsets[r]` up to the
+/// next offset. It reads up to `stride` + `spare_lanes` past the last, and writes up to `spare_lanes` past the end.
+void pad_rows(const std::uint32_t* symbols, std::span<const std::uint64_t> offsets, std::size_t stride,
+              std::uint32_t filler, std::uint32_t* out);
+
+/// The reverse of `pack_in_place`, for `bits` of at most 14. It reads up to 8 bytes past the last symbol.
+void unpack_symbols(const std::byte* packed, std::uint32_t bits, std::span<std::uint16_t> symbols);
 
 /// Packs the low `bits` of each symbol, in place and lowest first. The count is a multiple of 32.
 void pack_in_place(std::span<std::uint16_t> symbols, std::uint32_t bits);

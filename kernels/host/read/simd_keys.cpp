@@ -172,6 +172,117 @@ std::size_t drop(Key* keys, std::size_t count, Key key) {
 }
 
 template <class Key>
+DroppedKeys drop_weighted(Key* keys, std::size_t count, std::uint64_t* weights, Key key) {
+  const hn::ScalableTag<std::uint64_t> tag;
+  const hn::Rebind<Key, decltype(tag)> key_tag;
+  const std::size_t lanes = hn::Lanes(tag);
+  auto sums = hn::Zero(tag);
+  std::size_t kept = 0;
+  std::size_t i = 0;
+  const auto load = [&](std::size_t at) HWY_ATTR {
+    if constexpr (sizeof(Key) == 4) {
+      return hn::PromoteTo(tag, hn::LoadU(key_tag, keys + at));
+    } else {
+      return hn::LoadU(tag, keys + at);
+    }
+  };
+  const auto keep = [&](hn::Vec<decltype(tag)> some, hn::Vec<decltype(tag)> their_weights) HWY_ATTR {
+    const auto others = hn::Ne(some, hn::Set(tag, key));
+    sums = hn::Add(sums, hn::IfThenZeroElse(others, their_weights));
+    if constexpr (sizeof(Key) == 4) {
+      hn::StoreU(hn::TruncateTo(key_tag, hn::Compress(some, others)), key_tag, keys + kept);
+    } else {
+      hn::StoreU(hn::Compress(some, others), tag, keys + kept);
+    }
+    hn::StoreU(hn::Compress(their_weights, others), tag, weights + kept);
+    kept += hn::CountTrue(tag, others);
+  };
+  for (; i + 2 * lanes <= count; i += 2 * lanes) {
+    const auto later = load(i + lanes);
+    const auto later_weights = hn::LoadU(tag, weights + i + lanes);
+    keep(load(i), hn::LoadU(tag, weights + i));
+    keep(later, later_weights);
+  }
+  std::uint64_t sum = hn::ReduceSum(tag, sums);
+  for (; i < count; ++i) {
+    const bool stays = keys[i] != key;
+    sum += stays ? 0 : weights[i];
+    keys[kept] = keys[i];
+    weights[kept] = weights[i];
+    kept += stays ? 1 : 0;
+  }
+  return {kept, sum};
+}
+
+template <class Key>
+ValueStarts value_starts(const Key* HWY_RESTRICT keys, std::size_t size, std::uint32_t* HWY_RESTRICT starts) {
+  const hn::CappedTag<Key, 64> tag;
+  const hn::Rebind<std::uint32_t, decltype(tag)> narrow;
+  starts[0] = 0;
+  std::size_t count = size == 0 ? 0 : 1;
+  std::size_t i = 1;
+  for (auto places = hn::Iota(tag, 1); i + hn::Lanes(tag) <= size; i += hn::Lanes(tag)) {
+    const auto differs = hn::Ne(hn::LoadU(tag, keys + i), hn::LoadU(tag, keys + i - 1));
+    if constexpr (sizeof(Key) == 4) {
+      hn::StoreU(hn::Compress(places, differs), tag, starts + count);
+    } else {
+      hn::StoreU(hn::TruncateTo(narrow, hn::Compress(places, differs)), narrow, starts + count);
+    }
+    count += hn::CountTrue(tag, differs);
+    places = hn::Add(places, hn::Set(tag, static_cast<Key>(hn::Lanes(tag))));
+  }
+  for (; i < size; ++i) {
+    starts[count] = static_cast<std::uint32_t>(i);
+    count += keys[i] != keys[i - 1] ? 1 : 0;
+  }
+  starts[count] = static_cast<std::uint32_t>(size);
+  if (count == size) return {count, 1};
+  const hn::ScalableTag<std::uint32_t> words;
+  auto longest = hn::Zero(words);
+  for (i = 0; i + hn::Lanes(words) <= count; i += hn::Lanes(words)) {
+    longest = hn::Max(longest, hn::Sub(hn::LoadU(words, starts + i + 1), hn::LoadU(words, starts + i)));
+  }
+  std::uint32_t most_ties = hn::ReduceMax(words, longest);
+  for (; i < count; ++i) most_ties = std::max(most_ties, starts[i + 1] - starts[i]);
+  return {count, most_ties};
+}
+
+template <class T>
+Falls<T> falls_among(const std::byte* numbers, std::size_t count) {
+  if (count == 0) return {0, 0};
+  const auto at = [numbers](std::size_t i) { return detail::load<T>(numbers + i * sizeof(T)); };
+  Falls<T> falls{0, at(0)};
+  std::size_t i = 1;
+#if HWY_TARGET != HWY_SCALAR
+  const hn::ScalableTag<T> tag;
+  const hn::ScalableTag<std::uint8_t> bytes;
+  const auto load = [&](std::size_t first) HWY_ATTR {
+    return hn::BitCast(tag, hn::LoadU(bytes, reinterpret_cast<const std::uint8_t*>(numbers) + first * sizeof(T)));
+  };
+  auto greatest = hn::Set(tag, falls.greatest);
+  for (; i + hn::Lanes(tag) <= count; i += hn::Lanes(tag)) {
+    greatest = hn::Max(greatest, load(i));
+    falls.count += hn::Lanes(tag) - hn::CountTrue(tag, hn::Lt(load(i - 1), load(i)));
+  }
+  falls.greatest = hn::ReduceMax(tag, greatest);
+#endif
+  for (; i < count; ++i) falls = {falls.count + (at(i - 1) >= at(i) ? 1 : 0), std::max(falls.greatest, at(i))};
+  return falls;
+}
+
+bool all_between(const double* values, std::size_t count, double least, double greatest) {
+  const hn::ScalableTag<double> tag;
+  auto within = hn::FirstN(tag, hn::Lanes(tag));
+  std::size_t i = 0;
+  for (; i + hn::Lanes(tag) <= count; i += hn::Lanes(tag)) {
+    const auto some = hn::LoadU(tag, values + i);
+    within = hn::And(within, hn::And(hn::Ge(some, hn::Set(tag, least)), hn::Le(some, hn::Set(tag, greatest))));
+  }
+  return hn::AllTrue(tag, within) &&
+         std::all_of(values + i, values + count, [=](double value) { return value >= least && value <= greatest; });
+}
+
+template <class Key>
 std::size_t drop_zeros(Key* keys, std::size_t count, std::uint64_t* weights) {
   const hn::ScalableTag<std::uint64_t> tag;
   std::size_t kept = 0;
@@ -324,6 +435,29 @@ std::size_t drop_key(std::span<Key> keys, Key key) {
 }
 
 template <class Key>
+DroppedKeys drop_key(std::span<Key> keys, std::uint64_t* weights, Key key) {
+  HWY_EXPORT_T(table, drop_weighted<Key>);
+  return HWY_DYNAMIC_DISPATCH_T(table)(keys.data(), keys.size(), weights, key);
+}
+
+template <class Key>
+ValueStarts find_value_starts(std::span<const Key> sorted, std::uint32_t* starts) {
+  HWY_EXPORT_T(table, value_starts<Key>);
+  return HWY_DYNAMIC_DISPATCH_T(table)(sorted.data(), sorted.size(), starts);
+}
+
+template <class T>
+Falls<T> count_falls(const std::byte* numbers, std::size_t count) {
+  HWY_EXPORT_T(table, falls_among<T>);
+  return HWY_DYNAMIC_DISPATCH_T(table)(numbers, count);
+}
+
+bool doubles_within(std::span<const double> values, double least, double greatest) {
+  HWY_EXPORT_T(table, all_between);
+  return HWY_DYNAMIC_DISPATCH_T(table)(values.data(), values.size(), least, greatest);
+}
+
+template <class Key>
 std::size_t drop_weightless(std::span<Key> keys, std::uint64_t* weights) {
   HWY_EXPORT_T(table, drop_zeros<Key>);
   return HWY_DYNAMIC_DISPATCH_T(table)(keys.data(), keys.size(), weights);
@@ -354,6 +488,12 @@ template size_t mark_missing(span<uint32_t>, uint32_t);
 template size_t mark_missing(span<uint64_t>, uint64_t);
 template size_t drop_key(span<uint32_t>, uint32_t);
 template size_t drop_key(span<uint64_t>, uint64_t);
+template DroppedKeys drop_key(span<uint32_t>, uint64_t*, uint32_t);
+template DroppedKeys drop_key(span<uint64_t>, uint64_t*, uint64_t);
+template ValueStarts find_value_starts(span<const uint32_t>, uint32_t*);
+template ValueStarts find_value_starts(span<const uint64_t>, uint32_t*);
+template Falls<uint32_t> count_falls(const std::byte*, size_t);
+template Falls<uint64_t> count_falls(const std::byte*, size_t);
 template size_t drop_weightless(span<uint32_t>, uint64_t*);
 template size_t drop_weightless(span<uint64_t>, uint64_t*);
 template uint32_t find_positions(span<const uint32_t>, const detail::KeyRanges<uint32_t>&, int, uint32_t*);

@@ -27,6 +27,15 @@ std::size_t mark_missing(std::span<Key> keys, Key key);
 template <class Key>
 std::size_t drop_key(std::span<Key> keys, Key key);
 
+struct DroppedKeys {
+  std::size_t kept;
+  std::uint64_t weight;  ///< Of those dropped; wrapping.
+};
+
+/// The same with their weights.
+template <class Key>
+DroppedKeys drop_key(std::span<Key> keys, std::uint64_t* weights, Key key);
+
 /// Moves the keys of positive weight to the front, in order and with their weights, and returns their count.
 template <class Key>
 std::size_t drop_weightless(std::span<Key> keys, std::uint64_t* weights);
@@ -35,6 +44,31 @@ std::size_t drop_weightless(std::span<Key> keys, std::uint64_t* weights);
 template <class Key>
 Key find_positions(std::span<const Key> keys, const detail::KeyRanges<Key>& ranges, int shift,
                    std::uint32_t* positions);
+
+/// How many elements past its result a loop may overwrite, where it says so.
+inline constexpr std::size_t spare_lanes = 80;
+
+struct ValueStarts {
+  std::size_t count;
+  std::uint32_t most_ties;
+};
+
+/// Writes the position of each distinct value among sorted keys, and then their number. It needs `spare_lanes`.
+template <class Key>
+ValueStarts find_value_starts(std::span<const Key> sorted, std::uint32_t* starts);
+
+template <class T>
+struct Falls {
+  std::size_t count;  ///< Of the numbers that are not above the one before.
+  T greatest;
+};
+
+/// For `count` numbers like keys, at any alignment.
+template <class T>
+Falls<T> count_falls(const std::byte* numbers, std::size_t count);
+
+/// Whether none is beyond the limits, or NaN.
+bool doubles_within(std::span<const double> values, double least, double greatest);
 
 /// Writes `row_hash` of the rows from `first_row` on.
 void hash_rows(std::uint64_t first_row, std::span<std::uint32_t> hashes);

@@ -1,3 +1,4 @@
+#include <atomic>
 #include <bit>
 #include <cstring>
 #include <quantbin/host/read/tile.hpp>
@@ -59,23 +60,17 @@ detail::KeyOf<T> raw_key(T value) {
 /// Writes integers' keys, and the bits of floats.
 void load_raw(const ArrayView& values, std::uint64_t first, std::size_t count, std::byte* keys) {
   detail::visit_type(values.type, [&]<class T>(T) {
-    auto* __restrict out = reinterpret_cast<detail::KeyOf<T>*>(keys);
-    const std::byte* __restrict cell = values.address(first);
-    const std::int64_t stride = values.stride;
-    std::size_t i = 0;
-    if (stride == sizeof(T) && std::is_floating_point_v<T>) return Host::copy(out, cell, count * sizeof(T));
-    // A step of fixed length, through a copy, is what compilers vectorize.
-    for (std::array<T, 16> some; stride == sizeof(T) && i + some.size() <= count;
-         i += some.size(), cell += sizeof(some)) {  // NOLINT(*-member-init)
-      std::memcpy(some.data(), cell, sizeof(some));
-      for (std::size_t k = 0; k < some.size(); ++k) out[i + k] = raw_key(some[k]);
+    auto* out = reinterpret_cast<detail::KeyOf<T>*>(keys);
+    constexpr bool is_raw_key = sizeof(T) >= 4 && (std::is_unsigned_v<T> || std::is_floating_point_v<T>);
+    if (values.stride == sizeof(T) && is_raw_key) {
+      Host::copy(out, values.address(first), count * sizeof(T));
+    } else if (values.stride == 0 && count != 0) {
+      const auto key = raw_key(values.at<T>(0));
+      key == 0 ? Host::zero(out, count * sizeof(key)) : void(std::fill_n(out, count, key));
+    } else {
+      convert_array<T>(values.slice(first, count), out, [](T value) { return raw_key(value); });
     }
-    for (; i < count; ++i, cell += stride) out[i] = raw_key(detail::load<T>(cell));
   });
-}
-
-bool is_contiguous(const ArrayView& values) {
-  return values.stride == static_cast<std::int64_t>(detail::size_of(values.type));
 }
 
 /// Whether each row of a tile is cells of one type side by side. Columns with bitmaps may still be those of a matrix.
@@ -110,14 +105,6 @@ void load_raw_tile(const BatchView& batch, TileRange range, std::byte* keys, std
       load_raw(values, range.first_row + done, std::min(step, range.rows - done), keys + c * pitch + done * key_bytes);
     }
   }
-}
-
-std::size_t finish_column(const ColumnView& column, std::uint64_t first, std::size_t count,
-                          const detail::MissingKeys& missing, std::byte* keys) {
-  const Domain domain = detail::domain_of(column.values.type);
-  return visit_key(domain, [&]<class Key>(Key) {
-    return finish_keys(column, domain, first, std::span(reinterpret_cast<Key*>(keys), count), missing);
-  });
 }
 
 /// Asks for a tile's cache lines, a few at a time: a burst would stall, and leave the wait for memory unhidden.
@@ -178,25 +165,72 @@ std::uint64_t hash_piece(const ColumnPiece<Key>& piece, const ColumnView& column
 std::size_t load_keys(const ColumnView& column, std::uint64_t first, std::size_t count,
                       const detail::MissingKeys& missing, std::byte* keys) {
   load_raw(column.values, first, count, keys);
-  return finish_column(column, first, count, missing, keys);
+  const Domain domain = detail::domain_of(column.values.type);
+  return visit_key(domain, [&]<class Key>(Key) {
+    return finish_keys(column, domain, first, std::span(reinterpret_cast<Key*>(keys), count), missing);
+  });
 }
 
-void load_tile(const BatchView& batch, TileRange range, const detail::MissingKeys& missing, std::byte* keys,
-               std::size_t pitch, std::size_t* missing_counts) {
-  load_raw_tile(batch, range, keys, pitch);
-  for (std::size_t c = 0; c < range.cols; ++c) {
-    missing_counts[c] +=
-        finish_column(batch.column(range.first_col + c), range.first_row, range.rows, missing, keys + c * pitch);
+template <class Key>
+std::span<Key> load_sample(const ColumnView& column, std::span<const std::uint32_t> rows,
+                           const detail::MissingKeys& missing, Key* keys) {
+  std::size_t size = 0;
+  detail::visit_type(column.values.type, [&]<class T>(T) {
+    const ColumnView own = column;  // No store can change a copy, so it stays in registers.
+    std::size_t valid = 0;
+    for (std::size_t i = 0; i < rows.size(); ++i) {
+      __builtin_prefetch(own.values.address(rows[std::min(i + 32, rows.size() - 1)]));
+      keys[valid] = static_cast<Key>(raw_key(own.values.at<T>(rows[i])));
+      valid += own.is_valid(rows[i]) ? 1 : 0;
+    }
+    size = valid;
+  });
+  const std::span sample(keys, size);
+  finish_keys({.literal = column.literal}, detail::domain_of(column.values.type), 0, sample, missing);
+  return sample.first(drop_key(sample, static_cast<Key>(~Key{0})));
+}
+
+template std::span<std::uint32_t> load_sample(const ColumnView&, std::span<const std::uint32_t>,
+                                              const detail::MissingKeys&, std::uint32_t*);
+template std::span<std::uint64_t> load_sample(const ColumnView&, std::span<const std::uint32_t>,
+                                              const detail::MissingKeys&, std::uint64_t*);
+
+void load_doubles(const ArrayView& array, std::uint64_t first, std::span<double> out) {
+  detail::visit_type(array.type, [&]<class T>(T) {
+    convert_array<T>(array.slice(first, out.size()), out.data(),
+                     [](T value) { return detail::convert_to<double>(value); });
+  });
+}
+
+void load_weights(const RowData& data, std::uint64_t first, std::span<double> weights) {
+  if (weights.empty()) return;
+  load_doubles(data.weights.empty() ? data.hessians : data.weights, first, weights);
+  if (data.weights.empty() || data.hessians.empty()) return;
+  std::array<double, 512> hessians;  // NOLINT(*-member-init)
+  for (std::size_t done = 0; done < weights.size(); done += hessians.size()) {
+    const std::size_t count = std::min(hessians.size(), weights.size() - done);
+    load_doubles(data.hessians, first + done, {hessians.data(), count});
+    for (std::size_t i = 0; i < count; ++i) weights[done + i] *= hessians[i];
   }
 }
 
+void TileReader::copy(const BatchView& batch, TileRange range, const detail::MissingKeys& missing,
+                      const KeyColumns& to) {
+  read(batch, range, missing, {}, [&]<class Key>(const ColumnPiece<Key>& piece) {
+    const std::size_t c = piece.col - range.first_col;
+    Host::copy(to.keys + c * to.pitch + (piece.first_row - to.first_row) * sizeof(Key), piece.keys.data(),
+               piece.keys.size_bytes());
+    if (piece.missing != 0) std::atomic_ref(to.missing_counts[c]).fetch_add(piece.missing, std::memory_order_relaxed);
+  });
+}
+
 void TileReader::walk(const BatchView& batch, TileRange whole, const detail::MissingKeys& missing,
-                      const BatchFingerprint& fingerprint, Visitors visitors) {
+                      const BatchFingerprint& fingerprint, Visitors visitors, std::size_t tile_rows) {
   if (whole.rows == 0 || whole.cols == 0) return;
   const std::size_t most_cols = is_contiguous(batch.column(whole.first_col).values) ? 1 : tile_cols;
   const std::size_t cols = detail::divide_up(whole.cols, detail::divide_up(whole.cols, most_cols));
   const std::size_t rows =
-      std::min(whole.rows, std::max(tile_rows_, tile_cols * piece_rows / std::max<std::size_t>(cols, 8)));
+      std::min(whole.rows, std::max(tile_rows, tile_cols / std::max<std::size_t>(cols, 8) * piece_rows));
   const std::size_t pitch =
       column_pitch(rows * (batch.layout == BatchLayout::dense && !detail::is_wide(batch.domain(0)) ? 4 : 8));
   std::byte* keys = keys_.ensure(cols * pitch);
@@ -277,6 +311,7 @@ void SparseReader::load(const BatchView& batch, std::uint64_t first_row, std::si
   values_ = {.values = batch.sparse.values};
   indices_ = batch.sparse.indices;
   missing_ = &missing;
+  only_missing_are_marked_ = detail::is_floating(batch.domain(0));
   first_row_ = first_row;
   rows_ = rows;
   load_integers(batch.sparse.offsets, first_row, rows + 1, offsets_.ensure(rows + 1));

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <cstddef>
+#include <cstring>
 #include <quantbin/api/batch.hpp>
 #include <quantbin/api/policy.hpp>
 #include <quantbin/host/host.hpp>
@@ -33,10 +34,21 @@ struct TileRange {
 std::size_t load_keys(const ColumnView& column, std::uint64_t first, std::size_t count,
                       const detail::MissingKeys& missing, std::byte* keys);
 
-/// `load_keys` for each column of a dense or columnar batch. Column c of the range starts at byte c x `pitch`
-/// of `keys`, and its missing cells are added to `missing_counts[c]`.
-void load_tile(const BatchView& batch, TileRange range, const detail::MissingKeys& missing, std::byte* keys,
-               std::size_t pitch, std::size_t* missing_counts);
+/// The same for the listed rows. It returns the present keys, less any of all ones.
+template <class Key>
+std::span<Key> load_sample(const ColumnView& column, std::span<const std::uint32_t> rows,
+                           const detail::MissingKeys& missing, Key* keys);
+
+/// Writes `row_weight` of some rows from `first`, whose weights have been checked.
+void load_weights(const RowData& data, std::uint64_t first, std::span<double> weights);
+
+/// Converts some numbers of an array from `first`.
+void load_doubles(const ArrayView& array, std::uint64_t first, std::span<double> out);
+
+/// Whether a column can be read alone without fetching the cells of others.
+inline bool is_contiguous(const ArrayView& values) {
+  return values.stride == 0 || values.stride == static_cast<std::int64_t>(detail::size_of(values.type));
+}
 
 /// Whether the loaded key of a cell stands for a missing one. All ones is also the largest integer's key.
 template <class Key>
@@ -63,6 +75,29 @@ struct ColumnPiece {
     std::ranges::fill(kept.subspan(drop_key(keys, static_cast<Key>(~Key{0}))), ~Key{0});
     return kept;
   }
+
+  /// The same in order, and with a word for each key, such as its weight.
+  [[nodiscard]] std::span<Key> present(const ColumnView& column, const detail::MissingKeys& missing_keys,
+                                       std::uint64_t* words) const {
+    if (missing == 0) return keys;
+    constexpr auto mark = static_cast<Key>(~Key{0});
+    if (mark_missing(keys, mark) == missing) return keys.first(drop_key(keys, words, mark).kept);
+    std::size_t kept = 0;
+    for (std::size_t i = 0; i < keys.size(); ++i) {
+      if (is_missing(keys[i], column, first_row + i, missing_keys)) continue;
+      keys[kept] = keys[i];
+      words[kept++] = words[i];
+    }
+    return keys.first(kept);
+  }
+};
+
+/// Whole columns of keys, for `TileReader::copy`.
+struct KeyColumns {
+  std::byte* keys;
+  std::size_t pitch;  ///< Bytes from one column to the next.
+  std::uint64_t first_row;
+  std::size_t* missing_counts;  ///< For each column. Threads may add to one at once.
 };
 
 /// Walks a dense or columnar batch in tiles that fit the cache. It fetches the next tile while this one is visited.
@@ -71,17 +106,19 @@ class TileReader {
   static constexpr std::size_t tile_cols = 32;
   static constexpr std::size_t piece_rows = 512;
 
-  /// Taller tiles suit a visitor that has much to bring into the cache for each column.
-  explicit TileReader(const Host& policy, std::size_t tile_rows = piece_rows)
-      : tile_rows_(tile_rows), keys_(policy), row_hashes_(policy) {}
+  explicit TileReader(const Host& policy) : keys_(policy), row_hashes_(policy) {}
 
   /// Calls `visit(piece)` for each `ColumnPiece` of the range, and adds its cells to the fingerprint. A column's pieces
-  /// come in row order, and have at most `piece_rows` rows.
+  /// come in row order, and have at most `piece_rows` rows. Taller tiles suit a visitor that has much to bring into the
+  /// cache for each column.
   template <class Visit>
   void read(const BatchView& batch, TileRange range, const detail::MissingKeys& missing,
-            const BatchFingerprint& fingerprint, const Visit& visit) {
-    walk(batch, range, missing, fingerprint, {visit, visit});
+            const BatchFingerprint& fingerprint, const Visit& visit, std::size_t tile_rows = piece_rows) {
+    walk(batch, range, missing, fingerprint, {visit, visit}, tile_rows);
   }
+
+  /// Writes each column of the range as `load_keys` would.
+  void copy(const BatchView& batch, TileRange range, const detail::MissingKeys& missing, const KeyColumns& to);
 
  private:
   struct Visitors {
@@ -90,9 +127,8 @@ class TileReader {
   };
 
   void walk(const BatchView& batch, TileRange whole, const detail::MissingKeys& missing,
-            const BatchFingerprint& fingerprint, Visitors visitors);
+            const BatchFingerprint& fingerprint, Visitors visitors, std::size_t tile_rows);
 
-  std::size_t tile_rows_;
   Buffer<std::byte, Host> keys_;
   Buffer<std::uint32_t, Host> row_hashes_;
 };
@@ -134,7 +170,8 @@ class SparseReader {
 
   template <class Key>
   [[nodiscard]] bool is_missing(std::size_t entry) const {
-    return has_missing_ && host::is_missing(keys<Key>()[entry], values_, offsets_.data()[0] + entry, *missing_);
+    return keys<Key>()[entry] == ~Key{0} &&
+           (only_missing_are_marked_ || host::is_missing(~Key{0}, values_, offsets_.data()[0] + entry, *missing_));
   }
 
  private:
@@ -148,7 +185,40 @@ class SparseReader {
   std::uint64_t next_entry_ = 0;
   const detail::MissingKeys* missing_ = nullptr;
   bool has_missing_ = false;
+  bool only_missing_are_marked_ = false;
 };
+
+/// Writes `convert(element)` for each element of an array of `T`.
+template <class T, class To, class Convert>
+void convert_array(const ArrayView& array, To* __restrict out, const Convert& convert) {
+  const auto* cell = static_cast<const std::byte*>(array.data);
+  const std::int64_t stride = array.stride;
+  const std::size_t count = array.size;
+  std::size_t i = 0;
+  // A step of fixed length, through a copy, is what compilers vectorize.
+  // NOLINTNEXTLINE(*-member-init)
+  for (std::array<T, 16> some; stride == sizeof(T) && i + some.size() <= count;
+       i += some.size(), cell += sizeof(some)) {
+    std::memcpy(some.data(), cell, sizeof(some));
+#pragma GCC unroll 16
+    for (std::size_t k = 0; k < some.size(); ++k) out[i + k] = convert(some[k]);
+  }
+  for (; i < count; ++i, cell += stride) out[i] = convert(detail::load<T>(cell));
+}
+
+/// Whether the numbers of each row rise strictly. `offsets` never fall, the first row starts at `numbers`, and `falls`
+/// are those of all the numbers together.
+template <class T>
+bool rows_rise(const std::byte* numbers, std::span<const std::uint64_t> offsets, Falls<T> falls) {
+  const std::uint64_t count = offsets.back() - offsets.front();
+  for (std::size_t row = 1; row + 1 < offsets.size(); ++row) {
+    const std::uint64_t start = offsets[row] - offsets.front();
+    if (offsets[row] == offsets[row - 1] || start == count) continue;
+    const std::byte* first = numbers + start * sizeof(T);
+    falls.count -= detail::load<T>(first - sizeof(T)) >= detail::load<T>(first) ? 1 : 0;
+  }
+  return falls.count == 0;
+}
 
 /// Converts `count` integers from `first` of an array.
 template <class To>
@@ -156,12 +226,7 @@ void load_integers(const ArrayView& array, std::uint64_t first, std::size_t coun
   detail::visit_type(array.type, [&]<class T>(T) {
     if constexpr (std::is_integral_v<T>) {
       const ArrayView part = array.slice(first, count);
-      if (part.stride == sizeof(T)) {  // Kept apart so that it vectorizes.
-        const auto* bytes = static_cast<const std::byte*>(part.data);
-        for (std::size_t i = 0; i < count; ++i) out[i] = static_cast<To>(detail::load<T>(bytes + i * sizeof(T)));
-      } else {
-        for (std::size_t i = 0; i < count; ++i) out[i] = static_cast<To>(part.at<T>(i));
-      }
+      convert_array<T>(part, out, [](T value) { return static_cast<To>(value); });
     }
   });
 }
@@ -195,7 +260,15 @@ class PerThread {
     });
   }
 
+  template <class Visit>
+  void for_each_made(const Visit& visit) const {
+    for (const std::unique_ptr<T>& item : items_) {
+      if (item) visit(*item);
+    }
+  }
+
   void clear() { items_.clear(); }
+  [[nodiscard]] const Host& policy() const { return policy_; }
 
  private:
   Host policy_;

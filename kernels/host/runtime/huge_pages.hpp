@@ -4,6 +4,7 @@
 
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <quantbin/host/host.hpp>
@@ -45,13 +46,26 @@ void reserve_huge(std::vector<T>& items, std::size_t count) {
   items = std::move(larger);
 }
 
-/// Zeros, for a key to each bin of a table. A long vector gets spare capacity, so that it ends within a huge page.
-inline std::vector<std::uint64_t> room_for_keys(std::size_t count) {
-  constexpr std::size_t page_keys = huge_page / sizeof(std::uint64_t);
-  std::vector<std::uint64_t> keys;
-  reserve_huge(keys, count < page_keys ? count : count + page_keys);
-  keys.resize(count);
-  return keys;
+/// Has each thread fault in its own pages of memory that is about to be filled. Threads that fill neighbouring parts
+/// would all wait for the same page.
+inline void fault_in([[maybe_unused]] const Host& policy, [[maybe_unused]] void* data,
+                     [[maybe_unused]] std::size_t bytes) {
+#ifdef MADV_POPULATE_WRITE
+  if (bytes < 2 * huge_page || policy.concurrency() == 1 || std::align(huge_page, huge_page, data, bytes) == nullptr)
+    return;
+  policy.parallel_for(bytes / huge_page, [data](std::size_t page, unsigned) {
+    madvise(static_cast<std::byte*>(data) + page * huge_page, huge_page, MADV_POPULATE_WRITE);
+  });
+#endif
+}
+
+/// `Host::copy` on all threads.
+inline void copy_pages(const Host& policy, void* to, const void* from, std::size_t bytes) {
+  policy.parallel_for(detail::divide_up(bytes, huge_page), [=](std::size_t page, unsigned) {
+    const std::size_t first = page * huge_page;
+    Host::copy(static_cast<std::byte*>(to) + first, static_cast<const std::byte*>(from) + first,
+               std::min(huge_page, bytes - first));
+  });
 }
 
 }  // namespace quantbin::host

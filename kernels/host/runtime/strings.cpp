@@ -3,13 +3,47 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <quantbin/api/portable.hpp>
 #include <quantbin/host/runtime/strings.hpp>
 #include <utility>
 
 namespace quantbin::host {
 namespace {
 
-std::uint32_t hash_of(std::string_view text) { return static_cast<std::uint32_t>(std::hash<std::string_view>()(text)); }
+/// Most categories are short, and are read by a few loads that may overlap, where a call would cost more than the work.
+constexpr std::size_t short_bytes = 16;
+
+/// With its length, these tell a short string from any other.
+[[gnu::always_inline]] inline std::pair<std::uint64_t, std::uint64_t> words_of(const char* text, std::size_t size) {
+  const auto four = [text](std::size_t at) { return std::uint64_t{detail::load<std::uint32_t>(text + at)}; };
+  const auto one = [text](std::size_t at) { return std::uint64_t{static_cast<unsigned char>(text[at])}; };
+  if (size >= 4) {
+    const std::size_t inner = size / 8 * 4;
+    return {four(0) << 32U | four(inner), four(size - 4) << 32U | four(size - 4 - inner)};
+  }
+  return {size == 0 ? 0 : one(0) << 16U | one(size / 2) << 8U | one(size - 1), 0};
+}
+
+/// Folds the halves of a 128-bit product together.
+std::uint64_t mix(std::uint64_t one, std::uint64_t two) {
+  __extension__ using Product = unsigned __int128;
+  const Product product = Product{one ^ 0x9e3779b97f4a7c15U} * (two ^ 0xbf58476d1ce4e5b9U);
+  return static_cast<std::uint64_t>(product) ^ static_cast<std::uint64_t>(product >> 64U);
+}
+
+[[gnu::always_inline]] inline std::uint32_t hash_of(std::string_view text) {
+  std::uint64_t state = text.size() * 0x94d049bb133111ebU;
+  for (; text.size() > short_bytes; text.remove_prefix(short_bytes)) {
+    state = mix(detail::load<std::uint64_t>(text.data()), detail::load<std::uint64_t>(text.data() + 8) ^ state);
+  }
+  const auto [one, two] = words_of(text.data(), text.size());
+  return static_cast<std::uint32_t>((mix(one, two ^ state) * 0x94d049bb133111ebU) >> 32U);
+}
+
+[[gnu::always_inline]] inline bool are_equal(const std::string& one, std::string_view two) {
+  if (one.size() != two.size()) return false;
+  return two.size() <= short_bytes ? words_of(one.data(), two.size()) == words_of(two.data(), two.size()) : one == two;
+}
 
 constexpr std::size_t digit_bytes = 7;
 
@@ -26,46 +60,51 @@ std::uint64_t digit_at(std::string_view text, std::size_t depth) {
 
 }  // namespace
 
-void StringIndex::enter(Slot slot) {
-  std::size_t at = slot.hash & (slots_.size() - 1);
-  while (slots_[at].position != absent) at = (at + 1) & (slots_.size() - 1);
-  slots_[at] = slot;
+std::uint32_t hash_text(std::string_view text) { return hash_of(text); }
+
+void StringIndex::enter(Entry entry) {
+  std::size_t at = entry.hash & (table_.size() - 1);
+  while (table_[at].position != absent) at = (at + 1) & (table_.size() - 1);
+  table_[at] = entry;
 }
 
 void StringIndex::cover(std::span<const std::string> strings, std::size_t more) {
-  if (const std::size_t wanted = 2 * (strings.size() + more) + 1; slots_.size() < wanted) {
-    for (const Slot& slot : std::exchange(slots_, std::vector<Slot>(std::bit_ceil(wanted)))) {
-      if (slot.position != absent) enter(slot);
+  // A text that is not where its hash points costs a mispredicted branch, so a table that fits the cache is emptier.
+  const std::size_t count = strings.size() + more;
+  if (const std::size_t wanted = std::max(std::min<std::size_t>(4 * count, 8192), 2 * count + 1);
+      table_.size() < wanted) {
+    for (const Entry& entry : std::exchange(table_, std::vector<Entry>(std::bit_ceil(wanted)))) {
+      if (entry.position != absent) enter(entry);
     }
   }
   while (entered_ < strings.size()) {
-    std::array<std::uint32_t, block_size> hashes{};
-    const std::size_t count = std::min(block_size, strings.size() - entered_);
-    for (std::size_t i = 0; i < count; ++i) __builtin_prefetch(strings[entered_ + i].data());
-    for (std::size_t i = 0; i < count; ++i) {
+    std::array<std::uint32_t, block_size> hashes;  // NOLINT(*-member-init)
+    const std::size_t size = std::min(block_size, strings.size() - entered_);
+    for (std::size_t i = 0; i < size; ++i) __builtin_prefetch(strings[entered_ + i].data());
+    for (std::size_t i = 0; i < size; ++i) {
       hashes[i] = hash_of(strings[entered_ + i]);
-      __builtin_prefetch(&slots_[hashes[i] & (slots_.size() - 1)]);
+      __builtin_prefetch(&table_[hashes[i] & (table_.size() - 1)]);
     }
-    for (std::size_t i = 0; i < count; ++i) enter({hashes[i], static_cast<std::uint32_t>(entered_++)});
+    for (std::size_t i = 0; i < size; ++i) enter({hashes[i], static_cast<std::uint32_t>(entered_++)});
   }
 }
 
 void StringIndex::fetch(std::span<const std::string> strings, std::span<const std::string_view> texts,
                         std::uint32_t* hashes) const {
   constexpr std::size_t cached_strings = 4096;
-  const std::size_t mask = slots_.size() - 1;
+  const std::size_t mask = table_.size() - 1;
   for (std::size_t i = 0; i < texts.size(); ++i) {
     hashes[i] = hash_of(texts[i]);
-    __builtin_prefetch(&slots_[hashes[i] & mask]);
+    __builtin_prefetch(&table_[hashes[i] & mask]);
   }
   if (strings.size() <= cached_strings) return;
   std::array<const std::string*, block_size> likely{};
   std::size_t count = 0;
   for (const std::uint32_t hash : std::span(hashes, texts.size())) {
     std::size_t at = hash & mask;
-    while (slots_[at].position != absent && slots_[at].hash != hash) at = (at + 1) & mask;
-    if (slots_[at].position == absent) continue;
-    likely[count] = &strings[slots_[at].position];
+    while (table_[at].position != absent && table_[at].hash != hash) at = (at + 1) & mask;
+    if (table_[at].position == absent) continue;
+    likely[count] = &strings[table_[at].position];
     __builtin_prefetch(likely[count++]);
   }
   for (const std::string* text : std::span(likely).first(count)) {
@@ -74,44 +113,42 @@ void StringIndex::fetch(std::span<const std::string> strings, std::span<const st
   }
 }
 
-StringIndex::Slot& StringIndex::slot_of(std::span<const std::string> strings, std::string_view text,
-                                        std::uint32_t hash) {
-  for (std::size_t at = hash;; ++at) {
-    Slot& slot = slots_[at & (slots_.size() - 1)];
-    if (slot.position == absent || (slot.hash == hash && strings[slot.position] == text)) return slot;
+[[gnu::always_inline]] inline std::size_t StringIndex::place_of(std::span<const std::string> strings,
+                                                                std::string_view text, std::uint32_t hash) const {
+  const std::size_t mask = table_.size() - 1;
+  for (std::size_t at = hash & mask;; at = (at + 1) & mask) {
+    const Entry entry = table_[at];
+    if (entry.position == absent || (entry.hash == hash && are_equal(strings[entry.position], text))) return at;
   }
 }
 
-bool StringIndex::add(std::vector<std::string>& strings, std::span<const std::string_view> texts, std::size_t most) {
-  std::array<std::uint32_t, block_size> hashes{};
+bool StringIndex::add(std::vector<std::string>& strings, std::span<const std::string_view> texts, std::size_t most,
+                      std::uint32_t* positions) {
+  std::array<std::uint32_t, block_size> hashes;  // NOLINT(*-member-init)
   cover(strings, 1);
   fetch(strings, texts, hashes.data());
   for (std::size_t i = 0; i < texts.size(); ++i) {
-    Slot& slot = slot_of(strings, texts[i], hashes[i]);
-    if (slot.position != absent) continue;
+    Entry& entry = table_[place_of(strings, texts[i], hashes[i])];
+    if (positions != nullptr) positions[i] = std::min(entry.position, static_cast<std::uint32_t>(strings.size()));
+    if (entry.position != absent) continue;
     if (strings.size() == most) return false;
     strings.emplace_back(texts[i]);
-    slot = {hashes[i], static_cast<std::uint32_t>(entered_++)};
+    entry = {hashes[i], static_cast<std::uint32_t>(entered_++)};
     cover(strings, 0);
   }
   return true;
 }
 
-void StringIndex::find(std::span<const std::string> sorted, std::span<const std::string_view> texts,
-                       std::uint32_t* positions) {
-  constexpr std::uint64_t strings_entered_in_a_bisection = 16;
-  if (slots_.empty()) bisected_ += texts.size();
-  if (slots_.empty() && bisected_ * strings_entered_in_a_bisection < sorted.size()) {
-    for (const std::string_view text : texts) {
-      const auto found = std::ranges::lower_bound(sorted, text, std::less<>());
-      *positions++ =
-          found != sorted.end() && *found == text ? static_cast<std::uint32_t>(found - sorted.begin()) : absent;
-    }
-    return;
-  }
-  cover(sorted, 0);
-  fetch(sorted, texts, positions);
-  for (std::size_t i = 0; i < texts.size(); ++i) positions[i] = slot_of(sorted, texts[i], positions[i]).position;
+std::uint32_t StringIndex::position_of(std::span<const std::string> strings, std::string_view text) const {
+  return table_.empty() ? absent : table_[place_of(strings, text, hash_of(text))].position;
+}
+
+void StringIndex::positions_of(std::span<const std::string> strings, std::span<const std::string_view> texts,
+                               std::uint32_t* positions) const {
+  if (table_.empty()) return void(std::fill_n(positions, texts.size(), absent));
+  fetch(strings, texts, positions);
+  for (std::size_t i = 0; i < texts.size(); ++i)
+    positions[i] = table_[place_of(strings, texts[i], positions[i])].position;
 }
 
 // A radix sort from the first digit: strings that tie on one digit are sorted again on the next.

@@ -1,5 +1,5 @@
 // Neighbouring columns are read together, as a group. In a wide batch each thread takes whole groups. In a narrow one
-// the threads share out each group's rows, and count them into parts that are then added up.
+// several threads share out each group's rows, and count them into parts that are then added up.
 
 #include <atomic>
 #include <quantbin/algebra/counting.hpp>
@@ -8,189 +8,244 @@
 namespace quantbin::host {
 namespace {
 
-/// With fewer rows, a part costs more to make and to add up than to fill.
-constexpr std::uint64_t least_part_rows = 16'384;
-
 /// Reading across this many columns that are not wanted is cheaper than a second walk down the rows.
 constexpr std::uint64_t most_skipped_cols = 3;
 
+constexpr Attempt next(Attempt attempt) { return static_cast<Attempt>(static_cast<int>(attempt) + 1); }
+
 template <class Key>
 void add_weighted(ColumnCount& count, const ColumnPiece<Key>& piece, const ColumnView& column,
-                  const detail::MissingKeys& missing, const std::uint64_t* before) {
+                  const detail::MissingKeys& missing, const FixedWeights& all) {
   std::array<std::uint64_t, TileReader::piece_rows> weights;  // NOLINT(*-member-init)
-  const std::span<Key> keys = piece.keys;
-  before += piece.first_row;
-  for (std::size_t i = 0; i < keys.size(); ++i) weights[i] = before[i + 1] - before[i];
-  if (piece.missing != 0) {
-    const bool marks_are_missing = mark_missing(keys, static_cast<Key>(~Key{0})) == piece.missing;
-    for (std::size_t i = 0; i < keys.size(); ++i) {
-      const bool absent =
-          marks_are_missing ? keys[i] == ~Key{0} : is_missing(keys[i], column, piece.first_row + i, missing);
-      weights[i] *= absent ? 0 : 1;
-    }
-  }
-  const std::size_t kept = drop_weightless(keys, weights.data());
-  count.add(keys.first(kept), weights.data(), keys.size() - piece.missing);
+  std::copy_n(all.units() + piece.first_row, piece.keys.size(), weights.data());
+  const std::span<Key> keys = piece.present(column, missing, weights.data());
+  count.add(all.has_zeros() ? keys.first(drop_weightless(keys, weights.data())) : keys, weights.data(), keys.size());
 }
 
 }  // namespace
 
-struct BatchCounter::Column {
-  std::uint64_t col;
-  Attempt first;
+struct BatchCounter::Pending {
+  CountedColumn* column;
   Attempt attempt;
-  std::vector<std::unique_ptr<ColumnCount>> parts{};  ///< The first also has what was counted before. Empty: no count.
+  bool is_done = false;
 };
 
-CountGoal BatchCounter::goal_of(std::uint64_t col) const {
-  return {features_[col].rule, std::max(task_.allowance.running, task_.allowance.single_batch)};
+/// How columns are shared out: in groups, and the rows of each group in parts.
+struct BatchCounter::Division {
+  std::size_t groups;
+  std::size_t parts;
+};
+
+// Time is reckoned in cells counted. Narrow groups of a row-major table read its cache lines several times, wide ones
+// crowd the cache with their buckets, and each part of a count must be made and added up, one part of a column at a
+// time.
+BatchCounter::Division BatchCounter::divide(std::size_t cols, BucketNumbers buckets, std::size_t threads) const {
+  const BatchView& batch = *task_.batch;
+  const ArrayView cells = batch.column(0).values;
+  const bool apart = is_contiguous(cells);
+  const auto cell_bytes = static_cast<double>(detail::size_of(cells.type));
+  const double part_rows = 4.0 * static_cast<double>(buckets.mean) + 1000;
+  const auto time_of = [&](Division division) {
+    const auto width = static_cast<double>(detail::divide_up(cols, division.groups));
+    const double bytes = std::min(std::abs(static_cast<double>(cells.stride)), (width - 1) * cell_bytes + 64) / width;
+    const double cell = apart ? 1 : 1 + 0.04 * bytes + 0.01 * std::max(width - 16, 0.0) + (width < 4 ? 0.3 : 0);
+    const double rows = static_cast<double>(batch.rows) / static_cast<double>(division.parts);
+    const auto rounds = static_cast<double>(detail::divide_up(division.groups * division.parts, threads));
+    // Columns differ in cost, so the last round of unlike groups ends unevenly.
+    const double slack = division.groups > 1 && division.parts < threads ? 0.25 : 0;
+    const auto waiting = static_cast<double>(2 * buckets.most * (division.parts - 1));
+    return (rounds + slack) * width * (rows * cell + (division.parts > 1 ? part_rows : 0)) + waiting;
+  };
+  Division best{apart ? cols : detail::divide_up(cols, TileReader::tile_cols), 1};
+  for (std::size_t parts = 1; parts <= threads; ++parts) {
+    for (const std::size_t width : {TileReader::tile_cols, std::size_t{16}}) {
+      const std::size_t fewest = apart ? cols : detail::divide_up(cols, width);
+      const std::size_t at_once = threads / parts;
+      for (const std::size_t groups : {fewest, std::min(detail::divide_up(fewest, at_once) * at_once, cols)}) {
+        if (time_of({groups, parts}) < time_of(best)) best = {groups, parts};
+      }
+    }
+  }
+  return best;
 }
 
-std::span<const std::uint32_t> BatchCounter::sampled_rows(std::size_t draws) {
+std::span<const std::uint32_t> BatchCounter::sampled_rows(std::size_t draws, const FixedWeights* weights) {
   const std::scoped_lock lock(samples_mutex_);
-  const auto found = std::ranges::find_if(samples_, [&](const auto& rows) { return rows.size() == draws; });
-  if (found != samples_.end()) return *found;
-  std::vector<std::uint32_t>& rows = samples_.emplace_back(draws);
-  const std::uint64_t* before = task_.weights != nullptr ? task_.weights->before() : nullptr;
-  for (std::size_t i = 0; i < draws; ++i) rows[i] = detail::sample_row(i, draws, task_.batch->rows, before);
+  for (const Sample& sample : samples_) {
+    if (sample.weights == weights && sample.rows.size() == draws) return sample.rows;
+  }
+  samples_.push_back({weights, std::vector<std::uint32_t>(draws)});
+  const std::span<std::uint32_t> rows = samples_.back().rows;
+  if (weights != nullptr) {
+    weights->sample(rows);
+  } else {
+    for (std::size_t i = 0; i < draws; ++i) rows[i] = detail::sample_row(i, draws, task_.batch->rows, nullptr);
+  }
   return rows;
 }
 
 template <class Key>
-std::unique_ptr<ColumnCount> BatchCounter::fit(const Column& column, SketchScratch& scratch) {
+void BatchCounter::fit(Pending& pending, SketchScratch& scratch) {
   const BatchView& batch = *task_.batch;
-  const CountGoal goal = goal_of(column.col);
-  const bool retry = column.attempt == Attempt::finer_count;
-  const std::span<const std::uint32_t> rows = sampled_rows(ColumnCount::sample_size(batch.rows, goal, retry));
-  const ColumnView cells = batch.column(column.col);
-  auto* sample = reinterpret_cast<Key*>(scratch.keys.ensure(rows.size()));
-  std::size_t size = 0;
-  detail::visit_type(cells.values.type, [&]<class T>(T) {
-    if constexpr (std::is_same_v<detail::KeyOf<T>, Key>) {
-      for (std::size_t i = 0; i < rows.size(); ++i) {
-        __builtin_prefetch(cells.values.address(rows[std::min(i + 16, rows.size() - 1)]));
-        size += detail::read_key<T>(cells, rows[i], *task_.missing, sample[size]) ? 1 : 0;
-      }
-    }
-  });
+  CountedColumn& column = *pending.column;
+  const FixedWeights* weights = weights_of(column);
+  const bool retry = pending.attempt == Attempt::finer_count;
+  const std::span<const std::uint32_t> rows =
+      sampled_rows(ColumnCount::sample_size(batch.rows, column.goal, retry), weights);
+  const std::span<Key> sample = load_sample(batch.column(column.col), rows, *task_.missing,
+                                            reinterpret_cast<Key*>(scratch.keys.ensure(rows.size())));
   // A sample by weight says little about how many cells are present.
-  const bool few_present = task_.weights == nullptr && size * batch.rows < task_.buffer_rows * rows.size();
-  if (few_present && !retry) {
-    routes_[column.col] = Route::buffered;
-    return nullptr;
+  if (weights == nullptr && !retry && sample.size() * batch.rows < task_.least_present * rows.size()) {
+    pending.attempt = Attempt::wait;
+    return;
   }
-  const double effective = task_.weights != nullptr ? task_.weights->effective_rows() : static_cast<double>(batch.rows);
-  return ColumnCount::fit(scratch.policy, std::span(sample, size), rows.size(), {effective, unit(), retry}, goal);
+  const CountOutlook outlook = weights == nullptr ? CountOutlook{static_cast<double>(batch.rows), 0, retry}
+                                                  : CountOutlook{weights->effective_rows(), weights->unit(), retry};
+  column.count = ColumnCount::fit(scratch.policy, sample, rows.size(), outlook, column.goal);
+  scratch.routes.fitted_counts += column.count ? 1 : 0;
 }
 
 // Moves on to the first attempt that yields a count to fill, if any does.
-void BatchCounter::prepare(Column& column, std::size_t parts, SketchScratch& scratch) {
-  Feature& feature = features_[column.col];
-  for (; column.attempt != Attempt::sort; column.attempt = next(column.attempt)) {
-    std::unique_ptr<ColumnCount> count =
-        column.attempt == Attempt::extend_count
-            ? feature.count()->copy()
-            : visit_key(task_.batch->domain(column.col), [&]<class Key>(Key) { return fit<Key>(column, scratch); });
-    if (routes_[column.col] == Route::buffered) return;
-    if (!count) continue;
-    count->share_cache();
-    column.parts.push_back(std::move(count));
-    while (column.parts.size() < parts) column.parts.push_back(column.parts[0]->share_out());
-    return;
+void BatchCounter::prepare(Pending& pending, SketchScratch& scratch) {
+  CountedColumn& column = *pending.column;
+  const Domain domain = task_.batch->domain(column.col);
+  const FixedWeights* weights = weights_of(column);
+  if (pending.attempt == Attempt::extend_count &&
+      (column.earlier == nullptr ||
+       !column.earlier->accepts(detail::is_wide(domain) ? 8 : 4, weights == nullptr ? 0 : weights->unit()))) {
+    column.first = pending.attempt = Attempt::new_count;
   }
-  feature.finish_attempts(column.first, Attempt::sort, nullptr, task_.allowance, scratch);
+  while (pending.attempt <= column.last) {
+    if (pending.attempt == Attempt::extend_count) {
+      column.count = column.earlier->copy();
+    } else if (task_.batch->rows >= least_fitted_rows) {
+      visit_key(domain, [&]<class Key>(Key) { fit<Key>(pending, scratch); });
+    }
+    if (column.count) return column.count->share_cache();
+    if (pending.attempt != Attempt::wait) pending.attempt = next(pending.attempt);
+  }
+  column.last = std::max(pending.attempt, Attempt::sort);
+  pending.is_done = true;
+  done_(column, scratch);
 }
 
-void BatchCounter::count_rows(std::span<Column> columns, TileRange range, std::size_t part,
-                              SketchScratch& scratch) const {
-  std::array<ColumnCount*, TileReader::tile_cols> counts{};
-  for (const Column& column : columns) counts[column.col - range.first_col] = column.parts[part].get();
+// There is an element of `counts` for each column of the range, which is null if that is only read across.
+void BatchCounter::count_rows(std::span<ColumnCount* const> counts, TileRange range, SketchScratch& scratch) const {
   const auto count_piece = [&]<class Key>(const ColumnPiece<Key>& piece) {
-    ColumnCount* count = counts[piece.col - range.first_col];
-    if (count == nullptr) return;
-    constexpr std::size_t pieces = SketchScratch::counted_tile_rows / TileReader::piece_rows;
-    if (const ColumnCount* next = counts[(piece.col - range.first_col + 1) % range.cols];
-        range.cols > 4 && next != nullptr) {
-      next->prefetch((piece.first_row - range.first_row) / TileReader::piece_rows % pieces, pieces);
+    const std::size_t at = piece.col - range.first_col;
+    if (counts[at] == nullptr) return;
+    const std::size_t pieces = tile_rows() / TileReader::piece_rows;
+    if (const ColumnCount* following = counts[(at + 1) % range.cols]; range.cols > 4 && following != nullptr) {
+      following->prefetch((piece.first_row - range.first_row) / TileReader::piece_rows % pieces, pieces);
     }
-    if (task_.weights != nullptr) {
-      return add_weighted(*count, piece, task_.batch->column(piece.col), *task_.missing, task_.weights->before());
+    if (counts[at]->unit() != 0) {
+      return add_weighted(*counts[at], piece, task_.batch->column(piece.col), *task_.missing, *task_.weights);
     }
     const std::span<Key> keys = piece.present();
-    count->add(keys, nullptr, keys.size());
+    counts[at]->add(keys, nullptr, keys.size());
   };
-  scratch.tall_tiles.read(*task_.batch, range, *task_.missing, *task_.fingerprint, count_piece);
+  scratch.tiles.read(*task_.batch, range, *task_.missing, *task_.fingerprint, count_piece, tile_rows());
 }
 
-void BatchCounter::count_group(std::uint64_t first_col, std::size_t cols, std::size_t parts, ForEach for_each) {
-  const BatchView& batch = *task_.batch;
-  std::vector<Column> columns;
-  for (std::uint64_t col = first_col; col < first_col + cols; ++col) {
-    if (features_[col].rule.categorical && task_.weights != nullptr) continue;
-    const Attempt first = features_[col].first_attempt(detail::is_wide(batch.domain(col)) ? 8 : 4, unit());
-    columns.push_back({col, first, first});
+void BatchCounter::fill(std::span<const Pending> columns, Division division, ForEach for_each) {
+  const auto col_of = [&](std::size_t c) { return columns[c].column->col; };
+  const std::size_t widest = detail::divide_up(columns.size(), division.groups);
+  std::vector<std::size_t> starts{0};  // Of each group, and the end.
+  for (std::size_t c = 1; c <= columns.size(); ++c) {
+    if (c == columns.size() || c - starts.back() == widest || col_of(c) - col_of(c - 1) > most_skipped_cols + 1 ||
+        col_of(c) - col_of(starts.back()) >= TileReader::tile_cols) {
+      starts.push_back(c);
+    }
   }
+  const std::size_t parts = division.parts;
+  const std::uint64_t rows = task_.batch->rows;
   const RowBlocks blocks(
-      batch.rows, 1,
-      parts == 1 ? batch.rows : std::clamp<std::uint64_t>(std::bit_floor(batch.rows / (4 * parts)), 4096, 1U << 18U));
-  while (!columns.empty()) {
-    for_each(columns.size(), [&](std::size_t c, SketchScratch& scratch) { prepare(columns[c], parts, scratch); });
-    std::erase_if(columns, [](const Column& column) { return column.parts.empty(); });
-    for (std::size_t first = 0, last = 1; first < columns.size(); first = last++) {
-      while (last < columns.size() && columns[last].col - columns[last - 1].col <= most_skipped_cols + 1) ++last;
-      const std::uint64_t low = columns[first].col;
-      const std::size_t width = columns[last - 1].col + 1 - low;
-      std::atomic<std::size_t> next_block = 0;
-      for_each(parts, [&](std::size_t part, SketchScratch& scratch) {
-        for (std::size_t block = next_block++; block < blocks.count(); block = next_block++) {
-          count_rows(std::span(columns).subspan(first, last - first),
-                     {blocks.first(block), blocks.size(block), low, width}, part, scratch);
-        }
-      });
-      for (std::uint64_t col = low; col < low + width; ++col) task_.fingerprint->finish(col);
-    }
-    for_each(columns.size(), [&](std::size_t c, SketchScratch& scratch) {
-      Column& column = columns[c];
-      ColumnCount& whole = *column.parts[0];
-      for (const auto& part : std::span(column.parts).subspan(1)) whole.absorb(*part);
-      if (whole.certify(goal_of(column.col))) {
-        features_[column.col].finish_attempts(column.first, column.attempt, std::move(column.parts[0]), task_.allowance,
-                                              scratch);
-        routes_[column.col] = Route::counted;
+      rows, 1,
+      parts == 1 ? rows : std::clamp<std::uint64_t>(std::bit_floor(rows / (8 * parts)), tile_rows(), 1U << 18U));
+  std::vector<std::atomic<std::size_t>> next_blocks(starts.size() - 1);
+  std::vector<std::mutex> locks(parts == 1 ? 0 : columns.size());
+  for_each(next_blocks.size() * parts, [&](std::size_t task, SketchScratch& scratch) {
+    const std::size_t group = task / parts;
+    std::size_t block = next_blocks[group]++;
+    if (block >= blocks.count()) return;
+    const std::size_t first = starts[group];
+    const std::size_t size = starts[group + 1] - first;
+    // Parts begin at different columns, so that they seldom wait for a lock.
+    const auto for_each_column = [&](const auto& visit) {
+      for (std::size_t i = 0; i < size; ++i) {
+        const std::size_t c = first + (i + task % parts * size / parts) % size;
+        const auto lock = parts == 1 ? std::unique_lock<std::mutex>() : std::unique_lock(locks[c]);
+        visit(*columns[c].column->count, col_of(c) - col_of(first));
       }
-      column.parts.clear();
-      column.attempt = next(column.attempt);
+    };
+    std::array<std::unique_ptr<ColumnCount>, TileReader::tile_cols> own;
+    std::array<ColumnCount*, TileReader::tile_cols> counts{};
+    for_each_column([&](ColumnCount& whole, std::size_t at) {
+      counts[at] = parts == 1 ? &whole : (own[at] = whole.share_out()).get();
     });
-    std::erase_if(columns, [this](const Column& column) { return routes_[column.col] == Route::counted; });
+    const std::size_t width = col_of(first + size - 1) + 1 - col_of(first);
+    for (; block < blocks.count(); block = next_blocks[group]++) {
+      count_rows(counts, {blocks.first(block), blocks.size(block), col_of(first), width}, scratch);
+    }
+    if (parts > 1) for_each_column([&](ColumnCount& whole, std::size_t at) { whole.absorb(*own[at]); });
+  });
+  for (std::size_t group = 0; group + 1 < starts.size(); ++group) {
+    for (std::uint64_t col = col_of(starts[group]); col <= col_of(starts[group + 1] - 1); ++col) {
+      task_.fingerprint->finish(col);
+    }
   }
 }
 
-std::vector<Route> BatchCounter::run(const Host& policy, PerThread<SketchScratch>& threads) {
-  const std::uint64_t cols = task_.batch->cols;
-  // Groups of one cache line's floats, as many for each thread, keep the fewest buckets in use, if the batch has those.
-  const std::uint64_t shared_groups =
-      detail::divide_up(cols, 16 * std::uint64_t{policy.concurrency()}) * policy.concurrency();
-  const bool by_columns = cols >= 12 * shared_groups;
-  const std::uint64_t groups = by_columns ? shared_groups : detail::divide_up(cols, TileReader::tile_cols);
-  const auto count = [&](std::uint64_t group, std::size_t parts, ForEach for_each) {
-    const std::uint64_t first = cols * group / groups;
-    count_group(first, cols * (group + 1) / groups - first, parts, for_each);
+void BatchCounter::attempt_all(std::span<CountedColumn> columns, std::size_t threads, ForEach for_each) {
+  std::vector<Pending> pending;
+  pending.reserve(columns.size());
+  for (CountedColumn& column : columns) pending.push_back({&column, column.first});
+  const auto any_left = [&] {
+    std::erase_if(pending, [](const Pending& own) { return own.is_done; });
+    return !pending.empty();
   };
-  routes_.assign(cols, Route::sorted);
-  const std::uint64_t parts = std::clamp<std::uint64_t>(task_.batch->rows / least_part_rows, 1, policy.concurrency());
-  if (by_columns || groups >= 4 * std::uint64_t{policy.concurrency()} ||
-      (groups > parts && parts < policy.concurrency())) {
-    threads.parallel_for(groups, [&](std::size_t group, SketchScratch& scratch) {
-      count(group, 1, [&](std::size_t size, Work work) {
-        for (std::size_t index = 0; index < size; ++index) work(index, scratch);
-      });
-    });
-  } else {
-    for (std::uint64_t group = 0; group < groups; ++group) {
-      count(group, parts, [&](std::size_t size, Work work) { threads.parallel_for(size, work); });
+  while (any_left()) {
+    for_each(pending.size(), [&](std::size_t c, SketchScratch& scratch) { prepare(pending[c], scratch); });
+    if (!any_left()) break;
+    BucketNumbers buckets{};
+    for (const Pending& own : pending) {
+      buckets.mean += own.column->count->buckets() / pending.size();
+      buckets.most = std::max(buckets.most, own.column->count->buckets());
     }
+    fill(pending, divide(pending.size(), buckets, threads), for_each);
+    for_each(pending.size(), [&](std::size_t c, SketchScratch& scratch) {
+      CountedColumn& column = *pending[c].column;
+      pending[c].is_done = column.count->certify(column.goal);
+      if (pending[c].is_done) {
+        scratch.routes.counted_cells += task_.batch->rows;
+        column.last = pending[c].attempt;
+        done_(column, scratch);
+      } else {
+        ++scratch.routes.failed_counts;
+        pending[c].attempt = next(pending[c].attempt);
+        column.count.reset();
+      }
+    });
   }
-  return std::move(routes_);
+}
+
+void BatchCounter::run(std::span<CountedColumn> columns, SketchScratch& scratch) {
+  attempt_all(columns, 1, [&](std::size_t size, Work work) {
+    for (std::size_t index = 0; index < size; ++index) work(index, scratch);
+  });
+}
+
+void BatchCounter::run(std::span<CountedColumn> columns, PerThread<SketchScratch>& threads) {
+  const std::size_t concurrency = threads.policy().concurrency();
+  const std::size_t likely_buckets = 12 * std::size_t{std::clamp(task_.max_bin, 256U, 4096U)};
+  const Division division = divide(columns.size(), {likely_buckets, likely_buckets}, concurrency);
+  if (division.parts > 1) {
+    return attempt_all(columns, concurrency, [&](std::size_t size, Work work) { threads.parallel_for(size, work); });
+  }
+  threads.parallel_for(division.groups, [&](std::size_t group, SketchScratch& scratch) {
+    const std::size_t first = columns.size() * group / division.groups;
+    run(columns.subspan(first, columns.size() * (group + 1) / division.groups - first), scratch);
+  });
 }
 
 }  // namespace quantbin::host

@@ -4,8 +4,8 @@
 #include <quantbin/host/read/bucket_fit.hpp>
 #include <quantbin/host/read/simd_bins.hpp>
 #include <quantbin/host/read/tile.hpp>
-#include <quantbin/host/sketch/bucket_tallies.hpp>
 #include <quantbin/host/sketch/column_count.hpp>
+#include <quantbin/host/sketch/compact_counts.hpp>
 
 #ifdef __clang__
 #pragma clang diagnostic ignored "-Wpass-failed"  // A sanitizer's checks can keep a loop from being unrolled.
@@ -54,7 +54,8 @@ class CountOf : public ColumnCount {
   }
 
   [[nodiscard]] bool certify(CountGoal goal) override {
-    const std::uint32_t max_bin = goal.rule.categorical ? ~std::uint32_t{0} : goal.rule.max_bin;  // Spares it a share.
+    // Categories need no even share, and none is sought for more bins than there are buckets.
+    const std::uint32_t max_bin = goal.rule.categorical ? ~std::uint32_t{0} : goal.rule.max_bin;
     const detail::BucketTotals totals =
         detail::total_buckets(detail::Solo(), buckets_.data(), buckets_.size(), max_bin);
     filled_ = totals.filled;
@@ -71,6 +72,7 @@ class CountOf : public ColumnCount {
            (limit > 0 && static_cast<double>(totals.widest_gap) * scale() <= limit);
   }
 
+  [[nodiscard]] std::size_t buckets() const final { return buckets_.size(); }
   [[nodiscard]] std::size_t most_entries() const final { return filled_ + 1; }
 
  protected:
@@ -78,15 +80,14 @@ class CountOf : public ColumnCount {
   using Buckets = std::pmr::vector<Bucket>;
   static constexpr bool weighted = sizeof(Weight) == 8;
 
-  CountOf(const Host& policy, std::size_t buckets, double unit, FrequentKeys<Key> frequent)
-      : buckets_(buckets, policy.memory()), unit_(unit), frequent_(frequent) {}
+  CountOf(const Host& policy, std::size_t size, double unit, FrequentKeys<Key> frequent)
+      : ColumnCount(unit), buckets_(size, policy.memory()), frequent_(frequent) {}
 
   CountOf(const CountOf& other)
       : ColumnCount(other),
         buckets_(other.buckets_, other.buckets_.get_allocator()),
         filled_(other.filled_),
         weight_(other.weight_),
-        unit_(other.unit_),
         frequent_(other.frequent_) {}
 
   virtual void count(std::span<const Key> keys, const std::uint64_t* weights) = 0;
@@ -109,18 +110,23 @@ class CountOf : public ColumnCount {
  private:
   [[nodiscard]] double scale() const { return weighted ? unit_ : 1; }
 
-  void add_keys(void* data, std::size_t size, const std::uint64_t* weights) final {
+  void add_keys(void* data, std::size_t size, std::uint64_t* weights) final {
     auto* keys = static_cast<Key*>(data);
-    for (std::size_t i = 0; !weighted && i < frequent_.size; ++i) {
-      const std::size_t kept = drop_key(std::span(keys, size), frequent_.keys[i]);
-      if (kept != size) count(frequent_.keys[i], static_cast<Weight>(size - kept));
-      size = kept;
+    for (const Key key : std::span(frequent_.keys).first(frequent_.size)) {
+      DroppedKeys dropped{};
+      if constexpr (weighted) {
+        dropped = drop_key(std::span(keys, size), weights, key);
+      } else {
+        dropped.kept = drop_key(std::span(keys, size), key);
+        dropped.weight = size - dropped.kept;
+      }
+      if (dropped.kept != size) count(key, static_cast<Weight>(dropped.weight));
+      size = dropped.kept;
     }
     count({keys, size}, weights);
   }
 
   std::uint64_t weight_ = 0;
-  double unit_;
   FrequentKeys<Key> frequent_;
 };
 
@@ -135,7 +141,7 @@ class IntervalCount final : public CountOf<Key, Weight> {
   IntervalCount(const Host& policy, const detail::BucketMap<Key>& map, double unit, FrequentKeys<Key> frequent)
       : Base(policy, map.buckets, unit, frequent),
         map_(map),
-        tallies_(policy.memory()),
+        compact_(policy.memory()),
         has_ties_(frequent.others_repeat) {
     for (std::uint32_t s = 0; s < map.segments; ++s) {
       divisions_[s] = static_cast<std::uint32_t>((map.base[s] + s * map.parts[s]) << 16U | map.parts[s]);
@@ -148,7 +154,7 @@ class IntervalCount final : public CountOf<Key, Weight> {
   [[nodiscard]] std::unique_ptr<ColumnCount> share_out() const override {
     auto part = std::make_unique<IntervalCount>(*this);
     part->header_ = {};
-    for (Bucket& bucket : part->buckets_) bucket = {bucket.least, 0, 0};
+    for (Bucket& bucket : part->buckets_) bucket.weights = {};
     return part;
   }
 
@@ -157,16 +163,16 @@ class IntervalCount final : public CountOf<Key, Weight> {
     this->header_.present += part.header_.present;
     greatest_ = std::max(greatest_, part.greatest_);
     for (std::size_t i = 0; i < buckets_.size(); ++i) buckets_[i].add(part.buckets_[i]);
-    part.tallies_.add_to(std::span(buckets_));
+    part.compact_.add_to(std::span(buckets_));
   }
 
   [[nodiscard]] bool certify(CountGoal goal) override {
-    tallies_.settle(std::span(buckets_));
+    compact_.settle(std::span(buckets_));
     return Base::certify(goal);
   }
 
   void prefetch(std::size_t part, std::size_t parts) const override {
-    if (tallies_.started()) return;
+    if (compact_.started()) return;
     const std::span<const std::byte> bytes = std::as_bytes(std::span(buckets_));
     for (std::size_t at = bytes.size() * part / parts; at < bytes.size() * (part + 1) / parts; at += 64) {
       __builtin_prefetch(&bytes[at], 0, 2);
@@ -187,6 +193,7 @@ class IntervalCount final : public CountOf<Key, Weight> {
   Key find_places(std::span<const Key> keys, std::uint32_t* places) const {
     std::array<std::uint32_t, TileReader::piece_rows> positions;  // NOLINT(*-member-init)
     const Key greatest = find_positions(keys, map_.ranges, 0, positions.data());
+    bool splits_left = map_.has_splits;
     if (map_.buckets > 0xffff) {
       for (std::size_t i = 0; i < keys.size(); ++i) {
         const std::uint32_t segment = positions[i] >> map_.segment_shift;
@@ -197,7 +204,10 @@ class IntervalCount final : public CountOf<Key, Weight> {
     } else {
       find_buckets({positions.data(), keys.size()}, divisions_.data(), places);
     }
-    if (map_.has_splits) {
+    if constexpr (sizeof(Key) == 4) {
+      if (splits_left) splits_left = !pass_splits(keys, positions.data(), map_.before_split, places);
+    }
+    if (splits_left) {
 #pragma GCC unroll 8
       for (std::size_t i = 0; i < keys.size(); ++i)
         places[i] += std::uint32_t{map_.before_split[positions[i] >> map_.segment_shift] < keys[i]}
@@ -212,28 +222,28 @@ class IntervalCount final : public CountOf<Key, Weight> {
     const auto bucket_of = [&, buckets = buckets_.data()](std::size_t i) -> Bucket& {
       return buckets[places[i] >> bucket_fraction_bits];
     };
-    // Without ties, a bucket's nth key is its least so far once in n times, so a branch on that pays after a while.
+    // A bucket's nth key is below its least so far once in n times at most, so a branch on that pays after a while.
     seen_ += keys.size();
-    if (has_ties_ || seen_ < 6 * buckets_.size()) {
+    if (seen_ < (has_ties_ ? 4 : 8) * buckets_.size()) {
 #pragma GCC unroll 8
       for (std::size_t i = 0; i < keys.size(); ++i) bucket_of(i).add(keys[i], Base::weight_at(weights, i));
       return;
     }
     if constexpr (!Base::weighted) {
-      if (this->shares_cache_) {
-        if (!tallies_.started())
-          tallies_.start<Key>(buckets_,
+      if (this->shares_cache_ && !has_ties_) {
+        if (!compact_.started())
+          compact_.start<Key>(buckets_,
                               [this](std::span<const Key> least, std::uint32_t* out) { find_places(least, out); });
-        return tallies_.add<Key>(keys, places.data(), buckets_);
+        return compact_.add<Key>(keys, places.data(), buckets_);
       }
     }
 #pragma GCC unroll 8
-    for (std::size_t i = 0; i < keys.size(); ++i) bucket_of(i).add_likely_greater(keys[i], Base::weight_at(weights, i));
+    for (std::size_t i = 0; i < keys.size(); ++i) bucket_of(i).add_seldom_less(keys[i], Base::weight_at(weights, i));
   }
 
   std::array<std::uint32_t, detail::BucketMap<Key>::segments> divisions_{};  ///< For `find_buckets`, if they fit.
   detail::BucketMap<Key> map_;
-  BucketTallies tallies_;
+  CompactCounts compact_;
   bool has_ties_;  ///< Whether many keys equal others, and so their buckets' least.
   Key greatest_ = 0;
   std::uint64_t seen_ = 0;
@@ -249,7 +259,7 @@ class Histogram final : public CountOf<Key, Weight> {
 
  public:
   Histogram(const Host& policy, std::size_t values, double unit, FrequentKeys<Key> frequent)
-      : Base(policy, slots_for(values), unit, frequent) {}
+      : Base(policy, size_for(values), unit, frequent) {}
 
   [[nodiscard]] std::unique_ptr<ColumnCount> copy() const override { return std::make_unique<Histogram>(*this); }
 
@@ -266,12 +276,11 @@ class Histogram final : public CountOf<Key, Weight> {
     this->header_.present += part.header_.present;
     if (part.is_full()) values_ = part.values_;
     for (const Bucket& bucket : part.buckets_) {
-      if (bucket.total != 0) count(bucket.least, bucket.total);
+      if (bucket.ties() != 0) count(bucket.least, bucket.ties());
     }
   }
 
   [[nodiscard]] bool certify(CountGoal goal) override {
-    for (Bucket& bucket : buckets_) bucket.ties = bucket.total;  // Counting leaves this out, to save time.
     // Without weights there is no error to hold against the even share, so that can wait for the summary.
     rule_ = goal.rule;
     if (!Base::weighted) goal.rule.categorical = true;
@@ -282,11 +291,11 @@ class Histogram final : public CountOf<Key, Weight> {
     std::pmr::vector<Key> keys(buckets_.get_allocator());
     keys.reserve(this->filled_);
     for (const Bucket& bucket : buckets_) {
-      if (bucket.total != 0) keys.push_back(bucket.least);
+      if (bucket.ties() != 0) keys.push_back(bucket.least);
     }
     hwy::VQSort(keys.data(), keys.size(), hwy::SortAscending());
     Buckets rising(keys.size(), buckets_.get_allocator());
-    std::ranges::transform(keys, rising.begin(), [this](Key key) { return buckets_[slot_of(key)]; });
+    std::ranges::transform(keys, rising.begin(), [this](Key key) { return buckets_[index_of(key)]; });
     SummaryRef summary = this->summary_of(rising, 0, room);
     if (!rule_.categorical)
       summary.header.share = detail::least_even_share(detail::Solo(), summary.entries, rule_.max_bin, false);
@@ -294,50 +303,50 @@ class Histogram final : public CountOf<Key, Weight> {
   }
 
  private:
-  /// A key that is not in its first slot costs a mispredicted branch, so small tables are kept nearly empty.
-  static std::size_t slots_for(std::size_t values) {
+  /// A key that is not where its hash points costs a mispredicted branch, so small tables are kept nearly empty.
+  static std::size_t size_for(std::size_t values) {
     return std::bit_ceil(std::max({std::size_t{64}, std::min<std::size_t>(16 * values, 8192), values + values / 2}));
   }
 
-  static std::size_t first_slot(Key key, int shift) { return (key * std::uint64_t{0x9e3779b97f4a7c15U}) >> shift; }
+  static std::size_t home_of(Key key, int shift) { return (key * std::uint64_t{0x9e3779b97f4a7c15U}) >> shift; }
   [[nodiscard]] int shift() const { return std::countl_zero(std::uint64_t{buckets_.size()}) + 1; }
   [[nodiscard]] bool is_full() const { return values_ > most_values; }
 
   /// Where the key is, or would go.
-  [[nodiscard]] std::size_t slot_of(Key key) const {
-    std::size_t slot = first_slot(key, shift());
-    while (buckets_[slot].least != key && buckets_[slot].total != 0) slot = (slot + 1) & (buckets_.size() - 1);
-    return slot;
+  [[nodiscard]] std::size_t index_of(Key key) const {
+    std::size_t at = home_of(key, shift());
+    while (buckets_[at].least != key && buckets_[at].ties() != 0) at = (at + 1) & (buckets_.size() - 1);
+    return at;
   }
 
   [[gnu::noinline]] void count(Key key, Weight weight) override {
     if (is_full()) return;
-    if (buckets_[slot_of(key)].total == 0) {
-      if (slots_for(values_ + 1) > buckets_.size()) grow();
+    if (buckets_[index_of(key)].ties() == 0) {
+      if (size_for(values_ + 1) > buckets_.size()) grow();
       ++values_;
     }
-    Bucket& bucket = buckets_[slot_of(key)];
+    Bucket& bucket = buckets_[index_of(key)];
     bucket.least = key;
-    bucket.total += weight;
+    bucket.weights[0] += weight;
   }
 
   void grow() {
     Buckets old(2 * buckets_.size(), buckets_.get_allocator());
     old.swap(buckets_);
     for (const Bucket& bucket : old) {
-      if (bucket.total != 0) buckets_[slot_of(bucket.least)] = bucket;
+      if (bucket.ties() != 0) buckets_[index_of(bucket.least)] = bucket;
     }
   }
 
   void count(std::span<const Key> keys, const std::uint64_t* weights) override {
     Bucket* buckets = buckets_.data();
     int bits = shift();
-    // A key of all ones matches an empty slot, and so goes uncounted in `values_`. The table has room for that.
+    // A key of all ones matches an empty bucket, and so goes uncounted in `values_`. The table has room for that.
 #pragma GCC unroll 4
     for (std::size_t i = 0; i < keys.size(); ++i) {
-      Bucket& bucket = buckets[first_slot(keys[i], bits)];
+      Bucket& bucket = buckets[home_of(keys[i], bits)];
       if (bucket.least == keys[i]) [[likely]] {
-        bucket.total += Base::weight_at(weights, i);
+        bucket.weights[0] += Base::weight_at(weights, i);
       } else {
         count(keys[i], Base::weight_at(weights, i));
         buckets = buckets_.data();

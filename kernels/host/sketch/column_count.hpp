@@ -1,7 +1,7 @@
 #pragma once
 
 // Counting a column's keys instead of sorting them. A column of few values gets an exact histogram, in a hash table.
-// Any other gets the buckets of algebra/buckets.hpp. Either way, later keys add to the same count while it fits them.
+// Any other gets the buckets of read/buckets.hpp. Either way, later keys add to the same count while it fits them.
 
 #include <memory>
 #include <quantbin/host/sketch/feature_summary.hpp>
@@ -39,16 +39,19 @@ class ColumnCount {
   /// Whether it can take up to 2^31 more keys of this width or, with a unit, weights that add up to 2^62 units.
   [[nodiscard]] virtual bool accepts(std::size_t key_bytes, double unit) const = 0;
 
+  /// As in `CountOutlook`.
+  [[nodiscard]] double unit() const { return unit_; }
+
   [[nodiscard]] virtual std::unique_ptr<ColumnCount> copy() const = 0;
 
   /// A count of nothing, for another thread to fill and this count to `absorb`.
   [[nodiscard]] virtual std::unique_ptr<ColumnCount> share_out() const = 0;
   virtual void absorb(const ColumnCount& part) = 0;
 
-  /// Counts at most `TileReader::piece_rows` keys, and may overwrite them. Weights are positive and in units, or null
-  /// if there is no unit. `present` also counts the cells of weight 0, which are not among the keys.
+  /// Counts at most `TileReader::piece_rows` keys, and may overwrite them and their weights. Those are positive and in
+  /// units, or null if there is no unit. `present` also counts the cells of weight 0, which are not among the keys.
   template <class Key>
-  void add(std::span<Key> keys, const std::uint64_t* weights, std::size_t present) {
+  void add(std::span<Key> keys, std::uint64_t* weights, std::size_t present) {
     header_.present += present;
     add_keys(keys.data(), keys.size(), weights);
   }
@@ -65,17 +68,20 @@ class ColumnCount {
   /// For a count that has been certified since it last changed. The result is valid until `room` is next used.
   [[nodiscard]] virtual SummaryRef summarize(Buffer<SummaryEntry, Host>& room) const = 0;
 
+  [[nodiscard]] virtual std::size_t buckets() const = 0;
+
   /// At least the size of its summary.
   [[nodiscard]] virtual std::size_t most_entries() const = 0;
 
  protected:
-  ColumnCount() = default;
+  explicit ColumnCount(double its_unit) : unit_(its_unit) {}
   ColumnCount(const ColumnCount&) = default;
 
-  virtual void add_keys(void* keys, std::size_t count, const std::uint64_t* weights) = 0;
+  virtual void add_keys(void* keys, std::size_t count, std::uint64_t* weights) = 0;
 
   // NOLINTBEGIN(*-non-private-member-variables-in-classes)
   SummaryHeader header_;
+  double unit_;
   bool shares_cache_ = false;
   // NOLINTEND(*-non-private-member-variables-in-classes)
 };

@@ -1,76 +1,63 @@
-#include <quantbin/algebra/counting.hpp>
 #include <quantbin/host/sketch/feature.hpp>
 
 namespace quantbin::host {
-namespace {
 
-/// Fewer keys are sorted faster than a count is fitted to them.
-constexpr std::size_t least_fitted_keys = 16'384;
-
-}  // namespace
-
-Attempt Feature::first_attempt(std::size_t key_bytes, double unit) {
+CountedColumn Feature::begin_count(std::uint64_t col, double allowance) {
+  CountedColumn counted{col, {rule, allowance}, count_.get()};
   if (sorts_due_ > 0) {
     --sorts_due_;
-    return Attempt::sort;
-  }
-  if (refits_due_ > 0) {
+    counted.first = Attempt::sort;
+  } else if (refits_due_ > 0) {
     --refits_due_;
-    return Attempt::new_count;
+    counted.first = Attempt::new_count;
   }
-  return count_ && count_->accepts(key_bytes, unit) ? Attempt::extend_count : Attempt::new_count;
+  return counted;
 }
 
-void Feature::finish_attempts(Attempt first, Attempt last, std::unique_ptr<ColumnCount> result,
-                              detail::Allowance allowance, SketchScratch& scratch) {
-  if (first == Attempt::sort) return;
-  if (last == Attempt::sort) {
-    sorts_due_ = sorts_last_due_;
-    sorts_last_due_ = std::min(2 * sorts_last_due_ + 1, 15);
+void Feature::end_count(CountedColumn& counted, detail::Allowance allowance, SketchScratch& scratch) {
+  if (counted.first == Attempt::sort || counted.last == Attempt::wait) return;
+  if (counted.last == Attempt::sort) {
+    sorts_due_ = next_sorts_due_;
+    next_sorts_due_ = std::min(2 * next_sorts_due_ + 1, 15);
     return;
   }
-  if (last != Attempt::extend_count) close_count(allowance, scratch);
-  if (first == Attempt::extend_count && last != first && !extended_) refits_due_ = 7;
-  count_ = std::move(result);
-  extended_ = last == Attempt::extend_count;
-  sorts_last_due_ = 0;
+  if (counted.last != Attempt::extend_count) close_count(allowance, scratch);
+  if (counted.first == Attempt::extend_count && counted.last != counted.first && !extended_) refits_due_ = 7;
+  count_ = std::move(counted.count);
+  extended_ = counted.last == Attempt::extend_count;
+  next_sorts_due_ = 0;
 }
 
-std::unique_ptr<ColumnCount> Feature::count_buffer(Attempt attempt, CountGoal goal, SketchScratch& scratch) const {
-  return visit_key(buffer.key_bytes() == 8, [&]<class Key>(Key) -> std::unique_ptr<ColumnCount> {
-    const std::span<const Key> keys = buffer.keys<Key>();
-    std::unique_ptr<ColumnCount> trial;
-    if (attempt == Attempt::extend_count) {
-      trial = count_->copy();
-    } else if (keys.size() >= least_fitted_keys) {
-      const bool retry = attempt == Attempt::finer_count;
-      const std::size_t draws = ColumnCount::sample_size(keys.size(), goal, retry);
-      const std::span sample(reinterpret_cast<Key*>(scratch.keys.ensure(draws)), draws);
-      for (std::size_t i = 0; i < draws; ++i) sample[i] = keys[detail::sample_row(i, draws, keys.size(), nullptr)];
-      trial = ColumnCount::fit(scratch.policy, sample, draws, {static_cast<double>(keys.size()), 0, retry}, goal);
-    }
-    if (!trial) return nullptr;
-    std::array<Key, TileReader::piece_rows> piece;  // NOLINT(*-member-init)
-    for (std::size_t done = 0; done < keys.size(); done += piece.size()) {
-      const std::size_t size = std::min(piece.size(), keys.size() - done);
-      std::copy_n(keys.data() + done, size, piece.data());
-      trial->add(std::span(piece.data(), size), nullptr, size);
-    }
-    return trial->certify(goal) ? std::move(trial) : nullptr;
-  });
+// The buffer is counted as a batch of one column. With weights it is too short for a count to repay their rounding.
+void Feature::count_buffer(CountedColumn& counted, SketchScratch& scratch) const {
+  if ((buffer.is_weighted() && !rule.categorical) || (!count_ && buffer.size() < BatchCounter::least_fitted_rows))
+    counted.first = Attempt::sort;
+  if (counted.first == Attempt::sort) {
+    counted.last = Attempt::sort;
+    return;
+  }
+  const ColumnView keys = buffer.as_column();
+  const BatchView batch{.layout = BatchLayout::columns, .rows = buffer.size(), .cols = 1, .columns = {&keys, 1}};
+  static constexpr detail::MissingKeys none;
+  BatchFingerprint unwanted;
+  const auto leave = [](CountedColumn&, SketchScratch&) {};
+  BatchCounter({&batch, &none, nullptr, &unwanted}, leave).run({&counted, 1}, scratch);
+}
+
+SummaryRef Feature::sort_buffer(double allowance, SketchScratch& scratch) const {
+  scratch.routes.sorted_cells += buffer.size();
+  return buffer.with_copy(scratch.keys,
+                          [&](auto run) -> SummaryRef { return scratch.summarizer.summarize(run, rule, allowance); });
 }
 
 void Feature::drain_buffer(detail::Allowance allowance, SketchScratch& scratch) {
   if (buffer.size() == 0) return;
-  const bool had_count = count_ != nullptr;
-  const Attempt first = buffer.is_weighted() ? Attempt::sort : first_attempt(buffer.key_bytes(), 0);
-  Attempt last = first;
-  std::unique_ptr<ColumnCount> result;
-  while (last != Attempt::sort && !(result = count_buffer(last, {rule, allowance.running}, scratch))) last = next(last);
-  finish_attempts(first, last, std::move(result), allowance, scratch);
-  if (last == Attempt::sort) {
-    scratch.summarizer.merge_into(summary, buffer.summarize(scratch.summarizer, scratch.keys, rule, allowance.batch),
-                                  rule, allowance.running);
+  const bool had_count = has_count();
+  CountedColumn counted = begin_count(0, allowance.running);
+  count_buffer(counted, scratch);
+  end_count(counted, allowance, scratch);
+  if (counted.last == Attempt::sort) {
+    scratch.summarizer.merge_into(summary, sort_buffer(allowance.batch, scratch), rule, allowance.running);
   }
   count_ && !had_count ? buffer.release() : buffer.clear();
 }
@@ -90,25 +77,33 @@ void Feature::drop_pending() {
   count_.reset();
 }
 
-SummaryRef Feature::final_summary(detail::Allowance allowance, SketchScratch& scratch, Summary& merged) const {
+FeatureBins Feature::choose_bins(detail::FeatureRule cut_rule, detail::Allowance allowance,
+                                 SketchScratch& scratch) const {
   // What is merged with nothing keeps exact ranks. A cut is then within half a gap of its aim, so gaps may be doubled.
   const bool alone = summary.header.present == 0;
-  std::unique_ptr<ColumnCount> with_buffer;
-  if (buffer.size() != 0 && !buffer.is_weighted() && (!count_ || count_->accepts(buffer.key_bytes(), 0))) {
-    with_buffer = count_buffer(count_ ? Attempt::extend_count : Attempt::new_count,
-                               {rule, alone ? 2 * allowance.running : allowance.running}, scratch);
+  const bool only_buffer = alone && !count_ && buffer.size() != 0;
+  const bool sorts_all =
+      only_buffer && ((allowance.exact && !buffer.is_weighted()) || buffer.size() <= most_sorted_keys(rule.max_bin));
+  const Attempt attempt = count_ ? Attempt::extend_count : Attempt::new_count;
+  CountedColumn with_buffer{
+      0, {rule, alone ? 2 * allowance.running : allowance.running}, count_.get(), attempt, attempt};
+  if (buffer.size() != 0 && !sorts_all && next_sorts_due_ == 0) count_buffer(with_buffer, scratch);
+  if (only_buffer && !with_buffer.count) {
+    scratch.routes.sorted_cells += buffer.size();
+    return buffer.with_copy(scratch.keys, [&](auto run) {
+      const auto values = scratch.summarizer.distinct_values(run, cut_rule);
+      return scratch.chooser.choose(values, values.header, cut_rule);
+    });
   }
   SummaryRef result = summary;
+  Summary merged(scratch.policy.memory());
   const auto include = [&](SummaryRef part) {
     if (result.header.present != 0) scratch.summarizer.merge(result, part, rule, 0, merged);
     result = result.header.present != 0 ? merged : part;
   };
-  if (with_buffer || count_) include((with_buffer ? with_buffer : count_)->summarize(scratch.entries));
-  if (!with_buffer && buffer.size() != 0) {
-    include(buffer.summarize(scratch.summarizer, scratch.keys, rule,
-                             alone && !count_ ? 2 * allowance.running : allowance.batch));
-  }
-  return result;
+  if (const auto& count = with_buffer.count ? with_buffer.count : count_) include(count->summarize(scratch.entries));
+  if (!with_buffer.count && buffer.size() != 0) include(sort_buffer(allowance.batch, scratch));
+  return scratch.chooser.choose(result.entries, result.header, cut_rule);
 }
 
 }  // namespace quantbin::host

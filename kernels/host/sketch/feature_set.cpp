@@ -3,21 +3,21 @@
 // parallel, and each feature then merges its runs in row order, so the thread count changes nothing.
 
 #include <algorithm>
-#include <atomic>
 #include <bit>
 #include <quantbin/api/slice.hpp>
-#include <quantbin/host/sketch/batch_counter.hpp>
 #include <quantbin/host/sketch/feature_set.hpp>
 
 namespace quantbin::host {
 namespace {
 
 constexpr std::size_t wave_bytes = std::size_t{16} << 20U;
-constexpr std::size_t transposed_rows = 256;
 constexpr std::size_t rows_per_load_task = 4096;
 
 /// An insert buffer is drained once it is about this fraction of a run.
 constexpr std::size_t buffers_per_run = 4;
+
+/// Exact mode keeps up to this many keys of a table, whose cuts then need no further pass.
+constexpr std::size_t most_held_keys = std::size_t{1} << 24U;
 
 }  // namespace
 
@@ -52,6 +52,9 @@ void FeatureSet::push(const BatchView& batch, const detail::MissingKeys& missing
                       detail::FingerprintTarget fingerprint) {
   allowance_ = allowance;
   buffer_rows_ = run_rows() / buffers_per_run;
+  rows_ += batch.rows;
+  const bool holds = allowance.exact && !batch.weighted() && policy_.ledger() == nullptr;
+  held_rows_ = holds ? most_held_keys / std::max<std::size_t>(features_.size(), 1) : 0;
   if (batch.layout == BatchLayout::sparse) {
     const auto insert_keys = [&]<class Key>(Key) { return insert_sparse<Key>(batch, missing, {fingerprint, batch}); };
     if (!visit_key(batch.domain(0), insert_keys)) return;
@@ -65,24 +68,41 @@ void FeatureSet::push(const BatchView& batch, const detail::MissingKeys& missing
           missing, {fingerprint.from(slices.first(slice)), batch});
     }
   }
+  if (allowance_.single_batch != 0) return;  // No more values are to come.
   if (std::ranges::none_of(features_, [this](const Feature& feature) { return is_full(feature); })) return;
   for_each([this](std::size_t, Feature& feature, SketchScratch& scratch) { drain_if_full(feature, scratch); });
 }
 
+std::vector<CountedColumn> FeatureSet::count(const BatchView& batch, const detail::MissingKeys& missing,
+                                             BatchFingerprint& fingerprint) {
+  const bool countable = !batch.weighted() || fixed_weights_.load(batch);
+  std::vector<CountedColumn> columns(batch.cols);
+  for (std::uint64_t col = 0; col < batch.cols; ++col) {
+    columns[col] = countable ? features_[col].begin_count(col, std::max(allowance_.running, allowance_.single_batch))
+                             : CountedColumn{.col = col, .goal = {}, .last = Attempt::sort};
+  }
+  if (!countable) return columns;
+  const auto end_count = [this](CountedColumn& column, SketchScratch& scratch) {
+    features_[column.col].end_count(column, allowance_, scratch);
+  };
+  const std::size_t least_present = allowance_.single_batch != 0 ? BatchCounter::least_fitted_rows : buffer_rows_;
+  const FixedWeights* weights = batch.weighted() ? &fixed_weights_ : nullptr;
+  BatchCounter({&batch, &missing, weights, &fingerprint, least_present, largest_max_bin_}, end_count)
+      .run(columns, threads_);
+  return columns;
+}
+
 void FeatureSet::push_dense(const BatchView& batch, const detail::MissingKeys& missing, BatchFingerprint fingerprint) {
   selected_.clear();
-  if (batch.rows < buffer_rows_) return insert(batch, 0, missing, fingerprint);
-  std::vector<Route> routes(batch.cols, Route::sorted);
-  if (!batch.weighted() || fixed_weights_.load(batch)) {
-    const FixedWeights* weights = batch.weighted() ? &fixed_weights_ : nullptr;
-    routes = BatchCounter({&batch, &missing, weights, &fingerprint, allowance_, buffer_rows_}, features_)
-                 .run(policy_, threads_);
+  if (allowance_.single_batch == 0 && (batch.rows < buffer_rows_ || rows_ < held_rows_)) {
+    return insert(batch, 0, missing, fingerprint);
   }
-  for (const Route route : {Route::buffered, Route::sorted}) {
+  const std::vector<CountedColumn> counted = count(batch, missing, fingerprint);
+  for (const Attempt route : {Attempt::wait, Attempt::sort}) {
     selected_.clear();
     std::vector<ColumnView> columns;
     for (std::uint32_t col = 0; col < batch.cols; ++col) {
-      if (routes[col] != route) continue;
+      if (counted[col].last != route) continue;
       selected_.push_back(col);
       columns.push_back(batch.column(col));
     }
@@ -95,7 +115,7 @@ void FeatureSet::push_dense(const BatchView& batch, const detail::MissingKeys& m
     }
     const BatchFingerprint its_fingerprint = fingerprint.select(selected_);
     const std::size_t tail = rest.rows % run_rows();
-    const std::uint64_t in_runs = route == Route::buffered ? 0 : rest.rows - (tail < buffer_rows_ ? tail : 0);
+    const std::uint64_t in_runs = route == Attempt::wait ? 0 : rest.rows - (tail < buffer_rows_ ? tail : 0);
     if (in_runs > 0) {
       sweep_fingerprint(policy_, rest, in_runs, missing, its_fingerprint);
       sort_runs(rest, in_runs, missing);
@@ -104,14 +124,12 @@ void FeatureSet::push_dense(const BatchView& batch, const detail::MissingKeys& m
   }
 }
 
-const double* FeatureSet::load_weights(const BatchView& batch, std::uint64_t first_row, std::size_t rows) {
+const double* FeatureSet::weights_of(const BatchView& batch, std::uint64_t first_row, std::size_t rows) {
   if (!batch.weighted()) return nullptr;
   double* weights = weights_.ensure(rows);
   const RowBlocks blocks(rows, 1, rows_per_load_task);
   policy_.parallel_for(blocks.count(), [&](std::size_t block, unsigned) {
-    for (std::size_t i = blocks.first(block); i < blocks.first(block) + blocks.size(block); ++i) {
-      weights[i] = detail::row_weight(batch.row_data.weights, batch.row_data.hessians, first_row + i);
-    }
+    load_weights(batch.row_data, first_row + blocks.first(block), {weights + blocks.first(block), blocks.size(block)});
   });
   return weights;
 }
@@ -122,13 +140,14 @@ void FeatureSet::sort_runs(const BatchView& batch, std::uint64_t rows, const det
     if (detail::is_wide(batch.domain(col))) key_bytes = sizeof(std::uint64_t);
   }
   const std::size_t run = std::min<std::uint64_t>(run_rows(), rows);
-  const std::size_t slots = std::max<std::size_t>(wave_bytes / (run * key_bytes), policy_.concurrency());
-  const std::size_t wave_cols = std::min<std::uint64_t>(batch.cols, slots > 16 ? slots - slots % 16 : slots);
-  const std::size_t wave_rows = run * (slots / wave_cols);
+  const std::size_t wave_runs = std::max<std::size_t>(wave_bytes / (run * key_bytes), policy_.concurrency());
+  const std::size_t wave_cols =
+      std::min<std::uint64_t>(batch.cols, wave_runs > 16 ? wave_runs - wave_runs % 16 : wave_runs);
+  const std::size_t wave_rows = run * (wave_runs / wave_cols);
   const std::size_t pitch = column_pitch(run * key_bytes);
   for (std::uint64_t row = 0; row < rows; row += wave_rows) {
     const std::size_t count = std::min<std::uint64_t>(wave_rows, rows - row);
-    const double* weights = load_weights(batch, row, count);
+    const double* weights = weights_of(batch, row, count);
     for (std::uint64_t col = 0; col < batch.cols; col += wave_cols) {
       Wave wave{{row, count, col, std::min<std::size_t>(wave_cols, batch.cols - col)}, run, pitch, weights, {}};
       load_wave(batch, wave, missing);
@@ -141,57 +160,41 @@ void FeatureSet::load_wave(const BatchView& batch, Wave& wave, const detail::Mis
   const TileRange& all = wave.range;
   wave.missing.resize(wave.runs() * all.cols);
   std::byte* keys = wave_.ensure(wave.missing.size() * wave.pitch);
-  const auto key_bytes = [&](std::size_t c) { return detail::is_wide(batch.domain(all.first_col + c)) ? 8U : 4U; };
   const RowBlocks blocks(all.rows, 1, rows_per_load_task);
-  policy_.parallel_for(blocks.count(), [&](std::size_t block, unsigned) {
-    const std::size_t first_slot = blocks.first(block) / wave.run_rows * all.cols;
-    const std::size_t last_row = blocks.first(block) + blocks.size(block);
-    // Each step takes columns of one key width.
-    for (std::size_t c = 0, cols = 0; c < all.cols; c += cols) {
-      std::array<std::size_t, 32> counts{};
-      for (cols = 1; cols < counts.size() && c + cols < all.cols && key_bytes(c + cols) == key_bytes(c);) ++cols;
-      for (std::size_t row = blocks.first(block); row < last_row; row += transposed_rows) {
-        load_tile(batch, {all.first_row + row, std::min(transposed_rows, last_row - row), all.first_col + c, cols},
-                  missing, keys + (first_slot + c) * wave.pitch + row % wave.run_rows * key_bytes(c), wave.pitch,
-                  counts.data());
-      }
-      for (std::size_t i = 0; i < cols; ++i) {
-        if (counts[i] != 0) std::atomic_ref(wave.missing[first_slot + c + i]) += counts[i];
-      }
-    }
+  threads_.parallel_for(blocks.count(), [&](std::size_t block, SketchScratch& scratch) {
+    const std::size_t run = blocks.first(block) / wave.run_rows;
+    scratch.tiles.copy(batch, {all.first_row + blocks.first(block), blocks.size(block), all.first_col, all.cols},
+                       missing,
+                       {keys + run * all.cols * wave.pitch, wave.pitch, all.first_row + run * wave.run_rows,
+                        &wave.missing[run * all.cols]});
   });
 }
 
 void FeatureSet::summarize_wave(const BatchView& batch, const Wave& wave, const detail::MissingKeys& missing) {
   const TileRange& all = wave.range;
-  const auto summarize = [&](std::size_t slot, SketchScratch& scratch) -> const Summary& {
-    const std::uint64_t col = all.first_col + slot % all.cols;
-    const std::size_t first = slot / all.cols * wave.run_rows;
+  const auto summarize = [&](std::size_t at, SketchScratch& scratch) -> const Summary& {
+    const std::uint64_t col = all.first_col + at % all.cols;
+    const std::size_t first = at / all.cols * wave.run_rows;
     return *visit_key(batch.domain(col), [&]<class Key>(Key) {
-      RawRun<Key> run{
-          {reinterpret_cast<Key*>(wave_.data() + slot * wave.pitch), std::min(wave.run_rows, all.rows - first)},
+      const RawRun<Key> run{
+          {reinterpret_cast<Key*>(wave_.data() + at * wave.pitch), std::min(wave.run_rows, all.rows - first)},
           wave.weights == nullptr ? nullptr : wave.weights + first,
-          wave.missing[slot]};
-      if (run.weights != nullptr && run.missing != 0) {
-        const ColumnView column = batch.column(col);
-        double* masked = scratch.weights.ensure(run.keys.size());
-        for (std::size_t i = 0; i < run.keys.size(); ++i) {
-          masked[i] = is_missing(run.keys[i], column, all.first_row + first + i, missing) ? 0 : run.weights[i];
-        }
-        run.weights = masked;
-      }
-      return &scratch.summarizer.summarize(run, feature_of(col).rule, allowance_.batch);
+          wave.missing[at]};
+      scratch.routes.sorted_cells += run.keys.size();
+      return &scratch.summarizer.summarize(
+          scratch.without_missing_weights(run, batch.column(col), all.first_row + first, missing), feature_of(col).rule,
+          allowance_.batch);
     });
   };
-  const auto absorb = [&](std::size_t slot, const Summary& of_run, SketchScratch& scratch) {
-    const std::uint64_t col = all.first_col + slot % all.cols;
+  const auto absorb = [&](std::size_t at, const Summary& of_run, SketchScratch& scratch) {
+    const std::uint64_t col = all.first_col + at % all.cols;
     Feature& feature = feature_of(col);
     if (!feature.rule.categorical || feature.summary.entries.size() < 2 * wave.run_rows) {
       return scratch.summarizer.merge_into(feature.summary, of_run, feature.rule, allowance_.running);
     }
     // The run is sorted, with its missing cells last.
     visit_key(batch.domain(col), [&]<class Key>(Key) {
-      Host::copy(feature.buffer.room_for<Key>(of_run.header.present, false).first, wave_.data() + slot * wave.pitch,
+      Host::copy(feature.buffer.room_for<Key>(of_run.header.present, false).first, wave_.data() + at * wave.pitch,
                  of_run.header.present * sizeof(Key));
     });
     feature.buffer.keep(of_run.header.present);
@@ -205,16 +208,16 @@ void FeatureSet::summarize_wave(const BatchView& batch, const Wave& wave, const 
   std::vector<Summary> summaries;
   while (summaries.size() < wave.missing.size()) summaries.emplace_back(policy_.memory());
   threads_.parallel_for(summaries.size(),
-                        [&](std::size_t slot, SketchScratch& scratch) { summaries[slot] = summarize(slot, scratch); });
+                        [&](std::size_t at, SketchScratch& scratch) { summaries[at] = summarize(at, scratch); });
   threads_.parallel_for(all.cols, [&](std::size_t c, SketchScratch& scratch) {
-    for (std::size_t slot = c; slot < summaries.size(); slot += all.cols) absorb(slot, summaries[slot], scratch);
+    for (std::size_t at = c; at < summaries.size(); at += all.cols) absorb(at, summaries[at], scratch);
   });
 }
 
 void FeatureSet::insert(const BatchView& batch, std::uint64_t first_row, const detail::MissingKeys& missing,
                         const BatchFingerprint& fingerprint) {
   const std::size_t rows = batch.rows - first_row;
-  const double* weights = load_weights(batch, first_row, rows);
+  const double* weights = weights_of(batch, first_row, rows);
   const auto append = [&]<class Key>(const ColumnPiece<Key>& piece) {
     Feature& feature = feature_of(piece.col);
     InsertBuffer& buffer = feature.buffer;
@@ -222,27 +225,28 @@ void FeatureSet::insert(const BatchView& batch, std::uint64_t first_row, const d
     const std::size_t rest = present * (batch.rows - piece.first_row) / piece.keys.size();
     const InsertBuffer::Growth growth{std::max(buffer.size() + rest + rest / 4, 4 * buffer.size()),
                                       full_size(feature, sizeof(Key)) + std::min(rows, buffer_rows_)};
-    auto [key_out, weight_out] = buffer.room_for<Key>(present, weights != nullptr, growth);
+    const bool weighted = weights != nullptr && !feature.rule.categorical;
+    const auto [key_out, weight_out] = buffer.room_for<Key>(present, weighted, growth);
     buffer.keep(present);
-    if (weights == nullptr) return Host::copy(key_out, piece.present().data(), present * sizeof(Key));
-    const ColumnView column = batch.column(piece.col);
-    for (std::size_t i = 0; i < piece.keys.size(); ++i) {
-      if (is_missing(piece.keys[i], column, piece.first_row + i, missing)) continue;
-      *key_out++ = piece.keys[i];
-      *weight_out++ = weights[piece.first_row - first_row + i];
-    }
+    if (!weighted) return Host::copy(key_out, piece.present().data(), present * sizeof(Key));
+    std::array<std::uint64_t, TileReader::piece_rows> bits;  // NOLINT(*-member-init)
+    Host::copy(bits.data(), weights + (piece.first_row - first_row), piece.keys.size() * sizeof(double));
+    Host::copy(key_out, piece.present(batch.column(piece.col), missing, bits.data()).data(), present * sizeof(Key));
+    Host::copy(weight_out, bits.data(), present * sizeof(double));
   };
-  const std::size_t shared_out = std::max<std::size_t>(batch.cols / policy_.concurrency(), 8);
-  const RowBlocks groups(batch.cols, 1, std::max(std::min(shared_out, TileReader::tile_cols), 65'536 / rows));
+  const std::size_t narrowest = is_contiguous(batch.column(0).values) ? 1 : 4;
+  const std::size_t shared_out = std::max<std::size_t>(batch.cols / policy_.concurrency(), narrowest);
+  const RowBlocks groups(batch.cols, 1, std::max(std::min(shared_out, TileReader::tile_cols), 32'768 / rows));
   threads_.parallel_for(groups.count(), [&](std::size_t group, SketchScratch& scratch) {
     scratch.tiles.read(batch, {first_row, rows, groups.first(group), groups.size(group)}, missing, fingerprint, append);
   });
 }
 
 std::size_t FeatureSet::full_size(const Feature& feature, std::size_t key_bytes) const {
+  if (held_rows_ > 2 * buffer_rows_ && !feature.has_count() && feature.summary.entries.empty()) return held_rows_;
   if (!feature.rule.categorical) {
     // A count that starts on more keys needs fewer buckets. Once there is a count, it and the buffer share the memory.
-    if (feature.count() != nullptr) return buffer_rows_ * 3 / 4;
+    if (feature.has_count()) return buffer_rows_ * 3 / 4;
     return key_bytes == 4 && feature.summary.entries.empty() && !feature.buffer.is_weighted() ? buffer_rows_ * 7 / 4
                                                                                               : buffer_rows_;
   }
@@ -261,7 +265,26 @@ void FeatureSet::drain_if_full(Feature& feature, SketchScratch& scratch) const {
   }
 }
 
+detail::ChosenBins FeatureSet::choose_bins(std::span<const detail::FeatureRule> rules) {
+  const auto clear = [](SketchScratch& scratch) { scratch.chooser.clear(); };
+  threads_.for_each_made(clear);
+  std::vector<FeatureBins> bins(rules.size());
+  for_each([&](std::size_t f, Feature& feature, SketchScratch& scratch) {
+    bins[f] = feature.choose_bins(rules[f], allowance_, scratch);
+  });
+  detail::ChosenBins chosen = join_bins(policy_, bins);
+  threads_.for_each_made(clear);
+  return chosen;
+}
+
+detail::SketchRoutes FeatureSet::routes() const {
+  detail::SketchRoutes all = earlier_routes_;
+  threads_.for_each_made([&](const SketchScratch& scratch) { all += scratch.routes; });
+  return all;
+}
+
 void FeatureSet::release_scratch() {
+  earlier_routes_ = routes();
   threads_.clear();
   wave_ = Buffer<std::byte, Host>(policy_);
   weights_ = Buffer<double, Host>(policy_);

@@ -4,7 +4,6 @@
 
 #include <quantbin/api/batch.hpp>
 #include <quantbin/host/sketch/feature.hpp>
-#include <quantbin/host/sketch/fixed_weights.hpp>
 
 namespace quantbin::host {
 
@@ -22,6 +21,9 @@ class FeatureSet {
   void push(const BatchView& batch, const detail::MissingKeys& missing, detail::Allowance allowance,
             detail::FingerprintTarget fingerprint);
   void release_scratch();
+
+  [[nodiscard]] detail::ChosenBins choose_bins(std::span<const detail::FeatureRule> rules);
+  [[nodiscard]] detail::SketchRoutes routes() const;
 
   /// Calls `task(index, feature, scratch)` for every feature, in parallel.
   template <class Task>
@@ -45,8 +47,11 @@ class FeatureSet {
   [[nodiscard]] Feature& feature_of(std::uint64_t col) { return features_[selected_.empty() ? col : selected_[col]]; }
 
   void push_dense(const BatchView& batch, const detail::MissingKeys& missing, BatchFingerprint fingerprint);
+  /// Counts the columns of a long batch, and says what is left to do with each.
+  std::vector<CountedColumn> count(const BatchView& batch, const detail::MissingKeys& missing,
+                                   BatchFingerprint& fingerprint);
   [[nodiscard]] std::size_t run_rows() const;
-  const double* load_weights(const BatchView& batch, std::uint64_t first_row, std::size_t rows);
+  const double* weights_of(const BatchView& batch, std::uint64_t first_row, std::size_t rows);
   void sort_runs(const BatchView& batch, std::uint64_t rows, const detail::MissingKeys& missing);
   void load_wave(const BatchView& batch, Wave& wave, const detail::MissingKeys& missing);
   void summarize_wave(const BatchView& batch, const Wave& wave, const detail::MissingKeys& missing);
@@ -71,7 +76,10 @@ class FeatureSet {
   std::vector<std::uint32_t> selected_;  ///< Empty unless only some of a batch's columns are being sorted or buffered.
   detail::Allowance allowance_;
   std::size_t buffer_rows_ = 0;  ///< A batch of fewer rows goes to the insert buffers.
+  std::size_t held_rows_ = 0;    ///< In exact mode, so many rows wait there whatever their batches.
+  std::uint64_t rows_ = 0;
   std::uint32_t largest_max_bin_ = 0;
+  detail::SketchRoutes earlier_routes_;  ///< Those of scratch that has been released.
 };
 
 }  // namespace quantbin::host

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 #include <memory_resource>
-#include <quantbin/algebra/summary_ops.hpp>
+#include <quantbin/algebra/cut_rule.hpp>
 #include <quantbin/api/policy.hpp>
 #include <quantbin/host/host.hpp>
 #include <span>
@@ -35,14 +35,52 @@ struct RawRun {
   std::size_t missing = 0;
 };
 
+/// All the distinct values of a sorted run, as entries for the rule for cuts. They are made on demand, since the rule
+/// reads only a few for each bin.
+template <class Key>
+struct DistinctValues {
+  detail::SortedRun<const Key*> run;
+  const std::uint32_t* starts;  ///< Each value's first position, and the end.
+  std::uint64_t size;
+  SummaryHeader header;                    ///< Without its `share`.
+  std::span<const std::uint32_t> large{};  ///< Most often, these include all the heavy values.
+  double most_of_others = 0;               ///< A bound on the weight of any other.
+
+  SummaryEntry operator[](std::uint64_t index) const {
+    const double below = rank(index);
+    const double through = rank(index + 1);
+    return {run.keys[starts[index]], below, through, through - below};
+  }
+
+  [[nodiscard]] double rank(std::uint64_t index) const {
+    return run.ranks == nullptr ? starts[index] : run.rank(starts[index]);
+  }
+
+  [[nodiscard]] double weight() const { return rank(size); }
+
+  template <class IsHeavy, class Visit>
+  void for_each_heavy(detail::IndexRange part, const IsHeavy& is_heavy, const Visit& visit) const {
+    const bool scans_all = is_heavy(most_of_others);
+    for (std::uint64_t at = 0, end = scans_all ? size : large.size(); at < end; ++at) {
+      const std::uint64_t i = scans_all ? at : large[at];
+      if (i >= part.first && i < part.last && is_heavy(rank(i + 1) - rank(i))) visit(i);
+    }
+  }
+};
+
 /// One thread's scratch for sorting and merging.
 class Summarizer {
  public:
-  explicit Summarizer(const Host& policy) : pairs_(policy), ranks_(policy), merged_(policy), result_(policy.memory()) {}
+  explicit Summarizer(const Host& policy)
+      : pairs_(policy), ranks_(policy), starts_(policy), large_(policy), merged_(policy), result_(policy.memory()) {}
 
   /// Sorts the run in place and returns its summary, which is valid until the next call.
   template <class Key>
   const Summary& summarize(RawRun<Key> run, detail::FeatureRule rule, double allowance);
+
+  /// The same with no summary made, for a run of fewer than 2^32 keys that is to be cut under this rule.
+  template <class Key>
+  DistinctValues<Key> distinct_values(RawRun<Key> run, detail::FeatureRule rule);
 
   /// Merges two summaries and prunes the result into `target`, which may hold either, and is unchanged if this throws.
   void merge(SummaryRef one, SummaryRef two, detail::FeatureRule rule, double allowance, Summary& target);
@@ -53,10 +91,14 @@ class Summarizer {
 
  private:
   template <class Key>
+  detail::SortedRun<const Key*> sort(RawRun<Key> run, detail::FeatureRule rule);
+  template <class Key>
   std::size_t sort_weighted(RawRun<Key> run);
 
   Buffer<std::uint64_t, Host> pairs_;
   Buffer<double, Host> ranks_;
+  Buffer<std::uint32_t, Host> starts_;
+  Buffer<std::uint32_t, Host> large_;
   Buffer<SummaryEntry, Host> merged_;
   Summary result_;
 };

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <memory_resource>
+#include <quantbin/api/batch.hpp>
 #include <quantbin/host/sketch/feature_summary.hpp>
 #include <span>
 #include <utility>
@@ -25,9 +26,10 @@ class InsertBuffer {
   [[nodiscard]] std::size_t key_bytes() const { return key_bytes_; }
   [[nodiscard]] bool is_weighted() const { return !weights_.empty(); }
 
-  template <class Key>
-  [[nodiscard]] std::span<const Key> keys() const {
-    return {reinterpret_cast<const Key*>(bytes_.data()), size_};
+  /// The keys as unsigned integers, which are their own keys.
+  [[nodiscard]] ColumnView as_column() const {
+    const ElementType type = key_bytes_ == sizeof(std::uint64_t) ? ElementType::u64 : ElementType::u32;
+    return {.values = {bytes_.data(), size_, static_cast<std::int64_t>(key_bytes_), type}};
   }
 
   /// How a buffer is expected to grow, in keys, so that it is seldom copied and has little to spare.
@@ -41,13 +43,16 @@ class InsertBuffer {
   std::pair<Key*, double*> room_for(std::size_t count, bool weighted, Growth growth = {}) {
     key_bytes_ = sizeof(Key);
     if (weights_.size() > size_) weights_.resize(size_);
-    if (weighted || !weights_.empty()) weights_.resize(size_ + count, 1.0);
     if ((size_ + count) * sizeof(Key) > bytes_.size()) {
       std::size_t room = std::max({size_ + count, 2 * size_, growth.soon});
       if (size_ + count <= growth.at_most) room = std::min(room, growth.at_most);
       auto* grown = static_cast<std::byte*>(memory()->allocate(room * sizeof(Key)));
       Host::copy(grown, bytes_.data(), size_ * sizeof(Key));
       replace_bytes({grown, room * sizeof(Key)});
+    }
+    if (weighted || !weights_.empty()) {
+      weights_.reserve(bytes_.size() / sizeof(Key));
+      weights_.resize(size_ + count, 1.0);
     }
     return {reinterpret_cast<Key*>(bytes_.data()) + size_, weighted ? weights_.data() + size_ : nullptr};
   }
@@ -67,14 +72,13 @@ class InsertBuffer {
     weights_ = std::pmr::vector<double>(memory());
   }
 
-  /// Sorts a copy, so the buffer is as it was.
-  const Summary& summarize(Summarizer& summarizer, Buffer<std::uint64_t, Host>& scratch, detail::FeatureRule rule,
-                           double allowance) const {
+  /// Returns `use(run)` for a copy of the keys, which may be sorted while the buffer stays as it was.
+  template <class Use>
+  auto with_copy(Buffer<std::uint64_t, Host>& scratch, const Use& use) const {
     Host::copy(scratch.ensure(size_), bytes_.data(), size_ * key_bytes_);
-    const double* weights = is_weighted() ? weights_.data() : nullptr;
-    return *detail::visit_key(key_bytes_ == sizeof(std::uint64_t), [&]<class Key>(Key) {
-      return &summarizer.summarize(RawRun<Key>{{reinterpret_cast<Key*>(scratch.data()), size_}, weights}, rule,
-                                   allowance);
+    return detail::visit_key(key_bytes_ == sizeof(std::uint64_t), [&]<class Key>(Key) {
+      return use(
+          RawRun<Key>{{reinterpret_cast<Key*>(scratch.data()), size_}, is_weighted() ? weights_.data() : nullptr});
     });
   }
 

@@ -3,7 +3,6 @@
 // than columns is appended an entry at a time instead, so that its cost does not follow the width.
 
 #include <algorithm>
-#include <quantbin/host/runtime/scatter.hpp>
 #include <quantbin/host/sketch/feature_set.hpp>
 
 namespace quantbin::host {
@@ -11,22 +10,32 @@ namespace {
 
 constexpr std::uint64_t block_entries = std::uint64_t{1} << 11U;
 
-/// Calls `visit(feature, key, row)` for each present entry of some blocks of rows.
-template <class Key, class Visit>
+/// Calls `visit(feature, key, weight)` for each present entry of some blocks of rows, and `expect(feature)` well before
+/// that. `weights` may be null.
+template <class Key, class Expect, class Visit>
 void for_each_entry(const BatchView& batch, const detail::MissingKeys& missing, const RowBlocks& blocks,
                     detail::IndexRange some, SparseReader& reader, const BatchFingerprint& fingerprint,
-                    const Visit& visit) {
+                    const double* weights, const Expect expect, const Visit visit) {
   for (std::size_t block = some.first; block < some.last; ++block) {
     reader.load(batch, blocks.first(block), blocks.size(block), missing);
     reader.add_to(fingerprint);
     const std::uint32_t* features = reader.features();
     const Key* keys = reader.keys<Key>();
-    const bool complete = !reader.has_missing();
-    for (std::size_t row = 0, rows = blocks.size(block); row < rows; ++row) {
-      reader.prefetch_next(reader.row_start(row), reader.row_start(row + 1));
-      for (std::size_t i = reader.row_start(row), last = reader.row_start(row + 1); i < last; ++i) {
-        if (complete || !reader.is_missing<Key>(i)) visit(features[i], keys[i], blocks.first(block) + row);
+    const std::size_t rows = blocks.size(block);
+    const std::size_t entries = reader.row_start(rows);
+    const auto visit_entries = [&, features, keys](std::size_t first, std::size_t last, double weight) {
+      reader.prefetch_next(first, last);
+      for (std::size_t i = first; i < last; ++i) {
+        expect(features[std::min(i + 32, entries - 1)]);
+        if (keys[i] != ~Key{0} || !reader.is_missing<Key>(i)) visit(features[i], keys[i], weight);
       }
+    };
+    if (weights == nullptr) {
+      // The end of a short row is a mispredicted branch, and without weights rows do not matter.
+      for (std::size_t i = 0; i < entries; i += 128) visit_entries(i, std::min(i + 128, entries), 1);
+    } else {
+      for (std::size_t row = 0; row < rows; ++row)
+        visit_entries(reader.row_start(row), reader.row_start(row + 1), weights[blocks.first(block) + row]);
     }
   }
 }
@@ -36,20 +45,22 @@ void for_each_entry(const BatchView& batch, const detail::MissingKeys& missing, 
 template <class Key>
 bool FeatureSet::insert_sparse(const BatchView& batch, const detail::MissingKeys& missing,
                                const BatchFingerprint& fingerprint) {
-  const double* weights = load_weights(batch, 0, batch.rows);
+  const double* weights = weights_of(batch, 0, batch.rows);
   const RowBlocks blocks(batch, block_entries);
+  const auto ignore = [](std::uint32_t) {};
   const ArrayView& offsets = batch.sparse.offsets;
   if (offsets.as<std::uint64_t>(batch.rows) - offsets.as<std::uint64_t>(0) < batch.cols / 2) {
     bool filled = false;
-    const auto append = [&](std::uint32_t f, Key key, std::uint64_t row) {
+    const auto append = [&](std::uint32_t f, Key key, double weight) {
       const auto [key_out, weight_out] = features_[f].buffer.room_for<Key>(1, weights != nullptr);
       *key_out = key;
-      if (weights != nullptr) *weight_out = weights[row];
+      if (weights != nullptr) *weight_out = weight;
       features_[f].buffer.keep(1);
       filled = filled || is_full(features_[f]);
     };
     threads_.parallel_for(1, [&](std::size_t, SketchScratch& scratch) {
-      for_each_entry<Key>(batch, missing, blocks, {0, blocks.count()}, scratch.sparse, fingerprint, append);
+      for_each_entry<Key>(batch, missing, blocks, {0, blocks.count()}, scratch.sparse, fingerprint, weights, ignore,
+                          append);
     });
     return filled;
   }
@@ -60,33 +71,39 @@ bool FeatureSet::insert_sparse(const BatchView& batch, const detail::MissingKeys
   };
   std::pmr::vector<std::size_t> counts(parts * batch.cols, policy_.memory());
   threads_.parallel_for(parts, [&](std::size_t part, SketchScratch& scratch) {
-    for_each_entry<Key>(batch, missing, blocks, blocks_of(part), scratch.sparse, fingerprint,
-                        [own = counts.data() + part * batch.cols](std::uint32_t f, Key, std::uint64_t) { ++own[f]; });
+    for_each_entry<Key>(batch, missing, blocks, blocks_of(part), scratch.sparse, fingerprint, nullptr, ignore,
+                        [own = counts.data() + part * batch.cols](std::uint32_t f, Key, double) { ++own[f]; });
   });
   std::pmr::vector<std::size_t> totals(batch.cols, policy_.memory());
   std::pmr::vector<Key*> key_ends(counts.size(), policy_.memory());
   std::pmr::vector<double*> weight_ends(weights == nullptr ? 0 : counts.size(), policy_.memory());
   for_each([&](std::size_t f, Feature& feature, SketchScratch&) {
     if (f >= batch.cols) return;
-    for (std::size_t slot = f; slot < counts.size(); slot += batch.cols)
-      totals[f] += std::exchange(counts[slot], totals[f]);
+    for (std::size_t at = f; at < counts.size(); at += batch.cols) totals[f] += std::exchange(counts[at], totals[f]);
     if (totals[f] == 0) return;
     const auto [keys, their_weights] = feature.buffer.room_for<Key>(totals[f], weights != nullptr);
-    for (std::size_t slot = f; slot < counts.size(); slot += batch.cols) {
-      key_ends[slot] = keys + counts[slot];
-      if (weights != nullptr) weight_ends[slot] = their_weights + counts[slot];
+    for (std::size_t at = f; at < counts.size(); at += batch.cols) {
+      key_ends[at] = keys + counts[at];
+      if (weights != nullptr) weight_ends[at] = their_weights + counts[at];
     }
   });
   threads_.parallel_for(parts, [&](std::size_t part, SketchScratch& scratch) {
-    const auto scatter = [&]<class T>(std::pmr::vector<T*>& ends, const auto& value_of) {
-      Scatter<T> out(policy_, std::span(ends).subspan(part * batch.cols, batch.cols),
-                     blocks.count() * block_entries / parts);
-      for_each_entry<Key>(batch, missing, blocks, blocks_of(part), scratch.sparse, {},
-                          [&](std::uint32_t f, Key key, std::uint64_t row) { out.put(f, value_of(key, row)); });
-      out.finish();
+    Key** keys = key_ends.data() + part * batch.cols;
+    const auto expect = [keys](std::uint32_t f) { __builtin_prefetch(keys[f], 1); };
+    if (weights == nullptr) {
+      return for_each_entry<Key>(batch, missing, blocks, blocks_of(part), scratch.sparse, {}, nullptr, expect,
+                                 [keys](std::uint32_t f, Key key, double) { *keys[f]++ = key; });
+    }
+    double** their_weights = weight_ends.data() + part * batch.cols;
+    const auto expect_both = [=](std::uint32_t f) {
+      expect(f);
+      __builtin_prefetch(their_weights[f], 1);
     };
-    scatter(key_ends, [](Key key, std::uint64_t) { return key; });
-    if (weights != nullptr) scatter(weight_ends, [weights](Key, std::uint64_t row) { return weights[row]; });
+    const auto put = [=](std::uint32_t f, Key key, double weight) {
+      *keys[f]++ = key;
+      *their_weights[f]++ = weight;
+    };
+    for_each_entry<Key>(batch, missing, blocks, blocks_of(part), scratch.sparse, {}, weights, expect_both, put);
   });
   for (std::size_t f = 0; f < batch.cols; ++f) features_[f].buffer.keep(totals[f]);
   return true;

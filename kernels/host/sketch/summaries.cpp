@@ -1,6 +1,3 @@
-#include <numeric>
-#include <quantbin/algebra/cut_rule.hpp>
-#include <quantbin/host/runtime/huge_pages.hpp>
 #include <quantbin/host/sketch/feature_set.hpp>
 
 namespace quantbin::host {
@@ -151,44 +148,14 @@ SummaryView Summaries<Host>::view() {
           .headers = state.headers.data()};
 }
 
-// Counts and insert buffers are summarized on the side, so asking for cuts changes nothing and stores no summary.
 template <>
 ChosenBins Summaries<Host>::choose_bins(std::span<const FeatureRule> rules) {
-  FeatureSet& set = state_->set;
-  std::pmr::memory_resource* memory = set.policy().memory();
-  ChosenBins chosen;
-  chosen.features.resize(rules.size());
-  // Each feature gets room for the most bins that it can have, and what it leaves is closed up afterwards.
-  std::pmr::vector<std::uint64_t> starts(rules.size() + 1, memory);
-  for (std::size_t f = 0; f < rules.size(); ++f) {
-    starts[f + 1] = starts[f] + std::min<std::uint64_t>(set.features()[f].most_entries(), rules[f].max_bin);
-  }
-  chosen.offsets.resize(starts.size());
-  chosen.lower = room_for_keys(starts.back());
-  chosen.representatives = room_for_keys(starts.back());
-  set.for_each([&](std::size_t f, Feature& feature, SketchScratch& scratch) {
-    Summary merged(memory);
-    const SummaryRef summary = feature.final_summary(set.allowance(), scratch, merged);
-    const std::size_t bins = std::min<std::size_t>(summary.entries.size, rules[f].max_bin);
-    const std::size_t most_runs = bins < summary.entries.size ? bins : 0;
-    Buffer<LightRun<double>, Host> runs(set.policy(), most_runs);
-    Buffer<std::uint32_t, Host> queue(set.policy(), most_runs);
-    chosen.offsets[f + 1] = bins;
-    chosen.features[f] = detail::choose_bins(
-        Solo(), summary.entries, summary.header, rules[f],
-        {runs.data(), queue.data(), chosen.representatives.data() + starts[f], chosen.lower.data() + starts[f]});
-  });
-  std::partial_sum(chosen.offsets.begin(), chosen.offsets.end(), chosen.offsets.begin());
-  if (chosen.offsets.back() == starts.back()) return chosen;
-  for (std::vector<std::uint64_t>* keys : {&chosen.lower, &chosen.representatives}) {
-    std::vector<std::uint64_t> closed = room_for_keys(chosen.offsets.back());
-    for (std::size_t f = 0; f < rules.size(); ++f) {
-      std::copy_n(keys->data() + starts[f], chosen.offsets[f + 1] - chosen.offsets[f],
-                  closed.data() + chosen.offsets[f]);
-    }
-    *keys = std::move(closed);
-  }
-  return chosen;
+  return state_->set.choose_bins(rules);
+}
+
+template <>
+SketchRoutes Summaries<Host>::routes() const {
+  return state_->set.routes();
 }
 
 }  // namespace quantbin::detail

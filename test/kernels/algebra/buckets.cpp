@@ -75,7 +75,7 @@ TEST_CASE("buckets make a true summary, the same in any order and in any parts")
     std::vector<Counted> even(map.buckets);
     for (const std::uint64_t key : keys) whole[map.bucket(key, map.ranges.position(key))].add(key, 1);
     for (const std::uint64_t i : samples::permutation(keys.size(), 4)) {
-      (i % 2 == 1 ? odd : even)[map.bucket(keys[i], map.ranges.position(keys[i]))].add_likely_greater(keys[i], 1);
+      (i % 2 == 1 ? odd : even)[map.bucket(keys[i], map.ranges.position(keys[i]))].add_seldom_less(keys[i], 1);
     }
     for (std::size_t i = 0; i < odd.size(); ++i) odd[i].add(even[i]);
     const auto summarize = [&](const std::vector<Counted>& buckets) {

@@ -5,6 +5,7 @@
 
 #include <functional>
 #include <quantbin/algebra/counting.hpp>
+#include <quantbin/api/operations.hpp>
 #include <quantbin/host/read/tile.hpp>
 #include <quantbin/host/sketch/column_count.hpp>
 
@@ -104,7 +105,82 @@ void check_table(const std::vector<Column>& columns, const std::vector<double>& 
   }
 }
 
+/// The routes by which some batches of floats are sketched and cut.
+template <class Batches>
+qb::detail::SketchRoutes routes_of(const Batches& batches, qb::detail::FeatureRule rule = {256, false}) {
+  const std::vector rules(batches[0].view().cols, rule);
+  qb::detail::Summaries<qb::Host> summaries(qb::Host::with_threads(3));
+  summaries.set_rules(rules);
+  for (const auto& batch : batches)
+    summaries.push(batch.view(), {}, {0.0625, 0.125, batches.size() == 1 ? 0.25 : 0}, {});
+  CHECK(summaries.choose_bins(rules).features.back().present != 0);
+  return summaries.routes();
+}
+
 }  // namespace
+
+TEST_CASE("ordinary columns are never sorted, however they come") {
+  const std::vector<float> cells = table_of<float>(ordinary_columns());
+  const std::size_t cols = ordinary_columns().size();
+  std::vector<double> weights(table_rows);
+  for (std::size_t row = 0; row < table_rows; ++row) weights[row] = 1 + static_cast<double>(row % 7) / 10;
+  for (const std::vector<double>& its_weights : {std::vector<double>(), weights}) {
+    const qb::detail::SketchRoutes whole = routes_of(batches_of(cells, its_weights, table_rows));
+    CHECK(whole.counted_cells == cells.size());
+    CHECK(whole.sorted_cells == 0);
+    CHECK(whole.fitted_counts == cols);
+    CHECK(whole.failed_counts == 0);
+  }
+  for (const std::size_t batch_rows : {66'000, 5000}) {
+    CAPTURE(batch_rows);
+    const qb::detail::SketchRoutes routes = routes_of(batches_of(cells, {}, batch_rows));
+    CHECK(routes.counted_cells == cells.size());
+    CHECK(routes.sorted_cells == 0);
+    CHECK(routes.fitted_counts < 2 * cols);  // Most counts serve every batch.
+  }
+  const std::vector<float> codes = table_of<float>({ordinary_columns().back()});
+  for (const std::size_t batch_rows : {66'000, 5000}) {
+    CHECK(routes_of(batches_of(codes, weights, batch_rows), {qb::max_categories, true}).sorted_cells == 0);
+  }
+}
+
+TEST_CASE("the routes show a column that defeats the count") {
+  const std::vector<float> cells = table_of<float>({ordinary_columns()[0], hostile_columns()[1]});
+  const qb::detail::SketchRoutes routes = routes_of(batches_of(cells, {}, table_rows));
+  CHECK(routes.counted_cells == table_rows);
+  CHECK(routes.sorted_cells == table_rows);
+  CHECK(routes.failed_counts != 0);
+}
+
+TEST_CASE("a short table gets the rule's own cuts, however it is laid out") {
+  for (const auto& [rows, cols] : {std::pair<std::size_t, std::size_t>(20'000, 13), {600, 130}}) {
+    const std::vector<double> cells = samples::table<double>(rows, cols, 3);
+    std::vector<double> by_column(cells.size());
+    for (std::size_t at = 0; at < cells.size(); ++at) by_column[at % cols * rows + at / cols] = cells[at];
+    const qb::Host policy = qb::Host::with_threads(3);
+    const qb::Cuts cuts = qb::quantize(policy, qb::dense(cells, rows, cols)).cuts();
+    CHECK(Truth(cells, cols).departure_from_rule(cuts) == "");
+    CHECK((qb::quantize(policy, qb::dense(by_column.data(), rows, cols, {1, static_cast<std::int64_t>(rows)})).cuts() ==
+           cuts));
+    const std::vector halves{qb::dense(cells.data(), rows / 2, cols),
+                             qb::dense(&cells[rows / 2 * cols], rows / 2, cols)};
+    CHECK((qb::quantize(policy, halves).cuts() == cuts));
+  }
+}
+
+TEST_CASE("weighted keys that differ only in their lowest bits are told apart") {
+  constexpr std::size_t rows = 3000;
+  std::vector<std::uint64_t> cells(2 * rows);
+  std::vector<double> weights(rows);
+  for (std::size_t row = 0; row < rows; ++row) {
+    const std::uint64_t random = qb::detail::scramble(row);
+    cells[2 * row] = (random << 61U) + (random >> 55U);
+    cells[2 * row + 1] = random % 3 != 0 ? (1ULL << 61U) + 7 : cells[2 * row];  // A frequent key among those.
+    weights[row] = static_cast<double>(random % 5);
+  }
+  const auto page = qb::quantize(qb::dense(cells, rows, 2).with_weights(weights));
+  CHECK(Truth(cells, 2, weights).departure_from_rule(page.cuts()) == "");
+}
 
 TEST_CASE("ordinary columns are counted at the first attempt") {
   const std::size_t cols = ordinary_columns().size();
@@ -126,7 +202,7 @@ TEST_CASE("ordinary columns are counted at the first attempt") {
 }
 
 TEST_CASE("a count that shares the cache has the exact ranks of its entries") {
-  // There are rows enough to overflow a tally that is not settled. The finer goal takes over 65,535 buckets.
+  // There are rows enough to overflow a compact count that is not settled. The finer goal takes over 65,535 buckets.
   constexpr std::size_t rows = 4500 * qb::host::TileReader::piece_rows;
   for (const auto& [allowance, crowded] : {std::pair(0.125, false), {0.125, true}, {0.008, false}}) {
     CAPTURE(allowance);
@@ -178,7 +254,7 @@ TEST_CASE("weighted counts keep the guarantee, though the weights' scale changes
     weights[row] = static_cast<double>(qb::detail::scramble(~row) % 20);
   check_table<double>(ordinary_columns(), weights, {66'000});
   for (std::size_t row = 0; row < table_rows; ++row) weights[row] *= row < table_rows / 2 ? 0.1 : 0.7;
-  check_table<float>(ordinary_columns(), weights, {table_rows, 66'000});
+  check_table<float>(ordinary_columns(), weights, {table_rows, 66'000, 9000});
 }
 
 TEST_CASE("a column keeps the guarantee though its rows weigh next to nothing beside the others") {

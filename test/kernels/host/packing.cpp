@@ -56,7 +56,7 @@ BatchView dense_batch(const std::vector<T>& cells, std::size_t cols) {
           .dense = MatrixView::row_major(cells.data(), cells.size() / cols, cols)};
 }
 
-/// Packs the table between two rows of ones, and returns how many symbols of the page are wrong.
+/// Packs the table between two rows of ones, and returns how many symbols are wrong, in the page or unpacked.
 template <class T>
 std::size_t wrong_symbols(std::size_t rows, std::uint32_t cols, std::uint32_t bits) {
   const std::vector<T> cells = samples::table<T>(rows, cols, bits);
@@ -67,6 +67,8 @@ std::size_t wrong_symbols(std::size_t rows, std::uint32_t cols, std::uint32_t bi
   Packer<Host>(Host::with_threads(3), cuts.view(), cuts.view(), Absent::missing)
       .pack(dense_batch(cells, cols), {words.data(), format, 1}, {});
   const EllpackView page{words.data(), format, rows + 2, 0, cuts.view()};
+  std::vector<std::int32_t> unpacked((rows + 2) * cols);
+  Unpacker<Host>::unpack(Host(), page, unpacked.data(), sizeof(std::int32_t));
   std::size_t wrong = 0;
   for (std::uint32_t col = 0; col < cols; ++col) {
     const std::uint64_t* first = cuts.lower.data() + cuts.offsets[col] + 1;
@@ -76,6 +78,7 @@ std::size_t wrong_symbols(std::size_t rows, std::uint32_t cols, std::uint32_t bi
       const std::int64_t expected =
           std::isnan(value) ? null_symbol : std::upper_bound(first, last, to_key(value)) - first;
       wrong += page.symbol(row, col) == expected ? 0 : 1;
+      wrong += unpacked[row * cols + col] == (std::isnan(value) ? -1 : expected) ? 0 : 1;
     }
   }
   return wrong;
@@ -135,6 +138,8 @@ TEST_CASE("the packer writes the right symbols, of any width, and no others") {
       CAPTURE(bits);
       for (const std::uint32_t cols : {1, 3, 13, 17, 35}) CHECK(wrong_symbols<float>(150 + cols, cols, bits) == 0);
     }
+    // Columns enough that threads share rows.
+    for (const std::uint32_t bits : {3, 8, 9, 17}) CHECK(wrong_symbols<float>(70, 2101, bits) == 0);
     // Rows enough for lookup tables.
     CHECK(wrong_symbols<float>(9001, 35, 8) == 0);
     CHECK(wrong_symbols<double>(9001, 13, 8) == 0);

@@ -26,6 +26,77 @@ TEST_CASE_TEMPLATE("dictionaries are matched by value, not by code", P, POLICIES
   CHECK(bins_of(page) == Bins{2, 0, 0, 1});
 }
 
+TEST_CASE_TEMPLATE("a long column's categories get the bins that they get one at a time", P, POLICIES) {
+  const auto check = []<class Made, class Given>(const std::vector<Made>& categories, Given, std::uint32_t cap) {
+    const qb::Cuts cuts = column<P>(categories, {.missing = {77}, .categorical = {0}, .max_categories = cap}).cuts();
+    std::vector<Given> others{
+        0, 1, 2, 3, 4, 9, 10, 77, 5000, std::numeric_limits<Given>::max(), static_cast<Given>(-3)};
+    if constexpr (std::is_floating_point_v<Given>) {
+      others.insert(others.end(), {-0.0F, 2.5F, std::nextafter(Given{3}, Given{4}),
+                                   std::numeric_limits<Given>::denorm_min(), std::numeric_limits<Given>::quiet_NaN()});
+    }
+    std::vector<Given> cells(9001);
+    Bins expected;
+    std::uint64_t unseen = 0;
+    for (std::size_t row = 0; row < cells.size(); ++row) {
+      // The first rows have no missing cell.
+      const Given cell = cells[row] = others[row % (row < 4000 ? 7 : others.size())];
+      expected.push_back(cuts.bin(0, cell));
+      unseen += expected.back() == M && cell != 77 && !std::isnan(cell) ? 1 : 0;
+    }
+    const auto page = qb::quantize(make_policy<P>(), qb::dense(cells, cells.size(), 1), cuts);
+    CHECK(bins_of(page) == expected);
+    CHECK(page.unseen() == unseen);
+  };
+  for (const std::uint32_t cap : {0, 3}) {
+    const auto check_types = [&](const auto& categories) {
+      check(categories, 0.0F, cap);
+      check(categories, 0.0, cap);
+      check(categories, std::int32_t{0}, cap);
+      check(categories, std::uint64_t{0}, cap);
+    };
+    check_types(std::vector<float>{0, 2, 3, 3, 9, 9});
+    check_types(std::vector<std::int64_t>{1, 3, 9, 9, 10});
+    check_types(std::vector<double>{-3, 2, 2.5, 2.5, 5000});
+  }
+}
+
+TEST_CASE("threads that share a column of text find every string") {
+  constexpr std::size_t rows = 70'000;
+  Strings words;
+  std::vector<std::int32_t> codes;
+  Strings cells;
+  for (std::size_t i = 0; i < 3000; ++i) words.push_back(std::string(i % 40, 'x') + std::to_string(i));
+  // New words keep coming to the end, and the last thousand are never used.
+  for (std::size_t row = 0; row < rows; ++row) codes.push_back(static_cast<int>(row % 2 == 0 ? row % 50 : row / 35));
+  for (const std::int32_t code : codes) cells.push_back(words[code]);
+  Strings used(words.begin(), words.begin() + 2000);
+  std::ranges::sort(used);
+  Bins expected;
+  for (const std::string& cell : cells)
+    expected.insert(expected.end(), 2, std::ranges::lower_bound(used, cell) - used.begin());
+  qb::Columns both;
+  both.add(cells);
+  both.add_dictionary(codes, words);
+  for (const unsigned threads : {1, 7}) {
+    const auto page = qb::quantize(qb::Host::with_threads(threads), both);
+    CHECK(std::ranges::equal(page.cuts().strings(0), used));
+    CHECK(std::ranges::equal(page.cuts().strings(1), used));
+    CHECK((bins_of(page) == expected));
+    CHECK(page.cuts().bin(1, words.back()) == M);
+  }
+}
+
+TEST_CASE("a feature is found by its name") {
+  const Strings names{"age", "", "income", "age"};
+  const Numbers row{1, 2, 3, 4};
+  const qb::Cuts cuts = qb::quantize(qb::dense(row, 1, 4).with_names(names)).cuts();
+  CHECK(cuts.feature_named("income") == 2);
+  CHECK(cuts.feature_named("age") == 0);
+  CHECK_REFUSED(cuts.feature_named("Age"), qb::UsageError, "no feature is named \"Age\"");
+  CHECK_REFUSED(qb::quantize(qb::dense(row, 1, 4)).cuts().feature_named("age"), qb::UsageError, "no feature is named");
+}
+
 TEST_CASE_TEMPLATE("sparse codes take a bin each and little memory", P, POLICIES) {
   const std::vector<std::int32_t> codes{3'000'000, 2, 9};
   const auto page = column<P>(codes, {.categorical = {0}});

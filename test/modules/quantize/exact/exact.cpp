@@ -66,6 +66,9 @@ void check_exact(const std::vector<T>& cells, std::size_t cols, const std::vecto
   // A GPU sorts a stable source, but counts this one in passes.
   CHECK((exact_cuts(policy, std::list<Weighted>(parts.begin(), parts.end()), options) == cuts));
   CHECK((exact_cuts(qb::Host::with_threads(1), in_parts(cells, cols, weights, 2), options) == cuts));
+  // Under a budget, long columns are counted in further passes where they would otherwise be held and sorted.
+  qb::MemoryBudget budget(1U << 30U);
+  CHECK((exact_cuts(budget.confine(qb::Host()), in_parts(cells, cols, weights, 1), options) == cuts));
 }
 
 }  // namespace
@@ -76,6 +79,21 @@ TEST_CASE_TEMPLATE("exact cuts are the rule's for every shape, with and without 
     check_exact<P>(samples::table<float>(rows, 2 * shapes, 1), 2 * shapes, weights, {.max_bin = 16});
     check_exact<P>(samples::table<double>(rows, shapes, 2), shapes, weights, {});
   }
+}
+
+TEST_CASE_TEMPLATE("exact cuts are the rule's for columns that are too long to be sorted by default", P, POLICIES) {
+  check_exact<P>(samples::table<float>(70'000, shapes, 3), shapes, {}, {.max_bin = 100});
+}
+
+TEST_CASE("exact mode reads a table without weights twice, unless a budget forbids holding it") {
+  const std::vector<double> values = samples::column(samples::Shape::normal, 150'000, 1);
+  const auto batch = qb::dense(values, values.size(), 1);
+  auto held = changing(batch, batch);
+  auto counted = changing(batch, batch);
+  qb::MemoryBudget budget(1U << 30U);
+  CHECK((exact_cuts(qb::Host(), held) == exact_cuts(budget.confine(qb::Host()), counted)));
+  CHECK(held.passes == 2);
+  CHECK(counted.passes == 4);
 }
 
 TEST_CASE_TEMPLATE("exact cuts are the rule's where heavy values, short runs and moved cuts abound", P, POLICIES) {

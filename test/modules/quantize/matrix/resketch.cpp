@@ -75,6 +75,21 @@ TEST_CASE_TEMPLATE("sorted columns weigh absent zeros without storing them", P, 
   }
 }
 
+TEST_CASE("long sorted columns keep the guarantee, whichever rows weigh most or nothing") {
+  const std::size_t rows = 60'000;
+  const std::vector<float> cells = samples::table<float>(rows, shapes, 8);
+  const qb::SortedColumns sorted(qb::dense(cells, rows, shapes));
+  std::vector<std::vector<double>> rounds(4, samples::weights(rows, 9));
+  for (std::size_t row = 0; row < rows; ++row) {
+    rounds[1][row] *= row % 5 < 2 || row < 300 || row > rows - 300 ? 0 : 1;
+    rounds[2][row] *= row > 20'000 && row < 21'000 ? 1000 : 1;
+    rounds[3][row] *= row % 400 == 77 ? 1 : 0;  // Fewer values than bins.
+  }
+  for (const std::vector<double>& hessians : rounds) {
+    CHECK(Truth(cells, shapes, hessians).breach(qb::resketch(sorted, hessians)) == "");
+  }
+}
+
 TEST_CASE("sorted columns keep the guarantee on a large sparse table, several features at a time") {
   const std::size_t rows = 40'000;
   const std::size_t wide = 5 * shapes;

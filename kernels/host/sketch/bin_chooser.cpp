@@ -1,0 +1,67 @@
+#include <algorithm>
+#include <quantbin/host/runtime/huge_pages.hpp>
+#include <quantbin/host/sketch/bin_chooser.hpp>
+
+namespace quantbin::host {
+
+std::uint64_t* BinChooser::room_for(std::size_t count) {
+  if (chunks_.empty() || used_ + count > chunks_.back().size()) {
+    constexpr std::size_t longest = 4 * huge_page / sizeof(std::uint64_t);
+    const std::size_t size = chunks_.empty() ? 4096 : std::min(16 * chunks_.back().size(), longest);
+    chunks_.emplace_back(Host(std::pmr::new_delete_resource()), std::max(size, count));
+    used_ = 0;
+  }
+  return chunks_.back().data() + used_;
+}
+
+template <class Values>
+FeatureBins BinChooser::choose(const Values& values, const SummaryHeader& header, detail::FeatureRule rule) {
+  const std::size_t bins = std::min<std::size_t>(values.size, rule.max_bin);
+  const std::size_t most_runs = bins < values.size ? bins : 0;
+  std::uint64_t* lower = room_for(2 * bins);
+  std::uint64_t* representatives = lower + bins;
+  const detail::ChosenBins::Feature facts =
+      detail::choose_bins(detail::Solo(), values, header, rule,
+                          {runs_.ensure(most_runs), queue_.ensure(most_runs), representatives, lower});
+  const bool same = std::equal(lower, lower + bins, representatives);
+  used_ += same ? bins : 2 * bins;
+  return {{lower, bins}, same ? lower : representatives, facts};
+}
+
+template FeatureBins BinChooser::choose(const detail::Entries&, const SummaryHeader&, detail::FeatureRule);
+template FeatureBins BinChooser::choose(const DistinctValues<std::uint32_t>&, const SummaryHeader&,
+                                        detail::FeatureRule);
+template FeatureBins BinChooser::choose(const DistinctValues<std::uint64_t>&, const SummaryHeader&,
+                                        detail::FeatureRule);
+
+detail::ChosenBins join_bins(const Host& policy, std::span<const FeatureBins> features) {
+  detail::ChosenBins chosen;
+  chosen.offsets.reserve(features.size() + 1);
+  chosen.features.reserve(features.size());
+  chosen.offsets.push_back(0);
+  for (const FeatureBins& own : features) {
+    chosen.offsets.push_back(chosen.offsets.back() + own.lower.size());
+    chosen.features.push_back(own.facts);
+  }
+  const std::size_t bins = chosen.offsets.back();
+  for (std::vector<std::uint64_t>* keys : {&chosen.lower, &chosen.representatives}) {
+    reserve_huge(*keys, bins);
+    fault_in(policy, keys->data(), bins * sizeof(std::uint64_t));
+  }
+  const auto join = [&](std::size_t which, unsigned) {
+    std::vector<std::uint64_t>& keys = which == 0 ? chosen.lower : chosen.representatives;
+    for (const FeatureBins& own : features) {
+      const std::uint64_t* first = which == 0 ? own.lower.data() : own.representatives;
+      keys.insert(keys.end(), first, first + own.lower.size());
+    }
+  };
+  if (bins > 65'536) {
+    policy.parallel_for(2, join);
+  } else {
+    join(0, 0);
+    join(1, 0);
+  }
+  return chosen;
+}
+
+}  // namespace quantbin::host
