@@ -113,6 +113,7 @@ qb_status qb_batch_add_column(qb_batch* batch, const qb_column* column) {
                               .dictionary = batch->dictionaries.emplace_back(texts.begin(), texts.end()),
                               .categorical = given.categorical != 0,
                               .time = static_cast<TimeKind>(given.time),
+                              .ordered = given.ordered != 0,
                               .tick = given.tick == 0 ? 1 : given.tick});
   });
 }

@@ -30,14 +30,6 @@ qb_status status_of(const std::exception& error) {
   return is<CallbackError>(error) ? QB_ERROR_CALLBACK : QB_ERROR_OTHER;
 }
 
-std::size_t size_of_struct(const void* given, const char* name) {
-  const auto size = detail::load<std::size_t>(&required(static_cast<const char*>(given), name));
-  if (size < sizeof(size) || size > 4096) {
-    throw UsageError(detail::message("the struct_size of {} is {}; start the struct with QB_INIT", name, size));
-  }
-  return size;
-}
-
 }  // namespace
 
 qb_status guard(detail::FunctionRef<void()> work) noexcept {
@@ -57,20 +49,11 @@ void check_callback(int result, const char* name) {
   if (result != 0) throw CallbackError(detail::message("the {} callback returned {}", name, result));
 }
 
-void read_sized(const void* given, void* ours, std::size_t our_size, const char* name) {
-  const std::span bytes(static_cast<const char*>(given), size_of_struct(given, name));
-  const std::size_t known = std::min(bytes.size(), our_size);
-  if (std::ranges::any_of(bytes.subspan(known), [](char byte) { return byte != 0; })) {
-    throw UsageError(detail::message("{} sets a field that quantbin {} does not have", name, qb_version()));
-  }
-  std::memcpy(ours, given, known);
-}
-
-void write_sized(void* wanted, const void* ours, std::size_t our_size) {
-  const std::size_t size = size_of_struct(wanted, "out");
-  std::memset(wanted, 0, size);
-  std::memcpy(wanted, ours, std::min(size, our_size));
-  std::memcpy(wanted, &size, sizeof(size));
+void check_size(std::size_t given, std::size_t ours, const char* name) {
+  if (given == ours) return;
+  throw UsageError(
+      detail::message("the struct_size of {} is {}, not {}; start it with QB_INIT, from the header of quantbin {}",
+                      name, given, ours, qb_version()));
 }
 
 ArrayView typed_array(const void* values, qb_type type, std::uint64_t count, const char* name) {

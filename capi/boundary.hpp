@@ -10,6 +10,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <quantbin/api/arrow_batches.hpp>
 #include <quantbin/api/batch.hpp>
 #include <quantbin/api/cuts_view.hpp>
 #include <quantbin/api/error.hpp>
@@ -64,15 +65,13 @@ std::span<const T> array(const T* first, std::uint64_t count, const char* name) 
   return {count == 0 ? first : &required(first, name), count};
 }
 
-/// Fields that an older caller lacks are zero; those that only a newer one has must be.
-void read_sized(const void* given, void* ours, std::size_t our_size, const char* name);
-void write_sized(void* wanted, const void* ours, std::size_t our_size);
+/// Throws `UsageError` unless the struct is of this version's header.
+void check_size(std::size_t given, std::size_t ours, const char* name);
 
 template <class T>
-T read_struct(const T* given, const char* name) {
-  T ours{};
-  read_sized(given, &ours, sizeof(T), name);
-  return ours;
+const T& read_struct(const T* given, const char* name) {
+  check_size(required(given, name).struct_size, sizeof(T), name);
+  return *given;
 }
 
 /// Null means all defaults.
@@ -83,7 +82,9 @@ T read_options(const T* given, const char* name) {
 
 template <class T>
 void write_struct(T* wanted, const T& ours) {
-  write_sized(wanted, &ours, sizeof(T));
+  check_size(required(wanted, "out").struct_size, sizeof(T), "out");
+  *wanted = ours;
+  wanted->struct_size = sizeof(T);
 }
 
 /// Sets `*out` to a new handle, or to null if `make` throws.
@@ -99,6 +100,11 @@ qb_status create(Handle** out, const Make& make) noexcept {
 ArrayView typed_array(const void* values, qb_type type, std::uint64_t count, const char* name);
 Scalar scalar_at(const ArrayView& values, std::uint64_t index);
 std::vector<std::string> copy_strings(const char* const* strings, std::uint64_t count, const char* name);
+
+std::vector<FeatureOptions> feature_options(const qb_feature_options* first, std::uint32_t count);
+
+/// Reads as many formats as this build of the library can.
+FileSource open_table(const std::vector<std::string>& paths, const FileOptions& options);
 
 /// Sets `*length`, and fills the caller's buffer unless that is null. `what` names the contents, in the plural.
 void hand_over(std::span<const std::byte> contents, void* buffer, std::size_t capacity, std::size_t* length,
@@ -185,6 +191,10 @@ class CallbackSource {
   [[nodiscard]] bool replayable() const { return calls_.reset != nullptr; }
   void reset() const;
   const qb_batch* next();
+
+  // Those of the `qb_table` that the source came from, if it did.
+  [[nodiscard]] Options complete(Options options) const;
+  [[nodiscard]] std::vector<LabelInfo> labels() const;
 
  private:
   qb_source calls_;

@@ -40,7 +40,8 @@ qb_status qb_paged_create(const qb_source* source, const qb_options* options, co
       policy = settings.policy();
       chosen = settings.options();
       where = store_options(store);
-      if (batches.emplace(source).replayable() || settings.reference() != nullptr) return;
+      where.labels = batches.emplace(source).labels();
+      if (batches->replayable() || settings.reference() != nullptr) return;
       const SpillOptions spill{.scratch = where.scratch, .memory = where.memory, .page_bytes = where.page_bytes};
       std::visit([&](const auto& own) { spilled.emplace(own, *batches, spill, chosen); }, policy);
     });

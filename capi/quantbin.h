@@ -1,10 +1,10 @@
 // quantbin for C99 and for C++ that cannot import modules. Link with -lquantbin.
 //
 // - A function returns QB_OK, or an error that qb_last_error describes. On failure it makes no handle.
-// - A struct starts with its own size, so that later versions can add fields. Start it with QB_INIT; zero is
+// - A struct starts with its own size, which tells the header of another version. Start it with QB_INIT; zero is
 //   every field's default.
-// - Threads may share a handle, except while it is freed or a layout that they use is dropped. A sketch is for one
-//   thread at a time.
+// - Threads may share a handle, except while it is freed or a layout that they use is dropped. A sketch or a table
+//   is for one thread at a time.
 
 #ifndef QUANTBIN_H
 #define QUANTBIN_H
@@ -72,6 +72,7 @@ typedef struct qb_matrix qb_matrix;
 typedef struct qb_paged qb_paged;
 typedef struct qb_sketch qb_sketch;
 typedef struct qb_sorted_columns qb_sorted_columns;
+typedef struct qb_table qb_table;
 
 /// The message of this thread's last failure; valid until its next.
 const char* qb_last_error(void);
@@ -130,7 +131,7 @@ typedef struct qb_column {
   uint64_t dictionary_size;
   double tick;  ///< For a time, the nanoseconds in one unit of `values`, such as 1e9 for seconds. 0: 1, as on a device.
   qb_time time;
-  int32_t reserved;  ///< Must be 0.
+  int32_t ordered;  ///< The dictionary is in the categories' declared order, which their bins are to follow.
 } qb_column;
 
 /// Call it for each feature in turn.
@@ -220,11 +221,45 @@ typedef struct qb_options {
   uint64_t stable_source;
 } qb_options;
 
+// Files and Arrow streams as sources, read as the tool and Python read them.
+
+typedef struct qb_table_options {
+  size_t struct_size;
+  /// Names and values in turn, then a null pointer: {"labels", "y", "ignore", "id", "decimal", ",", NULL}. They are
+  /// those of docs/files.md. Repeat a name for each item of a list.
+  const char* const* reading;
+  const qb_cuts* reference;  ///< Brings how its own table was read. Give it to `qb_options` too.
+  /// Columns' own settings, each for the column that `columns` has in the same place. Their `feature` is not read.
+  const qb_feature_options* settings;
+  const char* const* columns;
+  uint32_t column_count;
+  uint32_t threads;  ///< 0 is all cores.
+  /// Receives each warning once, on the thread that reads. It is kept until the table is freed.
+  void (*warn)(void* user, const char* text);
+  void* warn_user;
+} qb_table_options;
+
+/// Files, folders or patterns as one table. Parquet, Feather, compressed text and `encoding` need the build of this
+/// library that has Arrow, -lquantbin_c_arrow. `options` may be null.
+qb_status qb_table_open(const char* const* paths, uint64_t count, const qb_table_options* options, qb_table** out);
+
+struct ArrowArrayStream;
+
+/// Takes all the batches of a stream of Arrow's C interface, without a copy. The stream stays the caller's to release.
+qb_status qb_table_from_arrow(struct ArrowArrayStream* stream, const qb_table_options* options, qb_table** out);
+
+/// A source of the table's rows, valid until that is freed. The cuts that are made of it remember how it was read.
+qb_status qb_table_get_source(qb_table* table, qb_source* out);
+
+/// The word that a label of text has for this number, valid until the table is freed, or null if it has no such.
+qb_status qb_table_get_class(const qb_table* table, uint32_t label, uint32_t number, const char** out);
+void qb_table_free(qb_table* table);
+
 // Cuts.
 
 enum { QB_KEY_F32 = 0, QB_KEY_I32 = 1, QB_KEY_U32 = 2, QB_KEY_F64 = 3, QB_KEY_I64 = 4, QB_KEY_U64 = 5 };
 
-/// An element of an array, so it has no size of its own and never grows.
+/// An element of an array, so it has no size of its own.
 typedef struct qb_feature_type {
   uint8_t key_type;  ///< One of QB_KEY_*.
   uint8_t categorical;

@@ -16,22 +16,20 @@ std::vector<Scalar> scalars(const void* values, qb_type type, std::uint32_t coun
   return copies;
 }
 
-/// The caller's elements may be of another size than ours.
+}  // namespace
+
 std::vector<FeatureOptions> feature_options(const qb_feature_options* first, std::uint32_t count) {
   std::vector<FeatureOptions> all;
-  for (const auto* next = reinterpret_cast<const char*>(first); all.size() < count;) {
-    const qb_feature_options own = read_struct(reinterpret_cast<const qb_feature_options*>(next), "per_feature");
+  for (const qb_feature_options& own : array(first, count, "per_feature")) {
+    read_struct(&own, "per_feature");
     all.push_back({own.feature, own.max_bin, scalars(own.forced_cuts, own.type, own.forced_cut_count, "forced_cuts"),
                    scalars(own.special, own.type, own.special_count, "special"),
                    scalars(own.missing, own.type, own.missing_count, "missing"), own.max_categories,
                    copy_strings(own.special_words, own.special_word_count, "special_words"),
                    copy_strings(own.missing_words, own.missing_word_count, "missing_words")});
-    next += own.struct_size;
   }
   return all;
 }
-
-}  // namespace
 
 CallbackWorld::CallbackWorld(const qb_communicator* given) : calls(read_struct(given, "communicator")) {
   required(calls.send, "send");

@@ -1,4 +1,5 @@
 quantbin_find_package(FastFloat 8.0 CONFIG)
+quantbin_find_package(nlohmann_json 3.11 CONFIG)
 quantbin_find_package(range-v3 0.12 CONFIG)
 find_package(Threads REQUIRED)
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
@@ -16,10 +17,11 @@ target_compile_definitions(quantbin_quantbin
   PRIVATE QUANTBIN_POLICY=Host QUANTBIN_POLICY_HEADER="quantbin/host/host.hpp")
 target_link_libraries(quantbin_quantbin
   PUBLIC quantbin_host_kernels Threads::Threads
-  PRIVATE "$<BUILD_INTERFACE:range-v3::range-v3>" "$<BUILD_INTERFACE:FastFloat::fast_float>")
+  PRIVATE "$<BUILD_INTERFACE:range-v3::range-v3>" "$<BUILD_INTERFACE:FastFloat::fast_float>"
+          "$<BUILD_INTERFACE:nlohmann_json::nlohmann_json>")
 target_include_directories(quantbin_quantbin SYSTEM PRIVATE "$<BUILD_INTERFACE:${XXHASH_INCLUDE_DIR}>")
 file(GLOB drivers quantize/*.cpp)
-quantbin_cold_sources(${drivers})
+quantbin_cold_sources(${drivers} "${PROJECT_SOURCE_DIR}/adapters/memory/pandas_metadata.cpp")
 quantbin_unity(quantbin_quantbin)
 
 if(QUANTBIN_CUDA)
@@ -33,12 +35,10 @@ endif()
 
 if(QUANTBIN_ARROW)
   find_package(Iconv REQUIRED)
-  quantbin_find_package(nlohmann_json 3.11 CONFIG)
   quantbin_library(arrow adapters/formats/arrow)
   target_link_libraries(quantbin_arrow
     PUBLIC quantbin_quantbin
-    PRIVATE Parquet::parquet_shared Arrow::arrow_shared Iconv::Iconv "$<BUILD_INTERFACE:nlohmann_json::nlohmann_json>")
-  quantbin_cold_sources("${PROJECT_SOURCE_DIR}/adapters/formats/arrow/pandas.cpp")
+    PRIVATE Parquet::parquet_shared Arrow::arrow_shared Iconv::Iconv)
   quantbin_unity(quantbin_arrow)
 endif()
 

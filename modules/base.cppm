@@ -17,6 +17,7 @@ module;
 #include <numeric>
 #include <optional>
 #include <quantbin/algebra/exact_counts.hpp>
+#include <quantbin/api/arrow_batches.hpp>
 #include <quantbin/api/batch.hpp>
 #include <quantbin/api/cuts_view.hpp>
 #include <quantbin/api/ellpack_view.hpp>
@@ -110,16 +111,16 @@ using quantbin::Absent, quantbin::ArrayView, quantbin::Batch, quantbin::BatchLay
 }  // namespace quantbin
 
 export namespace quantbin::detail {
-using detail::absent_bins, detail::Access, detail::ArrayShape, detail::BatchLoader, detail::BatchReader,
-    detail::BinSettings, detail::CellType, detail::Charge, detail::Ledger, detail::bin_values, detail::ChosenBins,
-    detail::ColumnMatrixParts, detail::decode, detail::divide_up, detail::domain_of, detail::element_type_of,
-    detail::encode, detail::FeatureRule, detail::FingerprintTarget, detail::for_each_non_default, detail::from_key,
-    detail::FunctionRef, detail::GradientIndexParts, detail::Histograms, detail::internals, detail::load,
-    detail::RoundedGradients, detail::RowList, detail::MissingKeys, detail::Packer, detail::PackReport,
-    detail::PackTarget, detail::SlotBlocks, detail::SortedColumn, detail::SparseShape, detail::Summaries,
-    detail::WeightedCellBatch, detail::WeightScale, detail::as_stored, detail::counts_in_ticks, detail::time_kind_of,
-    detail::TimeTraits, detail::KeyRange, detail::OutsideTarget, detail::GroupCount, detail::row_parts,
-    detail::UploadedBatch, detail::Unpacker, detail::KeyWeight, detail::WeightSum;
+using detail::absent_bins, detail::Access, detail::ArrowBatches, detail::ArrayShape, detail::BatchLoader,
+    detail::BatchReader, detail::BinSettings, detail::CellType, detail::Charge, detail::Ledger, detail::bin_values,
+    detail::ChosenBins, detail::ColumnMatrixParts, detail::decode, detail::divide_up, detail::domain_of,
+    detail::element_type_of, detail::encode, detail::FeatureRule, detail::FingerprintTarget,
+    detail::for_each_non_default, detail::from_key, detail::FunctionRef, detail::GradientIndexParts, detail::Histograms,
+    detail::internals, detail::load, detail::RoundedGradients, detail::RowList, detail::MissingKeys, detail::Packer,
+    detail::PackReport, detail::PackTarget, detail::SlotBlocks, detail::SortedColumn, detail::SparseShape,
+    detail::Summaries, detail::WeightedCellBatch, detail::WeightScale, detail::as_stored, detail::counts_in_ticks,
+    detail::time_kind_of, detail::TimeTraits, detail::KeyRange, detail::OutsideTarget, detail::GroupCount,
+    detail::row_parts, detail::UploadedBatch, detail::Unpacker, detail::KeyWeight, detail::WeightSum;
 }  // namespace quantbin::detail
 
 export namespace quantbin::detail {

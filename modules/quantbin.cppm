@@ -12,6 +12,7 @@ export import quantbin.exports;
 export import quantbin.quantize;
 export import quantbin.adapters;
 export import quantbin.files;
+export import quantbin.frames;
 
 // For the `typeid` in `std::shared_ptr` and `std::function`, when the importer includes nothing. This belongs with
 // quantbin.core:api, but GCC does not pass it on from a partition.

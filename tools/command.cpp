@@ -2,33 +2,24 @@
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
-#include <functional>
-#include <map>
+#include <array>
 #include <quantbin/api/error.hpp>
 #include <ranges>
+#include <span>
 
 namespace quantbin::tool {
 namespace {
 
-/// An option that takes one value each time that it is given. CLI11's own lists would strip the brackets off `[kg]`.
-CLI::Option* add_repeated(CLI::App& app, const std::string& name, const std::function<void(const std::string&)>& take,
-                          const std::string& help) {
-  return app.add_option_function<std::string>(name, take, help)->trigger_on_parse();
-}
-
-CLI::Option* add_list(CLI::App& app, const std::string& name, std::vector<std::string>& values,
-                      const std::string& help) {
-  return add_repeated(app, name, [&values](const std::string& value) { values.push_back(value); }, help);
-}
-
 /// A comma after a backslash is part of its item.
-void append_items(const std::string& list, std::vector<std::string>& items) {
+std::vector<std::string> items_of(const std::string& list) {
+  std::vector<std::string> items;
   bool escaped = false;
   for (const auto piece : std::views::split(list, ',')) {
     if (escaped) items.back().back() = ',';
     (escaped ? items.back() : items.emplace_back()).append(piece.begin(), piece.end());
     escaped = items.back().ends_with('\\');
   }
+  return items;
 }
 
 /// An empty value is most often a shell variable that was not set, and must not pass for no option at all.
@@ -74,58 +65,91 @@ void add_bin_options(CLI::App& app, Command& command) {
       ->option_text("missing|error");
 }
 
-void add_column_options(CLI::App& app, Command& command) {
-  app.option_defaults()->group("Columns (COL is a name or a 0-based position)");
-  const auto add_columns = [&](const std::string& name, std::vector<std::string>& values, const std::string& help) {
-    const auto take = [&values](const std::string& list) { append_items(list, values); };
-    add_repeated(app, name, take, help)->check(not_empty)->option_text("COL,...");
+/// A flag that sets one of the `FileOptions`.
+struct ReadingFlag {
+  std::string_view option;
+  std::string_view flag;
+  std::string_view
+      value;  ///< For the help. If it ends in `,...` it is a list, and if it is empty the flag has a `--no-` form.
+  const char* help;
+  bool repeats = false;
+};
+
+constexpr auto column_flags = std::to_array<ReadingFlag>({
+    {"labels", "--label", "COL", "The target; repeat it for several", true},
+    {"classes", "--classes", "WORD,...", "The words of a text label that become 0, 1, ...; one for each label", true},
+    {"weight", "--weight", "COL", "Each row's weight"},
+    {"group", "--group", "COL", "Ranking groups: adjacent rows with one id"},
+    {"base_margins", "--base-margin", "COL", "Each row's score before the first tree; repeat it for several", true},
+    {"weight_file", "--weight-file", "FILE", "A file with a row's weight on each line"},
+    {"group_file", "--group-file", "FILE", "A file with a group's number of rows on each line"},
+    {"features", "--features", "COL,...", "Only these, in this order (default: all with no other role)", true},
+    {"ignore", "--ignore", "COL,...", "Leave these out", true},
+    {"keep", "--keep", "COL,...", "Not features, but stored for the CSV and Parquet exports, such as an id", true},
+    {"categorical", "--categorical", "COL,...", "Give each value of these a bin of its own", true},
+    {"text", "--text", "COL,...", "Categories exactly as typed, even NA or 1.50", true},
+    {"doubles", "--doubles", "COL,...", "Read these as doubles, even integers that this rounds", true},
+    {"missing", "--missing", "VALUE", "A number or word that means missing; may be repeated", true},
+});
+
+constexpr auto text_flags = std::to_array<ReadingFlag>({
+    {"header", "--header", "", "Whether the first row names the columns"},
+    {"delimiter", "--delimiter", "C", "The character between cells, or 'tab'"},
+    {"quote", "--quote", "C", "The character around cells (default \"), or 'none'"},
+    {"escape", "--escape", "C", "The character that makes the next one plain text"},
+    {"decimal", "--decimal", "C", "The decimal mark (default .)"},
+    {"thousands", "--thousands", "C", "The mark between groups of digits"},
+    {"date_format", "--date-format", "PATTERN", "For dates that are not ISO 8601, such as %d/%m/%Y"},
+    {"encoding", "--encoding", "NAME", "Such as windows-1252 or UTF-16 (default UTF-8)"},
+    {"skip_rows", "--skip-rows", "N", "Lines to pass over at the top of each file"},
+    {"keep_empty_rows", "--keep-empty-rows", "", "Whether a row of nothing but delimiters is data"},
+    {"index_base", "--index-base", "0|1", "LIBSVM's first feature index (default 0, or that of --ref)"},
+});
+
+std::string negated(std::string_view flag) { return "--no-" + std::string(flag.substr(2)); }
+
+void add_reading_flag(CLI::App& app, Command& command, const ReadingFlag& own) {
+  if (own.value.empty()) {
+    const auto take = [&command, &own](std::int64_t on) {
+      command.reading.emplace_back(own.option, on > 0 ? "true" : "false");
+    };
+    app.add_flag_function(std::string(own.flag) + ",!" + negated(own.flag), take, own.help);
+    return;
+  }
+  const auto take = [&command, &own, uses = 0](const std::string& value) mutable {
+    const std::string name = own.option == "classes" ? "classes/" + std::to_string(uses++) : std::string(own.option);
+    for (const std::string& item : own.value.ends_with(",...") ? items_of(value) : std::vector{value})
+      command.reading.emplace_back(name, item);
   };
-  add_list(app, "--label", command.labels, "The target; repeat it for several")->option_text("COL");
-  const auto take_classes = [&command](const std::string& list) { append_items(list, command.classes.emplace_back()); };
-  add_repeated(app, "--classes", take_classes, "The words of a text label that become 0, 1, ...; one for each label")
-      ->option_text("WORD,...");
-  app.add_option("--weight", command.weight, "Each row's weight")->check(not_empty)->option_text("COL");
-  app.add_option("--group", command.group, "Ranking groups: adjacent rows with one id")
-      ->check(not_empty)
-      ->option_text("COL");
-  app.add_option("--weight-file", command.weight_file, "A file with a row's weight on each line")
-      ->check(not_empty)
-      ->option_text("FILE");
-  app.add_option("--group-file", command.group_file, "A file with a group's number of rows on each line")
-      ->check(not_empty)
-      ->option_text("FILE");
-  add_columns("--features", command.features, "Only these, in this order (default: all with no other role)");
-  add_columns("--ignore", command.ignore, "Leave these out");
-  add_columns("--keep", command.keep, "Not features, but stored for the CSV and Parquet exports, such as an id");
-  add_columns("--categorical", command.categorical, "Give each value of these a bin of its own");
-  add_columns("--text", command.text, "Categories exactly as typed, even NA or 1.50");
-  add_columns("--doubles", command.doubles, "Read these as doubles, even integers that this rounds");
-  add_list(app, "--missing", command.missing, "A number or word that means missing; may be repeated")
-      ->option_text("VALUE");
+  // CLI11's own lists would strip the brackets off `[kg]`.
+  CLI::Option* option = app.add_option_function<std::string>(std::string(own.flag), take, own.help);
+  option->trigger_on_parse(own.repeats)->option_text(std::string(own.value));
+  if (own.option != "missing") option->check(not_empty);
+}
+
+void add_reading_options(CLI::App& app, Command& command) {
+  app.option_defaults()->group("Columns (COL is a name or a 0-based position)");
+  for (const ReadingFlag& own : column_flags) add_reading_flag(app, command, own);
   app.add_option("--absent", command.absent, "What a cell left out of a LIBSVM row is (default missing)")
       ->check(CLI::IsMember({"missing", "zero"}))
       ->option_text("missing|zero");
+  app.option_defaults()->group("Text files");
+  for (const ReadingFlag& own : text_flags) add_reading_flag(app, command, own);
 }
 
-void add_text_options(CLI::App& app, Command& command) {
-  app.option_defaults()->group("Text files");
-  app.add_flag("--header,!--no-header", command.header, "Whether the first row names the columns");
-  app.add_option("--delimiter", command.delimiter, "The character between cells, or 'tab'")->option_text("C");
-  app.add_option("--quote", command.quote, "The character around cells (default \"), or 'none'")->option_text("C");
-  app.add_option("--escape", command.escape, "The character that makes the next one plain text")->option_text("C");
-  app.add_option("--decimal", command.decimal, "The decimal mark (default .)")->option_text("C");
-  app.add_option("--thousands", command.thousands, "The mark between groups of digits")->option_text("C");
-  app.add_option("--date-format", command.date_format, "For dates that are not ISO 8601, such as %d/%m/%Y")
-      ->option_text("PATTERN");
-  app.add_option("--encoding", command.encoding, "Such as windows-1252 or UTF-16 (default UTF-8)")->option_text("NAME");
-  app.add_option("--skip-rows", command.skip_rows, "Lines to pass over at the top of each file")
-      ->transform(in_decimal)
-      ->option_text("N");
-  app.add_flag("--keep-empty-rows,!--no-keep-empty-rows", command.keep_empty_rows,
-               "Whether a row of nothing but delimiters is data");
-  app.add_option("--index-base", command.index_base, "LIBSVM's first feature index (default 0, or that of --ref)")
-      ->check(CLI::IsMember({0U, 1U}))
-      ->option_text("0|1");
+/// The flag for an option as a message of the library advises it, such as `skip_rows = 2`; empty if it is none.
+std::string flag_for(std::string_view advice) {
+  const std::string_view option = advice.substr(0, advice.find(" = "));
+  const std::string_view value = advice.substr(std::min(option.size() + 3, advice.size()));
+  if (advice == "ref" || advice == "columns") return "--" + std::string(advice);
+  if (advice == "quote = 0") return "--quote none";
+  for (const auto flags : {std::span<const ReadingFlag>(column_flags), std::span<const ReadingFlag>(text_flags)}) {
+    const auto own = std::ranges::find(flags, option, &ReadingFlag::option);
+    if (own == flags.end()) continue;
+    if (own->value.empty() && value == "false") return negated(own->flag);
+    return std::string(own->flag) + (own->value.empty() || value.empty() ? "" : " " + std::string(value));
+  }
+  return {};
 }
 
 const CLI::Validator& at_least_one() {
@@ -174,8 +198,7 @@ void add_reading(CLI::App& app, Command& command, const std::string& inputs, con
   app.add_option("INPUT", command.inputs, inputs)->required()->type_name("");
   add_output(app, command, output);
   add_bin_options(app, command);
-  add_column_options(app, command);
-  add_text_options(app, command);
+  add_reading_options(app, command);
   add_resource_options(app, command);
 }
 
@@ -218,8 +241,7 @@ void add_commands(CLI::App& app, Command& command, std::string& file) {
       ->check(CLI::Range(0U, static_cast<std::uint32_t>(max_categories)))
       ->option_text("N");
   compare.add_flag("-q,--quiet", command.quiet, "No progress bar");
-  add_column_options(compare, command);
-  add_text_options(compare, command);
+  add_reading_options(compare, command);
   add_resource_options(compare, command);
   for (const char* unused : {"--mpi", "--weight-file", "--group-file"})
     compare.remove_option(compare.get_option(unused));
@@ -290,27 +312,12 @@ The exit status is 0, or 1 for bad data or I/O, or 2 for bad usage.)");
 }
 
 std::string with_flags(std::string_view message) {
-  static const std::map<std::string_view, std::string_view> irregular{
-      {"labels", "--label"},
-      {"header = true", "--header"},
-      {"header = false", "--no-header"},
-      {"keep_empty_rows = true", "--keep-empty-rows"},
-      {"quote = 0", "--quote none"},
-      {"keep_empty_rows = false", "--no-keep-empty-rows"}};
-  CLI::App app;
-  Command unused;
-  add_reading(app, unused, "", "");
   std::string text;
   for (std::size_t open = 0; (open = message.find('`')) != std::string_view::npos;) {
-    const std::string_view option = message.substr(open + 1, message.find('`', open + 1) - open - 1);
-    const std::size_t equals = std::min(option.find(" = "), option.size());
-    std::string flag = "--" + std::string(option.substr(0, equals));
-    std::ranges::replace(flag, '_', '-');
-    const bool known = irregular.contains(option) || app.get_option_no_throw(flag) != nullptr;
-    if (equals < option.size()) flag += option.substr(equals + 2);
-    text += message.substr(0, known ? open : open + 1);  // Any other backtick is a user's, as in a path.
-    if (known) text += irregular.contains(option) ? irregular.at(option) : flag;
-    message.remove_prefix(std::min(message.size(), known ? open + option.size() + 2 : open + 1));
+    const std::string_view advice = message.substr(open + 1, message.find('`', open + 1) - open - 1);
+    const std::string flag = flag_for(advice);  // Any other backtick is a user's, as in a path.
+    text.append(message.substr(0, flag.empty() ? open + 1 : open)).append(flag);
+    message.remove_prefix(std::min(message.size(), open + (flag.empty() ? 1 : advice.size() + 2)));
   }
   return text += message;
 }

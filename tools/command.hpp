@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 namespace quantbin::tool {
@@ -23,32 +24,8 @@ struct Command {
   std::string ref;
   std::string unseen = "missing";
 
-  std::vector<std::string> labels;
-  std::vector<std::vector<std::string>> classes;
-  std::string weight;
-  std::string group;
-  std::string weight_file;
-  std::string group_file;
-  std::vector<std::string> features;
-  std::vector<std::string> ignore;
-  std::vector<std::string> keep;
-  std::vector<std::string> categorical;
-  std::vector<std::string> text;
-  std::vector<std::string> doubles;
-  std::vector<std::string> missing;
+  std::vector<std::pair<std::string, std::string>> reading;  ///< Arguments of `FileOptions::set`.
   std::string absent;
-
-  std::optional<std::uint32_t> index_base;
-  std::optional<bool> header;
-  std::optional<bool> keep_empty_rows;
-  std::string delimiter;
-  std::string quote;
-  std::string escape;
-  std::string decimal;
-  std::string thousands;
-  std::string date_format;
-  std::string encoding;
-  std::optional<std::uint64_t> skip_rows;
 
   std::string device = "cpu";
   unsigned threads = 0;

@@ -27,15 +27,6 @@ import quantbin;
 namespace quantbin::tool {
 namespace {
 
-std::optional<char> character(std::string_view option, const std::string& text) {
-  if (text.empty()) return std::nullopt;
-  if (text == "none") return '\0';
-  if (text == "tab" || text == "\\t") return '\t';
-  if (text == "\\\\") return '\\';
-  if (text.size() != 1) throw UsageError(formatted("{} takes one ASCII character, not \"{}\"", option, text));
-  return text.front();
-}
-
 std::uint64_t machine_memory() { return static_cast<std::uint64_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE)); }
 
 std::vector<ColumnOptions> column_options(const std::string& path) {
@@ -75,38 +66,15 @@ std::optional<StoredKind> own_kind(const std::string& path) {
 
 FileSource open_table(const Command& command, const Components& components, const std::vector<std::string>& paths,
                       CommunicatorRef world, const std::optional<Cuts>& reference, ProgressBar& bar) {
-  FileOptions options{.labels = command.labels,
-                      .classes = command.classes,
-                      .weight = command.weight,
-                      .group = command.group,
-                      .features = command.features,
-                      .ignore = command.ignore,
-                      .categorical = command.categorical,
-                      .doubles = command.doubles,
-                      .missing = command.missing,
-                      .index_base = command.index_base,
-                      .header = command.header,
-                      .delimiter = character("--delimiter", command.delimiter).value_or('\0'),
-                      .decimal = character("--decimal", command.decimal),
-                      .thousands = character("--thousands", command.thousands),
-                      .date_format = command.date_format,
-                      .encoding = command.encoding,
-                      .skip_rows = command.skip_rows,
-                      .keep_empty_rows = command.keep_empty_rows,
-                      .batch_rows = command.batch_rows,
+  FileOptions options{.batch_rows = command.batch_rows,
                       .threads = command.threads,
                       .part = static_cast<std::uint32_t>(world.rank()),
                       .parts = static_cast<std::uint32_t>(world.size()),
                       .poll = check_interrupt,
-                      .text = command.text,
-                      .quote = character("--quote", command.quote),
-                      .escape = character("--escape", command.escape),
-                      .weight_file = command.weight_file,
-                      .group_file = command.group_file,
                       .reference = reference,
                       .scratch = command.scratch,
-                      .keep = command.keep,
                       .features_only = command.name == "compare"};
+  for (const auto& [name, value] : command.reading) options.set(name, value);
   if (!command.columns.empty()) options.columns = column_options(command.columns);
   if (command.memory != 0) {
     options.fit_batches_to(command.memory);

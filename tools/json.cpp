@@ -1,28 +1,32 @@
 #include "json.hpp"
 
-#include <algorithm>
 #include <charconv>
 #include <cmath>
 #include <nlohmann/json.hpp>
 #include <string_view>
 #include <utility>
 
-// The library's own digits read back exactly but are not always the fewest: it writes 0.001298 as
-// 0.0012979999999999999. A whole number keeps its point, so that readers do not take it for an integer.
-template <>
-[[gnu::nonnull, gnu::returns_nonnull]] char* nlohmann::detail::to_chars<double>(char* first, const char* last,
-                                                                                double value) {
-  char* end = std::to_chars(first, first + (last - first), value).ptr;
-  return std::string_view(first, end).find_first_of(".e") == std::string_view::npos ? std::copy_n(".0", 2, end) : end;
-}
+#include "text.hpp"
 
 namespace quantbin::tool {
 namespace {
 
 using Json = nlohmann::ordered_json;
 
+/// The library's digits read back exactly, but are not always the fewest: it writes 0.001298 as 0.0012979999999999999.
 std::string to_text(const Json& json, int indent = -1) {
-  return json.dump(indent, ' ', true, Json::error_handler_t::replace);
+  const std::string dumped = json.dump(indent, ' ', true, Json::error_handler_t::replace);
+  std::string text;
+  bool in_string = false;
+  for (const char *at = dumped.data(), *end = at + dumped.size(); at != end;) {
+    double number = 0;
+    const char* next = in_string ? at : std::from_chars(at, end, number).ptr;
+    if (next == at) next += *at == '\\' ? 2 : 1;
+    in_string = in_string != (*at == '"');
+    const std::string_view token(std::exchange(at, next), next);
+    text += token.size() > 16 && number != std::floor(number) ? formatted("{}", number) : std::string(token);
+  }
+  return text;
 }
 
 /// A float is written as the double that equals it, since that is what readers parse.

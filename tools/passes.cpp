@@ -5,7 +5,6 @@ module;
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <map>
 #include <optional>
 #include <span>
 #include <string>
@@ -115,31 +114,6 @@ Cuts as_commanded(const Cuts& cuts, const Command& command) {
                            bin_options(command, {.absent = cuts.absent()}).absent);
 }
 
-std::vector<LabelInfo> label_infos(const FileSource& source) {
-  std::vector<LabelInfo> labels;
-  for (const std::string& name : source.label_names()) {
-    const std::span<const std::string> classes = source.label_classes(labels.size());
-    labels.push_back({name, {classes.begin(), classes.end()}});
-  }
-  return labels;
-}
-
-/// The sketch with its features in the order of `names`, if it has just those. Merging reports any other case.
-SketchSnapshot in_order(const SketchSnapshot& snapshot, std::span<const std::string> names) {
-  if (names.empty() || names.size() != snapshot.names().size() || std::ranges::equal(names, snapshot.names())) {
-    return snapshot;
-  }
-  std::map<std::string_view, std::uint64_t> positions;
-  for (std::uint64_t f = 0; f < names.size(); ++f) positions.emplace(snapshot.names()[f], f);
-  std::vector<std::uint64_t> order;
-  for (const std::string& name : names) {
-    const auto found = positions.extract(name);
-    if (!found) return snapshot;
-    order.push_back(found.mapped());
-  }
-  return snapshot.reordered(order);
-}
-
 /// Gives the options the reference's settings for the whole table, and a sketch's for its columns. The source adds
 /// those that cuts remember for theirs.
 void inherit_settings(const Command& command, const Cuts& cuts, Options& options) {
@@ -180,7 +154,7 @@ Sketch<Host> sketch_share(const Command& command, const Components& components, 
   options.exact = false;
 
   Sketch<Host> merged(Host::with_threads(command.threads), options);
-  const auto add = [&](const SketchSnapshot& part) { merged.merge(in_order(part, first.names())); };
+  const auto add = [&](const SketchSnapshot& part) { merged.merge(part.matched_to(first.names())); };
   for (auto at = static_cast<std::size_t>(world.rank()); at < sketches.size(); at += world.size()) {
     bar.update("merging", merged.rows(), at, sketches.size());
     const SketchSnapshot part = load_sketch(sketches[at]);
@@ -222,7 +196,7 @@ void run_quantize(const Command& command, const Components& components, Communic
     source.emplace(open_table(command, components, paths, world, reference, bar));
     refuse_overwrite(store.path, source->paths());
     options = bin_options(command, {.control = watched(*source, bar)});
-    store.labels = label_infos(*source);
+    store.labels = source->labels();
   });
 
   const PackOptions pack{.unseen = command.unseen == "error" ? Unseen::error : Unseen::missing,

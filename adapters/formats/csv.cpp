@@ -28,7 +28,7 @@ struct Piece {
   std::size_t lines = 0;
   std::size_t first_row = 0;  ///< In the batch.
   std::vector<bool> empty_rows{};
-  std::vector<std::pair<std::size_t, std::size_t>> misfits{};  ///< Row and column, where reading a column stopped.
+  std::vector<std::pair<std::size_t, std::size_t>> stops{};  ///< Row and column, where reading a column stopped.
 
   [[nodiscard]] bool has_row_per_line() const { return block.rows() == lines && empty_rows.empty(); }
 };
@@ -45,7 +45,7 @@ class CsvInput final : public Input {
     Dialect dialect = read_dialect(text_, options, cell_parser_);
     names = std::move(dialect.names);
     width = dialect.width;
-    syntax_ = {dialect.delimiter, options.quote.value_or('"'), options.escape.value_or('\0')};
+    syntax_ = {dialect.delimiter, dialect.quote, dialect.escape};
     header_lines_ = dialect.lines;
     // pandas and R write the rows' names first, under no name; pandas reads that back as `Unnamed: 0`.
     for (std::size_t at = 0; at + 1 < names.size() && (names[at].empty() || names[at] == message("Unnamed: {}", at));)
@@ -253,11 +253,11 @@ class CsvInput final : public Input {
 
   void convert(Piece& piece, std::span<const ColumnRequest> requests, std::span<const std::size_t> pending,
                unsigned worker) {
-    piece.misfits.clear();
+    piece.stops.clear();
     for (const std::size_t column : pending) {
       piece.block.column(requests[column].position, cells_[worker]);
       const std::size_t row = columns_[column].put(cells_[worker], piece.first_row);
-      if (row != piece.block.rows()) piece.misfits.emplace_back(row, column);
+      if (row != piece.block.rows()) piece.stops.emplace_back(row, column);
     }
   }
 
@@ -266,8 +266,8 @@ class CsvInput final : public Input {
     std::vector<std::size_t> widened;
     std::vector<bool> seen(columns_.size());
     for (Piece& piece : pieces_) {
-      std::ranges::sort(piece.misfits);
-      for (const auto& [row, column] : piece.misfits) {
+      std::ranges::sort(piece.stops);
+      for (const auto& [row, column] : piece.stops) {
         if (seen[column]) continue;
         piece.block.column(requests[column].position, cells_[0]);
         if (!columns_[column].widen(cells_[0][row])) refuse(piece, row, requests[column]);

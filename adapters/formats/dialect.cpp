@@ -215,7 +215,7 @@ Dialect read_dialect(TextWindow& text, const FileOptions& options, const CellPar
                 "comment, use `skip_rows = {}`; if not, check `header`, `delimiter`, `quote` and `decimal`",
                 place(first), quote(first.cells[0]), split.width, lines_before(start) + 1, lines_before(start)));
   }
-  Dialect dialect{.delimiter = split.delimiter, .width = first.cells.size(), .lines = text.lines_before(top)};
+  Dialect dialect{split.delimiter, given.quote, given.escape, first.cells.size(), {}, text.lines_before(top)};
   std::optional<bool> header = options.header;
   if (!header && counts_the_columns(split)) {
     if (std::ranges::find_first_of(first.cells, reference_names(options)) == first.cells.end()) {

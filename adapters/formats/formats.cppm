@@ -2,6 +2,7 @@
 export module quantbin.files:formats;
 
 import quantbin.base;
+import quantbin.core;
 import :options;
 import :input;
 
@@ -34,11 +35,6 @@ class CellParser {
   [[nodiscard]] std::string complaint(std::string_view cell, CellKind kind, std::string_view column) const;
 
  private:
-  struct Instant {
-    std::int64_t seconds = 0;
-    std::int64_t nanoseconds = 0;
-  };
-
   [[nodiscard]] std::optional<Instant> read_time(std::string_view cell) const;
 
   const FileOptions* options_;
@@ -98,20 +94,11 @@ class CellColumn {
   std::vector<std::uint8_t> validity_;
 };
 
-/// What a format that stores types says of a column.
-struct StoredType {
-  std::optional<CellKind> kind{};  ///< Nothing for the null type, which fits any kind.
-  bool categories = false;         ///< Even if they are numbers.
-};
-
-/// `Input::count_types` for such a format. `read` gives the first rows of some columns, about so many bytes of them.
-void count_stored_types(std::span<const ColumnRequest> columns, std::span<TypeCounts> all_counts,
-                        const CellParser& cell_parser, FunctionRef<StoredType(const ColumnRequest&)> type_of,
-                        FunctionRef<std::optional<BatchView>(std::span<const ColumnRequest>, std::size_t)> read);
-
 /// What the top of a delimited file says of the rest.
 struct Dialect {
   char delimiter = ',';
+  char quote = '"';
+  char escape = '\0';
   std::size_t width = 0;
   std::vector<std::string> names{};
   std::uint64_t lines = 0;  ///< Before the data.

@@ -75,6 +75,7 @@ class NpyInput final : public Input {
     if (*rows > cells_.size() / size / width) {
       damaged(message("{} x {} values do not fit in its {} bytes of data", *rows, width, cells_.size()));
     }
+    matrix = true;
     const bool fortran = order.starts_with("True");
     matrix_.first_column.data = cells_.data();
     matrix_.first_column.size = *rows;

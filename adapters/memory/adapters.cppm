@@ -3,7 +3,6 @@ export module quantbin.adapters;
 
 export import :shared_batch;
 export import :arrays;
-export import :arrow_data;
 export import :record_fields;
 export import :record_schema;
 export import :records;

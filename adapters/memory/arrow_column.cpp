@@ -8,6 +8,7 @@ module;
 #include <limits>
 #include <memory>
 #include <optional>
+#include <quantbin/api/arrow_batches.hpp>
 #include <quantbin/api/message.hpp>
 #include <quantbin/api/source.hpp>
 #include <span>
@@ -16,15 +17,17 @@ module;
 #include <utility>
 #include <vector>
 
-module quantbin.adapters;
+module quantbin.frames;
 
 import quantbin.core;
+import quantbin.files;
 import :arrow_column;
 
-namespace quantbin::detail {
+namespace quantbin::detail::files {
 namespace {
 
 constexpr float null_number = std::numeric_limits<float>::quiet_NaN();
+constexpr std::int64_t dictionary_is_ordered = 1;  ///< A flag of the schema.
 
 /// The nanoseconds in one tick of a date, time, timestamp or duration; 0 for other formats.
 std::int64_t tick_of(std::string_view format) {
@@ -72,99 +75,72 @@ std::array<int, 3> parameters_of(std::string_view format) {
 }
 
 /// Reads some rows of one array.
-class ColumnImport {
+class ColumnImport : ArrowRows {
  public:
-  ColumnImport(ArrowImport& out, const ArrowNode& node, const std::string& name, std::int64_t skip, std::int64_t rows,
-               bool as_text = false)
-      : out_(&out), node_(&node), name_(&name), rows_(static_cast<std::uint64_t>(rows)), as_text_(as_text) {
-    if (node.offset < 0 || node.length < 0) refuse("its length or offset is negative");
-    if (node.length - skip < rows) refuse(message("it has {} values, too few for {} from {}", node.length, rows, skip));
-    first_ = static_cast<std::uint64_t>(node.offset) + static_cast<std::uint64_t>(skip);
-  }
+  ColumnImport(const ArrowRows& cells, const ColumnRequest& request, const BatchPlace& place, Arena& arena)
+      : ArrowRows(cells), request_(&request), place_(place), arena_(&arena) {}
 
-  [[nodiscard]] ColumnView validity() const {
-    const auto* bits = node_->null_count == 0 || node_->buffers.empty() ? nullptr : node_->buffers[0];
-    if (bits == nullptr && node_->null_count > 0) refuse("it has nulls but no validity bitmap");
-    return {.validity = static_cast<const std::uint8_t*>(bits), .validity_offset = first_};
-  }
-
-  [[nodiscard]] ColumnView read(std::uint64_t first_row) const {
-    const std::string& format = node_->format;
-    if (format == "n") return {.values = ArrayView::of(&null_number, rows_, 0)};
-    ColumnView column = validity();
+  [[nodiscard]] ColumnView read() const {
+    ColumnView column = format == "n" ? nulls() : validity();
     if (const std::optional<ElementType> type = number_type(format)) {
-      column.values = numbers(*type, rows_);
-      if (const std::int64_t tick = tick_of(format); tick > 1) {
-        column = out_->make<NanosecondColumn>(1).front().convert(column, static_cast<double>(tick));
-      }
+      const auto stride = static_cast<std::int64_t>(size_of(*type));
+      column.values = ArrayView{buffer(1, rows != 0), rows == 0 ? 0 : first + rows, stride, *type}.slice(first, rows);
+      if (const std::int64_t tick = tick_of(format); tick > 1)
+        column = arena_->make<NanosecondColumn>(1).front().convert(column, static_cast<double>(tick));
       if (format[0] == 't')
         column.time = format[1] == 't'   ? TimeKind::time_of_day
                       : format[1] == 'D' ? TimeKind::duration
                                          : TimeKind::instant;
     } else if (format == "b") {
-      column.values = booleans();
+      const ColumnView bits{.validity = static_cast<const std::uint8_t*>(buffer(1, rows != 0)),
+                            .validity_offset = first};
+      column.values = each_valid<std::uint8_t>(column, [&](std::uint64_t row) { return bits.is_valid(row) ? 1 : 0; });
     } else if (const TextLayout layout = text_layout(format); layout != TextLayout::none) {
-      const auto views = out_->make<std::string_view>(rows_);
-      for (std::uint64_t row = 0; row < rows_; ++row) {
-        if (column.is_valid(row)) views[row] = text(layout, row, first_row);
-      }
-      column.values = ArrayView::of(views);
+      column.values = each_valid<std::string_view>(column, [&](std::uint64_t row) { return text(layout, row); });
     } else if (format.starts_with("d:")) {
       column.values = digits(column);
-      if (!as_text_) column.values = decimals_as_numbers(*out_, column, *name_, first_row);
-    } else {
-      throw DataError(message(R"(Arrow column "{}" has the format "{}", which is not a plain number, a time or a )"
-                              "string; cast it or ignore it",
-                              *name_, format));
+      ColumnRequest number{.position = request_->position, .domain = request_->domain};
+      if (request_->kind != CellKind::text) column = read_text(column, number, name, place_, *arena_);
     }
-    if (!node_->dictionary.empty()) apply_dictionary(column, first_row);
-    return column;
+    return schema->dictionary == nullptr ? column : through_dictionary(column);
   }
 
  private:
-  [[noreturn]] void refuse(const std::string& fault) const { throw_malformed_arrow(name_->c_str(), fault.c_str()); }
-
-  [[nodiscard]] const void* buffer(std::size_t index, bool needed) const {
-    const void* data = index < node_->buffers.size() ? node_->buffers[index] : nullptr;
-    if (data == nullptr && needed) refuse(message("buffer {} is absent", index));
-    return data;
+  template <class T, class Read>
+  [[nodiscard]] ArrayView each_valid(const ColumnView& column, const Read& read_row) const {
+    const auto values = arena_->make<T>(rows);
+    for (std::uint64_t row = 0; row < rows; ++row) {
+      if (column.is_valid(row)) values[row] = read_row(row);
+    }
+    return ArrayView::of(values);
   }
 
-  [[nodiscard]] ArrayView numbers(ElementType type, std::uint64_t count) const {
-    const auto stride = static_cast<std::int64_t>(size_of(type));
-    if (rows_ == 0) return {nullptr, 0, stride, type};
-    return ArrayView{buffer(1, true), first_ + count, stride, type}.slice(first_, count);
-  }
-
-  [[nodiscard]] ArrayView booleans() const {
-    const ColumnView bits{.validity = static_cast<const std::uint8_t*>(buffer(1, rows_ != 0)),
-                          .validity_offset = first_};
-    const auto bytes = out_->make<std::uint8_t>(rows_);
-    for (std::uint64_t row = 0; row < rows_; ++row) bytes[row] = bits.is_valid(row) ? 1 : 0;
-    return ArrayView::of(bytes);
+  [[nodiscard]] ColumnView nulls() const {
+    static constexpr std::string_view no_text;
+    return {.values = request_->kind == CellKind::text ? ArrayView::of(&no_text, rows, 0)
+                                                       : ArrayView::of(&null_number, rows, 0),
+            .validity = arena_->make<std::uint8_t>(divide_up(rows, 8)).data()};
   }
 
   [[nodiscard]] ArrayView digits(const ColumnView& column) const {
-    const auto [precision, scale, bits] = parameters_of(node_->format);
-    const auto width = static_cast<std::size_t>(bits == 0 ? 16 : bits / 8);
-    if (width < 4 || width > 32 || scale < -200 || scale > 200) refuse("its decimals have no usable width or scale");
-    const auto* bytes = static_cast<const std::byte*>(buffer(1, rows_ != 0));
-    const auto texts = out_->make<std::string>(rows_);
-    const auto views = out_->make<std::string_view>(rows_);
-    for (std::uint64_t row = 0; row < rows_; ++row) {
-      if (column.is_valid(row))
-        views[row] = texts[row] = decimal_digits({bytes + (first_ + row) * width, width}, scale);
-    }
-    return ArrayView::of(views);
+    const std::array<int, 3> parameters = parameters_of(format);  // Precision, scale and bits.
+    const auto width = static_cast<std::size_t>(parameters[2] == 0 ? 16 : parameters[2] / 8);
+    if (width < 4 || width > 32 || parameters[1] < -200 || parameters[1] > 200)
+      refuse_malformed(name, "its decimals have no usable width or scale");
+    const auto* bytes = static_cast<const std::byte*>(buffer(1, rows != 0));
+    const auto texts = arena_->make<std::string>(rows);
+    return each_valid<std::string_view>(column, [&](std::uint64_t row) {
+      return std::string_view(texts[row] = decimal_digits({bytes + (first + row) * width, width}, parameters[1]));
+    });
   }
 
   /// For a row that is not null.
-  [[nodiscard]] std::string_view text(TextLayout layout, std::uint64_t row, std::uint64_t first_row) const {
-    if (layout == TextLayout::views) return viewed_text(row, first_row);
-    const std::uint64_t at = first_ + row;
+  [[nodiscard]] std::string_view text(TextLayout layout, std::uint64_t row) const {
+    if (layout == TextLayout::views) return viewed_text(row);
+    const std::uint64_t at = first + row;
     std::array<std::int64_t, 2> ends{};
     if (layout == TextLayout::fixed) {
-      const std::int64_t width = parameters_of(node_->format)[0];
+      const std::int64_t width = parameters_of(format)[0];
       ends = {static_cast<std::int64_t>(at) * width, static_cast<std::int64_t>(at + 1) * width};
     } else if (layout == TextLayout::offsets64) {
       ends = load<std::array<std::int64_t, 2>>(static_cast<const char*>(buffer(1, true)) + 8 * at);
@@ -174,73 +150,65 @@ class ColumnImport {
     }
     const auto [begin, end] = ends;
     if (begin < 0 || end < begin)
-      refuse(message("the string offsets of row {} run from {} to {}", first_row + row, begin, end));
-    if (end == begin) return {};
+      refuse_malformed(name,
+                       message("the string offsets of row {} run from {} to {}", place_.first_row + row, begin, end));
+    if (end == begin) return "";
     return {static_cast<const char*>(buffer(layout == TextLayout::fixed ? 1 : 2, true)) + begin,
             static_cast<std::size_t>(end - begin)};
   }
 
   /// A view is a length, then up to 12 bytes of text or else a prefix, a buffer number and an offset.
   /// The last buffer lists the sizes of the text buffers.
-  [[nodiscard]] std::string_view viewed_text(std::uint64_t row, std::uint64_t first_row) const {
-    const char* view = static_cast<const char*>(buffer(1, true)) + 16 * (first_ + row);
+  [[nodiscard]] std::string_view viewed_text(std::uint64_t row) const {
+    const char* view = static_cast<const char*>(buffer(1, true)) + 16 * (first + row);
     const auto [length, prefix, index, offset] = load<std::array<std::int32_t, 4>>(view);
     if (length >= 0 && length <= 12) return {view + 4, static_cast<std::size_t>(length)};
-    if (length < 0 || offset < 0 || index < 0 || index >= std::ssize(node_->buffers) - 3 ||
+    if (length < 0 || offset < 0 || index < 0 || index >= array->n_buffers - 3 ||
         std::int64_t{offset} + length >
-            static_cast<const std::int64_t*>(buffer(node_->buffers.size() - 1, true))[index]) {
-      refuse(message("the string of row {} lies outside its buffers", first_row + row));
+            static_cast<const std::int64_t*>(buffer(static_cast<std::size_t>(array->n_buffers - 1), true))[index]) {
+      refuse_malformed(name, message("the string of row {} lies outside its buffers", place_.first_row + row));
     }
     return {static_cast<const char*>(buffer(2 + static_cast<std::size_t>(index), true)) + offset,
             static_cast<std::size_t>(length)};
   }
 
-  /// Calls `use(row, code)` for each row that is not null, and makes missing those whose entry is.
-  template <class Use>
-  void for_each_code(ColumnView& column, const ColumnView& entries, std::uint64_t first_row, const Use& use) const {
-    const auto size = static_cast<std::uint64_t>(node_->dictionary.front().length);
-    out_->mask(column, [&](std::uint64_t row) {
-      const auto code = column.values.as<std::uint64_t>(row);
-      if (code >= size) {
-        refuse(message("the code {} of row {} is outside its dictionary of {} entries",
-                       column.values.as<std::int64_t>(row), first_row + row, size));
+  void check_codes(const ColumnView& codes, std::uint64_t entries) const {
+    if (!is_integer(codes.values.type)) refuse_malformed(name, "its dictionary codes are not integers");
+    visit_type(codes.values.type, [&]<class T>(T) {
+      if constexpr (std::is_integral_v<T>) {
+        for (std::uint64_t row = 0; row < rows; ++row) {
+          const T code = codes.values.at<T>(row);
+          if ((std::cmp_greater_equal(code, 0) && std::cmp_less(code, entries)) || !codes.is_valid(row)) continue;
+          refuse_malformed(name, message("the code {} of row {} is outside its dictionary of {} entries", +code,
+                                         place_.first_row + row, entries));
+        }
       }
-      if (!entries.is_valid(code)) return false;
-      use(row, code);
-      return true;
     });
   }
 
   /// A dictionary of strings is passed on, unless it is longer than the column and has no order. Any other is decoded.
-  void apply_dictionary(ColumnView& column, std::uint64_t first_row) const {
-    const ArrowNode& node = node_->dictionary.front();
-    if (!is_integer(column.values.type)) refuse("its dictionary codes are not integers");
-    if (!node.dictionary.empty()) refuse("its dictionary is itself dictionary-encoded");
-    const ColumnImport dictionary(*out_, node, *name_, 0, node.length, as_text_);
-    column.categorical = true;
-    if (const TextLayout layout = text_layout(node.format);
-        layout != TextLayout::none && !node_->ordered && rows_ < dictionary.rows_) {
-      const auto views = out_->make<std::string_view>(rows_);
-      for_each_code(column, dictionary.validity(), first_row,
-                    [&](std::uint64_t row, std::uint64_t code) { views[row] = dictionary.text(layout, code, 0); });
-      column.values = ArrayView::of(views);
-      return;
+  [[nodiscard]] ColumnView through_dictionary(ColumnView codes) const {
+    const ColumnImport dictionary({schema->dictionary, array->dictionary, name}, *request_, {place_.path}, *arena_);
+    const bool ordered = (schema->flags & dictionary_is_ordered) != 0;
+    check_codes(codes, dictionary.rows);
+    const TextLayout layout = text_layout(dictionary.format);
+    const bool by_row = layout != TextLayout::none && !ordered && rows < dictionary.rows;
+    ColumnView entries = by_row ? dictionary.validity() : dictionary.read();
+    const auto code_of = [from = codes.values](std::uint64_t row) { return from.as<std::uint64_t>(row); };
+    if (entries.validity != nullptr)
+      arena_->mask(codes, [&](std::uint64_t row) { return entries.is_valid(code_of(row)); });
+    if (ordered && !entries.holds_text() && entries.validity == nullptr) keep_order(entries);
+    if (by_row) {
+      codes.values =
+          each_valid<std::string_view>(codes, [&](std::uint64_t row) { return dictionary.text(layout, code_of(row)); });
+    } else if (entries.holds_text() && entries.values.stride != 0 && !entries.values.empty()) {
+      codes.dictionary = {static_cast<const std::string_view*>(entries.values.data), entries.values.size};
+      codes.ordered = ordered;
+    } else {
+      codes = gather(entries, codes, 0, *arena_);
     }
-    ColumnView entries = dictionary.read(0);
-    if (node_->ordered && !entries.holds_text() && entries.validity == nullptr) keep_order(entries);
-    column.time = entries.time;
-    if (entries.holds_text() && !entries.values.empty()) {
-      if (entries.validity != nullptr) for_each_code(column, entries, first_row, [](std::uint64_t, std::uint64_t) {});
-      column.dictionary = {static_cast<const std::string_view*>(entries.values.data), entries.values.size};
-      column.ordered = node_->ordered;
-      return;
-    }
-    const std::size_t width = size_of(entries.values.type);
-    const auto decoded = out_->make<std::byte>(rows_ * width);
-    for_each_code(column, entries, first_row, [&](std::uint64_t row, std::uint64_t code) {
-      std::memcpy(&decoded[row * width], entries.values.address(code), width);
-    });
-    column.values = {decoded.data(), rows_, static_cast<std::int64_t>(width), entries.values.type};
+    codes.categorical = true;
+    return codes;
   }
 
   /// The bins of numbers always rise, so an ordered dictionary of numbers in another order is read as text.
@@ -250,29 +218,108 @@ class ColumnImport {
       for (std::size_t i = 0; i < values.size(); ++i) values[i] = Scalar(entries.values.at<T>(i));
     });
     if (std::ranges::is_sorted(values, [](Scalar one, Scalar two) { return one < two; })) return;
-    const auto texts = out_->make<std::string>(values.size());
-    const auto views = out_->make<std::string_view>(values.size());
+    const auto texts = arena_->make<std::string>(values.size());
+    const auto views = arena_->make<std::string_view>(values.size());
     for (std::size_t i = 0; i < values.size(); ++i) views[i] = texts[i] = to_string(values[i], entries.time);
     entries = {.values = ArrayView::of(views)};
   }
 
-  ArrowImport* out_;
-  const ArrowNode* node_;
-  const std::string* name_;
-  std::uint64_t rows_;
-  bool as_text_;
-  std::uint64_t first_ = 0;  ///< Within the buffers.
+  const ColumnRequest* request_;
+  BatchPlace place_;
+  Arena* arena_;
 };
 
 }  // namespace
 
-ColumnView arrow_validity(ArrowImport& out, const ArrowNode& node) {
-  return ColumnImport(out, node, node.name, 0, node.length).validity();
+void refuse_malformed(std::string_view column, std::string_view fault) {
+  throw DataError(message("malformed Arrow {}: {}", column.empty() ? "data" : "column " + quote(column), fault));
 }
 
-ColumnView read_arrow_column(ArrowImport& out, const ArrowNode& node, std::int64_t skip, std::int64_t rows,
-                             std::uint64_t first_row, bool as_text) {
-  return ColumnImport(out, node, node.name, skip, rows, as_text).read(first_row);
+const CSchema& checked_schema(const CSchema* schema) {
+  if (schema == nullptr) refuse_malformed("", "a child is a null pointer");
+  if (schema->release == nullptr) refuse_malformed("", "it has been released");
+  if (schema->format == nullptr || (schema->n_children > 0 && schema->children == nullptr))
+    refuse_malformed(schema->name == nullptr ? "" : schema->name, "its format or list of children is a null pointer");
+  return *schema;
 }
 
-}  // namespace quantbin::detail
+ArrowRows::ArrowRows(const CSchema* its_schema, const CArray* its_array, std::string_view column)
+    : schema(&checked_schema(its_schema)), array(its_array), format(schema->format), name(column) {
+  if (array == nullptr || array->release == nullptr) refuse_malformed(name, "it is absent, or has been released");
+  if (schema->n_children != array->n_children || (schema->dictionary == nullptr) != (array->dictionary == nullptr))
+    refuse_malformed(name, "the array does not match its schema");
+  if ((array->n_buffers > 0 && array->buffers == nullptr) || (array->n_children > 0 && array->children == nullptr))
+    refuse_malformed(name, "its list of buffers or children is a null pointer");
+  if (array->offset < 0 || array->length < 0) refuse_malformed(name, "its length or offset is negative");
+  first = static_cast<std::uint64_t>(array->offset);
+  rows = static_cast<std::uint64_t>(array->length);
+}
+
+ArrowRows::ArrowRows(ArrowRows parent, std::int64_t child, std::uint64_t skip, std::uint64_t count)
+    : ArrowRows(parent.schema->children[child], parent.array->children[child], parent.name) {
+  if (skip > rows || rows - skip < count)
+    refuse_malformed(name, message("it has {} values, too few for {} from {}", rows, count, skip));
+  first += skip;
+  rows = count;
+}
+
+const void* ArrowRows::buffer(std::size_t index, bool needed) const {
+  const void* data = std::cmp_less(index, array->n_buffers) ? array->buffers[index] : nullptr;
+  if (data == nullptr && needed) refuse_malformed(name, message("buffer {} is absent", index));
+  return data;
+}
+
+ColumnView ArrowRows::validity() const {
+  const void* bits = array->null_count == 0 ? nullptr : buffer(0, false);
+  if (bits == nullptr && array->null_count > 0) refuse_malformed(name, "it has nulls but no validity bitmap");
+  return {.validity = static_cast<const std::uint8_t*>(bits), .validity_offset = first};
+}
+
+std::optional<CellKind> arrow_kind(const CSchema& schema, const ColumnRequest& request) {
+  const CSchema& values = schema.dictionary == nullptr ? schema : checked_schema(schema.dictionary);
+  const std::string_view format = values.format;
+  if (values.dictionary != nullptr) return std::nullopt;
+  if (format == "n" || format.starts_with("d:"))
+    return request.kind == CellKind::text ? CellKind::text : CellKind::number;
+  if (format == "b") return CellKind::boolean;
+  if (number_type(format)) return tick_of(format) == 0 ? CellKind::number : CellKind::time;
+  return text_layout(format) == TextLayout::none ? std::nullopt : std::optional(CellKind::text);
+}
+
+ColumnView read_arrow_column(const ArrowRows& cells, const ColumnRequest& request, const BatchPlace& place,
+                             Arena& arena) {
+  return ColumnImport(cells, request, place, arena).read();
+}
+
+ColumnView gather(const ColumnView& from, const ColumnView& rows, std::uint64_t offset, Arena& arena) {
+  const std::size_t width = size_of(from.values.type);
+  const auto cells = arena.make<std::byte>(rows.values.size * width);
+  ColumnView column = from;
+  column.values = {cells.data(), rows.values.size, static_cast<std::int64_t>(width), from.values.type};
+  column.validity = rows.validity;
+  column.validity_offset = rows.validity_offset;
+  arena.mask(column, [&](std::uint64_t row) {
+    const std::uint64_t index = rows.values.as<std::uint64_t>(row) + offset;
+    std::memcpy(&cells[row * width], from.values.address(index), width);
+    return from.is_valid(index);
+  });
+  return column;
+}
+
+ColumnView read_text(const ColumnView& text, const ColumnRequest& request, std::string_view name,
+                     const BatchPlace& place, Arena& arena) {
+  static const FileOptions plain;
+  static const CellParser parser(plain);
+  std::vector<std::string_view> cells(text.values.size);
+  for (std::uint64_t row = 0; row < cells.size(); ++row) {
+    if (text.is_valid(row)) cells[row] = text.values.at<std::string_view>(row);
+  }
+  const auto reader = std::make_shared<CellColumn>(parser, request, true);
+  arena.owned.push_back(reader);
+  std::size_t row = 0;
+  if (const std::optional<ColumnView> column = reader->read(cells, row)) return *column;
+  throw DataError(message("{}, row {}, column {}: {} has more digits than a double keeps; `doubles = {}` rounds it",
+                          place.path, place.first_row + row, quote(name), cells[row], quote(name)));
+}
+
+}  // namespace quantbin::detail::files

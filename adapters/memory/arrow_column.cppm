@@ -1,53 +1,56 @@
+module;
+#include <quantbin/api/arrow_batches.hpp>
+
 /// Reading one array of Arrow's C data interface as a column.
-module quantbin.adapters:arrow_column;
+module quantbin.frames:arrow_column;
 
 import quantbin.base;
-import :arrow_data;
+import quantbin.files;
 
-namespace quantbin::detail {
+namespace quantbin::detail::files {
 
-/// The batch, and whatever had to be converted for it.
-struct ArrowImport {
-  template <class T>
-  std::span<T> make(std::size_t count) {
-    const auto values = detail::new_shared<std::vector<T>>(std::max<std::size_t>(count, 1));
-    owned.push_back(values);
-    return {values->data(), count};
-  }
+[[noreturn]] void refuse_malformed(std::string_view column, std::string_view fault);
 
-  /// Makes missing the rows for which `keep` is false. It is not called for those that already are.
-  template <class Keep>
-  void mask(ColumnView& column, const Keep& keep) {
-    const auto bits = make<std::uint8_t>(divide_up(column.values.size, 8));
-    for (std::uint64_t row = 0; row < column.values.size; ++row) {
-      if (column.is_valid(row) && keep(row)) bits[row / 8] |= static_cast<std::uint8_t>(1U << (row % 8));
-    }
-    column.validity = bits.data();
-    column.validity_offset = 0;
-  }
+/// Throws `DataError` unless the schema's own pointers can be followed.
+const CSchema& checked_schema(const CSchema* schema);
 
-  std::vector<std::shared_ptr<const void>> owned;
-  std::vector<ColumnView> columns;
-  std::vector<std::string> names;
-  std::vector<KeptColumnView> kept;
-  BatchView view;
+/// Some rows of an array that matches its schema and is long enough. Otherwise the constructor throws `DataError`.
+struct ArrowRows {
+  ArrowRows(ArrowRows parent, std::int64_t child, std::uint64_t skip, std::uint64_t count);
+
+  /// All of its rows.
+  ArrowRows(const CSchema* its_schema, const CArray* its_array, std::string_view column);
+
+  [[nodiscard]] const void* buffer(std::size_t index, bool needed) const;
+
+  /// A column that has only the rows' validity.
+  [[nodiscard]] ColumnView validity() const;
+
+  const CSchema* schema;
+  const CArray* array;
+  std::string_view format;
+  std::string_view name;  ///< The column's, for messages.
+  std::uint64_t first;    ///< Within the buffers.
+  std::uint64_t rows;
 };
 
-/// Checks the array's extent, and returns a column that has only its validity.
-ColumnView arrow_validity(ArrowImport& out, const ArrowNode& node);
+/// What cells of this type, or of its dictionary's, are read as. Nothing for one that cannot be a column. The null type
+/// is text if the request is, and so are decimals, which are then their digits.
+std::optional<CellKind> arrow_kind(const CSchema& schema, const ColumnRequest& request);
 
-/// Reads `rows` rows after the first `skip`. Messages count rows from `first_row`. If `as_text`, decimals are read as
-/// their digits.
-ColumnView read_arrow_column(ArrowImport& out, const ArrowNode& node, std::int64_t skip, std::int64_t rows,
-                             std::uint64_t first_row, bool as_text);
+/// For a type that has a kind. Numbers are not copied. Messages say that the first row is at `place`.
+ColumnView read_arrow_column(const ArrowRows& cells, const ColumnRequest& request, const BatchPlace& place,
+                             Arena& arena);
+
+/// The cell of `from` at each row's index, or a missing one where `rows` is not valid.
+ColumnView gather(const ColumnView& from, const ColumnView& rows, std::uint64_t offset, Arena& arena);
+
+/// Text as codes into its distinct strings, or digits as the numbers that they would be in a CSV file.
+ColumnView read_text(const ColumnView& text, const ColumnRequest& request, std::string_view name,
+                     const BatchPlace& place, Arena& arena);
 
 /// The digits of a decimal, from its little-endian two's complement integer of at most 32 bytes. Its scale is the
 /// number of digits after the point.
 std::string decimal_digits(std::span<const std::byte> integer, int scale);
 
-/// Reads decimals' digits as a CSV file's would be: as 64-bit integers if those hold them all, and otherwise as
-/// doubles. Throws `DataError` for an integer that would then lose digits.
-ArrayView decimals_as_numbers(ArrowImport& out, const ColumnView& digits, const std::string& name,
-                              std::uint64_t first_row);
-
-}  // namespace quantbin::detail
+}  // namespace quantbin::detail::files

@@ -1,9 +1,11 @@
-/// Arrow's C data and stream interfaces. Their structs are matched by their members and never declared here,
-/// so the caller's own declarations serve, from whichever header.
-export module quantbin.adapters:arrow_data;
+/// Arrow's C data and stream interfaces. Their structs are matched by their members, so the caller's own
+/// declarations serve, from whichever header.
+export module quantbin.frames;
 
 import quantbin.base;
-import :shared_batch;
+import quantbin.core;
+import quantbin.adapters;
+import quantbin.files;
 
 export namespace quantbin {
 
@@ -28,94 +30,55 @@ concept ArrowCStream = requires(T& stream) {
   stream.release(&stream);
 };
 
-/// What the columns are for, by name. A name that no column has is a `UsageError`.
+/// What the columns are for, as in `FileOptions`.
 struct ArrowRoles {
-  std::vector<std::string> features{};  ///< Empty: every column not named below, and no pandas index.
+  std::vector<std::string> features{};
   std::vector<std::string> ignore{};
   std::vector<std::string> labels{};
   std::string weight{};
   std::string group{};
-  std::vector<std::string> keep{};  ///< Not features, unless listed there; `quantize_paged` stores them.
-  /// Decimals that are read as their digits, which are categories. Kept columns always are.
-  std::vector<std::string> text{};
+  std::vector<std::string> keep{};
 };
 
-/// The columns that hold a pandas frame's index, according to the metadata of its Arrow schema, which may be null.
-[[nodiscard]] std::vector<std::string> pandas_index_columns(const char* metadata);
+namespace detail::files {
 
-namespace detail {
+/// The one importer of Arrow data. `path` is empty for a table in memory.
+std::unique_ptr<Input> open_arrow(std::unique_ptr<ArrowBatches> batches, const std::string& path,
+                                  const FileOptions& options);
 
-/// An `ArrowArray` with its `ArrowSchema`. The buffers are borrowed.
-struct ArrowNode {
-  std::string format{};
-  std::string name{};
-  std::int64_t length = 0;
-  std::int64_t null_count = 0;
-  std::int64_t offset = 0;
-  bool ordered = false;            ///< Of its dictionary.
-  const char* metadata = nullptr;  ///< As the schema has it.
-  std::vector<const void*> buffers{};
-  std::vector<ArrowNode> children{};    ///< Of the top node, and of its lists.
-  std::vector<ArrowNode> dictionary{};  ///< None or one.
+/// Borrows an `ArrowArrayStream`.
+std::unique_ptr<ArrowBatches> stream_batches(void* stream);
 
-  /// Of fixed size.
-  [[nodiscard]] bool is_list() const { return format.starts_with("+w:"); }
+/// Borrows an `ArrowSchema` and an `ArrowArray`, which `owner` may keep alive.
+std::unique_ptr<ArrowBatches> one_batch(const void* schema, const void* array, std::shared_ptr<const void> owner = {});
+
+/// Arrow data in memory, under a plan.
+class ArrowReader {
+ public:
+  ArrowReader(std::unique_ptr<ArrowBatches> batches, const FileOptions& options);
+  ArrowReader(std::unique_ptr<ArrowBatches> batches, const ArrowRoles& roles);
+
+  std::optional<SharedBatch> next();
+
+  /// All the batches. Only so can the classes of a label be found.
+  std::vector<SharedBatch> rest();
+
+  [[nodiscard]] const PlannedTable& planned() const { return *planned_; }
+
+ private:
+  std::shared_ptr<PlannedTable> planned_;
+  std::shared_ptr<Input> input_;
+  std::vector<ColumnRequest> requests_;
 };
 
-[[noreturn]] void throw_malformed_arrow(const char* column, const char* fault);
-[[noreturn]] void throw_arrow_stream_error(int code, const char* text);
-
-/// The result keeps `owner` alive. Messages count rows from `first_row`.
-SharedBatch import_arrow(const ArrowNode& table, const ArrowRoles& roles, std::uint64_t first_row,
-                         std::shared_ptr<const void> owner);
-
-template <ArrowCSchema Schema, ArrowCArray Array>
-ArrowNode arrow_node(const Schema* schema, const Array* array, int depth = 0) {
-  if (schema == nullptr || array == nullptr) throw_malformed_arrow(nullptr, "a child is a null pointer");
-  if (schema->release == nullptr || array->release == nullptr) throw_malformed_arrow(nullptr, "it has been released");
-  const char* name = schema->name == nullptr ? "" : schema->name;
-  if (schema->format == nullptr) throw_malformed_arrow(name, "it has no format");
-  if (schema->n_children != array->n_children || (schema->dictionary == nullptr) != (array->dictionary == nullptr)) {
-    throw_malformed_arrow(name, "the array does not match its schema");
-  }
-  if ((array->n_buffers > 0 && array->buffers == nullptr) ||
-      (array->n_children > 0 && (array->children == nullptr || schema->children == nullptr))) {
-    throw_malformed_arrow(name, "its list of buffers or children is a null pointer");
-  }
-  ArrowNode node{schema->format,  name, array->length, array->null_count, array->offset, (schema->flags & 1) != 0,
-                 schema->metadata};
-  for (std::int64_t i = 0; i < array->n_buffers; ++i) node.buffers.push_back(array->buffers[i]);
-  for (std::int64_t i = 0; (depth == 0 || (depth == 1 && node.is_list())) && i < array->n_children; ++i) {
-    node.children.push_back(arrow_node<Schema, Array>(schema->children[i], array->children[i], depth + 1));
-  }
-  if (schema->dictionary != nullptr && depth < 4) {
-    node.dictionary.push_back(arrow_node<Schema, Array>(schema->dictionary, array->dictionary, depth + 1));
-  }
-  return node;
-}
-
-/// A struct that a producer filled in, and that we must release.
-template <class T>
-struct ArrowOwner {
-  ArrowOwner() = default;
-  ArrowOwner(const ArrowOwner&) = delete;
-  ArrowOwner& operator=(const ArrowOwner&) = delete;
-
-  ~ArrowOwner() {
-    if (value.release != nullptr) value.release(&value);
-  }
-
-  T value{};
-};
-
-}  // namespace detail
+}  // namespace detail::files
 
 /// A record batch (a struct array) or one column, in host memory. It is borrowed, and never released.
 /// Numbers are read in place. Dates, times, timestamps and durations become nanoseconds, as they do from files.
-/// A column `v` of lists of fixed size is the features `v[0]`, `v[1]` and so on.
+/// A column `v` of lists of one length is the features `v[0]`, `v[1]` and so on.
 template <ArrowCSchema Schema, ArrowCArray Array>
 [[nodiscard]] SharedBatch from_arrow(const Schema& schema, const Array& array, const ArrowRoles& roles = {}) {
-  return detail::import_arrow(detail::arrow_node(&schema, &array), roles, 0, nullptr);
+  return detail::files::ArrowReader(detail::files::one_batch(&schema, &array), roles).next().value();
 }
 
 /// A single-pass source over a borrowed stream. It releases each array with the last copy of its batch, and leaves
@@ -123,37 +86,41 @@ template <ArrowCSchema Schema, ArrowCArray Array>
 template <ArrowCStream Source>
 class ArrowStreamReader {
  public:
-  explicit ArrowStreamReader(Source& stream, ArrowRoles roles = {}) : stream_(&stream), roles_(std::move(roles)) {}
+  explicit ArrowStreamReader(Source& stream, const ArrowRoles& roles = {})
+      : reader_(detail::files::stream_batches(&stream), roles) {}
 
-  std::optional<SharedBatch> next() {
-    if (stream_->release == nullptr) detail::throw_malformed_arrow(nullptr, "the stream has been released");
-    const auto schema = fetch(stream_->get_schema);
-    const auto array = fetch(stream_->get_next);
-    if (array->value.release == nullptr) return std::nullopt;
-    SharedBatch batch = detail::import_arrow(detail::arrow_node(&schema->value, &array->value), roles_, rows_, array);
-    rows_ += batch.view().rows;
-    return batch;
-  }
+  std::optional<SharedBatch> next() { return reader_.next(); }
 
  private:
-  template <class T>
-  std::shared_ptr<detail::ArrowOwner<T>> fetch(int (*get)(Source*, T*)) {
-    auto out = detail::new_shared<detail::ArrowOwner<T>>();
-    if (const int code = get(stream_, &out->value); code != 0) {
-      out->value.release = nullptr;
-      detail::throw_arrow_stream_error(code, stream_->get_last_error(stream_));
-    }
-    return out;
-  }
-
-  Source* stream_;
-  ArrowRoles roles_;
-  std::uint64_t rows_ = 0;
+  detail::files::ArrowReader reader_;
 };
 
 template <ArrowCStream Source>
-[[nodiscard]] ArrowStreamReader<Source> from_arrow(Source& stream, ArrowRoles roles = {}) {
-  return ArrowStreamReader<Source>(stream, std::move(roles));
+[[nodiscard]] ArrowStreamReader<Source> from_arrow(Source& stream, const ArrowRoles& roles = {}) {
+  return ArrowStreamReader<Source>(stream, roles);
 }
+
+/// All the batches of a stream, held without a copy, and read as a file of them would be under the same options. Unlike
+/// `from_arrow`, it can be read twice, numbers a label of text, and gives cuts that remember how it was read. The
+/// stream itself stays the caller's, and may be released at once.
+class ArrowTable {
+ public:
+  static constexpr bool stable = true;
+
+  template <ArrowCStream Source>
+  explicit ArrowTable(Source& stream, const FileOptions& options = {})
+      : reader_(detail::files::stream_batches(&stream), options), batches_(reader_.rest()) {}
+
+  [[nodiscard]] const SharedBatch* begin() const { return batches_.data(); }
+  [[nodiscard]] const SharedBatch* end() const { return batches_.data() + batches_.size(); }
+
+  // As in `FileSource`.
+  [[nodiscard]] Options complete(Options options) const { return reader_.planned().complete(std::move(options)); }
+  [[nodiscard]] std::vector<LabelInfo> labels() const { return reader_.planned().labels(); }
+
+ private:
+  detail::files::ArrowReader reader_;
+  std::vector<SharedBatch> batches_;
+};
 
 }  // namespace quantbin

@@ -3,45 +3,17 @@
 module;
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
-#include <optional>
-#include <quantbin/api/batch.hpp>
-#include <quantbin/api/error.hpp>
-#include <quantbin/api/message.hpp>
 #include <span>
 #include <string>
-#include <string_view>
 
-module quantbin.adapters;
+module quantbin.frames;
 
 import :arrow_column;
 
-namespace quantbin::detail {
-namespace {
-
-/// Nothing unless every cell that is not null is a `T`.
-template <class T>
-std::optional<ArrayView> parse_decimals(ArrowImport& out, const ColumnView& digits) {
-  const auto numbers = out.make<T>(digits.values.size);
-  for (std::uint64_t row = 0; row < numbers.size(); ++row) {
-    if (!digits.is_valid(row)) continue;
-    const auto text = digits.values.at<std::string_view>(row);
-    const auto [end, status] = std::from_chars(text.data(), text.data() + text.size(), numbers[row]);
-    if (status != std::errc() || end != text.data() + text.size()) return std::nullopt;
-  }
-  return ArrayView::of(numbers);
-}
-
-bool is_spelt(double number, std::string_view integer) {
-  std::array<char, 320> text{};
-  const char* end = std::to_chars(text.begin(), text.end(), number, std::chars_format::fixed, 0).ptr;
-  return std::string_view(text.cbegin(), end) == integer;
-}
-
-}  // namespace
+namespace quantbin::detail::files {
 
 std::string decimal_digits(std::span<const std::byte> integer, int scale) {
   const bool negative = (integer.back() & std::byte{0x80}) != std::byte{0};
@@ -72,22 +44,4 @@ std::string decimal_digits(std::span<const std::byte> integer, int scale) {
   return text;
 }
 
-ArrayView decimals_as_numbers(ArrowImport& out, const ColumnView& digits, const std::string& name,
-                              std::uint64_t first_row) {
-  if (const std::optional<ArrayView> integers = parse_decimals<std::int64_t>(out, digits)) return *integers;
-  if (const std::optional<ArrayView> integers = parse_decimals<std::uint64_t>(out, digits)) return *integers;
-  const std::optional<ArrayView> doubles = parse_decimals<double>(out, digits);
-  if (!doubles) throw_malformed_arrow(name.c_str(), "a decimal is beyond the range of doubles");
-  for (std::uint64_t row = 0; row < doubles->size; ++row) {
-    const auto text = digits.values.at<std::string_view>(row);
-    if (!digits.is_valid(row) || text.find('.') != std::string_view::npos) continue;
-    if (is_spelt(doubles->at<double>(row), text)) continue;
-    throw DataError(
-        message("Arrow column \"{}\", row {}: a double would lose the last digits of {}, and no 64-bit "
-                "integer holds the column; cast it to text or to doubles",
-                name, first_row + row, text));
-  }
-  return *doubles;
-}
-
-}  // namespace quantbin::detail
+}  // namespace quantbin::detail::files

@@ -1,28 +1,37 @@
-#include "batch_cache.hpp"
-
-#include <fcntl.h>
-#include <unistd.h>
-
+module;
 #include <algorithm>
-#include <cstdlib>
+#include <cstddef>
+#include <cstdint>
 #include <cstring>
+#include <optional>
+#include <quantbin/api/batch.hpp>
 #include <quantbin/api/error.hpp>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+module quantbin.files;
+
+import quantbin.store;
+import :batch_cache;
 
 namespace quantbin::detail::files {
 namespace {
 
-/// Every array of a batch but its columns. Labels are row-major.
+/// Every array of a batch but its columns. Labels and base margins are row-major doubles.
 template <class Visit>
 void visit_arrays(BatchView& batch, const Visit& visit) {
   RowData& data = batch.row_data;
-  ArrayView labels = data.labels.first_column;
-  labels.size *= data.labels.columns;
-  labels.stride = sizeof(double);
   for (ArrayView* array :
-       {&batch.sparse.offsets, &batch.sparse.indices, &batch.sparse.values, &data.weights, &data.groups, &labels}) {
+       {&batch.sparse.offsets, &batch.sparse.indices, &batch.sparse.values, &data.weights, &data.groups})
     visit(*array);
+  for (MatrixView* matrix : {&data.labels, &data.base_margins}) {
+    ArrayView cells{matrix->first_column.data, matrix->first_column.size * matrix->columns, sizeof(double),
+                    ElementType::f64};
+    visit(cells);
+    matrix->first_column.data = cells.data;
   }
-  data.labels.first_column.data = labels.data;
 }
 
 std::size_t count_of(const ArrayView& array) { return array.stride == 0 && !array.empty() ? 1 : array.size; }
@@ -30,9 +39,9 @@ std::size_t count_of(const ArrayView& array) { return array.stride == 0 && !arra
 std::size_t validity_bytes(const ColumnView& column) { return (column.validity_offset + column.values.size + 7) / 8; }
 
 template <class From, class To>
-void convert(const std::byte* from, std::size_t count, std::byte* to) {
+void convert(ArrayView from, std::size_t count, std::byte* to) {
   for (std::size_t i = 0; i < count; ++i) {
-    const auto value = static_cast<To>(load<From>(from + i * sizeof(From)));
+    const auto value = static_cast<To>(from.at<From>(i));
     std::memcpy(to + i * sizeof(To), &value, sizeof(To));
   }
 }
@@ -48,10 +57,10 @@ void visit_sizes(std::size_t wide, std::size_t narrow, const Visit& visit) {
 
 /// The size of the narrowest signed integer that holds each of these.
 template <class T>
-std::size_t needed_size(const std::byte* values, std::size_t count) {
+std::size_t needed_size(ArrayView values, std::size_t count) {
   T bits = 0;
   for (std::size_t i = 0; i < count; ++i) {
-    const T value = load<T>(values + i * sizeof(T));
+    const T value = values.at<T>(i);
     bits |= value < 0 ? ~value : value;
   }
   return bits <= INT8_MAX ? 1 : bits <= INT16_MAX ? 2 : bits <= INT32_MAX ? 4 : 8;
@@ -60,12 +69,8 @@ std::size_t needed_size(const std::byte* values, std::size_t count) {
 }  // namespace
 
 void BatchCache::rewind() {
-  next_ = position_ = 0;
-  if (!complete_) {
-    entries_.clear();
-    size_ = 0;
-  }
-  if (file_ && std::fseek(file_.get(), 0, SEEK_SET) != 0) give_up();
+  next_ = position_ = offset_ = 0;
+  if (!complete_) entries_.clear();
 }
 
 void BatchCache::give_up() {
@@ -76,41 +81,41 @@ void BatchCache::give_up() {
 }
 
 void BatchCache::put(const void* data, std::size_t size) {
-  size_ += size;
-  if (size != 0 && file_ && (size_ > limit_ || std::fwrite(data, size, 1, file_.get()) != 1)) give_up();
+  if (offset_ + size > limit_) give_up();
+  if (file_) file_->write(std::exchange(offset_, offset_ + size), {static_cast<const std::byte*>(data), size});
 }
 
 // Most integers and codes are small, and writing costs by the byte.
 void BatchCache::put(const ArrayView& array) {
   const std::size_t count = count_of(array);
   const std::size_t wide = size_of(array.type);
-  const std::byte* values = array.address(0);
   std::size_t narrow = wide;
-  if (is_integer(array.type) && wide >= 4) {
-    narrow = wide == 8 ? needed_size<std::int64_t>(values, count) : needed_size<std::int32_t>(values, count);
-  }
+  if (is_integer(array.type) && wide >= 4)
+    narrow = wide == 8 ? needed_size<std::int64_t>(array, count) : needed_size<std::int32_t>(array, count);
   put(&narrow, sizeof(narrow));
-  if (narrow == wide) return put(values, count * wide);
+  if (narrow == wide && std::cmp_equal(array.stride, wide)) return put(array.data, count * wide);
   narrowed_.resize(std::max(narrowed_.size(), count * narrow));
-  visit_sizes(wide, narrow,
-              [&]<class Wide, class Narrow>(Wide, Narrow) { convert<Wide, Narrow>(values, count, narrowed_.data()); });
+  if (narrow == wide) {
+    for (std::size_t i = 0; i < count; ++i) std::memcpy(&narrowed_[i * wide], array.address(i), wide);
+  } else {
+    visit_sizes(wide, narrow,
+                [&]<class Wide, class Narrow>(Wide, Narrow) { convert<Wide, Narrow>(array, count, narrowed_.data()); });
+  }
   put(narrowed_.data(), count * narrow);
 }
 
 void BatchCache::write(const BatchView& batch, std::uint64_t position) {
   if (limit_ == 0) return;
-  if (!file_) {
-    const char* usual = std::getenv("TMPDIR");
-    const char* folder = !folder_.empty() ? folder_.c_str() : usual != nullptr ? usual : P_tmpdir;
-    const int descriptor = ::open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
-    if (descriptor < 0) return give_up();
-    file_.reset(::fdopen(descriptor, "w+"));
-    if (!file_) {
-      ::close(descriptor);
-      return give_up();
-    }
-  }
   entries_.push_back({batch, position});
+  try {
+    if (!file_) file_.emplace(File::scratch(folder_));
+    put_batch(batch);
+  } catch (const IoError&) {
+    give_up();
+  }
+}
+
+void BatchCache::put_batch(const BatchView& batch) {
   BatchView arrays = batch;
   visit_arrays(arrays, [this](const ArrayView& array) { put(array); });
   put(batch.columns.data(), batch.columns.size_bytes());
@@ -126,8 +131,7 @@ void BatchCache::write(const BatchView& batch, std::uint64_t position) {
 }
 
 void BatchCache::finish(std::uint64_t position) {
-  if (file_ && std::fflush(file_.get()) != 0) give_up();
-  complete_ = file_ != nullptr;
+  complete_ = file_.has_value();
   next_ = entries_.size();
   position_ = end_position_ = position;
 }
@@ -140,8 +144,7 @@ std::byte* BatchCache::room(std::size_t size) {
 }
 
 void BatchCache::get(void* data, std::size_t size) {
-  if (size != 0 && std::fread(data, size, 1, file_.get()) != 1)
-    throw IoError("cannot read the scratch file of decoded rows");
+  file_.value().read(std::exchange(offset_, offset_ + size), {static_cast<std::byte*>(data), size});
 }
 
 std::byte* BatchCache::get(std::size_t size) {
@@ -157,11 +160,13 @@ void BatchCache::get(ArrayView& array) {
   get(&narrow, sizeof(narrow));
   std::byte* values = room(count * wide);
   array.data = values;
+  if (array.stride != 0) array.stride = static_cast<std::int64_t>(wide);
   if (narrow == wide) return get(values, count * wide);
   narrowed_.resize(std::max(narrowed_.size(), count * narrow));
   get(narrowed_.data(), count * narrow);
-  visit_sizes(wide, narrow,
-              [&]<class Wide, class Narrow>(Wide, Narrow) { convert<Narrow, Wide>(narrowed_.data(), count, values); });
+  visit_sizes(wide, narrow, [&]<class Wide, class Narrow>(Wide, Narrow) {
+    convert<Narrow, Wide>({narrowed_.data(), count, sizeof(Narrow)}, count, values);
+  });
 }
 
 std::optional<BatchView> BatchCache::read() {

@@ -6,7 +6,6 @@ module;
 #include <optional>
 #include <quantbin/api/batch.hpp>
 #include <quantbin/api/error.hpp>
-#include <quantbin/api/function_ref.hpp>
 #include <span>
 #include <string>
 #include <type_traits>
@@ -19,10 +18,10 @@ module;
 
 module quantbin.files;
 
+import quantbin.core;
+
 namespace quantbin::detail::files {
 namespace {
-
-constexpr std::int64_t billion = 1'000'000'000;
 
 /// Bounds the memory of the search for a number that is typed in two ways.
 constexpr std::size_t remembered_spellings = std::size_t{1} << 16U;
@@ -61,25 +60,18 @@ bool CellParser::is_missing(std::string_view cell, CellKind kind) const {
   return (kind == CellKind::text ? is_missing_text(cell) : is_missing_number(cell)) || is_users_missing(cell);
 }
 
-std::optional<CellParser::Instant> CellParser::read_time(std::string_view cell) const {
-  Instant instant;
-  if ((read_formatted_ && read_formatted_(cell, instant.seconds)) || parse_iso_time(cell, instant.seconds)) {
-    return instant;
-  }
-  if (cell.empty() || !is_digit(cell[0])) return std::nullopt;
-  if (parse_iso_time(as_iso_time(cell, instant.nanoseconds), instant.seconds)) return instant;
-  return std::nullopt;
+std::optional<Instant> CellParser::read_time(std::string_view cell) const {
+  if (Instant instant; read_formatted_ && read_formatted_(cell, instant.seconds)) return instant;
+  const std::optional<Instant> instant = parse_iso_time(cell);
+  return instant || cell.empty() || !is_digit(cell[0]) ? instant : parse_iso_time(as_iso_time(cell));
 }
 
 template <class T>
 bool CellParser::read(std::string_view cell, CellKind kind, T& value) const {
   if (kind == CellKind::time) {
     const std::optional<Instant> instant = read_time(cell);
-    // 64 bits of nanoseconds reach from 1677 to 2262.
-    if (!instant || (std::is_integral_v<T> && std::abs(instant->seconds) > 9'223'372'035)) return false;
-    // A double is rounded once, like an integer that is made one later.
-    using Wide = std::conditional_t<std::is_integral_v<T>, std::int64_t, long double>;
-    value = static_cast<T>(static_cast<Wide>(instant->seconds) * billion + static_cast<Wide>(instant->nanoseconds));
+    if (!instant || (std::is_integral_v<T> && !instant->fits_integer())) return false;
+    value = instant->as<T>();
     return true;
   }
   if (const std::optional<bool> truth = kind == CellKind::boolean ? read_boolean(cell) : std::nullopt) {
@@ -119,13 +111,14 @@ void CellParser::count(std::string_view cell, TypeCounts& type_counts) const {
   std::int64_t integer = 0;
   const bool padded = cell.size() > 1 && cell[0] == '0' && is_digit(cell[1]);
   if (readable && !padded && (std::abs(number) < dense_integers || parse_number(cell, integer))) ++type_counts.plain;
-  if (!type_counts.categorical || !readable || std::abs(number) >= dense_integers || !type_counts.doubt.empty()) return;
+  if (!type_counts.categorical || !readable || std::abs(number) >= dense_integers || !type_counts.warning.empty())
+    return;
   const auto first = type_counts.spellings.find(number);
   if (first == type_counts.spellings.end()) {
     if (type_counts.spellings.size() < remembered_spellings) type_counts.spellings.emplace(number, cell);
   } else if (first->second != cell) {
-    type_counts.doubt = "has " + quote(first->second) + " and " + quote(cell) +
-                        ", which are one number and so one category; `text` keeps them apart";
+    type_counts.warning = "has " + quote(first->second) + " and " + quote(cell) +
+                          ", which are one number and so one category; `text` keeps them apart";
   }
 }
 
@@ -151,36 +144,6 @@ std::string CellParser::complaint(std::string_view cell, CellKind kind, std::str
   }
   const char* expected = kind == CellKind::number ? "a number" : kind == CellKind::time ? "a date" : "true or false";
   return "is not " + std::string(expected) + "; `missing = " + quote(cell) + "` skips it, and " + as_text;
-}
-
-void count_stored_types(std::span<const ColumnRequest> columns, std::span<TypeCounts> all_counts,
-                        const CellParser& cell_parser, FunctionRef<StoredType(const ColumnRequest&)> type_of,
-                        FunctionRef<std::optional<BatchView>(std::span<const ColumnRequest>, std::size_t)> read) {
-  std::vector<ColumnRequest> texts;
-  std::vector<TypeCounts*> text_counts;
-  for (std::size_t column = 0; column < columns.size(); ++column) {
-    const ColumnRequest& request = columns[column];
-    TypeCounts& counts = all_counts[column];
-    if (counts.settled()) continue;
-    const StoredType type = type_of(request);
-    counts.stored_as_categories = type.categories;
-    if (type.kind == CellKind::text) {
-      texts.push_back({.position = request.position, .list_length = request.list_length, .element = request.element});
-      text_counts.push_back(&counts);
-    } else {
-      counts.declared = type.kind;
-    }
-  }
-  // Text is sampled only for the warnings about it: the stored type decides the kind.
-  const std::optional<BatchView> sample =
-      texts.empty() ? std::nullopt : read(texts, 16 * TypeCounts::sample_size * texts.size());
-  for (std::size_t column = 0; column < texts.size(); ++column) {
-    const ColumnView view = sample ? sample->columns[column] : ColumnView();
-    for (std::uint64_t row = 0; row < view.values.size; ++row) {
-      if (view.is_valid(row)) cell_parser.count(text_at(view, row), *text_counts[column]);
-    }
-    text_counts[column]->declared = CellKind::text;
-  }
 }
 
 CellColumn::CellColumn(const CellParser& cell_parser, const ColumnRequest& request, bool stored)

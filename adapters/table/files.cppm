@@ -6,6 +6,7 @@ import quantbin.base;
 export import :options;
 export import :input;
 export import :formats;
+export import :planned_table;
 
 import quantbin.core;
 
@@ -52,6 +53,9 @@ class FileSource {
   /// The label columns' names, each empty if it has none.
   [[nodiscard]] std::vector<std::string> label_names() const;
 
+  /// Each label's name and classes, as `StoreOptions` takes them.
+  [[nodiscard]] std::vector<LabelInfo> labels() const;
+
   /// For a label column of text: its values, which the labels number from 0. Otherwise empty.
   [[nodiscard]] std::span<const std::string> label_classes(std::size_t label) const;
 
@@ -62,6 +66,8 @@ class FileSource {
  protected:
   FileSource(const std::vector<std::string>& paths, const FileOptions& options,
              const detail::files::Decoders& decoders);
+
+  [[nodiscard]] detail::files::PlannedTable& planned() const;
 
  private:
   std::unique_ptr<detail::files::FileTable> table_;

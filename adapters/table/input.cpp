@@ -232,26 +232,6 @@ std::unique_ptr<Input> open_input(const InputFile& file, const FileOptions& opti
   return with_constant_columns(open_csv(std::move(text), options), file, options);
 }
 
-void refuse_type(std::string_view path, std::span<const std::string> names, std::size_t position, std::string_view type,
-                 bool nested) {
-  throw DataError(message("{}: {} has the {} type {}; {}, or leave it out with `ignore = {}`", path,
-                          describe_column(names, position), nested ? "nested" : "unsupported", type,
-                          nested ? "flatten it" : "store it as numbers or text", quote(names[position])));
-}
-
-void refuse_list(BatchPlace row, std::span<const std::string> names, const ColumnRequest& request, std::size_t length) {
-  throw DataError(
-      message("{}, row {}, {}: its list has {} items, but the first has {}; only lists of one length are features, "
-              "so pad them, or leave the column out with `ignore = {}`",
-              row.path, row.first_row, describe_column(names, request.position), length, request.list_length,
-              quote(names[request.position])));
-}
-
-void refuse_decimal(BatchPlace row, std::span<const std::string> names, std::size_t position, std::string_view digits) {
-  throw DataError(message("{}, row {}, {}: {} has more digits than a double keeps; `doubles = {}` rounds it", row.path,
-                          row.first_row, describe_column(names, position), digits, quote(names[position])));
-}
-
 std::string extension_of(std::string_view path) {
   const std::size_t dot = path.find_last_of("./");
   std::string extension(dot == std::string_view::npos || path[dot] == '/' ? std::string_view() : path.substr(dot));

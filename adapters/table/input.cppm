@@ -19,6 +19,29 @@ inline std::string_view text_at(const ColumnView& column, std::uint64_t row) {
                                    : column.dictionary[column.values.as<std::size_t>(row)];
 }
 
+/// Keeps alive the memory that a batch views.
+struct Arena {
+  template <class T>
+  std::span<T> make(std::size_t count) {
+    const auto values = detail::new_shared<std::vector<T>>(std::max<std::size_t>(count, 1));
+    owned.push_back(values);
+    return {values->data(), count};
+  }
+
+  /// Makes missing the rows for which `keep` is false. It is not called for those that already are.
+  template <class Keep>
+  void mask(ColumnView& column, const Keep& keep) {
+    const auto bits = make<std::uint8_t>(divide_up(column.values.size, 8));
+    for (std::uint64_t row = 0; row < column.values.size; ++row) {
+      if (column.is_valid(row) && keep(row)) bits[row / 8] |= static_cast<std::uint8_t>(1U << (row % 8));
+    }
+    column.validity = bits.data();
+    column.validity_offset = 0;
+  }
+
+  std::vector<std::shared_ptr<const void>> owned;
+};
+
 /// The threads that parse.
 Host reading_threads(const FileOptions& options);
 
@@ -46,9 +69,9 @@ struct TypeCounts {
   std::uint64_t plain = 0;                              ///< Numbers that can be read, and have no leading zero to lose.
   std::vector<std::size_t> hashes{};                    ///< Of the words.
   std::unordered_map<double, std::string> spellings{};  ///< How each number of a categorical column was first typed.
-  std::string doubt{};                     ///< A warning that follows the column's name, if it is a feature.
-  std::optional<CellKind> declared{};      ///< By a format that stores types.
-  bool stored_as_categories = false;       ///< By such a format, even if they are numbers.
+  std::string warning{};                                ///< It follows the column's name, if that is a feature.
+  std::optional<CellKind> declared{};                   ///< By a format that stores types.
+  bool stored_as_categories = false;                    ///< By such a format, even if they are numbers.
   bool categorical = false;                ///< Then all cells count, since a single word makes the column text.
   bool verbatim = false;                   ///< Text is not read as numbers.
   std::span<const std::string> missing{};  ///< The column's own words for it.
@@ -69,8 +92,8 @@ struct MissingCells {
 
 struct ColumnRequest {
   std::size_t position = 0;
-  CellKind kind = CellKind::number;
-  std::optional<Domain> domain{};  ///< What text is to be read as. Unset: the first of int64, uint64, double to fit.
+  CellKind kind = CellKind::number;  ///< Of a table in memory, only `text` counts: it makes decimals their digits.
+  std::optional<Domain> domain{};    ///< What text is to be read as. Unset: the first of int64, uint64, double to fit.
   /// Whether a word that usually means missing is a category here. Unset: none is.
   std::function<bool(std::string_view)> is_category{};
   std::vector<std::string> missing{};  ///< The column's own words for it. In a column of text they are left in place.
@@ -102,14 +125,22 @@ struct SparseRows {
   [[nodiscard]] BatchView view() const;
 };
 
+/// A table's columns.
 struct Header {
-  std::vector<std::string> names;  ///< Empty if the columns have none.
+  std::vector<std::string> names{};  ///< Empty if the columns have none.
   std::size_t width = 0;
-  bool sparse = false;
+  bool sparse = false;     ///< LIBSVM, whose width is not known.
+  bool matrix = false;     ///< The cells are numbers of one type, in one array or in compressed rows.
+  bool in_memory = false;  ///< Its columns have types of their own, and are borrowed where they can be.
   std::vector<std::size_t> index_columns{};  ///< They name the rows, and so are features only if they are listed.
+
+  bool operator==(const Header&) const = default;
 };
 
-/// One open file. It is either sampled for its types or read, once.
+/// What messages call a table in memory, in place of a file's path.
+inline constexpr const char* table_in_memory = "the table";
+
+/// One open file, or Arrow stream. It is either sampled for its types or read, once.
 class Input : public Header {
  public:
   Input() = default;
@@ -120,7 +151,8 @@ class Input : public Header {
   /// Adds to each column's counts until all are settled or the file ends.
   virtual void count_types(std::span<const ColumnRequest> columns, std::span<TypeCounts> all_counts) = 0;
 
-  /// The next rows: the columns asked for, the same on every call, or else a finished sparse batch.
+  /// The next rows: the columns asked for, the same on every call, or else a finished sparse batch. They are valid
+  /// until the next call or, for a table in memory, while `memory` is held.
   virtual std::optional<BatchView> next(std::span<const ColumnRequest> columns) = 0;
 
   /// For a column of lists, the length of the first that is not null; otherwise 0. Only before sampling or reading.
@@ -131,6 +163,7 @@ class Input : public Header {
 
   std::optional<std::uint64_t> rows;  ///< Set only for a file that is one matrix.
   SparseRows sparse_rows;             ///< What the last batch of a sparse file views.
+  std::shared_ptr<const void> memory;
 };
 
 struct InputFile {
@@ -215,14 +248,6 @@ struct Decoders {
 
 /// The result borrows `options`. It is null for a blank file, which does not even show its format.
 std::unique_ptr<Input> open_input(const InputFile& file, const FileOptions& options, const Decoders& decoders);
-
-// What Parquet and Feather files are refused for, whichever library decodes them. Each throws `DataError`.
-[[noreturn]] void refuse_type(std::string_view path, std::span<const std::string> names, std::size_t position,
-                              std::string_view type, bool nested);
-[[noreturn]] void refuse_list(BatchPlace row, std::span<const std::string> names, const ColumnRequest& request,
-                              std::size_t length);
-[[noreturn]] void refuse_decimal(BatchPlace row, std::span<const std::string> names, std::size_t position,
-                                 std::string_view digits);
 
 /// By the first bytes, or else by the extension. Text with a given delimiter is not tried for LIBSVM. Throws
 /// `DataError` for an archive or another known format that cannot be read.

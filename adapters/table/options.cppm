@@ -12,7 +12,8 @@ struct ColumnOptions {
   FeatureOptions settings{};  ///< Its `feature` is not read.
 };
 
-/// How files are read. A column is given by its name or, failing that, its 0-based position in the first file.
+/// How files, or an `ArrowTable`, are read. A column is given by its name or, failing that, its 0-based position in the
+/// first file.
 /// Messages put the fields that they advise between backticks, as in `skip_rows = 2`.
 /// Under a `reference`, an option that is empty or unset is what it was for the reference's own table.
 struct FileOptions {
@@ -85,6 +86,14 @@ struct FileOptions {
 
   /// Whether a LIBSVM file may have features beyond the reference's, as it may for a sketch. If not, they are left out.
   bool may_widen = false;
+
+  /// Roles whose values the caller has apart from the table, such as `labels`. A reference brings no column for them.
+  std::vector<std::string> given_apart{};
+
+  /// Adds text to the list of this name, or sets the option to it, as in `set("skip_rows", "2")`. `classes/0` is those
+  /// of the first label, and `none` is no character. It takes neither `reference` and `columns`, nor the options for
+  /// batches, threads, workers and the cache. Throws `UsageError`.
+  void set(std::string_view name, const std::string& value);
 
   /// Lowers `batch_bytes` to suit a memory budget. Parsing a batch takes a few times its size.
   void fit_batches_to(std::uint64_t memory) {

@@ -117,29 +117,6 @@ class RowSplitter {
   std::array<bool, 256> stops_{};  ///< The characters that end a run of plain text.
 };
 
-/// Takes `mark`, unless that is 0, and then so many digits off the front, if they make a number below `limit`.
-bool take_field(std::string_view& text, char mark, std::size_t digits, int limit, int& value) {
-  const std::size_t first = mark == '\0' ? 0 : 1;
-  if (text.size() < first + digits || (first != 0 && text[0] != mark)) return false;
-  int number = 0;
-  for (const char letter : text.substr(first, digits)) {
-    if (!is_digit(letter)) return false;
-    number = 10 * number + (letter - '0');
-  }
-  if (number >= limit) return false;
-  value = number;
-  text.remove_prefix(first + digits);
-  return true;
-}
-
-/// Since 1970, in UTC. False for a day that does not exist.
-bool seconds_of(const std::tm& time, std::int64_t& seconds) {
-  const std::chrono::year_month_day date = std::chrono::year(time.tm_year + 1900) / (time.tm_mon + 1) / time.tm_mday;
-  const std::int64_t days = std::chrono::sys_days(date).time_since_epoch().count();
-  seconds = ((days * 24 + time.tm_hour) * 60 + time.tm_min) * 60 + time.tm_sec - time.tm_gmtoff;
-  return date.ok();
-}
-
 }  // namespace
 
 RowScan scan_rows(std::span<char> bytes, std::size_t least, bool last, CsvSyntax syntax, std::size_t width) {
@@ -273,25 +250,6 @@ bool is_utf8(std::string_view text) {
   return true;
 }
 
-bool parse_iso_time(std::string_view text, std::int64_t& seconds) {
-  std::tm time{};
-  if (!take_field(text, '\0', 4, 10'000, time.tm_year) || !take_field(text, '-', 2, 13, time.tm_mon) ||
-      !take_field(text, '-', 2, 32, time.tm_mday))
-    return false;
-  if (take_field(text, 'T', 2, 24, time.tm_hour) || take_field(text, ' ', 2, 24, time.tm_hour)) {
-    if (take_field(text, ':', 2, 60, time.tm_min)) take_field(text, ':', 2, 60, time.tm_sec);
-    const char sign = text.starts_with('-') ? '-' : '+';
-    int hours = 0;
-    int minutes = 0;
-    if (text == "Z") text = {};
-    if (take_field(text, sign, 2, 24, hours)) take_field(text, text.starts_with(':') ? ':' : '\0', 2, 60, minutes);
-    time.tm_gmtoff = (sign == '-' ? -60L : 60L) * (hours * 60 + minutes);
-  }
-  time.tm_year -= 1900;
-  time.tm_mon -= 1;
-  return text.empty() && seconds_of(time, seconds);
-}
-
 std::function<bool(std::string_view, std::int64_t&)> time_parser(const std::string& pattern) {
   return [pattern](std::string_view text, std::int64_t& seconds) {
     const std::string cell(text);
@@ -301,7 +259,10 @@ std::function<bool(std::string_view, std::int64_t&)> time_parser(const std::stri
     if (strptime(cell.c_str(), pattern.c_str(), &time) != cell.c_str() + cell.size()) return false;
     const int year = time.tm_year + 1900;
     if (year < 100 && cell.find(std::format("{:04}", year)) == std::string::npos) return false;
-    return seconds_of(time, seconds);
+    const std::chrono::year_month_day date = std::chrono::year(year) / (time.tm_mon + 1) / time.tm_mday;
+    const std::int64_t days = std::chrono::sys_days(date).time_since_epoch().count();
+    seconds = ((days * 24 + time.tm_hour) * 60 + time.tm_min) * 60 + time.tm_sec - time.tm_gmtoff;
+    return date.ok();
   };
 }
 

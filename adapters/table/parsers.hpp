@@ -82,10 +82,7 @@ class CsvBlock {
 
 bool is_utf8(std::string_view text);
 
-/// ISO 8601 without fractions of a second, to seconds since 1970.
-bool parse_iso_time(std::string_view text, std::int64_t& seconds);
-
-/// The same for a `strptime` pattern. It refuses 31 February, and two digits for `%Y`.
+/// Reads dates of a `strptime` pattern, to seconds since 1970. It refuses 31 February, and two digits for `%Y`.
 std::function<bool(std::string_view, std::int64_t&)> time_parser(const std::string& pattern);
 
 /// Whether the pattern writes dates as plain numbers that are not in the dates' order, as `%d%m%Y` does.

@@ -1,9 +1,10 @@
-// Which of the files' columns are of which type.
+// Planning files: which of their columns are of which type.
 
 module;
 #include <algorithm>
 #include <functional>
 #include <memory>
+#include <numeric>
 #include <optional>
 #include <quantbin/api/cuts_view.hpp>
 #include <quantbin/api/error.hpp>
@@ -93,7 +94,7 @@ void add_later_columns(Header& header, std::span<const InputFile> files, const D
   header.width = header.names.size();
 }
 
-/// Makes special words categories, even those like `NA`, and warns of settings that a column's type has no use for.
+/// Makes special words categories, even those like `NA`, and warns of a missing date that is not written as it must be.
 void apply_settings_by_type(TablePlan& plan, const FileOptions& options) {
   for (const FeatureOptions& own : plan.settings) {
     ColumnRequest& request = plan.columns[own.feature];
@@ -109,11 +110,6 @@ void apply_settings_by_type(TablePlan& plan, const FileOptions& options) {
         continue;
       warn(options, message("{} in `columns` matches only cells of {} that are typed so; write a date as 2026-01-31",
                             quote(word), describe_column(plan.names, own.feature)));
-    }
-    if ((text || plan.categorical[own.feature]) && (own.max_bin != 0 || !own.forced_cuts.empty())) {
-      warn(options,
-           message("{} is categorical, so its max_bin and cuts in `columns` are not used; max_categories caps it",
-                   describe_column(plan.names, own.feature)));
     }
   }
 }
@@ -147,9 +143,8 @@ std::vector<TypeCounts> start_counts(TablePlan& plan, const FileOptions& options
   return all_counts;
 }
 
-}  // namespace
-
-TablePlan plan_table(std::span<const InputFile> files, const Decoders& decoders, FileOptions& options) {
+TablePlan type_files(std::span<const InputFile> files, const Decoders& decoders, FileOptions& options,
+                     const KnownFeatures& known) {
   if (files.empty()) return {};
   std::unique_ptr<Input> input = open_input(files[0], options, decoders);
   for (; !input; input = open_input(files[0], options, decoders)) {
@@ -162,7 +157,7 @@ TablePlan plan_table(std::span<const InputFile> files, const Decoders& decoders,
   const auto list_length = [&](std::size_t position) {
     return position < input->width ? input->list_length(position) : 0;
   };
-  TablePlan plan = select_columns(header, files[0].path, options, list_length);
+  TablePlan plan = select_columns(header, files[0].path, options, known, list_length);
   const bool referenced = !reference_types(options).empty();
   std::vector<TypeCounts> all_counts = start_counts(plan, options);
   for (std::size_t file = 0; file < files.size() && !std::ranges::all_of(all_counts, &TypeCounts::settled); ++file) {
@@ -178,7 +173,6 @@ TablePlan plan_table(std::span<const InputFile> files, const Decoders& decoders,
     if (feature && referenced) {
       const FeatureType type = reference_types(options)[column];
       request.kind = choose_kind(all_counts[column], type.text);
-      request.domain = request.domain.value_or(type.domain);
       plan.categorical[column] = type.kind == FeatureKind::categorical;
       continue;
     }
@@ -189,8 +183,8 @@ TablePlan plan_table(std::span<const InputFile> files, const Decoders& decoders,
     if (all_counts[column].stored_as_categories && request.kind != CellKind::text) plan.categorical[column] = true;
     if (request.kind == CellKind::text) request.missing_cells = std::make_shared<MissingCells>();
     const std::string name = describe_column(plan.header.names, request.position);
-    if (!all_counts[column].doubt.empty() && !(plan.categorical[column] && request.kind == CellKind::text)) {
-      warn(options, name + ' ' + all_counts[column].doubt);
+    if (!all_counts[column].warning.empty() && !(plan.categorical[column] && request.kind == CellKind::text)) {
+      warn(options, name + ' ' + all_counts[column].warning);
       continue;
     }
     if (plan.categorical[column]) continue;
@@ -208,16 +202,33 @@ TablePlan plan_table(std::span<const InputFile> files, const Decoders& decoders,
   return plan;
 }
 
-void read_ahead(const TablePlan& plan, std::span<const std::size_t> columns, std::span<const InputFile> files,
-                const Decoders& decoders, const FileOptions& options, FunctionRef<void(const BatchView&)> take) {
+}  // namespace
+
+void PlannedTable::plan_files(std::span<const InputFile> files, const Decoders& decoders) {
+  adopt(type_files(files, decoders, options_, state_->known));
+  if (files.empty() || plan().whole) return;
+  for (const FeatureOptions& own : plan().settings)
+    warn_if_categorical(own, plan().columns[own.feature].kind == CellKind::text);
+  std::vector<std::size_t> labels(options_.labels.size());
+  std::iota(labels.begin(), labels.end(), plan().features);
+  const auto is_unnumbered = [this](std::size_t column) {
+    return plan().columns[column].kind == CellKind::text && label_classes(column - plan().features).empty();
+  };
+  if (std::ranges::none_of(labels, is_unnumbered)) return;
+  read_ahead(labels, files, decoders, [this](const BatchView& batch) { note_classes(batch.columns); });
+  settle_classes();
+}
+
+void PlannedTable::read_ahead(std::span<const std::size_t> columns, std::span<const InputFile> files,
+                              const Decoders& decoders, FunctionRef<void(const BatchView&)> take) const {
   for (const InputFile& file : files) {
-    const std::unique_ptr<Input> input = open_input(file, options, decoders);
+    const std::unique_ptr<Input> input = open_input(file, options_, decoders);
     if (!input) continue;
-    const std::vector<ColumnRequest> all = locate_columns(plan, *input, file.path, options);
+    const std::vector<ColumnRequest> all = locate_columns(plan(), *input, file.path, options_);
     std::vector<ColumnRequest> requests(columns.size());
     std::ranges::transform(columns, requests.begin(), [&](std::size_t column) { return all[column]; });
     while (const std::optional<BatchView> batch = input->next(requests)) {
-      if (options.poll) options.poll();
+      if (options_.poll) options_.poll();
       take(*batch);
     }
   }

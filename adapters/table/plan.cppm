@@ -1,4 +1,4 @@
-/// Which columns of the files play which role, and as what they are read.
+/// The table plan: which columns play which role, and as what they are read.
 module quantbin.files:plan;
 
 import quantbin.base;
@@ -6,13 +6,16 @@ import quantbin.core;
 import quantbin.sketch;
 import :options;
 import :input;
+import :planned_table;
 
 namespace quantbin::detail::files {
 
 struct TablePlan {
   Header header{};  ///< The first file's, then the columns of later files that the options name.
-  std::vector<ColumnRequest>
-      columns{};  ///< The features, then the labels, the weight, the group, the base margins and those kept.
+  /// Whether batches are the features as they come. The plan then has no `columns`, of which there may be millions.
+  bool whole = false;
+  /// The features, then the labels, the weight, the group, the base margins and those kept.
+  std::vector<ColumnRequest> columns{};
   std::size_t features = 0;
   std::vector<bool> categorical{};         ///< One for each of `columns`.
   std::vector<std::string> names{};        ///< Of the features, or empty.
@@ -41,16 +44,14 @@ class ColumnNames {
   std::size_t width_;
 };
 
-/// The plan's columns, at their positions in any of the files. A feature that was chosen by name may be `nowhere`.
+/// The plan's columns, at their positions in any part of the table. In a file, a feature that was chosen by name may be
+/// `nowhere`.
 std::vector<ColumnRequest> locate_columns(const TablePlan& plan, const Header& input, const std::string& path,
                                           const FileOptions& options);
 
 /// Gives the first file's columns their roles. `list_length` is `Input::list_length` for that file.
 TablePlan select_columns(const Header& first, const std::string& path, const FileOptions& options,
-                         FunctionRef<std::size_t(std::size_t)> list_length);
-
-/// Selects the columns, and reads as much of the files as it takes to type them. It does `replay_columns` first.
-TablePlan plan_table(std::span<const InputFile> files, const Decoders& decoders, FileOptions& options);
+                         const KnownFeatures& known, FunctionRef<std::size_t(std::size_t)> list_length);
 
 /// What cuts and sketches store of how this table is read, and of the settings in `completed`.
 TableReading record_reading(const TablePlan& plan, const FileOptions& options,
@@ -66,11 +67,7 @@ void replay_columns(FileOptions& options, const Header& header);
 /// The settings that a reference's features were made with, rising by feature.
 std::vector<FeatureOptions> replay_settings(const Cuts& reference);
 
-/// Reads some of the plan's columns from all the files, other workers' included.
-void read_ahead(const TablePlan& plan, std::span<const std::size_t> columns, std::span<const InputFile> files,
-                const Decoders& decoders, const FileOptions& options, FunctionRef<void(const BatchView&)> take);
-
-/// The same selection for a sparse file, whose width is not known and whose columns have only positions.
+/// The selection for a `whole` plan, whose columns have only positions.
 class SparseSelection {
  public:
   explicit SparseSelection(const FileOptions& options);
@@ -111,46 +108,60 @@ class SideFile {
 /// Gives rows their labels, weights and groups: from columns, from a sparse file's lines, or from side files.
 class RoleReader {
  public:
-  /// Borrows the plan and the options. Reads all the files once for each label of text whose classes are not given.
-  RoleReader(const TablePlan& plan, std::span<const InputFile> files, const Decoders& decoders,
-             const FileOptions& options);
-  RoleReader(const RoleReader&) = delete;
-  RoleReader& operator=(const RoleReader&) = delete;
+  /// Borrows the options.
+  explicit RoleReader(const FileOptions& options);
 
-  /// From a batch of the plan's columns, or a sparse one. Valid until the next call.
-  RowData read(const BatchView& batch, const BatchPlace& place);
-
-  /// Ends a pass. Throws `DataError` if a side file describes more rows than were read.
+  // As in `PlannedTable`.
+  void note_classes(const TablePlan& plan, std::span<const ColumnView> labels);
+  void settle_classes(const TablePlan& plan);
   void finish();
   void reset();
+
+  /// From a batch of the plan's columns, or a whole one. A table in memory lends its own numbers where it can;
+  /// otherwise they are doubles, and groups 64-bit integers.
+  RowData read(const TablePlan& plan, const BatchView& batch, const BatchPlace& place, Arena& arena);
+
+  /// In this pass.
+  [[nodiscard]] std::uint64_t rows() const { return rows_; }
 
   /// For each label; empty for one of numbers.
   [[nodiscard]] std::span<const std::vector<std::string>> classes() const { return classes_; }
 
  private:
-  void read_label(std::size_t label, const ColumnView& cells, const BatchPlace& place);
-  ArrayView read_weights(std::size_t column, const ColumnView& cells, const BatchPlace& place);
-  MatrixView read_base_margins(std::size_t first, const BatchView& batch, const BatchPlace& place);
-  ArrayView read_groups(std::size_t column, const ColumnView& cells, const BatchPlace& place);
-  ArrayView read_weight_file(std::uint64_t rows);
-  ArrayView read_group_file(std::uint64_t rows);
+  struct Cells;
 
-  const TablePlan* plan_;
+  /// Finds a label's number among its classes.
+  struct ClassCodes {
+    std::unordered_map<std::string_view, std::size_t> of_words{};
+    std::map<double, std::size_t> of_numbers{};  ///< Empty unless every class spells a number or a boolean.
+    std::set<std::string, std::less<>> noted{};
+  };
+
+  void index_classes(std::size_t label);
+  [[nodiscard]] double class_of(std::size_t label, const Cells& cells, std::uint64_t row) const;
+  MatrixView read_numbers(std::string_view role, std::size_t count, Cells& cells, Arena& arena) const;
+  ArrayView read_groups(const Cells& cells, Arena& arena);
+  ArrayView read_weight_file(std::span<double> weights);
+  ArrayView read_group_file(std::span<std::int64_t> groups);
+
   const FileOptions* options_;
   std::vector<std::vector<std::string>> classes_;
-  std::vector<std::unordered_map<std::string_view, std::size_t>> codes_;  ///< Of `classes_`, which they borrow.
-  std::vector<double> labels_;
-  std::vector<double> weights_;
-  std::vector<double> base_margins_;
-  std::vector<std::int64_t> groups_;
-  std::optional<std::string> group_name_;
-  std::int64_t group_number_ = 0;                                ///< Of that name.
-  std::int64_t groups_seen_ = 0;                                 ///< In the side file.
+  std::vector<ClassCodes> codes_;
   std::unordered_map<std::size_t, std::int64_t> group_numbers_;  ///< By the hash of their text, to bound the memory.
   std::optional<SideFile> weight_file_;
   std::optional<SideFile> group_file_;
-  std::uint64_t group_end_ = 0;  ///< The rows that the sizes read so far add up to.
+  std::int64_t groups_seen_ = 0;  ///< In the side file.
+  std::uint64_t group_end_ = 0;   ///< The rows that its sizes add up to, so far.
   std::uint64_t rows_ = 0;
+};
+
+struct PlannedTable::State {
+  KnownFeatures known;
+  std::shared_ptr<const TablePlan> plan{};
+  std::set<std::uint64_t> categorical{};  ///< The features that the plan makes so.
+  std::unique_ptr<RoleReader> roles{};
+  Header located{};
+  std::vector<ColumnRequest> requests{};  ///< For that header.
 };
 
 }  // namespace quantbin::detail::files

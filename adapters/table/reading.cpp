@@ -1,9 +1,12 @@
-// How a table was read: what cuts and sketches store of it, and how a reference hands that on to another table.
+// How a table is read, as text: what cuts and sketches store of it, how a reference hands that on to another table, and
+// how the other interfaces give their options.
 
 module;
 #include <algorithm>
+#include <concepts>
 #include <map>
 #include <optional>
+#include <quantbin/api/error.hpp>
 #include <quantbin/api/internals.hpp>
 #include <quantbin/api/message.hpp>
 #include <set>
@@ -53,7 +56,7 @@ void for_each_column_list(Given& options, const Visit& visit) {
   visit("doubles", options.doubles);
 }
 
-// An option's value as text, and back. Text that is empty, or cannot be read, stands for an option that is not set.
+// An option's value as text, which is empty if it is not set, and back, which is false if it cannot be read.
 
 std::string option_text(const std::string& value) { return value; }
 std::string option_text(char value) { return value == '\0' ? std::string() : std::string(1, value); }
@@ -61,12 +64,28 @@ std::string option_text(std::optional<char> value) { return value ? std::string(
 std::string option_text(std::optional<std::uint64_t> value) { return value ? std::to_string(*value) : std::string(); }
 std::string option_text(std::optional<bool> value) { return !value ? "" : *value ? "true" : "false"; }
 
-void set_option(std::string& field, const std::string& text) { field = text; }
-void set_option(char& field, const std::string& text) { field = text[0]; }
-void set_option(std::optional<char>& field, const std::string& text) { field = text[0]; }
-void set_option(std::optional<bool>& field, const std::string& text) { field = text == "true"; }
-void set_option(std::optional<std::uint64_t>& field, const std::string& text) {
-  if (std::uint64_t count = 0; parse_number(text, count)) field = count;
+bool set_option(std::string& field, const std::string& text) {
+  field = text;
+  return true;
+}
+
+bool set_option(Words& field, const std::string& text) { return set_option(field.emplace_back(), text); }
+
+bool set_option(char& field, const std::string& text) {
+  field = text == "none" ? '\0' : text == "tab" || text == "\\t" ? '\t' : text[0];
+  return text.size() == 1 || text == "none" || field == '\t' || text == "\\\\";
+}
+
+bool set_option(bool& field, const std::string& text) {
+  field = text == "true";
+  return field || text == "false";
+}
+
+bool set_option(std::unsigned_integral auto& field, const std::string& text) { return parse_number(text, field); }
+
+template <class T>
+bool set_option(std::optional<T>& field, const std::string& text) {
+  return set_option(field.emplace(), text);
 }
 
 std::string stored_one(const Cuts& reference, const std::string& name) {
@@ -136,14 +155,14 @@ TableReading record_reading(const TablePlan& plan, const FileOptions& options,
         column = names[at];
     }
     put(name, std::move(list));
+    if (reading.contains(name)) put("width", {std::to_string(plan.header.width)});
   };
-  put("width", {std::to_string(plan.header.width)});
   put_columns("labels", options.labels);
   put_columns("base_margins", options.base_margins);
   put_columns("weight", {options.weight});
   put_columns("group", {options.group});
   for_each_column_list(options, put_columns);
-  if (!names.empty()) reading.erase("features");  // The cuts have their names.
+  if (!plan.names.empty()) reading.erase("features");  // The cuts have their names.
   for (std::size_t label = 0; label < classes.size(); ++label) put(message("classes/{}", label), classes[label]);
 
   const auto count_text = [](std::uint32_t count) { return Words{count == 0 ? "" : std::to_string(count)}; };
@@ -184,7 +203,7 @@ std::string replay_dialect(FileOptions& options) {
   for_each_text_option(options, [&]<class Field>(const char* name, Field& field) {
     const std::string text = stored_one(reference, name);
     if (text.empty() || !option_text(field).empty()) return;
-    set_option(field, text);
+    if (!set_option(field, text)) field = {};
     const bool bare = std::is_same_v<Field, std::optional<bool>> || std::is_same_v<Field, std::optional<std::uint64_t>>;
     const std::string shown = text[0] == '\0' ? "0" : text == "\t" ? R"("\t")" : bare ? text : quote(text);
     replayed += message("{}`{} = {}`", replayed.empty() ? "" : " ", name, shown);
@@ -223,7 +242,7 @@ void replay_columns(FileOptions& options, const Header& header) {
   Words left_out;
   const auto role = [&](const char* name, bool is_read) {
     Words found = remembered(name, true);
-    if (is_read && !options.features_only) return found;
+    if (is_read && !options.features_only && std::ranges::count(options.given_apart, name) == 0) return found;
     left_out.insert(left_out.end(), found.begin(), found.end());
     return Words();
   };
@@ -270,3 +289,35 @@ std::vector<FeatureOptions> replay_settings(const Cuts& reference) {
 }
 
 }  // namespace quantbin::detail::files
+
+void quantbin::FileOptions::set(std::string_view name, const std::string& value) {
+  using namespace detail::files;
+  bool known = false;
+  const auto offer = [&]<class Field>(std::string_view own, Field& field) {
+    if (own != name) return;
+    known = true;
+    if (set_option(field, value)) return;
+    const bool is_mark = std::is_same_v<Field, char> || std::is_same_v<Field, std::optional<char>>;
+    const bool is_flag = std::is_same_v<Field, bool> || std::is_same_v<Field, std::optional<bool>>;
+    const char* expected = is_mark ? "one ASCII character" : is_flag ? "true or false" : "a whole number";
+    throw UsageError(detail::message("`{}` takes {}, not {}", name, expected, detail::files::quote(value)));
+  };
+  for_each_text_option(*this, offer);
+  for_each_column_list(*this, offer);
+  offer("labels", labels);
+  offer("weight", weight);
+  offer("group", group);
+  offer("base_margins", base_margins);
+  offer("weight_file", weight_file);
+  offer("group_file", group_file);
+  offer("missing", missing);
+  offer("index_base", index_base);
+  offer("features_only", features_only);
+  offer("may_widen", may_widen);
+  offer("given_apart", given_apart);
+  if (std::uint16_t label = 0; name.starts_with("classes/") && parse_number(name.substr(8), label)) {
+    classes.resize(std::max<std::size_t>(classes.size(), label + 1));
+    offer(name, classes[label]);
+  }
+  if (!known) throw UsageError(detail::message("there is no option {}", detail::files::quote(name)));
+}

@@ -1,4 +1,4 @@
-// Finds the columns that the options name, in the first file and in the others.
+// Finds the columns that the options name, in a table's first part and in the others.
 
 module;
 #include <algorithm>
@@ -38,7 +38,7 @@ namespace views = ranges::views;
 
 /// Where each wanted name is among `names`, or `nowhere`. Repeats of a name pair off in order.
 std::vector<std::size_t> match_names(std::span<const std::string> wanted, std::span<const std::string> names) {
-  std::map<std::string_view, std::vector<std::size_t>> places;
+  std::unordered_map<std::string_view, std::vector<std::size_t>> places(names.size());
   for (std::size_t position = names.size(); position-- > 0;) places[names[position]].push_back(position);
   std::vector<std::size_t> found;
   for (const std::string& name : wanted) {
@@ -60,15 +60,26 @@ std::string list_columns(const Header& input) {
 std::uint32_t sparse_position(std::string_view option, const std::string& column) {
   std::uint32_t position = 0;
   if (parse_number(column, position)) return position;
-  throw UsageError(message("{}: LIBSVM columns have no names, so {} must be a position", option, quote(column)));
+  throw UsageError(message("{}: the columns have no names, so {} must be a position", option, quote(column)));
 }
 
-/// Gives the columns of the first file their roles.
+/// Whether the names are 0, 1, 2 and so on, as pandas labels the columns of an array.
+bool are_numbered(std::span<const std::string> names) {
+  std::size_t number = 0;
+  return std::ranges::all_of(names, [&](const std::string& name) { return name == std::to_string(number++); });
+}
+
+/// Gives the columns of the first part their roles.
 class Selection {
  public:
-  Selection(const Header& first, const std::string& path, const FileOptions& options,
+  Selection(const Header& first, const std::string& path, const FileOptions& options, const KnownFeatures& known,
             FunctionRef<std::size_t(std::size_t)> list_length)
-      : plan_{.header = first}, path_(&path), options_(&options), list_length_(list_length), roles_(first.width) {}
+      : plan_{.header = first},
+        path_(&path),
+        options_(&options),
+        known_(&known),
+        list_length_(list_length),
+        roles_(first.width) {}
 
   TablePlan plan() && {
     const FileOptions& options = *options_;
@@ -79,14 +90,14 @@ class Selection {
       others.push_back({.position = claim("`labels`", name), .domain = Domain::f64});
     if (!options.weight.empty())
       others.push_back({.position = claim("`weight`", options.weight), .domain = Domain::f64});
-    if (!options.group.empty()) others.push_back({.position = claim("`group`", options.group)});
+    if (!options.group.empty()) others.push_back({.position = claim("`group`", options.group), .kind = CellKind::text});
     for (const std::string& name : options.base_margins)
       others.push_back({.position = claim("`base_margins`", name), .domain = Domain::f64});
     for (const std::string& name : options.ignore) ignore(name);
     for (const std::string& name : options.features) add_listed(name);
     for (const std::string& name : options.keep) others.push_back(keep(name));
-    if (!reference_names(options).empty() && !header().names.empty()) {
-      add_those_of_reference();
+    if (const KnownFeatures& known = *known_; known && !known->empty() && !header().names.empty()) {
+      add_known(*known);
     } else if (options.features.empty()) {
       for (const std::size_t position : header().index_columns) leave_out_index(position);
       for (const std::size_t position : free_columns()) add_all(position);
@@ -101,17 +112,17 @@ class Selection {
  private:
   [[nodiscard]] const Header& header() const { return plan_.header; }
 
-  /// Those without a role. Under a reference without names, columns named 0, 1, 2 and so on go by those numbers.
+  /// Those without a role. Where the known features have no names, columns named 0, 1, 2 and so on go by those numbers.
   [[nodiscard]] std::vector<std::size_t> free_columns() const {
-    std::vector<std::size_t> positions;
-    for (std::size_t number = 0; !reference_types(*options_).empty() && columns_.count(std::to_string(number)) == 1;)
-      positions.push_back(columns_.find(std::to_string(number++)));
-    if (positions.size() + header().index_columns.size() != roles_.size()) {
-      positions.resize(roles_.size());
-      std::iota(positions.begin(), positions.end(), std::size_t{0});
-    }
-    std::erase_if(positions, [this](std::size_t position) { return !roles_[position].empty(); });
-    return positions;
+    const auto has_role = [this](std::size_t position) { return !roles_[position].empty(); };
+    std::vector<std::size_t> free(roles_.size());
+    std::iota(free.begin(), free.end(), std::size_t{0});
+    std::erase_if(free, has_role);
+    std::vector<std::size_t> numbered;
+    for (std::size_t number = 0; *known_ && columns_.count(std::to_string(number)) == 1;)
+      numbered.push_back(columns_.find(std::to_string(number++)));
+    std::erase_if(numbered, has_role);
+    return numbered.size() == free.size() ? numbered : free;
   }
 
   [[nodiscard]] std::size_t find(std::string_view option, const std::string& name) const {
@@ -145,15 +156,16 @@ class Selection {
   void ignore(const std::string& name) {
     if (const std::optional<ColumnRequest> element = find_element(name)) {
       ignored_elements_.emplace(element->position, element->element);
-    } else {
-      claim("`ignore`", name);
+    } else if (const std::size_t position = find("`ignore`", name); roles_[position].empty()) {
+      roles_[position] = "`ignore`";
     }
   }
 
   void leave_out_index(std::size_t position) {
     if (!roles_[position].empty()) return;
     roles_[position] = "the index";
-    if (header().names[position].starts_with("__")) return;  // pandas made the name up, and hides the column.
+    // In a frame it is plainly no column. In a file pandas hides one whose name it made up.
+    if (header().in_memory || header().names[position].starts_with("__")) return;
     warn(*options_,
          message("{} is the rows' index, and so is left out; `features` can list it, and `ignore` confirms it",
                  describe_column(header().names, position)));
@@ -175,22 +187,22 @@ class Selection {
     plan_.columns.push_back(*element);
   }
 
-  void add_those_of_reference() {
-    const std::span<const std::string> wanted = reference_names(*options_);
+  void add_known(std::span<const std::string> wanted) {
+    const char* owner = options_->reference ? "the reference" : "an earlier table";
     const std::vector<std::size_t> positions = match_names(wanted, header().names);
     const std::vector<ColumnRequest> listed = std::exchange(plan_.columns, {});
     for (std::size_t feature = 0; feature < wanted.size(); ++feature) {
       const std::optional<ColumnRequest> found =
           positions[feature] == nowhere ? find_element(wanted[feature]) : ColumnRequest{.position = positions[feature]};
       if (!found) {
-        throw DataError(message("{} lacks the reference's {}; {}", *path_, describe_column(wanted, feature),
-                                list_columns(header())));
+        throw DataError(
+            message("{} lacks {}'s {}; {}", *path_, owner, describe_column(wanted, feature), list_columns(header())));
       }
       plan_.columns.push_back(*found);
       const std::string_view role = roles_[found->position];
       if (role.empty() || role == "`features`" || role == "`keep`") continue;
-      throw UsageError(message("{} is given to {}, but it is a feature of the reference; make new cuts without it",
-                               describe_column(header().names, found->position), role));
+      throw UsageError(message("{} is given to {}, but it is a feature of {}; make new cuts without it",
+                               describe_column(header().names, found->position), role, owner));
     }
     const auto cells_of = [](const std::vector<ColumnRequest>& columns) {
       std::set<std::pair<std::size_t, std::size_t>> cells;
@@ -202,8 +214,11 @@ class Selection {
     }
     if (!options_->features.empty() || !ignored_elements_.empty()) return;
     std::map<std::size_t, std::size_t> taken;
-    for (const ColumnRequest& feature : plan_.columns) ++taken[feature.position];
     for (const ColumnRequest& feature : plan_.columns) {
+      if (feature.list_length != 0) ++taken[feature.position];
+    }
+    for (const ColumnRequest& feature : plan_.columns) {
+      if (feature.list_length == 0) continue;
       const std::size_t count = std::exchange(taken[feature.position], nowhere);
       if (count >= feature.list_length) continue;
       warn(*options_, message("{} has lists of {} items, of which the reference has only {}",
@@ -216,7 +231,7 @@ class Selection {
     const std::size_t position = find("`keep`", name);
     if (roles_[position].empty() || roles_[position] == "`keep`") claim("`keep`", position);
     plan_.kept_names.push_back(header().names.empty() ? message("column_{}", position) : header().names[position]);
-    return {.position = position, .kept = true};
+    return {.position = position, .kind = CellKind::text, .kept = true};
   }
 
   void name_features() {
@@ -231,6 +246,7 @@ class Selection {
       const std::string& name = header().names[feature.position];
       plan_.names.push_back(feature.list_length == 0 ? name : element_name(name, feature.element));
     }
+    if (header().in_memory && reference_names(*options_).empty() && are_numbered(plan_.names)) plan_.names.clear();
   }
 
   /// The plan's columns that a name stands for.
@@ -256,12 +272,17 @@ class Selection {
     for (std::size_t column = 0; column < plan_.columns.size(); ++column)
       planned_.emplace(plan_.columns[column].position, column);
     plan_.categorical.resize(plan_.columns.size());
+    for (std::size_t f = 0; const FeatureType type : reference_types(*options_)) {
+      if (type.text) plan_.columns[f].kind = CellKind::text;
+      plan_.columns[f++].domain = type.domain;
+    }
     for (const std::string& name : options_->categorical) {
       for (const std::size_t column : named("`categorical`", name)) make_categorical("`categorical`", column);
     }
     for (const std::string& name : options_->text) {
       for (const std::size_t column : named("`text`", name)) {
         make_categorical("`text`", column);
+        plan_.columns[column].kind = CellKind::text;
         plan_.columns[column].is_category = [](std::string_view word) { return !word.empty(); };
       }
     }
@@ -293,6 +314,7 @@ class Selection {
   TablePlan plan_;
   const std::string* path_;
   const FileOptions* options_;
+  const KnownFeatures* known_;
   FunctionRef<std::size_t(std::size_t)> list_length_;
   std::set<std::pair<std::size_t, std::size_t>> ignored_elements_;  ///< By their column's position.
   ColumnNames columns_{plan_.header};
@@ -320,13 +342,18 @@ std::size_t ColumnNames::find(std::string_view column) const {
 }
 
 TablePlan select_columns(const Header& first, const std::string& path, const FileOptions& options,
-                         FunctionRef<std::size_t(std::size_t)> list_length) {
-  if (!first.sparse) return Selection(first, path, options, list_length).plan();
+                         const KnownFeatures& known, FunctionRef<std::size_t(std::size_t)> list_length) {
+  const bool picks =
+      !(options.labels.empty() && options.weight.empty() && options.group.empty() && options.base_margins.empty() &&
+        options.keep.empty() && options.ignore.empty() && options.features.empty() && options.text.empty());
+  if (!first.sparse && (picks || !first.matrix || !first.in_memory))
+    return Selection(first, path, options, known, list_length).plan();
   if (!options.keep.empty() || !options.base_margins.empty()) {
     throw UsageError(message("{} does not apply to LIBSVM files, whose columns are all features",
                              options.keep.empty() ? "`base_margins`" : "`keep`"));
   }
   return {.header = first,
+          .whole = true,
           .settings = options.reference && options.columns.empty() ? replay_settings(*options.reference)
                                                                    : SparseSelection(options).settings()};
 }
@@ -335,10 +362,11 @@ std::vector<ColumnRequest> locate_columns(const TablePlan& plan, const Header& i
                                           const FileOptions& options) {
   if (input.sparse != plan.header.sparse)
     throw DataError(message("{}: LIBSVM cannot be mixed with other formats", path));
+  const char* part = input.in_memory ? "table" : "file";
   std::vector<ColumnRequest> columns = plan.columns;
   if (plan.header.names.empty() || input.names.empty()) {
     if (input.width == plan.header.width) return columns;
-    throw DataError(message("{} has {} columns, but the first file has {}", path, input.width, plan.header.width));
+    throw DataError(message("{} has {} columns, but the first {} has {}", path, input.width, part, plan.header.width));
   }
   const std::vector<std::size_t> places = match_names(plan.header.names, input.names);
   const bool chosen = !options.features.empty() || !reference_names(options).empty();
@@ -346,10 +374,9 @@ std::vector<ColumnRequest> locate_columns(const TablePlan& plan, const Header& i
     const std::size_t wanted = std::exchange(columns[column].position, places[columns[column].position]);
     if (columns[column].position != nowhere) continue;
     const std::string name = describe_column(plan.header.names, wanted);
-    if (column >= plan.features || !chosen) {
-      throw DataError(message("{} lacks another file's {}{}; {}", path, name,
-                              column < plan.features ? ", which is missing there if `features` lists it" : "",
-                              list_columns(input)));
+    if (const bool may_lack = column < plan.features && !input.in_memory; !may_lack || !chosen) {
+      throw DataError(message("{} lacks another {}'s {}{}; {}", path, part, name,
+                              may_lack ? ", which is missing there if `features` lists it" : "", list_columns(input)));
     }
     warn(options, message("{} is not in every file; it is missing in the rows of those that lack it", name));
   }
@@ -359,8 +386,8 @@ std::vector<ColumnRequest> locate_columns(const TablePlan& plan, const Header& i
     if (origins[position] != nowhere || input.names[position].empty() ||
         std::ranges::count(input.index_columns, position) != 0)
       continue;
-    throw DataError(message("{} has a {} that the first file lacks; choose among them with `features`", path,
-                            describe_column(input.names, position)));
+    throw DataError(message("{} has a {} that the first {} lacks; choose among them with `features`", path,
+                            describe_column(input.names, position), part));
   }
   return columns;
 }

@@ -91,7 +91,7 @@ std::string as_plain_number(std::string_view cell, char decimal, char thousands)
   return text;
 }
 
-std::string as_iso_time(std::string_view cell, std::int64_t& nanoseconds) {
+std::string as_iso_time(std::string_view cell) {
   std::string text(cell);
   const std::string shape = shape_of(cell);
   const bool year_first = digits_at(text, 0) == 4;
@@ -111,12 +111,6 @@ std::string as_iso_time(std::string_view cell, std::int64_t& nanoseconds) {
   if (text.ends_with(" UTC")) text.resize(text.size() - 4);
   replace_all(text, " +", "+");
   replace_all(text, " -", "-");
-  if (const std::size_t count = text.size() > 19 && text[19] == '.' ? digits_at(text, 20) : 0; count != 0) {
-    std::string fraction = text.substr(20, count);
-    fraction.resize(9, '0');
-    parse_number(fraction, nanoseconds);
-    text.erase(19, count + 1);
-  }
   return text;
 }
 

@@ -3,7 +3,6 @@
 // The ways in which people spell numbers, dates and missing values. A cell that looks like a number or a date is
 // never taken for a category, even where it cannot be read.
 
-#include <cstdint>
 #include <string>
 #include <string_view>
 
@@ -18,8 +17,8 @@ bool is_missing_number(std::string_view cell);
 /// With an ASCII minus sign, and without well-placed `thousands` marks.
 std::string as_plain_number(std::string_view cell, char decimal, char thousands);
 
-/// A year-first date or a time of day in the form that `parse_iso_time` reads, less its fraction of a second.
-std::string as_iso_time(std::string_view cell, std::int64_t& nanoseconds);
+/// A year-first date or a time of day in the form that `parse_iso_time` reads.
+std::string as_iso_time(std::string_view cell);
 
 bool starts_like_number(std::string_view cell);
 

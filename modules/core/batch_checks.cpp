@@ -1,6 +1,7 @@
 module;
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <cstdlib>
 #include <memory>
 #include <quantbin/api/batch.hpp>
@@ -156,11 +157,17 @@ std::uint64_t kept_row_bytes(const BatchView& batch) {
 }
 
 void SourceRef::for_each_batch(Ledger* ledger, BatchConsumer consume) const {
-  if (ledger == nullptr || stable_) return for_each_batch(consume);
+  if (ledger == nullptr) return for_each_batch(consume);
+  constexpr std::uint64_t mebibyte = 1U << 20U;
+  const std::uint64_t rows = declared_rows() == 0 ? mebibyte : std::min(declared_rows(), mebibyte);
   Charge charge(ledger);
   for_each_batch([&](const BatchView& batch) {
-    const std::uint64_t bytes = memory_of(batch);
-    ledger->largest_batch = std::max(ledger->largest_batch, bytes);
+    const std::uint64_t bytes = stable_ ? 0 : memory_of(batch);
+    const std::uint64_t used =
+        batch.layout == BatchLayout::sparse ? std::min(batch.cols, batch.sparse.values.size) : batch.cols;
+    const std::uint64_t ample =
+        128 * mebibyte + 4 * bytes + 128 * batch.cols + used * std::min(16'384 + 256 * rows, 2 * mebibyte);
+    std::atomic_ref(ledger->ample).store(std::max(ledger->ample, ample));
     charge.raise_to(bytes);
     consume(batch);
   });

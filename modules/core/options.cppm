@@ -95,6 +95,14 @@ struct Options {
   detail::TableReading reading{};    ///< A `FileSource` fills it in.
 };
 
+/// What one of a row's labels is called, and what its numbers stand for.
+struct LabelInfo {
+  std::string name{};
+  std::vector<std::string> classes{};  ///< Distinct. If there are any, each row's label is a position among them.
+
+  bool operator==(const LabelInfo&) const = default;
+};
+
 /// What becomes of a category that given cuts lack.
 enum class Unseen : std::uint8_t { missing, error };
 
@@ -116,10 +124,29 @@ std::string to_string(Scalar value);
 std::string to_string(Scalar value, TimeKind time);
 
 /// The number that the text spells, or the nanoseconds of a date or a time of day as `to_string` writes them. A `T` may
-/// stand for the space.
+/// stand for the space, and a zone may follow a date's time.
 std::optional<Scalar> parse_scalar(std::string_view text);
 
 namespace detail {
+
+/// Since 1970, in UTC.
+struct Instant {
+  std::int64_t seconds = 0;
+  std::int64_t nanoseconds = 0;
+
+  /// 64 bits of nanoseconds reach from 1677 to 2262.
+  [[nodiscard]] bool fits_integer() const { return seconds >= -9'223'372'035 && seconds <= 9'223'372'035; }
+
+  /// In nanoseconds. A double is rounded once, like an integer that is made one later.
+  template <class T>
+  [[nodiscard]] T as() const {
+    using Wide = std::conditional_t<std::is_integral_v<T>, std::int64_t, long double>;
+    return static_cast<T>(static_cast<Wide>(seconds) * 1'000'000'000 + static_cast<Wide>(nanoseconds));
+  }
+};
+
+/// An ISO 8601 date, perhaps with a time and a zone.
+std::optional<Instant> parse_iso_time(std::string_view text);
 
 /// Throws `UsageError` for an invalid option. Sorts the lists of features, gives each one's missing values as both
 /// numbers and words, and makes absent cells missing if zero is a missing value.

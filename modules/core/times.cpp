@@ -4,7 +4,6 @@ module;
 #include <chrono>
 #include <cmath>
 #include <cstdint>
-#include <limits>
 #include <optional>
 #include <quantbin/api/batch.hpp>
 #include <quantbin/api/message.hpp>
@@ -45,53 +44,69 @@ std::optional<Scalar> parse_as(std::string_view text) {
   return status == std::errc() && end == text.data() + text.size() ? std::optional<Scalar>(value) : std::nullopt;
 }
 
-/// Takes the digits where `form` has zeros, and the same marks elsewhere, off the front. Gives them as one number.
-std::optional<std::int64_t> take_form(std::string_view& text, std::string_view form) {
-  if (text.size() < form.size()) return std::nullopt;
-  std::int64_t digits = 0;
-  for (std::size_t at = 0; at < form.size(); ++at) {
-    if (form[at] == '0' ? text[at] < '0' || text[at] > '9' : text[at] != form[at]) return std::nullopt;
-    if (form[at] == '0') digits = 10 * digits + (text[at] - '0');
+/// Takes `mark`, unless that is 0, and then so many digits off the front, if they make a number below `limit`.
+bool take_field(std::string_view& text, char mark, std::size_t digits, int limit, int& value) {
+  const std::size_t first = mark == '\0' ? 0 : 1;
+  if (text.size() < first + digits || (first != 0 && text[0] != mark)) return false;
+  int number = 0;
+  for (const char letter : text.substr(first, digits)) {
+    if (letter < '0' || letter > '9') return false;
+    number = 10 * number + (letter - '0');
   }
-  text.remove_prefix(form.size());
-  return digits;
+  if (number >= limit) return false;
+  value = number;
+  text.remove_prefix(first + digits);
+  return true;
 }
 
-std::optional<std::int64_t> parse_clock(std::string_view text) {
-  const std::optional<std::int64_t> minutes = take_form(text, "00:00");
-  const std::int64_t seconds = take_form(text, ":00").value_or(0);
-  const std::string form = text.empty() ? "" : "." + std::string(std::min<std::size_t>(text.size() - 1, 9), '0');
-  std::int64_t fraction = take_form(text, form).value_or(0);
-  for (std::size_t length = form.size(); length < 10; ++length) fraction *= 10;
-  if (!minutes || !text.empty() || *minutes / 100 > 23 || *minutes % 100 > 59 || seconds > 59) return std::nullopt;
-  return ((*minutes / 100 * 60 + *minutes % 100) * 60 + seconds) * 1'000'000'000 + fraction;
+/// Takes a point and the digits after it, of which nine count.
+std::int64_t take_fraction(std::string_view& text) {
+  const std::size_t end = text.starts_with('.') ? std::min(text.find_first_not_of("0123456789", 1), text.size()) : 0;
+  if (end < 2) return 0;
+  std::int64_t nanoseconds = 0;
+  for (std::size_t at = 1; at < 10; ++at) nanoseconds = 10 * nanoseconds + (at < end ? text[at] - '0' : 0);
+  text.remove_prefix(end);
+  return nanoseconds;
 }
 
 }  // namespace
+
+std::optional<detail::Instant> detail::parse_iso_time(std::string_view text) {
+  int year = 0;
+  int month = 0;
+  int day = 0;
+  if (!take_field(text, '\0', 4, 10'000, year) || !take_field(text, '-', 2, 13, month) ||
+      !take_field(text, '-', 2, 32, day))
+    return std::nullopt;
+  const std::chrono::year_month_day date = std::chrono::year(year) / month / day;
+  Instant instant{std::int64_t{86'400} * std::chrono::sys_days(date).time_since_epoch().count()};
+  if (int hour = 0; take_field(text, 'T', 2, 24, hour) || take_field(text, ' ', 2, 24, hour)) {
+    int minute = 0;
+    int second = 0;
+    if (take_field(text, ':', 2, 60, minute) && take_field(text, ':', 2, 60, second))
+      instant.nanoseconds = take_fraction(text);
+    const char sign = text.starts_with('-') ? '-' : '+';
+    int zone_hours = 0;
+    int zone_minutes = 0;
+    if (text == "Z") text = {};
+    if (take_field(text, sign, 2, 24, zone_hours))
+      take_field(text, text.starts_with(':') ? ':' : '\0', 2, 60, zone_minutes);
+    instant.seconds += (hour * 60 + minute + (sign == '-' ? 1 : -1) * (zone_hours * 60 + zone_minutes)) * 60 + second;
+  }
+  return text.empty() && date.ok() ? std::optional(instant) : std::nullopt;
+}
 
 std::optional<Scalar> parse_scalar(std::string_view text) {
   for (const auto parse : {parse_as<std::int64_t>, parse_as<std::uint64_t>, parse_as<double>}) {
     if (const std::optional<Scalar> number = parse(text)) return number->is_nan() ? std::nullopt : number;
   }
-  const std::optional<std::int64_t> digits = take_form(text, "0000-00-00");
-  if (!digits) {
-    const std::optional<std::int64_t> clock = parse_clock(text);
-    return clock ? std::optional(marked(*clock, TimeKind::time_of_day)) : std::nullopt;
-  }
-  const std::chrono::year_month_day date{std::chrono::year(static_cast<int>(*digits / 10'000)),
-                                         std::chrono::month(static_cast<unsigned>(*digits / 100 % 100)),
-                                         std::chrono::day(static_cast<unsigned>(*digits % 100))};
-  const std::optional<std::int64_t> clock = text.empty()                       ? 0
-                                            : text[0] == ' ' || text[0] == 'T' ? parse_clock(text.substr(1))
-                                                                               : std::nullopt;
-  if (!date.ok() || !clock) return std::nullopt;
-  const std::int64_t days = std::chrono::sys_days(date).time_since_epoch().count();
-  // As from files, a date beyond the reach of 64 bits is the nearest double.
-  if (std::abs(days) < std::numeric_limits<std::int64_t>::max() / nanoseconds_per_day)
-    return marked(days * nanoseconds_per_day + *clock, TimeKind::instant);
-  return marked(
-      static_cast<double>(static_cast<long double>(days) * nanoseconds_per_day + static_cast<long double>(*clock)),
-      TimeKind::instant);
+  const bool is_clock = text.find(':') == 2 && text.find_first_of("+-Z") == std::string_view::npos;
+  const std::optional<detail::Instant> instant =
+      detail::parse_iso_time((is_clock ? "1970-01-01 " : "") + std::string(text));
+  if (!instant) return std::nullopt;
+  const Scalar nanoseconds =
+      instant->fits_integer() ? Scalar(instant->as<std::int64_t>()) : Scalar(instant->as<double>());
+  return marked(nanoseconds, is_clock ? TimeKind::time_of_day : TimeKind::instant);
 }
 
 std::string to_string(Scalar value, TimeKind time) {

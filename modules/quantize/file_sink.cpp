@@ -39,9 +39,9 @@ std::uint64_t metadata_bytes_per_row(const RowData& data) {
 template <PackPolicy P>
 class FileSink : public Sink {
  public:
-  /// Borrows the options and the ledger, and leaves the cuts in `cuts` once it has them.
-  FileSink(const P& policy, const StoreOptions& store, Ledger& ledger, std::optional<Cuts>& cuts)
-      : policy_(policy), store_(&store), cuts_(&cuts), cuts_charge_(&ledger), metadata_charge_(&ledger) {}
+  /// Borrows the options and the ledger.
+  FileSink(const P& policy, const StoreOptions& store, Ledger& ledger)
+      : policy_(policy), store_(&store), cuts_charge_(&ledger), metadata_charge_(&ledger) {}
 
   [[nodiscard]] bool bounds_memory() const override { return true; }
 
@@ -49,7 +49,6 @@ class FileSink : public Sink {
 
   void begin(const PackPlan& plan) override {
     const std::uint64_t page_bytes = page_bytes_of(*store_);
-    *cuts_ = plan.cuts;
     // A device's pages come to the host outside its policy: one is copied while the last is written.
     cuts_charge_.raise_to(memory_of(plan.cuts) + (P::space == MemorySpace::host ? 0 : 2 * page_bytes));
     own_cuts_ = plan.own_cuts;
@@ -105,7 +104,6 @@ class FileSink : public Sink {
 
   P policy_;
   const StoreOptions* store_;
-  std::optional<Cuts>* cuts_;
   Charge cuts_charge_;
   Charge metadata_charge_;
   std::optional<QuantizedWriter> writer_;
@@ -124,26 +122,9 @@ PagedQuantizedMatrix run_to_file(const P& policy, SourceRef source, const StoreO
                                  CutsRequest request) {
   MemoryBudget budget(store.memory);
   const P confined = budget.confine(policy);
-  Ledger& ledger = internals(budget);
-  std::optional<Cuts> cuts;
-  try {
-    FileSink<P> sink(confined, store, ledger, cuts);
-    run(confined, source, world, request, sink);
-    return sink.take();
-  } catch (const LimitError&) {
-    // Every worker is here, since they fail together.
-    together(world, [&] {
-      if (!ledger.crossed) return;
-      constexpr bool on_host = P::space == MemorySpace::host;
-      refuse_budget(ledger, {.source = on_host && source.replayable() ? &source : nullptr,
-                             .options = on_host ? request.options : nullptr,
-                             .cuts = cuts ? &*cuts : request.cuts,
-                             .control = request.options ? &request.options->control : &request.pack_options->control,
-                             .mergeable = world.size() > 1,
-                             .page_bytes = store.page_bytes});
-    });
-    throw;
-  }
+  FileSink<P> sink(confined, store, internals(budget));
+  run(confined, source, world, request, sink);
+  return sink.take();
 }
 
 template PagedQuantizedMatrix run_to_file(const QUANTBIN_POLICY&, SourceRef, const StoreOptions&, CommunicatorRef,

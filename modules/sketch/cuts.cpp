@@ -278,6 +278,12 @@ std::uint64_t detail::memory_of(const Cuts& cuts) {
   return bytes + cuts_memory(cuts.features(), data.stats.values.size(), other_bins);
 }
 
+Cuts::Cuts(const Cuts& other) = default;
+Cuts::Cuts(Cuts&& other) noexcept = default;
+Cuts& Cuts::operator=(const Cuts& other) = default;
+Cuts& Cuts::operator=(Cuts&& other) noexcept = default;
+Cuts::~Cuts() = default;
+
 Cuts::Cuts(CutsData data) {
   validate(data);
   index_strings(data);
@@ -414,8 +420,11 @@ Cuts detail::with_notes(const Cuts& cuts, TableNotes notes) {
 Cuts detail::cuts_for_source(const Cuts& cuts, SourceRef source) {
   if (!source.has_settings()) return cuts;
   const CutsData& given = internals(cuts);
-  Options options = source.complete(
-      {.max_bin = given.max_bin, .missing = given.missing, .absent = given.absent, .index_base = given.index_base});
+  Options options = source.complete({.max_bin = given.max_bin,
+                                     .missing = given.missing,
+                                     .absent = given.absent,
+                                     .index_base = given.index_base,
+                                     .reading = given.notes.reading});
   TableNotes notes = given.notes;
   notes.reading = std::move(options.reading);
   return with_notes(cuts.with_missing(options.missing, given.absent).with_index_base(options.index_base),

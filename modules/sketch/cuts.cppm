@@ -98,6 +98,13 @@ class Cuts {
   /// Throws `DataError` if the contents contradict each other.
   explicit Cuts(detail::CutsData data);
 
+  // GCC would otherwise define these in each module that holds cuts, and can fail to merge those definitions.
+  Cuts(const Cuts& other);
+  Cuts(Cuts&& other) noexcept;
+  Cuts& operator=(const Cuts& other);
+  Cuts& operator=(Cuts&& other) noexcept;
+  ~Cuts();
+
   /// Numeric features with the user's own strictly rising cuts; those of times make a feature of times. Of `options`,
   /// `missing` and `absent` are used, and `max_bin`, which is raised to the most bins of any feature.
   static Cuts from_values(const std::vector<std::vector<Scalar>>& cuts, const Options& options = {});

@@ -428,6 +428,19 @@ const SummaryTable& SketchSnapshot::summaries() const {
   return *all_->table;
 }
 
+SketchSnapshot SketchSnapshot::matched_to(std::span<const std::string> wanted) const {
+  if (wanted.size() != features() || std::ranges::equal(wanted, names())) return *this;
+  std::map<std::string, std::uint64_t> positions;
+  for (std::uint64_t f = 0; f < features(); ++f) positions.emplace(names().empty() ? std::to_string(f) : names()[f], f);
+  std::vector<std::uint64_t> order;
+  for (const std::string& name : wanted) {
+    const auto found = positions.extract(name);
+    if (!found) return *this;
+    order.push_back(found.mapped());
+  }
+  return reordered(order);
+}
+
 SketchSnapshot SketchSnapshot::reordered(std::span<const std::uint64_t> order) const {
   std::vector<std::uint64_t> place(features(), features());
   for (std::uint64_t to = 0; to < order.size(); ++to) {

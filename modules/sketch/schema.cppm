@@ -197,6 +197,10 @@ class SketchSnapshot {
   /// order. Throws `UsageError` unless `order` has each feature once.
   [[nodiscard]] SketchSnapshot reordered(std::span<const std::uint64_t> order) const;
 
+  /// The same with its features in the order of these names, if it has just those; otherwise it is unchanged. Features
+  /// without names count as 0, 1, 2 and so on.
+  [[nodiscard]] SketchSnapshot matched_to(std::span<const std::string> wanted) const;
+
  private:
   friend detail::Access;
   [[nodiscard]] const detail::SketchData& internals() const { return data_; }

@@ -12,9 +12,6 @@ namespace detail {
 
 [[noreturn]] void throw_prune_size(std::uint64_t entries);
 
-/// Calls `push`. If that crosses the budget of a ledger that is not null, the refusal names one that is enough.
-void sketch_within(Ledger* ledger, SourceRef source, const Options& options, FunctionRef<void()> push);
-
 }  // namespace detail
 
 /// A mergeable summary of each feature's weighted distribution, with a certified error.
@@ -152,8 +149,7 @@ class Sketch {
 template <SketchPolicy P, SourceFor<P> S>
 [[nodiscard]] Sketch<P> sketch(P policy, S&& source, Options options = {}) {
   Sketch<P> result(std::move(policy), std::move(options));
-  detail::sketch_within(detail::ledger_of(result.policy()), detail::SourceRef(source), result.options(),
-                        [&] { result.push(source); });
+  result.push(source);
   return result;
 }
 

@@ -260,6 +260,10 @@ void Sketcher<P>::absorb(const SummaryTable& other) {
 template <SketchPolicy P>
 void Sketcher<P>::merge(const SketchSnapshot& snapshot, std::optional<double> spend) {
   const SketchData& given = detail::internals(snapshot);
+  if (given.schema.names.size() == schema_.names.size() && given.schema.names != schema_.names) {
+    const SketchSnapshot matched = snapshot.matched_to(schema_.names);
+    if (std::ranges::equal(matched.names(), schema_.names)) return merge(matched, spend);
+  }
   const double step = rows() == 0 ? 0 : 0.15;  // The first part needs no pruning.
   check_mergeable(options_, checked(given.options));
   std::optional<SketchData> in_our_slots;

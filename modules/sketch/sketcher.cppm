@@ -109,20 +109,6 @@ class BinBudget {
 Cuts assemble_cuts(Schema schema, const Options& options, CutOptions cut_options, ChosenBins chosen,
                    Ledger* ledger = nullptr);
 
-/// A call under a memory budget. It borrows its members.
-struct BudgetedCall {
-  const SourceRef* source = nullptr;  ///< Null if it cannot be read again on the host.
-  const Options* options = nullptr;   ///< Null if the host makes no cuts.
-  const Cuts* cuts = nullptr;         ///< Null if they are not known.
-  const Control* control = nullptr;
-  bool mergeable = false;        ///< Whether its sketch is.
-  std::uint64_t page_bytes = 0;  ///< The most in a page; 0 if it packs none.
-};
-
-/// For a call that has crossed its budget: reads the source once more, keeping little but counts, and throws a
-/// `LimitError` with a budget that is enough for the whole call.
-[[noreturn]] void refuse_budget(const Ledger& ledger, const BudgetedCall& call);
-
 /// What is to become of a sketch, which decides how much of its error budget pushes may spend.
 enum class SketchUse : std::uint8_t {
   mergeable,     ///< Half is kept for merges.

@@ -29,8 +29,7 @@ namespace quantbin {
 Host MemoryBudget::confine(const Host& policy) {
   if (ledger_.limit == 0) return policy;
   upstream_ = policy;
-  ledger_.most_threads = policy.concurrency();
-  Host confined = Host::with_threads(detail::threads_under(ledger_.limit, ledger_.most_threads), this);
+  Host confined = Host::with_threads(detail::threads_under(ledger_.limit, policy.concurrency()), this);
   confined.set_ledger(&ledger_);
   return confined;
 }

@@ -6,19 +6,11 @@ import quantbin.core;
 
 export namespace quantbin {
 
-/// What one of a row's labels is called, and what its numbers stand for.
-struct LabelInfo {
-  std::string name{};
-  std::vector<std::string> classes{};  ///< Distinct. If there are any, each row's label is a position among them.
-
-  bool operator==(const LabelInfo&) const = default;
-};
-
 /// Where pages are written, and what making them may cost.
 struct StoreOptions {
   std::string path{};     ///< The `.qbin` file to make. If empty, pages go to a scratch file that goes with the matrix.
   std::string scratch{};  ///< The folder for scratch files. If empty, the system's temporary folder.
-  /// The most bytes of host memory to use; 0 is no limit. Crossing it is a `LimitError` that names one that is enough.
+  /// The most bytes of host memory to use; 0 is no limit. Crossing it is a `LimitError` that advises a larger one.
   std::uint64_t memory = 0;
   /// The most bytes in a page with its labels and weights, unless one row is larger. At most an eighth of `memory`.
   std::uint64_t page_bytes = std::uint64_t{16} << 20U;

@@ -11,16 +11,20 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from ._core import ArrowStream, Batch, Dictionary, scalar_text
+from ._core import Batch, Dictionary, arrow_column, scalar_text
 from ._errors import DataError
 
 Decoder: TypeAlias = Callable[[NDArray[Any]], Batch]
 """Makes a column of each cell's position among some distinct values, or -1 if it is missing."""
 
+# What the plan may ask that a column's objects be read as, in `read_as`.
+AS_TEXT = 1  # Decimals and UUIDs.
+AS_DOUBLES = 2  # Even integers that this rounds.
+
 _FEW_ROWS = 64  # Up to here, a loop in Python costs less than a call of `factorize`.
 
 # For each list of pandas categories that is still alive, by its identity. Slices of a frame share it.
-_decoders: dict[tuple[int, bool, bool], Decoder] = {}
+_decoders: dict[tuple[int, bool, int], Decoder] = {}
 
 
 def in_native_order(array: NDArray[Any]) -> NDArray[Any]:
@@ -33,7 +37,7 @@ def _validity(present: NDArray[np.bool_]) -> NDArray[np.uint8] | None:
     return None if present.all() else np.packbits(present, bitorder="little")
 
 
-def _nanoseconds(times: NDArray[Any]) -> NDArray[Any]:
+def nanoseconds(times: NDArray[Any]) -> NDArray[Any]:
     """As the library counts times: in int64, or in doubles if one is too far from 1970 for that."""
     if np.datetime_data(times.dtype)[0] in ("Y", "M", "generic"):
         times = times.astype(f"{times.dtype.kind}8[D]")
@@ -61,7 +65,7 @@ def _is_whole(value: object) -> bool:
     return isinstance(value, numbers.Integral | np.bool_)
 
 
-def _numbers(values: list[Any], name: str) -> NDArray[Any]:
+def _numbers(values: list[Any], name: str, read_as: int) -> NDArray[Any]:
     """As a CSV file's are read: 64-bit integers if those hold them all, and otherwise doubles."""
     integers = [int(value) for value in values if _is_whole(value)]
     if len(integers) == len(values):
@@ -69,10 +73,10 @@ def _numbers(values: list[Any], name: str) -> NDArray[Any]:
         if least >= -(2**63) and most < (2**63 if least < 0 else 2**64):
             return np.array(integers, np.int64 if most < 2**63 else np.uint64)
     for integer in integers:
-        if integer.bit_length() > 1023 or float(integer) != integer:
+        if integer.bit_length() > 1023 or (float(integer) != integer and read_as != AS_DOUBLES):
             raise DataError(
-                f"column {name}: a double would lose the last digits of {integer}, and no 64-bit integer holds "
-                "the column; convert it to text or to floats"
+                f"column {name}: {integer} has more digits than a double keeps, and no 64-bit integer type holds the "
+                f"whole column; `doubles = {name}` rounds it"
             )
     return np.array(values, np.float64)
 
@@ -88,7 +92,7 @@ def as_numpy_time(value: Any) -> Any:
     return np.datetime64(value) if isinstance(value, datetime.date) else value
 
 
-def _typed(values: list[Any], name: str) -> NDArray[Any]:
+def _typed(values: list[Any], name: str, read_as: int) -> NDArray[Any]:
     """Python objects that are all numbers, or all times, as an array."""
     for kinds in (datetime.date | np.datetime64, datetime.timedelta | np.timedelta64):
         if all(isinstance(value, kinds) for value in values):
@@ -98,7 +102,7 @@ def _typed(values: list[Any], name: str) -> NDArray[Any]:
             coarse = np.array(times, f"{finest.dtype.kind}8[us]")
             return finest if np.array_equal(finest.astype(coarse.dtype), coarse) else coarse
     if all(isinstance(value, numbers.Real | decimal.Decimal | np.bool_) for value in values):
-        return _numbers(values, name)
+        return _numbers(values, name, read_as)
     if all(isinstance(value, datetime.time) and value.tzinfo is None for value in values):
         midnight = datetime.datetime.min
         return np.array([datetime.datetime.combine(midnight, value) - midnight for value in values], "m8[us]")
@@ -106,21 +110,21 @@ def _typed(values: list[Any], name: str) -> NDArray[Any]:
     raise DataError(f"column {name} holds objects of type {types}; it must be all numbers, all text or all times")
 
 
-def _decoder(values: list[Any], name: str, as_text: bool, categorical: bool = False, ordered: bool = False) -> Decoder:
+def _decoder(values: list[Any], name: str, read_as: int, categorical: bool = False, ordered: bool = False) -> Decoder:
     if not values:
         return lambda codes: Batch.column(np.full(len(codes), np.nan, np.float32))
     if type(values[0]).__name__ == "Period":
         values = [value.start_time if hasattr(value, "start_time") else value for value in values]
     if categorical and type(values[0]).__name__ == "Interval":
         values = list(map(str, values))
-    if as_text and all(isinstance(value, decimal.Decimal) for value in values):
+    if read_as == AS_TEXT and all(isinstance(value, decimal.Decimal) for value in values):
         values = [format(value, "f") for value in values]
-    if as_text and all(isinstance(value, uuid.UUID) for value in values):
+    if read_as == AS_TEXT and all(isinstance(value, uuid.UUID) for value in values):
         values = list(map(str, values))
     if not all(isinstance(value, str | bytes) for value in values):
-        cells = _typed(values, name)
+        cells = _typed(values, name, read_as)
         time = "time_of_day" if isinstance(values[0], datetime.time) else _time_kind(cells)
-        cells = _nanoseconds(cells) if time else cells
+        cells = nanoseconds(cells) if time else cells
         if not ordered or (cells[:-1] <= cells[1:]).all():
             return lambda codes: Batch.column(cells[codes], _validity(codes >= 0), None, categorical, time)
         # The bins of numbers always rise, so numbers in another order are read as text, as they are from Arrow.
@@ -129,14 +133,14 @@ def _decoder(values: list[Any], name: str, as_text: bool, categorical: bool = Fa
     return lambda codes: Batch.column(codes, _validity(codes >= 0), dictionary)
 
 
-def from_numpy(cells: NDArray[Any], name: str, as_text: bool = False) -> Batch:
-    """`name` is for messages. A masked cell is missing. If `as_text`, decimals and UUIDs are read as text."""
+def from_numpy(cells: NDArray[Any], name: str, read_as: int = 0) -> Batch:
+    """`name` is for messages. A masked cell is missing."""
     present = ~np.ma.getmaskarray(cells) if isinstance(cells, np.ma.MaskedArray) else None
     cells = np.asarray(cells)
     if time := _time_kind(cells):
         cells = in_native_order(cells)
         present = ~np.isnat(cells) if present is None else present & ~np.isnat(cells)
-        cells = _nanoseconds(cells)
+        cells = nanoseconds(cells)
     if cells.ndim == 1 and cells.dtype.kind in "biuf" and cells.itemsize <= 8:
         return Batch.column(in_native_order(cells), None if present is None else _validity(present), None, False, time)
     if cells.ndim != 1 or cells.dtype.kind not in "OSTU":
@@ -148,50 +152,42 @@ def from_numpy(cells: NDArray[Any], name: str, as_text: bool = False) -> Batch:
         )
     except TypeError as error:
         raise DataError(f"column {name} holds nested values, or the rows have different lengths: {error}") from None
-    return _decoder(list(places), name, as_text)(codes if present is None else np.where(present, codes, -1))
+    return _decoder(list(places), name, read_as)(codes if present is None else np.where(present, codes, -1))
 
 
-def _from_categorical(cells: Any, name: str, as_text: bool) -> Batch:
+def _from_categorical(cells: Any, name: str, read_as: int) -> Batch:
     categories, ordered = cells.categories, bool(cells.ordered)
-    key = (id(categories), ordered, as_text)
+    key = (id(categories), ordered, read_as)
     if (decode := _decoders.get(key)) is None:
-        decode = _decoders[key] = _decoder(categories.tolist(), name, as_text, categorical=True, ordered=ordered)
+        decode = _decoders[key] = _decoder(categories.tolist(), name, read_as, categorical=True, ordered=ordered)
         weakref.finalize(categories, _decoders.pop, key, None)
     return decode(cells.codes)
 
 
-def _from_pyarrow(chunks: Any, name: str, as_text: bool) -> Batch:
-    import pyarrow
-
-    title = name.strip("'")  # The library's messages add quotes of their own.
-    cells = chunks.chunk(0) if chunks.num_chunks == 1 else chunks.combine_chunks()
-    stream = ArrowStream(pyarrow.record_batch([cells], [title]).__arrow_c_stream__())
-    if stream.width != 1:
-        raise DataError(f"column {name} holds nested values; give the frame as an Arrow table")
-    stream.read_as_text([title] if as_text else [])
-    return stream.next([]) or Batch.column(np.empty(0, np.float32))
-
-
-def from_pandas(cells: Any, name: str, as_text: bool = False) -> Batch:
+def from_pandas(cells: Any, name: str, read_as: int = 0) -> Batch:
     """Takes a column's values: a NumPy array, or one of pandas' extension arrays."""
     dtype = cells.dtype
     if isinstance(dtype, np.dtype) and (dtype.kind != "O" or len(cells) <= _FEW_ROWS):
-        return from_numpy(np.asarray(cells), name, as_text)
+        return from_numpy(np.asarray(cells), name, read_as)
     if dtype.name == "category":
-        return _from_categorical(cells, name, as_text)
+        return _from_categorical(cells, name, read_as)
     if hasattr(dtype, "pyarrow_dtype"):
-        return _from_pyarrow(cells.__arrow_array__(), name, as_text)
+        chunks = cells.__arrow_array__()
+        # The library's messages add quotes of their own.
+        return arrow_column(
+            chunks.chunk(0) if chunks.num_chunks == 1 else chunks.combine_chunks(), name.strip("'"), read_as
+        )
     if getattr(dtype, "tz", None) is not None:
         return from_numpy(cells.tz_convert(None).to_numpy(), name)
     if hasattr(dtype, "numpy_dtype") and dtype.numpy_dtype.kind in "biuf":  # Nullable.
         plain = cells.to_numpy(dtype.numpy_dtype, na_value=dtype.numpy_dtype.type(0))
         return Batch.column(in_native_order(plain), _validity(~cells.isna()))
     if len(cells) <= _FEW_ROWS:
-        return from_numpy(np.asarray(cells, object), name, as_text)
+        return from_numpy(np.asarray(cells, object), name, read_as)
     import pandas
 
     try:
         codes, values = pandas.factorize(cells)
     except (TypeError, NotImplementedError) as error:
         raise DataError(f"column {name} holds nested values: {error}") from None
-    return _decoder(values.tolist(), name, as_text)(codes)
+    return _decoder(values.tolist(), name, read_as)(codes)

@@ -15,9 +15,9 @@ from numpy.typing import DTypeLike, NDArray
 from . import _core
 from ._cuda import on_gpu
 from ._errors import UsageError
-from ._files import FileOptions, Files
 from ._frames import borrowed
 from ._names import Column, Columns
+from ._reading import FileOptions, Reading, checked_options
 from ._settings import device_number, thread_count
 from ._source import Source
 
@@ -159,8 +159,9 @@ class Cuts:
             names = ", ".join(repr(self._name(at)) for at in features[:10]) + ", ..." * (len(features) > 10)
             warnings.warn(f"{fault}: {names}", stacklevel=stacklevel)
 
-    def _source(self, data: Any, options: FileOptions | None = None) -> Source:
-        return Source(data, Files(self._core, options, features_only=True), names=self.names or ())
+    def _source(self, data: Any, options: FileOptions | None = None, threads: int | None = None) -> Source:
+        given = checked_options(options) | {"features_only": True}
+        return Source(data, Reading(self._core, given, threads=thread_count(threads)))
 
     @overload
     def transform(
@@ -196,7 +197,7 @@ class Cuts:
         Named columns are matched by name, and others may be there too. `out` is as for `QuantizedMatrix.bins`.
         Files are read as the cuts' own were, but for the `options` that are given.
         """
-        source = self._source(data, options)
+        source = self._source(data, options, threads)
         return read_bins(
             _core.quantize(
                 source.table(),

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from . import _core
 from ._errors import UsageError
-from ._files import FileOptions
 from ._frames import is_path
 from ._matrix import QuantizedMatrix, open
+from ._reading import FileOptions
 from ._settings import device_number, thread_count, whole_number
 
 
@@ -96,7 +96,7 @@ def compare(
     if isinstance(data, QuantizedMatrix):
         new = _core.BinCounts.of_matrix(data._core)
     else:
-        source = cuts._source(data, options)
+        source = cuts._source(data, options, threads)
         where = device_number(device, source.device)
         new = _core.BinCounts.of_rows(source.table(), cuts._core, where, thread_count(threads))
     old = _core.BinCounts.of_matrix(before._core)

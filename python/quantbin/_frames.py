@@ -4,13 +4,13 @@ import array
 import os
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from ._columns import from_numpy, from_pandas, in_native_order
-from ._core import ArrowStream, Batch, max_features
+from ._core import ArrowFrame, Batch, Requests, max_features
 from ._cuda import capsule_of, on_gpu
 from ._errors import DataError, LimitError
 from ._names import Columns
@@ -19,12 +19,10 @@ from ._names import Columns
 @dataclass
 class Frame:
     columns: Columns
-    read: Callable[[Sequence[int]], Iterator[Batch]]
-    """Takes the positions of the columns that are wanted, in order."""
+    read: Callable[[Requests | None], Iterator[Batch]]
+    """Takes the columns that the plan wants. That is None only of a matrix, which is then wanted as it is."""
     in_memory: bool = True
     """If not, a batch may last only until the next."""
-    as_text: set[int] = field(default_factory=set)
-    """The columns whose decimals `read` is to give as their digits."""
 
 
 def _is(data: object, module: str, name: str) -> bool:
@@ -89,25 +87,23 @@ def borrowed(values: Any) -> Any:
     return capsule_of(values) if on_gpu(values) else in_native_order(np.asarray(on_host(values)))
 
 
-def _are_all(positions: Sequence[int], width: int) -> bool:
-    return positions == range(width) or (len(positions) == width and positions == list(range(width)))
-
-
 def _whole(batch: Batch) -> Frame:
-    def read(positions: Sequence[int]) -> Iterator[Batch]:
-        yield batch if positions and _are_all(positions, batch.cols) else Batch.join([(batch, at) for at in positions])
+    def read(wanted: Requests | None) -> Iterator[Batch]:
+        yield batch if wanted is None else Batch.join([(batch, at) for at, _ in wanted.listed()])
 
-    return Frame(Columns(None, batch.cols), read)
+    return Frame(Columns(None, batch.cols, is_matrix=True), read)
 
 
-def _by_column(columns: Columns, cells: Callable[[int], Any], convert: Callable[[Any, str, bool], Batch]) -> Frame:
-    names, as_text = columns.names, set[int]()
+def _by_column(columns: Columns, cells: Callable[[int], Any], convert: Callable[[Any, str, int], Batch]) -> Frame:
+    names = columns.names
 
-    def read(positions: Sequence[int]) -> Iterator[Batch]:
-        parts = [convert(cells(at), repr(names[at] if names else at), at in as_text) for at in positions]
-        yield Batch.join([(part, 0) for part in parts])
+    def read(wanted: Requests | None) -> Iterator[Batch]:
+        assert wanted is not None
+        yield Batch.join(
+            [(convert(cells(at), repr(names[at] if names else at), how), 0) for at, how in wanted.listed()]
+        )
 
-    return Frame(columns, read, as_text=as_text)
+    return Frame(columns, read)
 
 
 def _labelled(labels: list[Any]) -> Columns:
@@ -121,7 +117,7 @@ def _from_pandas(data: Any) -> Frame:
     levels = [name for name in data.index.names if isinstance(name, str) and not columns.has(name)]
     if levels:
         names = [*(columns.names or []), *levels]
-        columns = Columns(names, len(names), columns.integer_labels, frozenset(range(width, len(names))))
+        columns = Columns(names, len(names), columns.integer_labels, range(width, len(names)))
     # pandas' public calls make a series of each column, which costs far more than binning a few rows of it.
     own = getattr(data, "_get_column_array", lambda at: data.iloc[:, at].array)
 
@@ -131,12 +127,12 @@ def _from_pandas(data: Any) -> Frame:
     return _by_column(columns, cells, from_pandas)
 
 
-def _from_sequence(cells: Any, name: str, as_text: bool) -> Batch:
+def _from_sequence(cells: Any, name: str, read_as: int) -> Batch:
     if _is(cells, "pandas", "Series") or _is(cells, "pandas", "Categorical"):
-        return from_pandas(getattr(cells, "array", cells), name, as_text)
+        return from_pandas(getattr(cells, "array", cells), name, read_as)
     # NumPy would make text of numbers among strings, and floats of large integers.
     plain = np.fromiter(cells, object, len(cells)) if isinstance(cells, list | tuple) else on_host(cells)
-    return from_numpy(plain, name, as_text)
+    return from_numpy(plain, name, read_as)
 
 
 def _from_dict(data: Mapping[Any, Any]) -> Frame:
@@ -183,10 +179,8 @@ def _may_have_rounded(cells: Any) -> bool:
 
 
 def _from_sparse(matrix: Any) -> Frame:
-    def read(positions: Sequence[int]) -> Iterator[Batch]:
-        rows = matrix.tocsr()
-        if not _are_all(positions, rows.shape[1]):
-            rows = rows[:, list(positions)]
+    def read(wanted: Requests | None) -> Iterator[Batch]:
+        rows = matrix.tocsr() if wanted is None else matrix.tocsr()[:, [at for at, _ in wanted.listed()]]
         if not rows.has_canonical_format:  # SciPy means the sum of repeated entries.
             rows = rows.copy()
             rows.sum_duplicates()
@@ -196,28 +190,26 @@ def _from_sparse(matrix: Any) -> Frame:
         raise DataError(f"a sparse table has two dimensions of real numbers, not {matrix.ndim} of {matrix.dtype}")
     if matrix.shape[1] > max_features:
         raise LimitError(f"the table has {matrix.shape[1]} columns; the limit is {max_features}")
-    return Frame(Columns(None, matrix.shape[1]), read)
+    return Frame(Columns(None, matrix.shape[1], is_matrix=True), read)
 
 
-def _from_arrow(data: Any) -> Frame:
-    stream = ArrowStream(data.__arrow_c_stream__())
-    names, index, as_text = stream.names, set(stream.index), set[int]()
+def _from_arrow(data: Any, threads: int) -> Frame:
+    arrow = ArrowFrame(data, threads)
 
-    def read(positions: Sequence[int]) -> Iterator[Batch]:
-        wanted = [names[at] for at in positions] if names and (index or not _are_all(positions, len(names))) else []
-        stream.read_as_text([names[at] for at in as_text] if names else [])
+    def read(wanted: Requests | None) -> Iterator[Batch]:
+        assert wanted is not None
         # A stream with no rows may have no batch either.
-        empty = np.empty((0, len(positions) if names else stream.width), np.float32)
-        batch: Batch | None = stream.next(wanted) or Batch.dense(empty)
+        batch: Batch | None = arrow.next(wanted) or Batch.dense(np.empty((0, len(wanted.listed())), np.float32))
         while batch is not None:
-            yield batch if names or len(positions) == batch.cols else Batch.join([(batch, at) for at in positions])
-            batch = stream.next(wanted)
+            yield batch
+            batch = arrow.next(wanted)
 
-    columns = Columns(names, stream.width, index=frozenset(at for at, name in enumerate(names or []) if name in index))
-    return Frame(columns, read, hasattr(data, "__len__"), as_text=as_text)
+    return Frame(
+        Columns(arrow.names or None, arrow.width, index=arrow.index, lists=arrow.lists), read, hasattr(data, "__len__")
+    )
 
 
-def as_frame(data: Any) -> Frame:
+def as_frame(data: Any, threads: int) -> Frame:
     if _is(data, "pandas", "Series"):
         data = data.to_frame()
     if _is(data, "pandas", "DataFrame"):
@@ -230,4 +222,4 @@ def as_frame(data: Any) -> Frame:
         return _from_dict(data)
     if isinstance(data, list | tuple) and data and isinstance(data[0], Mapping):
         return _from_records(data)
-    return _from_arrow(data) if hasattr(data, "__arrow_c_stream__") else _from_array(data)
+    return _from_arrow(data, threads) if hasattr(data, "__arrow_c_stream__") else _from_array(data)

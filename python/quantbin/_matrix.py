@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 from . import _core
 from ._cuts import Cuts, Out, read_bins
 from ._errors import FormatError, UsageError
-from ._files import FileOptions, Files
 from ._frames import declared_categories, is_path
 from ._names import Column
+from ._reading import FileOptions, Reading, checked_options
 from ._settings import CutSettings, Progress, byte_count, device_number, progress_callback, thread_count
 from ._source import Source
 
@@ -130,7 +130,7 @@ def _classes_of(ref: Reference | None, cuts: Cuts | None) -> Sequence[str] | Non
     if isinstance(ref, str | os.PathLike):
         with contextlib.suppress(FormatError):  # Cuts and sketches only remember them.
             ref = open(ref)
-    remembered = None if cuts is None else _core.remembered(cuts._core, "classes/0")
+    remembered = None if cuts is None else _core.remembered_classes(cuts._core)
     return getattr(ref, "classes", None) or remembered or None
 
 
@@ -180,7 +180,7 @@ def quantize(
         columns: A feature's own `max_bin`, forced `cuts`, `special` values that get a bin each, `missing` values or
             words, and `max_categories`, as in `{"score": {"max_bin": 10, "cuts": [600], "special": [999]}}`.
         max_categories: The most bins in any categorical feature. Rare and unseen categories share the last.
-        missing: Numbers that mean missing, besides NaN. For files also words, which under `ref` add to its own.
+        missing: Numbers and words that mean missing, besides NaN. For files, under `ref` they add to its own.
         absent: What a cell is that a sparse row leaves out; "missing" by default.
         ignore: Columns to leave out.
         keep: Columns that are no features, and are stored beside the bins: in a temporary file, without `path`.
@@ -191,9 +191,9 @@ def quantize(
         threads: By default, all cores.
         progress: True for a tqdm bar, or a function of the stage, the rows done, and all the rows or else 0. The
             stages are "sketch", "reduce", "cuts", "refine" and "pack"; a call need not report them all.
-        options: How files are read, as in the tool: `features`, `text`, `doubles`, `weight_file`,
-            `group_file`, `header`, `delimiter`, `quote`, `escape`, `decimal`, `thousands`, `date_format`, `encoding`,
-            `skip_rows`, `keep_empty_rows` and `index_base`. `ref` brings those of its own files.
+        options: How the table is read, as in the tool: `features`, `text`, `doubles`, `weight_file` and
+            `group_file`; and for files `header`, `delimiter`, `quote`, `escape`, `decimal`, `thousands`,
+            `date_format`, `encoding`, `skip_rows`, `keep_empty_rows` and `index_base`. `ref` brings its own.
 
     >>> import quantbin as qb
     >>> train = qb.quantize([[1, 10], [2, 20], [3, float("nan")]], label=[0, 1, 1])
@@ -226,19 +226,14 @@ def quantize(
         max_categories=max_categories,
         exact=exact,
     )
-    files = Files(
-        settings if cuts is None else cuts._core,
-        options if cuts is None else {**options, "missing": missing},
-        classes=classes and [list(classes)],
-        threads=thread_count(threads),
-        memory=byte_count(memory),
-    )
+    if classes is not None and (isinstance(classes, str) or not all(isinstance(word, str) for word in classes)):
+        raise UsageError(f"classes must be strings, not {classes!r}")
+    given = checked_options(options) | {"ignore": ignore, "keep": keep}
+    if label is None and cuts is not None:  # For the label that the reference brings.
+        given["classes"] = classes
     source = Source(
         data,
-        files,
-        names=None if cuts is None else cuts.names or (),
-        ignore=ignore,
-        keep=keep,
+        Reading(settings if cuts is None else cuts._core, given, missing, thread_count(threads), byte_count(memory)),
         replayed=cuts is None,
         classes=_classes_of(ref, cuts) if classes is None else classes,
         label=label,
@@ -246,13 +241,11 @@ def quantize(
         group=group,
         base_margin=base_margin,
     )
-    how = source.cut_options(settings) if cuts is None else files.cuts(cuts._core)
-    in_memory = path is None and memory is None and keep is None and not source.keeps_columns
-    store = None if in_memory else _core.Store(os.fsencode(path or ""), byte_count(memory))
-    if store is not None and source.numbering.classes:
-        store.set_classes(label if isinstance(label, str) else "", source.numbering.classes)
-    elif store is not None and not source.has_label_array:
-        files.describe_labels(store)
+    how = source.cut_options(settings) if cuts is None else source.cuts(cuts._core)
+    store = None
+    if path is not None or memory is not None or source.plan.keeps_columns:
+        store = _core.Store(os.fsencode(path or ""), byte_count(memory))
+        source.describe_labels(store)
     with progress_callback(progress) as callback:
         matrix = QuantizedMatrix(
             _core.quantize(
@@ -264,11 +257,9 @@ def quantize(
                 thread_count(threads),
                 callback,
             ),
-            list(source.numbering.classes) or ([] if source.has_label_array else files.classes),
+            source.classes,
         )
     matrix._declared_categories = declared_categories(data)
-    if not files.in_use:
-        settings.warn_of_unused(matrix.cuts._core, source.columns)
     return matrix
 
 

@@ -1,50 +1,163 @@
-"""The roles of a table in memory, as cuts store them and as a reference hands them on. Files have the same rules."""
+"""Python's arguments as the options of the library's table plan, and that plan's messages in Python's words."""
 
-from collections.abc import Mapping, Sequence
+import contextlib
+import os
+import re
+import warnings
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, TypedDict
+
+import numpy as np
 
 from . import _core
-from ._names import Column, Columns
+from ._errors import Error, UsageError
+from ._names import Columns, as_list
+from ._settings import CutSettings, add_column, numbers_and_words
 
-# Each argument's name in what is stored.
-_STORED = {
-    "label": "labels",
-    "weight": "weight",
-    "group": "group",
-    "base_margin": "base_margins",
-    "keep": "keep",
-    "ignore": "ignore",
-    "features": "features",
+
+class FileOptions(TypedDict, total=False):
+    """How a table is read. docs/files.md explains each. Under a reference, the defaults are those of its own table."""
+
+    features: str | int | Iterable[str | int]
+    text: str | int | Iterable[str | int]
+    doubles: str | int | Iterable[str | int]
+    weight_file: str | os.PathLike[str]
+    group_file: str | os.PathLike[str]
+    header: bool
+    delimiter: str
+    quote: str
+    escape: str
+    decimal: str
+    thousands: str
+    date_format: str
+    encoding: str
+    skip_rows: int
+    keep_empty_rows: bool
+    index_base: int
+
+
+_NAMING_COLUMNS = (
+    "label",
+    "weight",
+    "group",
+    "base_margin",
+    "features",
+    "ignore",
+    "keep",
+    "categorical",
+    "text",
+    "doubles",
+)
+_FOR_ANY_TABLE = (*_NAMING_COLUMNS, "weight_file", "group_file")
+
+_ARGUMENTS = {
+    "labels": "label",
+    "base_margins": "base_margin",
+    "quote = 0": 'quote = ""',
+    "encoding = utf-16": 'encoding = "utf-16"',
+    "encoding = windows-1252": 'encoding = "windows-1252"',
 }
 
 
-def record_roles(
-    options: _core.Options, columns: Columns, roles: Mapping[str, Sequence[int]], classes: Sequence[str]
-) -> None:
-    """`roles` has each argument's columns, by position."""
-    for role, positions in roles.items():
-        if positions:
-            _core.remember(options, "width", [str(columns.width)])
-            _core.remember(
-                options, _STORED[role], [columns.names[at] if columns.names else str(at) for at in positions]
+def library_name(argument: str) -> str:
+    return {"label": "labels", "base_margin": "base_margins", "classes": "classes/0"}.get(argument, argument)
+
+
+def _in_python(message: str) -> str:
+    """The options that a message advises between backticks, as Python's arguments."""
+
+    def spell(option: re.Match[str]) -> str:
+        argument = _ARGUMENTS.get(option[1], option[1])
+        return f"`{re.sub(r' = (true|false)$', lambda value: value[0].title(), argument)}`"
+
+    return re.sub(r"`([^`]+)`", spell, message)
+
+
+def warn(message: str) -> None:
+    """The extension calls this by name."""
+    warnings.warn(_in_python(message), stacklevel=2)
+
+
+@contextlib.contextmanager
+def errors_in_python() -> Iterator[None]:
+    try:
+        yield
+    except Error as error:
+        raise type(error)(_in_python(str(error))) from None
+
+
+def _texts(name: str, value: Any, columns: Columns | None) -> list[str | bytes]:
+    """An argument as the library takes it."""
+    if name in _NAMING_COLUMNS:
+        if columns is None and any(isinstance(column, bool | np.bool_) for column in as_list(value)):
+            raise UsageError(f"{name}: a file's columns are given by name or position, and not by a mask")
+        named = list(map(str, as_list(value))) if columns is None else columns.spelled(value, name)
+        if name in ("weight", "group") and len(named) != 1:
+            raise UsageError(f"{name} is one column, not {len(named)}")
+        return list(named)
+    if name == "classes":
+        return list(value)
+    if name == "given_apart":
+        return list(map(library_name, value))
+    if name in ("weight_file", "group_file"):
+        return [os.fsencode(value)]
+    if name == "quote" and value == "":
+        return ["none"]
+    return [str(value).lower() if isinstance(value, bool | np.bool_) else str(value)]
+
+
+def _check_categorical(given: Mapping[str, Any], columns: Columns) -> None:
+    """A position that is no feature's was most likely counted among the features alone."""
+    positions = [own for own in as_list(given.get("categorical")) if not isinstance(own, str | bool | np.bool_)]
+    for role in ("label", "weight", "group", "base_margin", "ignore", "keep") if positions else ():
+        if both := set(columns.spelled(positions, "categorical")) & set(columns.spelled(given.get(role), role)):
+            raise UsageError(f"categorical: column {min(both)!r} is no feature; positions count all the columns")
+
+
+def checked_options(options: Mapping[str, Any] | None) -> dict[str, Any]:
+    """Those of a call's keyword arguments that are set."""
+    if unknown := [name for name in options or () if name not in FileOptions.__annotations__]:
+        raise TypeError(f"unexpected keyword argument {unknown[0]!r}")
+    return {name: value for name, value in (options or {}).items() if value is not None}
+
+
+@dataclass
+class Reading:
+    """How one call reads its table."""
+
+    how: CutSettings | _core.Cuts
+    """What cuts will be made with, or the reference."""
+    given: dict[str, Any]
+    """Arguments that name columns, those of `FileOptions`, and flags of the library's."""
+    missing: Any = None
+    """Under a reference, words and numbers to add to its own."""
+    threads: int = 0
+    memory: int = 0
+
+    def options(self, columns: Columns | None, with_settings: bool = True, **more: Any) -> _core.ReadingOptions:
+        """`columns` are those of a table in memory, or None for files."""
+        settings = self.how if isinstance(self.how, CutSettings) else None
+        reference = None if isinstance(self.how, CutSettings) else self.how
+        options = _core.ReadingOptions.make(reference, self.threads, self.memory)
+        given = self.given | more | ({"categorical": settings.categorical} if settings and with_settings else {})
+        if columns is not None:
+            _check_categorical(given, columns)
+        for name, value in given.items():
+            if value is not None:
+                options.set(library_name(name), _texts(name, value, columns))
+        if (missing := settings.missing if settings else self.missing) is not None:
+            numbers, words = numbers_and_words("missing", missing)
+            # Text would lose the width of a float32, which new cuts take as a number.
+            options.set(
+                "missing", [*words, *(str(own) for own in numbers if not settings or not hasattr(own, "dtype"))]
             )
-    if classes:
-        _core.remember(options, "classes/0", classes)
+        for column, own in (settings.columns or {}).items() if settings and with_settings else ():
+            add_column(options, str(column) if columns is None else columns.spelled(column, "columns")[0], own)
+        return options
 
-
-def replay_roles(reference: _core.Cuts, has_names: bool, columns: Columns) -> dict[str, list[Column]]:
-    """The columns that had each role in the reference's table, as far as this one has them.
-
-    `has_names` is about the reference's features.
-    """
-    # Positions mean the same columns only in a table of the same width.
-    by_position = columns.names is None
-    if (by_position or not has_names) and _core.remembered(reference, "width") != [str(columns.width)]:
-        return {}
-    return {
-        role: [
-            int(column) if by_position else column
-            for column in _core.remembered(reference, name)
-            if (column.isdecimal() if by_position else columns.has(column))
-        ]
-        for role, name in _STORED.items()
-    }
+    def refuse_options_for_files(self) -> None:
+        if unused := [
+            name for name in self.given if name in FileOptions.__annotations__ and name not in _FOR_ANY_TABLE
+        ]:
+            raise UsageError(f"`{unused[0]}` says how to read files, but the table is not given by path")

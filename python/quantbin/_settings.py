@@ -5,7 +5,6 @@ import datetime
 import decimal
 import operator
 import re
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
@@ -13,9 +12,9 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from . import _core
-from ._columns import as_numpy_time, from_numpy
+from ._columns import as_numpy_time, nanoseconds
 from ._errors import UsageError
-from ._names import Column, Columns
+from ._names import Column, as_list
 
 Progress: TypeAlias = Callable[[str, int, int], None]
 
@@ -42,14 +41,14 @@ def numbers_of(name: str, values: Any) -> list[Any]:
 def _as_word(value: Any) -> Any:
     """A date, a time or a decimal as the library reads it, a duration in nanoseconds, and anything else as it is."""
     if isinstance(value, datetime.timedelta | np.timedelta64):
-        return np.asarray(from_numpy(np.array([as_numpy_time(value)]), "").numbers(0, True))[0]
+        return nanoseconds(np.array([as_numpy_time(value)]))[0]
     if isinstance(value, datetime.datetime) and value.tzinfo is not None:
         value = value.astimezone(datetime.UTC).replace(tzinfo=None)
     return str(value) if isinstance(value, datetime.date | datetime.time | np.datetime64 | decimal.Decimal) else value
 
 
 def _cuts(values: Any) -> list[float]:
-    numbers, words = _numbers_and_words("cuts", values)
+    numbers, words = numbers_and_words("cuts", values)
     for word in words:
         if (cut := _core.parse_scalar(word)) is None:
             raise UsageError(f"the cut {word!r} is neither a number nor a date")
@@ -57,33 +56,28 @@ def _cuts(values: Any) -> list[float]:
     return numbers
 
 
-def _numbers_and_words(name: str, values: Any) -> tuple[list[float], list[str]]:
+def numbers_and_words(name: str, values: Any) -> tuple[list[float], list[str]]:
     items = list(values) if isinstance(values, Iterable) and not isinstance(values, str) else [values]
     items = [_as_word(value) for value in items]
     words = [value for value in items if isinstance(value, str)]
     return numbers_of(name, [value for value in items if not isinstance(value, str)]), words
 
 
-def _features_of(column: Column, own: Mapping[str, Any], table: Columns) -> list[int]:
-    """Checks an entry of `columns`, and gives the features that it is for."""
+def add_column(options: _core.ReadingOptions, column: str, own: Mapping[str, Any]) -> None:
+    """Takes an entry of `columns`."""
     settings = ("max_bin", "cuts", "special", "missing", "max_categories")
     if not isinstance(own, Mapping):
         raise UsageError(f"columns: {column!r} needs a dict, such as {{'max_bin': 10}}")
     if unknown := [key for key in own if key not in settings]:
         raise UsageError(f"columns: {column!r} has the unknown setting {unknown[0]!r}; there are {', '.join(settings)}")
-    return table.among_features([column], "columns")
-
-
-def _add_column(options: _core.Options, column: Column, own: Mapping[str, Any], table: Columns) -> None:
-    for feature in _features_of(column, own, table):
-        options.add_feature(
-            feature,
-            whole_number("max_bin", own["max_bin"], 2, 65_536) if "max_bin" in own else 0,
-            _category_cap(own.get("max_categories")),
-            _cuts(own.get("cuts", [])),
-            *_numbers_and_words("special", own.get("special", [])),
-            *_numbers_and_words("missing", own.get("missing", [])),
-        )
+    options.add_column(
+        column,
+        whole_number("max_bin", own["max_bin"], 2, 65_536) if "max_bin" in own else 0,
+        _category_cap(own.get("max_categories")),
+        _cuts(own.get("cuts", [])),
+        *numbers_and_words("special", own.get("special", [])),
+        *numbers_and_words("missing", own.get("missing", [])),
+    )
 
 
 def _category_cap(given: int | None) -> int:
@@ -101,25 +95,17 @@ class CutSettings:
     max_categories: int | None
     exact: bool = False
 
-    def options(self, table: Columns) -> _core.Options:
+    def options(self) -> _core.Options:
+        """Those for the whole table. Its plan adds the columns' own."""
         if self.absent not in ("missing", "zero"):
             raise UsageError(f"absent is {self.absent!r}; it must be 'missing' or 'zero'")
         options = _core.Options()
         options.max_bin = whole_number("max_bin", self.max_bin, 2, 65_536)
         options.max_error = float(self.max_error)
         options.exact = bool(self.exact)
-        options.categorical = table.among_features(self.categorical, "categorical")
         options.max_categories = _category_cap(self.max_categories)
-        options.set_missing([] if self.missing is None else numbers_of("missing", self.missing), self.absent == "zero")
-        for column, own in (self.columns or {}).items():
-            _add_column(options, column, own, table)
+        options.set_missing(numbers_and_words("missing", as_list(self.missing))[0], self.absent == "zero")
         return options
-
-    def warn_of_unused(self, cuts: _core.Cuts, table: Columns) -> None:
-        for column, own in (self.columns or {}).items():
-            features = table.among_features([column], "columns")
-            if own.keys() & {"max_bin", "cuts"} and any(map(cuts.is_categorical, features)):
-                warnings.warn(f"columns: {column!r} is categorical, so its max_bin and cuts are not used", stacklevel=3)
 
 
 def device_number(device: str | None, table_device: int) -> int:

@@ -8,11 +8,11 @@ from typing import Any, Literal, Self, Unpack
 from . import _core
 from ._cuts import Cuts
 from ._errors import DataError, UsageError
-from ._files import FileOptions, Files
 from ._frames import is_frame, is_path
 from ._names import Column, Columns, numbered
+from ._reading import FileOptions, Reading, checked_options
 from ._settings import CutSettings, device_number, thread_count, whole_number
-from ._source import Source
+from ._source import Source, features_as_columns, options_for
 
 
 class Sketch:
@@ -52,7 +52,7 @@ class Sketch:
         self._threads = thread_count(threads)
         self._core: _core.Sketch | None = None  # Made with the first rows, which give the columns' names.
         self._names: list[str] | None = None
-        self._columns: Columns | None = None  # Of the first table, unless the sketch was stored.
+        self._first: tuple[Columns, dict[str, Any]] | None = None  # Its columns and arguments, if it was in memory.
         self._how: CutSettings | _core.Cuts | None = self._settings  # What its files are read under.
         self._busy = threading.Lock()
 
@@ -65,9 +65,8 @@ class Sketch:
         finally:
             self._busy.release()
 
-    def _start(self, options: _core.Options, names: list[str] | None, columns: Columns, table_device: int) -> None:
+    def _start(self, options: _core.Options, table_device: int) -> None:
         self._core = _core.Sketch.make(options, device_number(self._device, table_device), self._threads)
-        self._names, self._columns = names, columns
 
     def _started(self) -> _core.Sketch:
         if self._core is None:
@@ -79,11 +78,11 @@ class Sketch:
         self._names = self._core.names() or None
         self._how = None
 
-    def _files_for(self, data: Any, options: FileOptions) -> Files:
+    def _reading(self, data: Any, given: dict[str, Any]) -> Reading:
         """A stored sketch tells how to read files only through cuts, so they are made once files may come."""
         if self._how is None and (is_path(data) or not is_frame(data)) and self._started().rows:
             self._how = self._started().cuts(0)
-        return Files(self._how or self._settings, options, threads=self._threads, may_widen=True)
+        return Reading(self._how or self._settings, given | {"may_widen": True}, threads=self._threads)
 
     @property
     def rows(self) -> int:
@@ -98,15 +97,16 @@ class Sketch:
         ignore: Column | Iterable[Column] | None = None,
         **options: Unpack[FileOptions],
     ) -> Self:
-        """Adds a table in one pass, so an iterator will do. Columns are matched by name. `options` are for files."""
+        """Adds a table in one pass, so an iterator will do. Columns are matched by name."""
         with self._alone():
             names = None if self._core is None else self._names or ()
-            files = self._files_for(data, options)
-            source = Source(data, files, names=names, ignore=ignore, weight=weight)
+            reading = self._reading(data, checked_options(options) | {"ignore": ignore})
+            source = Source(data, reading, names=names, weight=weight)
             if self._core is None:
-                self._start(source.cut_options(self._settings), source.names, source.columns, source.device)
+                self._start(source.cut_options(self._settings), source.device)
+                self._first = (source.columns, source.reading.given) if source.columns else None
+            self._names = self._names or source.plan.names or None
             self._started().push(source.table())
-            self._names = source.names
         return self
 
     def merge(self, other: "Sketch") -> Self:
@@ -115,14 +115,11 @@ class Sketch:
             if other._core is None:
                 return self
             if self._core is None:
-                columns = other._columns or Columns(other._names, None)
-                self._start(self._settings.options(columns), other._names, columns, -1)
+                self._first, self._names = other._first, other._names
+                self._start(options_for(self._settings, *(other._first or (features_as_columns(other._names), {}))), -1)
             ours = self._names or numbered(len(other._names or []))
-            theirs = other._names or numbered(len(ours))
-            places = {name: at for at, name in enumerate(theirs)}
-            shuffled = ours != theirs and sorted(ours) == sorted(theirs)
-            self._started().merge(other._core, [places[name] for name in ours] if shuffled else [])
-            self._names = self._names or (ours if shuffled else other._names)
+            self._started().merge(other._core, ours)
+            self._names = self._names or (ours if sorted(ours) == sorted(other._names or []) else other._names) or None
         return self
 
     def cuts(self, max_bin: int | None = None) -> Cuts:

@@ -4,32 +4,6 @@
 
 namespace bindings {
 
-// Arrow's C data and stream interfaces, whose layout is fixed by their specification.
-
-struct ArrowSchema {
-  const char *format, *name, *metadata;
-  std::int64_t flags, n_children;
-  ArrowSchema **children, *dictionary;
-  void (*release)(ArrowSchema*);
-  void* private_data;
-};
-
-struct ArrowArray {
-  std::int64_t length, null_count, offset, n_buffers, n_children;
-  const void** buffers;
-  ArrowArray **children, *dictionary;
-  void (*release)(ArrowArray*);
-  void* private_data;
-};
-
-struct ArrowArrayStream {
-  int (*get_schema)(ArrowArrayStream*, ArrowSchema*);
-  int (*get_next)(ArrowArrayStream*, ArrowArray*);
-  const char* (*get_last_error)(ArrowArrayStream*);
-  void (*release)(ArrowArrayStream*);
-  void* private_data;
-};
-
 /// The categories of a text column, converted once for all the batches that share them.
 struct Dictionary {
   struct Texts {
@@ -51,11 +25,14 @@ class Batch {
  public:
   Batch() = default;
   explicit Batch(const qb::BatchView& view) : view_(view), columns_(view.columns.begin(), view.columns.end()) {}
+  Batch(const qb::BatchView& view, std::shared_ptr<const void> owner, int device = -1) : Batch(view) {
+    owners_.push_back(std::move(owner));
+    device_ = device;
+  }
 
   [[nodiscard]] qb::BatchView view() const {
     qb::BatchView view = view_;
     view.columns = columns_;
-    if (names_) view.names = *names_;
     return view;
   }
 
@@ -128,66 +105,27 @@ class Batch {
     return part;
   }
 
-  void set_names(const nb::iterable& names) {
-    names_ = std::make_shared<const std::vector<std::string>>(from_texts(names));
+  /// Only the labels, weights, groups or base margins of some rows.
+  static Batch row_data(const std::string& role, const Array& array) {
+    Batch batch({.rows = array.shape(0)});
+    batch.device_ = device_of(array);
+    const qb::MatrixView values = batch.borrow(array);
+    qb::RowData& data = batch.view_.row_data;
+    if (role == "label" || role == "base_margin") (role == "label" ? data.labels : data.base_margins) = values;
+    if (role == "weight" || role == "group") (role == "weight" ? data.weights : data.groups) = values.first_column;
+    return batch;
   }
 
-  /// Keeps these columns of a host batch that this one was joined from.
-  void set_kept(const Batch& whole, const std::vector<std::uint64_t>& positions, const nb::iterable& names) {
-    if (device_ >= 0) throw qb::UsageError("a column on a GPU cannot be kept");
-    const std::vector<std::string>& titles = keep(from_texts(names));
-    std::vector<qb::KeptColumnView> kept(positions.size());
-    for (std::size_t i = 0; i < kept.size(); ++i) kept[i] = {titles.at(i), whole.column_at(positions[i])};
-    view_.kept = keep(std::move(kept));
-  }
-
-  void set_rows(const std::optional<Array>& labels, const std::optional<Array>& weights,
-                const std::optional<Array>& groups, const std::optional<Array>& base_margins) {
-    qb::RowData& data = view_.row_data;
-    if (labels) data.labels = borrow(*labels);
-    if (weights) data.weights = borrow(*weights).first_column;
-    if (groups) data.groups = borrow(*groups).first_column;
-    if (base_margins) data.base_margins = borrow(*base_margins);
-  }
-
-  /// A host column as float64 with NaN for nulls, or as 64-bit integers if `exact` and it has only those. Nothing for
-  /// text.
-  [[nodiscard]] nb::object numbers(std::uint64_t position, bool exact) const {
-    const qb::ColumnView column = column_at(position);
-    if (device_ >= 0) throw qb::UsageError("a column on a GPU cannot be read here; give it as an array of its own");
-    if (column.holds_text()) return nb::none();
-    const auto convert = [&]<class T>(T missing) {
-      std::vector<T> values(view_.rows);
-      for (std::uint64_t row = 0; row < values.size(); ++row)
-        values[row] = column.is_valid(row) ? column.values.as<T>(row) : missing;
-      return to_array(std::move(values));
-    };
-    bool whole = exact && column.values.type >= qb::ElementType::i8 && column.values.type <= qb::ElementType::u64;
-    for (std::uint64_t row = 0; whole && row < view_.rows; ++row) whole = column.is_valid(row);
-    if (!whole) return convert(std::numeric_limits<double>::quiet_NaN());
-    return column.values.type == qb::ElementType::u64 ? convert(std::uint64_t{0}) : convert(std::int64_t{0});
-  }
-
-  /// A text column as each row's position among its distinct strings, or -1 for a null, and those strings.
-  [[nodiscard]] nb::tuple factorize(std::uint64_t position) const {
-    const qb::ColumnView column = column_at(position);
-    if (!column.holds_text()) throw qb::UsageError("the column holds no text");
-    const auto text_at = [&](std::uint64_t row) {
-      if (column.dictionary.empty()) return column.values.at<std::string_view>(row);
-      const auto code = column.values.as<std::int64_t>(row);
-      if (code < 0 || code >= std::ssize(column.dictionary)) throw qb::DataError("a code is outside its dictionary");
-      return column.dictionary[static_cast<std::size_t>(code)];
-    };
-    std::unordered_map<std::string_view, std::int64_t> places;
-    nb::list texts;
-    std::vector<std::int64_t> codes(view_.rows, -1);
-    for (std::uint64_t row = 0; row < codes.size(); ++row) {
-      if (!column.is_valid(row)) continue;
-      const auto [entry, is_new] = places.try_emplace(text_at(row), std::ssize(places));
-      if (is_new) texts.append(to_text(entry->first));
-      codes[row] = entry->second;
-    }
-    return nb::make_tuple(to_array(std::move(codes)), texts);
+  /// Gives the rows what `whole` has for those from `first` on.
+  void add_row_data(const Batch& whole, std::uint64_t first) {
+    if (whole.device_ >= 0 && whole.device_ != device_)
+      throw qb::UsageError("labels, weights and groups must be in host memory, or on the same device as their rows");
+    const qb::RowData& from = keep(whole).view_.row_data;
+    qb::RowData& to = view_.row_data;
+    if (from.labels.columns != 0) to.labels = from.labels.slice(first, view_.rows);
+    if (from.base_margins.columns != 0) to.base_margins = from.base_margins.slice(first, view_.rows);
+    if (!from.weights.empty()) to.weights = from.weights.slice(first, view_.rows);
+    if (!from.groups.empty()) to.groups = from.groups.slice(first, view_.rows);
   }
 
   [[nodiscard]] qb::ColumnView column_at(std::uint64_t position) const {
@@ -197,79 +135,12 @@ class Batch {
   }
 
  private:
-  qb::MatrixView borrow(const Array& array) {
-    if (device_of(array) >= 0 && device_of(array) != device_)
-      throw qb::UsageError("labels, weights and groups must be in host memory, or on the same device as their rows");
-    return matrix_of(keep(array));
-  }
+  qb::MatrixView borrow(const Array& array) { return matrix_of(keep(array)); }
 
   qb::BatchView view_;
   std::vector<qb::ColumnView> columns_;
-  std::shared_ptr<const std::vector<std::string>> names_;
   std::vector<std::shared_ptr<const void>> owners_;
   int device_ = -1;
-};
-
-/// The stream in a capsule of Arrow's PyCapsule interface, which releases it.
-class ArrowStream {
- public:
-  explicit ArrowStream(nb::capsule capsule)
-      : capsule_(std::move(capsule)),
-        stream_(static_cast<ArrowArrayStream*>(PyCapsule_GetPointer(capsule_.ptr(), "arrow_array_stream"))) {
-    if (stream_ == nullptr) throw nb::python_error();
-    ArrowSchema schema{};
-    if (stream_->release == nullptr || stream_->get_schema(stream_, &schema) != 0)
-      throw qb::IoError("the Arrow stream has no schema; has it been read already?");
-    is_table_ = std::string_view(schema.format) == "+s";
-    for (std::int64_t i = 0; is_table_ && i < schema.n_children; ++i) add_names(*schema.children[i]);
-    if (!is_table_) width_ = std::max<std::size_t>(list_size(schema), 1);
-    index_ = qb::pandas_index_columns(schema.metadata);
-    schema.release(&schema);
-  }
-
-  /// Each element of a fixed-size list is a column.
-  [[nodiscard]] std::size_t width() const { return is_table_ ? names_.size() : width_; }
-
-  /// Nothing for a lone column.
-  [[nodiscard]] nb::object names() const { return is_table_ ? to_texts(names_) : nb::none(); }
-
-  /// The columns that hold a pandas frame's index.
-  [[nodiscard]] nb::list index() const { return to_texts(index_); }
-
-  /// Names `ArrowRoles::text`, before the first `next`.
-  void read_as_text(const nb::iterable& columns) { text_ = from_texts(columns); }
-
-  /// The named columns, which are the same on every call, or else all but the index.
-  std::optional<Batch> next(const nb::iterable& columns) {
-    if (!reader_) reader_.emplace(*stream_, qb::ArrowRoles{.features = from_texts(columns), .text = text_});
-    const nb::gil_scoped_release released;
-    std::optional<qb::SharedBatch> read = reader_->next();
-    if (!read) return std::nullopt;
-    Batch batch(read->view());
-    batch.keep(std::move(*read));
-    return batch;
-  }
-
- private:
-  /// 0 unless it is of fixed-size lists.
-  static std::size_t list_size(const ArrowSchema& column) {
-    return std::string_view(column.format).starts_with("+w:") ? std::strtoul(column.format + 3, nullptr, 10) : 0;
-  }
-
-  void add_names(const ArrowSchema& column) {
-    const std::string name = column.name == nullptr ? "" : column.name;
-    if (list_size(column) == 0) names_.push_back(name);
-    for (std::size_t at = 0; at < list_size(column); ++at) names_.push_back(name + '[' + std::to_string(at) + ']');
-  }
-
-  nb::capsule capsule_;
-  ArrowArrayStream* stream_;
-  bool is_table_ = false;
-  std::size_t width_ = 0;  ///< Of a lone column.
-  std::vector<std::string> names_;
-  std::vector<std::string> index_;
-  std::vector<std::string> text_;
-  std::optional<qb::ArrowStreamReader<ArrowArrayStream>> reader_;
 };
 
 /// A DLPack capsule over memory that `owner` keeps alive on a CUDA device. `kind` is NumPy's letter for the type, and
@@ -309,19 +180,8 @@ inline void bind_batches(nb::module_& core) {
              return column.categorical || column.holds_text();
            })
       .def("sparse_rows", &Batch::sparse_rows)
-      .def("set_names", &Batch::set_names)
-      .def("set_kept", &Batch::set_kept)
-      .def("set_rows", &Batch::set_rows, "label"_a = nb::none(), "weight"_a = nb::none(), "group"_a = nb::none(),
-           "base_margin"_a = nb::none())
-      .def("factorize", &Batch::factorize)
-      .def("numbers", &Batch::numbers);
-  nb::class_<ArrowStream>(core, "ArrowStream")
-      .def(nb::init<nb::capsule>())
-      .def_prop_ro("width", &ArrowStream::width)
-      .def_prop_ro("names", &ArrowStream::names)
-      .def_prop_ro("index", &ArrowStream::index)
-      .def("read_as_text", &ArrowStream::read_as_text)
-      .def("next", &ArrowStream::next);
+      .def_static("row_data", &Batch::row_data)
+      .def("add_row_data", &Batch::add_row_data);
 }
 
 }  // namespace bindings

@@ -97,12 +97,8 @@ inline void bind_settings(nb::module_& core) {
              options.missing = to_scalars(values);
              options.absent = absent_is_zero ? qb::Absent::zero : qb::Absent::missing;
            })
-      .def("add_feature", [](qb::Options& options, std::uint64_t feature, std::uint32_t max_bin,
-                             std::uint32_t max_categories, const nb::iterable& cuts, const nb::iterable& special,
-                             const nb::iterable& special_words, const nb::iterable& missing,
-                             const nb::iterable& missing_words) {
-        options.per_feature.push_back({feature, max_bin, to_scalars(cuts), to_scalars(special), to_scalars(missing),
-                                       max_categories, from_texts(special_words), from_texts(missing_words)});
+      .def("remember_classes", [](qb::Options& options, const nb::iterable& classes) {
+        options.reading["classes/0"] = from_texts(classes);
       });
   nb::class_<qb::StoreOptions>(core, "Store")
       .def("__init__",

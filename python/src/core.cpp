@@ -19,6 +19,7 @@
 #include <limits>
 #include <memory>
 #include <optional>
+#include <quantbin/api/arrow_batches.hpp>
 #include <span>
 #include <string>
 #include <string_view>
@@ -41,7 +42,8 @@ namespace qb = quantbin;
 #include "calls.hpp"
 #include "cuts.hpp"
 #include "encoder.hpp"
-#include "files.hpp"
+#include "decoders.hpp"
+#include "table.hpp"
 #include "matrix.hpp"
 #include "drift.hpp"
 #include "sketch.hpp"
@@ -82,7 +84,7 @@ NB_MODULE(_core, core) {         // NOLINT(performance-unnecessary-value-param)
   bindings::bind_settings(core);
   bindings::bind_cuts(core);
   bindings::bind_encoders(core);
-  bindings::bind_files(core);
+  bindings::bind_tables(core);
   bindings::bind_matrix(core);
   bindings::bind_drift(core);
   bindings::bind_sketch(core);

@@ -28,9 +28,9 @@ struct Sketch {
     with_source(table, [this](auto& source) { std::visit([&](auto& sketch) { sketch.push(source); }, held); });
   }
 
-  /// `order` is empty, or has the other's feature for each of ours.
-  void merge(Sketch& other, const std::vector<std::uint64_t>& order) {
-    const qb::SketchSnapshot part = order.empty() ? other.snapshot() : other.snapshot().reordered(order);
+  /// `names` are our features', or their numbers if they have none.
+  void merge(Sketch& other, const nb::iterable& names) {
+    const qb::SketchSnapshot part = other.snapshot().matched_to(from_texts(names));
     without_gil([&](auto& sketch) { sketch.merge(part); });
   }
 

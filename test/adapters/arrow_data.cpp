@@ -134,10 +134,9 @@ TEST_CASE("Arrow: columns take roles by name") {
   CHECK(data.labels.column(0).as<int>(1) == 6);
   CHECK(data.labels.column(1).as<int>(1) == 1);
   CHECK(std::ranges::equal(page_of(table, {.features = {"z", "x"}}).cuts().names(), Strings{"z", "x"}));
-  CHECK_REFUSED(batch_of(table, {.weight = "mass"}), qb::UsageError, "0 columns named \"mass\"");
-  CHECK_REFUSED(batch_of(table, {.group = "id"}), qb::DataError, "\"id\" holds strings");
-  CHECK_REFUSED(batch_of(arrow.numbers<int>("i", "y", {0, 1}, "10"), {.labels = {"y"}}), qb::DataError,
-                "null in row 1");
+  CHECK_REFUSED(batch_of(table, {.weight = "mass"}), qb::UsageError, "no column \"mass\"");
+  CHECK_REFUSED(batch_of(table, {.group = "id"}), qb::DataError, "row 1: column \"id\" is missing");
+  CHECK_REFUSED(batch_of(table, {.labels = {"id"}}), qb::DataError, "give the label's `classes`");
 }
 
 TEST_CASE("Arrow: a stream's arrays are released, also when it fails") {
@@ -153,18 +152,18 @@ TEST_CASE("Arrow: a stream's arrays are released, also when it fails") {
   CHECK_REFUSED(qb::sketch(qb::from_arrow(stream)), qb::DataError, "too few");
   CHECK(arrow.outstanding == 0);
   stream.release(&stream);
-  CHECK_REFUSED(qb::sketch(qb::from_arrow(stream)), qb::DataError, "released");
+  CHECK_REFUSED(qb::from_arrow(stream), qb::DataError, "released");
 }
 
 TEST_CASE("Arrow: malformed and unsupported arrays are named") {
   Producer arrow;
   const auto ints = [&]() -> Node& { return arrow.numbers<int>("i", "x", {0, 2}); };
-  CHECK_REFUSED(page_of(arrow.node("tiM", "age", 1, {})), qb::DataError, "\"age\" has the format \"tiM\"");
-  CHECK_REFUSED(page_of(arrow.table({&arrow.table({&ints()})})), qb::DataError, "format \"+s\"");
+  CHECK_REFUSED(page_of(arrow.node("tiM", "age", 1, {})), qb::DataError, "\"age\" has the unsupported type interval");
+  CHECK_REFUSED(page_of(arrow.table({&arrow.table({&ints()})})), qb::DataError, "nested type struct");
   CHECK_REFUSED(page_of(arrow.node("i", "x", 1, {nullptr})), qb::DataError, "buffer 1 is absent");
   CHECK_REFUSED(page_of(arrow.node("u", "x", 2, {nullptr, arrow.keep<int>({0, 2, 1}), "ab"})), qb::DataError,
                 "offsets of row 1 run from 2 to 1");
-  CHECK_REFUSED(page_of(Producer::coded(ints(), arrow.strings("", {"a", "b"}))), qb::DataError, "row 1: code 2");
+  CHECK_REFUSED(page_of(Producer::coded(ints(), arrow.strings("", {"a", "b"}))), qb::DataError, "code 2 of row 1");
   CHECK_REFUSED(page_of(Producer::coded(ints(), ints())), qb::DataError, "code 2 of row 1");
   Node broken = ints();
   broken.array.null_count = 1;
@@ -204,7 +203,7 @@ TEST_CASE("Arrow: a list of fixed size is a feature for each element, after ever
   CHECK((*matrix.kept_pages()[0])[0].strings.back() == "d");
   CHECK(bins_of(page_of(table, {.features = {"v[1]"}})) == Bins{1, M, M, 0});
   items.array.length = 11;
-  CHECK_REFUSED(page_of(table), qb::DataError, "too few values");
+  CHECK_REFUSED(page_of(table), qb::DataError, "too few for");
 }
 
 TEST_CASE("Arrow: decimals are read as their digits would be in a CSV file") {
@@ -214,10 +213,12 @@ TEST_CASE("Arrow: decimals are read as their digits would be in a CSV file") {
   };
   const Node& prices = decimals("d:9,2", {{70, 0}, {-1205, -1}, {5, 0}});
   CHECK(page_of(prices).cuts().values<double>(0) == std::vector{0.05, 0.7});
-  CHECK(std::ranges::equal(page_of(prices, {.text = {"d"}}).cuts().strings(0), Strings{"-12.05", "0.05", "0.70"}));
+  ArrowArrayStream stream = arrow.stream({prices});
+  const auto as_text = qb::quantize(qb::ArrowTable(stream, {.text = {"d"}}));
+  CHECK(std::ranges::equal(as_text.cuts().strings(0), Strings{"-12.05", "0.05", "0.70"}));
   CHECK(page_of(decimals("d:20,0", {{-1, 0}, {-2, 0}})).cuts().values<std::uint64_t>(0) == std::vector{~0UL});
   CHECK(page_of(arrow.numbers<int>("d:5,-2,32", "d", {-3, 4})).cuts().values<int>(0) == std::vector{400});
-  CHECK_REFUSED(page_of(decimals("d:20,0", {{1, 1}})), qb::DataError, "last digits of 18446744073709551617");
+  CHECK_REFUSED(page_of(decimals("d:20,0", {{1, 1}})), qb::DataError, "18446744073709551617 has more digits");
   CHECK_REFUSED(page_of(decimals("d:9,2,8", {{1, 0}})), qb::DataError, "no usable width");
 }
 

@@ -1,7 +1,6 @@
 #pragma once
 
-// The files of this folder use every public name, as a user's program would. They are only ever added to: a change
-// to the library that needs one of their lines changed breaks released programs too. They name nothing in `detail`.
+// The files of this folder use every public name, as a user's program would. They name nothing in `detail`.
 //
 // This is the last header of each file, because it ends in an import.
 

@@ -35,25 +35,18 @@ TEST_CASE("every failure is a status and a message") {
   check_failure(attempt(source), QB_ERROR_CALLBACK, "next callback returned -5");
 }
 
-TEST_CASE("structs from older and newer headers work") {
+TEST_CASE("a struct from another version's header is refused, and not written to") {
   const Table<qb::Host> table(qb::Host(), 10, 1);
   const Source source({table.batch(0, 10)});
-  qb_options older = QB_INIT(qb_options);
-  older.struct_size = offsetof(qb_options, max_bin);
-  older.max_bin = 1;
-  const Matrix matrix = create(source, older);
+  qb_options options = QB_INIT(qb_options);
+  const Matrix matrix = create(source, options);
   qb_info info = QB_INIT(qb_info);
   info.struct_size = offsetof(qb_info, first_row);
-  info.first_row = 77;
-  REQUIRE_OK(qb_matrix_get_info(matrix.get(), &info));
-  CHECK((info.rows == 10 && info.first_row == 77));
-
-  std::pair newer(QB_INIT(qb_options), std::uint64_t{0});
-  newer.first.struct_size = sizeof(newer);
-  CHECK(info_of(create(source, newer.first).get()).rows == 10);
-  newer.second = 1;
+  check_failure(qb_matrix_get_info(matrix.get(), &info), QB_ERROR_USAGE, "from the header of quantbin");
+  CHECK(info.rows == 0);
+  options.struct_size += 8;
   qb_matrix* none = nullptr;
-  check_failure(qb_matrix_create(&source.calls, &newer.first, &none), QB_ERROR_USAGE, "does not have");
+  check_failure(qb_matrix_create(&source.calls, &options, &none), QB_ERROR_USAGE, "from the header of quantbin");
 }
 
 TEST_CASE("a column with an empty dictionary is text, all of it missing") {

@@ -102,7 +102,7 @@ TEST_CASE("folds hold out every row once, and can be compared") {
   CHECK((train == nullptr && test == nullptr));
 }
 
-TEST_CASE("each feature takes its own settings, also from a program whose struct is longer") {
+TEST_CASE("each feature takes its own settings") {
   static constexpr std::array<std::uint16_t, 4> scores{0x3f80, 0x4000, 0x4040, 0x4080};  // 1 to 4, as bfloat16.
   static constexpr std::array<std::int8_t, 4> codes{0, 1, 2, 3};
   static constexpr std::array towns{"c", "b", "n/k", "a"};
@@ -118,15 +118,10 @@ TEST_CASE("each feature takes its own settings, also from a program whose struct
     column.dictionary_size = 4;
     qb_batch_add_column(batch, &column);
   }});
-  struct Longer {
-    qb_feature_options known;
-    std::uint64_t later;
-  };
-  std::array<Longer, 2> own{};
+  std::array own{QB_INIT(qb_feature_options), QB_INIT(qb_feature_options)};
   const std::array values{1, 3};
-  qb_feature_options& score = own[0].known;
-  qb_feature_options& town = own[1].known;
-  score.struct_size = town.struct_size = sizeof(Longer);
+  qb_feature_options& score = own[0];
+  qb_feature_options& town = own[1];
   score.max_bin = 3;
   score.type = QB_INT32;
   score.missing = values.data();
@@ -135,7 +130,7 @@ TEST_CASE("each feature takes its own settings, also from a program whose struct
   town.missing_words = &towns[2];
   score.missing_count = score.special_count = town.missing_word_count = 1;
   qb_options options = QB_INIT(qb_options);
-  options.per_feature = &own[0].known;
+  options.per_feature = own.data();
   options.per_feature_count = 2;
   options.max_categories = 2;
   const Matrix matrix = create(source, options);

@@ -56,11 +56,11 @@ allow(modules/quantize/* ${host} host/layouts/ host/exact/ base core sketch page
 allow(modules/cuda/* cuda/)
 allow(modules/mpi/* api/)
 
-allow(adapters/memory/* api/ host/ base core)
-allow(adapters/table/* api/ host/ host/runtime/ base core sketch adapters)
+allow(adapters/table/* api/ host/ base core sketch store)
 allow(adapters/formats/* api/ host/ base core)
-allow(adapters/formats/arrow/* api/ host/ base core adapters files)
-allow(modules/quantbin.cppm core sketch pages store exports quantize adapters files)
+allow(adapters/memory/* api/ host/ base core adapters files)
+allow(adapters/formats/arrow/* api/ host/ base core files frames)
+allow(modules/quantbin.cppm core sketch pages store exports quantize adapters files frames)
 
 file(GLOB_RECURSE unchecked "${ROOT}/kernels/*" "${ROOT}/modules/*" "${ROOT}/adapters/*")
 list(FILTER unchecked EXCLUDE REGEX "/CMakeLists\\.txt$")

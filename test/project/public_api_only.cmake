@@ -3,15 +3,15 @@
 cmake_minimum_required(VERSION 3.28)
 
 file(GLOB sources "${ROOT}/tools/*.cpp" "${ROOT}/tools/*.hpp" "${ROOT}/tools/*.cppm" "${ROOT}/python/src/*")
-# It decodes files for the readers, as adapters/formats/arrow does.
-list(REMOVE_ITEM sources "${ROOT}/python/src/files.hpp")
+# These give the table plan what only Python can read, as adapters/formats does for files.
+list(FILTER sources EXCLUDE REGEX "/python/src/(decoders|table)\\.hpp$")
 if(NOT sources)
   message(FATAL_ERROR "the tool's sources were not found")
 endif()
 foreach(source IN LISTS sources)
   file(STRINGS "${source}" lines REGEX "(^|[^_a-z])(detail|host|gpu)::|^import |<quantbin/")
   list(FILTER lines EXCLUDE REGEX "nlohmann::|^import quantbin(\\.(cuda|arrow|mpi|tool))?\\\\?;$")
-  list(FILTER lines EXCLUDE REGEX "<quantbin/api/(batch|source|cuts_view|ellpack_view|summary|policy|error)\\.hpp>")
+  list(FILTER lines EXCLUDE REGEX "<quantbin/api/(batch|source|cuts_view|ellpack_view|summary|policy|error|arrow_batches)\\.hpp>")
   if(lines)
     message(SEND_ERROR "${source} goes beyond the public API: ${lines}")
   endif()

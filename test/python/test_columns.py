@@ -100,7 +100,7 @@ def test_settings_name_dates_and_numbers_in_any_form():
         "count": {"missing": ["-1"]},
     }
     assert qb.quantize(frame, columns=columns).bins().tolist() == [[-1, -1, -1], [0, 0, 0], [0, 1, 1], [1, 0, 0]]
-    with pytest.warns(match="'code' is categorical"):
+    with pytest.warns(match='"code" is categorical'):
         qb.quantize(frame, columns={"code": {"cuts": [1]}})
 
 

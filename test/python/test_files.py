@@ -1,4 +1,4 @@
-"""Files, with the arguments and calls that only Python has. See also test_conformance.py."""
+"""Files, with the arguments and calls that only Python has. See also the folder conformance."""
 
 import gzip
 import json

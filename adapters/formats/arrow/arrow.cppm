@@ -1,5 +1,4 @@
 module;
-#include <memory>
 #include <string>
 #include <vector>
 
@@ -7,12 +6,6 @@ module;
 export module quantbin.arrow;
 
 export import quantbin.files;
-
-namespace quantbin::detail::files {
-
-std::unique_ptr<Input> open_stored(const InputFile& file, FileFormat format, const FileOptions& options);
-
-}  // namespace quantbin::detail::files
 
 export namespace quantbin {
 

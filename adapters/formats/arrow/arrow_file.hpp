@@ -1,48 +1,57 @@
 #pragma once
 
-// Parquet and Feather files, as Arrow's arrays.
+// Parquet and Feather files, as Arrow's record batches.
 
-#include <arrow/type_fwd.h>
+#include <arrow/table.h>
 
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <quantbin/api/arrow_batches.hpp>
 #include <quantbin/host/host.hpp>
-#include <set>
 #include <span>
 #include <string>
-#include <vector>
+#include <utility>
 
 namespace quantbin::detail::files {
 
 /// Throws `FormatError` if the file is damaged.
-class ArrowFile {
+class ArrowFile : public ArrowBatches {
  public:
-  ArrowFile() = default;
-  ArrowFile(const ArrowFile&) = delete;
-  ArrowFile& operator=(const ArrowFile&) = delete;
-  virtual ~ArrowFile() = default;
+  bool select(std::span<const std::size_t> positions, std::size_t bytes) final;
+  ArrowData next() final;
+
+ protected:
+  ArrowFile(std::string its_path, const char* format, Host threads)
+      : path(std::move(its_path)), host(std::move(threads)), format_(format) {}
 
   /// Starts reading these fields from the first row.
-  virtual void select(std::span<const std::size_t> positions) = 0;
+  virtual void start(std::span<const std::size_t> positions) = 0;
 
   /// Gives each selected field the chunks of the next rows, about `bytes` of them in all. Returns how many rows: 0 only
   /// at the end.
-  virtual std::int64_t read(const Host& host, std::size_t bytes, std::span<::arrow::ArrayVector> columns) = 0;
+  virtual std::int64_t read(std::size_t bytes, std::span<::arrow::ArrayVector> columns) = 0;
 
-  /// The share of the file that has been read.
-  [[nodiscard]] virtual double progress() const = 0;
+  void set_schema(const ::arrow::Schema& fields);
+  void check(const ::arrow::Status& status) const;
 
-  std::shared_ptr<::arrow::Schema> schema;
-  std::set<std::string> intervals;        ///< The fields of Parquet's INTERVAL, which Arrow gives as plain bytes.
-  std::set<std::string> categories;       ///< The fields that are categories in pandas, whatever their stored type.
-  std::vector<std::size_t> index_fields;  ///< The fields that are a pandas index.
+  template <class T>
+  T take(::arrow::Result<T> result) const {
+    check(result.status());
+    return std::move(result).ValueUnsafe();
+  }
+
+  std::string path;
+  Host host;
+
+ private:
+  const char* format_;
+  std::size_t columns_ = 0;
+  std::size_t bytes_ = 0;
+  std::unique_ptr<::arrow::TableBatchReader> pending_;  ///< Rows that have been read, and not yet handed on.
 };
 
-std::unique_ptr<ArrowFile> open_parquet(const std::string& path);
-std::unique_ptr<ArrowFile> open_feather(const std::string& path, std::uint64_t file_bytes);
-
-/// Fills in `categories` and `index_fields`, from what pandas recorded of its frame.
-void read_pandas_metadata(ArrowFile& file);
+std::unique_ptr<ArrowFile> open_parquet(const std::string& path, std::uint64_t file_bytes, const Host& host);
+std::unique_ptr<ArrowFile> open_feather(const std::string& path, std::uint64_t file_bytes, const Host& host);
 
 }  // namespace quantbin::detail::files

@@ -5,8 +5,6 @@
 #include <arrow/util/byte_size.h>
 
 #include <algorithm>
-#include <quantbin/api/error.hpp>
-#include <quantbin/api/message.hpp>
 
 #include "arrow_file.hpp"
 
@@ -18,18 +16,25 @@ namespace ipc = ::arrow::ipc;
 /// Arrow's IPC file or stream. One of the writer's record batches is in memory at a time, and is handed on in slices.
 class FeatherFile final : public ArrowFile {
  public:
-  FeatherFile(std::string path, std::uint64_t file_bytes) : path_(std::move(path)), file_bytes_(file_bytes) {
+  FeatherFile(const std::string& its_path, std::uint64_t file_bytes, const Host& threads)
+      : ArrowFile(its_path, "Feather", threads), file_bytes_(file_bytes) {
     rewind();
-    schema = indexed_ ? indexed_->schema() : streamed_->schema();
+    set_schema(indexed_ ? *indexed_->schema() : *streamed_->schema());
   }
 
-  void select(std::span<const std::size_t> positions) override {
+  [[nodiscard]] std::uint64_t position() const override {
+    if (!indexed_) return static_cast<std::uint64_t>(take(file_->Tell()));
+    const double share = static_cast<double>(batches_read_) / std::max(indexed_->num_record_batches(), 1);
+    return static_cast<std::uint64_t>(share * static_cast<double>(file_bytes_));
+  }
+
+ private:
+  void start(std::span<const std::size_t> positions) override {
     positions_.assign(positions.begin(), positions.end());
     rewind();
   }
 
-  std::int64_t read(const Host&, std::size_t bytes, std::span<::arrow::ArrayVector> columns) override {
-    std::ranges::fill(columns, ::arrow::ArrayVector());
+  std::int64_t read(std::size_t bytes, std::span<::arrow::ArrayVector> columns) override {
     std::int64_t rows = 0;
     for (auto room = static_cast<std::int64_t>(bytes); room > 0 && (left_ != 0 || advance());) {
       const std::int64_t count = std::min(left_, room / row_bytes_ + 1);
@@ -44,26 +49,10 @@ class FeatherFile final : public ArrowFile {
     return rows;
   }
 
-  [[nodiscard]] double progress() const override {
-    if (indexed_) return static_cast<double>(batches_read_) / std::max(indexed_->num_record_batches(), 1);
-    return static_cast<double>(take(file_->Tell())) / static_cast<double>(file_bytes_);
-  }
-
- private:
-  void check(const ::arrow::Status& status) const {
-    if (!status.ok()) throw FormatError(message("cannot read {} as Feather: {}", path_, status.message()));
-  }
-
-  template <class T>
-  T take(::arrow::Result<T> result) const {
-    check(result.status());
-    return std::move(result).ValueUnsafe();
-  }
-
   void rewind() {
     ipc::IpcReadOptions options = ipc::IpcReadOptions::Defaults();
     options.use_threads = false;
-    file_ = take(::arrow::io::ReadableFile::Open(path_));
+    file_ = take(::arrow::io::ReadableFile::Open(path));
     const bool is_stream = take(file_->Read(4))->ToString() == "\xFF\xFF\xFF\xFF";
     check(file_->Seek(0));
     if (is_stream) {
@@ -90,7 +79,6 @@ class FeatherFile final : public ArrowFile {
     return true;
   }
 
-  std::string path_;
   std::uint64_t file_bytes_;
   std::shared_ptr<::arrow::io::ReadableFile> file_;
   std::shared_ptr<ipc::RecordBatchFileReader> indexed_;
@@ -104,8 +92,8 @@ class FeatherFile final : public ArrowFile {
 
 }  // namespace
 
-std::unique_ptr<ArrowFile> open_feather(const std::string& path, std::uint64_t file_bytes) {
-  return std::make_unique<FeatherFile>(path, file_bytes);
+std::unique_ptr<ArrowFile> open_feather(const std::string& path, std::uint64_t file_bytes, const Host& host) {
+  return std::make_unique<FeatherFile>(path, file_bytes, host);
 }
 
 }  // namespace quantbin::detail::files

@@ -14,8 +14,11 @@ module;
 #include <string>
 #include <vector>
 
+#include "arrow_file.hpp"
+
 module quantbin.arrow;
 
+import quantbin.frames;
 import quantbin.files;
 
 namespace quantbin::detail::files {
@@ -109,6 +112,11 @@ std::unique_ptr<ByteStream> open_text(const std::string& path, const std::string
       compression.empty() ? open_stream(path) : std::make_unique<Decompressed>(path, codec_of(compression));
   if (encoding.empty()) return bytes;
   return std::make_unique<Decoded>(std::move(bytes), path, encoding);
+}
+
+std::unique_ptr<Input> open_stored(const InputFile& file, FileFormat format, const FileOptions& options) {
+  const auto open = format == FileFormat::parquet ? open_parquet : open_feather;
+  return open_arrow(open(file.path, file.bytes, reading_threads(options)), file.path, options);
 }
 
 struct AnyFileSource : FileSource {

@@ -53,17 +53,30 @@ bool is_dictionary_coded(const ::parquet::ColumnChunkMetaData& chunk) {
 /// Columns are decoded in parallel.
 class ParquetFile final : public ArrowFile {
  public:
-  explicit ParquetFile(std::string path) : path_(std::move(path)), reader_(open(::parquet::ArrowReaderProperties())) {
-    check(reader_->GetSchema(&schema));
+  ParquetFile(const std::string& its_path, std::uint64_t file_bytes, const Host& threads)
+      : ArrowFile(its_path, "Parquet", threads),
+        file_bytes_(file_bytes),
+        reader_(open(::parquet::ArrowReaderProperties())) {
+    std::shared_ptr<::arrow::Schema> stored;
+    check(reader_->GetSchema(&stored));
+    fields_ = stored->fields();
     metadata_ = reader_->parquet_reader()->metadata();
-    for (std::size_t position = 0; position < schema->fields().size(); ++position) {
-      const int leaf = leaf_of(position);
-      if (leaf < 0 || !metadata_->schema()->Column(leaf)->logical_type()->is_interval()) continue;
-      intervals.insert(schema->fields()[position]->name());
+    for (std::size_t at = 0; at < fields_.size(); ++at) {
+      // Arrow gives Parquet's INTERVAL as plain bytes, which would pass for text.
+      if (leaf_of(at) >= 0 && metadata_->schema()->Column(leaf_of(at))->logical_type()->is_interval())
+        fields_[at] = fields_[at]->WithType(::arrow::month_day_nano_interval());
     }
+    set_schema(::arrow::Schema(fields_, stored->metadata()));
   }
 
-  void select(std::span<const std::size_t> positions) override {
+  [[nodiscard]] std::uint64_t position() const override {
+    const double share =
+        static_cast<double>(done_) / static_cast<double>(std::max<std::int64_t>(metadata_->num_rows(), 1));
+    return static_cast<std::uint64_t>(share * static_cast<double>(file_bytes_));
+  }
+
+ private:
+  void start(std::span<const std::size_t> positions) override {
     ::parquet::ArrowReaderProperties properties;
     columns_ = std::vector<Column>(positions.size());
     bool has_int96 = false;
@@ -75,7 +88,7 @@ class ParquetFile final : public ArrowFile {
         columns_[column].row_bytes += metadata_->schema()->Column(leaf)->type_length();
       }
       // A field that was written as a dictionary is read as one anyway, and asking for that would drop its order.
-      const bool coded = schema->fields()[positions[column]]->type()->id() == ::arrow::Type::DICTIONARY;
+      const bool coded = fields_[positions[column]]->type()->id() == ::arrow::Type::DICTIONARY;
       if (stored_type(leaf) == ::parquet::Type::BYTE_ARRAY)
         properties.set_read_dictionary(leaf, plan_strings(leaf, columns_[column]) && !coded);
     }
@@ -91,7 +104,7 @@ class ParquetFile final : public ArrowFile {
     done_ = 0;
   }
 
-  std::int64_t read(const Host& host, std::size_t bytes, std::span<::arrow::ArrayVector> columns) override {
+  std::int64_t read(std::size_t bytes, std::span<::arrow::ArrayVector> columns) override {
     std::int64_t row_bytes = 8;
     std::int64_t count = metadata_->num_rows() - done_;
     for (const Column& column : columns_) {
@@ -104,23 +117,17 @@ class ParquetFile final : public ArrowFile {
     host.parallel_for(columns.size(), [&](std::size_t index, unsigned) {
       Column& column = columns_[index];
       ::arrow::ArrayVector& chunks = columns[index];
-      chunks.clear();
-      const std::shared_ptr<::arrow::ChunkedArray> cells = next(*column.reader, count);
+      const std::shared_ptr<::arrow::ChunkedArray> cells = next_cells(*column.reader, count);
       chunks = cells->chunks();
       if (column.varies)
         column.row_bytes = std::max(column.row_bytes, 32 + ::arrow::util::TotalBufferSize(*cells) / count);
       if (!column.milliseconds) return;
-      check(unwrapped(chunks[0], *next(*column.milliseconds, count)->chunk(0)).Value(chunks.data()));
+      check(unwrapped(chunks[0], *next_cells(*column.milliseconds, count)->chunk(0)).Value(chunks.data()));
     });
     done_ += count;
     return count;
   }
 
-  [[nodiscard]] double progress() const override {
-    return static_cast<double>(done_) / static_cast<double>(std::max<std::int64_t>(metadata_->num_rows(), 1));
-  }
-
- private:
   struct Column {
     std::unique_ptr<ColumnReader> reader;
     std::unique_ptr<ColumnReader> milliseconds;  ///< For INT96.
@@ -128,20 +135,13 @@ class ParquetFile final : public ArrowFile {
     bool varies = false;                         ///< Lists or plain strings, whose size is measured as they are read.
   };
 
-  void check(const ::arrow::Status& status) const {
-    if (status.ok()) return;
-    std::string cause = status.message();  // Thrift's has several lines.
-    std::ranges::replace(cause, '\n', ' ');
-    throw FormatError(message("cannot read {} as Parquet: {}", path_, cause));
-  }
-
   [[nodiscard]] std::unique_ptr<FileReader> open(::parquet::ArrowReaderProperties arrow_properties) const {
     ::parquet::ReaderProperties properties;
     properties.enable_buffered_stream();
     properties.set_page_checksum_verification(true);
     arrow_properties.set_pre_buffer(false);
     ::parquet::arrow::FileReaderBuilder builder;
-    check(builder.OpenFile(path_, false, properties, metadata_));
+    check(builder.OpenFile(path, false, properties, metadata_));
     std::unique_ptr<FileReader> reader;
     check(builder.properties(arrow_properties)->Build(&reader));
     return reader;
@@ -173,14 +173,15 @@ class ParquetFile final : public ArrowFile {
     return !column.varies;
   }
 
-  std::shared_ptr<::arrow::ChunkedArray> next(ColumnReader& column, std::int64_t count) const {
+  std::shared_ptr<::arrow::ChunkedArray> next_cells(ColumnReader& column, std::int64_t count) const {
     std::shared_ptr<::arrow::ChunkedArray> cells;
     check(column.NextBatch(count, &cells));
-    if (cells->length() != count) throw FormatError(message("{} has fewer rows than its footer says", path_));
+    if (cells->length() != count) throw FormatError(message("{} has fewer rows than its footer says", path));
     return cells;
   }
 
-  std::string path_;
+  std::uint64_t file_bytes_;
+  ::arrow::FieldVector fields_;
   std::shared_ptr<::parquet::FileMetaData> metadata_;
   std::unique_ptr<FileReader> reader_;
   std::unique_ptr<FileReader> coarse_reader_;
@@ -190,6 +191,8 @@ class ParquetFile final : public ArrowFile {
 
 }  // namespace
 
-std::unique_ptr<ArrowFile> open_parquet(const std::string& path) { return std::make_unique<ParquetFile>(path); }
+std::unique_ptr<ArrowFile> open_parquet(const std::string& path, std::uint64_t file_bytes, const Host& host) {
+  return std::make_unique<ParquetFile>(path, file_bytes, host);
+}
 
 }  // namespace quantbin::detail::files

@@ -8,11 +8,12 @@
 #include <quantbin/api/error.hpp>
 #include <quantbin/api/message.hpp>
 #include <quantbin/api/portable.hpp>
+#include <string_view>
 #include <utility>
 
 namespace quantbin::detail {
 
-[[noreturn]] inline void throw_small_budget(std::uint64_t limit, std::uint64_t needed, const char* purpose) {
+[[noreturn]] inline void throw_small_budget(std::uint64_t limit, std::uint64_t needed, std::string_view purpose) {
   throw LimitError(message("the memory budget of {} bytes is too small: at least {} bytes ({} MiB) are needed {}",
                            limit, needed, divide_up(needed, std::uint64_t{1} << 20U), purpose));
 }
@@ -27,17 +28,16 @@ inline std::uint64_t page_bytes_under(std::uint64_t limit, std::uint64_t most) {
 
 struct Ledger {
   std::uint64_t limit = 0;
-  unsigned most_threads = 1;        ///< What a larger limit could use.
-  std::uint64_t used = 0;           ///< Updated atomically, since pages are freed in the background.
-  std::uint64_t largest_batch = 0;  ///< In bytes.
-  bool crossed = false;             ///< Tells this `LimitError` from others.
+  std::uint64_t used = 0;  ///< Updated atomically, since pages are freed in the background.
+  /// What a refusal advises, by the rule in docs/external-memory.md, for the batches that have been seen.
+  std::uint64_t ample = 0;
 
   void charge(std::uint64_t bytes) {
     const std::uint64_t total = std::atomic_ref(used).fetch_add(bytes) + bytes;
     if (limit == 0 || total <= limit) return;
     refund(bytes);
-    std::atomic_ref(crossed).store(true);
-    throw_small_budget(limit, total, "so far");
+    const std::uint64_t advice = std::max(std::atomic_ref(ample).load(), 2 * total);
+    throw_small_budget(limit, total, message("so far; try {} MiB", divide_up(advice, std::uint64_t{1} << 20U)));
   }
 
   void refund(std::uint64_t bytes) noexcept { std::atomic_ref(used).fetch_sub(bytes); }

@@ -200,7 +200,7 @@ TEST_CASE("Parquet: what a column's type does not show is read from the metadata
       "gap", parquet::Repetition::REQUIRED, parquet::LogicalType::Interval(), parquet::Type::FIXED_LEN_BYTE_ARRAY, 12);
   CHECK_REFUSED(parquet_table({write_raw<parquet::FixedLenByteArrayWriter>(
                     folder / "i.parquet", interval, {parquet::FixedLenByteArray(month.data())})}),
-                qb::DataError, "unsupported type INTERVAL");
+                qb::DataError, "unsupported type interval");
 
   const std::vector<Column> columns{{"shop", arrow::int64(), "[3, 1]"}, {"row_id", arrow::int64(), "[7, 8]"}};
   const std::string frame =

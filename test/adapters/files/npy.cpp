@@ -69,7 +69,7 @@ TEST_CASE("npy: columns take their roles by position") {
   CHECK(read_npy(file, {.ignore = {"2"}}).table() == "1 0.5 10 20 | 0 2 11 21");
   CHECK_REFUSED(read_npy(file, {.group = "1"}), qb::DataError, "row 0: column 1 is 0.5");
   CHECK_REFUSED(read_npy(file, {.labels = {"5"}}), qb::UsageError, "no column \"5\"");
-  CHECK_REFUSED(read_npy(file, {.labels = {"1"}, .ignore = {"1"}}), qb::UsageError, "both `labels` and `ignore`");
+  CHECK_REFUSED(read_npy(file, {.labels = {"1"}, .weight = "1"}), qb::UsageError, "both `labels` and `weight`");
 }
 
 TEST_CASE_TEMPLATE("npy: a mapped file gets the oracle's bins", P, POLICIES) {

@@ -1,5 +1,5 @@
 if(QUANTBIN_C_API)
-  add_executable(test_api_c layout.c program.c)
+  add_executable(test_api_c program.c)
   set_target_properties(test_api_c PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)
   target_compile_options(test_api_c PRIVATE -Wall -Wextra -Wpedantic)
   target_link_libraries(test_api_c PRIVATE quantbin::c)

@@ -52,7 +52,7 @@ TEST_CASE("what to_string writes is parsed back, and what is no number or time i
       (qb::parse_scalar("1970-01-01T00:01") == qb::Scalar(60e9) && qb::parse_scalar("00:00:01.5") == qb::Scalar(15e8)));
   CHECK((qb::parse_scalar("18446744073709551615") == qb::Scalar(~std::uint64_t{0}) &&
          qb::parse_scalar("-.5") == qb::Scalar(-0.5)));
-  for (const char* text : {"", "nan", "1 ", "2026-02-30", "2026-01-01x", "24:00", "10:00:00.0123456789", "10:00x"}) {
+  for (const char* text : {"", "nan", "1 ", "2026-02-30", "2026-01-01x", "24:00", "10:00:00.", "10:00x"}) {
     CHECK(!qb::parse_scalar(text).has_value());
   }
 }

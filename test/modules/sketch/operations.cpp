@@ -207,3 +207,17 @@ TEST_CASE("a reordered sketch is that of the reordered table, each feature's opt
     CHECK_REFUSED(snapshot.reordered(order), qb::UsageError, "once");
   }
 }
+
+TEST_CASE("a merge matches features by name") {
+  const std::vector<int> small{1, 2};
+  const std::vector<int> large{30, 40};
+  const auto sketch_of_two = [](const auto& first, const char* name, const auto& second, const char* other) {
+    qb::Columns table;
+    table.add(first, {.name = name}).add(second, {.name = other});
+    return qb::sketch(table);
+  };
+  auto ours = sketch_of_two(small, "a", large, "b");
+  ours.merge(sketch_of_two(large, "b", small, "a"));
+  CHECK((ours.rows() == 4 && ours.quantile(0, 1) == 2 && ours.quantile(1, 0) == 30));
+  CHECK_REFUSED(ours.merge(sketch_of_two(large, "b", small, "c")), qb::DataError, "\"b\"");
+}

@@ -15,10 +15,10 @@ void check_named_budget(std::uint64_t small, const std::function<void(std::uint6
   } catch (const qb::LimitError& error) {
     refusal = error.what();
   }
-  const std::size_t figure = refusal.find("at least ");
+  const std::size_t figure = refusal.find("try ");
   REQUIRE(figure != std::string::npos);
   INFO(refusal);
-  CHECK_NOTHROW(job(std::stoull(refusal.substr(figure + 9))));
+  CHECK_NOTHROW(job(std::stoull(refusal.substr(figure + 4)) << 20U));
 }
 
 }  // namespace

@@ -1,74 +1,19 @@
-"""Files give the same bins or refusal through the tool and Python, and their own bins under their own reference."""
+"""A table gives the same bins or refusal through C++, C, the tool and Python, as files and as frames."""
 
 import bz2
 import datetime
 import gzip
-import json
-import os
-import re
-import subprocess
 from decimal import Decimal
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.feather
-import pyarrow.parquet
 import pytest
+from interfaces import M, contents_of, every_way, run_tool
 
 import quantbin as qb
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
-
-M = -1
-
-
-@pytest.fixture(autouse=True)
-def in_the_tests_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
-def write(files):
-    for name, contents in files.items():
-        path = Path(name)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        if isinstance(contents, str | bytes):
-            path.write_bytes(contents.encode() if isinstance(contents, str) else contents)
-        elif isinstance(contents, np.ndarray):
-            np.save(path, contents)
-        else:
-            table = pa.table(contents)
-            (pa.feather.write_feather if path.suffix == ".feather" else pa.parquet.write_table)(table, path)
-
-
-def flags(options):
-    for name, value in options.items():
-        flag = "--" + name.replace("_", "-")
-        if name == "columns":
-            Path("columns.json").write_text(json.dumps(value))
-            yield from (flag, "columns.json")
-        elif isinstance(value, bool):
-            yield flag if value else "--no-" + flag[2:]
-        else:
-            yield from (flag, ",".join(map(str, value)) if isinstance(value, list) else str(value) or "none")
-
-
-def run_tool(command, source, output, **options):
-    arguments = [os.environ["QUANTBIN_TOOL"], command, source, "-o", output, "-q", *flags(options)]
-    return subprocess.run(arguments, capture_output=True, text=True)
-
-
-def by_tool(source, output="tool.qbin", **options):
-    done = run_tool("quantize", source, output, **options)
-    assert done.returncode == 0, done.stderr
-    return qb.open(output)
-
-
-def contents_of(matrix):
-    rows = (matrix.label, matrix.weight, matrix.group_sizes)
-    kept = {name: cells.tolist() for name, cells in matrix.kept.items()}
-    return matrix.bins().tolist(), [None if part is None else part.tolist() for part in rows], kept
 
 
 def column(*bins):
@@ -86,6 +31,16 @@ LONG_IDS = {"id": [Decimal(10**20 + 1), Decimal(10**20 + 2)]}
 SHUFFLED = pd.DataFrame({"x": [10, 20, 30, 40]}).iloc[[3, 0, 2]]
 SIZES = pd.DataFrame({"s": pd.Categorical(["high", "low", None, "mid"], ["low", "mid", "high"], ordered=True)})
 DAY, NOON = datetime.date(2024, 1, 1), datetime.datetime(2024, 1, 1, 12)
+ROLES = pd.DataFrame(
+    {
+        "y": ["yes", "no", "no"],
+        "q": list("bba"),
+        "w": [2, 1, 1],
+        "m": [0.5, -1, 0],
+        "id": ["007", "8", None],
+        "x": [1, 2, 3],
+    }
+)
 SPARSE = "1 0:5 1:1 2:30\n0 0:6 1:2 2:20\n"
 
 READ = [
@@ -162,6 +117,67 @@ READ = [
         column(2, 0, 1),
         max_bin=2,
     ),
+    case(
+        "text, with roles",
+        {"a.parquet": ROLES},
+        column(0, 1, 2),
+        label="y",
+        group="q",
+        weight="w",
+        base_margin="m",
+        keep="id",
+    ),
+    case(
+        "classes of parts",
+        {"t/0.parquet": ROLES[:1], "t/1.parquet": ROLES[1:]},
+        column(0, 1, 2),
+        label="y",
+        features="x",
+    ),
+    case("classes of numbers", {"a.parquet": {"y": [4, 2], "x": [1, 2]}}, column(0, 1), label="y", classes=["4", "2"]),
+    case("a label that is ignored too", {"a.parquet": {"y": [4, 2], "x": [1, 2]}}, column(0, 1), label="y", ignore="y"),
+    case(
+        "stored position",
+        {"a.parquet": {"y": [0, 1, 0], "a": [1, 2, 3], "b": [7, 8, 9]}},
+        [[0, 0], [1, 1], [1, 2]],
+        label="y",
+        categorical=[2],
+        max_bin=2,
+    ),
+    case(
+        "stored settings",
+        {"a.feather": {"a": [1, 2, 3, 4], "s": list("uvwu")}},
+        [[0, 0], [0, M], [1, 1], [1, 0]],
+        columns={"a": {"max_bin": 2}, "s": {"missing": ["v"]}},
+    ),
+    case(
+        "stored cap", {"a.parquet": {"c": ["EU"] * 3 + ["AS", "AS", "NA"]}}, column(0, 0, 0, 1, 1, 1), max_categories=2
+    ),
+    case("missing date", {"a.parquet": {"d": [DAY, datetime.date(1900, 1, 1)]}}, column(0, M), missing="1900-01-01"),
+    case("decimals as text", {"a.parquet": LONG_IDS}, column(0, 1), text="id"),
+    case("decimal groups", {"a.parquet": LONG_IDS | {"x": [1, 2]}}, column(0, 1), group="id"),
+    case("ids of 20 digits", {"a.parquet": pd.DataFrame({"id": [Decimal(10**19 + 1), Decimal(10**19)]})}, column(1, 0)),
+    case("a null date", {"a.parquet": pd.DataFrame({"d": pd.array([DAY, None], "date32[pyarrow]")})}, column(0, M)),
+    case(
+        "nanosecond categories",
+        {"a.feather": pd.DataFrame({"t": pd.Categorical(pd.to_datetime([2, 1, 3]))})},
+        column(1, 0, 2),
+    ),
+    case(
+        "ordered numbers",
+        {"a.feather": pd.DataFrame({"c": pd.Categorical([1, 3, 2], [3, 2, 1], ordered=True)})},
+        column(2, 0, 1),
+    ),
+    case(
+        "null text",
+        {"t/0.feather": {"s": pa.nulls(2, pa.string())}, "t/1.feather": {"s": ["a", "b"]}},
+        column(M, M, 0, 1),
+    ),
+    case("lists of text", {"a.parquet": {"v": [["b", "x"], ["a", None]]}}, [[1, 0], [0, M]]),
+    case("one element", {"a.feather": {"v": [[1, 9], [2, 8]]}}, column(1, 0), features="v[1]"),
+    case(
+        "reordered parts", {"t/0.parquet": {"a": [1], "b": [9]}, "t/1.parquet": {"b": [8], "a": [2]}}, [[0, 1], [1, 0]]
+    ),
 ]
 
 REFUSED = [
@@ -181,7 +197,11 @@ REFUSED = [
     case("groups", "q,x\n1,1\n2,2\n1,3\n2,4\n", "comes back", group="q"),
     case("groups of text", "q,x\nu,1\nv,2\nu,3\n", "comes back", group="q"),
     case("qids", {"a.svm": "1 qid:1 0:1\n1 qid:2 0:1\n1 qid:1 0:1\n"}, "comes back"),
-    case("later column", {"t/0.parquet": {"a": [1]}, "t/1.parquet": {"a": [2], "b": [3]}}, "that the first file lacks"),
+    case(
+        "later column",
+        {"t/0.parquet": {"a": [1]}, "t/1.parquet": {"a": [2], "b": [3]}},
+        "that the first (file|table) lacks",
+    ),
     case("Delta", {"t/0.parquet": {"a": [1]}, "t/_delta_log/0.json": "{}"}, "table of Delta"),
     case("Hudi", {"t/p/0.parquet": {"a": [1]}, "t/.hoodie/x": "{}"}, "table of Hudi"),
     case(
@@ -193,143 +213,52 @@ REFUSED = [
     case("long decimals", {"a.parquet": LONG_IDS}, "row 0, column .id.: 100000000000000000001 has more digits"),
     case("uneven lists", {"a.parquet": {"v": [[1], [2, 3]]}}, "row 1, column .v.: its list has 2 items"),
     case("structs", {"a.feather": {"s": [{"a": 1}]}}, "nested type struct"),
-    case("text and numbers", {"t/0.parquet": {"a": [1]}, "t/1.parquet": {"a": ["x"]}}, "text in one file"),
+    case(
+        "text and numbers", {"t/0.parquet": {"a": [1]}, "t/1.parquet": {"a": ["x"]}}, "text in one file|text from row 1"
+    ),
     case("damaged", {"a.parquet": b"PAR1\x15 and no more"}, "a.parquet"),
     case("damaged gzip", {"a.csv.gz": gzip.compress(b"a\n" + b"1\n" * 99)[:-12]}, "a.csv.gz"),
     case("other encoding", b"a\n\x81\n", "not valid windows-1252", encoding="windows-1252"),
+    case("stored groups", {"a.parquet": {"q": [1, 2, 1, 2], "x": [1, 2, 3, 4]}}, "comes back", group="q"),
+    case("stored groups of text", {"a.parquet": {"q": list("uvu"), "x": [1, 2, 3]}}, "comes back", group="q"),
+    case("no label", {"a.parquet": {"y": [1, None], "x": [1, 2]}}, "row 1: column .y. is missing", label="y"),
+    case("weights of text", {"a.parquet": {"w": ["1"], "x": [1]}}, "weights must be numbers", weight="w"),
+    case(
+        "another class",
+        {"a.parquet": {"y": ["\x1b[2J"], "x": [1]}},
+        r'"\\x1b\[2J", which is not among',
+        label="y",
+        classes=["no"],
+    ),
+    case("no such column", {"a.parquet": {"x": [1]}}, 'has no column "y"', label="y"),
+    case("two roles", {"a.parquet": {"y": [1], "x": [1]}}, "is given to both", label="y", features=["x", "y"]),
     case("no file", {}, "cannot read b.csv", "b.csv"),
 ]
 
 
 @pytest.mark.parametrize(("files", "source", "options", "bins"), READ)
 def test_the_same_bins_and_again_under_their_own_reference(files, source, options, bins):
-    write(files)
-    right = by_tool(source, **options)
-    assert right.bins().tolist() == bins
-    ours = qb.quantize(source, path="python.qbin", **options)
-    assert ours.cuts == right.cuts
+    ways = every_way(files, source)
+    right = ways["tool"]("right.qbin", **options)
+    assert right.bins().tolist() == right.cuts.transform(source).tolist() == bins
     expected = contents_of(right)
-    assert contents_of(ours) == expected and ours.classes == right.classes
+    for name, quantize in ways.items():
+        made = quantize("own.qbin", **options)
+        assert (contents_of(made), made.classes) == (expected, right.classes), name
+        assert contents_of(quantize(ref="own.qbin")) == expected, name
+        assert contents_of(qb.quantize(source, ref=made)) == expected, name
+        if name in ("Python", "c++", "c"):
+            assert made.cuts == right.cuts, name
+        elif name != "tool":
+            assert contents_of(quantize(ref="right.qbin")) == expected, name
 
     assert run_tool("sketch", source, "tool.qsk", **options).returncode == 0
-    for reference in ("tool.qbin", "python.qbin", "tool.qsk"):
-        assert contents_of(by_tool(source, "again.qbin", ref=reference)) == expected
-        assert contents_of(qb.quantize(source, ref=reference)) == expected
-    assert right.cuts.transform(source).tolist() == bins
+    for name in ("tool", "Python"):
+        assert contents_of(ways[name](ref="tool.qsk")) == expected, name
 
 
 @pytest.mark.parametrize(("files", "source", "options", "cause"), REFUSED)
 def test_the_same_refusal(files, source, options, cause):
-    write(files)
-    done = run_tool("quantize", source, "tool.qbin", **options)
-    assert done.returncode == 1 and re.search(cause, done.stderr), done.stderr
-    with pytest.raises(qb.Error, match=cause):
-        qb.quantize(source, **options)
-
-
-@pytest.fixture(params=["tool", "python"])
-def quantize(request):
-    return by_tool if request.param == "tool" else qb.quantize
-
-
-def test_a_reference_brings_roles_that_the_table_has(quantize):
-    write({"a.csv": "y,w,id,x\nno,2,a,1\nyes,1,b,2\n", "b.csv": "x,y\n2,yes\n", "c.csv": "y,x\n,2\n"})
-    by_tool("a.csv", "a.qbin", label="y", weight="w", keep="id")
-    assert contents_of(quantize("b.csv", ref="a.qbin")) == ([[1]], [[1], None, None], {})
-    assert contents_of(quantize("c.csv", ref="a.qbin", ignore="y")) == ([[1]], [None, None, None], {})
-
-
-@pytest.mark.parametrize(("suffix", "rows"), [("csv", "1,2\n3,4\n"), ("svm", "0 0:1 1:2\n1 0:3 1:4\n")])
-def test_a_references_title_costs_a_table_without_names_no_row(quantize, suffix, rows):
-    write({f"a.{suffix}": "Sales\n" + rows, f"b.{suffix}": rows})
-    by_tool(f"a.{suffix}", "a.qbin", skip_rows=1)
-    assert quantize(f"b.{suffix}", ref="a.qbin").bins().tolist() == [[0, 0], [1, 1]]
-    with pytest.raises((AssertionError, qb.DataError), match="Sales"):
-        quantize(f"a.{suffix}", ref="a.qbin")
-
-
-def test_columns_labelled_by_number_match_those_of_a_reference_without_names(quantize):
-    write({"a.csv": "0,1,30\n1,2,20\n0,3,10\n"})
-    frame = pd.read_csv("a.csv", header=None)
-    write({"b.parquet": frame[[0, 2, 1]]})
-    for options, bins in [({}, [[0, 2], [1, 1], [2, 0]]), ({"features": [2, 1]}, [[2, 0], [1, 1], [0, 2]])]:
-        cuts = by_tool("a.csv", "a.qbin", label=0, **options).cuts
-        assert quantize("b.parquet", ref="a.qbin").bins().tolist() == bins
-        for table in (frame, frame[[0, 2, 1]], frame.to_numpy()):
-            assert cuts.transform(table).tolist() == bins
-
-
-@pytest.mark.parametrize("classes", [["1", "0"], ["4", "2.5"], ["True", "False"]])
-def test_a_files_classes_and_categories_apply_to_its_frame(classes):
-    write({"a.csv": "y,on\n{0},True\n{1},False\n{0},True\n".format(*classes)})
-    train, frame = by_tool("a.csv", label="y", classes=classes, categorical="on"), pd.read_csv("a.csv")
-    assert contents_of(qb.quantize(frame, ref=train)) == contents_of(train)
-    assert qb.quantize(frame[["on"]], label=frame.y, classes=classes).label.tolist() == [0, 1, 0]
-    with pytest.raises(qb.DataError, match="'7' is not among the classes"):
-        qb.quantize(frame.assign(y=7), ref=train)
-
-
-def test_a_stored_column_of_nulls_fits_any_kind(quantize):
-    write({"a.parquet": {"s": ["u", "v"], "x": [1, 2]}})
-    write({"b.parquet": {"s": [np.nan], "x": pa.array([None], pa.string())}})
-    by_tool("a.parquet", "a.qbin")
-    assert quantize("b.parquet", ref="a.qbin").bins().tolist() == [[M, M]]
-    assert quantize("?.parquet").bins().tolist() == [[0, 0], [1, 1], [M, M]]
-
-
-def test_scoring_loses_no_last_row_of_missing_cells():
-    write({"a.csv": "a,b\n1,2\n3,4\n", "b.csv": "a,b\n3,4\n,\n"})
-    with pytest.raises(qb.DataError, match="may be data or padding"):
-        qb.quantize("a.csv").cuts.transform("b.csv")
-    assert qb.quantize("a.csv", keep_empty_rows=True).cuts.transform("b.csv").tolist() == [[1, 1], [M, M]]
-
-
-def test_an_option_overrides_the_references(quantize):
-    write({"a.csv": "Sales\nx;z\n1.200,5;1\n2.500;2\n", "b.csv": "x,z\n2500.5,1\n"})
-    by_tool("a.csv", "a.qbin", skip_rows=1, decimal=",", thousands=".")
-    with pytest.raises((AssertionError, qb.DataError), match="the reference brings .*skip.rows"):
-        quantize("b.csv", ref="a.qbin")
-    assert quantize("b.csv", ref="a.qbin", skip_rows=0, decimal=".").bins().tolist() == [[1, 0]]
-
-
-@pytest.mark.parametrize(
-    "options",
-    [{"exact": True}, {"max_error": 0.5}, {"max_categories": 2}, {"columns": {"x": {"max_bin": 2}}}]
-    + [{"categorical": "x"}, {"text": "x"}, {"features": "x"}, {"ignore": "x"}, {"label": "x"}],
-    ids=lambda options: next(iter(options)),
-)
-def test_an_option_that_a_reference_makes_pointless_is_refused(options):
-    write({"a.csv": "x,z\n1,2\n3,4\n"})
-    by_tool("a.csv", "a.qbin")
-    assert run_tool("quantize", "a.csv", "b.qbin", ref="a.qbin", **options).returncode == 2
-    with pytest.raises(qb.UsageError, match="ref"):
-        qb.quantize("a.csv", ref="a.qbin", **options)
-
-
-def test_a_sketch_under_a_reference_has_its_columns_settings():
-    write({"a.csv": "x,c\n" + "".join(f"{row},k{row % 5}\n" for row in range(100))})
-    columns = {"x": {"max_bin": 6, "cuts": [7.5], "special": [50]}, "c": {"max_categories": 3}}
-    cuts = by_tool("a.csv", "a.qbin", columns=columns).cuts
-    assert run_tool("sketch", "a.csv", "a.qsk", ref="a.qbin").returncode == 0
-    assert qb.Cuts.load("a.qsk") == cuts
-
-
-def test_frames_and_files_take_each_others_roles(quantize):
-    frame = pd.DataFrame({"y": ["no", "yes"], "w": [2, 1], "id": ["a", "b"], "x": [1, 2]})
-    write({"a.csv": frame.to_csv(index=False), "b.csv": frame[1:].to_csv(index=False)})
-    roles = {"label": "y", "weight": "w", "keep": "id"}
-    qb.quantize(frame, **roles).cuts.save("frame.cuts")
-    quantize("a.csv", **roles).cuts.save("file.cuts")
-    for reference in ("frame.cuts", "file.cuts"):
-        for matrix in (quantize("b.csv", ref=reference), qb.quantize(frame[1:], ref=reference)):
-            assert contents_of(matrix) == ([[1]], [[1], [1], None], {"id": ["b"]})
-        assert contents_of(qb.quantize(frame[["x"]], ref=reference)) == ([[0], [1]], [None, None, None], {})
-        assert qb.quantize(frame.assign(y=None), ref=reference, ignore="y").label is None
-
-
-def test_an_array_gives_its_own_bins_under_its_own_reference():
-    array = np.array([[1, 9, 5], [0, 8, 7]])
-    train = qb.quantize(array, label=0, ignore=1)
-    assert contents_of(qb.quantize(array, ref=train)) == contents_of(train)
-    assert qb.quantize(array, ref=train, label=[3, 4]).label.tolist() == [3, 4]
-    assert train.cuts.transform(array).tolist() == train.cuts.transform(array[:, 2:]).tolist() == [[0], [1]]
+    for quantize in every_way(files, source).values():
+        with pytest.raises(qb.Error, match=cause):
+            quantize(**options)

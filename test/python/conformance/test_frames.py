@@ -1,4 +1,4 @@
-"""Tables in memory: which column is meant, and what each kind of column is read as."""
+"""What only Python can be given: which column is meant, and what each kind of column is read as."""
 
 import array
 import datetime
@@ -96,7 +96,7 @@ def test_text_labels_keep_their_numbers_under_a_reference(tmp_path):
         for ref in (train, tmp_path / "a.qbin", qb.quantize(data, label=label)):
             assert qb.quantize(frame[:2], label="y", ref=ref).label.tolist() == [2, 1]
     assert qb.quantize(frame, label="y", classes=["fig", "pear", "apple"]).label.tolist() == [1, 0, 2]
-    with pytest.raises(qb.DataError, match="'kiwi' is not among"):
+    with pytest.raises(qb.DataError, match='"kiwi", which is not among'):
         qb.quantize(frame.assign(y="kiwi"), label="y", ref=train)
     with pytest.raises(qb.DataError, match="how it was numbered"):
         qb.quantize(frame, label="y", ref=qb.quantize(frame[["x"]]).cuts)
@@ -128,8 +128,9 @@ def test_decimals_are_read_as_the_tool_reads_them(tool, tmp_path, digits, kind, 
 def test_integers_that_no_number_type_holds_are_refused_unless_kept():
     cells = {"x": [1, 2], "d": [Decimal("99999999999999999998"), Decimal("99999999999999999999")]}
     for form in (pd.DataFrame(cells), pa.table(cells)):
-        with pytest.raises(qb.DataError, match="lose the last digits of 99999999999999999998"):
+        with pytest.raises(qb.DataError, match="99999999999999999998 has more digits"):
             qb.quantize(form)
+        assert qb.quantize(form, doubles="d").bins().tolist() == [[0, 0], [1, 0]]
         assert qb.quantize(form, keep="d").kept["d"].tolist() == list(map(str, cells["d"]))
     ids = [uuid.UUID(int=1), uuid.UUID(int=2)]
     assert qb.quantize({"x": [1, 2], "id": ids}, keep="id").kept["id"].tolist() == list(map(str, ids))

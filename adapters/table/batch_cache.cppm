@@ -1,14 +1,7 @@
-#pragma once
+module quantbin.files:batch_cache;
 
-#include <cstddef>
-#include <cstdint>
-#include <cstdio>
-#include <memory>
-#include <optional>
-#include <quantbin/api/batch.hpp>
-#include <string>
-#include <string_view>
-#include <vector>
+import quantbin.base;
+import quantbin.store;
 
 namespace quantbin::detail::files {
 
@@ -22,8 +15,8 @@ class BatchCache {
   /// Starts a pass, and forgets one that was not finished.
   void rewind();
 
-  /// Takes a batch of columns or sparse rows, whose arrays are contiguous or repeat one value, and whose names
-  /// outlive the cache. `position` is how far the reading has come with it.
+  /// Takes a batch of columns or sparse rows, whose text has dictionaries, and whose names outlive the cache.
+  /// `position` is how far the reading has come with it.
   void write(const BatchView& batch, std::uint64_t position);
   void finish(std::uint64_t position);
   void give_up();
@@ -41,6 +34,7 @@ class BatchCache {
     std::uint64_t position = 0;
   };
 
+  void put_batch(const BatchView& batch);
   void put(const void* data, std::size_t size);
   void put(const ArrayView& array);
   void get(void* data, std::size_t size);
@@ -52,8 +46,8 @@ class BatchCache {
 
   std::uint64_t limit_;
   std::string folder_;
-  std::unique_ptr<std::FILE, int (*)(std::FILE*)> file_{nullptr, std::fclose};
-  std::uint64_t size_ = 0;
+  std::optional<File> file_;
+  std::uint64_t offset_ = 0;
   bool complete_ = false;
   std::vector<Entry> entries_;
   std::size_t next_ = 0;
