@@ -19,8 +19,9 @@ struct BridgeLosses {
   std::vector<std::uint32_t> not_finite{};  ///< A cut at or beyond the end of the type's range is left out.
 };
 
-/// The number that stands for each of a categorical feature's bins in a trainer: its position. In the cuts of a sparse
-/// table, whole numbers from 0 to 2^24 stand for themselves, so that a model can score that table as it is.
+/// The number that stands for each of a categorical feature's bins in a trainer: its position, unless the categories
+/// are small whole numbers, none negative or pooled. Those stand for themselves, so that a model can score their table
+/// as it is. Small is below 4,096 or eight times their count, or in the cuts of a sparse table below 2^24.
 [[nodiscard]] std::vector<std::uint32_t> category_codes(const Cuts& cuts, std::uint32_t feature);
 
 /// Turns raw rows into those that a model of these cuts takes: doubles for LightGBM, floats for XGBoost and CatBoost.

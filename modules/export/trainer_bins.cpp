@@ -8,6 +8,7 @@ module;
 #include <limits>
 #include <numeric>
 #include <quantbin/api/cuts_view.hpp>
+#include <quantbin/api/internals.hpp>
 #include <string>
 #include <type_traits>
 #include <vector>
@@ -132,10 +133,16 @@ LightgbmMissing lightgbm_missing(const Cuts& cuts, std::uint32_t feature) {
 }
 
 bool codes_are_values(const Cuts& cuts, std::uint32_t feature) {
-  if (!cuts.made_from_sparse() || cuts.pooled(feature)) return false;
-  return std::ranges::all_of(cuts.values(feature), [](Scalar category) {
+  if (!internals(cuts).notes.own_codes || cuts.pooled(feature) || cuts.type(feature).text ||
+      cuts.time_kind(feature) != TimeKind::none) {
+    return false;
+  }
+  // XGBoost has a bin for every number up to the greatest code, and sorts them all at each node of each tree. Sparse
+  // rows can be scored only as they are, so they are worth that at any size.
+  const std::uint64_t affordable = std::max<std::uint64_t>(4096, 8 * std::uint64_t{cuts.bins(feature)});
+  return std::ranges::all_of(cuts.values(feature), [&](Scalar category) {
     const auto code = category.as<std::uint32_t>();
-    return category == code && code < max_categories;
+    return category == code && code < max_categories && (code < affordable || cuts.made_from_sparse());
   });
 }
 

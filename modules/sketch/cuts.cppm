@@ -42,6 +42,8 @@ struct TableNotes {
   bool times_marked = true;
   bool sparse = false;     ///< All its batches were, which decides how trainers must read an absent cell.
   TableReading reading{};  ///< Empty unless it came from files.
+  /// False if it was stored by a release whose models knew every category by its position. See `category_codes`.
+  bool own_codes = true;
 
   [[nodiscard]] TimeKind time_kind(std::uint64_t feature) const;
 

@@ -153,7 +153,8 @@ SketchData rearranged(const SketchData& sketch, std::span<const std::uint32_t> p
   SketchData result{sketch.options, {}, select_summaries(sketch.summaries, places), sketch.sparse_rows, sketch.spent};
   Schema& schema = result.schema;
   schema.fixed_width = old.fixed_width;
-  schema.notes = {{}, old.notes.times_marked, old.notes.sparse, old.notes.reading};
+  schema.notes = old.notes;
+  schema.notes.times.clear();
   schema.rows = old.rows;
   schema.longest_row = old.longest_row;
   schema.category_weights = old.category_weights;
@@ -245,6 +246,7 @@ bool Schema::join(const Schema& other, HasValues has_values, HasValues other_has
       has_values, other_has_values);
   annotate(*this, times, std::move(extended));
   notes.times_marked = notes.times_marked && other.notes.times_marked;
+  notes.own_codes = notes.own_codes && other.notes.own_codes;
   notes.sparse = (notes.sparse || other.notes.sparse) && !fixed_width;
   if (notes.reading.empty()) notes.reading = other.notes.reading;
   rows += other.rows;

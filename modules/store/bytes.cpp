@@ -86,6 +86,7 @@ void ByteWriter::put_section(Section tag, FunctionRef<void(ByteWriter&)> write) 
 void ByteWriter::put_notes(std::uint32_t index_base, const TableNotes& notes) {
   if (index_base != 0) put_section(Section::index_base, [](ByteWriter& out) { out.put_flag(true); });
   if (notes.sparse) put_section(Section::sparse_table, [](ByteWriter&) {});
+  if (notes.own_codes) put_section(Section::own_codes, [](ByteWriter&) {});
   if (!notes.reading.empty()) {
     put_section(Section::table_reading, [&](ByteWriter& out) {
       out.put_each(notes.reading, [&](const auto& option) {
@@ -115,6 +116,7 @@ void ByteReader::finish(FunctionRef<bool(Section, ByteReader&)> read) {
     ByteReader section(get_bytes(get_count(1)), version_);
     if (static_cast<Section>(tag) == Section::index_base) index_base_ = section.get_flag() ? 1 : 0;
     if (static_cast<Section>(tag) == Section::sparse_table) notes_.sparse = true;
+    if (static_cast<Section>(tag) == Section::own_codes) notes_.own_codes = true;
     if (static_cast<Section>(tag) == Section::times) notes_.times_marked = true;
     for (std::size_t left = static_cast<Section>(tag) == Section::times ? section.get_count(9) : 0; left > 0; --left) {
       const auto feature = section.get<std::uint64_t>();

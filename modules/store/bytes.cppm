@@ -32,6 +32,7 @@ enum class Section : std::uint32_t {
   kept_columns = 0x104,
   range_counts = 0x105,
   sparse_table = 0x110,
+  own_codes = 0x111,
   table_reading = 0x120,
   blank_features = 0x8000'0100,
   feature_settings = 0x8000'0101,
@@ -157,7 +158,7 @@ class ByteReader {
   std::span<const std::byte> rest_;
   std::uint32_t version_;
   std::uint32_t index_base_ = 0;
-  TableNotes notes_{.times = {}, .times_marked = false};
+  TableNotes notes_{.times = {}, .times_marked = false, .own_codes = false};
 };
 
 }  // namespace quantbin::detail

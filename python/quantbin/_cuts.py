@@ -5,7 +5,7 @@ import html
 import itertools
 import os
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias, TypeVar, Unpack, overload
 
@@ -159,6 +159,23 @@ class Cuts:
             names = ", ".join(repr(self._name(at)) for at in features[:10]) + ", ..." * (len(features) > 10)
             warnings.warn(f"{fault}: {names}", stacklevel=stacklevel)
 
+    def _has_own_codes(self, at: int) -> bool:
+        """Whether each of a feature's categories is the number that stands for it in a trainer."""
+        return not self._core.is_pooled(at) and self._core.category_codes(at) == list(self._core.values(at))
+
+    def _warn_of_recoded_numbers(self, looked_up: Container[str] = ()) -> None:
+        """A booster cannot tell plain numbers from codes, or refuse them. It does find those in `looked_up`."""
+        core = self._core
+        recoded = [
+            at
+            for at in self.categorical
+            if not (isinstance(core.values(at), list) or core.is_pooled(at) or core.time_kind(at))
+            and not self._has_own_codes(at)
+            and (self.names[at] if self.names else str(at)) not in looked_up
+        ]
+        fault = "score through quantbin.Model, since the booster alone would take these categories for their codes"
+        self._warn(recoded, fault, stacklevel=4)
+
     def _source(self, data: Any, options: FileOptions | None = None) -> Source:
         return Source(data, Files(self._core, options, features_only=True), names=self.names or ())
 
@@ -215,7 +232,7 @@ class Cuts:
     ) -> NDArray[np.floating[Any]]:
         """Raw rows as a model trained on these cuts takes them: float64 for LightGBM, and float32 for XGBoost.
 
-        A time is in nanoseconds, a category is its position, and what is missing or unseen is NaN. Numbers stay, unless
+        A time is in nanoseconds, a category is its code, and what is missing or unseen is NaN. Numbers stay, unless
         the trainer would then give them another bin than it was trained with. `Model` does this and scores the rows.
         """
         if np.dtype(dtype).kind != "f":

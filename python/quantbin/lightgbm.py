@@ -62,6 +62,14 @@ def _stands_for_objects(texts: list[str]) -> bool:
     return len(numbers) == len(texts) > 1 and (texts != sorted(texts) or numbers == sorted(numbers, reverse=True))
 
 
+def _categories_by_code(cuts: Cuts, at: int) -> list[Any]:
+    """Where numbers are their own codes, that includes those between the feature's."""
+    values = cuts._core.values(at)
+    if isinstance(values, list):
+        return values
+    return list(range(int(values[-1]) + 1) if len(values) and cuts._has_own_codes(at) else values.tolist())
+
+
 def _category_labels(cuts: Cuts, at: int, declared: Any) -> list[Any] | None:
     """A feature's categories at the positions of their codes, or None if a booster could not find a frame's among them.
 
@@ -69,9 +77,10 @@ def _category_labels(cuts: Cuts, at: int, declared: Any) -> list[Any] | None:
     """
     core = cuts._core
     values, codes = core.values(at), core.category_codes(at)
-    labels = values if isinstance(values, list) else values.tolist()
-    if core.is_pooled(at) or core.time_kind(at) or codes != list(range(len(codes))):
+    # A sparse table's codes can run to millions, which a model would store one by one.
+    if core.is_pooled(at) or core.time_kind(at) or (core.made_from_sparse and codes != list(range(len(codes)))):
         return None
+    labels = _categories_by_code(cuts, at)
     if declared is None:
         return None if isinstance(values, list) and values and _stands_for_objects(values) else labels
     # pandas tells True from 1, and a booster stores only what JSON holds.
@@ -99,7 +108,7 @@ def _pandas_categories(cuts: Cuts, declared: dict[str, Any]) -> list[list[Any]]:
 def _has_our_categories(booster: lightgbm.Booster, cuts: Cuts) -> bool:
     """False if it was trained on a frame whose categories had other codes."""
     theirs = booster.pandas_categorical or []
-    return not any(theirs) or theirs == [list(cuts._core.values(at)) for at in cuts.categorical]
+    return not any(theirs) or theirs == [_categories_by_code(cuts, at) for at in cuts.categorical]
 
 
 class _Dataset(lightgbm.Dataset):
@@ -161,4 +170,5 @@ def dataset(matrix: QuantizedMatrix, *, params: dict[str, Any] | None = None) ->
     result = _Dataset(path, matrix, params or {})
     weakref.finalize(result, shutil.rmtree, folder, ignore_errors=True)
     _save(path, matrix, temporary=True)
+    matrix.cuts._warn_of_recoded_numbers(matrix._declared_categories)
     return result.construct()

@@ -46,11 +46,6 @@ def _is_read_as_it_is(data: Any, cuts: Cuts) -> bool:
     )
 
 
-def _has_own_codes(cuts: Cuts, at: int) -> bool:
-    """Whether each of a feature's categories is the number that stands for it."""
-    return not cuts._core.is_pooled(at) and cuts._core.category_codes(at) == list(cuts._core.values(at))
-
-
 def _category_labels(cuts: Cuts, at: int) -> Any:
     """What a booster is to look a frame's categories up in, at the position of each code.
 
@@ -63,7 +58,7 @@ def _category_labels(cuts: Cuts, at: int) -> Any:
         readable = all(value.isascii() and "\0" not in value for value in values) and not core.is_pooled(at)
         return values if readable and values else np.arange(max(len(values), 1))
     if values.dtype.kind == "i" and len(values) and not core.is_pooled(at) and not core.time_kind(at):
-        return np.arange(codes[-1] + 1) if _has_own_codes(cuts, at) else values
+        return np.arange(codes[-1] + 1) if cuts._has_own_codes(at) else values
     return [f"code {code}" for code in range(max(codes, default=0) + 1)]
 
 
@@ -74,14 +69,16 @@ def _categories_for(data: Any, cuts: Cuts) -> dict[int, Any]:
     of_frame = declared_categories(data)
     for at, ours in labels.items():
         declared = of_frame.get(cuts.names[at] if cuts.names else str(at))
-        if (
-            declared is not None
-            and len(ours)
-            and declared.isin(ours).sum() == len(ours)
-            and not cuts._core.is_pooled(at)
-        ):
-            ordered = declared[declared.get_indexer(ours)].append(declared[~declared.isin(ours)])
-            if declared.dtype.kind == "i" or all(isinstance(label, str) and label.isascii() for label in ordered):
+        if declared is None or cuts._core.is_pooled(at):
+            continue
+        others = declared[~declared.isin(ours)]
+        if declared.dtype.kind == "i" and isinstance(ours, np.ndarray):
+            narrow = ours.astype(getattr(declared.dtype, "numpy_dtype", declared.dtype))
+            if not isinstance(cuts._core.values(at), list) and np.array_equal(narrow, ours):
+                labels[at] = np.concatenate([narrow, others.to_numpy(narrow.dtype)])
+        elif len(declared) - len(others) == len(ours):
+            ordered = declared[declared.get_indexer(ours)].append(others)
+            if all(isinstance(label, str) and label.isascii() for label in ordered):
                 labels[at] = ordered
     return labels
 
@@ -111,7 +108,7 @@ def _feature_names(cuts: Cuts, frame: _core.Batch | None) -> list[str] | None:
     for at in range(len(cuts)):
         name = re.sub(r"[\[\]<]", "_", cuts.names[at]) if cuts.names else str(at)
         # A booster would take a column of plain numbers for their codes. Under another name, it refuses that frame.
-        if frame and cuts._core.is_categorical(at) and not frame.is_categorical(at) and not _has_own_codes(cuts, at):
+        if frame and cuts._core.is_categorical(at) and not frame.is_categorical(at) and not cuts._has_own_codes(at):
             name += "_code"
         while name in names:
             name += f"_{at}"
@@ -231,6 +228,8 @@ def matrix(
         arguments["missing"] = next(iter(cuts._core.missing), None)
     else:
         rows, names = _encoded(data, cuts, labels, threads)
+    if not isinstance(ref, QuantileDMatrix) and (isinstance(rows, np.ndarray) or is_sparse(rows)):
+        cuts._warn_of_recoded_numbers()
     if is_sparse(rows) and cuts._core.absent_is_zero:
         raise UsageError("XGBoost takes an absent cell as missing, but these cuts as zero; make the rows dense")
     names = arguments.pop("feature_names", None) or anchor.feature_names or names

@@ -56,7 +56,7 @@ def test_options_reach_the_cuts():
     assert qb.quantize(frame, columns={"x": {"max_bin": 2, "cuts": [3.5]}}).cuts["x"].values.tolist() == [4]
     new = pd.DataFrame({"code": [5, 9], "x": [-1, 2]})
     assert qb.quantize(new, ref=matrix).unseen == 1
-    assert np.array_equal(matrix.cuts.encode(new), [[np.nan, np.nan], [2, 1]], equal_nan=True)
+    assert np.array_equal(matrix.cuts.encode(new), [[np.nan, np.nan], [2, 9]], equal_nan=True)
     with pytest.raises(qb.DataError, match="code"):
         qb.quantize(new, ref=matrix, unseen="error")
 

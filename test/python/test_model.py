@@ -2,12 +2,14 @@
 
 import contextlib
 import pickle
+import warnings
 from decimal import Decimal
 
 import lightgbm as lgb
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 import scipy.sparse
 import xgboost as xgb
@@ -48,6 +50,13 @@ def train(trainer, data, y, rounds=3, **settings):
     return lgb.train(LIGHTGBM, dataset, rounds, valid_sets=[dataset], feval=keep), matrix.cuts, scores[-1]
 
 
+def train_on_any_numbers(*arguments, **settings):
+    """For tables whose categories may be numbers that are not their own codes."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "score through quantbin.Model")
+        return train(*arguments, **settings)
+
+
 def bare_scores(booster, data):
     """By each way that the booster has to score a table itself."""
     if isinstance(booster, lgb.Booster):
@@ -80,7 +89,7 @@ def test_a_frames_categories_are_scored_in_any_order(trainer, levels, ordered):
 @pytest.mark.parametrize(
     "column, settings",
     [
-        (pd.Series([30, 7, 11] * 50), {"categorical": "x"}),
+        (pd.Series([30, -7, 11] * 50), {"categorical": "x"}),
         (pd.Series(list("abc") * 50, dtype="category"), {"max_categories": 2}),
         (pd.Series(list("abc") * 50), {}),
         (pd.Categorical([30, 7, 11] * 50, [30, 7, 11], ordered=True), {}),
@@ -89,7 +98,7 @@ def test_a_frames_categories_are_scored_in_any_order(trainer, levels, ordered):
 )
 def test_a_booster_refuses_a_frame_that_it_would_misread(trainer, column, settings):
     frame = pd.DataFrame({"x": column})
-    booster, cuts, right = train(trainer, frame, [0, 10, 20] * 50, **settings)
+    booster, cuts, right = train_on_any_numbers(trainer, frame, [0, 10, 20] * 50, **settings)
     assert len(set(right)) > 1
     assert_scores(qb.Model(booster, cuts).predict(frame), right)
     for score in bare_scores(booster, frame):
@@ -97,12 +106,36 @@ def test_a_booster_refuses_a_frame_that_it_would_misread(trainer, column, settin
             score()
 
 
+@pytest.mark.parametrize("trainer", TRAINERS)
+@pytest.mark.parametrize("dtype", ["i8", "u2", "f4"])
+@pytest.mark.parametrize("form", [pl.DataFrame, pa.table, lambda columns: np.column_stack(list(columns.values()))])
+def test_whole_numbers_are_their_own_codes(trainer, dtype, form):
+    table = form({"desk": np.array([10, 2024, 0, 40] * 50, dtype), "x": np.ones(200, dtype)})
+    booster, cuts, _ = train(trainer, table, [0, 1, 2, 3] * 50, categorical=0)
+    assert cuts.encode(table)[:4, 0].tolist() == [10, 2024, 0, 40]
+    assert_scores(qb.Model(booster, cuts).predict(table), [0, 1, 2, 3] * 50)
+    may_refuse = trainer == "xgboost" and not isinstance(table, np.ndarray)  # It may want a categorical type.
+    for score in bare_scores(booster, table):
+        with contextlib.suppress(ValueError) if may_refuse else contextlib.nullcontext():
+            assert_scores(score(), [0, 1, 2, 3] * 50)
+
+
+@pytest.mark.parametrize("trainer", TRAINERS)
+@pytest.mark.parametrize("levels", [[-1, 0, 1], [0.5, 1, 2], [10_001, 60_601, 94_103]])
+def test_a_bridge_warns_of_numbers_that_cannot_be_their_own_codes(trainer, levels):
+    rows = np.array(levels * 50)[:, None]
+    with pytest.warns(UserWarning, match="score through quantbin.Model.*'f0'"):
+        booster, cuts, _ = train(trainer, rows, [0, 1, 2] * 50, categorical=0)
+    assert cuts.encode(rows[:3]).ravel().tolist() == [0, 1, 2]
+    assert_scores(qb.Model(booster, cuts).predict(rows[:3]), [0, 1, 2])
+
+
 @pytest.mark.parametrize("absent", ["missing", "zero"])
 @pytest.mark.parametrize("values", [[0, 1, 2], [0, -1, 2], [0, -2, -1]])
 @pytest.mark.parametrize("categorical", [None, 0])
 def test_lightgbm_scores_sparse_rows_whatever_an_absent_cell_is(absent, values, categorical):
     rows = scipy.sparse.csr_matrix(np.array(values * 50, float)[:, None])
-    booster, cuts, _ = train("lightgbm", rows, [10, 0, 5] * 50, absent=absent, categorical=categorical)
+    booster, cuts, _ = train_on_any_numbers("lightgbm", rows, [10, 0, 5] * 50, absent=absent, categorical=categorical)
     assert_scores(qb.Model(booster, cuts).predict(rows[:3]), [10, 0, 5])
     if categorical is None or min(values) >= 0:  # LightGBM has no negative categories.
         assert_scores(booster.predict(rows[:3]), [10, 0, 5])
@@ -359,9 +392,9 @@ def draw_column(random, rows, for_xgboost):
         return pd.Series(values).mask(gaps), own, False, False
     count = random.integers(2, 30)
     pools = [[f"w{at}" for at in range(40)], [f"é{at}ü" for at in range(40)], range(40), range(-9, 9000, 200)]
-    levels = random.permutation(
-        pools[random.integers(2, 4) if kind == "codes" else random.integers(2 if kind == "text" else 4)]
-    )[:count]
+    pools.append(range(3, 4000, 100))
+    pool = pools[random.integers(2 if kind == "codes" else 0, 2 if kind == "text" else 5)]
+    levels = random.permutation(pool)[:count]
     own = {"max_categories": 4} if random.random() < 0.2 else {}
     codes = random.integers(0, count, rows)
     if kind == "codes":
@@ -378,6 +411,21 @@ def draw_frame(random, rows, for_xgboost):
     }
     frame = pd.DataFrame({name: column for name, (column, *_) in drawn.items()})
     return frame, settings, all(readable for *_, readable in drawn.values())
+
+
+def draw_columnar(random, rows, for_xgboost):
+    """A Polars or Arrow frame. A booster has no place for pooling, or for categories that are other numbers."""
+    frame, settings, readable = draw_frame(random, rows, for_xgboost)
+    cuts = qb.quantize(frame, **settings).cuts
+    # Polars has no categories of numbers, so these become plain numbers too.
+    settings["categorical"] = [
+        own.name for own in cuts if own.kind == "categorical" and not isinstance(own.values, list)
+    ]
+    frame = frame.astype(dict.fromkeys(settings["categorical"], "Int64"))
+    for name in [] if for_xgboost else settings["categorical"]:
+        readable &= not cuts[name].pooled and 0 <= frame[name].min() <= frame[name].max() < 4096
+    table = pa.Table.from_pandas(frame)
+    return pl.from_arrow(table) if random.random() < 0.5 else table, settings, readable
 
 
 def draw_sparse(random, rows, for_xgboost):
@@ -407,7 +455,7 @@ def with_categories_shuffled(frame, random):
 
 @pytest.mark.filterwarnings("ignore:XGBoost reads float32")
 @pytest.mark.parametrize("trainer", TRAINERS)
-@pytest.mark.parametrize("draw", [draw_frame, draw_sparse])
+@pytest.mark.parametrize("draw", [draw_frame, draw_columnar, draw_sparse])
 def test_drawn_tables_score_as_their_bins_do(trainer, draw, seeds=range(80)):
     scored_bare = 0
     for seed in seeds:
@@ -418,14 +466,14 @@ def test_drawn_tables_score_as_their_bins_do(trainer, draw, seeds=range(80)):
         bins = qb.quantize(table, **settings).bins()
         # Neighbouring bins have unrelated labels, so a row that is scored in the wrong one shows.
         y = sum(random.normal(size=own.max() + 2)[own] for own in bins.T.astype(int))
-        booster, cuts, right = train(trainer, table, y, **settings)
-        raw = table if draw is draw_sparse else with_categories_shuffled(table, random)
+        booster, cuts, right = train_on_any_numbers(trainer, table, y, **settings)
+        raw = with_categories_shuffled(table, random) if draw is draw_frame else table
         assert np.allclose(qb.Model(booster, cuts).predict(raw), right, rtol=0, atol=1e-5), seed
         for score in bare_scores(booster, raw) if readable else []:
             try:
                 found = score()
-            except ValueError:
-                assert draw is draw_frame and cuts.categorical, seed
+            except (KeyError, TypeError, ValueError, lgb.basic.LightGBMError):
+                assert draw is not draw_sparse and cuts.categorical, seed
                 continue
             assert np.allclose(found, right, rtol=0, atol=1e-5), seed
             scored_bare += 1

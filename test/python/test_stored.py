@@ -27,6 +27,8 @@ def test_pickles_open_whole():
     assert pickled["cuts"].transform(FRAME).tolist() == BINS
     assert [own.time for own in pickled["cuts"]] == [None, None, "instant", None] and pickled["cuts"]["town"].pooled
     assert pickled["sketch"].rows == 4
+    for older in (pickled["cuts"], pickle.loads(pickle.dumps(pickled["cuts"])), pickled["sketch"].cuts()):
+        assert older.encode(FRAME)[:, 3].tolist() == [2, 0, 0, 1]  # Their models know a category by its position.
     for sketch in (pickled["sketch"], pickled["empty sketch"]):
         merged = sketch.push(FRAME).merge(qb.Sketch(**SETTINGS).push(FRAME))
         assert merged.cuts().transform(FRAME).tolist() == BINS

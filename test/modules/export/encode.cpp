@@ -25,10 +25,10 @@ TEST_CASE("encoded rows have numbers as they are, categories as codes, times as 
   table.add(scores).add(towns).add(desks, {.categorical = true}).add(waits);
   const qb::Cuts cuts =
       qb::quantize(table, {.per_feature = {{.missing = {-999}}, {.feature = 1, .missing_words = {"Ely"}}}}).cuts();
-  const std::vector<double> expected{0.7, 1, 1, 2e9, -1, -1, 0, 0, 2.5, 0, 1, 1e9};
+  const std::vector<double> expected{0.7, 1, 30, 2e9, -1, -1, 7, 0, 2.5, 0, 30, 1e9};
   CHECK(comparable(qb::Encoder<double>(cuts).encode(table)) == expected);
   CHECK(comparable(qb::Encoder<float>(cuts).encode(table)) == std::vector<float>(expected.begin(), expected.end()));
-  CHECK(qb::category_codes(cuts, 2) == std::vector<std::uint32_t>{0, 1});
+  CHECK(qb::category_codes(cuts, 2) == std::vector<std::uint32_t>{7, 30});
   CHECK_REFUSED(qb::Encoder<float>(cuts).encode(qb::dense(scores, 1, 3)), qb::DataError, "the cuts have 4 features");
   std::vector<float> room(11);
   CHECK_REFUSED(qb::Encoder<float>(cuts).encode_rows(qb::Host(), table.view(), room), qb::UsageError, "room for 11");

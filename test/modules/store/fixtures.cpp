@@ -25,12 +25,12 @@ std::string with_sections_changed(std::string stored, bool is_matrix, const std:
 }
 
 /// A matrix as release 0.2.0 would have written it: without the sections that now say that it has no times and no
-/// cells beyond the cuts' range, or that it is sparse.
+/// cells beyond the cuts' range, that it is sparse, or that numbers are their own codes.
 std::string without_newer_sections(const std::string& stored) {
   return with_sections_changed(stored, true, [](std::string& body) {
     const std::string empty_list = std::string("\0\0\x08", 3) + std::string(15, '\0');
-    for (const std::string& section :
-         {"\x02\x01" + empty_list, "\x05\x01" + empty_list, "\x10\x01" + std::string(10, '\0')}) {
+    for (const std::string& section : {"\x02\x01" + empty_list, "\x05\x01" + empty_list,
+                                       "\x10\x01" + std::string(10, '\0'), "\x11\x01" + std::string(10, '\0')}) {
       const std::size_t at = body.rfind(section);
       if (at != std::string::npos && at + 200 > body.size()) body.erase(at, section.size());
     }
