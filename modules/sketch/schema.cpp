@@ -112,6 +112,21 @@ void extend_order(const Schema& schema, std::uint64_t feature, std::span<const T
   merged.insert(merged.end(), theirs, given.end());
 }
 
+/// Whether a few rows of a large dictionary have their categories in the places that the feature's order has them. They
+/// then need not pay for comparing all its entries.
+bool keeps_order(const Schema& schema, std::uint64_t feature, const ColumnView& column) {
+  const std::size_t entries = column.dictionary.size();
+  const auto known = schema.orders.find(feature);
+  if (entries < 4096 || column.values.size >= entries || known == schema.orders.end() ||
+      known->second.size() != entries)
+    return false;
+  for (std::uint64_t row = 0; row < column.values.size; ++row) {
+    const auto code = column.values.as<std::uint64_t>(row);
+    if (column.is_valid(row) && (code >= entries || known->second[code] != column.dictionary[code])) return false;
+  }
+  return true;
+}
+
 [[noreturn]] void refuse_time(const Schema& schema, std::uint64_t slot, TimeKind given) {
   throw DataError(message("{} holds {}, but {} from row {} on", schema.describe(slot),
                           kind_name(false, schema.notes.time_kind(slot)), kind_name(false, given), schema.rows));
@@ -214,7 +229,8 @@ bool Schema::admit(const BatchView& batch, const Options& options, HasValues has
   Orders extended;
   for (std::uint64_t col = 0; col < batch.columns.size(); ++col) {
     const ColumnView& column = batch.columns[col];
-    if (column.ordered && !column.dictionary.empty()) extend_order(*this, col, column.dictionary, extended);
+    if (column.ordered && !column.dictionary.empty() && !keeps_order(*this, col, column))
+      extend_order(*this, col, column.dictionary, extended);
   }
   const bool sparse = batch.layout == BatchLayout::sparse;
   const bool changed = widen(

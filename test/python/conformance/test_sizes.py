@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pytest
 from interfaces import every_way
 
 import quantbin as qb
@@ -33,6 +34,11 @@ def test_a_large_dictionary_in_slices():
     for form in (frame, pa.table(frame)):
         slices = [form[at : at + 1000] for at in range(0, len(words), 1000)]
         assert np.array_equal(qb.quantize(slices).bins().ravel(), np.arange(len(words)))
+    ordered = frame.c.cat.as_ordered()
+    slices = [ordered[at : at + 1000] for at in range(0, len(words), 1000)]
+    assert np.array_equal(qb.quantize([part.to_frame() for part in slices]).bins().ravel(), np.arange(len(words))[::-1])
+    with pytest.raises(qb.DataError, match="do not agree"):
+        qb.quantize([slices[0].to_frame(), slices[1].cat.reorder_categories(words).to_frame()])
 
 
 def test_many_special_values():
