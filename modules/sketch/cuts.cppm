@@ -44,6 +44,8 @@ struct TableNotes {
   bool times_marked = true;
   bool sparse = false;     ///< All its batches were, which decides how trainers must read an absent cell.
   TableReading reading{};  ///< Empty unless it came from files.
+  /// False if it was stored by a release whose models knew every category by its position. See `category_codes`.
+  bool own_codes = true;
 
   [[nodiscard]] TimeKind time_kind(std::uint64_t feature) const;
 
@@ -106,6 +108,13 @@ class Cuts {
  public:
   /// Throws `DataError` if the contents contradict each other.
   explicit Cuts(detail::CutsData data);
+
+  // GCC would otherwise define these in each module that holds cuts, and can fail to merge those definitions.
+  Cuts(const Cuts& other);
+  Cuts(Cuts&& other) noexcept;
+  Cuts& operator=(const Cuts& other);
+  Cuts& operator=(Cuts&& other) noexcept;
+  ~Cuts();
 
   /// Numeric features with the user's own strictly rising cuts; those of times make a feature of times. Of `options`,
   /// `missing` and `absent` are used, and `max_bin`, which is raised to the most bins of any feature.
