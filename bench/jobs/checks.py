@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from calls import CAP, booster, reference
 from numpy.typing import NDArray
-from tables import MISSING_CODE, Table
+from tables import MISSING_CODE, Table, in_parallel
 
 import quantbin as qb
 
@@ -42,7 +42,8 @@ def _expected_bins(feature: qb.Feature, cells: NDArray[Any]) -> NDArray[Any]:
 def _check_cuts(table: Table, feature: qb.Feature, cells: NDArray[Any], weights: NDArray[Any], forced: bool) -> None:
     job, present = table.job, ~np.isnan(cells)
     cells, weights = cells[present], weights[present].astype(np.float64)
-    distinct = len(np.unique(cells))
+    repeats = np.unique(cells, return_counts=True)[1]
+    distinct = len(repeats)
     _require(feature.present == len(cells), "the count of present cells")
     if feature.kind == "categorical":
         return _require(feature.bins == min(distinct, CAP if job.setting == "cap" else distinct), "the categories")
@@ -55,9 +56,7 @@ def _check_cuts(table: Table, feature: qb.Feature, cells: NDArray[Any], weights:
     if distinct < len(cells) // 2 or distinct <= job.max_bin:
         return None
     # Where no value is heavy, each cut aims at a multiple of the even share.
-    ordered = np.sort(cells)
-    repeats = np.diff(np.flatnonzero(np.diff(ordered, prepend=-np.inf, append=np.inf))).max()
-    heaviest = repeats * weights.max() / weights.sum()
+    heaviest = repeats.max() * weights.max() / weights.sum()
     if heaviest < 0.75 / job.max_bin:
         errors = np.abs(in_bins.cumsum()[:-1] / weights.sum() - np.arange(1, job.max_bin) / job.max_bin)
         _require(errors.max() <= feature.rank_error + heaviest + 1e-9, "a cut's rank")
@@ -100,7 +99,8 @@ def check(table: Table, result: Any) -> None:
     checked = {*range(min(len(shape.kinds), shape.cols)), shape.cols - 1}
     if shape.per_row:
         checked |= set(table.values.csr.indices[:3].tolist())
-    for at in checked:
+
+    def check_column(at: int) -> None:
         feature, (cells, rows) = cuts[at], table.values.column(at)
         own_setting = job.setting if at in table.with_own_setting else ""
         if own_setting == "missing":
@@ -118,4 +118,6 @@ def check(table: Table, result: Any) -> None:
         if job.result == "encode":
             codes = cells if feature.kind == "numeric" else np.where(expected < 0, np.nan, expected)
             _require(np.allclose(result[:, at], codes, 1e-15, equal_nan=True), f"the encoded column {at}")
+
+    in_parallel(lambda place: check_column(sorted(checked)[place.start]), len(checked), 1)
     return None

@@ -7,19 +7,21 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from catalog import FILES, FRAMES, Job, Shape
 from numpy.typing import NDArray
 
+T = TypeVar("T")
+
 MISSING_CODE = 1.0
 """What the jobs with a `missing` or `special` setting name. Many kinds of column hold it."""
 
 
-def _in_parallel(work: Callable[[range], None], count: int, step: int) -> None:
+def in_parallel(work: Callable[[range], T], count: int, step: int) -> list[T]:
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        list(pool.map(work, (range(first, min(first + step, count)) for first in range(0, count, step))))
+        return list(pool.map(work, (range(first, min(first + step, count)) for first in range(0, count, step))))
 
 
 def _values(kind: str, rows: int, chance: np.random.Generator) -> NDArray[Any]:
@@ -69,22 +71,28 @@ class Values:
             for at in columns:
                 self.columns[at] = _values(shape.kind(at), shape.rows, own)
 
-        _in_parallel(fill, shape.cols, max(100_000 // shape.rows, 1))
+        in_parallel(fill, shape.cols, max(100_000 // shape.rows, 1))
 
     def _hashed(self, chance: np.random.Generator, real: type) -> Any:
         """As in hashed text, a column's share of the cells falls with its rank, and ranks are scattered."""
         import scipy.sparse
 
         shape = self.shape
-        ranks = ((shape.cols + 1.0) ** chance.random((shape.rows, shape.per_row))).astype(np.int32) - 1
-        indices = np.sort(chance.permutation(shape.cols).astype(np.int32)[ranks])
-        kept = np.diff(indices, prepend=-1) > 0
-        offsets, indices = np.concatenate([[0], kept.sum(1).cumsum()]), indices[kept]
-        cells: NDArray[Any] = np.empty(len(indices), real)
-        for place, kind in enumerate(shape.kinds):
-            own = indices % len(shape.kinds) == place
-            cells[own] = _values(kind, int(own.sum()), chance)
-        return scipy.sparse.csr_matrix((cells, indices, offsets), (shape.rows, shape.cols))
+        column_of = chance.permutation(shape.cols).astype(np.int32)
+
+        def some(rows: range) -> Any:
+            own = np.random.default_rng([shape.seed, rows.start])
+            ranks = ((shape.cols + 1.0) ** own.random((len(rows), shape.per_row))).astype(np.int32) - 1
+            indices = np.sort(column_of[ranks])
+            kept = np.diff(indices, prepend=-1) > 0
+            offsets, indices = np.concatenate([[0], kept.sum(1).cumsum()]), indices[kept]
+            cells: NDArray[Any] = np.empty(len(indices), real)
+            for place, kind in enumerate(shape.kinds):
+                of_kind = indices % len(shape.kinds) == place
+                cells[of_kind] = _values(kind, int(of_kind.sum()), own)
+            return scipy.sparse.csr_matrix((cells, indices, offsets), (len(rows), shape.cols))
+
+        return scipy.sparse.vstack(in_parallel(some, shape.rows, 10**6 // shape.per_row), "csr")
 
     def column(self, at: int) -> tuple[NDArray[Any], NDArray[Any] | slice]:
         """Its cells, and the rows that they are in."""
@@ -100,7 +108,7 @@ class Values:
         def copy(part: range) -> None:
             rows[part.start : part.stop] = self.columns[:, part.start : part.stop].T
 
-        _in_parallel(copy, len(rows), max(100_000 // self.shape.cols, 16))
+        in_parallel(copy, len(rows), max(100_000 // self.shape.cols, 16))
         return rows
 
     def frame(self, library: str, extra: dict[str, NDArray[Any]]) -> Any:

@@ -23,18 +23,6 @@ inline void ask_for_huge_pages([[maybe_unused]] void* data, [[maybe_unused]] std
 #endif
 }
 
-/// Has all threads fault in memory that one thread is about to fill.
-inline void fault_in([[maybe_unused]] const Host& policy, [[maybe_unused]] void* data,
-                     [[maybe_unused]] std::size_t bytes) {
-#ifdef __linux__
-  constexpr int populate_write = 23;  // `MADV_POPULATE_WRITE`, which older C libraries lack and older kernels refuse.
-  if (bytes < 2 * huge_page || std::align(huge_page, huge_page, data, bytes) == nullptr) return;
-  policy.parallel_for(bytes / huge_page, [data](std::size_t page, unsigned) {
-    madvise(static_cast<std::byte*>(data) + page * huge_page, huge_page, populate_write);
-  });
-#endif
-}
-
 /// `items.reserve(count)`, in huge pages.
 template <class T>
 void reserve_huge(std::vector<T>& items, std::size_t count) {
