@@ -152,6 +152,13 @@ bool counts_the_columns(const Split& split) {
                               std::none_of(split.rows.begin() + 1, split.rows.end(), starts_with_an_integer));
 }
 
+bool is_all_dashes(const CsvRow& row, const CellParser& cell_parser) {
+  return filled(row) > 1 && std::ranges::all_of(row.cells, [&](const std::string& cell) {
+           return cell.empty() ||
+                  (cell.find_first_not_of('-') == std::string::npos && !cell_parser.is_users_missing(cell));
+         });
+}
+
 }  // namespace
 
 void check_encoding(const TextWindow& text, std::string_view part) {
@@ -240,6 +247,12 @@ Dialect read_dialect(TextWindow& text, const FileOptions& options, const CellPar
     warn(options, message("{}: line {} is taken for a header although it holds {}; use `header = false` if it is data, "
                           "or `header = true` to confirm",
                           path, lines_before(first) + 1, quote(*number)));
+  }
+  if (split.rows.size() > 1 && is_all_dashes(split.rows[1], cell_parser)) {
+    throw DataError(
+        message("{}: the row has only dashes, as one of units or a rule under the header does; remove it, or use "
+                "`missing = {}` if it is data",
+                place(split.rows[1]), quote(std::ranges::max(split.rows[1].cells))));
   }
   const RowScan scan = scan_rows(text.edit(top), first.begin, true, syntax_of(options, split.delimiter), 0);
   check_stray_quote(text, scan.stray, options);

@@ -22,6 +22,7 @@ AS_TEXT = 1  # Decimals and UUIDs.
 AS_DOUBLES = 2  # Even integers that this rounds.
 
 _FEW_ROWS = 64  # Up to here, a loop in Python costs less than a call of `factorize`.
+_PLAIN_TYPES = frozenset(map(np.dtype, ("f4", "f8", "i4", "i8")))
 
 # For each list of pandas categories that is still alive, by its identity. Slices of a frame share it.
 _decoders: dict[tuple[int, bool, int], Decoder] = {}
@@ -167,6 +168,8 @@ def _from_categorical(cells: Any, name: str, read_as: int) -> Batch:
 def from_pandas(cells: Any, name: str, read_as: int = 0) -> Batch:
     """Takes a column's values: a NumPy array, or one of pandas' extension arrays."""
     dtype = cells.dtype
+    if type(cells) is np.ndarray and dtype in _PLAIN_TYPES and cells.strides[0] % dtype.itemsize == 0:
+        return Batch.column(cells)  # The usual column, which for one row costs only its calls.
     if isinstance(dtype, np.dtype) and (dtype.kind != "O" or len(cells) <= _FEW_ROWS):
         return from_numpy(np.asarray(cells), name, read_as)
     if dtype.name == "category":
