@@ -2,12 +2,13 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <chrono>
 #include <cstring>
 #include <ctime>
 #include <format>
 #include <iomanip>
+#include <locale>
+#include <numeric>
 #include <sstream>
 #include <tuple>
 #include <utility>
@@ -227,27 +228,12 @@ void CsvBlock::drop_rows(const std::vector<bool>& dropped) {
 }
 
 bool is_utf8(std::string_view text) {
-  constexpr std::array<std::uint32_t, 5> least_of_length{0, 0, 0x80, 0x800, 0x1'0000};
-  for (std::size_t at = 0; at < text.size();) {
-    std::uint64_t eight = ~std::uint64_t{0};
-    if (text.size() - at >= sizeof(eight)) std::memcpy(&eight, text.data() + at, sizeof(eight));
-    const auto lead = static_cast<unsigned char>(text[at]);
-    if (lead < 0x80) {
-      at += (eight & 0x8080'8080'8080'8080U) == 0 ? sizeof(eight) : 1;
-      continue;
-    }
-    const auto length = static_cast<std::size_t>(std::countl_one(lead));
-    if (length < 2 || length > 4 || text.size() - at < length) return false;
-    std::uint32_t code = lead & (0x7FU >> length);
-    for (const char letter : text.substr(at + 1, length - 1)) {
-      const auto next = static_cast<unsigned char>(letter);
-      if (next >> 6U != 2) return false;
-      code = code << 6U | (next & 0x3FU);
-    }
-    if (code < least_of_length[length] || code > 0x10'FFFF || (code >= 0xD800 && code <= 0xDFFF)) return false;
-    at += length;
-  }
-  return true;
+  const std::span bytes(reinterpret_cast<const char8_t*>(text.data()), text.size());
+  if (std::reduce(bytes.begin(), bytes.end(), char8_t{0}, std::bit_or()) < 0x80)
+    return true;  // ASCII, many times faster.
+  const auto& utf8 = std::use_facet<std::codecvt<char32_t, char8_t, std::mbstate_t>>(std::locale::classic());
+  std::mbstate_t state{};
+  return std::cmp_equal(utf8.length(state, bytes.data(), bytes.data() + bytes.size(), bytes.size()), bytes.size());
 }
 
 std::function<bool(std::string_view, std::int64_t&)> time_parser(const std::string& pattern) {
