@@ -195,12 +195,12 @@ void convert_array(const ArrayView& array, To* __restrict out, const Convert& co
   const std::int64_t stride = array.stride;
   const std::size_t count = array.size;
   std::size_t i = 0;
-  // A step of fixed length, through a copy, is what compilers vectorize.
+  // A step of fixed length, through a copy, is what compilers vectorize, unless it fits two registers.
   // NOLINTNEXTLINE(*-member-init)
-  for (std::array<T, 16> some; stride == sizeof(T) && i + some.size() <= count;
+  for (std::array<T, sizeof(T) == 1 ? 32 : 16> some; stride == sizeof(T) && i + some.size() <= count;
        i += some.size(), cell += sizeof(some)) {
     std::memcpy(some.data(), cell, sizeof(some));
-#pragma GCC unroll 16
+#pragma GCC unroll 32
     for (std::size_t k = 0; k < some.size(); ++k) out[i + k] = convert(some[k]);
   }
   for (; i < count; ++i, cell += stride) out[i] = convert(detail::load<T>(cell));
