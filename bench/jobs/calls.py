@@ -86,8 +86,17 @@ def ours(table: Table, threads: int | None = None) -> Call:
     return bins
 
 
+def _polars_codes() -> Any:
+    import polars
+
+    return [
+        polars.selectors.string().cast(polars.Categorical).to_physical(),
+        polars.selectors.categorical().to_physical(),
+    ]
+
+
 def _for_xgboost(table: Table, part: Any) -> Any:
-    """It takes text only as categories, so its user has to convert that."""
+    """It takes text only as categories, and Polars' categories only as codes, so its user has to convert those."""
     job = table.job
     if table.on_device:
         import cupy
@@ -97,15 +106,13 @@ def _for_xgboost(table: Table, part: Any) -> Any:
         return part
     if "keep" in job.roles:
         part = part.drop(columns="id") if job.input == "pandas" else part.drop("id")
+    if job.input == "polars" and job.shape.columns(categorical=True):
+        return part.with_columns(_polars_codes())
     if not any(kind.startswith("text") for kind in job.shape.kinds):
         return part
     text = [at for at in range(job.shape.cols) if job.shape.kind(at).startswith("text")]
     if job.input == "pandas":
         return part.astype({f"x{at}": "category" for at in text})
-    if job.input == "polars":
-        import polars
-
-        return part.with_columns(polars.nth(at).cast(polars.Categorical(polars.Categories.random())) for at in text)
     for at in text:
         part = part.set_column(at, f"x{at}", part[at].dictionary_encode())
     return part
@@ -121,7 +128,7 @@ def _xgboost(table: Table) -> Call | None:
     if table.cuda and not xgboost.build_info()["USE_CUDA"]:
         return None
     types = None
-    if job.input in ("rows", "columns") and job.shape.columns(categorical=True):
+    if job.input in ("rows", "columns", "polars") and job.shape.columns(categorical=True):
         types = ["c" if ":" in job.shape.kind(at) else "q" for at in range(job.shape.cols)]
     uploads = table.cuda and not table.on_device
 

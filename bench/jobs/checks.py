@@ -27,11 +27,7 @@ def _categories(feature: qb.Feature) -> NDArray[Any]:
 
 def _expected_bins(feature: qb.Feature, cells: NDArray[Any]) -> NDArray[Any]:
     if feature.kind == "numeric":
-        cuts = np.asarray(feature.values)
-        # A text file's decimals are read as floats of either width, which are compared in the narrower.
-        if np.float32 in (cuts.dtype, cells.dtype) and cuts.dtype.kind == "f":
-            cuts, cells = cuts.astype(np.float32), cells.astype(np.float32)
-        return np.where(np.isnan(cells), -1, np.searchsorted(cuts, cells, "right"))
+        return np.where(np.isnan(cells), -1, np.searchsorted(feature.values, cells, "right"))
     known = _categories(feature)
     bin_of = np.full(int(max(known.max(initial=0), cells.max())) + 1, len(known) - 1 if feature.pooled else -1)
     bin_of[known.astype(int)] = np.arange(len(known))
@@ -47,7 +43,7 @@ def _check_cuts(table: Table, feature: qb.Feature, cells: NDArray[Any], weights:
     _require(feature.present == len(cells), "the count of present cells")
     if feature.kind == "categorical":
         return _require(feature.bins == min(distinct, CAP if job.setting == "cap" else distinct), "the categories")
-    if forced or job.input == "csv":
+    if forced:
         return _require(feature.bins <= job.max_bin, "the number of bins")
     in_bins = np.bincount(_expected_bins(feature, cells), weights, feature.bins)
     _require(feature.bins == max(min(distinct, job.max_bin), 1), "the number of bins")
@@ -102,6 +98,8 @@ def check(table: Table, result: Any) -> None:
 
     def check_column(at: int) -> None:
         feature, (cells, rows) = cuts[at], table.values.column(at)
+        if job.input == "csv":  # It holds each float's shortest decimal, which is read as a double.
+            cells = cells.astype(str).astype(np.float64)
         own_setting = job.setting if at in table.with_own_setting else ""
         if own_setting == "missing":
             cells = np.where(cells == MISSING_CODE, np.nan, cells)
