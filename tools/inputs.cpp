@@ -73,7 +73,8 @@ FileSource open_table(const Command& command, const Components& components, cons
                       .poll = check_interrupt,
                       .reference = reference,
                       .scratch = command.scratch,
-                      .features_only = command.name == "compare"};
+                      .features_only = command.name == "compare",
+                      .may_widen = command.name == "sketch" && command.ref.empty()};
   for (const auto& [name, value] : command.reading) options.set(name, value);
   if (!command.columns.empty()) options.columns = column_options(command.columns);
   if (command.memory != 0) {

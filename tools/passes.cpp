@@ -141,6 +141,8 @@ Sketch<Host> sketch_share(const Command& command, const Components& components, 
   std::optional<Cuts> reference;
   if (!command.ref.empty()) reference = load_cuts(command.ref);
   if (reference && sketches.empty()) inherit_settings(command, *reference, options);
+  // Rows that are added to a sketch are read as its own were.
+  if (!reference && !tables.empty() && first.rows() != 0) reference = load_cuts(sketches.front());
   std::optional<FileSource> source;
   if (!tables.empty()) {
     source.emplace(open_table(command, components, tables, world, reference, bar));

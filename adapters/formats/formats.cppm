@@ -38,6 +38,7 @@ class CellParser {
   [[nodiscard]] std::optional<Instant> read_time(std::string_view cell) const;
 
   const FileOptions* options_;
+  std::vector<std::string_view> missing_;  ///< Sorted.
   char decimal_;
   char thousands_;
   std::function<bool(std::string_view, std::int64_t&)> read_formatted_;
@@ -58,18 +59,13 @@ class CellColumn {
   /// False if there is none.
   bool widen(std::string_view cell);
 
-  /// Text stays borrowed from the cells.
+  /// The cells' text must still be there.
   ColumnView finish();
 
   /// All of the above for one run of cells. Gives nothing for a cell that no type holds, and then its row.
   std::optional<ColumnView> read(std::span<const std::string_view> cells, std::size_t& bad_row);
 
  private:
-  struct Slot {
-    std::uint32_t hash = 0;
-    std::uint32_t code = 0;  ///< 0 in a free slot.
-  };
-
   template <class T>
   std::size_t put_values(std::span<const std::string_view> cells, std::size_t first);
 
@@ -83,13 +79,15 @@ class CellColumn {
   std::shared_ptr<MissingCells> missing_cells_;
   TimeKind time_;
   bool kept_;
+  bool is_feature_;
   bool stored_;
   bool keeps_integers_;  ///< Whether an integer that a double would round stops `put`.
   ElementType type_ = ElementType::i64;
-  std::vector<std::uint64_t> values_;  ///< Room for one of `type_`, or a dictionary code, in each row.
+  std::vector<std::uint64_t> values_;  ///< Room for one of `type_` in each row.
   std::vector<std::string_view> texts_;
+  std::vector<std::uint32_t> codes_;
+  std::vector<std::string> strings_;
   std::vector<std::string_view> dictionary_;
-  std::vector<Slot> slots_;  ///< A hash table of `dictionary_`.
   std::vector<std::uint8_t> present_;
   std::vector<std::uint8_t> validity_;
 };

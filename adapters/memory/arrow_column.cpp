@@ -197,7 +197,7 @@ class ColumnImport : ArrowRows {
     const auto code_of = [from = codes.values](std::uint64_t row) { return from.as<std::uint64_t>(row); };
     if (entries.validity != nullptr)
       arena_->mask(codes, [&](std::uint64_t row) { return entries.is_valid(code_of(row)); });
-    if (ordered && !entries.holds_text() && entries.validity == nullptr) keep_order(entries);
+    if (ordered && request_->keeps_order && !entries.holds_text() && entries.validity == nullptr) keep_order(entries);
     if (by_row) {
       codes.values =
           each_valid<std::string_view>(codes, [&](std::uint64_t row) { return dictionary.text(layout, code_of(row)); });

@@ -38,6 +38,8 @@ constexpr std::size_t most_unread_items = 65'536;
 /// Converting fewer cells than this does not repay waking other threads.
 constexpr std::uint64_t least_parallel_cells = 1U << 16U;
 
+bool is_null(const CSchema& schema) { return std::string_view(schema.format) == "n"; }
+
 bool holds_lists(const CSchema& schema) {
   const std::string_view format = schema.format;
   return (format == "+l" || format == "+L" || format.starts_with("+w:")) && schema.n_children == 1;
@@ -133,7 +135,7 @@ class ArrowInput final : public Input {
       TypeCounts& counts = all_counts[column];
       if (counts.settled()) continue;
       const CSchema& type = checked_type(field(columns[column].position), columns[column]);
-      if (std::string_view(type.format) == "n") continue;  // It fits any kind.
+      if (is_null(type)) continue;  // It fits any kind.
       counts.stored_as_categories =
           type.dictionary != nullptr || categories_.contains(name_of(columns[column].position));
       // Text is sampled for the warnings about it, and a dictionary because one of numbers may be read as text.
@@ -171,14 +173,14 @@ class ArrowInput final : public Input {
     const auto arenas = owned->make<Arena>(requests.size());
     std::map<std::size_t, ListColumn> lists;
     for (const ColumnRequest& request : requests) {
-      if (request.list_length != 0 && !lists.contains(request.position))
+      if (request.list_length != 0 && holds_lists(field(request.position)) && !lists.contains(request.position))
         lists[request.position] = read_lists(column_of(table, request.position), request, *owned);
     }
     const auto convert = [&](std::size_t at, unsigned) {
       const ColumnRequest& request = requests[at];
       ColumnView& view = views[at];
-      view = request.list_length == 0 ? read(column_of(table, request.position), request, arenas[at])
-                                      : lists.at(request.position).element(request, arenas[at]);
+      view = !lists.contains(request.position) ? read(column_of(table, request.position), request, arenas[at])
+                                               : lists.at(request.position).element(request, arenas[at]);
       if (whole_rows.validity != nullptr)
         arenas[at].mask(view, [&](std::uint64_t row) { return whole_rows.is_valid(row); });
       // A file's text is coded here, where columns are read in parallel, and so that it can be cached.
@@ -195,7 +197,7 @@ class ArrowInput final : public Input {
 
   /// Even a declared length is read from the rows: a damaged one could call for gigabytes of features.
   std::size_t list_length(std::size_t position) override {
-    if (!holds_lists(field(position))) return 0;
+    if (!holds_lists(field(position))) return is_null(field(position)) ? nowhere : 0;
     const auto [known, is_new] = list_lengths_.try_emplace(position);
     if (!is_new) return known->second;
     const bool is_selected = batches_->select({&position, 1}, piece_bytes);
@@ -214,6 +216,7 @@ class ArrowInput final : public Input {
       }
     }
     known->second = fixed_length(field(position).format);
+    if (known->second == 0) return known->second = nowhere;
     if (known->second <= most_unread_items || (has_rows && known->second <= max_features)) return known->second;
     throw FormatError(message("{}: {} is declared to have lists of {} items, but has no rows to bear that out", path_,
                               describe_column(names, position), known->second));
@@ -233,6 +236,7 @@ class ArrowInput final : public Input {
 
   /// The type of the cells that are asked for.
   const CSchema& checked_type(const CSchema& column, const ColumnRequest& request) const {
+    if (is_null(column)) return column;
     if (request.list_length != 0 && !holds_lists(column)) {
       throw DataError(message("{}: {} holds lists in the first part, but not here", path_,
                               describe_column(names, request.position)));

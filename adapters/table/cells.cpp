@@ -6,6 +6,7 @@ module;
 #include <optional>
 #include <quantbin/api/batch.hpp>
 #include <quantbin/api/error.hpp>
+#include <quantbin/host/runtime/strings.hpp>
 #include <span>
 #include <string>
 #include <type_traits>
@@ -42,7 +43,11 @@ std::optional<bool> read_boolean(std::string_view cell) {
 }  // namespace
 
 CellParser::CellParser(const FileOptions& options)
-    : options_(&options), decimal_(options.decimal.value_or('.')), thousands_(options.thousands.value_or('\0')) {
+    : options_(&options),
+      missing_(options.missing.begin(), options.missing.end()),
+      decimal_(options.decimal.value_or('.')),
+      thousands_(options.thousands.value_or('\0')) {
+  std::ranges::sort(missing_);
   if (options.date_format.empty()) return;
   if (writes_unordered_numbers(options.date_format)) {
     throw UsageError("dates under `date_format = " + quote(options.date_format) +
@@ -52,9 +57,7 @@ CellParser::CellParser(const FileOptions& options)
   read_formatted_ = time_parser(options.date_format);
 }
 
-bool CellParser::is_users_missing(std::string_view cell) const {
-  return std::ranges::find(options_->missing, cell) != options_->missing.end();
-}
+bool CellParser::is_users_missing(std::string_view cell) const { return std::ranges::binary_search(missing_, cell); }
 
 bool CellParser::is_missing(std::string_view cell, CellKind kind) const {
   return (kind == CellKind::text ? is_missing_text(cell) : is_missing_number(cell)) || is_users_missing(cell);
@@ -154,6 +157,7 @@ CellColumn::CellColumn(const CellParser& cell_parser, const ColumnRequest& reque
       missing_cells_(stored ? nullptr : request.missing_cells),
       time_(request.time),
       kept_(request.kept),
+      is_feature_(request.is_feature),
       stored_(stored),
       keeps_integers_(request.domain != Domain::f64) {
   if (request.domain == Domain::f64) type_ = ElementType::f64;
@@ -163,9 +167,8 @@ CellColumn::CellColumn(const CellParser& cell_parser, const ColumnRequest& reque
 }
 
 void CellColumn::resize(std::size_t rows) {
-  values_.resize(rows);
   present_.resize(rows);
-  if (kind_ == CellKind::text) texts_.resize(rows);
+  kind_ == CellKind::text ? texts_.resize(rows) : values_.resize(rows);
 }
 
 template <class T>
@@ -177,10 +180,9 @@ std::size_t CellColumn::put_values(std::span<const std::string_view> cells, std:
     const std::string_view cell = cells[row];
     T value{};
     const auto is_own_missing = [&] { return std::ranges::count(own_missing_, cell) != 0; };
-    const bool read =
-        !cell.empty() &&
-        ((plain && parse_inline(cell, value)) ||
-         (!cell_parser_->is_users_missing(cell) && !is_own_missing() && cell_parser_->read(cell, kind_, value)));
+    const bool read = !cell.empty() && ((plain && parse_inline(cell, value)) ||
+                                        (!(is_feature_ && cell_parser_->is_users_missing(cell)) && !is_own_missing() &&
+                                         cell_parser_->read(cell, kind_, value)));
     if (!read && !cell.empty() && !cell_parser_->is_missing(cell, kind_) && !is_own_missing()) return row;
     if constexpr (std::is_same_v<T, double>) {
       if (std::abs(value) >= dense_integers && keeps_integers_ && cell_parser_->is_rounded(cell, value)) return row;
@@ -205,7 +207,6 @@ std::size_t CellColumn::put(std::span<const std::string_view> cells, std::size_t
                                : cell_parser_->is_users_missing(cell) ||
                                      (!stored_ && is_missing_text(cell) && !(is_category_ && is_category_(cell)));
     texts_[first + row] = cell;
-    values_[first + row] = std::hash<std::string_view>()(cell);
     present_[first + row] = cell.data() == nullptr || missing ? 0 : 1;
   }
   return cells.size();
@@ -235,6 +236,7 @@ ColumnView CellColumn::finish() {
   if (kind_ == CellKind::time) view.time = time_;
   if (kind_ == CellKind::text) {
     encode_texts();
+    view.values = ArrayView::of(codes_);
     view.dictionary = dictionary_;
   }
   return view;
@@ -253,38 +255,17 @@ void CellColumn::note_missing_cells() {
   }
 }
 
-// Each row's hash gives way to its code, which is half as wide and so covers no later row's.
 void CellColumn::encode_texts() {
-  constexpr std::size_t ahead = 16;
-  // The first entry keeps the dictionary from being empty; no cell has its code.
-  dictionary_.assign(1, "");
-  slots_.assign(std::max<std::size_t>(slots_.size(), 16), {});
+  constexpr std::size_t block = host::StringIndex::block_size;
+  strings_.assign(1, "");  // The code of missing cells. It also keeps the dictionary from being empty.
+  host::StringIndex index(strings_);
+  codes_.resize(texts_.size());
   for (std::size_t row = 0; row < texts_.size(); ++row) {
-    const std::size_t mask = slots_.size() - 1;
-    if (row + ahead < texts_.size()) {
-      __builtin_prefetch(texts_[row + ahead].data());
-      __builtin_prefetch(&slots_[values_[row + ahead] & mask]);
-    }
-    std::uint32_t code = 0;
-    if (present_[row] != 0) {
-      const auto hash = static_cast<std::uint32_t>(values_[row]);
-      std::size_t at = hash & mask;
-      while (slots_[at].code != 0 && (slots_[at].hash != hash || dictionary_[slots_[at].code] != texts_[row]))
-        at = (at + 1) & mask;
-      if (slots_[at].code == 0) {
-        slots_[at] = {hash, static_cast<std::uint32_t>(dictionary_.size())};
-        dictionary_.push_back(texts_[row]);
-      }
-      code = slots_[at].code;
-    }
-    std::memcpy(reinterpret_cast<std::byte*>(values_.data()) + row * sizeof(code), &code, sizeof(code));
-    if (2 * dictionary_.size() <= slots_.size()) continue;
-    for (const Slot slot : std::exchange(slots_, std::vector<Slot>(4 * slots_.size()))) {
-      std::size_t at = slot.hash;
-      while (slot.code != 0 && slots_[at % slots_.size()].code != 0) ++at;
-      if (slot.code != 0) slots_[at % slots_.size()] = slot;
-    }
+    if (present_[row] == 0) texts_[row] = "";
   }
+  for (std::size_t row = 0; row < texts_.size(); row += block)
+    index.add(strings_, std::span(texts_).subspan(row, std::min(block, texts_.size() - row)), nowhere, &codes_[row]);
+  dictionary_.assign(strings_.begin(), strings_.end());
 }
 
 std::optional<ColumnView> CellColumn::read(std::span<const std::string_view> cells, std::size_t& bad_row) {

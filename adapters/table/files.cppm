@@ -64,8 +64,8 @@ class FileSource {
   [[nodiscard]] std::uint64_t total_bytes() const;
 
  protected:
-  FileSource(const std::vector<std::string>& paths, const FileOptions& options,
-             const detail::files::Decoders& decoders);
+  FileSource(const std::vector<std::string>& paths, const FileOptions& options, const detail::files::Decoders& decoders,
+             const detail::files::KnownFeatures& known = {});
 
   [[nodiscard]] detail::files::PlannedTable& planned() const;
 

@@ -123,6 +123,12 @@ std::span<const FeatureType> reference_types(const FileOptions& options) {
   return {options.reference->view().types, options.reference->features()};
 }
 
+bool has_kind(const FileOptions& options, std::size_t feature) {
+  if (!options.reference || feature >= options.reference->features()) return false;
+  const Cuts& cuts = *options.reference;
+  return cuts.stats(feature).present != 0 || cuts.bins(feature) > 1 || cuts.type(feature).text;
+}
+
 Host reading_threads(const FileOptions& options) {
   return options.threads == 0 ? Host() : Host::with_threads(options.threads);
 }

@@ -54,6 +54,9 @@ std::span<const std::string> stored_option(const Cuts& reference, std::string_vi
 std::span<const std::string> reference_names(const FileOptions& options);
 std::span<const FeatureType> reference_types(const FileOptions& options);
 
+/// Whether a reference says what kind a feature is. It does not if all of its own cells were missing.
+bool has_kind(const FileOptions& options, std::size_t feature);
+
 enum class CellKind : std::uint8_t { number, boolean, time, text };
 
 /// The first cells of a column that are not missing, counted by what they look like.
@@ -99,8 +102,11 @@ struct ColumnRequest {
   std::vector<std::string> missing{};  ///< The column's own words for it. In a column of text they are left in place.
   TimeKind time = TimeKind::instant;   ///< What times in text are.
   bool kept = false;                   ///< Then no word means missing, and decimals are text.
-  std::size_t list_length = 0;         ///< For a column of lists, which must all be so long.
-  std::size_t element = 0;             ///< The one that is wanted of each.
+  bool is_feature = true;              ///< Only then does a number in `FileOptions::missing` apply.
+  bool keeps_order =
+      true;  ///< Whether ordered categories of numbers that do not rise are read as text, for their bins.
+  std::size_t list_length = 0;                    ///< For a column of lists, which must all be so long.
+  std::size_t element = 0;                        ///< The one that is wanted of each.
   std::shared_ptr<MissingCells> missing_cells{};  ///< If not null, delimited files fill it in.
 };
 
@@ -155,7 +161,8 @@ class Input : public Header {
   /// until the next call or, for a table in memory, while `memory` is held.
   virtual std::optional<BatchView> next(std::span<const ColumnRequest> columns) = 0;
 
-  /// For a column of lists, the length of the first that is not null; otherwise 0. Only before sampling or reading.
+  /// For a column of lists, the length of the first that is not null; otherwise 0. It is `nowhere` if all cells are
+  /// null, and so may be lists of any length. Only before sampling or reading.
   virtual std::size_t list_length(std::size_t /*position*/) { return 0; }
 
   /// How far into the file on disk the reading is.

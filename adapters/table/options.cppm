@@ -84,11 +84,15 @@ struct FileOptions {
   /// Leaves out the columns that had another role in the reference's table, such as its label, as scoring needs.
   bool features_only = false;
 
-  /// Whether a LIBSVM file may have features beyond the reference's, as it may for a sketch. If not, they are left out.
+  /// Whether the rows join a sketch. A LIBSVM file may then have features beyond the reference's; if not, those are
+  /// left out.
   bool may_widen = false;
 
   /// Roles whose values the caller has apart from the table, such as `labels`. A reference brings no column for them.
   std::vector<std::string> given_apart{};
+
+  /// Whether a group of text gets the hash of that text as its id, as in memory. Parts that are read apart then agree.
+  bool hash_groups = false;
 
   /// Adds text to the list of this name, or sets the option to it, as in `set("skip_rows", "2")`. `classes/0` is those
   /// of the first label, and `none` is no character. It takes neither `reference` and `columns`, nor the options for

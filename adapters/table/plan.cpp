@@ -121,7 +121,7 @@ std::vector<TypeCounts> start_counts(TablePlan& plan, const FileOptions& options
     TypeCounts& counts = all_counts[column];
     counts.missing = plan.columns[column].missing;
     auto& is_category = plan.columns[column].is_category;
-    if (column < plan.features && !reference_types(options).empty()) {
+    if (has_kind(options, column)) {
       if (!reference_types(options)[column].text) continue;
       counts.declared = CellKind::text;
       if (is_category || !options.reference) continue;
@@ -172,7 +172,8 @@ TablePlan type_files(std::span<const InputFile> files, const Decoders& decoders,
     if (2 * all_counts[column].clock_times > all_counts[column].times) request.time = TimeKind::time_of_day;
     if (feature && referenced) {
       const FeatureType type = reference_types(options)[column];
-      request.kind = choose_kind(all_counts[column], type.text);
+      request.kind =
+          choose_kind(all_counts[column], has_kind(options, column) ? std::optional(type.text) : std::nullopt);
       plan.categorical[column] = type.kind == FeatureKind::categorical;
       continue;
     }

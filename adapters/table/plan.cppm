@@ -6,6 +6,7 @@ import quantbin.core;
 import quantbin.sketch;
 import :options;
 import :input;
+import :formats;
 import :planned_table;
 
 namespace quantbin::detail::files {
@@ -157,6 +158,7 @@ class RoleReader {
 
 struct PlannedTable::State {
   KnownFeatures known;
+  CellParser parser;
   std::shared_ptr<const TablePlan> plan{};
   std::set<std::uint64_t> categorical{};  ///< The features that the plan makes so.
   std::unique_ptr<RoleReader> roles{};

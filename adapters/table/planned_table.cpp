@@ -100,7 +100,7 @@ std::optional<MatrixView> as_matrix(std::span<const ColumnView> columns) {
 }
 
 /// Makes missing the cells of text that are among the words, and the times that those spell.
-void mask_words(ColumnView& column, std::span<const std::string> words, Arena& arena) {
+void mask_words(ColumnView& column, std::span<const std::string> words, const CellParser& parser, Arena& arena) {
   const ColumnView cells = column;
   for (const std::string& word : column.time == TimeKind::none ? words.first(0) : words) {
     const std::optional<Scalar> time = parse_scalar(word);
@@ -110,7 +110,7 @@ void mask_words(ColumnView& column, std::span<const std::string> words, Arena& a
     });
   }
   if (!column.holds_text()) return;
-  const auto is_word = [words](std::string_view text) { return std::ranges::find(words, text) != words.end(); };
+  const auto is_word = [&parser](std::string_view text) { return parser.is_users_missing(text); };
   const std::span<const std::string_view> entries = column.dictionary;
   if (!entries.empty() && entries.size() <= column.values.size && std::ranges::none_of(entries, is_word)) return;
   arena.mask(column, [&](std::uint64_t row) { return !is_word(text_at(cells, row)); });
@@ -119,7 +119,7 @@ void mask_words(ColumnView& column, std::span<const std::string> words, Arena& a
 }  // namespace
 
 PlannedTable::PlannedTable(const FileOptions& given, KnownFeatures known)
-    : options_(checked_options(given)), state_(std::make_unique<State>(State{std::move(known)})) {
+    : options_(checked_options(given)), state_(std::make_unique<State>(State{std::move(known), CellParser(options_)})) {
   if (given.reference) state_->known.emplace(reference_names(given).begin(), reference_names(given).end());
 }
 
@@ -188,7 +188,8 @@ BatchView PlannedTable::assemble(const BatchView& read, const BatchPlace& place,
   const auto columns = arena.make<ColumnView>(plan().features + kept);
   for (std::size_t col = 0; col < columns.size(); ++col) {
     columns[col] = read.column(col < plan().features ? col : read.cols - columns.size() + col);
-    if (col < plan().features && !options_.missing.empty()) mask_words(columns[col], options_.missing, arena);
+    if (col < plan().features && !options_.missing.empty())
+      mask_words(columns[col], options_.missing, state_->parser, arena);
   }
   const std::optional<MatrixView> matrix = plan().header.matrix && kept == 0 ? as_matrix(columns) : std::nullopt;
   batch.cols = plan().features;

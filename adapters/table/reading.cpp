@@ -181,8 +181,9 @@ std::string replay_dialect(FileOptions& options) {
   if (!options.reference) return {};
   const Cuts& reference = *options.reference;
   if (!options.index_base) options.index_base = reference.index_base();
+  const std::set<std::string> given(options.missing.begin(), options.missing.end());
   for (const std::string& word : stored_option(reference, "missing")) {
-    if (std::ranges::count(options.missing, word) == 0) options.missing.push_back(word);
+    if (!given.contains(word)) options.missing.push_back(word);
   }
   // The reference's mark between thousands belongs with its decimal mark.
   if (options.decimal && !options.thousands && stored_one(reference, "thousands") == option_text(options.decimal))
@@ -314,6 +315,7 @@ void quantbin::FileOptions::set(std::string_view name, const std::string& value)
   offer("index_base", index_base);
   offer("features_only", features_only);
   offer("may_widen", may_widen);
+  offer("hash_groups", hash_groups);
   offer("given_apart", given_apart);
   if (std::uint16_t label = 0; name.starts_with("classes/") && parse_number(name.substr(8), label)) {
     classes.resize(std::max<std::size_t>(classes.size(), label + 1));

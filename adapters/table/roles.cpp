@@ -289,7 +289,7 @@ ArrayView RoleReader::read_groups(const Cells& cells, Arena& arena) {
       groups[row] = groups[row - 1];
     } else {
       const std::size_t hash = std::hash<std::string_view>()(text_at(view, row));
-      groups[row] = cells.plan->header.in_memory
+      groups[row] = cells.plan->header.in_memory || options_->hash_groups
                         ? static_cast<std::int64_t>(hash >> 1U)
                         : group_numbers_.try_emplace(hash, std::ssize(group_numbers_)).first->second;
     }

@@ -83,6 +83,10 @@ class Selection {
 
   TablePlan plan() && {
     const FileOptions& options = *options_;
+    for (const std::string& name : known_->has_value() ? std::span(known_->value()) : std::span<const std::string>()) {
+      if (const auto parts = split_element_name(name))
+        known_lists_[parts->first] = std::max<std::size_t>(known_lists_[parts->first], parts->second + 1);
+    }
     std::vector<ColumnRequest> others;
     others.reserve(options.labels.size() + 2 + options.base_margins.size() + options.keep.size());
     // Labels and weights are doubles in any case.
@@ -103,6 +107,7 @@ class Selection {
       for (const std::size_t position : free_columns()) add_all(position);
     }
     name_features();
+    for (ColumnRequest& other : others) other.is_feature = other.keeps_order = false;
     plan_.columns.insert(plan_.columns.end(), others.begin(), others.end());
     apply_types();
     apply_settings();
@@ -111,6 +116,14 @@ class Selection {
 
  private:
   [[nodiscard]] const Header& header() const { return plan_.header; }
+
+  /// Where the cells do not show it, the known features may.
+  [[nodiscard]] std::size_t list_length(std::size_t position) const {
+    if (const std::size_t length = list_length_(position); length != nowhere) return length;
+    const auto known =
+        position < header().names.size() ? known_lists_.find(header().names[position]) : known_lists_.end();
+    return known == known_lists_.end() ? 0 : known->second;
+  }
 
   /// Those without a role. Where the known features have no names, columns named 0, 1, 2 and so on go by those numbers.
   [[nodiscard]] std::vector<std::size_t> free_columns() const {
@@ -137,7 +150,7 @@ class Selection {
     const auto parts = split_element_name(name);
     if (!parts || columns_.count(name) != 0 || columns_.count(parts->first) != 1) return std::nullopt;
     const std::size_t position = columns_.find(parts->first);
-    const std::size_t length = list_length_(position);
+    const std::size_t length = list_length(position);
     if (parts->second >= length) return std::nullopt;
     return ColumnRequest{.position = position, .list_length = length, .element = parts->second};
   }
@@ -173,7 +186,7 @@ class Selection {
 
   /// A column, or each element of its lists.
   void add_all(std::size_t position) {
-    const std::size_t length = list_length_(position);
+    const std::size_t length = list_length(position);
     for (std::size_t element = 0; element < std::max<std::size_t>(length, 1); ++element) {
       if (ignored_elements_.contains({position, element})) continue;
       plan_.columns.push_back({.position = position, .list_length = length, .element = element});
@@ -213,6 +226,7 @@ class Selection {
       throw UsageError("`features` lists other columns than the reference has, and it brings its own; leave it out");
     }
     if (!options_->features.empty() || !ignored_elements_.empty()) return;
+    if (!options_->reference && !options_->may_widen) refuse_other_columns();
     std::map<std::size_t, std::size_t> taken;
     for (const ColumnRequest& feature : plan_.columns) {
       if (feature.list_length != 0) ++taken[feature.position];
@@ -223,6 +237,17 @@ class Selection {
       if (count >= feature.list_length) continue;
       warn(*options_, message("{} has lists of {} items, of which the reference has only {}",
                               describe_column(header().names, feature.position), feature.list_length, count));
+    }
+  }
+
+  /// The parts of one table must agree, as its files must.
+  void refuse_other_columns() const {
+    std::set<std::size_t> read(header().index_columns.begin(), header().index_columns.end());
+    for (const ColumnRequest& feature : plan_.columns) read.insert(feature.position);
+    for (const std::size_t position : free_columns()) {
+      if (read.contains(position) || header().names[position].empty()) continue;
+      throw DataError(message("{} has a {} that the first part lacks; choose among them with `features`", *path_,
+                              describe_column(header().names, position)));
     }
   }
 
@@ -254,9 +279,9 @@ class Selection {
     const std::optional<ColumnRequest> element = find_element(name);
     const std::size_t position = element ? element->position : find(option, name);
     std::vector<std::size_t> found;
-    for (auto [entry, end] = planned_.equal_range(position); entry != end; ++entry) {
-      if (!element || plan_.columns[entry->second].element == element->element) found.push_back(entry->second);
-    }
+    const auto end = planned_.upper_bound({position, element ? element->element : nowhere});
+    for (auto entry = planned_.lower_bound({position, element ? element->element : 0}); entry != end; ++entry)
+      found.push_back(entry->second);
     return found;
   }
 
@@ -270,11 +295,14 @@ class Selection {
 
   void apply_types() {
     for (std::size_t column = 0; column < plan_.columns.size(); ++column)
-      planned_.emplace(plan_.columns[column].position, column);
+      planned_.emplace(std::pair(plan_.columns[column].position, plan_.columns[column].element), column);
     plan_.categorical.resize(plan_.columns.size());
     for (std::size_t f = 0; const FeatureType type : reference_types(*options_)) {
-      if (type.text) plan_.columns[f].kind = CellKind::text;
-      plan_.columns[f++].domain = type.domain;
+      if (!has_kind(*options_, f++)) continue;
+      ColumnRequest& own = plan_.columns[f - 1];
+      if (type.text) own.kind = CellKind::text;
+      own.keeps_order = type.text;
+      own.domain = type.domain;
     }
     for (const std::string& name : options_->categorical) {
       for (const std::size_t column : named("`categorical`", name)) make_categorical("`categorical`", column);
@@ -318,8 +346,10 @@ class Selection {
   FunctionRef<std::size_t(std::size_t)> list_length_;
   std::set<std::pair<std::size_t, std::size_t>> ignored_elements_;  ///< By their column's position.
   ColumnNames columns_{plan_.header};
-  std::multimap<std::size_t, std::size_t> planned_;  ///< The plan's columns, by their positions in the file.
-  std::vector<std::string_view> roles_;              ///< The option that has claimed each column, if any.
+  std::map<std::string_view, std::size_t> known_lists_;  ///< The length of each.
+  /// The plan's columns, by their position in the file and their element.
+  std::multimap<std::pair<std::size_t, std::size_t>, std::size_t> planned_;
+  std::vector<std::string_view> roles_;  ///< The option that has claimed each column, if any.
 };
 
 }  // namespace

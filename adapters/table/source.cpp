@@ -52,8 +52,9 @@ auto naming_replayed(const FileOptions& given, const Read& read) {
 
 class FileTable {
  public:
-  FileTable(const std::vector<std::string>& paths, const FileOptions& its_options, const Decoders& decoders)
-      : given(its_options), planned(its_options), files_(list_files(paths, options)), decoders_(decoders) {
+  FileTable(const std::vector<std::string>& paths, const FileOptions& its_options, const Decoders& decoders,
+            const KnownFeatures& known)
+      : given(its_options), planned(its_options, known), files_(list_files(paths, options)), decoders_(decoders) {
     planned.plan_files(files_, decoders);
     warn_of_surroundings(files_, plan().header, options);
     for (std::size_t file = options.part; file < files_.size(); file += options.parts)
@@ -269,8 +270,9 @@ using namespace detail::files;
 FileSource::FileSource(const std::vector<std::string>& paths, const FileOptions& options)
     : FileSource(paths, options, Decoders()) {}
 
-FileSource::FileSource(const std::vector<std::string>& paths, const FileOptions& options, const Decoders& decoders)
-    : table_(naming_replayed(options, [&] { return std::make_unique<FileTable>(paths, options, decoders); })) {}
+FileSource::FileSource(const std::vector<std::string>& paths, const FileOptions& options, const Decoders& decoders,
+                       const KnownFeatures& known)
+    : table_(naming_replayed(options, [&] { return std::make_unique<FileTable>(paths, options, decoders, known); })) {}
 
 FileSource::FileSource(FileSource&& other) noexcept = default;
 FileSource& FileSource::operator=(FileSource&& other) noexcept = default;

@@ -17,9 +17,10 @@ from ._errors import DataError
 Decoder: TypeAlias = Callable[[NDArray[Any]], Batch]
 """Makes a column of each cell's position among some distinct values, or -1 if it is missing."""
 
-# What the plan may ask that a column's objects be read as, in `read_as`.
+# What the plan may ask of a column's cells: the flags of `read_as`.
 AS_TEXT = 1  # Decimals and UUIDs.
 AS_DOUBLES = 2  # Even integers that this rounds.
+WITHOUT_ORDER = 4  # Ordered categories of numbers stay numbers.
 
 _FEW_ROWS = 64  # Up to here, a loop in Python costs less than a call of `factorize`.
 _PLAIN_TYPES = frozenset(map(np.dtype, ("f4", "f8", "i4", "i8")))
@@ -74,7 +75,7 @@ def _numbers(values: list[Any], name: str, read_as: int) -> NDArray[Any]:
         if least >= -(2**63) and most < (2**63 if least < 0 else 2**64):
             return np.array(integers, np.int64 if most < 2**63 else np.uint64)
     for integer in integers:
-        if integer.bit_length() > 1023 or (float(integer) != integer and read_as != AS_DOUBLES):
+        if integer.bit_length() > 1023 or (float(integer) != integer and not read_as & AS_DOUBLES):
             raise DataError(
                 f"column {name}: {integer} has more digits than a double keeps, and no 64-bit integer type holds the "
                 f"whole column; `doubles = {name}` rounds it"
@@ -118,15 +119,15 @@ def _decoder(values: list[Any], name: str, read_as: int, categorical: bool = Fal
         values = [value.start_time if hasattr(value, "start_time") else value for value in values]
     if categorical and type(values[0]).__name__ == "Interval":
         values = list(map(str, values))
-    if read_as == AS_TEXT and all(isinstance(value, decimal.Decimal) for value in values):
+    if read_as & AS_TEXT and all(isinstance(value, decimal.Decimal) for value in values):
         values = [format(value, "f") for value in values]
-    if read_as == AS_TEXT and all(isinstance(value, uuid.UUID) for value in values):
+    if read_as & AS_TEXT and all(isinstance(value, uuid.UUID) for value in values):
         values = list(map(str, values))
     if not all(isinstance(value, str | bytes) for value in values):
         cells = _typed(values, name, read_as)
         time = "time_of_day" if isinstance(values[0], datetime.time) else _time_kind(cells)
         cells = nanoseconds(cells) if time else cells
-        if not ordered or (cells[:-1] <= cells[1:]).all():
+        if not ordered or read_as & WITHOUT_ORDER or (cells[:-1] <= cells[1:]).all():
             return lambda codes: Batch.column(cells[codes], _validity(codes >= 0), None, categorical, time)
         # The bins of numbers always rise, so numbers in another order are read as text, as they are from Arrow.
         values = [scalar_text(cell, time) for cell in cells.tolist()]
@@ -165,6 +166,21 @@ def _from_categorical(cells: Any, name: str, read_as: int) -> Batch:
     return decode(cells.codes)
 
 
+def is_arrow_column(cells: object) -> bool:
+    """Whether it is an array of PyArrow, Polars or the like. NumPy would lose its nulls, long integers or order."""
+    is_other = hasattr(type(cells), "columns") or hasattr(type(cells), "iloc")
+    return not is_other and (hasattr(cells, "__arrow_c_array__") or hasattr(cells, "__arrow_c_stream__"))
+
+
+def from_arrow(cells: Any, name: str, read_as: int) -> Batch:
+    if len(cells) == 0:
+        return Batch.column(np.empty(0, np.float32))
+    if hasattr(cells, "combine_chunks"):
+        cells = cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks()
+    # The library's messages add quotes of their own.
+    return arrow_column(cells.rechunk() if hasattr(cells, "rechunk") else cells, name.strip("'"), read_as)
+
+
 def from_pandas(cells: Any, name: str, read_as: int = 0) -> Batch:
     """Takes a column's values: a NumPy array, or one of pandas' extension arrays."""
     dtype = cells.dtype
@@ -175,11 +191,7 @@ def from_pandas(cells: Any, name: str, read_as: int = 0) -> Batch:
     if dtype.name == "category":
         return _from_categorical(cells, name, read_as)
     if hasattr(dtype, "pyarrow_dtype"):
-        chunks = cells.__arrow_array__()
-        # The library's messages add quotes of their own.
-        return arrow_column(
-            chunks.chunk(0) if chunks.num_chunks == 1 else chunks.combine_chunks(), name.strip("'"), read_as
-        )
+        return from_arrow(cells.__arrow_array__(), name, read_as)
     if getattr(dtype, "tz", None) is not None:
         return from_numpy(cells.tz_convert(None).to_numpy(), name)
     if hasattr(dtype, "numpy_dtype") and dtype.numpy_dtype.kind in "biuf":  # Nullable.

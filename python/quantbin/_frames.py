@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ._columns import from_numpy, from_pandas, in_native_order
+from ._columns import from_arrow, from_numpy, from_pandas, in_native_order, is_arrow_column
 from ._core import ArrowFrame, Batch, Requests, max_features
 from ._cuda import capsule_of, on_gpu
 from ._errors import DataError, LimitError
@@ -130,6 +130,8 @@ def _from_pandas(data: Any) -> Frame:
 def _from_sequence(cells: Any, name: str, read_as: int) -> Batch:
     if _is(cells, "pandas", "Series") or _is(cells, "pandas", "Categorical"):
         return from_pandas(getattr(cells, "array", cells), name, read_as)
+    if is_arrow_column(cells):
+        return from_arrow(cells, name, read_as)
     # NumPy would make text of numbers among strings, and floats of large integers.
     plain = np.fromiter(cells, object, len(cells)) if isinstance(cells, list | tuple) else on_host(cells)
     return from_numpy(plain, name, read_as)
@@ -222,4 +224,6 @@ def as_frame(data: Any, threads: int) -> Frame:
         return _from_dict(data)
     if isinstance(data, list | tuple) and data and isinstance(data[0], Mapping):
         return _from_records(data)
-    return _from_arrow(data, threads) if hasattr(data, "__arrow_c_stream__") else _from_array(data)
+    if hasattr(data, "__arrow_c_stream__"):
+        return _from_arrow(data, threads)
+    return _by_column(Columns(None, 1), lambda _: data, from_arrow) if is_arrow_column(data) else _from_array(data)

@@ -96,7 +96,7 @@ def _texts(name: str, value: Any, columns: Columns | None) -> list[str | bytes]:
         if name in ("weight", "group") and len(named) != 1:
             raise UsageError(f"{name} is one column, not {len(named)}")
         return list(named)
-    if name == "classes":
+    if name.startswith("classes"):
         return list(value)
     if name == "given_apart":
         return list(map(library_name, value))

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ._columns import AS_TEXT, from_numpy
+from ._columns import AS_TEXT, WITHOUT_ORDER, from_arrow, from_numpy, is_arrow_column
 from ._core import Batch, Plan, ReadingOptions
 from ._cuda import on_gpu
 from ._errors import DataError
@@ -25,6 +25,10 @@ def row_data(role: str, value: Any, classes: Sequence[str] | None, may_number: b
     Without `classes`, a label of text is numbered only if `may_number`.
     """
     refuse_masked(role, value)
+    read_as = WITHOUT_ORDER | (AS_TEXT if role == "group" else 0)
+    classes = classes if role == "label" else None
+    if is_arrow_column(value) and not on_gpu(value) and not hasattr(getattr(value, "dtype", None), "inner"):
+        return _through_plan(role, from_arrow(value, role, read_as), classes, may_number)
     array = value if on_gpu(value) else np.asarray(on_host(value))
     if array.ndim != 1 and (array.ndim != 2 or role in ("weight", "group")):
         raise DataError(f"`{role}` has {array.ndim} dimensions; give a value for each row")
@@ -32,13 +36,17 @@ def row_data(role: str, value: Any, classes: Sequence[str] | None, may_number: b
         return Batch.row_data(role, borrowed(array)), []
     if role == "group" and array.dtype.kind == "O" and not any(isinstance(cell, str | None) for cell in array):
         array = np.unique(array, return_inverse=True)[1]  # Any objects that sort, such as tuples or UUIDs.
-    classes = classes if role == "label" and array.ndim == 1 else None
+    classes = classes if array.ndim == 1 else None
     if array.dtype.kind in "biuf" and not classes and not (role == "group" and array.dtype == np.uint64):
         return Batch.row_data(role, borrowed(array)), []
     if array.ndim != 1 or (array.dtype.kind in "mM" and role != "group"):
         raise DataError(f"`{role}` holds {array.dtype}; give numbers, with none missing")
-    # The plan reads it as it would a column with that role. A table needs a feature too, so it is there twice.
-    column, options = from_numpy(array, f"`{role}`", AS_TEXT if role == "group" else 0), ReadingOptions.make(None, 0, 0)
+    return _through_plan(role, from_numpy(array, f"`{role}`", read_as), classes, may_number)
+
+
+def _through_plan(role: str, column: Batch, classes: Sequence[str] | None, may_number: bool) -> tuple[Batch, list[str]]:
+    """Reads it as a column with that role. A table needs a feature too, so it is there twice."""
+    options = ReadingOptions.make(None, 0, 0)
     options.set(library_name(role), [role])
     options.set(library_name("classes"), classes or [])
     with errors_in_python():
@@ -47,4 +55,4 @@ def row_data(role: str, value: Any, classes: Sequence[str] | None, may_number: b
         if may_number and role == "label":
             plan.note_classes(column)
             plan.settle_classes()
-        return plan.assemble(Batch.join([(column, 0), (column, 0)])), plan.classes
+        return plan.assemble(Batch.join([(column, 0), (column, 0)])), next(iter(plan.classes), [])

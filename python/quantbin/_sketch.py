@@ -54,6 +54,7 @@ class Sketch:
         self._names: list[str] | None = None
         self._first: tuple[Columns, dict[str, Any]] | None = None  # Its columns and arguments, if it was in memory.
         self._how: CutSettings | _core.Cuts | None = self._settings  # What its files are read under.
+        self._remembers_weight = False
         self._busy = threading.Lock()
 
     @contextlib.contextmanager
@@ -79,8 +80,9 @@ class Sketch:
         self._how = None
 
     def _reading(self, data: Any, given: dict[str, Any]) -> Reading:
-        """A stored sketch tells how to read files only through cuts, so they are made once files may come."""
-        if self._how is None and (is_path(data) or not is_frame(data)) and self._started().rows:
+        """The sketch tells how its first table was read only through cuts, so they are made once that may matter."""
+        may_matter = self._remembers_weight or is_path(data) or not is_frame(data)
+        if self._how is None and may_matter and self._started().rows:
             self._how = self._started().cuts(0)
         return Reading(self._how or self._settings, given | {"may_widen": True}, threads=self._threads)
 
@@ -97,7 +99,10 @@ class Sketch:
         ignore: Column | Iterable[Column] | None = None,
         **options: Unpack[FileOptions],
     ) -> Self:
-        """Adds a table in one pass, so an iterator will do. Columns are matched by name."""
+        """Adds a table in one pass, so an iterator will do. Columns are matched by name.
+
+        The first table is the reference for later ones: a weight column, and the options for files, need no repeating.
+        """
         with self._alone():
             names = None if self._core is None else self._names or ()
             reading = self._reading(data, checked_options(options) | {"ignore": ignore})
@@ -105,6 +110,8 @@ class Sketch:
             if self._core is None:
                 self._start(source.cut_options(self._settings), source.device)
                 self._first = (source.columns, source.reading.given) if source.columns else None
+                self._remembers_weight = "weight" in source.reading.given
+                self._how = self._settings if source.columns and not self._remembers_weight else None
             self._names = self._names or source.plan.names or None
             self._started().push(source.table())
         return self

@@ -97,7 +97,7 @@ class Source:
         first = next(rest, None)
         if first is None or self._plan is None:
             raise DataError("the table has no batches; is it empty, or an iterator that is spent?")
-        if not self._readers:
+        if not self._readers and not (isinstance(self._parts, list | tuple) and any(map(is_path, self._parts))):
             reading.refuse_options_for_files()
         self.plan: Plan = self._plan
         self.device: int = first.device
@@ -120,7 +120,7 @@ class Source:
     @property
     def classes(self) -> list[str]:
         """Those of the first label, if it is text."""
-        return self._array_classes if "label" in self._arrays else self.plan.classes
+        return self._array_classes if "label" in self._arrays else next(iter(self.plan.classes), [])
 
     def cut_options(self, settings: CutSettings) -> Options:
         """The settings for this table's features, and how it is read, which its cuts will remember."""
@@ -143,23 +143,27 @@ class Source:
 
     def _from_earlier_parts(self) -> tuple[Sequence[str] | None, dict[str, Any]]:
         """The features that a new plan must have, and its other options."""
-        known = self._known if self._plan is None else self._plan.names
-        classes = self._plan.classes or None if self._plan and "label" in self.reading.given else None
-        return known, {
-            "classes": classes or self._classes or self.reading.given.get("classes"),
-            "given_apart": list(self._arrays) or None,
-        }
+        more: dict[str, Any] = {"given_apart": list(self._arrays) or None}
+        if self._plan is None:
+            return self._known, more | {"classes": self._classes or self.reading.given.get("classes")}
+        more |= {"classes": None} | {f"classes/{label}": own for label, own in enumerate(self._plan.classes)}
+        return self._plan.names, more
+
+    def _check_classes(self, plan: Plan) -> None:
+        if self._plan is not None and plan is not self._plan and plan.classes != self._plan.classes:
+            raise DataError("the label is text in one part of the table, but not in another")
 
     def _read_files(self, parts: Iterable[Any]) -> Iterator[Batch]:
         """Adjacent paths are one table, which is opened once for all passes."""
         self._in_memory, paths = False, tuple(map(os.fsencode, parts))
         if paths not in self._readers:
             known, more = self._from_earlier_parts()
-            if known and isinstance(self.reading.how, CutSettings):
-                more["features"] = self.reading.given.get("features", known)
-            self._readers[paths] = FileReader.open(paths, self.reading.options(None, **more))
+            are_all_paths = isinstance(self._parts, list | tuple) and len(paths) == len(self._parts)
+            options = self.reading.options(None, hash_groups=not are_all_paths, **more)
+            self._readers[paths] = FileReader.open(paths, options, known)
         reader = self._readers[paths]
         self._plan = self._plan or reader.plan
+        self._check_classes(reader.plan)
         reader.reset()
         while (batch := reader.next()) is not None:
             yield batch
@@ -185,7 +189,9 @@ class Source:
             for read in frame.read(_locate(plan, columns)):
                 if self._replayed and plan.lacks_classes(read):
                     self._find_classes(plan)
-                yield plan.assemble(read)
+                batch = plan.assemble(read)
+                self._check_classes(plan)
+                yield batch
 
     def _find_classes(self, plan: Plan) -> None:
         """In a pass of their own."""

@@ -5,16 +5,21 @@
 
 namespace bindings {
 
+/// Flags for what the plan wants of a column's cells. `_columns.py` has the same.
+inline constexpr unsigned as_text = 1, as_doubles = 2, without_order = 4;
+
 /// Columns to read of a table in memory.
 struct Requests {
   std::vector<files::ColumnRequest> columns;
 
-  /// Each one's position, and as what its objects are read if not as themselves.
+  /// Each one's position and flags.
   [[nodiscard]] nb::list listed() const {
     nb::list result;
     for (const files::ColumnRequest& own : columns) {
       const bool rounds = own.domain == qb::Domain::f64 || own.domain == qb::Domain::f32;
-      result.append(nb::make_tuple(own.position, own.kind == files::CellKind::text ? 1 : rounds ? 2 : 0));
+      result.append(nb::make_tuple(own.position, (own.kind == files::CellKind::text ? as_text : 0U) |
+                                                     (rounds ? as_doubles : 0U) |
+                                                     (own.keeps_order ? 0U : without_order)));
     }
     return result;
   }
@@ -48,32 +53,47 @@ class ArrowFrame {
   std::shared_ptr<files::Input> input_;
 };
 
-/// Takes an array with `__arrow_c_array__`, and a code of `Requests::listed`.
-inline Batch arrow_column(nb::handle exporter, nb::handle name, int read_as) {
-  auto data = std::make_shared<std::pair<qb::detail::ArrowData, qb::detail::CSchema>>(arrow_data_of(exporter),
-                                                                                      qb::detail::CSchema());
+/// Takes an array with `__arrow_c_array__`, or a stream of one array.
+inline Batch arrow_column(nb::handle exporter, nb::handle name, unsigned read_as) {
+  const auto data = std::make_shared<std::pair<qb::detail::ArrowData, qb::detail::CSchema>>();
+  if (nb::hasattr(exporter, "__arrow_c_array__")) {
+    data->first = arrow_data_of(exporter);
+  } else {
+    const auto stream = from_capsule<qb::detail::CStream>(exporter.attr("__arrow_c_stream__")(), "arrow_array_stream");
+    data->first = files::stream_batches(stream.get())->next();
+  }
+  if (!data->first.array || std::cmp_not_equal(data->first.array->length, nb::len(exporter)) ||
+      data->first.schema->n_children != 0)
+    throw qb::DataError("column \"" + from_text(name) + "\" has several chunks or nested values; give an Arrow table");
   const std::string title = from_text(name);
   data->second = *data->first.schema;
   data->second.name = title.c_str();
   const auto input = files::open_arrow(files::one_batch(&data->second, data->first.array.get(), data), "", {});
-  files::ColumnRequest request{.kind = read_as == 1 ? files::CellKind::text : files::CellKind::number};
-  if (read_as == 2) request.domain = qb::Domain::f64;
+  files::ColumnRequest request{.kind = (read_as & as_text) != 0 ? files::CellKind::text : files::CellKind::number,
+                               .keeps_order = (read_as & without_order) == 0};
+  if ((read_as & as_doubles) != 0) request.domain = qb::Domain::f64;
   const qb::BatchView read = input->next({&request, 1}).value();
   return {read, input->memory};
+}
+
+inline files::KnownFeatures known_features(const std::optional<nb::iterable>& names) {
+  return names ? files::KnownFeatures(from_texts(*names)) : std::nullopt;
 }
 
 /// Its calls run without the GIL, so the package keeps two threads from using one at once.
 class FileReader : public qb::FileSource {
  public:
-  FileReader(const std::vector<std::string>& paths, const qb::FileOptions& options)
-      : FileSource(paths, options, {open_text, open_stored}) {}
+  FileReader(const std::vector<std::string>& paths, const qb::FileOptions& options, const files::KnownFeatures& known)
+      : FileSource(paths, options, {open_text, open_stored}, known) {}
 
   using FileSource::planned;
 
-  static FileReader open(const nb::iterable& its_paths, const qb::FileOptions& options) {
+  static FileReader open(const nb::iterable& its_paths, const qb::FileOptions& options,
+                         const std::optional<nb::iterable>& names) {
     const std::vector<std::string> paths = from_texts(its_paths);
+    const files::KnownFeatures known = known_features(names);
     const nb::gil_scoped_release released;
-    return {paths, options};
+    return {paths, options, known};
   }
 
   /// It is valid until the next call.
@@ -114,7 +134,7 @@ inline void bind_plan(nb::module_& core) {
       .def(
           "__init__",
           [](Plan* table, const qb::FileOptions& options, const std::optional<nb::iterable>& known) {
-            new (table) Plan(options, known ? files::KnownFeatures(from_texts(*known)) : std::nullopt);
+            new (table) Plan(options, known_features(known));
           },
           nb::arg(), nb::arg().none())
       .def("locate", &locate)
@@ -137,7 +157,13 @@ inline void bind_plan(nb::module_& core) {
       .def("complete", &Plan::complete)
       .def("describe_labels", [](const Plan& table, qb::StoreOptions& store) { store.labels = table.labels(); })
       .def_prop_ro("keeps_columns", [](const Plan& table) { return !table.options().keep.empty(); })
-      .def_prop_ro("classes", [](const Plan& table) { return to_texts(table.label_classes(0)); })
+      .def_prop_ro("classes",
+                   [](const Plan& table) {
+                     nb::list each;
+                     for (std::size_t label = 0; label < table.options().labels.size(); ++label)
+                       each.append(to_texts(table.label_classes(label)));
+                     return each;
+                   })
       .def_prop_ro("names", [](const Plan& table) { return to_texts(table.feature_names()); });
 }
 
@@ -169,7 +195,7 @@ inline void bind_tables(nb::module_& core) {
       .def("next", &ArrowFrame::next);
   bind_plan(core);
   nb::class_<FileReader>(core, "FileReader")
-      .def_static("open", &FileReader::open)
+      .def_static("open", &FileReader::open, nb::arg(), nb::arg(), nb::arg().none())
       .def("reset", [](FileReader& reader) { reader.reset(); })
       .def("next", &FileReader::next_batch)
       .def_prop_ro("plan", [](const FileReader& reader) -> files::PlannedTable& { return reader.planned(); })

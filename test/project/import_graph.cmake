@@ -56,7 +56,7 @@ allow(modules/quantize/* ${host} host/layouts/ host/exact/ base core sketch page
 allow(modules/cuda/* cuda/)
 allow(modules/mpi/* api/)
 
-allow(adapters/table/* api/ host/ base core sketch store)
+allow(adapters/table/* api/ host/ host/runtime/ base core sketch store)
 allow(adapters/formats/* api/ host/ base core)
 allow(adapters/memory/* api/ host/ base core adapters files)
 allow(adapters/formats/arrow/* api/ host/ base core files frames)

@@ -43,7 +43,7 @@ def flags(options):
 
 
 def run_tool(command, source, output, **options):
-    arguments = [os.environ["QUANTBIN_TOOL"], command, source, "-o", output, "-q", *flags(options)]
+    arguments = [os.environ["QUANTBIN_TOOL"], command, *np.atleast_1d(source), "-o", output, "-q", *flags(options)]
     return subprocess.run(arguments, capture_output=True, text=True)
 
 

@@ -154,6 +154,8 @@ READ = [
     case(
         "stored cap", {"a.parquet": {"c": ["EU"] * 3 + ["AS", "AS", "NA"]}}, column(0, 0, 0, 1, 1, 1), max_categories=2
     ),
+    case("columns named by numbers", {"a.parquet": {"1": [2, 1], "0": [5, 6]}}, column(1, 0), label=0),
+    case("a label among the missing numbers", "y,x\n0,1\n1,0\n", column(0, M), label="y", missing=0),
     case("missing date", {"a.parquet": {"d": [DAY, datetime.date(1900, 1, 1)]}}, column(0, M), missing="1900-01-01"),
     case("decimals as text", {"a.parquet": LONG_IDS}, column(0, 1), text="id"),
     case("decimal groups", {"a.parquet": LONG_IDS | {"x": [1, 2]}}, column(0, 1), group="id"),
