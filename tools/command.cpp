@@ -232,9 +232,11 @@ void add_commands(CLI::App& app, Command& command, std::string& file) {
   convert.add_option("FILE", file, "A .qbin file; for the cuts, a .qsk file will do")->required()->type_name("");
   convert
       .add_option("--to", command.to,
-                  "csv, npy, parquet or lightgbm-dataset for the bins; xgboost, lightgbm, catboost or sql for the cuts")
+                  "csv, npy, parquet, lightgbm-dataset or catboost-pool for the bins; xgboost, lightgbm, catboost or "
+                  "sql for the cuts")
       ->required()
-      ->check(CLI::IsMember({"csv", "npy", "parquet", "lightgbm-dataset", "xgboost", "lightgbm", "catboost", "sql"}))
+      ->check(CLI::IsMember(
+          {"csv", "npy", "parquet", "lightgbm-dataset", "catboost-pool", "xgboost", "lightgbm", "catboost", "sql"}))
       ->option_text("FORMAT");
   add_output(convert, command, "The file to write, or - for standard output");
   convert.add_option("--batch-rows", command.batch_rows, "The most rows in a Parquet row group")

@@ -200,9 +200,13 @@ void note_many_bins(const Cuts& cuts, const std::vector<std::uint32_t>& features
           "note");
 }
 
-void export_lightgbm_dataset(const Command& command) {
-  if (command.output == "-") throw UsageError("a LightGBM dataset is not written in order, so -o must name a file");
-  for (const char* ending : {"", ".init"}) refuse_overwrite(command.output + ending, command);
+/// The bins, in LightGBM's dataset or CatBoost's pool.
+void export_dataset(const Command& command) {
+  if (command.output == "-")
+    throw UsageError(formatted("--to {} does not write in order, so -o must name a file", command.to));
+  const bool for_lightgbm = command.to == "lightgbm-dataset";
+  refuse_overwrite(command.output, command);
+  if (for_lightgbm) refuse_overwrite(command.output + ".init", command);
   Output beside(command.output + ".json", command);
   const PagedQuantizedMatrix matrix = open_rows(command);
   const std::vector<Label> labels = labels_of(matrix);
@@ -211,16 +215,17 @@ void export_lightgbm_dataset(const Command& command) {
   const auto progress = [&](const Progress& done) {
     bar.update("exporting", done.rows_done, done.rows_done, matrix.rows());
   };
-  const LightgbmDatasetReport report = save_lightgbm_dataset(command.output, matrix, {.progress = progress});
+  const Control control{.progress = progress};
+  const LightgbmDatasetReport report =
+      for_lightgbm ? save_lightgbm_dataset(command.output, matrix, control)
+                   : LightgbmDatasetReport{.losses = save_catboost_pool(command.output, matrix, {.control = control})};
   bar.clear();
   notes.merged = report.losses.merged;
   notes.not_finite = report.losses.not_finite;
   beside.write(trainer_json(notes));
   beside.commit();
   warn_of_losses(command, matrix.cuts(), notes);
-  const bool sparse =
-      std::ranges::any_of(matrix.page_infos(), [](const PageInfo& page) { return page.format.is_sparse(); });
-  note_many_bins(matrix.cuts(), report.over_256_bins, sparse ? 254 : 255);
+  note_many_bins(matrix.cuts(), report.over_256_bins, MatrixRef(matrix).has_sparse_pages() ? 254 : 255);
   warn_of(matrix.cuts(), report.renamed,
           "these names are repeated or have characters that LightGBM refuses, and gained underscores");
 }
@@ -268,7 +273,7 @@ void run_export(const Command& command, const Components& components) {
   if (!command.table.empty() || !command.schema.empty()) throw UsageError("--table and --schema are for --to sql");
   if (command.to == "csv") return export_bins(command, csv_writer);
   if (command.to == "npy") return export_bins(command, npy_writer);
-  if (command.to == "lightgbm-dataset") return export_lightgbm_dataset(command);
+  if (command.to == "lightgbm-dataset" || command.to == "catboost-pool") return export_dataset(command);
   if (command.to != "parquet") return export_cuts(command);
   if (components.parquet_writer == nullptr) {
     throw UsageError("--to parquet needs a build with Arrow (QUANTBIN_ARROW); this one writes csv and npy");

@@ -54,7 +54,39 @@ void for_row_blocks(const Host& policy, std::uint64_t rows, std::uint64_t cells,
   });
 }
 
+/// Calls `visit(place, feature, bin, value)` for each entry of a sparse batch, in parallel, once `make_room` has been
+/// told how many there are.
+template <class MakeRoom, class Visit>
+void for_each_entry(const Host& policy, const BatchView& batch, const Cuts& cuts, const MakeRoom& make_room,
+                    const Visit& visit) {
+  if (batch.layout != BatchLayout::sparse || batch.space != MemorySpace::host)
+    throw UsageError("only a sparse batch in host memory has entries to bin");
+  static_cast<void>(bins_to_encode(policy, batch, cuts));
+  const std::uint64_t entries = detail::entries_in(batch);
+  make_room(entries);
+  const SparseView& cells = batch.sparse;
+  for_row_blocks(policy, batch.rows, entries, [&](std::uint64_t first, std::uint64_t last) {
+    const auto start = cells.offsets.as<std::uint64_t>(0);
+    const auto end = cells.offsets.as<std::uint64_t>(last);
+    detail::visit_type(cells.values.type, [&]<class T>(T) {
+      for (auto at = cells.offsets.as<std::uint64_t>(first); at < end; ++at) {
+        const auto feature = cells.indices.as<std::uint32_t>(at);
+        const T value = cells.values.at<T>(at);
+        visit(at - start, feature, cuts.view().bin(feature, value), value);
+      }
+    });
+  });
+}
+
 }  // namespace
+
+std::vector<std::uint32_t> entry_bins(const Host& policy, const BatchView& batch, const Cuts& cuts) {
+  std::vector<std::uint32_t> bins;
+  for_each_entry(
+      policy, batch, cuts, [&](std::uint64_t entries) { bins.resize(entries); },
+      [&](std::uint64_t at, std::uint32_t, std::uint32_t bin, auto) { bins[at] = bin; });
+  return bins;
+}
 
 template <detail::FloatOrDouble Real>
 Encoder<Real>::Encoder(Cuts cuts)
@@ -165,21 +197,32 @@ void Encoder<Real>::encode_on_host(const Host& policy, const BatchView& batch, s
 
 template <detail::FloatOrDouble Real>
 void Encoder<Real>::encode_entries(const Host& policy, const BatchView& batch, std::span<Real> out) const {
-  if (batch.layout != BatchLayout::sparse) throw UsageError("only a sparse batch has entries to encode");
-  static_cast<void>(bins_to_encode(policy, batch, cuts_));
-  check_room(out.size(), detail::entries_in(batch));
-  const SparseView& cells = batch.sparse;
-  for_row_blocks(policy, batch.rows, out.size(), [&](std::uint64_t first, std::uint64_t last) {
-    const auto start = cells.offsets.as<std::uint64_t>(0);
-    const auto end = cells.offsets.as<std::uint64_t>(last);
-    detail::visit_type(cells.values.type, [&]<class T>(T) {
-      for (auto at = cells.offsets.as<std::uint64_t>(first); at < end; ++at) {
-        const auto feature = cells.indices.as<std::uint32_t>(at);
-        const T value = cells.values.at<T>(at);
-        out[at - start] = encoded(feature, cuts_.view().bin(feature, value), detail::convert_to<Real>(value));
-      }
-    });
-  });
+  for_each_entry(
+      policy, batch, cuts_, [&](std::uint64_t entries) { check_room(out.size(), entries); },
+      [&](std::uint64_t at, std::uint32_t feature, std::uint32_t bin, auto value) {
+        out[at] = encoded(feature, bin, detail::convert_to<Real>(value));
+      });
+}
+
+template <detail::FloatOrDouble Real>
+std::vector<Real> Encoder<Real>::bin_ends(BinEnd end) const {
+  const Real far = end == BinEnd::lowest ? std::numeric_limits<Real>::lowest() : std::numeric_limits<Real>::max();
+  std::vector<Real> ends;
+  ends.reserve(cuts_.total_bins());
+  for (std::uint32_t f = 0; f < cuts_.features(); ++f) {
+    if (std::is_same_v<Real, double> || cuts_.kind(f) == FeatureKind::categorical) {
+      for (std::uint32_t bin = 0; bin < cuts_.bins(f); ++bin) ends.push_back(encoded(f, bin, far));
+      continue;
+    }
+    // Floats have no ranges, since a plain number stays as it is.
+    BridgeLosses losses;
+    const detail::TrainerBins<Real> theirs(cuts_, f, losses);
+    for (const std::uint32_t bin : theirs.bin_of) {
+      if (end == BinEnd::lowest) ends.push_back(bin == 0 ? far : theirs.cuts[bin - 1]);
+      if (end == BinEnd::highest) ends.push_back(bin == theirs.cuts.size() ? far : detail::step(theirs.cuts[bin], -1));
+    }
+  }
+  return ends;
 }
 
 template <detail::FloatOrDouble Real>
@@ -195,5 +238,61 @@ std::vector<Real> Encoder<Real>::encode_all(detail::SourceRef source) const {
 
 template class Encoder<float>;
 template class Encoder<double>;
+
+template <detail::FloatOrDouble Real>
+BinEncoder<Real>::BinEncoder(const Cuts& cuts, BinEnd end) : cuts_(cuts) {
+  const Encoder<Real> encoder(cuts);
+  ends_ = encoder.bin_ends(end);
+  can_stay_sparse_ = encoder.can_stay_sparse();
+}
+
+template <detail::FloatOrDouble Real>
+void BinEncoder<Real>::check(const Ellpack<Host>& page, std::uint64_t first, std::uint64_t count) const {
+  if (!page.cuts().same_bins(cuts_)) throw UsageError("the page has other cuts than the encoder");
+  if (first > page.rows() || count > page.rows() - first)
+    throw UsageError(detail::message("the page has {} rows, and so not {} from row {}", page.rows(), count, first));
+}
+
+template <detail::FloatOrDouble Real>
+std::vector<Real> BinEncoder<Real>::rows(const Ellpack<Host>& page, std::uint64_t first, std::uint64_t count) const {
+  check(page, first, count);
+  const EllpackView bins = page.view();
+  const auto value = [&](std::uint32_t f, std::uint32_t bin) {
+    return bin == missing_bin ? std::numeric_limits<Real>::quiet_NaN() : ends_[bins.cuts.offsets[f] + bin];
+  };
+  std::vector<Real> absent;
+  for (std::uint32_t f = 0; bins.format.is_sparse() && f < page.features(); ++f)
+    absent.push_back(value(f, bins.absent_bin(f)));
+  std::vector<Real> values(count * page.features());
+  for_row_blocks(page.policy(), count, values.size(), [&](std::uint64_t row, std::uint64_t last) {
+    for (; row < last; ++row) {
+      Real* own = values.data() + row * page.features();
+      std::ranges::copy(absent, own);
+      bins.for_each_stored(first + row, [&](std::uint32_t f, std::uint32_t bin) { own[f] = value(f, bin); });
+    }
+  });
+  return values;
+}
+
+template <detail::FloatOrDouble Real>
+SparseValues<Real> BinEncoder<Real>::sparse_rows(const Ellpack<Host>& page, std::uint64_t first,
+                                                 std::uint64_t count) const {
+  check(page, first, count);
+  const EllpackView bins = page.view();
+  SparseValues<Real> table{.offsets = {0}};
+  for (std::uint64_t row = first; row < first + count; ++row) {
+    bins.for_each_stored(row, [&](std::uint32_t f, std::uint32_t bin) {
+      if (bin == missing_bin && cuts_.absent() == Absent::missing) return;
+      table.indices.push_back(f);
+      table.values.push_back(bin == missing_bin ? std::numeric_limits<Real>::quiet_NaN()
+                                                : ends_[bins.cuts.offsets[f] + bin]);
+    });
+    table.offsets.push_back(table.values.size());
+  }
+  return table;
+}
+
+template class BinEncoder<float>;
+template class BinEncoder<double>;
 
 }  // namespace quantbin

@@ -4,6 +4,7 @@ export module quantbin.exports:encode;
 import quantbin.base;
 import quantbin.core;
 import quantbin.sketch;
+import quantbin.pages;
 
 export namespace quantbin {
 namespace detail {
@@ -23,6 +24,12 @@ struct BridgeLosses {
 /// are small whole numbers, none negative or pooled. Those stand for themselves, so that a model can score their table
 /// as it is. Small is below 4,096 or eight times their count, or in the cuts of a sparse table below 2^24.
 [[nodiscard]] std::vector<std::uint32_t> category_codes(const Cuts& cuts, std::uint32_t feature);
+
+/// The bin of each entry of a sparse batch in host memory, or `missing_bin`, from the first row's. Throws as `quantize`
+/// does under the cuts.
+[[nodiscard]] std::vector<std::uint32_t> entry_bins(const Host& policy, const BatchView& batch, const Cuts& cuts);
+
+enum class BinEnd : std::uint8_t { lowest, highest };
 
 /// Turns raw rows into those that a model of these cuts takes: doubles for LightGBM, floats for XGBoost and CatBoost.
 /// A category becomes its code, a time nanoseconds, and what is missing or unseen NaN. A number stays, unless the
@@ -59,6 +66,9 @@ class Encoder {
   /// XGBoost as missing.
   [[nodiscard]] bool can_stay_sparse() const { return can_stay_sparse_; }
 
+  /// For each global bin, the finite value at that end of it in the trainer, or a category's code.
+  [[nodiscard]] std::vector<Real> bin_ends(BinEnd end) const;
+
  private:
   /// What the values of one of our bins are kept within.
   struct Range {
@@ -75,6 +85,31 @@ class Encoder {
   Cuts cuts_;
   std::vector<Range> ranges_;  ///< For each global bin.
   bool can_stay_sparse_;
+};
+
+/// Encoded rows from bins alone, for a trainer that takes no bins: each cell is one end of its bin. A model of these
+/// cuts scores them as it scores the raw rows. Any number of threads may use it.
+template <detail::FloatOrDouble Real>
+class BinEncoder {
+ public:
+  explicit BinEncoder(const Cuts& cuts, BinEnd end = BinEnd::lowest);
+
+  /// `count` rows from the page's row `first`, row-major. Throws `UsageError` if it has other cuts, or lacks a row.
+  [[nodiscard]] std::vector<Real> rows(const Ellpack<Host>& page, std::uint64_t first, std::uint64_t count) const;
+
+  /// The same as a sparse table for the model, if `can_stay_sparse`.
+  [[nodiscard]] SparseValues<Real> sparse_rows(const Ellpack<Host>& page, std::uint64_t first,
+                                               std::uint64_t count) const;
+
+  /// As for `Encoder`.
+  [[nodiscard]] bool can_stay_sparse() const { return can_stay_sparse_; }
+
+ private:
+  void check(const Ellpack<Host>& page, std::uint64_t first, std::uint64_t count) const;
+
+  Cuts cuts_;
+  std::vector<Real> ends_;  ///< For each global bin.
+  bool can_stay_sparse_ = false;
 };
 
 namespace detail {

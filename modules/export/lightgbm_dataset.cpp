@@ -17,6 +17,7 @@ module;
 #include <quantbin/api/internals.hpp>
 #include <quantbin/api/message.hpp>
 #include <quantbin/host/host.hpp>
+#include <quantbin/host/layouts/bundles.hpp>
 #include <quantbin/host/layouts/coded_columns.hpp>
 #include <set>
 #include <span>
@@ -37,16 +38,7 @@ namespace {
 
 using detail::CodedColumn;
 
-/// A table as sweeps over its pages.
-struct PagedRows {
-  const Cuts& cuts;
-  std::uint64_t rows;
-  bool has_sparse_pages;
-  detail::FunctionRef<void(detail::FunctionRef<void(const Ellpack<Host>&)>)> for_each_page;
-  detail::FunctionRef<void(detail::FunctionRef<void(const Metadata&)>)> for_each_metadata;
-};
-
-constexpr std::uint64_t padded(std::uint64_t bytes) { return detail::divide_up(bytes, 8) * 8; }
+using detail::padded;
 
 class PaddedFields {
  public:
@@ -102,8 +94,10 @@ struct LightgbmFeature {
     }
     for (const double cut : theirs.cuts) bounds.push_back(detail::step(cut, -1));  // Its bins are closed on the right.
     bounds.push_back(std::numeric_limits<double>::infinity());
-    // The bound of the bin for NaN is compared between datasets, so it is not NaN: LightGBM itself leaves a 2 there.
-    if (missing == LightgbmMissing::as_nan) bounds.push_back(2);
+    if (missing == LightgbmMissing::as_nan) bounds.emplace_back();
+    // LightGBM reads the last bound only to compare a validation set's features with the training set's, by their
+    // places. With one for each feature, it refuses a set that leaves out others, even if their bins are alike.
+    bounds.back() = detail::from_key<double>(Scalar(std::numeric_limits<double>::max()).key - feature);
     bins = static_cast<std::uint32_t>(bounds.size());
     bin_of.push_back(missing == LightgbmMissing::as_nan ? bins - 1 : bin_of_zero);
   }
@@ -111,13 +105,11 @@ struct LightgbmFeature {
   /// A column stores 0 for `usual_bin`. Unless that is bin 0, it stores other bins plus one.
   [[nodiscard]] std::uint32_t codes() const { return bins + (usual_bin == 0 ? 0 : 1); }
 
-  [[nodiscard]] CodedColumn column() const {
-    CodedColumn result{.feature = feature,
-                       .bits = codes() <= 16 && !entries ? 4U
-                               : codes() <= 256          ? 8U
-                               : codes() <= 65'536       ? 16U
-                                                         : 32U};
-    for (const std::uint32_t bin : bin_of) result.codes.push_back(bin == usual_bin ? 0 : bin + codes() - bins);
+  /// In a column whose codes up to `last_code` belong to other features.
+  [[nodiscard]] detail::CodedFeature coded(std::uint32_t last_code = 0) const {
+    detail::CodedFeature result{.feature = feature};
+    for (const std::uint32_t bin : bin_of)
+      result.codes.push_back(bin == usual_bin ? 0 : last_code + bin + codes() - bins);
     return result;
   }
 
@@ -163,52 +155,141 @@ std::vector<LightgbmFeature> used_features(const Cuts& cuts, BridgeLosses& losse
   return used;
 }
 
-/// As in LightGBM, a column is sparse if at least 70% of its cells would be left out, and none is unless that leaves
-/// out a quarter of the table.
-void choose_sparse_columns(const PagedRows& table, std::vector<LightgbmFeature>& features, const Control& control) {
-  std::vector<CodedColumn> columns;
-  for (LightgbmFeature& own : features) {
-    const std::uint32_t absent =
-        table.cuts.absent() == Absent::zero ? table.cuts.view().bin(own.feature, 0) : missing_bin;
-    own.usual_bin = absent == missing_bin ? own.bin_of.back() : own.bin_of[absent];
-    columns.push_back(own.column());
+using FeatureSpan = std::span<const LightgbmFeature>;
+
+/// The one column that these features share.
+CodedColumn column_of(FeatureSpan features) {
+  CodedColumn column;
+  std::uint32_t last_code = 0;
+  for (const LightgbmFeature& own : features) {
+    column.members.push_back(own.coded(last_code));
+    last_code += own.codes() - 1;
   }
-  detail::SparseColumns sparse(table.cuts.features(), columns);
-  detail::Monitor monitor(control, Stage::sketch, table.rows);
-  table.for_each_page([&](const Ellpack<Host>& page) {
-    sparse.add(page.view(),
-               [](const CodedColumn&, std::uint64_t, std::span<const std::uint8_t>, std::span<const std::uint32_t>) {});
-    monitor.advance(page.rows());
-  });
-  double shares = 0;
-  for (std::size_t index = 0; index < features.size(); ++index) {
-    const double share = 1 - static_cast<double>(sparse.entries(index)) / static_cast<double>(table.rows);
-    shares += features[index].usual_share = share < 0.7 ? 0 : share;
-  }
-  for (std::size_t index = 0; index < features.size(); ++index) {
-    LightgbmFeature& own = features[index];
-    if (own.usual_share > 0 && shares > 0.25 * static_cast<double>(features.size())) {
-      own.entries = sparse.entries(index);
-    } else {
-      own.usual_share = 0;
-      own.usual_bin = 0;
+  column.bits = last_code < 16 && !features[0].entries ? 4 : last_code < 256 ? 8 : last_code < 65'536 ? 16 : 32;
+  return column;
+}
+
+/// Gives a `usual_bin` to the features that may be mostly in one, and returns their places. In a sparse table it is
+/// that of an absent cell. In a dense one it is that of zero or of a missing cell, if that has 30% of the first rows.
+std::vector<std::size_t> choose_usual_bins(const MatrixRef& table, std::span<LightgbmFeature> features) {
+  constexpr std::uint64_t most_sampled = 512;
+  const bool sparse = table.has_sparse_pages();
+  const std::uint64_t sampled = sparse ? 0 : std::min(most_sampled, table.rows());
+  std::vector<std::uint32_t> bin_of_zero;
+  for (const LightgbmFeature& own : features) bin_of_zero.push_back(table.cuts().view().bin(own.feature, 0));
+  std::vector<std::uint64_t> zeros(features.size());
+  std::vector<std::uint64_t> missing(features.size());
+  for (std::uint64_t index = 0, done = 0; done < sampled; ++index) {
+    const auto page = table.pages()[index];
+    const EllpackView view = page->view();
+    for (std::uint64_t row = 0; row < view.rows && done < sampled; ++row, ++done) {
+      for (std::size_t at = 0; at < features.size(); ++at) {
+        const std::uint32_t bin = view.bin(row, features[at].feature);
+        zeros[at] += bin == bin_of_zero[at] ? 1 : 0;
+        missing[at] += bin == missing_bin ? 1 : 0;
+      }
     }
   }
+  std::vector<std::size_t> places;
+  for (std::size_t at = 0; at < features.size(); ++at) {
+    if (10 * std::max(zeros[at], missing[at]) < 3 * sampled) continue;
+    const bool is_zero = sparse ? table.cuts().absent() == Absent::zero : zeros[at] > missing[at];
+    LightgbmFeature& own = features[at];
+    own.usual_bin = is_zero && bin_of_zero[at] != missing_bin ? own.bin_of[bin_of_zero[at]] : own.bin_of.back();
+    places.push_back(at);
+  }
+  return places;
 }
 
-using FeatureGroup = std::span<const LightgbmFeature>;
-
-bool is_multi_value(FeatureGroup group) {
-  return std::ranges::any_of(group, [](const LightgbmFeature& own) { return own.entries.has_value(); });
+/// For each feature. One that has no usual bin counts as using every row.
+std::vector<detail::ColumnUse> measure_use(const MatrixRef& table, std::span<LightgbmFeature> features,
+                                           const Control& control) {
+  std::vector<detail::ColumnUse> uses;
+  for (const LightgbmFeature& own : features) uses.push_back({.feature = own.feature, .rows = table.rows()});
+  const std::vector<std::size_t> places = choose_usual_bins(table, features);
+  if (places.size() < 2) return uses;
+  std::vector<CodedColumn> columns;
+  for (const std::size_t at : places) columns.push_back(column_of(features.subspan(at, 1)));
+  detail::UseCounter counter(columns);
+  detail::Monitor monitor(control, Stage::sketch, table.rows());
+  for (const auto& page : table.pages()) {
+    counter.add(page->policy(), page->view());
+    monitor.advance(page->rows());
+  }
+  for (std::size_t column = 0; column < places.size(); ++column) uses[places[column]] = counter.use(column);
+  return uses;
 }
 
-/// Each feature is a group, unless any is sparse. All are then one "multi-value" group, whose histograms LightGBM
-/// builds a row at a time: it sums quantized gradients wrongly for a sparse column on its own, and slowly. Either way
-/// the features keep their order, which a validation set must share.
-std::vector<FeatureGroup> groups_of(std::span<const LightgbmFeature> features) {
-  if (is_multi_value(features)) return {features};
+/// The features that cannot fill a leaf, if there are enough of them to slow training.
+std::vector<std::uint32_t> too_rare(FeatureSpan features, std::span<const detail::ColumnUse> uses,
+                                    std::uint64_t table_rows, std::uint64_t leaf_rows) {
+  constexpr std::size_t worth_leaving_out = 100;
+  std::vector<std::uint32_t> rare;
+  for (std::size_t at = 0; at < features.size(); ++at) {
+    if (features[at].categories.empty() && uses[at].rows < std::min(leaf_rows, table_rows))
+      rare.push_back(features[at].feature);
+  }
+  if (rare.size() < worth_leaving_out) rare.clear();
+  return rare;
+}
+
+void count_sparse_entries(const MatrixRef& table, std::span<LightgbmFeature> features) {
+  constexpr double least_share = 0.7;  // LightGBM takes a column with this `usual_share` for a sparse one.
+  std::vector<CodedColumn> columns;
+  std::vector<LightgbmFeature*> sparse;
+  for (LightgbmFeature& own : features) {
+    if (own.usual_share < least_share) {
+      own.usual_bin = 0;
+      own.usual_share = 0;
+      continue;
+    }
+    columns.push_back(column_of({&own, 1}));
+    sparse.push_back(&own);
+  }
+  detail::SparseColumns counter(columns);
+  for (const auto& page : table.pages()) {
+    counter.add(
+        page->policy(), page->view(),
+        [](const CodedColumn&, std::uint64_t, std::span<const std::uint8_t>, std::span<const std::uint32_t>) {});
+  }
+  for (std::size_t column = 0; column < sparse.size(); ++column) sparse[column]->entries = counter.entries(column);
+}
+
+/// Features share a column, unless the group is "multi-value". Each then has its own, which may be sparse, and LightGBM
+/// builds their histograms a row at a time. It sums quantized gradients wrongly for a sparse column outside one.
+struct FeatureGroup {
+  FeatureSpan features;
+  bool multi_value;
+};
+
+/// Leaves out the features in `left_out`, which it first fills if the options have no list. The others keep their
+/// order, which a validation set must share.
+std::vector<FeatureGroup> group_features(const MatrixRef& table, std::vector<LightgbmFeature>& features,
+                                         const LightgbmOptions& options, std::vector<std::uint32_t>& left_out) {
+  std::vector<detail::ColumnUse> uses = measure_use(table, features, options.control);
+  left_out = options.left_out ? *options.left_out : too_rare(features, uses, table.rows(), options.min_data_in_leaf);
+  std::ranges::sort(left_out);
+  const auto is_left_out = [&](const auto& own) { return std::ranges::binary_search(left_out, own.feature); };
+  std::erase_if(features, is_left_out);
+  std::erase_if(uses, is_left_out);
+  for (std::size_t at = 0; at < features.size(); ++at) {
+    features[at].usual_share = 1 - static_cast<double>(uses[at].rows) / static_cast<double>(table.rows());
+    uses[at].codes = features[at].codes() - 1;
+  }
+  const detail::BundleLimits limits{.rows = table.rows(),
+                                    .most_codes = options.cpu_only ? 65'536U : 256U,
+                                    .may_be_sparse = options.cpu_only || table.has_sparse_pages()};
   std::vector<FeatureGroup> groups;
-  for (const LightgbmFeature& own : features) groups.emplace_back(&own, 1);
+  for (const detail::Bundle& bundle : detail::find_bundles(uses, limits)) {
+    const std::span<LightgbmFeature> members = std::span(features).subspan(bundle.first, bundle.count);
+    groups.push_back({members, bundle.sparse});
+    if (bundle.sparse) {
+      count_sparse_entries(table, members);
+    } else if (bundle.count == 1) {
+      members[0].usual_bin = 0;  // Any other would take one more code.
+      members[0].usual_share = 0;
+    }
+  }
   return groups;
 }
 
@@ -227,12 +308,12 @@ std::vector<std::string> lightgbm_names(const Cuts& cuts, std::vector<std::uint3
   return names;
 }
 
-PaddedFields header_of(const PagedRows& table, std::span<const LightgbmFeature> features,
+PaddedFields header_of(const MatrixRef& table, FeatureSpan features, std::span<const FeatureGroup> groups,
                        std::span<const std::string> names) {
-  const std::uint32_t width = table.cuts.features();
+  const std::uint32_t width = table.cuts().features();
   const auto used = static_cast<std::int32_t>(features.size());
   PaddedFields out;
-  out.put(static_cast<std::int32_t>(table.rows), used, width, std::int32_t{0});
+  out.put(static_cast<std::int32_t>(table.rows()), used, width, std::int32_t{0});
   // LightGBM refuses a file unless its max_bin, bin_construct_sample_cnt, min_data_in_bin, use_missing and
   // zero_as_missing are those in force, so these are its defaults. The last says that no raw values follow.
   out.put(std::int32_t{255}, std::int32_t{200'000}, std::int32_t{3}, true, false, false);
@@ -243,11 +324,11 @@ PaddedFields header_of(const PagedRows& table, std::span<const LightgbmFeature> 
   std::vector<std::uint64_t> first_codes{0};
   std::vector<std::int32_t> group_starts;
   std::vector<std::int32_t> group_sizes;
-  for (const FeatureGroup group : groups_of(features)) {
+  for (const FeatureGroup& group : groups) {
     group_starts.push_back(static_cast<std::int32_t>(feature_in.size()));
     group_sizes.push_back(0);
     first_codes.push_back(first_codes.back() + 1);  // A group's features share the code 0.
-    for (const LightgbmFeature& own : group) {
+    for (const LightgbmFeature& own : group.features) {
       place_of[own.feature] = static_cast<std::int32_t>(feature_in.size());
       feature_in.push_back(own.feature);
       group_of.push_back(static_cast<std::int32_t>(group_starts.size() - 1));
@@ -265,7 +346,7 @@ PaddedFields header_of(const PagedRows& table, std::span<const LightgbmFeature> 
   out.put_array(group_sizes);
   out.put_array(std::vector<std::int32_t>(width, -1));  // No max_bin_by_feature.
   for (std::uint32_t f = 0; f < width; ++f) {
-    const std::string name = names.empty() ? detail::message("Column_{}", f) : names[f];
+    const std::string name = names.empty() ? "Column_" + std::to_string(f) : names[f];
     out.put(static_cast<std::int32_t>(name.size()));
     out.put_array(name);
   }
@@ -273,35 +354,24 @@ PaddedFields header_of(const PagedRows& table, std::span<const LightgbmFeature> 
   return out;
 }
 
-std::vector<float> as_floats(std::span<const double> values, const char* what) {
-  std::vector<float> floats;
-  floats.reserve(values.size());
-  for (const double value : values) {
-    if (std::abs(value) > 1e38)
-      throw DataError(detail::message("the {} {} is too large for LightGBM's float32", what, value));
-    floats.push_back(static_cast<float>(value));
-  }
-  return floats;
-}
-
 /// Hands over the text of the base margins: one to a line, all rows of each output in turn. That is how LightGBM holds
 /// them, and its reader of several to a line is not safe on more than one thread.
-void write_lightgbm_margins(const PagedRows& table, detail::FunctionRef<void(std::string_view)> write) {
+void write_lightgbm_margins(const MatrixRef& table, detail::FunctionRef<void(std::string_view)> write) {
   for (std::uint64_t output = 0, outputs = 1; output < outputs; ++output) {
-    table.for_each_metadata([&](const Metadata& page) {
-      outputs = page.outputs();
+    for (const auto& page : table.metadata_pages()) {
+      outputs = page->outputs();
       std::string lines;
-      const std::span<const double> margins = page.base_margins();
+      const std::span<const double> margins = page->base_margins();
       for (std::size_t at = output; at < margins.size(); at += outputs) lines += detail::message("{}\n", margins[at]);
       if (!lines.empty()) write(lines);
-    });
+    }
   }
 }
 
 /// Writes the block of metadata at `start`, and returns where it ends.
-std::uint64_t write_lightgbm_metadata(const PagedRows& table, const detail::File& file, std::uint64_t start) {
+std::uint64_t write_lightgbm_metadata(const MatrixRef& table, const detail::File& file, std::uint64_t start) {
   const std::uint64_t labels_at = start + 4 * sizeof(std::uint64_t);
-  const std::uint64_t array_bytes = padded(table.rows * sizeof(float));
+  const std::uint64_t array_bytes = padded(table.rows() * sizeof(float));
   std::uint64_t done = 0;
   std::uint64_t groups = 0;
   std::optional<std::int64_t> last_group;
@@ -310,7 +380,8 @@ std::uint64_t write_lightgbm_metadata(const PagedRows& table, const detail::File
     file.write(labels_at + (weighted ? 2 : 1) * array_bytes + groups * sizeof(std::int32_t), std::as_bytes(starts));
     groups += starts.size();
   };
-  table.for_each_metadata([&](const Metadata& page) {
+  for (const auto& held : table.metadata_pages()) {
+    const Metadata& page = *held;
     if (page.targets() > 1 || !page.label_lower_bounds().empty()) {
       throw UsageError(detail::message("LightGBM takes one label to a row, but the table has {}",
                                        detail::describe_parts(page.arrays())));
@@ -318,9 +389,9 @@ std::uint64_t write_lightgbm_metadata(const PagedRows& table, const detail::File
     const auto write = [&](std::uint64_t at, const std::vector<float>& floats) {
       file.write(at + done * sizeof(float), std::as_bytes(std::span(floats)));
     };
-    write(labels_at, as_floats(page.labels(), "label"));
+    write(labels_at, detail::as_floats(page.labels(), "label", "LightGBM"));
     weighted = !page.weights().empty() || !page.group_weights().empty();
-    if (weighted) write(labels_at + array_bytes, as_floats(page.row_weights(), "weight"));
+    if (weighted) write(labels_at + array_bytes, detail::as_floats(page.row_weights(), "weight", "LightGBM"));
     std::vector<std::int32_t> starts;
     for (std::size_t group = 0; group < page.groups(); ++group) {
       if (group != 0 || last_group != page.group_ids()[0])
@@ -329,8 +400,8 @@ std::uint64_t write_lightgbm_metadata(const PagedRows& table, const detail::File
     }
     write_group_starts(starts);
     done += page.rows();
-  });
-  const auto rows = static_cast<std::int32_t>(table.rows);
+  }
+  const auto rows = static_cast<std::int32_t>(table.rows());
   const auto queries = static_cast<std::int32_t>(groups);
   if (queries != 0) write_group_starts({&rows, 1});
   const std::uint64_t end = labels_at + (weighted ? 2 : 1) * array_bytes + padded(groups * sizeof(std::int32_t));
@@ -341,21 +412,23 @@ std::uint64_t write_lightgbm_metadata(const PagedRows& table, const detail::File
 }
 
 /// Writes each group's block from `start` on.
-void write_lightgbm_columns(const PagedRows& table, std::span<const LightgbmFeature> features, const detail::File& file,
-                            std::uint64_t start, const Control& control, Durability durability) {
+void write_lightgbm_columns(const MatrixRef& table, std::span<const FeatureGroup> groups, const detail::File& file,
+                            std::uint64_t start, const LightgbmOptions& options) {
   std::vector<CodedColumn> dense;
   std::vector<CodedColumn> sparse;
-  for (const FeatureGroup group : groups_of(features)) {
+  for (const auto& [features, multi_value] : groups) {
     PaddedFields fields;
-    fields.put(std::uint64_t{0}, is_multi_value(group), false, false, static_cast<std::int32_t>(group.size()));
-    for (const LightgbmFeature& own : group) own.put_definition(fields, table.cuts);
+    fields.put(std::uint64_t{0}, multi_value, false, false, static_cast<std::int32_t>(features.size()));
+    for (const LightgbmFeature& own : features) own.put_definition(fields, table.cuts());
     std::uint64_t end = start + fields.bytes.size();
-    for (const LightgbmFeature& own : group) {
-      CodedColumn& column = (own.entries ? sparse : dense).emplace_back(own.column());
+    const std::size_t members = multi_value ? 1 : features.size();
+    for (std::size_t first = 0; first < features.size(); first += members) {
+      const LightgbmFeature& own = features[first];
+      CodedColumn& column = (own.entries ? sparse : dense).emplace_back(column_of(features.subspan(first, members)));
       if (own.entries) file.write(end, std::as_bytes(std::span(&*own.entries, 1)));
       column.steps_at = end + sizeof(std::uint64_t);
       column.codes_at = end + own.steps_bytes();
-      end = column.codes_at + padded(detail::divide_up(own.entries.value_or(table.rows) * column.bits, 8));
+      end = column.codes_at + padded(detail::divide_up(own.entries.value_or(table.rows()) * column.bits, 8));
     }
     const std::uint64_t size = end - start - sizeof(size);
     std::ranges::copy(std::as_bytes(std::span(&size, 1)), fields.bytes.begin());
@@ -364,40 +437,44 @@ void write_lightgbm_columns(const PagedRows& table, std::span<const LightgbmFeat
   if (::ftruncate(file.descriptor(), static_cast<off_t>(start)) != 0)
     throw IoError("cannot make room for " + file.name());
   detail::DenseColumns dense_columns(dense);
-  detail::SparseColumns sparse_columns(table.cuts.features(), sparse);
-  detail::Monitor monitor(control, Stage::pack, table.rows);
-  table.for_each_page([&](const Ellpack<Host>& page) {
+  detail::SparseColumns sparse_columns(sparse);
+  detail::Monitor monitor(options.control, Stage::pack, table.rows());
+  for (const auto& held : table.pages()) {
+    const Ellpack<Host>& page = *held;
     dense_columns.add(page.policy(), page.view(),
                       [&](std::uint64_t offset, std::span<const std::byte> bytes) { file.write(offset, bytes); });
-    sparse_columns.add(page.view(), [&](const CodedColumn& column, std::uint64_t first,
-                                        std::span<const std::uint8_t> steps, std::span<const std::uint32_t> codes) {
-      file.write(column.steps_at + first, std::as_bytes(steps));
-      std::vector<std::byte> bytes;
-      for (const std::uint32_t& code : codes) {
-        const auto low = std::as_bytes(std::span(&code, 1)).first(column.bits / 8);
-        bytes.insert(bytes.end(), low.begin(), low.end());
-      }
-      file.write(column.codes_at + first * column.bits / 8, bytes);
-    });
-    if (durability == Durability::synced) file.start_sync();
+    sparse_columns.add(page.policy(), page.view(),
+                       [&](const CodedColumn& column, std::uint64_t first, std::span<const std::uint8_t> steps,
+                           std::span<const std::uint32_t> codes) {
+                         file.write(column.steps_at + first, std::as_bytes(steps));
+                         std::vector<std::byte> bytes;
+                         for (const std::uint32_t& code : codes) {
+                           const auto low = std::as_bytes(std::span(&code, 1)).first(column.bits / 8);
+                           bytes.insert(bytes.end(), low.begin(), low.end());
+                         }
+                         file.write(column.codes_at + first * column.bits / 8, bytes);
+                       });
+    if (options.durability == Durability::synced) file.start_sync();
     monitor.advance(page.rows());
-  });
+  }
 }
 
-LightgbmDatasetReport save_dataset(const std::string& path, const PagedRows& table, const Control& control,
-                                   Durability durability) {
-  if (table.rows == 0 || table.rows > std::numeric_limits<std::int32_t>::max()) {
-    throw LimitError(detail::message("a LightGBM dataset has 1 to 2^31 - 1 rows, but the table has {}", table.rows));
+}  // namespace
+
+LightgbmDatasetReport save_lightgbm_dataset(const std::string& path, const MatrixRef& table,
+                                            const LightgbmOptions& options) {
+  if (table.rows() == 0 || table.rows() > std::numeric_limits<std::int32_t>::max()) {
+    throw LimitError(detail::message("a LightGBM dataset has 1 to 2^31 - 1 rows, but the table has {}", table.rows()));
   }
-  OutputFile output(path, durability);
+  OutputFile output(path, options.durability);
   const detail::File& file = detail::internals(output);
   LightgbmDatasetReport report;
-  std::vector<LightgbmFeature> features = used_features(table.cuts, report.losses);
-  if (table.has_sparse_pages) choose_sparse_columns(table, features, control);
+  std::vector<LightgbmFeature> features = used_features(table.cuts(), report.losses);
+  const std::vector<FeatureGroup> groups = group_features(table, features, options, report.left_out);
   for (const LightgbmFeature& own : features) {
     if (own.codes() > 256) report.over_256_bins.push_back(own.feature);
   }
-  const PaddedFields header = header_of(table, features, lightgbm_names(table.cuts, report.renamed));
+  const PaddedFields header = header_of(table, features, groups, lightgbm_names(table.cuts(), report.renamed));
   PaddedFields front;
   front.put_array(std::string_view("______LightGBM_Binary_File_Token______\n"));
   front.put(std::uint64_t{header.bytes.size()});
@@ -408,42 +485,26 @@ LightgbmDatasetReport save_dataset(const std::string& path, const PagedRows& tab
   std::optional<OutputFile> margins;
   const std::uint64_t columns_at = write_lightgbm_metadata(table, file, front.bytes.size() + header.bytes.size());
   write_lightgbm_margins(table, [&](std::string_view lines) {
-    (margins ? *margins : margins.emplace(margins_path, durability)).write(lines);
+    (margins ? *margins : margins.emplace(margins_path, options.durability)).write(lines);
   });
   if (!margins && ::access(margins_path.c_str(), F_OK) == 0) {
     throw IoError(
         detail::message("LightGBM would take base margins from {}, but the table has none; remove it", margins_path));
   }
-  write_lightgbm_columns(table, features, file, columns_at, control, durability);
+  write_lightgbm_columns(table, groups, file, columns_at, options);
   if (margins) margins->commit();
   output.commit();
   return report;
 }
 
-}  // namespace
-
 LightgbmDatasetReport save_lightgbm_dataset(const std::string& path, const PagedQuantizedMatrix& matrix,
                                             const Control& control, Durability durability) {
-  const auto pages = [&](auto visit) {
-    for (const auto& page : matrix.pages({.prefetch = 1})) visit(*page);
-  };
-  const auto metadata = [&](auto visit) {
-    for (const auto& page : matrix.metadata_pages()) visit(*page);
-  };
-  const bool sparse =
-      std::ranges::any_of(matrix.page_infos(), [](const PageInfo& page) { return page.format.is_sparse(); });
-  return save_dataset(path, {matrix.cuts(), matrix.rows(), sparse, pages, metadata}, control, durability);
+  return save_lightgbm_dataset(path, MatrixRef(matrix), {.control = control, .durability = durability});
 }
 
 LightgbmDatasetReport save_lightgbm_dataset(const std::string& path, const Ellpack<Host>& page,
                                             const Metadata& metadata, const Control& control, Durability durability) {
-  if (metadata.rows() != page.rows()) {
-    throw DataError(detail::message("the page has {} rows but its metadata has {}", page.rows(), metadata.rows()));
-  }
-  return save_dataset(path,
-                      {page.cuts(), page.rows(), page.format().is_sparse(), [&](auto visit) { visit(page); },
-                       [&](auto visit) { visit(metadata); }},
-                      control, durability);
+  return save_lightgbm_dataset(path, MatrixRef(page, metadata), {.control = control, .durability = durability});
 }
 
 }  // namespace quantbin

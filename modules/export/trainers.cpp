@@ -8,14 +8,17 @@ module;
 #include <quantbin/api/message.hpp>
 #include <range/v3/range/conversion.hpp>
 #include <range/v3/view/join.hpp>
+#include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 module quantbin.exports;
 
 import quantbin.core;
 import quantbin.sketch;
+import quantbin.pages;
 
 namespace quantbin {
 namespace {
@@ -57,6 +60,17 @@ constexpr double zero_range = detail::lightgbm_zero_range;
 
 }  // namespace
 
+std::vector<float> detail::as_floats(std::span<const double> values, const char* role, const char* trainer) {
+  std::vector<float> floats;
+  floats.reserve(values.size());
+  for (const double value : values) {
+    if (std::abs(value) > 1e38)
+      throw DataError(message("the {} {} is too large for {}'s float32", role, value, trainer));
+    floats.push_back(static_cast<float>(value));
+  }
+  return floats;
+}
+
 Float32Cuts float32_cuts(const Cuts& cuts) {
   Float32Cuts result;
   for (std::uint32_t f = 0; f < cuts.features(); ++f) {
@@ -66,20 +80,40 @@ Float32Cuts float32_cuts(const Cuts& cuts) {
   return result;
 }
 
-XgboostAnchor to_xgboost(const Cuts& cuts) {
-  XgboostAnchor anchor{.max_bin = cuts.max_bin(), .cuts = float32_cuts(cuts)};
-  for (const std::vector<float>& own : anchor.cuts.values) {
-    anchor.max_bin = std::max(anchor.max_bin, static_cast<std::uint32_t>(own.size() + 1));
-  }
-  anchor.rows = std::uint64_t{anchor.max_bin} + 1;
-  anchor.values.assign(anchor.rows * cuts.features(), Limits<float>::quiet_NaN());
+SparseXgboostAnchor to_sparse_xgboost(const Cuts& cuts) {
+  SparseXgboostAnchor anchor{.max_bin = cuts.max_bin(), .cuts = float32_cuts(cuts)};
+  std::vector<std::pair<std::uint32_t, std::vector<float>>> columns;
   for (std::uint32_t f = 0; f < cuts.features(); ++f) {
-    if (cuts.kind(f) == FeatureKind::categorical) {
-      anchor.values[f] = cuts.bins(f) == 0 ? 0 : static_cast<float>(category_codes(cuts, f).back());
-      continue;
+    const std::vector<float>& own = anchor.cuts.values[f];
+    anchor.max_bin = std::max(anchor.max_bin, static_cast<std::uint32_t>(own.size() + 1));
+    if (cuts.kind(f) == FeatureKind::numeric) {
+      columns.emplace_back(f, anchor_column(own, cuts.stats(f).maximum));
+    } else {
+      columns.emplace_back(f, std::vector{cuts.bins(f) == 0 ? 0 : static_cast<float>(category_codes(cuts, f).back())});
     }
-    const std::vector<float> column = anchor_column(anchor.cuts.values[f], cuts.stats(f).maximum);
-    for (std::size_t row = 0; row < column.size(); ++row) anchor.values[row * cuts.features() + f] = column[row];
+  }
+  SparseValues<float>& table = anchor.table;
+  table.offsets.push_back(0);
+  for (std::size_t row = 0; !columns.empty(); ++row) {
+    for (const auto& [feature, column] : columns) {
+      table.indices.push_back(feature);
+      table.values.push_back(column[row]);
+    }
+    table.offsets.push_back(table.values.size());
+    std::erase_if(columns, [row](const auto& own) { return own.second.size() == row + 1; });
+  }
+  return anchor;
+}
+
+XgboostAnchor to_xgboost(const Cuts& cuts) {
+  SparseXgboostAnchor sparse = to_sparse_xgboost(cuts);
+  XgboostAnchor anchor{
+      .rows = std::uint64_t{sparse.max_bin} + 1, .max_bin = sparse.max_bin, .cuts = std::move(sparse.cuts)};
+  anchor.values.assign(anchor.rows * cuts.features(), Limits<float>::quiet_NaN());
+  const SparseValues<float>& table = sparse.table;
+  for (std::size_t row = 0; row + 1 < table.offsets.size(); ++row) {
+    for (std::uint64_t at = table.offsets[row]; at < table.offsets[row + 1]; ++at)
+      anchor.values[row * cuts.features() + table.indices[at]] = table.values[at];
   }
   return anchor;
 }

@@ -37,6 +37,32 @@ struct XgboostAnchor {
 
 [[nodiscard]] XgboostAnchor to_xgboost(const Cuts& cuts);
 
+/// The same without its missing cells, which are nearly all those of a wide sparse table's.
+struct SparseXgboostAnchor {
+  SparseValues<float> table{};
+  std::uint32_t max_bin = 0;
+  Float32Cuts cuts{};
+};
+
+[[nodiscard]] SparseXgboostAnchor to_sparse_xgboost(const Cuts& cuts);
+
+/// What XGBoost has made of an anchor whose features are all numeric.
+struct XgboostBins {
+  std::vector<std::uint32_t> offsets{};  ///< Of each feature's first bin, and then their total.
+  std::uint32_t max_bin = 0;
+};
+
+/// How to have XGBoost make room for the matrix in its cache, cheaply. For each page, give it as many sparse rows, and
+/// in just over a fifth of them a zero in this many columns. Empty if the matrix is sparse, has a categorical feature
+/// or is too narrow.
+[[nodiscard]] std::vector<std::uint32_t> xgboost_placeholders(const MatrixRef& matrix, const XgboostBins& bins);
+
+/// Writes the matrix's pages over those in the cache file of an `ExtMemQuantileDMatrix` that has not yet been read.
+/// Each of those must have as many rows and enough room, or this throws `FormatError`. The format is private to
+/// XGBoost, so first compare the result with its own for a small table, as the Python package does.
+void fill_xgboost_cache(const std::string& path, const MatrixRef& matrix, const XgboostBins& bins,
+                        const Control& control = {});
+
 /// LightGBM reads doubles. It always splits at zero, and joins values within 1e-35 of it.
 struct LightgbmBounds {
   std::string forced_bins{};  ///< The contents of the file named by `forcedbins_filename`.
@@ -46,17 +72,34 @@ struct LightgbmBounds {
 
 [[nodiscard]] LightgbmBounds to_lightgbm(const Cuts& cuts, const BridgeOptions& options = {});
 
+struct LightgbmOptions {
+  /// Lets a bundle exceed 256 bins and a dense table have sparse columns, which LightGBM's GPU learners cannot take.
+  bool cpu_only = false;
+  /// If 100 numeric features or more have too few rows outside their usual bin for such a leaf, they are left out.
+  std::uint64_t min_data_in_leaf = 0;
+  /// The features to leave out instead. A validation set needs those of its training set's report.
+  std::optional<std::vector<std::uint32_t>> left_out{};
+  Control control{};
+  Durability durability = Durability::synced;
+};
+
 /// What a LightGBM dataset could not keep as it was. Each list is of features, rising.
 struct LightgbmDatasetReport {
   BridgeLosses losses{};
   /// With their bin for missing cells, these exceed 256. LightGBM then takes two bytes a cell, and cannot use a GPU.
   std::vector<std::uint32_t> over_256_bins{};
   std::vector<std::uint32_t> renamed{};  ///< LightGBM allows no name twice, and none with white space or `",:[]{}`.
+  std::vector<std::uint32_t> left_out{};
 };
 
-/// Writes LightGBM's own binary `Dataset` file, as an `OutputFile`, and any base margins to `path` + ".init". Tables
-/// under the same cuts can be each other's validation sets. It holds one page at a time. Throws `UsageError` for
-/// several labels or label bounds, and `LimitError` unless there are 1 to 2^31 - 1 rows.
+/// Writes LightGBM's own binary `Dataset` file, as an `OutputFile`, and any base margins to `path` + ".init".
+/// Neighbouring features that no row has two of share a column. Tables under the same cuts that leave out the same
+/// features can be each other's validation sets. It holds two pages at a time. Throws `UsageError` for several labels
+/// or label bounds, and `LimitError` unless there are 1 to 2^31 - 1 rows.
+LightgbmDatasetReport save_lightgbm_dataset(const std::string& path, const MatrixRef& table,
+                                            const LightgbmOptions& options);
+
+/// The same under the default options.
 LightgbmDatasetReport save_lightgbm_dataset(const std::string& path, const PagedQuantizedMatrix& matrix,
                                             const Control& control = {}, Durability durability = Durability::synced);
 LightgbmDatasetReport save_lightgbm_dataset(const std::string& path, const Ellpack<Host>& page,
@@ -70,6 +113,22 @@ struct CatboostBorders {
 
 [[nodiscard]] CatboostBorders to_catboost(const Cuts& cuts, const BridgeOptions& options = {});
 
+struct CatboostPoolOptions {
+  std::vector<std::string> classes{};  ///< What the label's numbers stand for. By default, as the matrix's file says.
+  Control control{};
+  Durability durability = Durability::synced;
+};
+
+/// Writes CatBoost's quantized pool, as an `OutputFile`, a page at a time. Its borders are those of `to_catboost`, and
+/// tables under the same cuts can be each other's validation sets.
+///
+/// A category is known by its text, or an integer's digits, and a missing one is "nan". Where raw cells would not give
+/// our categories, because they are pooled, have missing values, or are times or fractions, the feature's name gains
+/// "_code" and a category is the digits of its code. Throws `UsageError` for label bounds, and `LimitError` unless
+/// there are 1 to 2^32 - 1 rows.
+BridgeLosses save_catboost_pool(const std::string& path, const MatrixRef& matrix,
+                                const CatboostPoolOptions& options = {});
+
 /// Names are quoted, and so taken exactly as they are.
 struct SqlOptions {
   std::string table{};
@@ -82,3 +141,15 @@ struct SqlOptions {
 [[nodiscard]] std::string to_sql(const Cuts& cuts, const SqlOptions& options);
 
 }  // namespace quantbin
+
+namespace quantbin::detail {
+
+constexpr std::uint64_t padded(std::uint64_t bytes) { return divide_up(bytes, 8) * 8; }
+
+/// Throws `DataError`, naming the role and the trainer, for a value that float32 cannot hold.
+std::vector<float> as_floats(std::span<const double> values, const char* role, const char* trainer);
+
+/// What CatBoost knows a category by.
+std::uint32_t catboost_hash(std::string_view text);
+
+}  // namespace quantbin::detail

@@ -3,6 +3,7 @@ export module quantbin.quantize;
 
 export import :workers;
 export import :matrix;
+export import :reuse;
 export import :driver;
 export import :calls;
 export import :diagnostics;

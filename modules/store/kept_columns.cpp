@@ -96,6 +96,23 @@ void KeptWriter::push(const BatchView& batch, std::uint64_t first, std::uint64_t
   }
 }
 
+void encode_kept(ByteWriter& out, std::span<const KeptColumn> columns, std::span<const std::uint64_t> rows) {
+  for (const std::uint64_t row : rows) {
+    for (const KeptColumn& column : columns) {
+      if (!column.numbers.empty() && !column.numbers[row].is_nan()) {
+        out.put(KeptCell::number);
+        out.put_scalar(column.numbers[row]);
+      } else if (const std::optional<std::string>* text = column.strings.empty() ? nullptr : &column.strings[row];
+                 text != nullptr && text->has_value()) {
+        out.put(KeptCell::text);
+        out.put_array(**text);
+      } else {
+        out.put(KeptCell::missing);
+      }
+    }
+  }
+}
+
 std::vector<KeptColumn> decode_kept(ByteReader& in, std::span<const KeptInfo> infos, std::uint64_t rows) {
   std::vector<KeptColumn> columns(infos.size());
   for (std::uint64_t row = 0; row < rows; ++row) {

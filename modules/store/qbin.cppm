@@ -111,6 +111,9 @@ class KeptWriter {
   ByteWriter cells_;
 };
 
+/// Adds the listed rows of a page's columns, as `KeptWriter` would.
+void encode_kept(ByteWriter& out, std::span<const KeptColumn> columns, std::span<const std::uint64_t> rows);
+
 /// Reads what `KeptWriter::take` gave, and trusts none of it.
 std::vector<KeptColumn> decode_kept(ByteReader& in, std::span<const KeptInfo> infos, std::uint64_t rows);
 

@@ -6,5 +6,6 @@ export import :file;
 export import :budget;
 export import :qbin;
 export import :paged_quantized;
+export import :matrix_ref;
 export import :raw_pages;
 export import :drift;

@@ -5,7 +5,7 @@
 >>> train.bins().ravel().tolist()
 [0, 0, 1, 1]
 
-The modules `sklearn`, `lightgbm`, `xgboost` and `dask` are loaded on first use, and need the package of that name.
+The modules `sklearn`, `lightgbm`, `xgboost`, `catboost` and `dask` are loaded on first use. Each needs that package.
 """
 
 from importlib import import_module, metadata
@@ -14,8 +14,9 @@ from types import ModuleType
 from ._cuts import Cuts, Feature
 from ._drift import Drift, compare
 from ._errors import DataError, DeviceError, Error, FormatError, IoError, LimitError, UsageError
-from ._matrix import QuantizedMatrix, open, quantize
+from ._matrix import QuantizedMatrix, concat, open, quantize
 from ._model import Model
+from ._reuse import Histogram
 from ._sketch import Sketch
 
 __all__ = [
@@ -26,6 +27,7 @@ __all__ = [
     "Error",
     "Feature",
     "FormatError",
+    "Histogram",
     "IoError",
     "LimitError",
     "Model",
@@ -33,6 +35,7 @@ __all__ = [
     "Sketch",
     "UsageError",
     "compare",
+    "concat",
     "open",
     "quantize",
 ]
@@ -43,6 +46,6 @@ for _name in __all__:  # So that pickles and tracebacks name no private module.
 
 
 def __getattr__(name: str) -> ModuleType:
-    if name in ("dask", "lightgbm", "sklearn", "xgboost"):
+    if name in ("catboost", "dask", "lightgbm", "sklearn", "xgboost"):
         return import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

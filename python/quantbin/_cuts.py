@@ -5,7 +5,7 @@ import html
 import itertools
 import os
 import warnings
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias, TypeVar, Unpack, overload
 
@@ -124,7 +124,7 @@ class Cuts:
     @property
     def categorical(self) -> list[int]:
         """The positions of the categorical features."""
-        return [at for at in range(len(self)) if self._core.is_categorical(at)]
+        return self._core.categorical
 
     def __len__(self) -> int:
         return self._core.features
@@ -151,6 +151,10 @@ class Cuts:
     def __iter__(self) -> Iterator[Feature]:
         return (self[at] for at in range(len(self)))
 
+    def select(self, columns: Column | Iterable[Column]) -> "Cuts":
+        """Those of some features, in the given order. Unless they have names, they are for tables with only those."""
+        return Cuts(self._core.select(self._columns.positions(columns, "select")))
+
     def _name(self, at: int) -> str:
         return self.names[at] if self.names else f"f{at}"
 
@@ -158,6 +162,19 @@ class Cuts:
         if features:
             names = ", ".join(repr(self._name(at)) for at in features[:10]) + ", ..." * (len(features) > 10)
             warnings.warn(f"{fault}: {names}", stacklevel=stacklevel)
+
+    def _warn_of_merged_bins(self, merged: Iterable[int], trainer: str, much_merged: Container[int] = ()) -> None:
+        """Doubles that differ only beyond a float32's digits are common, and seldom meant to differ. Integers are."""
+        core = self._core
+        lost = [
+            at
+            for at in merged
+            if not core.time_kind(at) and (at in much_merged or (np.mod(core.values(at), 1) == 0).all())
+        ]
+        fault = (
+            f"{trainer} reads float32, in which bins of these merge; subtract an offset, or give times a type of time"
+        )
+        self._warn(lost, fault, stacklevel=5)
 
     def _has_own_codes(self, at: int) -> bool:
         """Whether each of a feature's categories is the number that stands for it in a trainer."""
@@ -185,6 +202,7 @@ class Cuts:
         data: Any,
         *,
         out: None = None,
+        sparse: Literal[False] = False,
         device: str | None = None,
         threads: int | None = None,
         **options: Unpack[FileOptions],
@@ -199,11 +217,16 @@ class Cuts:
         threads: int | None = None,
         **options: Unpack[FileOptions],
     ) -> Out: ...
+    @overload
+    def transform(
+        self, data: Any, *, sparse: bool, threads: int | None = None, **options: Unpack[FileOptions]
+    ) -> Any: ...
     def transform(
         self,
         data: Any,
         *,
         out: Any = None,
+        sparse: bool = False,
         device: str | None = None,
         threads: int | None = None,
         **options: Unpack[FileOptions],
@@ -212,7 +235,12 @@ class Cuts:
 
         Named columns are matched by name, and others may be there too. `out` is as for `QuantizedMatrix.bins`.
         Files are read as the cuts' own were, but for the `options` that are given.
+        With `sparse`, sparse rows give a SciPy `csr_array` of their stored cells' bins, in which a 0 is stored too.
         """
+        if sparse:
+            if out is not None or device not in (None, "cpu"):
+                raise UsageError("sparse=True gives a new matrix on the host, so it takes no `out` or `device`")
+            return self._stored_bins(self._source(data, options).batches(), thread_count(threads))
         source = self._source(data, options)
         return read_bins(
             _core.quantize(
@@ -226,6 +254,18 @@ class Cuts:
             ),
             out,
         )
+
+    def _stored_bins(self, batches: Iterable[_core.Batch], threads: int) -> Any:
+        import scipy.sparse
+
+        parts, dtype = [], bin_type(self._core)
+        for batch in batches:
+            if not batch.is_sparse:
+                raise UsageError("sparse=True keeps the pattern of sparse rows, but these are dense")
+            bins = _core.entry_bins(batch, self._core, threads).astype(dtype)
+            offsets, indices = _core.sparse_pattern(batch)
+            parts.append(scipy.sparse.csr_array((bins, indices, offsets), shape=(batch.rows, len(self))))
+        return parts[0] if len(parts) == 1 else scipy.sparse.vstack(parts, format="csr")
 
     def encode(
         self, data: Any, dtype: DTypeLike = np.float64, **options: Unpack[FileOptions]

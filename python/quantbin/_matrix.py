@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import os
+import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, TypeAlias, Unpack, overload
@@ -11,12 +12,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _core
+from ._cuda import on_gpu
 from ._cuts import Cuts, Out, read_bins
-from ._errors import FormatError, UsageError
+from ._errors import DataError, FormatError, UsageError
 from ._files import FileOptions, Files
 from ._frames import declared_categories, is_path
 from ._names import Column
-from ._settings import CutSettings, Progress, byte_count, device_number, progress_callback, thread_count
+from ._reuse import Histogram, Lazy, per_row, row_numbers
+from ._settings import CutSettings, Progress, byte_count, device_number, progress_callback, thread_count, whole_number
 from ._source import Source
 
 
@@ -38,10 +41,14 @@ def _read_only(array: NDArray[Any]) -> NDArray[Any]:
     return array
 
 
+_UNCHANGED: Any = object()
+
+
 class QuantizedMatrix:
     """A table's bins with its labels, weights and groups: in memory, on a GPU or in a file.
 
     The arrays of its properties are read-only, since a change to one would reach neither a trainer nor a file.
+    What is made from a matrix in a file goes to a temporary file, with its kept columns. It pickles with all its bins.
     """
 
     def __init__(self, core: _core.Matrix, classes: Sequence[str] = ()) -> None:
@@ -105,6 +112,113 @@ class QuantizedMatrix:
     def kept(self) -> dict[str, NDArray[Any]]:
         """The columns that were given to `keep`. Text, and numbers of which some are missing, are objects with None."""
         return {name: _read_only(_kept_array(cells, time)) for name, time, cells in self._core.kept()}
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes a `.qbin` file that appears whole or not at all, for `quantbin.open` and the tool."""
+        if not os.fspath(path):
+            raise UsageError("the path is empty")
+        _core.save_matrix(self._core, os.fsencode(path), self.classes or ())
+
+    def __getstate__(self) -> dict[str, Any]:
+        with tempfile.TemporaryDirectory(prefix="quantbin-") as folder:
+            self.save(path := Path(folder, "matrix.qbin"))
+            return {"stored": path.read_bytes(), "in_file": self._core.in_file, "categories": self._declared_categories}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        with tempfile.NamedTemporaryFile(prefix="quantbin-") as file:  # It stays open once it is removed.
+            file.write(state["stored"])
+            file.flush()
+            core = _core.Matrix.open(os.fsencode(file.name))
+        QuantizedMatrix.__init__(self, core if state["in_file"] else _core.concat([core], False), core.classes())
+        self._declared_categories = state["categories"]
+
+    def _like_this(self, core: _core.Matrix) -> "QuantizedMatrix":
+        result = QuantizedMatrix(core, self.classes or ())
+        result._declared_categories = self._declared_categories
+        return result
+
+    def take(self, rows: Any) -> "QuantizedMatrix":
+        """Some rows, by their positions, which may repeat, by a flag for each, or by a slice.
+
+        Adjacent rows of one ranking group stay a group.
+
+        >>> import quantbin as qb
+        >>> qb.quantize([[1], [2], [3]], label=[4, 5, 6]).take([2, 0]).label.tolist()
+        [6.0, 4.0]
+        """
+        return self._like_this(_core.take_rows(self._core, row_numbers(rows, self._core.rows)))
+
+    def select(self, columns: Column | Iterable[Column]) -> "QuantizedMatrix":
+        """Some features, in the given order, under `cuts.select(columns)`. Bins on a GPU come to the host."""
+        features = self.cuts._columns.positions(columns, "select")
+        result = self._like_this(_core.select_features(self._core, features))
+        if self.cuts.names is None:  # Columns then go by their positions.
+            known = self._declared_categories
+            result._declared_categories = {
+                str(to): known[str(at)] for to, at in enumerate(features) if str(at) in known
+            }
+        return result
+
+    def replace(
+        self,
+        *,
+        label: Any = _UNCHANGED,
+        weight: Any = _UNCHANGED,
+        group: Any = _UNCHANGED,
+        base_margin: Any = _UNCHANGED,
+        classes: Sequence[str] | None = None,
+    ) -> "QuantizedMatrix":
+        """The same bins and cuts with other values for the rows, as arrays. None removes a role.
+
+        A label of text is numbered by `classes`, or else as this matrix's is. Bins in memory are shared, not copied.
+        """
+        roles = {"label": label, "weight": weight, "group": group, "base_margin": base_margin}
+        roles = {role: values for role, values in roles.items() if values is not _UNCHANGED}
+        if any(isinstance(values, str) for values in roles.values()):
+            raise UsageError("give a value for each row; a kept column's are in `kept`")
+        if classes is None and roles.get("label") is not None and not on_gpu(label):
+            classes = None if np.asarray(label).dtype.kind in "biuf" else self.classes
+        # The values are read and checked as those of any table.
+        donor = quantize(np.zeros((self._core.rows, 1), np.uint8), classes=classes, device="cpu", **roles)
+        result = self._like_this(_core.replace_roles(self._core, donor._core, list(roles)))
+        if "label" in roles:
+            result.classes = donor.classes
+        return result
+
+    def folds(
+        self, count: int = 5, *, seed: int = 0, shuffle: bool = True
+    ) -> Sequence[tuple["QuantizedMatrix", "QuantizedMatrix"]]:
+        """A training and a held-out matrix for each fold, made when they are asked for. Ranking groups stay whole.
+
+        A seed gives the same folds on every machine. Without `shuffle`, each fold is a run of adjacent rows.
+        """
+        options = whole_number("count", count, 2, 2**32 - 1), bool(shuffle), whole_number("seed", seed, 0, 2**64 - 1)
+        _core.fold_rows(self._core, 0, *options)  # So that too many folds fail here.
+
+        def split(index: int) -> tuple[QuantizedMatrix, QuantizedMatrix]:
+            train, test = _core.fold_rows(self._core, index, *options)
+            return self.take(train), self.take(test)
+
+        return Lazy(count, split)
+
+    def histogram(self, gradients: Any, hessians: Any = None, rows: Any = None) -> Histogram:
+        """Sums two values of each row by bin, on the host. The matrix's own weights play no part.
+
+        Args:
+            gradients, hessians: A value for each row of the matrix. The hessians are 1 by default, and so count rows.
+            rows: Those to sum over, as for `take` but with none repeated; by default, all.
+
+        >>> import quantbin as qb
+        >>> train = qb.quantize([[1], [1], [2], [None]], label=[1, 0, 1, 1])
+        >>> train.histogram(train.label)[0].tolist()
+        [[1.0, 2.0], [1.0, 1.0], [1.0, 1.0]]
+        """
+        count = self._core.rows
+        listed = None if rows is None else np.sort(row_numbers(rows, count))
+        if listed is not None and (listed[1:] == listed[:-1]).any():
+            raise UsageError("rows has a row twice; scale its gradient and hessian instead")
+        second = np.ones(count) if hessians is None else per_row("hessians", hessians, count)
+        return Histogram(self.cuts, _core.histogram(self._core, per_row("gradients", gradients, count), second, listed))
 
     def __repr__(self) -> str:
         return f"<quantbin.QuantizedMatrix: {self.shape[0]} rows, {self.shape[1]} features>"
@@ -275,3 +389,14 @@ def quantize(
 def open(path: str | os.PathLike[str]) -> QuantizedMatrix:
     """Opens a `.qbin` file. Its pages are read when they are needed."""
     return QuantizedMatrix(_core.Matrix.open(os.fsencode(path)))
+
+
+def concat(matrices: Iterable[QuantizedMatrix]) -> QuantizedMatrix:
+    """The rows of matrices with the same cuts, one after another: in a temporary file if any is in a file, and
+    otherwise in host memory. If one starts with the group id that the last ended with, that is one group."""
+    parts = list(matrices) if isinstance(matrices, Iterable) else []
+    if not parts or not all(isinstance(part, QuantizedMatrix) for part in parts):
+        raise UsageError("give a list of quantized matrices, with at least one")
+    if other := [part.classes for part in parts if part.classes != parts[0].classes]:
+        raise DataError(f"the labels have the classes {parts[0].classes} and {other[0]}; quantize both under one `ref`")
+    return parts[0]._like_this(_core.concat([part._core for part in parts], any(part._core.in_file for part in parts)))

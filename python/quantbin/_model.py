@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from . import _core
 from ._cuts import Cuts, Real, read_bins
@@ -12,6 +13,10 @@ from ._frames import is_sparse
 from ._matrix import Reference, cuts_of
 
 _DENSE_CELLS = 2**24  # At a time, where sparse rows must be made dense for a trainer.
+_MISSING_CATEGORY = "nan"  # As in a CatBoost pool.
+_FINITE = np.nextafter(
+    np.finfo(np.float32).max, 0
+)  # XGBoost refuses infinities, and CatBoost's lowest float is missing.
 
 
 def _trainer_of(booster: object) -> str:
@@ -50,16 +55,31 @@ def _check_features(booster: Any, trainer: str, cuts: Cuts) -> None:
         )
 
 
-def _raw_categories(batch: _core.Batch, at: int, name: str) -> Any:
+def _raw_categories(batch: _core.Batch, at: int) -> Any:
     """One column's own text or integers, which CatBoost hashes."""
     options = _core.Options()
     options.categorical = [0]
     column = _core.quantize([_core.Batch.join([(batch, at)])], options, None, False, batch.device, 0, None)
-    codes = read_bins(column)[:, 0]
-    if (codes < 0).any():
-        raise DataError(f"{name!r} has a missing category, which CatBoost does not take; fill it as for training")
-    values = column.cuts.values(0)
-    return np.array([value if isinstance(value, str) else int(value) for value in values], object)[codes]
+    values = [value if isinstance(value, str) or value % 1 else int(value) for value in column.cuts.values(0)]
+    return np.array([*values, _MISSING_CATEGORY], object)[read_bins(column)[:, 0]]
+
+
+def _for_catboost(rows: NDArray[Any], batch: _core.Batch, cuts: Cuts, booster: Any) -> Any:
+    """Encoded rows with the categories that the model hashes: their codes, if a pool has named the feature so."""
+    if not (hashed := booster.get_cat_feature_indices()):
+        return rows
+    result, names = rows.astype(object), booster.feature_names_
+    for at in hashed:
+        by_code = names[at].startswith(f"{cuts.names[at] if cuts.names else at}_code")
+        if batch.is_sparse and not (by_code or cuts._has_own_codes(at)):
+            raise UsageError(f"{cuts._name(at)!r} has categories that CatBoost cannot take from sparse rows")
+        if by_code or batch.is_sparse:
+            missing = np.isnan(rows[:, at])
+            result[:, at] = np.where(missing, 0, rows[:, at]).astype(np.int64)
+            result[missing, at] = _MISSING_CATEGORY
+        else:
+            result[:, at] = _raw_categories(batch, at)
+    return result
 
 
 class Model:
@@ -121,24 +141,18 @@ class Model:
         """The table as the trainer takes it, in parts."""
         cuts = self.cuts
         real: Real = np.float64 if trainer == "lightgbm" else np.float32
-        hashed = self.booster.get_cat_feature_indices() if trainer == "catboost" else []
         for batch in cuts._source(data).batches():
-            if batch.is_sparse and (trainer == "catboost" or not cuts._encoder(real).can_stay_sparse):
-                if hashed:
-                    raise UsageError("a CatBoost model with categorical features cannot score sparse rows")
-                step = max(_DENSE_CELLS // len(cuts), 1)
-                for first in range(0, max(batch.rows, 1), step):
-                    block = batch.sparse_rows(first, step)
-                    rows = np.empty((block.rows, len(cuts)), real)
-                    cuts._encoder(real).encode_rows(block, rows, 0)
-                    yield rows
+            if batch.is_sparse and trainer != "catboost" and cuts._encoder(real).can_stay_sparse:
+                yield cuts._encode(batch, real)
                 continue
-            rows = cuts._encode(batch, real)
-            if hashed:
-                rows = rows.astype(object)
-                for at in hashed:
-                    rows[:, at] = _raw_categories(batch, at, cuts._name(at))
-            yield rows
+            step = max(_DENSE_CELLS // len(cuts) if batch.is_sparse else batch.rows, 1)
+            for first in range(0, max(batch.rows, 1), step):
+                block = batch.sparse_rows(first, step) if batch.is_sparse else batch
+                rows = np.empty((block.rows, len(cuts)), real)
+                cuts._encoder(real).encode_rows(block, rows, 0)
+                if real is np.float32:
+                    np.clip(rows, -_FINITE, _FINITE, out=rows)
+                yield _for_catboost(rows, block, cuts, self.booster) if trainer == "catboost" else rows
 
     def __repr__(self) -> str:
         return f"<quantbin.Model: {type(self.booster).__name__}, {len(self.cuts)} features>"

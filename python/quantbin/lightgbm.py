@@ -9,8 +9,10 @@ from typing import Any
 
 import lightgbm
 import numpy as np
+from numpy.typing import NDArray
 
-from ._core import parse_scalar
+from . import _core
+from ._blocks import Blocks, check_matrix
 from ._cuts import Cuts
 from ._errors import UsageError
 from ._matrix import QuantizedMatrix
@@ -25,6 +27,8 @@ _BINNING = (
     *("enable_bundle", "is_enable_bundle", "bundle", "is_enable_sparse", "is_sparse", "enable_sparse", "sparse"),
     "feature_pre_filter",
 )
+
+_LEAF_ROWS = ("min_data_in_leaf", "min_data_per_leaf", "min_data", "min_child_samples", "min_samples_leaf")
 
 _NEEDS_RAW_VALUES = "needs raw values, and a quantized matrix has only bins; train on `cuts.encode(table)` instead"
 # What it cannot do with finished bins: each parameter's harmless value, and the reason for refusing another.
@@ -58,7 +62,7 @@ def _stands_for_objects(texts: list[str]) -> bool:
     """Whether these may be the text of intervals, or of ordered numbers that do not rise. A frame has the objects."""
     if all(re.fullmatch(r"[(\[].+, .+[)\]]", text) for text in texts):
         return True
-    numbers = [number for text in texts if (number := parse_scalar(text)) is not None]
+    numbers = [number for text in texts if (number := _core.parse_scalar(text)) is not None]
     return len(numbers) == len(texts) > 1 and (texts != sorted(texts) or numbers == sorted(numbers, reverse=True))
 
 
@@ -101,7 +105,7 @@ def _pandas_categories(cuts: Cuts, declared: dict[str, Any]) -> list[list[Any]]:
         _category_labels(cuts, at, declared.get(cuts.names[at] if cuts.names else str(at))) for at in cuts.categorical
     ]
     lists = [labels for labels in found if labels is not None]
-    has_missing_codes = any(core.missing) or any(any(core.own_missing(at)) for at in range(len(cuts)))
+    has_missing_codes = any(core.missing) or any(any(core.own_missing(at)) for at in core.with_own_missing)
     return lists if len(lists) == len(found) and not has_missing_codes else [[]] * (len(found) + 1)
 
 
@@ -111,64 +115,146 @@ def _has_our_categories(booster: lightgbm.Booster, cuts: Cuts) -> bool:
     return not any(theirs) or theirs == [_categories_by_code(cuts, at) for at in cuts.categorical]
 
 
-class _Dataset(lightgbm.Dataset):
-    """One that is loaded from our file, and again whenever its parameters or its reference change."""
+def _first_given(params: dict[str, Any], names: tuple[str, ...], default: Any) -> Any:
+    return next((params[name] for name in names if params.get(name) is not None), default)
 
-    def __init__(self, path: str, matrix: QuantizedMatrix, params: dict[str, Any]) -> None:
-        cuts = matrix.cuts
+
+def _raw_scores(matrix: QuantizedMatrix, predictor: Any) -> NDArray[np.float64]:
+    """A leaf is a box. So if it holds the lowest and the highest corner of a row's bins, it holds the row."""
+    if not _has_our_categories(predictor, matrix.cuts):
+        raise UsageError("init_model has other codes for its categories than the matrix's cuts")
+    parts = []
+    ends = (Blocks(matrix, np.float64, 2**21, highest=highest) for highest in (False, True))
+    for corners in zip(*ends, strict=True):
+        lowest, highest = (predictor.predict(rows, raw_score=True) for rows in corners)
+        if not np.array_equal(lowest, highest):
+            raise UsageError(
+                "init_model splits inside the matrix's bins, so it was trained under other cuts; "
+                "give its raw scores as base_margin instead"
+            )
+        parts.append(lowest)
+    return np.concatenate(parts)
+
+
+class _Subset(lightgbm.Dataset):
+    _predictor: Any
+
+    def _set_predictor(self, predictor: Any) -> Any:
+        if predictor is not self._predictor:
+            raise UsageError("a subset of a dataset cannot take another init_model; use the matrix's `take` instead")
+        return self
+
+
+class _Dataset(lightgbm.Dataset):
+    """One that is loaded from our file, and again whenever its parameters, its reference or its init_model change.
+
+    The file is written again if it lacks a feature that training could use, has other features than the reference, or
+    has columns that a GPU cannot take.
+    """
+
+    _predictor: Any
+
+    def __init__(self, matrix: QuantizedMatrix, params: dict[str, Any]) -> None:
+        folder = tempfile.mkdtemp(prefix="quantbin-")
+        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+        self._handle = None  # LightGBM frees it even if the parameters are refused.
         # A Booster that is made directly takes these over its own, where linear trees would crash it.
         fixed = {"feature_pre_filter": False, "linear_tree": False}
-        super().__init__(path, params=fixed | _loading_parameters(params, cuts), free_raw_data=False)
-        self._cuts = cuts
-        self.pandas_categorical = _pandas_categories(cuts, matrix._declared_categories)
+        loading = fixed | _loading_parameters(params, matrix.cuts)
+        super().__init__(os.path.join(folder, "dataset.bin"), params=loading, free_raw_data=False)
+        self.pandas_categorical = _pandas_categories(matrix.cuts, matrix._declared_categories)
+        self._matrix, self._leaf_rows, self._cpu_only = matrix, 20, True
+        self._left_out: list[int] | None = None
+        """The features that the file lacks; None if it is yet to be written."""
+        self._heed(params)
+
+    def _heed(self, params: dict[str, Any]) -> None:
+        """Limits what the file may hold or lack. No later parameters lift those limits."""
+        leaf_rows = int(_first_given(params, _LEAF_ROWS, self._leaf_rows))
+        leaf_rows = max(leaf_rows, 0) if _is_set(_first_given(params, ("feature_pre_filter",), True)) else 0
+        on_cpu = str(_first_given(params, ("device_type", "device"), "cpu")).lower() == "cpu"
+        if (leaf_rows < self._leaf_rows and self._left_out) or (self._cpu_only and not on_cpu):
+            self._left_out = None
+            self._free_handle()
+        self._leaf_rows = leaf_rows if self._left_out is None else min(leaf_rows, self._leaf_rows)
+        self._cpu_only &= on_cpu
+
+    def _left_out_by_reference(self) -> list[int] | None:
+        root = self
+        while root.reference is not None and root.reference is not self:
+            root = root.reference
+        return root.construct()._left_out if root is not self and isinstance(root, _Dataset) else None
+
+    def construct(self) -> Any:
+        needed = self._left_out_by_reference() if self._handle is None else None
+        if self._left_out is None or needed not in (None, self._left_out):
+            rare = self._leaf_rows if needed is None else needed
+            self._left_out = _save(self.data, self._matrix, True, self._cpu_only, rare)
+        return super().construct()
+
+    def set_reference(self, reference: lightgbm.Dataset) -> Any:
+        super().set_reference(reference)
+        if self._left_out_by_reference() not in (None, self._left_out):
+            self._free_handle()
+        return self
 
     def _update_params(self, params: dict[str, Any] | None) -> Any:
         """Training hands its parameters over here."""
-        return super()._update_params(_loading_parameters(params or {}, self._cuts))
+        loading = _loading_parameters(params or {}, self._matrix.cuts)
+        self._heed(params or {})
+        return super()._update_params(loading)
 
     def subset(self, used_indices: Any, params: dict[str, Any] | None = None) -> lightgbm.Dataset:
         part = super().subset(used_indices, params)
         part.free_raw_data = True  # Or it would warn that it cannot slice a path.
+        part.__class__ = _Subset
         return part
 
     def _set_predictor(self, predictor: Any) -> Any:
-        if predictor is not None:
-            raise UsageError(f"init_model {_NEEDS_RAW_VALUES}, or quantize with its raw scores as base_margin")
-        return super()._set_predictor(predictor)
+        if predictor is not self._predictor:
+            self._predictor, self.init_score = predictor, None
+            self._free_handle()
+        return self
+
+    def _set_init_score_by_predictor(self, predictor: Any, data: Any, used_indices: Any) -> Any:
+        try:
+            return self.set_init_score(_raw_scores(self._matrix, predictor))
+        except BaseException:
+            self._set_predictor(None)
+            raise
 
 
-def _save(path: str | os.PathLike[str], matrix: QuantizedMatrix, *, temporary: bool) -> None:
-    renamed = matrix._core.save_lightgbm_dataset(os.fsencode(path), temporary)[1]
+def _save(
+    path: str | os.PathLike[str], matrix: QuantizedMatrix, temporary: bool, cpu_only: bool, rare: int | list[int]
+) -> list[int]:
+    """`rare` is the features to leave out, or the rows that a feature needs. Returns those that were left out."""
+    renamed, left_out = _core.save_lightgbm_dataset(matrix._core, os.fsencode(path), temporary, cpu_only, rare)
     names = matrix.cuts.names or ()
     # LightGBM turns spaces into underscores itself, so its users expect that much.
     if len({name.replace(" ", "_") for name in names}) < len(names) or any(
         set(names[at]) & set('",:[]{}') for at in renamed
     ):
         fault = "these names are repeated or have characters that LightGBM refuses, and gained underscores"
-        matrix.cuts._warn(renamed, fault, stacklevel=4)
+        matrix.cuts._warn(renamed, fault, stacklevel=5 if temporary else 4)
+    return left_out
 
 
 def save_dataset(path: str | os.PathLike[str], matrix: QuantizedMatrix) -> None:
     """Writes LightGBM's own binary file, which `lightgbm.Dataset(path)` loads. Score through `quantbin.Model`."""
-    _save(path, matrix, temporary=False)
+    check_matrix(matrix)
+    _save(path, matrix, False, False, 0)
 
 
 def dataset(matrix: QuantizedMatrix, *, params: dict[str, Any] | None = None) -> lightgbm.Dataset:
     """A constructed `Dataset` with the matrix's bins, names, categories, labels, weights, groups and base margins.
 
     `quantbin.Model(booster, matrix.cuts)` scores raw tables. For a validation set, quantize with `ref` and call this
-    again. The dataset keeps a temporary file.
+    again. The dataset keeps the matrix and a temporary file. `init_model` may be a model of the same cuts.
 
     >>> import quantbin as qb
     >>> dataset(qb.quantize([[1.0], [2.0]], label=[0, 1]), params={"verbose": -1}).num_data()
     2
     """
-    if not isinstance(matrix, QuantizedMatrix):
-        raise UsageError(f"matrix is a {type(matrix).__name__}; give the result of quantbin.quantize or quantbin.open")
-    folder = tempfile.mkdtemp(prefix="quantbin-")
-    path = os.path.join(folder, "dataset.bin")
-    result = _Dataset(path, matrix, params or {})
-    weakref.finalize(result, shutil.rmtree, folder, ignore_errors=True)
-    _save(path, matrix, temporary=True)
+    check_matrix(matrix)
     matrix.cuts._warn_of_recoded_numbers(matrix._declared_categories)
-    return result.construct()
+    return _Dataset(matrix, params or {}).construct()

@@ -1,34 +1,63 @@
 """XGBoost matrices on quantbin's cuts."""
 
+import functools
 import importlib.util
+import os
 import re
-from typing import Any
+import shutil
+import tempfile
+from collections.abc import Callable, Container, Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
 
 import numpy as np
+import scipy.sparse
 import xgboost
 from numpy.typing import NDArray
 
 from . import _core
+from ._blocks import Blocks, check_matrix
 from ._cuda import on_gpu
 from ._cuts import Cuts
-from ._errors import DataError, UsageError
+from ._errors import DataError, FormatError, UsageError
 from ._frames import declared_categories, is_sparse
-from ._matrix import Reference, cuts_of
+from ._matrix import QuantizedMatrix, Reference, cuts_of, quantize
 from ._roles import refuse_masked
-from ._settings import numbers_of
+from ._settings import device_number, numbers_of
 from ._sketch import Sketch
+from ._upload import free_bytes, upload
 
-__all__ = ["QuantileDMatrix", "matrix"]
+__all__ = ["ExtMemQuantileDMatrix", "QuantileDMatrix", "external_matrix", "matrix"]
 
 _DEFAULT_MAX_BIN = 256
+_BLOCK_CELLS = 2**22
+_PAGE_CELLS = 2**26  # At a time, where each batch becomes a page or crosses to a GPU.
 
 
-class QuantileDMatrix(xgboost.QuantileDMatrix):
-    """XGBoost's own, with its `cuts`. Unless its `max_bin` is 256, training needs that among the parameters."""
-
+class _OnCuts:
     cuts: Cuts
+    max_bin: int
     _categories: dict[int, Any]
     """The labels of each categorical feature's codes, which a validation set must share."""
+
+
+_Made = TypeVar("_Made", bound=_OnCuts)
+
+
+class QuantileDMatrix(xgboost.QuantileDMatrix, _OnCuts):
+    """XGBoost's own, with its `cuts`. Unless its `max_bin` is 256, training needs that among the parameters."""
+
+
+class ExtMemQuantileDMatrix(getattr(xgboost, "ExtMemQuantileDMatrix", xgboost.DMatrix), _OnCuts):  # type: ignore[misc]
+    """The same for one whose pages are in a temporary folder, which goes with it."""
+
+    _folder: str | None = None
+
+    def __del__(self) -> None:
+        super().__del__()  # XGBoost first removes its own file.
+        if self._folder is not None:
+            shutil.rmtree(self._folder, ignore_errors=True)
 
 
 def _is_read_as_it_is(data: Any, cuts: Cuts) -> bool:
@@ -39,11 +68,7 @@ def _is_read_as_it_is(data: Any, cuts: Cuts) -> bool:
     else:
         plain = on_gpu(data) or (type(data) is np.ndarray and data.ndim == 2 and data.dtype.kind in "iuf")
         plain = plain and not core.made_from_sparse
-    return (
-        plain
-        and len(core.missing) <= 1
-        and not any(core.is_categorical(at) or core.time_kind(at) or core.own_missing(at) for at in range(len(cuts)))
-    )
+    return plain and len(core.missing) <= 1 and not (core.categorical or core.times or core.with_own_missing)
 
 
 def _category_labels(cuts: Cuts, at: int) -> Any:
@@ -62,11 +87,10 @@ def _category_labels(cuts: Cuts, at: int) -> Any:
     return [f"code {code}" for code in range(max(codes, default=0) + 1)]
 
 
-def _categories_for(data: Any, cuts: Cuts) -> dict[int, Any]:
+def _categories_for(of_frame: dict[str, Any], cuts: Cuts) -> dict[int, Any]:
     """Each categorical feature's labels. XGBoost refuses a frame that declares a category that it lacks, even an unused
     one, or has integers of another width. So a pandas frame's own follow ours, in their type."""
     labels = {at: _category_labels(cuts, at) for at in cuts.categorical}
-    of_frame = declared_categories(data)
     for at, ours in labels.items():
         declared = of_frame.get(cuts.names[at] if cuts.names else str(at))
         if declared is None or cuts._core.is_pooled(at):
@@ -100,40 +124,46 @@ def _with_categories(rows: NDArray[np.float32], cuts: Cuts, labels: dict[int, An
     return pyarrow.table(columns)
 
 
-def _feature_names(cuts: Cuts, frame: _core.Batch | None) -> list[str] | None:
-    """The cuts' own, as far as XGBoost allows. `frame` is the first batch of a table that has categories to name."""
-    if cuts.names is None and frame is None:
+def _can_name_categories(cuts: Cuts) -> bool:
+    return bool(cuts.categorical and (importlib.util.find_spec("pandas") or importlib.util.find_spec("pyarrow")))
+
+
+def _feature_names(cuts: Cuts, misread: Container[int] | None) -> list[str] | None:
+    """The cuts' own, as far as XGBoost allows, and None for an array's.
+
+    `misread` are the features of a frame whose cells a booster would take for codes. Under other names, it refuses it.
+    """
+    if cuts.names is None and misread is None:
         return None
     names: dict[str, None] = {}
     for at in range(len(cuts)):
         name = re.sub(r"[\[\]<]", "_", cuts.names[at]) if cuts.names else str(at)
-        # A booster would take a column of plain numbers for their codes. Under another name, it refuses that frame.
-        if frame and cuts._core.is_categorical(at) and not frame.is_categorical(at) and not cuts._has_own_codes(at):
-            name += "_code"
+        name += "_code" if at in (misread or ()) else ""
         while name in names:
             name += f"_{at}"
         names[name] = None
     return list(names)
 
 
-def _encoded(data: Any, cuts: Cuts, labels: dict[int, Any], threads: int) -> tuple[Any, list[str] | None]:
-    """The table as XGBoost is to read it, and its features' names."""
+def _encoded(data: Any, cuts: Cuts, labels: dict[int, Any] | None, threads: int) -> tuple[Any, list[str] | None]:
+    """The table as XGBoost is to read it, and its features' names. Without `labels`, dense rows are an array."""
     parts, frame = [], None
     names_categories = bool(cuts.categorical) and not isinstance(data, np.ndarray) and not on_gpu(data)
     for batch in cuts._source(data).batches():
         parts.append(cuts._encode(batch, np.float32, threads))
         if names_categories and not batch.is_sparse:
             frame = frame or batch
-    names = _feature_names(cuts, frame)
     if len({is_sparse(part) for part in parts}) > 1:
         raise DataError("XGBoost takes a table whose batches are all dense or all sparse")
     if is_sparse(parts[0]):
-        import scipy.sparse
-
-        return scipy.sparse.vstack(parts, format="csr"), names
+        return scipy.sparse.vstack(parts, format="csr"), _feature_names(cuts, None)
     rows = parts[0] if len(parts) == 1 else np.concatenate(parts)
-    has_frames = frame and (importlib.util.find_spec("pandas") or importlib.util.find_spec("pyarrow"))
-    return _with_categories(rows, cuts, labels) if has_frames else rows, names
+    if frame is None:
+        return rows, _feature_names(cuts, None)
+    if labels is None or not _can_name_categories(cuts):
+        return rows, _feature_names(cuts, set(cuts.categorical))
+    plain = {at for at in cuts.categorical if not frame.is_categorical(at) and not cuts._has_own_codes(at)}
+    return _with_categories(rows, cuts, labels), _feature_names(cuts, plain)
 
 
 def _has_our_categories(booster: xgboost.Booster, cuts: Cuts) -> bool:
@@ -149,44 +179,225 @@ def _has_our_categories(booster: xgboost.Booster, cuts: Cuts) -> bool:
     return True
 
 
-def _anchor(cuts: Cuts, max_bin: int | None, types: list[str]) -> xgboost.QuantileDMatrix:
-    """A small matrix from which XGBoost derives exactly our cuts."""
-    values, needed, merged = cuts._core.xgboost_anchor()
+@dataclass
+class _Bins:
+    """What makes XGBoost bin as some cuts do."""
+
+    cuts: Cuts
+    ref: Any
+    """A matrix with those bins: a training set, or a small one from which XGBoost has derived exactly them."""
+    labels: dict[int, Any]
+    types: list[str] | None
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        return {"ref": self.ref, "max_bin": self.ref.max_bin, "enable_categorical": True}
+
+    def mark(self, result: _Made) -> _Made:
+        result.cuts, result._categories = self.cuts, self.labels
+        return result
+
+
+def _bins_of(cuts: Cuts, ref: object, max_bin: int | None, declared: dict[str, Any]) -> _Bins:
+    categorical = set(cuts.categorical)
+    types = ["c" if at in categorical else "q" for at in range(len(cuts))] if categorical else None
+    if isinstance(ref, _OnCuts):
+        if max_bin not in (None, ref.max_bin):
+            raise UsageError(f"max_bin is {max_bin!r}, but `ref` brings its own, {ref.max_bin}; omit it")
+        return _Bins(cuts, ref, ref._categories, types)
+    table, needed, merged = _core.xgboost_anchor(cuts._core)
     if max_bin in (None, cuts.max_bin):
         # Where a column has more bins than the table's max_bin, the default still lets training go without a parameter.
         max_bin = needed if needed == cuts.max_bin else max(needed, _DEFAULT_MAX_BIN)
     elif max_bin != needed:
         raise UsageError(f"max_bin is {max_bin!r}, but `ref` brings its own, {needed}; omit it")
-    sizes = np.diff(cuts._core.offsets)
-    # Doubles that differ only beyond a float32's digits are common, and seldom meant to differ.
-    lost = [
-        at
-        for at, left in merged
-        if not cuts._core.time_kind(at) and (2 * left < sizes[at] or (np.mod(cuts._core.values(at), 1) == 0).all())
-    ]
-    fault = "XGBoost reads float32, in which bins of these merge; subtract an offset, or give times a type of time"
-    cuts._warn(lost, fault, stacklevel=4)
-    return xgboost.QuantileDMatrix(
-        values.reshape(-1, len(cuts)), max_bin=max_bin, feature_types=types, enable_categorical=True
-    )
+    if merged:
+        sizes = np.diff(cuts._core.offsets)
+        cuts._warn_of_merged_bins(dict(merged), "XGBoost", {at for at, left in merged if 2 * left < sizes[at]})
+    rows = scipy.sparse.csr_matrix(table, shape=(len(table[2]) - 1, len(cuts)))
+    anchor = xgboost.QuantileDMatrix(rows, max_bin=max_bin, feature_types=types, enable_categorical=True)
+    return _Bins(cuts, anchor, _categories_for(declared, cuts), types)
+
+
+class _Batches(xgboost.DataIter):
+    """Hands XGBoost what `start` gives, in each of its passes."""
+
+    def __init__(self, start: Callable[[], Iterable[Any]], described: dict[str, Any], folder: str | None) -> None:
+        super().__init__(cache_prefix=folder and os.path.join(folder, "cache"))
+        self._start, self._described = start, described
+        self._rest: Iterator[Any] | None = None
+
+    def reset(self) -> None:
+        self._rest = None
+
+    def next(self, input_data: Callable[..., None]) -> bool:
+        self._rest = self._rest or iter(self._start())
+        if (batch := next(self._rest, None)) is not None:
+            input_data(data=batch, **self._described)
+        return batch is not None
+
+
+def _row_data(quantized: QuantizedMatrix, given: dict[str, Any]) -> dict[str, Any]:
+    """The matrix's own labels and so on, but for those that are given."""
+    data: dict[str, Any] = {"label": quantized.label, "weight": quantized.weight, "base_margin": quantized.base_margin}
+    if (sizes := quantized.group_sizes) is not None and given.get("qid") is None:
+        data["group"] = sizes
+        if (weights := quantized.weight) is not None and "weight" not in given:
+            data["weight"] = weights[np.cumsum(sizes) - 1]
+            if not np.array_equal(np.repeat(weights[np.cumsum(sizes) - 1], sizes), weights):
+                raise DataError("XGBoost has one weight for each ranking group, but the rows of one have several")
+    return data | given
+
+
+def _from_bins(
+    kind: type[_Made], quantized: QuantizedMatrix, ref: Any, max_bin: int | None, device: int, arguments: dict[str, Any]
+) -> _Made:
+    cuts = quantized.cuts
+    if ref is not None and not cuts_of(ref)._core.same_bins(cuts._core):
+        raise UsageError("the matrix has other cuts than `ref`; quantize its table with that `ref`")
+    if refused := arguments.keys() & {"missing", "feature_types"}:
+        raise UsageError(f"a quantized matrix brings its own {refused.pop()}; omit it")
+    if quantized.shape[0] == 0:
+        raise DataError("the matrix has no rows")
+    arguments.pop("enable_categorical", None)
+    threads = arguments.pop("nthread", None)
+    bins = _bins_of(cuts, ref, max_bin, quantized._declared_categories)
+    described = {"feature_names": arguments.pop("feature_names", None), "feature_types": bins.types}
+    row_data = _row_data(quantized, {role: values for role, values in arguments.items() if values is not None})
+    declared = quantized._declared_categories
+    texts = {at for at in cuts.categorical if isinstance(cuts._core.values(at), list)}
+    from_frame = bool(cuts.categorical and (cuts.names or declared or texts)) and not cuts._core.made_from_sparse
+    as_frames = from_frame and device < 0 and _can_name_categories(cuts)
+    misread = set(cuts.categorical) if from_frame else None
+    if as_frames:
+        recoded = (at for at in cuts.categorical if at not in texts and not cuts._has_own_codes(at))
+        misread = {at for at in recoded if (cuts.names[at] if cuts.names else str(at)) not in declared}
+    if not from_frame and not isinstance(ref, _OnCuts):
+        cuts._warn_of_recoded_numbers()
+    described["feature_names"] = described["feature_names"] or bins.ref.feature_names or _feature_names(cuts, misread)
+    in_memory = kind is QuantileDMatrix
+
+    def batches() -> Iterator[Any]:
+        for block in Blocks(quantized, np.float32, _BLOCK_CELLS if in_memory and device < 0 else _PAGE_CELLS):
+            if as_frames:
+                yield _with_categories(block, cuts, bins.labels)
+            else:
+                yield block if device < 0 or is_sparse(block) else upload(block, device, max(threads or 0, 0))
+
+    result: Any
+    if in_memory:
+        result = QuantileDMatrix(_Batches(batches, described, None), nthread=threads, **bins.arguments)
+    elif (result := _with_our_pages(quantized, bins, described, threads)) is None:
+        result = _external(batches, described, bins, threads)
+    result.set_info(**row_data)
+    made: _Made = bins.mark(result)
+    return made
+
+
+def _external(batches: Callable[[], Iterable[Any]], described: dict[str, Any], bins: _Bins, threads: int | None) -> Any:
+    folder = tempfile.mkdtemp(prefix="quantbin-")
+    try:
+        result = ExtMemQuantileDMatrix(_Batches(batches, described, folder), nthread=threads, **bins.arguments)
+    except BaseException:
+        shutil.rmtree(folder, ignore_errors=True)
+        raise
+    result._folder = folder
+    return result
+
+
+def _cache_file(external: Any) -> Path:
+    if len(files := list(Path(external._folder).glob("*.gradient_index.page"))) != 1:
+        raise FormatError("XGBoost's cache is not one file")
+    return files[0]
+
+
+def _bin_offsets(bins: _Bins) -> list[int]:
+    """XGBoost lists a lower bound before each numeric feature's cuts."""
+    starts = bins.ref.get_quantile_cut()[0].tolist()
+    return [start - at for at, start in enumerate(starts)]
+
+
+def _with_our_pages(quantized: QuantizedMatrix, bins: _Bins, described: dict[str, Any], threads: int | None) -> Any:
+    """Has XGBoost cache rows that cost it little, and writes our pages over those. None if the matrix does not suit."""
+    if bins.types is not None:
+        return None
+    layout = _bin_offsets(bins), bins.ref.max_bin
+    if not (filled := _core.xgboost_placeholders(quantized._core, *layout)):
+        return None
+
+    def placeholders() -> Iterator[Any]:
+        for rows, columns in zip(Blocks(quantized, np.float32, _PAGE_CELLS).page_rows, filled, strict=True):
+            offsets = np.minimum(np.arange(rows + 1), rows // 5 + 1) * columns
+            indices = np.tile(np.arange(columns, dtype=np.int32), rows // 5 + 1)
+            yield scipy.sparse.csr_matrix(
+                (np.zeros(len(indices), np.float32), indices, offsets), (rows, len(bins.cuts))
+            )
+
+    result = _external(placeholders, described, bins, threads)
+    _core.fill_xgboost_cache(quantized._core, os.fsencode(_cache_file(result)), *layout)
+    return result
+
+
+@functools.cache
+def _has_known_cache() -> bool:
+    """Whether XGBoost writes the bytes that we do, and reads our pages in place of its own, on small tables."""
+    cells = (np.arange(301 * 9).reshape(301, 9) * 37 % 293).astype(np.float32)
+    for rows, max_bin in [(cells, 16), (np.where(cells % 7 == 0, np.nan, cells), 300)]:
+        quantized = quantize(rows, max_bin=max_bin, threads=1)
+        bins = _bins_of(quantized.cuts, None, None, {})
+        theirs = _external(functools.partial(list, [rows]), {}, bins, 1)
+        try:
+            written = _cache_file(theirs).read_bytes()
+            _core.fill_xgboost_cache(quantized._core, os.fsencode(_cache_file(theirs)), _bin_offsets(bins), max_bin)
+            if _cache_file(theirs).read_bytes() != written:
+                return False
+            ours = _with_our_pages(quantized, bins, {}, 1)
+        except (FormatError, UsageError):
+            return False
+        public = xgboost.QuantileDMatrix(rows, cells[:, 0], nthread=1, **bins.arguments)
+        ours.set_label(cells[:, 0])
+        parameters = {"max_bin": max_bin, "max_depth": 3, "nthread": 1}
+        if len({bytes(xgboost.train(parameters, own, 1).predict(own)) for own in (ours, public)}) != 1:
+            return False
+    return True
+
+
+def external_matrix(
+    matrix: QuantizedMatrix, *, ref: ExtMemQuantileDMatrix | QuantileDMatrix | None = None, **arguments: Any
+) -> ExtMemQuantileDMatrix:
+    """An `ExtMemQuantileDMatrix` for the CPU, whose pages stay in the temporary folder while XGBoost trains.
+
+    A dense numeric matrix's bins go straight into XGBoost's cache. That file is private, so the installed XGBoost is
+    first checked on small tables, and refused if it differs. Any other matrix is handed over as `matrix` does it.
+    `ref` and the `arguments` are as for that function.
+    """
+    check_matrix(matrix)
+    if not hasattr(xgboost, "ExtMemQuantileDMatrix") or not _has_known_cache():
+        raise FormatError(
+            f"XGBoost {xgboost.__version__} does not cache pages as quantbin does; use quantbin.xgboost.matrix instead"
+        )
+    return _from_bins(ExtMemQuantileDMatrix, matrix, ref, arguments.pop("max_bin", None), -1, arguments)
 
 
 def matrix(
     data: Any,
     label: Any = None,
     *,
-    ref: Reference | QuantileDMatrix | None = None,
+    ref: Reference | QuantileDMatrix | ExtMemQuantileDMatrix | None = None,
     max_bin: int | None = None,
     weight: Any = None,
+    device: str | None = None,
     **arguments: Any,
 ) -> QuantileDMatrix:
     """A `QuantileDMatrix` of the table, which XGBoost bins under our cuts and does not sketch.
 
     Args:
+        data: A table, or a quantized matrix, which is read a page at a time and brings its labels, weights and groups.
         label, weight: Arrays with a value for each row.
         ref: Cuts, a quantized matrix or a path; for a validation set, the training set's result of this function. By
             default, cuts are made.
         max_bin: For those cuts, 256 by default. With `ref` it can only be that of its cuts.
+        device: "cuda" or "cuda:N" makes a dense host table's matrix on that GPU, for training there. It needs CuPy.
         arguments: Others of `xgboost.QuantileDMatrix`, such as `qid` and `nthread`. `missing` and the categorical
             `feature_types` apply to the cuts too.
 
@@ -199,6 +410,10 @@ def matrix(
         raise UsageError("give XGBoost's label and weight as arrays, and a table without them")
     for role, value in {"label": label, "weight": weight, **arguments}.items():
         refuse_masked(role, value)
+    gpu = device_number(device, -1)
+    room = free_bytes(gpu) if gpu >= 0 and not on_gpu(data) else None
+    if isinstance(data, QuantizedMatrix):
+        return _from_bins(QuantileDMatrix, data, ref, max_bin, gpu, arguments | {"label": label, "weight": weight})
     arguments.pop("enable_categorical", None)  # The table's types say which features are categorical.
     given = arguments.pop("missing", None)
     missing = [value for value in numbers_of("missing", [] if given is None else given) if not np.isnan(value)]
@@ -207,8 +422,9 @@ def matrix(
     threads = max(arguments.get("nthread") or 0, 0)
     if ref is None:
         is_ranking = arguments.get("qid") is not None or arguments.get("group") is not None  # Its groups have weights.
-        bins = _DEFAULT_MAX_BIN if max_bin is None else max_bin
-        sketch = Sketch(bins, categorical=categorical, missing=missing, threads=threads)
+        sketch = Sketch(
+            _DEFAULT_MAX_BIN if max_bin is None else max_bin, categorical=categorical, missing=missing, threads=threads
+        )
         cuts = sketch.push(data, weight=None if is_ranking else weight).cuts()
     else:
         cuts = cuts_of(ref)
@@ -216,24 +432,23 @@ def matrix(
             cuts = Cuts(cuts._core.with_missing(value))
     if declared is not None and (len(declared) != len(cuts) or categorical != cuts.categorical):
         raise UsageError(f"feature_types must have {len(cuts)} types, with 'c' at the positions {cuts.categorical}")
-    types = ["c" if cuts._core.is_categorical(at) else "q" for at in range(len(cuts))]
-    if isinstance(ref, QuantileDMatrix):
-        if max_bin not in (None, ref.max_bin):
-            raise UsageError(f"max_bin is {max_bin!r}, but `ref` brings its own, {ref.max_bin}; omit it")
-        anchor, labels = ref, ref._categories
-    else:
-        anchor, labels = _anchor(cuts, max_bin, types), _categories_for(data, cuts)
-    if _is_read_as_it_is(data, cuts):
+    bins = _bins_of(cuts, ref, max_bin, declared_categories(data))
+    as_it_is = _is_read_as_it_is(data, cuts)
+    if as_it_is:
         rows, names = data, _feature_names(cuts, None)
-        arguments["missing"] = next(iter(cuts._core.missing), None)
     else:
-        rows, names = _encoded(data, cuts, labels, threads)
-    if not isinstance(ref, QuantileDMatrix) and (isinstance(rows, np.ndarray) or is_sparse(rows)):
-        cuts._warn_of_recoded_numbers()
+        rows, names = _encoded(data, cuts, bins.labels if room is None else None, threads)
     if is_sparse(rows) and cuts._core.absent_is_zero:
         raise UsageError("XGBoost takes an absent cell as missing, but these cuts as zero; make the rows dense")
-    names = arguments.pop("feature_names", None) or anchor.feature_names or names
-    shared = {"max_bin": anchor.max_bin, "feature_names": names, "feature_types": types, "enable_categorical": True}
-    result = QuantileDMatrix(rows, label, weight=weight, ref=anchor, **shared, **arguments)
-    result.cuts, result._categories = cuts, labels
-    return result
+    if not isinstance(ref, _OnCuts) and names is None:
+        cuts._warn_of_recoded_numbers()
+    names = arguments.pop("feature_names", None) or bins.ref.feature_names or names
+    arguments |= {"label": label, "weight": weight, "feature_names": names}
+    if room is not None and isinstance(rows, np.ndarray):
+        if 2 * rows.nbytes > room:  # XGBoost's bins must fit beside it.
+            own = quantize(data, ref=cuts, threads=threads)
+            return _from_bins(QuantileDMatrix, own, ref if isinstance(ref, _OnCuts) else None, max_bin, gpu, arguments)
+        rows = upload(rows, gpu, threads)
+    if as_it_is:
+        arguments["missing"] = next(iter(cuts._core.missing), None)
+    return bins.mark(QuantileDMatrix(rows, feature_types=bins.types, **bins.arguments, **arguments))

@@ -43,6 +43,8 @@ namespace qb = quantbin;
 #include "encoder.hpp"
 #include "files.hpp"
 #include "matrix.hpp"
+#include "reuse.hpp"
+#include "trainers.hpp"
 #include "drift.hpp"
 #include "sketch.hpp"
 // clang-format on
@@ -84,6 +86,8 @@ NB_MODULE(_core, core) {         // NOLINT(performance-unnecessary-value-param)
   bindings::bind_encoders(core);
   bindings::bind_files(core);
   bindings::bind_matrix(core);
+  bindings::bind_reuse(core);
+  bindings::bind_trainers(core);
   bindings::bind_drift(core);
   bindings::bind_sketch(core);
 }

@@ -25,6 +25,16 @@ inline std::vector<Number> to_numbers(std::span<const qb::Scalar> values) {
   return numbers;
 }
 
+/// A loop in Python would take seconds on a wide table.
+template <class Test>
+std::vector<std::uint32_t> features_where(const qb::Cuts& cuts, const Test& test) {
+  std::vector<std::uint32_t> features;
+  for (std::uint32_t f = 0; f < cuts.features(); ++f) {
+    if (test(f)) features.push_back(f);
+  }
+  return features;
+}
+
 inline void bind_cuts(nb::module_& core) {
   using qb::Cuts;
   nb::class_<Cuts>(core, "Cuts")
@@ -33,6 +43,18 @@ inline void bind_cuts(nb::module_& core) {
       .def("to_bytes", [](const Cuts& cuts) { return to_bytes(qb::to_bytes(cuts)); })
       .def("save", [](const Cuts& cuts, const nb::bytes& path) { qb::save(from_text(path), cuts); })
       .def("equals", [](const Cuts& one, const Cuts& other) { return one == other; })
+      .def("same_bins", &Cuts::same_bins)
+      .def_prop_ro("categorical",
+                   [](const Cuts& cuts) {
+                     return features_where(cuts, [&](auto f) { return cuts.kind(f) == qb::FeatureKind::categorical; });
+                   })
+      .def_prop_ro("times",
+                   [](const Cuts& cuts) {
+                     return features_where(cuts, [&](auto f) { return cuts.time_kind(f) != qb::TimeKind::none; });
+                   })
+      .def_prop_ro(
+          "with_own_missing",
+          [](const Cuts& cuts) { return features_where(cuts, [&](auto f) { return !cuts.missing(f).empty(); }); })
       .def_prop_ro("features", &Cuts::features)
       .def_prop_ro("max_bin", &Cuts::max_bin)
       .def_prop_ro("names", [](const Cuts& cuts) { return to_texts(cuts.names()); })
@@ -76,12 +98,8 @@ inline void bind_cuts(nb::module_& core) {
              const qb::FeatureStats& stats = cuts.stats(feature);
              return nb::make_tuple(to_number(stats.minimum), to_number(stats.maximum), stats.rank_error, stats.present);
            })
-      .def("xgboost_anchor", [](const Cuts& cuts) {
-        qb::XgboostAnchor anchor = qb::to_xgboost(cuts);
-        std::vector<std::pair<std::uint32_t, std::size_t>> merged;  // Each with the bins that are left to it.
-        for (const std::uint32_t f : anchor.cuts.losses.merged)
-          merged.emplace_back(f, anchor.cuts.values[f].size() + 1);
-        return nb::make_tuple(to_array(std::move(anchor.values)), anchor.max_bin, merged);
+      .def("select", [](const Cuts& cuts, const std::vector<std::uint64_t>& features) {
+        return qb::select_features(cuts, features);
       });
 }
 

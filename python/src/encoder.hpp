@@ -2,6 +2,12 @@
 
 namespace bindings {
 
+template <class Call>
+auto without_gil(const Call& call) {
+  const nb::gil_scoped_release released;
+  return call();
+}
+
 /// A sparse batch's row offsets from 0, and the indices of its entries.
 inline nb::tuple sparse_pattern(const Batch& batch) {
   const qb::BatchView view = batch.view();
@@ -43,6 +49,9 @@ inline void bind_encoders(nb::module_& core) {
   bind_encoder<float>(core, "FloatEncoder");
   bind_encoder<double>(core, "DoubleEncoder");
   core.def("sparse_pattern", &sparse_pattern);
+  core.def("entry_bins", [](const Batch& batch, const qb::Cuts& cuts, unsigned threads) {
+    return to_array(without_gil([&] { return qb::entry_bins(host_with(threads), batch.view(), cuts); }));
+  });
 }
 
 }  // namespace bindings

@@ -142,19 +142,12 @@ struct Matrix {
     return has_one ? to_texts(matrix->label_infos()[0].classes) : nb::list();
   }
 
-  [[nodiscard]] nb::tuple save_lightgbm_dataset(const nb::bytes& its_path, bool temporary) const {
-    const qb::Durability durability = temporary ? qb::Durability::cached : qb::Durability::synced;
-    const std::string path = from_text(its_path);
-    const qb::Control control = control_for();
-    const qb::LightgbmDatasetReport report = on_host(
-        [&](const qb::Ellpack<qb::Host>& page, const qb::Metadata& rows) {
-          return qb::save_lightgbm_dataset(path, page, rows, control, durability);
-        },
-        [&](const qb::PagedQuantizedMatrix& matrix) {
-          return qb::save_lightgbm_dataset(path, matrix, control, durability);
-        });
-    return nb::make_tuple(report.over_256_bins, report.renamed, report.losses.merged);
+  /// Bins on a device are copied to the host.
+  [[nodiscard]] qb::MatrixRef ref() const {
+    return visit([](const auto& matrix) { return qb::MatrixRef(matrix); });
   }
+
+  [[nodiscard]] bool in_file() const { return std::holds_alternative<qb::PagedQuantizedMatrix>(held); }
 
   OnAnyPolicy<qb::QuantizedMatrix, qb::PagedQuantizedMatrix> held;
 };
@@ -193,8 +186,8 @@ inline void bind_matrix(nb::module_& core) {
       .def("read_bins", &Matrix::read_bins, "out"_a.noconvert())
       .def("kept", &Matrix::kept)
       .def("classes", &Matrix::classes)
-      .def("row_data", &Matrix::row_data)
-      .def("save_lightgbm_dataset", &Matrix::save_lightgbm_dataset);
+      .def_prop_ro("in_file", &Matrix::in_file)
+      .def("row_data", &Matrix::row_data);
   core.def("quantize", &quantize, "table"_a, "how"_a, "store"_a.none(), "refuse_unseen"_a, "device"_a, "threads"_a,
            "progress"_a.none());
 }

@@ -5,6 +5,7 @@ import pickle
 import warnings
 from decimal import Decimal
 
+import catboost
 import lightgbm as lgb
 import numpy as np
 import pandas as pd
@@ -277,8 +278,6 @@ def test_lightgbm_trains_with_its_usual_parameters_or_says_why_not(capfd):
         assert np.abs(booster.predict(rows) - rows[:, 0]).max() < 0.03
         assert lgb.cv({"verbose": -1} | taken, dataset, 50, nfold=2, stratified=False)["valid l2-mean"][-1] < 0.001
     assert "Fatal" not in capfd.readouterr().err
-    with pytest.raises(qb.UsageError, match="init_model"):
-        lgb.train({"verbose": -1}, dataset, 2, init_model=booster)
     lgb.Booster({"verbose": -1, "linear_tree": True}, dataset).update()
 
 
@@ -347,7 +346,6 @@ def test_a_model_passes_arguments_on_and_checks_what_it_is_given():
 
 
 def test_a_catboost_model_gets_its_categories_as_they_are():
-    catboost = pytest.importorskip("catboost")
     frame = pd.DataFrame({"x": [1.0, -1, 3] * 50, "town": list("abcde") * 30, "desk": [4, 9] * 75})
     cuts = qb.quantize(frame, categorical="desk", max_categories=3, missing=-1).cuts
     y = np.random.default_rng(0).random(150)

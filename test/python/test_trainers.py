@@ -1,10 +1,11 @@
-"""The real LightGBM and XGBoost, on our bins and cuts."""
+"""The real LightGBM, XGBoost and CatBoost, on our bins and cuts."""
 
 import json
 import subprocess
 import sys
 from pathlib import Path
 
+import catboost
 import lightgbm as lgb
 import numpy as np
 import pandas as pd
@@ -134,6 +135,17 @@ def test_the_recipes_learn(tmp_path, table, recipe):
     assert float(printed.split()[-1]) > 0.93  # What LightGBM reaches on its own bins.
 
 
+def test_a_folder_beyond_its_budget_is_quantized_once_for_every_trainer(tmp_path):
+    random = np.random.default_rng(0)
+    for part in range(8):  # 48 MB of doubles.
+        frame = pd.DataFrame(random.normal(size=(62_500, 12))).add_prefix("x")
+        frame.assign(y=frame.x0 + frame.x1 > 0).to_parquet(tmp_path / f"{part}.parquet", row_group_size=8192)
+    script = Path(__file__).parents[2] / "examples" / "trainers" / "cross_validate.py"
+    printed = subprocess.check_output([sys.executable, script, tmp_path, "y", "12M", "2", "3"], text=True)
+    accuracies = {line.split()[0]: float(line.split()[-1]) for line in printed.splitlines()}
+    assert list(accuracies) == ["LightGBM", "XGBoost", "CatBoost"] and min(accuracies.values()) > 0.93
+
+
 @pytest.fixture
 def export(tool, tmp_path, table, monkeypatch):
     """Exports the table's cuts by the tool, and returns the notes beside them with the table's matrix."""
@@ -181,7 +193,6 @@ def test_the_tools_anchor_gives_xgboost_our_bins(export, table):
 
 
 def test_the_tools_borders_give_catboost_our_bins(export, table):
-    catboost = pytest.importorskip("catboost")
     about, matrix = export("catboost", "borders.tsv")
     rows = table[list(matrix.cuts.names)].fillna({"region": ""})
     train = catboost.Pool(rows, table.y, cat_features=about["categorical"])

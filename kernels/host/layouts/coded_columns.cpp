@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 #include <quantbin/api/layout_views.hpp>
 #include <quantbin/host/layouts/coded_columns.hpp>
 #include <quantbin/host/read/tile.hpp>
@@ -6,19 +7,14 @@
 namespace quantbin::detail {
 namespace {
 
-/// Writes the codes of `count` rows from `first`.
+/// Writes the codes of `count` rows of a dense page, from `first`.
 template <class Code>
-void read_codes(const EllpackView& page, const CodedColumn& column, std::uint64_t first, std::size_t count,
-                Code* __restrict out) {
+void read_member(const EllpackView& page, const CodedFeature& column, std::uint64_t first, std::size_t count,
+                 Code* __restrict out) {
   const std::uint32_t* codes = column.codes.data();
   const std::uint64_t missing = column.codes.size() - 1;
   const std::uint64_t bits = page.format.bits;
   const std::uint64_t row_bits = page.format.stride * bits;
-  if (page.format.is_sparse()) {
-    for (std::size_t i = 0; i < count; ++i)
-      out[i] = static_cast<Code>(codes[std::min<std::uint64_t>(page.bin(first + i, column.feature), missing)]);
-    return;
-  }
   // The null symbol is beyond every feature's bins.
   const std::uint32_t* words = page.words;
   if (bits == 8) {
@@ -37,12 +33,54 @@ void read_codes(const EllpackView& page, const CodedColumn& column, std::uint64_
   }
 }
 
+constexpr std::size_t coded_block_rows = 256;
+
+/// The same for a whole column of any page, and at most `coded_block_rows`.
+template <class Code>
+void read_codes(const EllpackView& page, const CodedColumn& column, const SymbolCodes& symbols, std::uint64_t first,
+                std::size_t count, Code* out) {
+  const CodedFeature& front = column.members.front();
+  if (!page.format.is_sparse()) {
+    read_member(page, front, first, count, out);
+    for (const CodedFeature& member : std::span(column.members).subspan(1)) {
+      std::array<Code, coded_block_rows> more{};
+      read_member(page, member, first, count, more.data());
+      for (std::size_t i = 0; i < count; ++i) out[i] |= more[i];
+    }
+    return;
+  }
+  const std::uint32_t least = page.first_symbol(front.feature);
+  const std::uint32_t end = page.first_symbol(column.members.back().feature + 1);
+  const std::uint32_t absent = front.code(page.absent_bin(front.feature));
+  for (std::size_t i = 0; i < count; ++i) {
+    const auto symbol = [&](std::uint64_t slot) { return page.symbol(first + i, static_cast<std::uint32_t>(slot)); };
+    const std::uint64_t start =
+        first_where(0, page.format.stride, [&](std::uint64_t at) { return symbol(at) >= least; });
+    std::uint64_t slot = start;
+    std::uint32_t code = 0;
+    for (; slot < page.format.stride && symbol(slot) < end; ++slot) code |= symbols[symbol(slot)].code;
+    out[i] = static_cast<Code>(slot == start ? absent : code);
+  }
+}
+
 }  // namespace
+
+void SymbolCodes::prepare(const EllpackView& page) {
+  if (!page.format.is_sparse() || !entries_.empty()) return;
+  entries_.resize(std::size_t{page.format.null_symbol} + 1);
+  for (std::uint32_t column = 0; column < columns_.size(); ++column) {
+    for (const CodedFeature& own : columns_[column].members) {
+      const std::uint32_t first = page.first_symbol(own.feature);
+      for (std::uint32_t symbol = first; symbol < page.first_symbol(own.feature + 1); ++symbol)
+        entries_[symbol] = {column, own.codes[symbol - first]};
+    }
+  }
+}
 
 // A task takes a few columns down many rows, so that its writes are long, and reads them in blocks that stay in cache.
 void DenseColumns::add(const Host& policy, const EllpackView& page, Write write) {
   if (page.rows == 0 || columns_.empty()) return;
-  constexpr std::size_t block_rows = 256;
+  symbols_.prepare(page);
   const host::RowBlocks stripes(page.rows + rows_ % 2, 1, 32'768);  // From an even row of the table.
   const host::RowBlocks groups(columns_.size(), 1, 16);
   const std::size_t pitch = host::column_pitch(stripes.size(0) * sizeof(std::uint32_t));
@@ -54,13 +92,13 @@ void DenseColumns::add(const Host& policy, const EllpackView& page, Write write)
     const std::size_t carried = stripe == 0 ? rows_ % 2 : 0;  // The last row of the page before.
     const std::size_t rows = stripes.size(stripe);
     std::byte* bytes = scratch.ensure(groups.size(0) * pitch);
-    for (std::size_t done = carried; done < rows; done += block_rows) {
+    for (std::size_t done = carried; done < rows; done += coded_block_rows) {
       for (std::size_t c = 0; c < group.size(); ++c) {
         visit_width(std::max(group[c].bits / 8, 1U), [&]<class Code>(Code) {
           auto* codes = reinterpret_cast<Code*>(bytes + c * pitch);
           if (done == 1) codes[0] = static_cast<Code>(last_codes_[first_column + c]);
-          read_codes(page, group[c], stripes.first(stripe) + done - rows_ % 2, std::min(block_rows, rows - done),
-                     codes + done);
+          read_codes(page, group[c], symbols_, stripes.first(stripe) + done - rows_ % 2,
+                     std::min(coded_block_rows, rows - done), codes + done);
         });
       }
     }
@@ -74,32 +112,33 @@ void DenseColumns::add(const Host& policy, const EllpackView& page, Write write)
             {codes, divide_up(rows * group[c].bits, 8)});
     }
   });
-  for (std::size_t c = 0; c < columns_.size(); ++c) read_codes(page, columns_[c], page.rows - 1, 1, &last_codes_[c]);
+  for (std::size_t c = 0; c < columns_.size(); ++c)
+    read_codes(page, columns_[c], symbols_, page.rows - 1, 1, &last_codes_[c]);
   rows_ += page.rows;
 }
 
-SparseColumns::SparseColumns(std::uint32_t features, std::span<const CodedColumn> columns)
-    : columns_(columns), column_of_(features, ~0U), states_(columns.size()) {
-  for (std::uint32_t column = 0; column < columns.size(); ++column) column_of_[columns[column].feature] = column;
-}
-
-void SparseColumns::add(const EllpackView& page, Write write) {
+void SparseColumns::add(const Host& policy, const EllpackView& page, Write write) {
   if (columns_.empty()) return;
+  symbols_.prepare(page);
   constexpr std::uint64_t longest_step = 255;
-  for (std::uint64_t row = 0; row < page.rows; ++row, ++rows_) {
-    page.for_each_stored(row, [&](std::uint32_t feature, std::uint32_t bin) {
-      const std::uint32_t column = column_of_[feature];
-      if (column == ~0U) return;
-      const std::uint32_t code = bin == missing_bin ? columns_[column].codes.back() : columns_[column].codes[bin];
-      for (State& state = states_[column]; code != 0;) {
-        const std::uint64_t step = std::min(rows_ - state.last_row, longest_step);
-        state.last_row += step;
-        state.steps.push_back(static_cast<std::uint8_t>(step));
-        state.codes.push_back(state.last_row == rows_ ? code : 0);
-        if (state.last_row == rows_) break;
-      }
-    });
-  }
+  const host::RowBlocks groups(columns_.size(), 1, page.format.is_sparse() ? columns_.size() : 64);
+  policy.parallel_for(groups.count(), [&](std::size_t group, unsigned) {
+    const std::size_t first = groups.first(group);
+    for (std::uint64_t row = rows_; row < rows_ + page.rows; ++row) {
+      symbols_.for_each_code(page, row - rows_, first, first + groups.size(group),
+                             [&](std::size_t column, std::uint32_t code) {
+                               State& state = states_[column];
+                               for (; row - state.last_row > longest_step; state.last_row += longest_step) {
+                                 state.steps.push_back(longest_step);
+                                 state.codes.push_back(0);
+                               }
+                               state.steps.push_back(static_cast<std::uint8_t>(row - state.last_row));
+                               state.codes.push_back(code);
+                               state.last_row = row;
+                             });
+    }
+  });
+  rows_ += page.rows;
   for (std::size_t column = 0; column < states_.size(); ++column) {
     State& state = states_[column];
     if (state.steps.empty()) continue;

@@ -1,6 +1,6 @@
 #pragma once
 
-// Turning a table's pages, one after another, into columns of other numbers than their bins, as LightGBM stores them.
+// Turning a table's pages, one after another, into columns of other numbers than their bins, as trainers store them.
 
 #include <cstddef>
 #include <cstdint>
@@ -12,12 +12,59 @@
 
 namespace quantbin::detail {
 
-struct CodedColumn {
+struct CodedFeature {
   std::uint32_t feature = 0;
-  std::uint32_t bits = 8;              ///< 4, 8, 16 or 32. The first of two nibbles is the low one.
   std::vector<std::uint32_t> codes{};  ///< For each bin, and then for a missing cell.
-  std::uint64_t codes_at = 0;          ///< Places in the output.
+
+  [[nodiscard]] std::uint32_t code(std::uint32_t bin) const { return bin < codes.size() ? codes[bin] : codes.back(); }
+};
+
+/// Columns come in the order of their features.
+struct CodedColumn {
+  /// Rising. If there are several, no row has a code other than 0 in two of them, and an absent cell has 0.
+  std::vector<CodedFeature> members{};
+  std::uint32_t bits = 8;      ///< 4, 8, 16 or 32. The first of two nibbles is the low one.
+  std::uint64_t codes_at = 0;  ///< Places in the output.
   std::uint64_t steps_at = 0;
+};
+
+/// The column and code of each symbol of a sparse page, so that a stored cell costs no search. It borrows the columns.
+class SymbolCodes {
+ public:
+  struct Entry {
+    std::uint32_t column = 0;
+    std::uint32_t code = 0;  ///< Also 0 for a feature in no column.
+  };
+
+  explicit SymbolCodes(std::span<const CodedColumn> columns) : columns_(columns) {}
+
+  /// Before a page is read. Only the first sparse one costs anything.
+  void prepare(const EllpackView& page);
+
+  [[nodiscard]] const Entry& operator[](std::uint32_t symbol) const { return entries_[symbol]; }
+
+  /// Calls `visit(column, code)`, rising, for the row's stored cells whose code is not 0. Each column has one member.
+  /// Of a dense page, only the columns from `first` to `last` are read.
+  template <class Visit>
+  void for_each_code(const EllpackView& page, std::uint64_t row, std::size_t first, std::size_t last,
+                     const Visit& visit) const {
+    if (!page.format.is_sparse()) {
+      for (std::size_t column = first; column < last; ++column) {
+        const CodedFeature& own = columns_[column].members[0];
+        if (const std::uint32_t code = own.code(page.symbol(row, own.feature)); code != 0) visit(column, code);
+      }
+      return;
+    }
+    for (std::uint32_t slot = 0; slot < page.format.stride; ++slot) {
+      const std::uint32_t symbol = page.symbol(row, slot);
+      if (symbol == page.format.null_symbol) return;
+      if (entries_[symbol].code != 0) visit(entries_[symbol].column, entries_[symbol].code);
+    }
+  }
+
+ private:
+  std::span<const CodedColumn> columns_;
+  std::vector<Entry> entries_;
 };
 
 /// Columns with a code for every row. It borrows their descriptions.
@@ -25,28 +72,31 @@ class DenseColumns {
  public:
   using Write = FunctionRef<void(std::uint64_t offset, std::span<const std::byte> bytes)>;
 
-  explicit DenseColumns(std::span<const CodedColumn> columns) : columns_(columns), last_codes_(columns.size()) {}
+  explicit DenseColumns(std::span<const CodedColumn> columns)
+      : columns_(columns), symbols_(columns), last_codes_(columns.size()) {}
 
   /// Threads call `write` at once, for different bytes. A byte that two pages share is written again by the second.
   void add(const Host& policy, const EllpackView& page, Write write);
 
  private:
   std::span<const CodedColumn> columns_;
+  SymbolCodes symbols_;
   std::vector<std::uint32_t> last_codes_;
   std::uint64_t rows_ = 0;
 };
 
-/// Columns that leave out code 0, which must be that of an absent cell. An entry has a code and its step from the row
-/// of the entry before; entries of code 0 bridge a gap of over 255 rows. It borrows the columns' descriptions.
+/// Columns of one member each, that leave out code 0, which must be that of an absent cell. An entry has a code and its
+/// step from the row of the entry before; entries of code 0 bridge a gap of over 255 rows. It borrows the columns.
 class SparseColumns {
  public:
   /// Takes a column's new entries, and how many came before them.
   using Write = FunctionRef<void(const CodedColumn&, std::uint64_t first, std::span<const std::uint8_t> steps,
                                  std::span<const std::uint32_t> codes)>;
 
-  SparseColumns(std::uint32_t features, std::span<const CodedColumn> columns);
+  explicit SparseColumns(std::span<const CodedColumn> columns)
+      : columns_(columns), symbols_(columns), states_(columns.size()) {}
 
-  void add(const EllpackView& page, Write write);
+  void add(const Host& policy, const EllpackView& page, Write write);
   [[nodiscard]] std::uint64_t entries(std::size_t column) const { return states_[column].entries; }
 
  private:
@@ -58,7 +108,7 @@ class SparseColumns {
   };
 
   std::span<const CodedColumn> columns_;
-  std::vector<std::uint32_t> column_of_;  ///< For each feature; all ones if it has none.
+  SymbolCodes symbols_;
   std::vector<State> states_;
   std::uint64_t rows_ = 0;
 };

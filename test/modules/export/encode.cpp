@@ -63,3 +63,14 @@ TEST_CASE("a sparse table keeps its pattern, and its categories their values") {
   }
   CHECK(!qb::Encoder<double>(qb::quantize(qb::dense(values, 2, 2)).cuts()).can_stay_sparse());
 }
+
+TEST_CASE("bins are encoded as the ends of their ranges") {
+  const std::vector<double> cells{1, 2, std::numeric_limits<double>::quiet_NaN(), 3};
+  const auto page = qb::quantize(qb::dense(cells, 4, 1));
+  const std::vector<float> lowest = qb::BinEncoder<float>(page.cuts()).rows(page, 1, 3);
+  CHECK((lowest[0] == 2 && std::isnan(lowest[1]) && lowest[2] == 3));
+  const qb::BinEncoder<double> highest(page.cuts(), qb::BinEnd::highest);
+  CHECK(std::abs(highest.rows(page, 0, 1)[0] - 2) < 1e-6);
+  CHECK(highest.sparse_rows(page, 0, 4).offsets == std::vector<std::uint64_t>{0, 1, 2, 2, 3});
+  CHECK_REFUSED(highest.rows(page, 2, 3), qb::UsageError, "4 rows");
+}

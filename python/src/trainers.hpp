@@ -1,0 +1,105 @@
+#pragma once
+
+// A matrix's bins in the trainers' own forms.
+
+namespace bindings {
+
+/// In the order that SciPy takes them.
+template <class Real>
+nb::object to_csr(qb::SparseValues<Real> table) {
+  return nb::make_tuple(to_array(std::move(table.values)), to_array(std::move(table.indices)),
+                        to_array(std::move(table.offsets)));
+}
+
+/// A matrix's encoded rows, a block at a time. It borrows the matrix, and holds the last page that it read.
+template <class Real>
+class BinBlocks {
+ public:
+  BinBlocks(const Matrix& matrix, bool highest)
+      : matrix_(matrix.ref()),
+        encoder_(matrix_.cuts(), highest ? qb::BinEnd::highest : qb::BinEnd::lowest),
+        is_sparse_(matrix_.has_sparse_pages() && encoder_.can_stay_sparse()) {}
+
+  /// Each page's rows, and the most cells that a block has for one of them.
+  [[nodiscard]] std::vector<std::pair<std::uint64_t, std::uint32_t>> shapes() const {
+    std::vector<std::pair<std::uint64_t, std::uint32_t>> result;
+    for (const qb::PageInfo& page : matrix_.page_infos())
+      result.emplace_back(page.extent.rows, is_sparse_ ? page.format.stride : matrix_.cuts().features());
+    return result;
+  }
+
+  /// A flat array, or the three of sparse rows.
+  nb::object read(std::uint64_t index, std::uint64_t first, std::uint64_t count) {
+    if (!page_ || index != index_) page_ = matrix_.pages()[index];
+    index_ = index;
+    const auto page = page_;
+    if (is_sparse_) return to_csr(without_gil([&] { return encoder_.sparse_rows(*page, first, count); }));
+    return to_array(without_gil([&] { return encoder_.rows(*page, first, count); }));
+  }
+
+ private:
+  qb::MatrixRef matrix_;
+  qb::BinEncoder<Real> encoder_;
+  bool is_sparse_;
+  std::shared_ptr<const qb::Ellpack<qb::Host>> page_;
+  std::uint64_t index_ = 0;
+};
+
+template <class Real>
+void bind_blocks(nb::module_& core, const char* name) {
+  nb::class_<BinBlocks<Real>>(core, name)
+      .def(nb::init<const Matrix&, bool>(), nb::keep_alive<1, 2>())
+      .def("shapes", &BinBlocks<Real>::shapes)
+      .def("read", &BinBlocks<Real>::read);
+}
+
+inline qb::Durability durability_for(bool temporary) {
+  return temporary ? qb::Durability::cached : qb::Durability::synced;
+}
+
+/// Returns the features that were renamed, and those that were left out.
+inline nb::tuple save_lightgbm_dataset(
+    const Matrix& matrix, const nb::bytes& its_path, bool temporary, bool cpu_only,
+    const std::variant<std::uint64_t, std::vector<std::uint32_t>>& leaf_or_left_out) {
+  qb::LightgbmOptions options{
+      .cpu_only = cpu_only, .control = interruptible(), .durability = durability_for(temporary)};
+  if (leaf_or_left_out.index() == 0) options.min_data_in_leaf = std::get<0>(leaf_or_left_out);
+  if (leaf_or_left_out.index() == 1) options.left_out = std::get<1>(leaf_or_left_out);
+  const std::string path = from_text(its_path);
+  const auto report = without_gil([&] { return qb::save_lightgbm_dataset(path, matrix.ref(), options); });
+  return nb::make_tuple(report.renamed, report.left_out);
+}
+
+/// Returns the features whose bins merge.
+inline std::vector<std::uint32_t> save_catboost_pool(const Matrix& matrix, const nb::bytes& its_path, bool temporary,
+                                                     const nb::iterable& classes) {
+  const qb::CatboostPoolOptions options{from_texts(classes), interruptible(), durability_for(temporary)};
+  const std::string path = from_text(its_path);
+  return without_gil([&] { return qb::save_catboost_pool(path, matrix.ref(), options).merged; });
+}
+
+inline nb::tuple xgboost_anchor(const qb::Cuts& cuts) {
+  qb::SparseXgboostAnchor anchor = qb::to_sparse_xgboost(cuts);
+  std::vector<std::pair<std::uint32_t, std::size_t>> merged;  // Each with the bins that are left to it.
+  for (const std::uint32_t f : anchor.cuts.losses.merged) merged.emplace_back(f, anchor.cuts.values[f].size() + 1);
+  return nb::make_tuple(to_csr(std::move(anchor.table)), anchor.max_bin, merged);
+}
+
+inline void bind_trainers(nb::module_& core) {
+  using Offsets = std::vector<std::uint32_t>;
+  bind_blocks<float>(core, "FloatBlocks");
+  bind_blocks<double>(core, "DoubleBlocks");
+  core.def("save_lightgbm_dataset", &save_lightgbm_dataset);
+  core.def("save_catboost_pool", &save_catboost_pool);
+  core.def("xgboost_anchor", &xgboost_anchor);
+  core.def("xgboost_placeholders", [](const Matrix& matrix, const Offsets& offsets, std::uint32_t max_bin) {
+    return qb::xgboost_placeholders(matrix.ref(), {offsets, max_bin});
+  });
+  core.def("fill_xgboost_cache",
+           [](const Matrix& matrix, const nb::bytes& its_path, const Offsets& offsets, std::uint32_t max_bin) {
+             const std::string path = from_text(its_path);
+             without_gil([&] { qb::fill_xgboost_cache(path, matrix.ref(), {offsets, max_bin}, interruptible()); });
+           });
+}
+
+}  // namespace bindings
