@@ -31,7 +31,7 @@ clock = time.perf_counter
 def dense_table(count: int, width: int = 32) -> tuple[Any, Any]:
     """Floats, with half of the columns normal and half skewed."""
     random = np.random.default_rng(1)
-    rows = random.standard_normal((count, width), np.float32)
+    rows = random.normal(size=(count, width)).astype(np.float32)
     labels = rows[:, 0] * rows[:, 1] + rows[:, 2:8].sum(axis=1) / 2 + random.normal(size=count) > 0
     rows[:, 1::2] = np.exp(rows[:, 1::2])
     return rows, labels.astype(np.float32)

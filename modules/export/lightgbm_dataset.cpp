@@ -57,8 +57,8 @@ class PaddedFields {
   std::vector<std::byte> bytes;
 };
 
-/// A feature as LightGBM has it. All that two datasets must agree on follows from the cuts alone, so a feature has a
-/// place for missing cells whether or not this table has any.
+/// A feature as LightGBM has it. All that two datasets must agree on follows from the cuts and the trimming, so a
+/// feature starts with a place for missing cells whether or not this table has any.
 struct LightgbmFeature {
   LightgbmFeature(const Cuts& cuts, std::uint32_t its_feature, BridgeLosses& losses) : feature(its_feature) {
     cuts.kind(feature) == FeatureKind::categorical ? set_categories(cuts) : set_bounds(cuts, losses);
@@ -95,11 +95,25 @@ struct LightgbmFeature {
     for (const double cut : theirs.cuts) bounds.push_back(detail::step(cut, -1));  // Its bins are closed on the right.
     bounds.push_back(std::numeric_limits<double>::infinity());
     if (missing == LightgbmMissing::as_nan) bounds.emplace_back();
-    // LightGBM reads the last bound only to compare a validation set's features with the training set's, by their
-    // places. With one for each feature, it refuses a set that leaves out others, even if their bins are alike.
+    bin_of.emplace_back();
+    close_bounds();
+  }
+
+  void leave_out_missing_bin() {
+    if (!has_missing_bin()) return;
+    missing = detail::LightgbmMissing::in_bin_of_zero;
+    bounds.pop_back();
+    close_bounds();
+  }
+
+  [[nodiscard]] bool has_missing_bin() const { return !bounds.empty() && missing == detail::LightgbmMissing::as_nan; }
+
+  /// LightGBM reads the last bound only to compare a validation set's features with the training set's, by their
+  /// places. With one for each feature, it refuses a set that leaves out others, even if their bins are alike.
+  void close_bounds() {
     bounds.back() = detail::from_key<double>(Scalar(std::numeric_limits<double>::max()).key - feature);
     bins = static_cast<std::uint32_t>(bounds.size());
-    bin_of.push_back(missing == LightgbmMissing::as_nan ? bins - 1 : bin_of_zero);
+    bin_of.back() = has_missing_bin() ? bins - 1 : bin_of_zero;
   }
 
   /// A column stores 0 for `usual_bin`. Unless that is bin 0, it stores other bins plus one.
@@ -220,17 +234,20 @@ std::vector<detail::ColumnUse> measure_use(const MatrixRef& table, std::span<Lig
   return uses;
 }
 
-/// The features that cannot fill a leaf, if there are enough of them to slow training.
-std::vector<std::uint32_t> too_rare(FeatureSpan features, std::span<const detail::ColumnUse> uses,
-                                    std::uint64_t table_rows, std::uint64_t leaf_rows) {
-  constexpr std::size_t worth_leaving_out = 100;
-  std::vector<std::uint32_t> rare;
+LightgbmTrimming choose_trimming(FeatureSpan features, std::span<const detail::ColumnUse> uses,
+                                 std::uint64_t table_rows, std::uint64_t leaf_rows) {
+  constexpr std::size_t worth_having = 100;
+  LightgbmTrimming trimming;
   for (std::size_t at = 0; at < features.size(); ++at) {
-    if (features[at].categories.empty() && uses[at].rows < std::min(leaf_rows, table_rows))
-      rare.push_back(features[at].feature);
+    const LightgbmFeature& own = features[at];
+    if (own.categories.empty() && uses[at].rows < std::min(leaf_rows, table_rows))
+      trimming.features.push_back(own.feature);
+    // With that bin LightGBM tries each split twice, which is most of the work for a one-hot feature.
+    if (own.has_missing_bin() && !uses[at].may_be_missing) trimming.missing_bins.push_back(own.feature);
   }
-  if (rare.size() < worth_leaving_out) rare.clear();
-  return rare;
+  if (trimming.features.size() < worth_having) trimming.features.clear();
+  if (trimming.missing_bins.size() < worth_having) trimming.missing_bins.clear();
+  return trimming;
 }
 
 void count_sparse_entries(const MatrixRef& table, std::span<LightgbmFeature> features) {
@@ -262,14 +279,20 @@ struct FeatureGroup {
   bool multi_value;
 };
 
-/// Leaves out the features in `left_out`, which it first fills if the options have no list. The others keep their
-/// order, which a validation set must share.
+/// Trims the features, and says how. Those that are left keep their order, which a validation set must share.
 std::vector<FeatureGroup> group_features(const MatrixRef& table, std::vector<LightgbmFeature>& features,
-                                         const LightgbmOptions& options, std::vector<std::uint32_t>& left_out) {
+                                         const LightgbmOptions& options, LightgbmTrimming& trimming) {
+  const auto leave_out_missing_bins = [&] {
+    for (LightgbmFeature& own : features) {
+      if (std::ranges::binary_search(trimming.missing_bins, own.feature)) own.leave_out_missing_bin();
+    }
+  };
+  if (!options.min_data_in_leaf) trimming = options.trimming;
+  leave_out_missing_bins();  // A given trimming moves this table's missing cells, and so comes before they are counted.
   std::vector<detail::ColumnUse> uses = measure_use(table, features, options.control);
-  left_out = options.left_out ? *options.left_out : too_rare(features, uses, table.rows(), options.min_data_in_leaf);
-  std::ranges::sort(left_out);
-  const auto is_left_out = [&](const auto& own) { return std::ranges::binary_search(left_out, own.feature); };
+  if (options.min_data_in_leaf) trimming = choose_trimming(features, uses, table.rows(), *options.min_data_in_leaf);
+  leave_out_missing_bins();
+  const auto is_left_out = [&](const auto& own) { return std::ranges::binary_search(trimming.features, own.feature); };
   std::erase_if(features, is_left_out);
   std::erase_if(uses, is_left_out);
   for (std::size_t at = 0; at < features.size(); ++at) {
@@ -470,7 +493,7 @@ LightgbmDatasetReport save_lightgbm_dataset(const std::string& path, const Matri
   const detail::File& file = detail::internals(output);
   LightgbmDatasetReport report;
   std::vector<LightgbmFeature> features = used_features(table.cuts(), report.losses);
-  const std::vector<FeatureGroup> groups = group_features(table, features, options, report.left_out);
+  const std::vector<FeatureGroup> groups = group_features(table, features, options, report.trimming);
   for (const LightgbmFeature& own : features) {
     if (own.codes() > 256) report.over_256_bins.push_back(own.feature);
   }

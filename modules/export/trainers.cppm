@@ -72,13 +72,18 @@ struct LightgbmBounds {
 
 [[nodiscard]] LightgbmBounds to_lightgbm(const Cuts& cuts, const BridgeOptions& options = {});
 
+/// What a LightGBM dataset leaves out so that it trains faster. Each list is of features, rising.
+struct LightgbmTrimming {
+  std::vector<std::uint32_t> features{};      ///< Too few of their rows are outside their usual bin to fill a leaf.
+  std::vector<std::uint32_t> missing_bins{};  ///< No cell is missing, and one that is counts as zero, as in LightGBM.
+};
+
 struct LightgbmOptions {
   /// Lets a bundle exceed 256 bins and a dense table have sparse columns, which LightGBM's GPU learners cannot take.
   bool cpu_only = false;
-  /// If 100 numeric features or more have too few rows outside their usual bin for such a leaf, they are left out.
-  std::uint64_t min_data_in_leaf = 0;
-  /// The features to leave out instead. A validation set needs those of its training set's report.
-  std::optional<std::vector<std::uint32_t>> left_out{};
+  /// If set, the trimming is chosen for leaves of so many rows. A list of under 100 features is not worth having.
+  std::optional<std::uint64_t> min_data_in_leaf{};
+  LightgbmTrimming trimming{};  ///< Otherwise this. A validation set needs that of its training set's report.
   Control control{};
   Durability durability = Durability::synced;
 };
@@ -89,13 +94,13 @@ struct LightgbmDatasetReport {
   /// With their bin for missing cells, these exceed 256. LightGBM then takes two bytes a cell, and cannot use a GPU.
   std::vector<std::uint32_t> over_256_bins{};
   std::vector<std::uint32_t> renamed{};  ///< LightGBM allows no name twice, and none with white space or `",:[]{}`.
-  std::vector<std::uint32_t> left_out{};
+  LightgbmTrimming trimming{};
 };
 
 /// Writes LightGBM's own binary `Dataset` file, as an `OutputFile`, and any base margins to `path` + ".init".
-/// Neighbouring features that no row has two of share a column. Tables under the same cuts that leave out the same
-/// features can be each other's validation sets. It holds two pages at a time. Throws `UsageError` for several labels
-/// or label bounds, and `LimitError` unless there are 1 to 2^31 - 1 rows.
+/// Neighbouring features that no row has two of share a column. Tables with the same cuts and trimming can be each
+/// other's validation sets. It holds two pages at a time. Throws `UsageError` for several labels or label bounds, and
+/// `LimitError` unless there are 1 to 2^31 - 1 rows.
 LightgbmDatasetReport save_lightgbm_dataset(const std::string& path, const MatrixRef& table,
                                             const LightgbmOptions& options);
 

@@ -5,7 +5,7 @@ import re
 import shutil
 import tempfile
 import weakref
-from typing import Any
+from typing import Any, TypeAlias
 
 import lightgbm
 import numpy as np
@@ -28,6 +28,10 @@ _BINNING = (
     "feature_pre_filter",
 )
 
+_Trimming: TypeAlias = tuple[list[int], list[int]]
+"""The features that a file leaves out, and those whose bin for missing cells it does."""
+
+_DEFAULT_LEAF_ROWS = 20
 _LEAF_ROWS = ("min_data_in_leaf", "min_data_per_leaf", "min_data", "min_child_samples", "min_samples_leaf")
 
 _NEEDS_RAW_VALUES = "needs raw values, and a quantized matrix has only bins; train on `cuts.encode(table)` instead"
@@ -148,7 +152,7 @@ class _Subset(lightgbm.Dataset):
 class _Dataset(lightgbm.Dataset):
     """One that is loaded from our file, and again whenever its parameters, its reference or its init_model change.
 
-    The file is written again if it lacks a feature that training could use, has other features than the reference, or
+    The file is written again if it lacks a feature that training could use, is trimmed unlike the reference, or
     has columns that a GPU cannot take.
     """
 
@@ -163,38 +167,38 @@ class _Dataset(lightgbm.Dataset):
         loading = fixed | _loading_parameters(params, matrix.cuts)
         super().__init__(os.path.join(folder, "dataset.bin"), params=loading, free_raw_data=False)
         self.pandas_categorical = _pandas_categories(matrix.cuts, matrix._declared_categories)
-        self._matrix, self._leaf_rows, self._cpu_only = matrix, 20, True
-        self._left_out: list[int] | None = None
-        """The features that the file lacks; None if it is yet to be written."""
+        self._matrix, self._leaf_rows, self._cpu_only = matrix, _DEFAULT_LEAF_ROWS, True
+        self._trimming: _Trimming | None = None
+        """The file's; None if it is yet to be written."""
         self._heed(params)
 
     def _heed(self, params: dict[str, Any]) -> None:
         """Limits what the file may hold or lack. No later parameters lift those limits."""
-        leaf_rows = int(_first_given(params, _LEAF_ROWS, self._leaf_rows))
+        leaf_rows = int(_first_given(params, _LEAF_ROWS, _DEFAULT_LEAF_ROWS))
         leaf_rows = max(leaf_rows, 0) if _is_set(_first_given(params, ("feature_pre_filter",), True)) else 0
         on_cpu = str(_first_given(params, ("device_type", "device"), "cpu")).lower() == "cpu"
-        if (leaf_rows < self._leaf_rows and self._left_out) or (self._cpu_only and not on_cpu):
-            self._left_out = None
+        if (leaf_rows < self._leaf_rows and self._trimming and self._trimming[0]) or (self._cpu_only and not on_cpu):
+            self._trimming = None
             self._free_handle()
-        self._leaf_rows = leaf_rows if self._left_out is None else min(leaf_rows, self._leaf_rows)
+        self._leaf_rows = leaf_rows if self._trimming is None else min(leaf_rows, self._leaf_rows)
         self._cpu_only &= on_cpu
 
-    def _left_out_by_reference(self) -> list[int] | None:
+    def _trimming_of_reference(self) -> _Trimming | None:
         root = self
         while root.reference is not None and root.reference is not self:
             root = root.reference
-        return root.construct()._left_out if root is not self and isinstance(root, _Dataset) else None
+        return root.construct()._trimming if root is not self and isinstance(root, _Dataset) else None
 
     def construct(self) -> Any:
-        needed = self._left_out_by_reference() if self._handle is None else None
-        if self._left_out is None or needed not in (None, self._left_out):
-            rare = self._leaf_rows if needed is None else needed
-            self._left_out = _save(self.data, self._matrix, True, self._cpu_only, rare)
+        needed = self._trimming_of_reference() if self._handle is None else None
+        if self._trimming is None or needed not in (None, self._trimming):
+            trim = self._leaf_rows if needed is None else needed
+            self._trimming = _save(self.data, self._matrix, True, self._cpu_only, trim)
         return super().construct()
 
     def set_reference(self, reference: lightgbm.Dataset) -> Any:
         super().set_reference(reference)
-        if self._left_out_by_reference() not in (None, self._left_out):
+        if self._trimming_of_reference() not in (None, self._trimming):
             self._free_handle()
         return self
 
@@ -225,10 +229,10 @@ class _Dataset(lightgbm.Dataset):
 
 
 def _save(
-    path: str | os.PathLike[str], matrix: QuantizedMatrix, temporary: bool, cpu_only: bool, rare: int | list[int]
-) -> list[int]:
-    """`rare` is the features to leave out, or the rows that a feature needs. Returns those that were left out."""
-    renamed, left_out = _core.save_lightgbm_dataset(matrix._core, os.fsencode(path), temporary, cpu_only, rare)
+    path: str | os.PathLike[str], matrix: QuantizedMatrix, temporary: bool, cpu_only: bool, trim: int | _Trimming
+) -> _Trimming:
+    """Takes a trimming, or the rows in a leaf to choose one for, and returns the file's."""
+    renamed, trimming = _core.save_lightgbm_dataset(matrix._core, os.fsencode(path), temporary, cpu_only, trim)
     names = matrix.cuts.names or ()
     # LightGBM turns spaces into underscores itself, so its users expect that much.
     if len({name.replace(" ", "_") for name in names}) < len(names) or any(
@@ -236,13 +240,13 @@ def _save(
     ):
         fault = "these names are repeated or have characters that LightGBM refuses, and gained underscores"
         matrix.cuts._warn(renamed, fault, stacklevel=5 if temporary else 4)
-    return left_out
+    return trimming
 
 
 def save_dataset(path: str | os.PathLike[str], matrix: QuantizedMatrix) -> None:
     """Writes LightGBM's own binary file, which `lightgbm.Dataset(path)` loads. Score through `quantbin.Model`."""
     check_matrix(matrix)
-    _save(path, matrix, False, False, 0)
+    _save(path, matrix, False, False, ([], []))
 
 
 def dataset(matrix: QuantizedMatrix, *, params: dict[str, Any] | None = None) -> lightgbm.Dataset:

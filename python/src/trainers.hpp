@@ -57,17 +57,18 @@ inline qb::Durability durability_for(bool temporary) {
   return temporary ? qb::Durability::cached : qb::Durability::synced;
 }
 
-/// Returns the features that were renamed, and those that were left out.
-inline nb::tuple save_lightgbm_dataset(
-    const Matrix& matrix, const nb::bytes& its_path, bool temporary, bool cpu_only,
-    const std::variant<std::uint64_t, std::vector<std::uint32_t>>& leaf_or_left_out) {
+using Trimming = std::pair<std::vector<std::uint32_t>, std::vector<std::uint32_t>>;
+
+/// Takes a trimming, or the rows in a leaf to choose one for. Returns the features that were renamed, and the trimming.
+inline nb::tuple save_lightgbm_dataset(const Matrix& matrix, const nb::bytes& its_path, bool temporary, bool cpu_only,
+                                       const std::variant<std::uint64_t, Trimming>& trim) {
   qb::LightgbmOptions options{
       .cpu_only = cpu_only, .control = interruptible(), .durability = durability_for(temporary)};
-  if (leaf_or_left_out.index() == 0) options.min_data_in_leaf = std::get<0>(leaf_or_left_out);
-  if (leaf_or_left_out.index() == 1) options.left_out = std::get<1>(leaf_or_left_out);
+  if (const auto* leaf_rows = std::get_if<std::uint64_t>(&trim)) options.min_data_in_leaf = *leaf_rows;
+  if (const auto* given = std::get_if<Trimming>(&trim)) options.trimming = {given->first, given->second};
   const std::string path = from_text(its_path);
   const auto report = without_gil([&] { return qb::save_lightgbm_dataset(path, matrix.ref(), options); });
-  return nb::make_tuple(report.renamed, report.left_out);
+  return nb::make_tuple(report.renamed, Trimming(report.trimming.features, report.trimming.missing_bins));
 }
 
 /// Returns the features whose bins merge.

@@ -217,6 +217,7 @@ def one_hot_and_hashed(random):
 @pytest.mark.parametrize("form", ["dense", "missing", "zero"])
 def test_lightgbm_bundles_and_leaves_out_features_without_changing_the_model(form, layout, tmp_path):
     cells, y = one_hot_and_hashed(np.random.default_rng(0))
+    cells[5000::3, 1:200] = np.nan  # Only the validation set has missing cells.
     table = cells if form == "dense" else scipy.sparse.csr_matrix(cells)
     matrix = qb.quantize(table, label=y, absent="missing" if form == "dense" else form)
     train, valid = (qb.lightgbm.dataset(matrix.take(rows), params=QUIET) for rows in (slice(5000), slice(5000, None)))

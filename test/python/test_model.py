@@ -476,3 +476,30 @@ def test_drawn_tables_score_as_their_bins_do(trainer, draw, seeds=range(80)):
             assert np.allclose(found, right, rtol=0, atol=1e-5), seed
             scored_bare += 1
     assert scored_bare >= len(seeds) // 10
+
+
+@pytest.mark.filterwarnings("ignore:.* reads float32")
+@pytest.mark.parametrize("draw", [draw_frame, draw_sparse])
+def test_drawn_tables_score_as_their_bins_do_by_the_routes_from_bins(draw, seeds=range(25)):
+    for seed in seeds:
+        random = np.random.default_rng(seed)
+        table, settings, _ = draw(random, 900, False)
+        matrix = qb.quantize(table, max_bin=int(random.choice([12, 256])), **settings)
+        matrix = matrix.replace(
+            label=sum(random.normal(size=own.max() + 2)[own] for own in matrix.bins().T.astype(int))
+        )
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "score through quantbin.Model")
+            binned = (qb.xgboost.matrix, qb.xgboost.external_matrix)[seed % 2](matrix)
+            dataset = qb.lightgbm.dataset(matrix, params={"verbose": -1})
+        booster = xgb.train(XGBOOST | {"max_bin": binned.max_bin}, binned, 2)
+        assert np.allclose(qb.Model(booster, matrix).predict(table), booster.predict(binned), rtol=0, atol=1e-5), seed
+
+        first = lgb.train(LIGHTGBM, dataset, 2)
+        lgb.train(LIGHTGBM, dataset, 1, init_model=first)
+        assert np.allclose(qb.Model(first, matrix).predict(table), dataset.get_init_score(), rtol=0, atol=1e-9), seed
+
+        pool = qb.catboost.pool(matrix)
+        model = catboost.CatBoostRegressor(8, 1, verbose=0, allow_writing_files=False, thread_count=2)
+        model.fit(pool, eval_set=pool, use_best_model=False)
+        assert np.allclose(qb.Model(model, matrix).predict(table), model.get_test_eval(), rtol=0, atol=1e-5), seed

@@ -50,7 +50,8 @@ void UseCounter::add(const Host& policy, const EllpackView& page) {
     counts.resize(columns_.size());
     for (std::uint64_t row = blocks.first(block); row < blocks.first(block) + blocks.size(block); ++row) {
       std::size_t after_last = 0;
-      symbols_.for_each_code(page, row, 0, columns_.size(), [&](std::size_t column, std::uint32_t) {
+      symbols_.for_each_code(page, row, 0, columns_.size(), [&](std::size_t column, std::uint32_t code) {
+        counts[column].missing |= code == columns_[column].members[0].codes.back();
         ++counts[column].rows;
         counts[column].exclusive_from = std::max(counts[column].exclusive_from, after_last);
         after_last = column + 1;
@@ -60,9 +61,11 @@ void UseCounter::add(const Host& policy, const EllpackView& page) {
 }
 
 ColumnUse UseCounter::use(std::size_t column) const {
-  ColumnUse use{.feature = columns_[column].members[0].feature};
+  const CodedFeature& own = columns_[column].members[0];
+  ColumnUse use{.feature = own.feature, .may_be_missing = own.codes.back() == 0};
   for (const std::vector<Count>& counts : counts_) {
     if (counts.empty()) continue;
+    use.may_be_missing |= counts[column].missing;
     use.rows += counts[column].rows;
     if (const std::size_t from = counts[column].exclusive_from; from != 0)
       use.exclusive_from = std::max(use.exclusive_from, columns_[from - 1].members[0].feature + 1);

@@ -18,10 +18,11 @@ struct ColumnUse {
   std::uint64_t rows = 0;  ///< Those that use it.
   /// No row that uses it also uses an earlier feature from this one on.
   std::uint32_t exclusive_from = 0;
+  bool may_be_missing = true;
   std::uint32_t codes = 0;  ///< Besides 0.
 };
 
-/// Finds the first three members of `ColumnUse` for columns of one member each, from every row. It borrows the columns.
+/// Finds all of `ColumnUse` but `codes` for columns of one member each, from every row. It borrows the columns.
 class UseCounter {
  public:
   explicit UseCounter(std::span<const CodedColumn> columns) : columns_(columns), symbols_(columns) {}
@@ -33,6 +34,7 @@ class UseCounter {
   struct Count {
     std::uint64_t rows = 0;
     std::size_t exclusive_from = 0;  ///< A column.
+    bool missing = false;            ///< A row has had the code of a missing cell.
   };
 
   std::span<const CodedColumn> columns_;

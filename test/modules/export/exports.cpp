@@ -85,7 +85,7 @@ TEST_CASE("the anchor brackets each feature's cuts") {
   for (std::size_t at = 0; at < anchor.values.size(); ++at) {
     if (!std::isnan(anchor.values[at])) columns[at % 3].push_back(anchor.values[at]);
   }
-  CHECK(columns == std::vector<Floats>{{1, 2, 3, 1e38F}, {1e38F}, {2}});
+  CHECK(columns == std::vector<Floats>{{1, 2, 3, 1e38F}, {1e38F}, {90}});
   const qb::Options wider{.max_bin = 2, .per_feature = {{.feature = 0, .max_bin = 3}}};
   CHECK(qb::to_xgboost(cuts_of<double>({1, 2, 3}, 1, wider)).max_bin == 3);
 }

@@ -97,9 +97,9 @@ TEST_CASE("cuts whose representative or rank error is impossible are refused") {
     mend_checksums(changed);
     return qb::cuts_from_bytes(changed);
   };
-  constexpr std::size_t section_of_times = 20;
-  constexpr std::size_t rank_error = 37 + section_of_times;
-  constexpr std::size_t last_representative = 71 + section_of_times;
+  constexpr std::size_t sections = 32;  // Of codes and of times.
+  constexpr std::size_t rank_error = 37 + sections;
+  constexpr std::size_t last_representative = 71 + sections;
   CHECK(with(rank_error, 0.5).stats(0).rank_error == 0.5);
   CHECK_REFUSED(with(rank_error, std::nan("")), qb::FormatError, "rank error");
   CHECK((with(last_representative, qb::Scalar(3.0).key).view().representative(0, 3) == 3));
