@@ -146,7 +146,8 @@ def train_from(parquet: Path, trainer: str, route: str, own_clock: Callable[[], 
         kinds = {"LightGBM": "Dataset", "XGBoost": "QuantileDMatrix", "CatBoost": "Pool"}
         data = getattr(library, kinds[trainer])(frame, labels)
     else:
-        data = getattr(bridge, route)(qb.quantize(parquet, label="y", max_bin=255, memory="128M"))
+        quiet = {"params": QUIET} if trainer == "LightGBM" else {}
+        data = getattr(bridge, route)(qb.quantize(parquet, label="y", max_bin=255, memory="128M"), **quiet)
     if trainer == "LightGBM":
         library.train(QUIET | {"objective": "binary"}, data, 100)
     elif trainer == "XGBoost":

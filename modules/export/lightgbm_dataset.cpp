@@ -223,6 +223,7 @@ std::vector<detail::ColumnUse> measure_use(const MatrixRef& table, std::span<Lig
   const std::vector<std::size_t> places = choose_usual_bins(table, features);
   if (places.size() < 2) return uses;
   std::vector<CodedColumn> columns;
+  columns.reserve(places.size());
   for (const std::size_t at : places) columns.push_back(column_of(features.subspan(at, 1)));
   detail::UseCounter counter(columns);
   detail::Monitor monitor(control, Stage::sketch, table.rows());
