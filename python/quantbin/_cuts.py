@@ -15,9 +15,9 @@ from numpy.typing import DTypeLike, NDArray
 from . import _core
 from ._cuda import on_gpu
 from ._errors import UsageError
-from ._files import FileOptions, Files
 from ._frames import borrowed
 from ._names import Column, Columns
+from ._reading import FileOptions, Reading, checked_options
 from ._settings import device_number, thread_count
 from ._source import Source
 
@@ -193,8 +193,9 @@ class Cuts:
         fault = "score through quantbin.Model, since the booster alone would take these categories for their codes"
         self._warn(recoded, fault, stacklevel=4)
 
-    def _source(self, data: Any, options: FileOptions | None = None) -> Source:
-        return Source(data, Files(self._core, options, features_only=True), names=self.names or ())
+    def _source(self, data: Any, options: FileOptions | None = None, threads: int | None = None) -> Source:
+        given = checked_options(options) | {"features_only": True}
+        return Source(data, Reading(self._core, given, threads=thread_count(threads)))
 
     @overload
     def transform(
@@ -237,11 +238,11 @@ class Cuts:
         Files are read as the cuts' own were, but for the `options` that are given.
         With `sparse`, sparse rows give a SciPy `csr_array` of their stored cells' bins, in which a 0 is stored too.
         """
+        source = self._source(data, options, threads)
         if sparse:
             if out is not None or device not in (None, "cpu"):
                 raise UsageError("sparse=True gives a new matrix on the host, so it takes no `out` or `device`")
-            return self._stored_bins(self._source(data, options).batches(), thread_count(threads))
-        source = self._source(data, options)
+            return self._stored_bins(source.batches(), thread_count(threads))
         return read_bins(
             _core.quantize(
                 source.table(),
