@@ -133,6 +133,7 @@ class Settings {
   [[nodiscard]] const Cuts* reference() const;
   [[nodiscard]] std::uint32_t max_bin() const { return given_.max_bin; }
   [[nodiscard]] bool stable_source() const { return given_.stable_source != 0; }
+  [[nodiscard]] bool single_batch() const { return given_.single_batch != 0; }
   [[nodiscard]] CommunicatorRef world() const;
   [[nodiscard]] Control control() const;
 
@@ -191,6 +192,9 @@ class CallbackSource {
   [[nodiscard]] bool replayable() const { return calls_.reset != nullptr; }
   void reset() const;
   const qb_batch* next();
+
+  /// For a source that is said to have one batch. It lasts until the next callback.
+  const qb_batch& only_batch();
 
   // Those of the `qb_table` that the source came from, if it did.
   [[nodiscard]] Options complete(Options options) const;

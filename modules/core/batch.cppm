@@ -171,8 +171,8 @@ class RowWeights {
   UploadedBatch<P> uploaded_;
 };
 
-/// Applies each feature's own missing values and words, which other kernels do not know, by making those cells null or,
-/// in a sparse batch, NaN. That is done where the batch is.
+/// Applies each feature's own missing values and words. A sparse batch is copied with NaN in those cells. A host batch
+/// gets validity bitmaps, and the columns of a device batch get their `missing_keys`, which takes no sweep.
 template <KernelPolicy P>
 class OwnMissing {
  public:
@@ -186,6 +186,8 @@ class OwnMissing {
   std::vector<ColumnView> columns_;
   Buffer<std::byte, Host> on_host_;
   Buffer<std::byte, P> on_device_;
+  std::vector<std::uint64_t> keys_;
+  Buffer<std::uint64_t, P> keys_on_device_;  ///< A copy, which the next batch most often needs too.
 };
 
 /// The ids of the ranking groups so far, at 8 bytes a group. Only adjacent rows make a group, so an id that comes back
@@ -198,8 +200,8 @@ class GroupIds {
     std::optional<std::int64_t> last;
   };
 
-  /// Takes the next rows' ids, in host memory. Throws `DataError` if one comes back.
-  [[nodiscard]] Started check(const ArrayView& ids, std::uint64_t first_row) const;
+  /// Takes the next rows' `RowValues::group_starts`. Throws `DataError` if an id comes back.
+  [[nodiscard]] Started check(std::vector<GroupStart> starts, std::uint64_t first_row) const;
 
   /// Adds what `check` gave. It does not throw if `reserve` came first.
   void add(const Started& groups);
@@ -216,34 +218,52 @@ class GroupIds {
 /// Whether a column of a host batch says nothing of its feature's kind: whatever its type, every cell is null or NaN.
 bool is_untyped(const BatchView& batch, std::uint64_t col);
 
-/// Some strings of one feature, at most `host::StringIndex::block_size`, that are to be given codes. Of a dictionary
-/// no longer than its column, each entry in use comes once, with the first row that uses it.
+/// Some strings of one feature, at most `host::StringIndex::block_size`, that are to be given codes.
 struct TextBlock {
   std::uint64_t feature;
   std::span<const std::string_view> texts;
-  const std::uint64_t* rows;  ///< Within the table.
-  std::uint32_t* codes;       ///< Zeros at first.
+  std::uint32_t* codes;
 };
 
-/// Replaces a batch's string columns by 32-bit codes, so that no kernel sees a string.
+/// Replaces a batch's string columns by 32-bit codes, so that no kernel sees a string. A result borrows from this
+/// object until the next call. Messages count rows from `first_row`.
 class TextCoder {
  public:
   using CodeBlock = FunctionRef<void(const TextBlock&)>;
 
-  /// Takes the feature, the row within the table, and the string.
-  using Code = FunctionRef<std::uint32_t(std::uint64_t, std::uint64_t, std::string_view)>;
+  /// Takes the feature and the string.
+  using Code = FunctionRef<std::uint32_t(std::uint64_t, std::string_view)>;
 
-  /// The result borrows from this object until the next call.
-  BatchView encode_blocks(const BatchView& batch, std::uint64_t first_row, CodeBlock code);
+  TextCoder();
+
+  /// Calls `code` on this thread, for strings that rows use. Of a dictionary no longer than its column, each comes
+  /// once.
   BatchView encode(const BatchView& batch, std::uint64_t first_row, Code code);
+
+  /// Calls `code` on several threads at once, and perhaps for entries of a dictionary that no row uses.
+  BatchView encode_blocks(const Host& policy, const BatchView& batch, std::uint64_t first_row, CodeBlock code);
+
+  /// Gives every string the code 0, and reads none.
+  BatchView with_zeros(const BatchView& batch);
 
   /// Makes every cell of a text column missing in the last result.
   void make_missing(std::uint64_t col);
 
  private:
+  BatchView with_codes(const BatchView& batch, const std::uint32_t* codes, std::int64_t step);
+
   std::vector<ColumnView> columns_;
-  std::vector<std::uint32_t> codes_;
+  Buffer<std::uint32_t, Host> codes_;
 };
+
+/// Takes a feature, and a block of its strings.
+using AddTexts = FunctionRef<void(std::uint64_t, std::span<const std::string_view>)>;
+
+/// Gives `add` every string that the batch's rows use, but perhaps for those that `find` knows: it gives the others the
+/// code `host::StringIndex::absent`. `find` runs on several threads at once, and so does `add` for different features.
+/// The two never overlap.
+void collect_texts(const Host& policy, const BatchView& batch, std::uint64_t first_row, TextCoder::CodeBlock find,
+                   AddTexts add);
 
 /// Rewrites a column of dates, times or durations in nanoseconds, so that cuts apply whatever unit it was stored in.
 class NanosecondColumn {

@@ -127,8 +127,7 @@ BucketCounts count_pass(const P& policy, const Options& options, const CountPlan
     if (batch.layout == BatchLayout::sparse ? batch.cols > features : batch.cols != features || slots.in_use())
       host::throw_changed_source();
     check_cells(policy, batch, done);
-    BatchView cells =
-        coder.encode_blocks(own_missing.apply(times.apply(batch), options.per_feature), done, [](const TextBlock&) {});
+    BatchView cells = coder.with_zeros(own_missing.apply(times.apply(batch), options.per_feature));
     if (slots.in_use()) {
       const auto slot_of = [&slots](std::uint32_t feature) { return slots.slot_of[feature]; };
       cells = slot_indices.apply(host_beside(policy), cells, slot_of, missing, fingerprint);
@@ -198,6 +197,45 @@ Cuts exact_cuts(CommunicatorRef world, Sketcher<P>& sketch, const WeightScale& s
     return assemble_cuts(std::move(schema), options, {}, std::move(chosen), planner.ledger());
   });
 }
+
+template <SketchPolicy P>
+Cuts exact_cuts_by_sorting(Sketcher<P>& sketch, const WeightRange* weights, Replay replay) {
+  const P& policy = sketch.policy();
+  const Options& options = sketch.options();
+  const MissingKeys missing = missing_keys(options.missing);
+  const std::vector<Domain> domains = sketch.schema().domains();
+  OwnMissing<P> own_missing(policy);
+  const auto for_each_batch = [&](FunctionRef<void(const BatchView&)> consume) {
+    Monitor monitor(options.control, Stage::refine, sketch.rows());
+    RowWeights<P> row_weights(policy);
+    std::uint64_t done = 0;
+    replay([&](const BatchView& batch, FingerprintTarget /*fingerprint*/) {
+      if (batch.rows == 0) return;
+      if (batch.space != MemorySpace::device || batch.layout == BatchLayout::sparse ||
+          batch.rows > sketch.rows() - done || domains_of(batch) != domains) {
+        host::throw_changed_source();
+      }
+      await_batch(policy, batch);
+      BatchLoader<P>(policy).feed(
+          row_weights.apply(own_missing.apply(batch, options.per_feature), options.group_weights), consume);
+      done += batch.rows;
+      monitor.advance(batch.rows);
+    });
+  };
+  const ResidentTable table{sketch.rows(), domains, missing, weights, for_each_batch};
+  const auto choose_bins = [&](std::span<const FeatureRule> rules) {
+    ChosenBins bins = sketch.choose_bins(rules);
+    DeviceOperations<P>::choose_exact_bins(policy, table, rules, bins);
+    return bins;
+  };
+  ChosenBins chosen = BinBudget(sketch.schema(), options, cut_rules(sketch.schema(), options, {})).choose(choose_bins);
+  const Monitor monitor(options.control, Stage::cuts);
+  return assemble_cuts(sketch.finish(), options, {}, std::move(chosen));
+}
+
+#ifdef QUANTBIN_POLICY_IS_DEVICE
+template Cuts exact_cuts_by_sorting(Sketcher<QUANTBIN_POLICY>&, const WeightRange*, Replay);
+#endif
 
 template Cuts exact_cuts(CommunicatorRef, Sketcher<QUANTBIN_POLICY>&, const WeightScale&, std::uint64_t, Replay);
 
