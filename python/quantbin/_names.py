@@ -70,6 +70,13 @@ class Columns:
             known = "they are " + ", ".join(map(repr, self.names[:12])) + ", ..." * (len(self.names) > 12)
         raise UsageError(f"{role}: the table has {len(found)} columns named {column!r}; {known}")
 
+    def positions(self, columns: Any, role: str) -> list[int]:
+        """Of one column, several, or those that a mask flags."""
+        listed = as_list(columns)
+        return (
+            self._flagged(columns, listed, role) if _is_mask(listed) else [self.position(own, role) for own in listed]
+        )
+
     def spelled(self, columns: Any, role: str) -> list[str]:
         """One column, several, or a flag for each, as the library takes them: by name, or else by position."""
         listed = as_list(columns)

@@ -5,6 +5,7 @@ import pickle
 import warnings
 from decimal import Decimal
 
+import catboost
 import lightgbm as lgb
 import numpy as np
 import pandas as pd
@@ -277,8 +278,6 @@ def test_lightgbm_trains_with_its_usual_parameters_or_says_why_not(capfd):
         assert np.abs(booster.predict(rows) - rows[:, 0]).max() < 0.03
         assert lgb.cv({"verbose": -1} | taken, dataset, 50, nfold=2, stratified=False)["valid l2-mean"][-1] < 0.001
     assert "Fatal" not in capfd.readouterr().err
-    with pytest.raises(qb.UsageError, match="init_model"):
-        lgb.train({"verbose": -1}, dataset, 2, init_model=booster)
     lgb.Booster({"verbose": -1, "linear_tree": True}, dataset).update()
 
 
@@ -347,7 +346,6 @@ def test_a_model_passes_arguments_on_and_checks_what_it_is_given():
 
 
 def test_a_catboost_model_gets_its_categories_as_they_are():
-    catboost = pytest.importorskip("catboost")
     frame = pd.DataFrame({"x": [1.0, -1, 3] * 50, "town": list("abcde") * 30, "desk": [4, 9] * 75})
     cuts = qb.quantize(frame, categorical="desk", max_categories=3, missing=-1).cuts
     y = np.random.default_rng(0).random(150)
@@ -478,3 +476,30 @@ def test_drawn_tables_score_as_their_bins_do(trainer, draw, seeds=range(80)):
             assert np.allclose(found, right, rtol=0, atol=1e-5), seed
             scored_bare += 1
     assert scored_bare >= len(seeds) // 10
+
+
+@pytest.mark.filterwarnings("ignore:.* reads float32")
+@pytest.mark.parametrize("draw", [draw_frame, draw_sparse])
+def test_drawn_tables_score_as_their_bins_do_by_the_routes_from_bins(draw, seeds=range(25)):
+    for seed in seeds:
+        random = np.random.default_rng(seed)
+        table, settings, _ = draw(random, 900, False)
+        matrix = qb.quantize(table, max_bin=int(random.choice([12, 256])), **settings)
+        matrix = matrix.replace(
+            label=sum(random.normal(size=own.max() + 2)[own] for own in matrix.bins().T.astype(int))
+        )
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "score through quantbin.Model")
+            binned = (qb.xgboost.matrix, qb.xgboost.external_matrix)[seed % 2](matrix)
+            dataset = qb.lightgbm.dataset(matrix, params={"verbose": -1})
+        booster = xgb.train(XGBOOST | {"max_bin": binned.max_bin}, binned, 2)
+        assert np.allclose(qb.Model(booster, matrix).predict(table), booster.predict(binned), rtol=0, atol=1e-5), seed
+
+        first = lgb.train(LIGHTGBM, dataset, 2)
+        lgb.train(LIGHTGBM, dataset, 1, init_model=first)
+        assert np.allclose(qb.Model(first, matrix).predict(table), dataset.get_init_score(), rtol=0, atol=1e-9), seed
+
+        pool = qb.catboost.pool(matrix)
+        model = catboost.CatBoostRegressor(8, 1, verbose=0, allow_writing_files=False, thread_count=2)
+        model.fit(pool, eval_set=pool, use_best_model=False)
+        assert np.allclose(qb.Model(model, matrix).predict(table), model.get_test_eval(), rtol=0, atol=1e-5), seed
