@@ -70,12 +70,24 @@ class Columns:
             known = "they are " + ", ".join(map(repr, self.names[:12])) + ", ..." * (len(self.names) > 12)
         raise UsageError(f"{role}: the table has {len(found)} columns named {column!r}; {known}")
 
+    def positions(self, columns: Any, role: str) -> list[int]:
+        """Of one column, several, or those that a mask flags."""
+        listed = as_list(columns)
+        return (
+            self._flagged(columns, listed, role) if _is_mask(listed) else [self.position(own, role) for own in listed]
+        )
+
     def spelled(self, columns: Any, role: str) -> list[str]:
         """One column, several, or a flag for each, as the library takes them: by name, or else by position."""
         listed = as_list(columns)
         if _is_mask(listed):
             return [self._spelling(at) for at in self._flagged(columns, listed, role)]
-        return [own if isinstance(own, str) else self._spelling(self.position(own, role)) for own in listed]
+        # As in a file, a column that is named by an integer comes before the one in that position.
+        named = [isinstance(own, str) or (isinstance(own, int | np.integer) and self.has(str(own))) for own in listed]
+        return [
+            str(own) if is_name else self._spelling(self.position(own, role))
+            for own, is_name in zip(listed, named, strict=True)
+        ]
 
     def _spelling(self, at: int) -> str:
         return self.names[at] if self.names and len(self._by_name[self.names[at]]) == 1 else str(at)
