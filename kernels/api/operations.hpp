@@ -242,17 +242,17 @@ struct DeviceOperations {
                                                           std::span<const std::uint32_t> columns,
                                                           const MissingKeys& missing);
 
-  /// Whether `choose_exact_bins` can take a table of so many rows. `weights` is null if it has none.
-  static bool can_choose_exact_bins(const P& policy, std::uint64_t rows, const WeightRange* weights);
+  /// Whether each column fits one sort, and the weights' sums 128 bits. The arguments are those of a `ResidentTable`.
+  static bool can_choose_exact_bins(const P& policy, std::uint64_t rows, std::span<const Domain> domains,
+                                    const WeightRange* weights);
 
   /// Exact mode by sorting. Replaces a sketch's bins under these rules by those of the table itself. It makes a pass
   /// for each group of columns that fits the scratch.
   static void choose_exact_bins(const P& policy, const ResidentTable& table, std::span<const FeatureRule> rules,
                                 ChosenBins& bins);
 
-  /// Adds a page's rows in each global bin to counts in host memory. `on_host` are the page's cuts.
-  static void add_bin_counts(const P& policy, const EllpackView& page, const CutsView& on_host,
-                             std::span<std::uint64_t> counts);
+  /// A page's rows in each global bin. `on_host` are its cuts.
+  static std::vector<std::uint64_t> count_bins(const P& policy, const EllpackView& page, const CutsView& on_host);
 };
 
 /// What a tree learner does with a page. `View` is an `EllpackView` or, on the host, the view of any layout. Gradients

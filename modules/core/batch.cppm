@@ -213,6 +213,7 @@ class GroupIds {
   std::vector<std::int64_t> ids_;  ///< A sorted run for each bit that is set in their number, longest first.
   std::optional<std::int64_t> last_;
   std::int64_t greatest_ = std::numeric_limits<std::int64_t>::min();
+  bool all_rise_ = true;  ///< Whether `ids_` is sorted as a whole, so that no runs need merging.
 };
 
 /// Whether a column of a host batch says nothing of its feature's kind: whatever its type, every cell is null or NaN.

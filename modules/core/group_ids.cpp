@@ -42,6 +42,14 @@ GroupIds::Started GroupIds::check(std::vector<GroupStart> starts, std::uint64_t 
 void GroupIds::reserve(const Started& groups) { ids_.reserve(std::bit_ceil(ids_.size() + groups.ids.size())); }
 
 void GroupIds::add(const Started& groups) {
+  last_ = groups.last;
+  if (groups.ids.empty()) return;
+  all_rise_ = all_rise_ && (ids_.empty() || greatest_ < groups.ids.front());
+  greatest_ = std::max(greatest_, groups.ids.back());
+  if (all_rise_) {
+    ids_.insert(ids_.end(), groups.ids.begin(), groups.ids.end());
+    return;
+  }
   for (const std::int64_t id : groups.ids) {
     ids_.push_back(id);
     // As a carry runs through a binary number, runs of equal length become one.
@@ -49,9 +57,7 @@ void GroupIds::add(const Started& groups) {
       const auto middle = ids_.end() - run;
       if (middle[-1] > middle[0]) std::inplace_merge(middle - run, middle, ids_.end());
     }
-    greatest_ = std::max(greatest_, id);
   }
-  last_ = groups.last;
 }
 
 }  // namespace quantbin::detail

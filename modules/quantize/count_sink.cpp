@@ -1,5 +1,6 @@
 module;
 #include <algorithm>
+#include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -40,7 +41,6 @@ class CountSink : public Sink {
       tally_.emplace(policy_, plan.cuts);
     } else {
       wanted = std::max<std::uint64_t>(wanted, policy_.options().scratch_bytes / 2);
-      counts_.resize(plan.cuts.total_bins());
     }
     const Ledger* budget = ledger_of(policy_);
     const std::uint64_t page_bytes =
@@ -67,6 +67,7 @@ class CountSink : public Sink {
   void finish(std::uint64_t /*first_row*/) override { close_page(); }
 
   [[nodiscard]] BinCounts take(const Cuts& cuts) {
+    if (!tally_) counts_.resize(cuts.total_bins());  // There may have been no page.
     return complete_counts(cuts, {.rows = rows_, .outside = new_shared<const OutsideCounts>(std::move(outside_))},
                            tally_ ? tally_->counts() : std::move(counts_));
   }
@@ -78,7 +79,9 @@ class CountSink : public Sink {
     if constexpr (P::space == MemorySpace::host) {
       tally_->add(page.view());
     } else {
-      DeviceOperations<P>::add_bin_counts(policy_, page.view(), page.cuts().view(), counts_);
+      std::vector<std::uint64_t> counts = DeviceOperations<P>::count_bins(policy_, page.view(), page.cuts().view());
+      for (std::size_t bin = 0; bin < counts_.size(); ++bin) counts[bin] += counts_[bin];
+      counts_ = std::move(counts);
     }
     rows_ += page.rows();
     outside_.add(outside_of(page.extent()));

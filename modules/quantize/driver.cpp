@@ -229,7 +229,8 @@ PackPlan plan_with_new_cuts(const P& policy, Passes<P>& passes, CommunicatorRef 
   const auto exact = [&] {
     if constexpr (P::space == MemorySpace::device) {
       const WeightRange* weights = own.weighted ? &own.weights : nullptr;
-      if (alone && passes.is_resident() && DeviceOperations<P>::can_choose_exact_bins(policy, own.rows, weights)) {
+      if (alone && passes.is_resident() &&
+          DeviceOperations<P>::can_choose_exact_bins(policy, own.rows, sketch->schema().domains(), weights)) {
         return exact_cuts_by_sorting(*sketch, weights, replay);
       }
     }

@@ -42,9 +42,9 @@ template <DevicePolicy P>
   if constexpr (P::space == MemorySpace::host) {
     return detail::count_page(page);
   } else if constexpr (detail::KernelPolicy<P>) {
-    std::vector<std::uint64_t> counts(page.cuts().total_bins());
-    detail::DeviceOperations<P>::add_bin_counts(page.policy(), page.view(), page.cuts().view(), counts);
-    return detail::complete_counts(page.cuts(), page.extent(), std::move(counts));
+    return detail::complete_counts(
+        page.cuts(), page.extent(),
+        detail::DeviceOperations<P>::count_bins(page.policy(), page.view(), page.cuts().view()));
   } else {
     return detail::count_page(page.to(Host()));
   }

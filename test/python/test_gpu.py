@@ -37,12 +37,13 @@ def assert_binned_as(matrix, rows):
     assert np.array_equal(matrix.bins(), qb.quantize(rows, exact=True).bins())
 
 
-def test_a_tensor_is_read_after_the_work_on_its_stream(torch, rows):
+@pytest.mark.parametrize("default", [False, True])
+def test_a_tensor_is_read_after_the_work_on_its_stream(torch, rows, default):
     source = torch.from_numpy(rows).cuda()
     tensor = torch.zeros_like(source)
     qb.quantize(source, label=source[:, 0], exact=True)  # Loading the kernels could hide a missing wait.
     torch.cuda.synchronize()
-    with torch.cuda.stream(torch.cuda.Stream()):
+    with torch.cuda.stream(torch.cuda.default_stream() if default else torch.cuda.Stream()):
         torch.cuda._sleep(10**9)  # Clock cycles.
         tensor.copy_(source)
         matrix = qb.quantize(tensor, label=tensor[:, 0], exact=True)

@@ -97,11 +97,12 @@ namespace quantbin::detail {
 using namespace gpu;
 
 template <>
-bool DeviceOperations<Cuda>::can_choose_exact_bins(const Cuda& policy, std::uint64_t rows, const WeightRange* weights) {
+bool DeviceOperations<Cuda>::can_choose_exact_bins(const Cuda& policy, std::uint64_t rows,
+                                                   std::span<const Domain> domains, const WeightRange* weights) {
   const bool has_weight = weights != nullptr && weights->greatest > 0;
   const int weight_bits = has_weight ? std::ilogb(weights->greatest) + 1 - weights->lowest_place : 0;
   return weight_bits + bit_width(rows) + rule_headroom_bits <= 128 &&
-         ItemLayout{true, false, weights != nullptr}.most_columns(policy, rows) != 0;
+         ItemLayout{std::ranges::any_of(domains, is_wide), false, weights != nullptr}.most_columns(policy, rows) != 0;
 }
 
 template <>

@@ -4,7 +4,6 @@
 #include <thrust/partition.h>
 
 #include <bit>
-#include <numeric>
 #include <quantbin/api/operations.hpp>
 #include <quantbin/cuda/runtime/launch.cuh>
 #include <quantbin/host/host.hpp>
@@ -188,6 +187,53 @@ void launch_sums(const Cuda& policy, HistogramTask task, const CutsView& on_host
   launch(policy, kernel, {groups * splits, histogram_threads, bytes}, task);
 }
 
+/// Turns one feature's sums by symbol, in a page whose absent cells are zero, into sums by bin.
+struct AddAbsentZeros {
+  EllpackView page;
+  const GradientPair* by_symbol;
+  GradientPair* by_bin;
+
+  __device__ void operator()(std::uint64_t index) const {
+    const auto feature = static_cast<std::uint32_t>(index);
+    const CutsView& cuts = page.cuts;
+    const GradientPair total = by_symbol[page.first_symbol(cuts.features)];
+    if (feature == 0) by_bin[cuts.offsets[cuts.features]] = total;
+    const GradientPair* own = by_symbol + page.first_symbol(feature);
+    GradientPair* out = by_bin + cuts.offsets[feature];
+    GradientPair stored = own[cuts.bins(feature)];  // The missing cells.
+    for (std::uint32_t bin = 0; bin < cuts.bins(feature); ++bin) stored += out[bin] = own[bin];
+    if (const std::uint32_t absent = page.absent_bin(feature); absent != missing_bin) out[absent] += total - stored;
+  }
+};
+
+/// The sum for each global bin, and then that of all the rows.
+DeviceBuffer<GradientPair> sum_on_device(const Cuda& policy, const EllpackView& page, const CutsView& on_host,
+                                         detail::RoundedGradients gradients, detail::RowList rows) {
+  const std::uint32_t symbols = EllpackView{.format = page.format, .cuts = on_host}.first_symbol(on_host.features);
+  DeviceBuffer<GradientPair> stored = zeroed<GradientPair>(policy, std::size_t{symbols} + 1);
+  const auto last_bit = [](double shift) { return std::nextafter(shift, INFINITY) - shift; };
+  launch_sums(policy,
+              {.page = page,
+               .gradients = gradients,
+               .units = {last_bit(gradients.shifts.gradient), last_bit(gradients.shifts.hessian)},
+               .list = rows ? rows->data() : nullptr,
+               .rows = rows ? rows->size() : page.rows,
+               .sums = stored.data(),
+               .total = stored.data() + symbols},
+              on_host);
+  if (page.format.layout != EllpackLayout::sparse_zero) return stored;
+  DeviceBuffer<GradientPair> by_bin(policy, std::size_t{on_host.offsets[on_host.features]} + 1);
+  for_each_row(policy, on_host.features, AddAbsentZeros{page, stored.data(), by_bin.data()});
+  return by_bin;
+}
+
+struct TakeCounts {
+  const GradientPair* sums;
+  std::uint64_t* counts;
+
+  __device__ void operator()(std::uint64_t bin) const { counts[bin] = static_cast<std::uint64_t>(sums[bin].gradient); }
+};
+
 /// Magnitudes rise with their bits, and NaN's are above all.
 struct FindGreatest {
   ArrayView values;
@@ -281,32 +327,9 @@ template <>
 template <class View>
 void Histograms<Cuda>::sum_by_bin(const Cuda& policy, const View& page, const CutsView& on_host,
                                   RoundedGradients gradients, RowList rows, GradientPair* sums) {
-  const EllpackView format{.format = page.format, .cuts = on_host};
-  const std::uint32_t symbols = format.first_symbol(on_host.features);
-  DeviceBuffer<GradientPair> stored = zeroed<GradientPair>(policy, std::size_t{symbols} + 1);
-  const auto last_bit = [](double shift) { return std::nextafter(shift, INFINITY) - shift; };
-  launch_sums(policy,
-              {.page = page,
-               .gradients = gradients,
-               .units = {last_bit(gradients.shifts.gradient), last_bit(gradients.shifts.hessian)},
-               .list = rows ? rows->data() : nullptr,
-               .rows = rows ? rows->size() : page.rows,
-               .sums = stored.data(),
-               .total = stored.data() + symbols},
-              on_host);
-  if (page.format.layout != EllpackLayout::sparse_zero) {
-    policy.copy(sums, stored.data(), stored.bytes());
-    return policy.wait();
-  }
-  const std::vector<GradientPair> by_symbol = stored.to_vector();
-  const GradientPair total = sums[on_host.offsets[on_host.features]] = by_symbol.back();
-  for (std::uint32_t f = 0; f < on_host.features; ++f) {
-    const GradientPair* own = by_symbol.data() + format.first_symbol(f);
-    std::copy_n(own, on_host.bins(f), sums + on_host.offsets[f]);
-    const std::uint32_t absent = format.absent_bin(f);
-    if (absent == missing_bin) continue;
-    sums[on_host.offsets[f] + absent] += total - std::accumulate(own, own + on_host.bins(f) + 1, GradientPair());
-  }
+  const DeviceBuffer<GradientPair> stored = sum_on_device(policy, page, on_host, gradients, rows);
+  policy.copy(sums, stored.data(), stored.bytes());
+  policy.wait();
 }
 
 template <>
@@ -322,13 +345,14 @@ std::size_t Histograms<Cuda>::partition(const Cuda& policy, const View& page, st
   return static_cast<std::size_t>(middle - rows.data());
 }
 
-// The shift is that of sums whose unit is 1.
 template <>
-void DeviceOperations<Cuda>::add_bin_counts(const Cuda& policy, const EllpackView& page, const CutsView& on_host,
-                                            std::span<std::uint64_t> counts) {
-  std::vector<GradientPair> sums(counts.size() + 1);
-  Histograms<Cuda>::sum_by_bin(policy, page, on_host, {nullptr, {0x1p52, 0x1p52}}, std::nullopt, sums.data());
-  for (std::size_t bin = 0; bin < counts.size(); ++bin) counts[bin] += static_cast<std::uint64_t>(sums[bin].gradient);
+std::vector<std::uint64_t> DeviceOperations<Cuda>::count_bins(const Cuda& policy, const EllpackView& page,
+                                                              const CutsView& on_host) {
+  constexpr double unit_shift = 0x1p52;  // Its last bit is 1.
+  const DeviceBuffer<GradientPair> sums = sum_on_device(policy, page, on_host, {nullptr, {unit_shift, unit_shift}}, {});
+  DeviceBuffer<std::uint64_t> counts(policy, sums.size() - 1);
+  for_each_row(policy, counts.size(), TakeCounts{sums.data(), counts.data()});
+  return counts.to_vector();
 }
 
 template void Histograms<Cuda>::sum_by_bin(const Cuda&, const EllpackView&, const CutsView&, RoundedGradients, RowList,

@@ -33,17 +33,14 @@ struct SummaryBuilding {
   std::uint64_t features;
   SummaryHeader* headers;
   std::uint64_t* places;  ///< Each chunk's size, and then its place among the entries.
+  std::uint32_t* owners;  ///< Each chunk's feature.
 
   [[nodiscard]] __device__ std::uint64_t first_chunk(std::uint64_t feature) const {
     return recipe.first_input(feature) / chunk_inputs + feature;
   }
 
-  /// One beyond the last feature's has size 0.
-  [[nodiscard]] __device__ Chunk chunk(std::uint64_t number) const {
-    if (number >= first_chunk(features)) return {};
-    const std::uint64_t f =
-        detail::first_where(0, features - 1, [&](std::uint64_t i) { return first_chunk(i + 1) > number; });
-    return {f, number - first_chunk(f), first_chunk(f + 1) - first_chunk(f)};
+  [[nodiscard]] __device__ Chunk chunk(std::uint64_t number, std::uint64_t feature) const {
+    return {feature, number - first_chunk(feature), first_chunk(feature + 1) - first_chunk(feature)};
   }
 };
 
@@ -58,11 +55,14 @@ struct MakeHeaders : SummaryBuilding<Recipe> {
 template <class Recipe>
 struct MeasureChunks : SummaryBuilding<Recipe> {
   __device__ void operator()(std::uint64_t number) const {
-    const Chunk chunk = this->chunk(number);
     std::uint64_t count = 0;
-    if (chunk.size != 0) {
-      SummaryHeader& header = this->headers[chunk.feature];
-      if (this->recipe.produce(chunk, header, [&](const SummaryEntry&) { ++count; })) header.lossy = 1;
+    if (number < this->first_chunk(this->features)) {
+      const auto ends_after = [&](std::uint64_t f) { return this->first_chunk(f + 1) > number; };
+      const std::uint64_t feature = detail::first_where(0, this->features - 1, ends_after);
+      this->owners[number] = static_cast<std::uint32_t>(feature);
+      SummaryHeader& header = this->headers[feature];
+      const auto tally = [&](const SummaryEntry&) { ++count; };
+      if (this->recipe.produce(this->chunk(number, feature), header, tally)) header.lossy = 1;
     }
     this->places[number] = count;
   }
@@ -84,7 +84,7 @@ struct WriteChunks : SummaryBuilding<Recipe> {
     if (thread <= this->features) offsets[thread] = this->places[this->first_chunk(thread)];
     const std::uint64_t number = thread / lanes;
     if (number >= this->first_chunk(this->features) || this->places[number] == this->places[number + 1]) return;
-    const Chunk chunk = this->chunk(number);
+    const Chunk chunk = this->chunk(number, this->owners[number]);
     const SummaryHeader& header = this->headers[chunk.feature];
     auto* out = reinterpret_cast<AlignedEntry*>(entries) + this->places[number];
     if constexpr (Elementwise<Recipe>) {
@@ -112,7 +112,8 @@ DeviceSummaries build_summaries(const Cuda& policy, std::uint64_t features, std:
                                 const Recipe& recipe) {
   DeviceSummaries table(policy, features, 0);
   DeviceBuffer<std::uint64_t> places(policy, most_inputs / chunk_inputs + features + 1);
-  const SummaryBuilding<Recipe> building{recipe, features, table.headers.data(), places.data()};
+  DeviceBuffer<std::uint32_t> owners(policy, places.size());
+  const SummaryBuilding<Recipe> building{recipe, features, table.headers.data(), places.data(), owners.data()};
   for_each_team(policy, features, MakeHeaders<Recipe>{building});
   for_each_row(policy, places.size(), MeasureChunks<Recipe>{building});
   exclusive_sum(places);

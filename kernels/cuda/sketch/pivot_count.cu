@@ -161,13 +161,14 @@ std::vector<CountLayout> plan_counts(const BatchJob& job, bool wide_keys, std::u
   };
   const double pivots = std::min(fitting(width), std::max(best_headroom * gaps, good));
   add_map(pivots);
-  if (fitting(1) >= 2 * pivots) add_map(2 * pivots);
-
-  const std::optional<CountLayout> search = plan_search(gaps, shared / pivot_bytes);
+  std::optional<CountLayout> search = plan_search(gaps, shared / pivot_bytes);
   // Sorting a sample costs as much for each row as sorting the batch, which only later batches can repay.
   const std::uint64_t capacity = ItemLayout{.wide_key = wide_keys}.capacity(job.policy) / 2;
   const std::uint64_t most_sampled = std::min(rows / 4, capacity);
-  if (!search || search->searched_sample > (last_batch ? most_sampled : std::min(rows, capacity))) return layouts;
+  if (search && search->searched_sample > (last_batch ? most_sampled : std::min(rows, capacity))) search.reset();
+  // A larger map is less sure than a search, but makes later batches quicker.
+  if (fitting(1) >= 2 * pivots && !(last_batch && search)) add_map(2 * pivots);
+  if (!search) return layouts;
   layouts.push_back(*search);
   if (2 * search->searched_sample <= most_sampled) {
     layouts.push_back({search->pivots, std::min(16 * search->searched_sample, most_sampled)});

@@ -55,19 +55,22 @@ TEST_CASE("exact mode sorts a table that stays on the device, a few columns at a
 }
 
 TEST_CASE("capped categories are weighed as on the host, in columns of any width and in pieces<Cuda>") {
-  constexpr std::size_t rows = 30'000;
+  constexpr std::size_t rows = 40'000;
   std::vector<std::int32_t> narrow;
+  std::vector<std::int32_t> codes;
   std::vector<double> wide;
   for (const std::uint64_t i : samples::permutation(rows, 3)) {
     narrow.push_back(static_cast<std::int32_t>(i * i % 1009) - 500);
+    codes.push_back(narrow.back() + 500);
     wide.push_back(i % 11 == 0 ? std::nan("") : static_cast<double>(i % 40 * (i % 7)) / 4);
   }
   const auto quantize = [&](const auto& policy, const std::vector<double>& weights) {
     const auto first = place(policy, narrow);
     const auto second = place(policy, wide);
+    const auto third = place(policy, codes);
     const auto row_weights = place(policy, weights);
     const std::vector<qb::ColumnView> columns{
-        {qb::ArrayView::of(first.span())}, {qb::ArrayView::of(second.span())}, {qb::ArrayView::of(first.span())}};
+        {qb::ArrayView::of(first.span())}, {qb::ArrayView::of(second.span())}, {qb::ArrayView::of(third.span())}};
     const qb::TypedBatch<qb::BatchLayout::columns> batch({.rows = rows, .cols = 3, .columns = columns});
     return qb::quantize(policy, resident(policy, batch.with_weights(row_weights.span())),
                         {.categorical = {0, 1, 2}, .max_categories = 20})
