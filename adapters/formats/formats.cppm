@@ -2,6 +2,7 @@
 export module quantbin.files:formats;
 
 import quantbin.base;
+import quantbin.core;
 import :options;
 import :input;
 
@@ -34,14 +35,10 @@ class CellParser {
   [[nodiscard]] std::string complaint(std::string_view cell, CellKind kind, std::string_view column) const;
 
  private:
-  struct Instant {
-    std::int64_t seconds = 0;
-    std::int64_t nanoseconds = 0;
-  };
-
   [[nodiscard]] std::optional<Instant> read_time(std::string_view cell) const;
 
   const FileOptions* options_;
+  std::vector<std::string_view> missing_;  ///< Sorted.
   char decimal_;
   char thousands_;
   std::function<bool(std::string_view, std::int64_t&)> read_formatted_;
@@ -62,18 +59,13 @@ class CellColumn {
   /// False if there is none.
   bool widen(std::string_view cell);
 
-  /// Text stays borrowed from the cells.
+  /// The cells' text must still be there.
   ColumnView finish();
 
   /// All of the above for one run of cells. Gives nothing for a cell that no type holds, and then its row.
   std::optional<ColumnView> read(std::span<const std::string_view> cells, std::size_t& bad_row);
 
  private:
-  struct Slot {
-    std::uint32_t hash = 0;
-    std::uint32_t code = 0;  ///< 0 in a free slot.
-  };
-
   template <class T>
   std::size_t put_values(std::span<const std::string_view> cells, std::size_t first);
 
@@ -87,31 +79,24 @@ class CellColumn {
   std::shared_ptr<MissingCells> missing_cells_;
   TimeKind time_;
   bool kept_;
+  bool is_feature_;
   bool stored_;
   bool keeps_integers_;  ///< Whether an integer that a double would round stops `put`.
   ElementType type_ = ElementType::i64;
-  std::vector<std::uint64_t> values_;  ///< Room for one of `type_`, or a dictionary code, in each row.
+  std::vector<std::uint64_t> values_;  ///< Room for one of `type_` in each row.
   std::vector<std::string_view> texts_;
+  std::vector<std::uint32_t> codes_;
+  std::vector<std::string> strings_;
   std::vector<std::string_view> dictionary_;
-  std::vector<Slot> slots_;  ///< A hash table of `dictionary_`.
   std::vector<std::uint8_t> present_;
   std::vector<std::uint8_t> validity_;
 };
 
-/// What a format that stores types says of a column.
-struct StoredType {
-  std::optional<CellKind> kind{};  ///< Nothing for the null type, which fits any kind.
-  bool categories = false;         ///< Even if they are numbers.
-};
-
-/// `Input::count_types` for such a format. `read` gives the first rows of some columns, about so many bytes of them.
-void count_stored_types(std::span<const ColumnRequest> columns, std::span<TypeCounts> all_counts,
-                        const CellParser& cell_parser, FunctionRef<StoredType(const ColumnRequest&)> type_of,
-                        FunctionRef<std::optional<BatchView>(std::span<const ColumnRequest>, std::size_t)> read);
-
 /// What the top of a delimited file says of the rest.
 struct Dialect {
   char delimiter = ',';
+  char quote = '"';
+  char escape = '\0';
   std::size_t width = 0;
   std::vector<std::string> names{};
   std::uint64_t lines = 0;  ///< Before the data.

@@ -6,7 +6,7 @@ module;
 #include <optional>
 #include <quantbin/api/batch.hpp>
 #include <quantbin/api/error.hpp>
-#include <quantbin/api/function_ref.hpp>
+#include <quantbin/host/runtime/strings.hpp>
 #include <span>
 #include <string>
 #include <type_traits>
@@ -19,10 +19,10 @@ module;
 
 module quantbin.files;
 
+import quantbin.core;
+
 namespace quantbin::detail::files {
 namespace {
-
-constexpr std::int64_t billion = 1'000'000'000;
 
 /// Bounds the memory of the search for a number that is typed in two ways.
 constexpr std::size_t remembered_spellings = std::size_t{1} << 16U;
@@ -43,7 +43,11 @@ std::optional<bool> read_boolean(std::string_view cell) {
 }  // namespace
 
 CellParser::CellParser(const FileOptions& options)
-    : options_(&options), decimal_(options.decimal.value_or('.')), thousands_(options.thousands.value_or('\0')) {
+    : options_(&options),
+      missing_(options.missing.begin(), options.missing.end()),
+      decimal_(options.decimal.value_or('.')),
+      thousands_(options.thousands.value_or('\0')) {
+  std::ranges::sort(missing_);
   if (options.date_format.empty()) return;
   if (writes_unordered_numbers(options.date_format)) {
     throw UsageError("dates under `date_format = " + quote(options.date_format) +
@@ -53,33 +57,24 @@ CellParser::CellParser(const FileOptions& options)
   read_formatted_ = time_parser(options.date_format);
 }
 
-bool CellParser::is_users_missing(std::string_view cell) const {
-  return std::ranges::find(options_->missing, cell) != options_->missing.end();
-}
+bool CellParser::is_users_missing(std::string_view cell) const { return std::ranges::binary_search(missing_, cell); }
 
 bool CellParser::is_missing(std::string_view cell, CellKind kind) const {
   return (kind == CellKind::text ? is_missing_text(cell) : is_missing_number(cell)) || is_users_missing(cell);
 }
 
-std::optional<CellParser::Instant> CellParser::read_time(std::string_view cell) const {
-  Instant instant;
-  if ((read_formatted_ && read_formatted_(cell, instant.seconds)) || parse_iso_time(cell, instant.seconds)) {
-    return instant;
-  }
-  if (cell.empty() || !is_digit(cell[0])) return std::nullopt;
-  if (parse_iso_time(as_iso_time(cell, instant.nanoseconds), instant.seconds)) return instant;
-  return std::nullopt;
+std::optional<Instant> CellParser::read_time(std::string_view cell) const {
+  if (Instant instant; read_formatted_ && read_formatted_(cell, instant.seconds)) return instant;
+  const std::optional<Instant> instant = parse_iso_time(cell);
+  return instant || cell.empty() || !is_digit(cell[0]) ? instant : parse_iso_time(as_iso_time(cell));
 }
 
 template <class T>
 bool CellParser::read(std::string_view cell, CellKind kind, T& value) const {
   if (kind == CellKind::time) {
     const std::optional<Instant> instant = read_time(cell);
-    // 64 bits of nanoseconds reach from 1677 to 2262.
-    if (!instant || (std::is_integral_v<T> && std::abs(instant->seconds) > 9'223'372'035)) return false;
-    // A double is rounded once, like an integer that is made one later.
-    using Wide = std::conditional_t<std::is_integral_v<T>, std::int64_t, long double>;
-    value = static_cast<T>(static_cast<Wide>(instant->seconds) * billion + static_cast<Wide>(instant->nanoseconds));
+    if (!instant || (std::is_integral_v<T> && !instant->fits_integer())) return false;
+    value = instant->as<T>();
     return true;
   }
   if (const std::optional<bool> truth = kind == CellKind::boolean ? read_boolean(cell) : std::nullopt) {
@@ -119,13 +114,14 @@ void CellParser::count(std::string_view cell, TypeCounts& type_counts) const {
   std::int64_t integer = 0;
   const bool padded = cell.size() > 1 && cell[0] == '0' && is_digit(cell[1]);
   if (readable && !padded && (std::abs(number) < dense_integers || parse_number(cell, integer))) ++type_counts.plain;
-  if (!type_counts.categorical || !readable || std::abs(number) >= dense_integers || !type_counts.doubt.empty()) return;
+  if (!type_counts.categorical || !readable || std::abs(number) >= dense_integers || !type_counts.warning.empty())
+    return;
   const auto first = type_counts.spellings.find(number);
   if (first == type_counts.spellings.end()) {
     if (type_counts.spellings.size() < remembered_spellings) type_counts.spellings.emplace(number, cell);
   } else if (first->second != cell) {
-    type_counts.doubt = "has " + quote(first->second) + " and " + quote(cell) +
-                        ", which are one number and so one category; `text` keeps them apart";
+    type_counts.warning = "has " + quote(first->second) + " and " + quote(cell) +
+                          ", which are one number and so one category; `text` keeps them apart";
   }
 }
 
@@ -153,36 +149,6 @@ std::string CellParser::complaint(std::string_view cell, CellKind kind, std::str
   return "is not " + std::string(expected) + "; `missing = " + quote(cell) + "` skips it, and " + as_text;
 }
 
-void count_stored_types(std::span<const ColumnRequest> columns, std::span<TypeCounts> all_counts,
-                        const CellParser& cell_parser, FunctionRef<StoredType(const ColumnRequest&)> type_of,
-                        FunctionRef<std::optional<BatchView>(std::span<const ColumnRequest>, std::size_t)> read) {
-  std::vector<ColumnRequest> texts;
-  std::vector<TypeCounts*> text_counts;
-  for (std::size_t column = 0; column < columns.size(); ++column) {
-    const ColumnRequest& request = columns[column];
-    TypeCounts& counts = all_counts[column];
-    if (counts.settled()) continue;
-    const StoredType type = type_of(request);
-    counts.stored_as_categories = type.categories;
-    if (type.kind == CellKind::text) {
-      texts.push_back({.position = request.position, .list_length = request.list_length, .element = request.element});
-      text_counts.push_back(&counts);
-    } else {
-      counts.declared = type.kind;
-    }
-  }
-  // Text is sampled only for the warnings about it: the stored type decides the kind.
-  const std::optional<BatchView> sample =
-      texts.empty() ? std::nullopt : read(texts, 16 * TypeCounts::sample_size * texts.size());
-  for (std::size_t column = 0; column < texts.size(); ++column) {
-    const ColumnView view = sample ? sample->columns[column] : ColumnView();
-    for (std::uint64_t row = 0; row < view.values.size; ++row) {
-      if (view.is_valid(row)) cell_parser.count(text_at(view, row), *text_counts[column]);
-    }
-    text_counts[column]->declared = CellKind::text;
-  }
-}
-
 CellColumn::CellColumn(const CellParser& cell_parser, const ColumnRequest& request, bool stored)
     : cell_parser_(&cell_parser),
       kind_(request.kind),
@@ -191,6 +157,7 @@ CellColumn::CellColumn(const CellParser& cell_parser, const ColumnRequest& reque
       missing_cells_(stored ? nullptr : request.missing_cells),
       time_(request.time),
       kept_(request.kept),
+      is_feature_(request.is_feature),
       stored_(stored),
       keeps_integers_(request.domain != Domain::f64) {
   if (request.domain == Domain::f64) type_ = ElementType::f64;
@@ -200,9 +167,8 @@ CellColumn::CellColumn(const CellParser& cell_parser, const ColumnRequest& reque
 }
 
 void CellColumn::resize(std::size_t rows) {
-  values_.resize(rows);
   present_.resize(rows);
-  if (kind_ == CellKind::text) texts_.resize(rows);
+  kind_ == CellKind::text ? texts_.resize(rows) : values_.resize(rows);
 }
 
 template <class T>
@@ -214,10 +180,9 @@ std::size_t CellColumn::put_values(std::span<const std::string_view> cells, std:
     const std::string_view cell = cells[row];
     T value{};
     const auto is_own_missing = [&] { return std::ranges::count(own_missing_, cell) != 0; };
-    const bool read =
-        !cell.empty() &&
-        ((plain && parse_inline(cell, value)) ||
-         (!cell_parser_->is_users_missing(cell) && !is_own_missing() && cell_parser_->read(cell, kind_, value)));
+    const bool read = !cell.empty() && ((plain && parse_inline(cell, value)) ||
+                                        (!(is_feature_ && cell_parser_->is_users_missing(cell)) && !is_own_missing() &&
+                                         cell_parser_->read(cell, kind_, value)));
     if (!read && !cell.empty() && !cell_parser_->is_missing(cell, kind_) && !is_own_missing()) return row;
     if constexpr (std::is_same_v<T, double>) {
       if (std::abs(value) >= dense_integers && keeps_integers_ && cell_parser_->is_rounded(cell, value)) return row;
@@ -242,7 +207,6 @@ std::size_t CellColumn::put(std::span<const std::string_view> cells, std::size_t
                                : cell_parser_->is_users_missing(cell) ||
                                      (!stored_ && is_missing_text(cell) && !(is_category_ && is_category_(cell)));
     texts_[first + row] = cell;
-    values_[first + row] = std::hash<std::string_view>()(cell);
     present_[first + row] = cell.data() == nullptr || missing ? 0 : 1;
   }
   return cells.size();
@@ -272,6 +236,7 @@ ColumnView CellColumn::finish() {
   if (kind_ == CellKind::time) view.time = time_;
   if (kind_ == CellKind::text) {
     encode_texts();
+    view.values = ArrayView::of(codes_);
     view.dictionary = dictionary_;
   }
   return view;
@@ -290,38 +255,17 @@ void CellColumn::note_missing_cells() {
   }
 }
 
-// Each row's hash gives way to its code, which is half as wide and so covers no later row's.
 void CellColumn::encode_texts() {
-  constexpr std::size_t ahead = 16;
-  // The first entry keeps the dictionary from being empty; no cell has its code.
-  dictionary_.assign(1, "");
-  slots_.assign(std::max<std::size_t>(slots_.size(), 16), {});
+  constexpr std::size_t block = host::StringIndex::block_size;
+  strings_.assign(1, "");  // The code of missing cells. It also keeps the dictionary from being empty.
+  host::StringIndex index(strings_);
+  codes_.resize(texts_.size());
   for (std::size_t row = 0; row < texts_.size(); ++row) {
-    const std::size_t mask = slots_.size() - 1;
-    if (row + ahead < texts_.size()) {
-      __builtin_prefetch(texts_[row + ahead].data());
-      __builtin_prefetch(&slots_[values_[row + ahead] & mask]);
-    }
-    std::uint32_t code = 0;
-    if (present_[row] != 0) {
-      const auto hash = static_cast<std::uint32_t>(values_[row]);
-      std::size_t at = hash & mask;
-      while (slots_[at].code != 0 && (slots_[at].hash != hash || dictionary_[slots_[at].code] != texts_[row]))
-        at = (at + 1) & mask;
-      if (slots_[at].code == 0) {
-        slots_[at] = {hash, static_cast<std::uint32_t>(dictionary_.size())};
-        dictionary_.push_back(texts_[row]);
-      }
-      code = slots_[at].code;
-    }
-    std::memcpy(reinterpret_cast<std::byte*>(values_.data()) + row * sizeof(code), &code, sizeof(code));
-    if (2 * dictionary_.size() <= slots_.size()) continue;
-    for (const Slot slot : std::exchange(slots_, std::vector<Slot>(4 * slots_.size()))) {
-      std::size_t at = slot.hash;
-      while (slot.code != 0 && slots_[at % slots_.size()].code != 0) ++at;
-      if (slot.code != 0) slots_[at % slots_.size()] = slot;
-    }
+    if (present_[row] == 0) texts_[row] = "";
   }
+  for (std::size_t row = 0; row < texts_.size(); row += block)
+    index.add(strings_, std::span(texts_).subspan(row, std::min(block, texts_.size() - row)), nowhere, &codes_[row]);
+  dictionary_.assign(strings_.begin(), strings_.end());
 }
 
 std::optional<ColumnView> CellColumn::read(std::span<const std::string_view> cells, std::size_t& bad_row) {

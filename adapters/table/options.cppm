@@ -12,7 +12,8 @@ struct ColumnOptions {
   FeatureOptions settings{};  ///< Its `feature` is not read.
 };
 
-/// How files are read. A column is given by its name or, failing that, its 0-based position in the first file.
+/// How files, or an `ArrowTable`, are read. A column is given by its name or, failing that, its 0-based position in the
+/// first file.
 /// Messages put the fields that they advise between backticks, as in `skip_rows = 2`.
 /// Under a `reference`, an option that is empty or unset is what it was for the reference's own table.
 struct FileOptions {
@@ -83,8 +84,20 @@ struct FileOptions {
   /// Leaves out the columns that had another role in the reference's table, such as its label, as scoring needs.
   bool features_only = false;
 
-  /// Whether a LIBSVM file may have features beyond the reference's, as it may for a sketch. If not, they are left out.
+  /// Whether the rows join a sketch. A LIBSVM file may then have features beyond the reference's; if not, those are
+  /// left out.
   bool may_widen = false;
+
+  /// Roles whose values the caller has apart from the table, such as `labels`. A reference brings no column for them.
+  std::vector<std::string> given_apart{};
+
+  /// Whether a group of text gets the hash of that text as its id, as in memory. Parts that are read apart then agree.
+  bool hash_groups = false;
+
+  /// Adds text to the list of this name, or sets the option to it, as in `set("skip_rows", "2")`. `classes/0` is those
+  /// of the first label, and `none` is no character. It takes neither `reference` and `columns`, nor the options for
+  /// batches, threads, workers and the cache. Throws `UsageError`.
+  void set(std::string_view name, const std::string& value);
 
   /// Lowers `batch_bytes` to suit a memory budget. Parsing a batch takes a few times its size.
   void fit_batches_to(std::uint64_t memory) {

@@ -2,12 +2,13 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <chrono>
 #include <cstring>
 #include <ctime>
 #include <format>
 #include <iomanip>
+#include <locale>
+#include <numeric>
 #include <sstream>
 #include <tuple>
 #include <utility>
@@ -116,29 +117,6 @@ class RowSplitter {
   std::string* unescaped_;
   std::array<bool, 256> stops_{};  ///< The characters that end a run of plain text.
 };
-
-/// Takes `mark`, unless that is 0, and then so many digits off the front, if they make a number below `limit`.
-bool take_field(std::string_view& text, char mark, std::size_t digits, int limit, int& value) {
-  const std::size_t first = mark == '\0' ? 0 : 1;
-  if (text.size() < first + digits || (first != 0 && text[0] != mark)) return false;
-  int number = 0;
-  for (const char letter : text.substr(first, digits)) {
-    if (!is_digit(letter)) return false;
-    number = 10 * number + (letter - '0');
-  }
-  if (number >= limit) return false;
-  value = number;
-  text.remove_prefix(first + digits);
-  return true;
-}
-
-/// Since 1970, in UTC. False for a day that does not exist.
-bool seconds_of(const std::tm& time, std::int64_t& seconds) {
-  const std::chrono::year_month_day date = std::chrono::year(time.tm_year + 1900) / (time.tm_mon + 1) / time.tm_mday;
-  const std::int64_t days = std::chrono::sys_days(date).time_since_epoch().count();
-  seconds = ((days * 24 + time.tm_hour) * 60 + time.tm_min) * 60 + time.tm_sec - time.tm_gmtoff;
-  return date.ok();
-}
 
 }  // namespace
 
@@ -250,46 +228,12 @@ void CsvBlock::drop_rows(const std::vector<bool>& dropped) {
 }
 
 bool is_utf8(std::string_view text) {
-  constexpr std::array<std::uint32_t, 5> least_of_length{0, 0, 0x80, 0x800, 0x1'0000};
-  for (std::size_t at = 0; at < text.size();) {
-    std::uint64_t eight = ~std::uint64_t{0};
-    if (text.size() - at >= sizeof(eight)) std::memcpy(&eight, text.data() + at, sizeof(eight));
-    const auto lead = static_cast<unsigned char>(text[at]);
-    if (lead < 0x80) {
-      at += (eight & 0x8080'8080'8080'8080U) == 0 ? sizeof(eight) : 1;
-      continue;
-    }
-    const auto length = static_cast<std::size_t>(std::countl_one(lead));
-    if (length < 2 || length > 4 || text.size() - at < length) return false;
-    std::uint32_t code = lead & (0x7FU >> length);
-    for (const char letter : text.substr(at + 1, length - 1)) {
-      const auto next = static_cast<unsigned char>(letter);
-      if (next >> 6U != 2) return false;
-      code = code << 6U | (next & 0x3FU);
-    }
-    if (code < least_of_length[length] || code > 0x10'FFFF || (code >= 0xD800 && code <= 0xDFFF)) return false;
-    at += length;
-  }
-  return true;
-}
-
-bool parse_iso_time(std::string_view text, std::int64_t& seconds) {
-  std::tm time{};
-  if (!take_field(text, '\0', 4, 10'000, time.tm_year) || !take_field(text, '-', 2, 13, time.tm_mon) ||
-      !take_field(text, '-', 2, 32, time.tm_mday))
-    return false;
-  if (take_field(text, 'T', 2, 24, time.tm_hour) || take_field(text, ' ', 2, 24, time.tm_hour)) {
-    if (take_field(text, ':', 2, 60, time.tm_min)) take_field(text, ':', 2, 60, time.tm_sec);
-    const char sign = text.starts_with('-') ? '-' : '+';
-    int hours = 0;
-    int minutes = 0;
-    if (text == "Z") text = {};
-    if (take_field(text, sign, 2, 24, hours)) take_field(text, text.starts_with(':') ? ':' : '\0', 2, 60, minutes);
-    time.tm_gmtoff = (sign == '-' ? -60L : 60L) * (hours * 60 + minutes);
-  }
-  time.tm_year -= 1900;
-  time.tm_mon -= 1;
-  return text.empty() && seconds_of(time, seconds);
+  const std::span bytes(reinterpret_cast<const char8_t*>(text.data()), text.size());
+  if (std::reduce(bytes.begin(), bytes.end(), char8_t{0}, std::bit_or()) < 0x80)
+    return true;  // ASCII, many times faster.
+  const auto& utf8 = std::use_facet<std::codecvt<char32_t, char8_t, std::mbstate_t>>(std::locale::classic());
+  std::mbstate_t state{};
+  return std::cmp_equal(utf8.length(state, bytes.data(), bytes.data() + bytes.size(), bytes.size()), bytes.size());
 }
 
 std::function<bool(std::string_view, std::int64_t&)> time_parser(const std::string& pattern) {
@@ -301,7 +245,10 @@ std::function<bool(std::string_view, std::int64_t&)> time_parser(const std::stri
     if (strptime(cell.c_str(), pattern.c_str(), &time) != cell.c_str() + cell.size()) return false;
     const int year = time.tm_year + 1900;
     if (year < 100 && cell.find(std::format("{:04}", year)) == std::string::npos) return false;
-    return seconds_of(time, seconds);
+    const std::chrono::year_month_day date = std::chrono::year(year) / (time.tm_mon + 1) / time.tm_mday;
+    const std::int64_t days = std::chrono::sys_days(date).time_since_epoch().count();
+    seconds = ((days * 24 + time.tm_hour) * 60 + time.tm_min) * 60 + time.tm_sec - time.tm_gmtoff;
+    return date.ok();
   };
 }
 
