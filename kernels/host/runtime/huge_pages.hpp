@@ -38,11 +38,12 @@ void reserve_huge(std::vector<T>& items, std::size_t count) {
 /// would all wait for the same page.
 inline void fault_in([[maybe_unused]] const Host& policy, [[maybe_unused]] void* data,
                      [[maybe_unused]] std::size_t bytes) {
-#ifdef MADV_POPULATE_WRITE
+#ifdef __linux__
+  constexpr int populate_write = 23;  // `MADV_POPULATE_WRITE`, which older C libraries lack and older kernels refuse.
   if (bytes < 2 * huge_page || policy.concurrency() == 1 || std::align(huge_page, huge_page, data, bytes) == nullptr)
     return;
   policy.parallel_for(bytes / huge_page, [data](std::size_t page, unsigned) {
-    madvise(static_cast<std::byte*>(data) + page * huge_page, huge_page, MADV_POPULATE_WRITE);
+    madvise(static_cast<std::byte*>(data) + page * huge_page, huge_page, populate_write);
   });
 #endif
 }
