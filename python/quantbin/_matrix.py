@@ -15,7 +15,7 @@ from . import _core
 from ._cuda import on_gpu
 from ._cuts import Cuts, Out, read_bins
 from ._errors import DataError, FormatError, UsageError
-from ._frames import declared_categories, is_path
+from ._frames import borrowed, declared_categories, is_path
 from ._names import Column
 from ._reading import FileOptions, Reading, checked_options
 from ._reuse import Histogram, Lazy, per_row, row_numbers
@@ -198,16 +198,23 @@ class QuantizedMatrix:
         return Lazy(count, split)
 
     def histogram(self, gradients: Any, hessians: Any = None, rows: Any = None) -> Histogram:
-        """Sums two values of each row by bin, on the host. The matrix's own weights play no part.
+        """Sums two values of each row by bin. The matrix's own weights play no part.
 
         Args:
             gradients, hessians: A value for each row of the matrix. The hessians are 1 by default, and so count rows.
-            rows: Those to sum over, as for `take` but with none repeated; by default, all.
+                CUDA arrays, of float32 or float64, are summed on the GPU, where the matrix must be too.
+            rows: Those to sum over, as for `take` but with none repeated; by default, all. With such gradients they
+                may be a CUDA array of rising int64 positions.
         """
         count = self._core.rows
-        listed = None if rows is None else np.sort(row_numbers(rows, count))
+        rows_on_gpu = on_gpu(gradients) and on_gpu(rows)
+        listed = None if rows is None or rows_on_gpu else np.sort(row_numbers(rows, count))
         if listed is not None and (listed[1:] == listed[:-1]).any():
             raise UsageError("rows has a row twice; scale its gradient and hessian instead")
+        if on_gpu(gradients):
+            pair = borrowed(gradients), borrowed(gradients * 0 + 1 if hessians is None else hessians)
+            positions = borrowed(rows) if rows_on_gpu else None if listed is None else listed.view(np.int64)
+            return Histogram(self.cuts, _core.device_histogram(self._core, *pair, positions))
         second = np.ones(count) if hessians is None else per_row("hessians", hessians, count)
         return Histogram(self.cuts, _core.histogram(self._core, per_row("gradients", gradients, count), second, listed))
 

@@ -91,8 +91,19 @@ inline Matrix replace_roles(const Matrix& matrix, const Matrix& donor, const std
 }
 
 /// Pairs of sums: for each feature those of its bins and then of its missing cells, and last those of all the rows.
-inline std::vector<double> histogram(const Matrix& matrix, const Flat<double>& gradients, const Flat<double>& hessians,
-                                     const std::optional<Flat<std::uint64_t>>& listed) {
+inline std::vector<double> flattened(const qb::GradientHistogram& sums) {
+  std::vector<double> flat;
+  const auto add = [&](qb::GradientPair pair) { flat.insert(flat.end(), {pair.gradient, pair.hessian}); };
+  for (std::uint32_t f = 0; f < sums.cuts().features(); ++f) {
+    std::ranges::for_each(sums.bins(f), add);
+    add(sums.missing(f));
+  }
+  add(sums.total());
+  return flat;
+}
+
+inline qb::GradientHistogram histogram(const Matrix& matrix, const Flat<double>& gradients,
+                                       const Flat<double>& hessians, const std::optional<Flat<std::uint64_t>>& listed) {
   const qb::MatrixRef ref = matrix.ref();
   const std::uint64_t first_row = ref.extent().first_row;
   qb::Gradients<qb::Host> pairs(qb::Host(), first_row);
@@ -103,17 +114,60 @@ inline std::vector<double> histogram(const Matrix& matrix, const Flat<double>& g
     return listed ? qb::build_histogram(pages, pairs, rows) : qb::build_histogram(pages, pairs);
   };
   const auto* file = std::get_if<qb::PagedQuantizedMatrix>(&matrix.held);
-  const qb::GradientHistogram sums = file != nullptr   ? sum(*file)
-                                     : ref.rows() == 0 ? qb::GradientHistogram(ref.cuts())
-                                                       : sum(*ref.pages()[0]);
-  std::vector<double> flat;
-  const auto add = [&](qb::GradientPair pair) { flat.insert(flat.end(), {pair.gradient, pair.hessian}); };
-  for (std::uint32_t f = 0; f < ref.cuts().features(); ++f) {
-    std::ranges::for_each(sums.bins(f), add);
-    add(sums.missing(f));
+  if (file != nullptr) return sum(*file);
+  return ref.rows() == 0 ? qb::GradientHistogram(ref.cuts()) : sum(*ref.pages()[0]);
+}
+
+/// Nothing unless the array is contiguous and of one dimension, and holds `T`s.
+template <class T>
+std::optional<std::span<const T>> elements_of(const Array& array) {
+  if (array.dtype() != nb::dtype<T>() || array.ndim() != 1 || (array.size() > 1 && array.stride(0) != 1)) return {};
+  return std::span(static_cast<const T*>(array.data()), array.size());
+}
+
+/// For gradients on the page's device. The list of rows may be there or on the host.
+template <class P>
+qb::GradientHistogram histogram_on_device(const qb::Ellpack<P>& page, const Array& gradients, const Array& hessians,
+                                          const std::optional<Array>& listed) {
+  const P& policy = page.policy();
+  const int device = policy.options().device;
+  const bool host_rows = listed && device_of(*listed) < 0;
+  if (device_of(gradients) != device || device_of(hessians) != device ||
+      (listed && !host_rows && device_of(*listed) != device))
+    throw qb::UsageError("gradients, hessians and rows on a GPU must be on the matrix's");
+  policy.wait_for(nullptr);  // The package has made the arrays ready on CUDA's default stream.
+  qb::Gradients<P> pairs(policy, page.first_row());
+  const auto assign = [&]<class T>(T) {
+    const auto first = elements_of<T>(gradients);
+    const auto second = elements_of<T>(hessians);
+    if (first && second) pairs.assign(*first, *second);
+    return first && second;
+  };
+  if (gradients.size() != page.rows()) {
+    throw qb::DataError("`gradients` has " + std::to_string(gradients.size()) + " values, but the matrix has " +
+                        std::to_string(page.rows()) + " rows");
   }
-  add(sums.total());
-  return flat;
+  if (!assign(0.0F) && !assign(0.0))
+    throw qb::UsageError("gradients and hessians on a GPU must be contiguous, and both float32 or both float64");
+  if (!listed) return qb::build_histogram(page, pairs);
+  const std::optional<std::span<const std::int64_t>> given = elements_of<std::int64_t>(*listed);
+  if (!given) throw qb::UsageError("rows on a GPU must be a contiguous list of rising int64 positions");
+  const std::span rows(reinterpret_cast<const std::uint64_t*>(given->data()), given->size());
+  if (!host_rows) return qb::build_histogram(page, pairs, rows);
+  const qb::Buffer<std::uint64_t, P> uploaded(policy, rows);
+  return qb::build_histogram(page, pairs, uploaded.span());
+}
+
+inline std::vector<double> device_histogram(const Matrix& matrix, const Array& gradients, const Array& hessians,
+                                            const std::optional<Array>& listed) {
+  return matrix.visit([&]<class Held>(const Held& held) -> std::vector<double> {
+    if constexpr (!std::is_same_v<Held, qb::PagedQuantizedMatrix>) {
+      if constexpr (Held::space == qb::MemorySpace::device) {
+        return flattened(histogram_on_device(*held.ellpack(), gradients, hessians, listed));
+      }
+    }
+    throw qb::UsageError("the gradients are on a GPU, but the matrix is not; give them in host memory");
+  });
 }
 
 inline void bind_reuse(nb::module_& core) {
@@ -135,7 +189,13 @@ inline void bind_reuse(nb::module_& core) {
       "histogram",
       [](const Matrix& matrix, const Flat<double>& gradients, const Flat<double>& hessians,
          const std::optional<Flat<std::uint64_t>>& rows) {
-        return to_array(without_gil([&] { return histogram(matrix, gradients, hessians, rows); }));
+        return to_array(without_gil([&] { return flattened(histogram(matrix, gradients, hessians, rows)); }));
+      },
+      nb::arg(), nb::arg(), nb::arg(), nb::arg().none());
+  core.def(
+      "device_histogram",
+      [](const Matrix& matrix, const Array& gradients, const Array& hessians, const std::optional<Array>& rows) {
+        return to_array(without_gil([&] { return device_histogram(matrix, gradients, hessians, rows); }));
       },
       nb::arg(), nb::arg(), nb::arg(), nb::arg().none());
 }

@@ -166,6 +166,40 @@ def test_a_columns_own_missing_codes_and_cap_on_a_gpu(torch, rows):
     assert np.array_equal(bins, qb.quantize(rows, **settings).bins())
 
 
+def test_a_histogram_of_gradients_on_a_gpu(torch, rows):
+    matrix = qb.quantize(torch.from_numpy(rows).cuda(), max_bin=20)
+    bins, gradients = matrix.bins(), np.arange(len(rows)) % 7 - 3.0
+    placed, some = torch.from_numpy(gradients).cuda(), np.arange(5, len(rows), 3)
+    for values, listed in ((placed, None), (placed.float(), some[::-1]), (placed, torch.from_numpy(some).cuda())):
+        taken = slice(None) if listed is None else some
+        own = bins[taken, 5] % 21  # Missing cells come last.
+        expected = np.column_stack([np.bincount(own, gradients[taken]), np.bincount(own)])
+        assert np.array_equal(matrix.histogram(values, rows=listed)[5], expected)
+    assert matrix.histogram(placed, placed * 2).total.tolist() == [gradients.sum(), 2 * gradients.sum()]
+    with pytest.raises(qb.UsageError, match="both float32"):
+        matrix.histogram(placed, placed.float())
+    with pytest.raises(qb.UsageError, match="matrix's"):
+        matrix.histogram(placed, gradients)
+    with pytest.raises(qb.UsageError):
+        matrix.histogram(placed, rows=torch.tensor([3, -1], device="cuda"))
+    with pytest.raises(qb.DataError, match="5 values"):
+        matrix.histogram(placed[:5])
+    with pytest.raises(qb.UsageError, match="matrix is not"):
+        qb.quantize(rows).histogram(placed)
+
+
+def test_drift_is_counted_on_a_gpu(torch, rows):
+    train = qb.quantize(torch.from_numpy(rows[:100_000]).cuda())
+    for drift, now, then in zip(
+        qb.compare(train, torch.from_numpy(rows).cuda()),
+        searched(train.cuts, rows).T,
+        searched(train.cuts, rows[:100_000]).T,
+        strict=True,
+    ):
+        assert [drift.missing, *drift.counts] == np.bincount(now + 1).tolist()
+        assert [drift.reference_missing, *drift.reference_counts] == np.bincount(then + 1).tolist()
+
+
 def test_an_array_with_only_the_cuda_array_interface(cupy, rows):
     class Plain:
         def __init__(self, array):
