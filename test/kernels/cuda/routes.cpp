@@ -20,7 +20,8 @@ TEST_CASE("the table's missing values and a column's own are left out by the ker
   for (std::size_t i = 0; i < cells.size(); i += 7) cells[i] = static_cast<float>(900 + i % 3);
   const auto placed = place(gpu, cells);
   const auto table = resident(gpu, qb::dense(placed.data(), rows, cols));
-  for (const bool in_all : {false, true}) {
+  for (const bool in_all : {true, false}) {
+    if (!in_all && thinning() > 1) break;
     Truth truth(cells, cols);
     for (std::size_t i = 0; i < cells.size(); ++i) {
       const bool own = (i % cols == 0 && cells[i] == 900) || (i % cols == 4 && (cells[i] == 900 || cells[i] == 901));

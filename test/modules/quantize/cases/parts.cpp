@@ -90,6 +90,12 @@ TEST_CASE_TEMPLATE("a group id that comes back is refused, however far apart", P
     seen.push_back(ids[2]);
   }
   CHECK(builder.finish().groups() == 50);
+  qb::MetadataBuilder rising;
+  for (const std::vector<int>& some : {std::vector{10, 20, 30}, {30, 40, 50}, {5, 25, 60}}) {
+    rising.push(policy, rows_of(some).view());
+    for (const int id : {10, 20, 30})
+      CHECK_REFUSED(rising.push(policy, rows_of({500, 501, id}).view()), qb::DataError, "comes back");
+  }
   const std::vector ids{1, 2, 1};
   CHECK_REFUSED(qb::quantize_matrix(policy, rows_of(ids)), qb::DataError, "row 2: an earlier group's id comes back");
 }
