@@ -30,6 +30,6 @@ def draw(axes, table, heading, title):
 plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "quantbin"})
 figure, (host, gpu) = plt.subplots(1, 2, figsize=(11, 3.4), layout="constrained")
 draw(host, columns_of("Host"), "times XGBoost", "Two cores")
-draw(gpu, columns_of("GPU"), "G values/s", "One H200, beside the targets for an H100")
+draw(gpu, columns_of("GPU"), "G values/s", "One H100")
 gpu.legend(loc="lower right", frameon=False)
 figure.savefig(DOCS / "performance.svg", metadata={"Date": None, "Creator": None})

@@ -100,6 +100,7 @@ __device__ void for_each_missing_key(const ColumnView& column, Domain domain, co
     visit(missing.keys[static_cast<int>(domain)][m - 1]);
   }
 #pragma unroll 1
+  // NOLINTNEXTLINE(readability-simplify-subscript-expr): a span's checked subscript is host code.
   for (auto m = static_cast<int>(column.missing_keys.size()); m > 0; --m) visit(column.missing_keys.data()[m - 1]);
 }
 
