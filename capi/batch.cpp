@@ -75,10 +75,11 @@ const qb_batch* CallbackSource::next() {
   return &batch_;
 }
 
-const qb_batch& CallbackSource::only_batch() {
+const qb_batch* CallbackSource::only_batch() {
+  if (is_table()) return nullptr;
   reset();
   if (next() == nullptr) throw UsageError("single_batch is set, but the source has no batch");
-  return batch_;
+  return &batch_;
 }
 
 qb_status qb_batch_set_dense(qb_batch* batch, const void* values, qb_type type, uint64_t rows, uint64_t cols) {

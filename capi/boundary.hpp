@@ -193,14 +193,17 @@ class CallbackSource {
   void reset() const;
   const qb_batch* next();
 
-  /// For a source that is said to have one batch. It lasts until the next callback.
-  const qb_batch& only_batch();
+  /// For a source that is said to have one batch. It lasts until the next callback. Null for a `qb_table`, whose
+  /// batches the caller cannot know.
+  const qb_batch* only_batch();
 
   // Those of the `qb_table` that the source came from, if it did.
   [[nodiscard]] Options complete(Options options) const;
   [[nodiscard]] std::vector<LabelInfo> labels() const;
 
  private:
+  [[nodiscard]] bool is_table() const;
+
   qb_source calls_;
   qb_batch batch_;
 };

@@ -42,7 +42,7 @@ qb_status qb_matrix_create(const qb_source* source, const qb_options* options, q
     Options chosen;
     together(settings.world(), [&] {
       batches.emplace(source);
-      if (settings.single_batch()) whole = &batches->only_batch();
+      if (settings.single_batch()) whole = batches->only_batch();
       if (whole == nullptr && !batches->replayable() && settings.reference() == nullptr) {
         throw UsageError("making cuts takes two passes, so the source needs a reset callback or reference cuts");
       }

@@ -42,7 +42,7 @@ qb_status qb_paged_create(const qb_source* source, const qb_options* options, co
       chosen = settings.options();
       where = store_options(store);
       where.labels = batches.emplace(source).labels();
-      if (settings.single_batch()) whole = &batches->only_batch();
+      if (settings.single_batch()) whole = batches->only_batch();
       if (whole != nullptr || batches->replayable() || settings.reference() != nullptr) return;
       const SpillOptions spill{.scratch = where.scratch, .memory = where.memory, .page_bytes = where.page_bytes};
       std::visit([&](const auto& own) { spilled.emplace(own, *batches, spill, chosen); }, policy);

@@ -220,7 +220,7 @@ typedef struct qb_options {
   /// Promises that the source gives the same rows on each pass, which saves the time to check that.
   uint64_t stable_source;
   /// Says that the source's first batch is the whole table, whose cuts take less work. `qb_matrix_create` and
-  /// `qb_paged_create` then call `next` once, and need no `reset`.
+  /// `qb_paged_create` then call `next` once, and need no `reset`. A `qb_table` is always read whole.
   uint64_t single_batch;
 } qb_options;
 

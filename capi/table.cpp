@@ -65,13 +65,15 @@ int next_of_table(void* user, qb_batch* batch) {
 
 }  // namespace
 
+bool CallbackSource::is_table() const { return calls_.next == next_of_table; }
+
 Options CallbackSource::complete(Options options) const {
-  if (calls_.next != next_of_table) return options;
+  if (!is_table()) return options;
   return std::visit([&](const auto& own) { return own.complete(options); }, static_cast<qb_table*>(calls_.user)->rows);
 }
 
 std::vector<LabelInfo> CallbackSource::labels() const {
-  return calls_.next == next_of_table ? static_cast<qb_table*>(calls_.user)->labels : std::vector<LabelInfo>();
+  return is_table() ? static_cast<qb_table*>(calls_.user)->labels : std::vector<LabelInfo>();
 }
 
 qb_status qb_table_open(const char* const* paths, uint64_t count, const qb_table_options* options, qb_table** out) {

@@ -114,6 +114,13 @@ TrainerBins<Real>::TrainerBins(const Cuts& our_cuts, std::uint32_t feature, Brid
     if (!repeated || may_move) cuts.push_back(repeated ? step(cuts.back(), 1) : cut + Real{0});
     bin_of.push_back(static_cast<std::uint32_t>(cuts.size()));
   }
+  if (!for_lightgbm && !is_time && from_data) {
+    // Plain numbers are scored as they are rounded, so a bin whose values round up to a cut goes above it with them.
+    for (std::uint32_t bin = 0; bin + 1 < view.bins(feature); ++bin) {
+      const auto inside = nearest<Real>(view.representative(feature, bin));
+      if (bin_of[bin] < cuts.size() && cuts[bin_of[bin]] <= inside) ++bin_of[bin];
+    }
+  }
   for (const std::uint32_t bin : near_zero)
     bin_of[bin] = static_cast<std::uint32_t>(std::ranges::upper_bound(cuts, Real{0}) - cuts.begin());
 }

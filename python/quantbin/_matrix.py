@@ -167,11 +167,14 @@ class QuantizedMatrix:
         """The same bins and cuts with other values for the rows, as arrays. None removes a role.
 
         A label of text is numbered by `classes`, or else as this matrix's is. Bins in memory are shared, not copied.
+        As a `ref` it still reads the table's own columns, so replace a validation set's values too.
         """
         roles = {"label": label, "weight": weight, "group": group, "base_margin": base_margin}
         roles = {role: values for role, values in roles.items() if values is not _UNCHANGED}
         if any(isinstance(values, str) for values in roles.values()):
             raise UsageError("give a value for each row; a kept column's are in `kept`")
+        if classes is not None and roles.get("label") is None:
+            raise UsageError("`classes` number a new label of text; give that label too")
         if classes is None and roles.get("label") is not None and not on_gpu(label):
             classes = None if np.asarray(label).dtype.kind in "biuf" else self.classes
         # The values are read and checked as those of any table.

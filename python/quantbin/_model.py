@@ -1,6 +1,6 @@
 """A trained model with its cuts, which scores raw tables."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -35,7 +35,7 @@ def _check_features(booster: Any, trainer: str, cuts: Cuts) -> None:
     elif trainer == "lightgbm":
         from . import lightgbm
 
-        trees = getattr(booster, "booster_", booster)
+        trees = booster.booster_ if hasattr(type(booster), "booster_") else booster  # Raises if it is not fitted.
         count, names = trees.num_feature(), trees.feature_name()
         same_codes = lightgbm._has_our_categories(trees, cuts)
     else:
@@ -55,13 +55,18 @@ def _check_features(booster: Any, trainer: str, cuts: Cuts) -> None:
         )
 
 
+def _hashed_values(categories: Iterable[Any]) -> Any:
+    """Each as CatBoost takes it, which is never as a float, and last a missing one."""
+    values = [value if isinstance(value, str) else int(value) if value % 1 == 0 else str(value) for value in categories]
+    return np.array([*values, _MISSING_CATEGORY], object)
+
+
 def _raw_categories(batch: _core.Batch, at: int) -> Any:
     """One column's own text or integers, which CatBoost hashes."""
     options = _core.Options()
     options.categorical = [0]
     column = _core.quantize([_core.Batch.join([(batch, at)])], options, None, False, batch.device, 0, None)
-    values = [value if isinstance(value, str) or value % 1 else int(value) for value in column.cuts.values(0)]
-    return np.array([*values, _MISSING_CATEGORY], object)[read_bins(column)[:, 0]]
+    return _hashed_values(column.cuts.values(0))[read_bins(column)[:, 0]]
 
 
 def _for_catboost(rows: NDArray[Any], batch: _core.Batch, cuts: Cuts, booster: Any) -> Any:
@@ -71,12 +76,10 @@ def _for_catboost(rows: NDArray[Any], batch: _core.Batch, cuts: Cuts, booster: A
     result, names = rows.astype(object), booster.feature_names_
     for at in hashed:
         by_code = names[at].startswith(f"{cuts.names[at] if cuts.names else at}_code")
-        if batch.is_sparse and not (by_code or cuts._has_own_codes(at)):
-            raise UsageError(f"{cuts._name(at)!r} has categories that CatBoost cannot take from sparse rows")
         if by_code or batch.is_sparse:
-            missing = np.isnan(rows[:, at])
-            result[:, at] = np.where(missing, 0, rows[:, at]).astype(np.int64)
-            result[missing, at] = _MISSING_CATEGORY
+            codes = np.asarray(cuts._core.category_codes(at))
+            bins = np.searchsorted(codes, rows[:, at])  # NaN comes after them all.
+            result[:, at] = _hashed_values(codes if by_code else cuts._core.values(at))[bins]
         else:
             result[:, at] = _raw_categories(batch, at)
     return result

@@ -10,12 +10,14 @@ from numpy.typing import NDArray
 from ._cuts import Cuts
 from ._errors import DataError, UsageError
 from ._names import Column
+from ._roles import refuse_masked
 
 Item = TypeVar("Item")
 
 
 def row_numbers(rows: Any, count: int) -> NDArray[np.uint64]:
     """Takes positions, a flag for each row, or a slice, as NumPy does."""
+    refuse_masked("rows", rows)
     listed = np.arange(*rows.indices(count)) if isinstance(rows, slice) else np.asarray(rows)
     if listed.ndim != 1 or (listed.size and listed.dtype.kind not in "biu"):
         raise UsageError("rows must be a list of positions, a flag for each row, or a slice")
@@ -30,6 +32,7 @@ def row_numbers(rows: Any, count: int) -> NDArray[np.uint64]:
 
 
 def per_row(name: str, values: Any, count: int) -> NDArray[np.float64]:
+    refuse_masked(name, values)
     array = np.ascontiguousarray(values, np.float64)
     if array.shape != (count,):
         raise DataError(f"`{name}` has the shape {array.shape}, but the matrix has {count} rows")

@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 import tempfile
+import warnings
 from collections.abc import Callable, Container, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -249,11 +250,18 @@ def _row_data(quantized: QuantizedMatrix, given: dict[str, Any]) -> dict[str, An
     return data | given
 
 
+def _are_encoded_alike(first: Cuts, second: Cuts) -> bool:
+    """Equal bins are not enough: cuts that an earlier release stored give their categories other codes."""
+    return first._core.same_bins(second._core) and all(
+        np.array_equal(first._core.category_codes(at), second._core.category_codes(at)) for at in first.categorical
+    )
+
+
 def _from_bins(
     kind: type[_Made], quantized: QuantizedMatrix, ref: Any, max_bin: int | None, device: int, arguments: dict[str, Any]
 ) -> _Made:
     cuts = quantized.cuts
-    if ref is not None and not cuts_of(ref)._core.same_bins(cuts._core):
+    if ref is not None and not _are_encoded_alike(cuts_of(ref), cuts):
         raise UsageError("the matrix has other cuts than `ref`; quantize its table with that `ref`")
     if refused := arguments.keys() & {"missing", "feature_types"}:
         raise UsageError(f"a quantized matrix brings its own {refused.pop()}; omit it")
@@ -274,6 +282,9 @@ def _from_bins(
         misread = {at for at in recoded if (cuts.names[at] if cuts.names else str(at)) not in declared}
     if not from_frame and not isinstance(ref, _OnCuts):
         cuts._warn_of_recoded_numbers()
+    if cuts._core.absent_is_zero and cuts._core.made_from_sparse and not isinstance(ref, _OnCuts):
+        advice = "score sparse rows through quantbin.Model, since the booster alone would take absent cells as missing"
+        warnings.warn(advice, stacklevel=3)
     described["feature_names"] = described["feature_names"] or bins.ref.feature_names or _feature_names(cuts, misread)
     in_memory = kind is QuantileDMatrix
 

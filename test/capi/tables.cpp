@@ -25,12 +25,23 @@ TEST_CASE("a file is a source, whose classes and warnings reach the caller") {
 
   qb_source source = QB_INIT(qb_source);
   REQUIRE_OK(qb_table_get_source(table, &source));
-  qb_matrix* made = nullptr;
-  REQUIRE_OK(qb_matrix_create(&source, nullptr, &made));
-  CHECK(index_bins(made) == Bins{1, 0});
-  qb_matrix_free(made);
+  qb_matrix* matrix = nullptr;
+  REQUIRE_OK(qb_matrix_create(&source, nullptr, &matrix));
+  CHECK(index_bins(matrix) == Bins{1, 0});
+  qb_matrix_free(matrix);
+  const std::array twice{path, path};
+  qb_table* both = nullptr;
+  qb_source parts = QB_INIT(qb_source);
+  qb_options hasty = QB_INIT(qb_options);
+  hasty.single_batch = 1;
+  REQUIRE_OK(qb_table_open(twice.data(), 2, &options, &both));
+  REQUIRE_OK(qb_table_get_source(both, &parts));
+  REQUIRE_OK(qb_matrix_create(&parts, &hasty, &matrix));
+  CHECK(index_bins(matrix) == Bins{1, 0, 1, 0});
+  qb_matrix_free(matrix);
+  qb_table_free(both);
   std::ignore = folder.write("a.csv", "y;x\nyes;2,5\nno\n");
-  check_failure(qb_matrix_create(&source, nullptr, &made), QB_ERROR_DATA, "a.csv, line 3");
+  check_failure(qb_matrix_create(&source, nullptr, &matrix), QB_ERROR_DATA, "a.csv, line 3");
   qb_table_free(table);
 
   const std::array<const char*, 3> unknown{"label", "y", nullptr};

@@ -42,7 +42,8 @@ allow(kernels/cuda/runtime/* ${cuda} host/exact/)
 allow(kernels/cuda/read/* ${cuda} cuda/read/ cuda/sketch/)
 allow(kernels/cuda/sketch/* ${cuda} cuda/read/ cuda/sketch/)
 allow(kernels/cuda/pack/* ${cuda} cuda/read/ cuda/pack/)
-allow(kernels/cuda/exact/* ${cuda} cuda/read/ cuda/pack/ cuda/exact/ host/exact/)
+# Exact mode reads its cuts from the sketch's sorted columns.
+allow(kernels/cuda/exact/* ${cuda} cuda/read/ cuda/sketch/ cuda/pack/ cuda/exact/ host/exact/)
 allow(kernels/cuda/layouts/* ${cuda} cuda/layouts/)
 
 # No module of the host library names a device, or includes the kernels that read, sketch and pack.

@@ -105,14 +105,38 @@ def test_an_xgboost_with_another_cache_is_refused(monkeypatch):
 def test_xgboost_takes_absent_zeros_and_weights_of_groups_and_refuses_what_it_lacks():
     rows = scipy.sparse.csr_matrix(np.array([[0, 1], [-1, 0], [2, 0]] * 50, float))
     matrix = qb.quantize(rows, label=[0, 1, 2] * 50, absent="zero")
-    booster = xgb.train({"eta": 1, "lambda": 0}, qb.xgboost.matrix(matrix), 2)
+    with pytest.warns(UserWarning, match="absent cells as missing"):
+        train = qb.xgboost.matrix(matrix)
+    booster = xgb.train({"eta": 1, "lambda": 0}, train, 2)
     assert_same(qb.Model(booster, matrix).predict(rows[:3]), [0, 1, 2])
     ranked = matrix.replace(group=np.arange(150) // 75, weight=[1] * 75 + [3] * 75)
-    assert qb.xgboost.matrix(ranked).get_weight().tolist() == [1, 3]
+    assert qb.xgboost.matrix(ranked, ref=train).get_weight().tolist() == [1, 3]
     with pytest.raises(qb.DataError, match="one weight for each ranking group"):
         qb.xgboost.matrix(ranked.replace(weight=np.arange(150)))
     with pytest.raises(qb.UsageError, match="other cuts"):
         qb.xgboost.matrix(matrix, ref=qb.quantize(np.eye(2)))
+
+
+@pytest.mark.filterwarnings("ignore:.* reads float32")
+def test_bins_that_float32_merges_are_trained_as_their_values_are_scored():
+    rows = (10**8 + np.arange(900) % 9).reshape(-1, 1)
+    matrix = qb.quantize(rows, label=np.arange(900) % 9)
+    right = np.where(rows[:, 0].astype(np.float32) == 1e8, 2, 6.5)  # The mean label of each float32.
+    booster = xgb.train({"eta": 1, "lambda": 0}, qb.xgboost.matrix(matrix), 1)
+    assert np.allclose(qb.Model(booster, matrix).predict(rows), right)
+    plain = {"learning_rate": 1, "l2_leaf_reg": 0, "bootstrap_type": "No"}
+    model = catboost.CatBoost(CATBOOST | plain).fit(qb.catboost.pool(matrix))
+    assert np.allclose(qb.Model(model, matrix).predict(rows), right)
+
+
+def test_catboost_scores_fractions_as_unseen_and_sparse_categories_of_any_size():
+    cells = np.array([[-3.0, 1], [5, 1], [0, 2]] * 200)
+    for table in (cells, scipy.sparse.csr_matrix(cells)):
+        matrix = qb.quantize(table, label=[0, 9, 4] * 200, categorical=[0])
+        pool = qb.catboost.pool(matrix)
+        booster = catboost.CatBoost(CATBOOST | {"one_hot_max_size": 9}).fit(pool, eval_set=pool, use_best_model=False)
+        assert_same(qb.Model(booster, matrix).predict(table), booster.get_test_eval())
+        assert np.ptp(qb.Model(booster, matrix).predict([[1.5, 1], [77, 1]])) == 0
 
 
 @pytest.mark.parametrize("paged", [False, True])

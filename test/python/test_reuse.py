@@ -107,6 +107,10 @@ def test_roles_are_replaced_or_removed(matrix):
     for faulty in ({"label": [1, 2]}, {"weight": np.full(ROWS, -1)}):
         with pytest.raises(qb.DataError):
             matrix.replace(**faulty)
+    with pytest.raises(qb.UsageError, match="give that label too"):
+        matrix.replace(classes=["yes", "no"])
+    with pytest.raises(qb.DataError, match="masked in row 1"):
+        matrix.take(np.ma.array([0, 1], mask=[False, True]))
 
 
 def test_folds_hold_out_each_group_once(matrix):

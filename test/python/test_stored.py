@@ -37,6 +37,15 @@ def test_pickles_open_whole():
     assert binner.partial_fit(FRAME[["x"]]).cuts_[0].present == 8
 
 
+@pytest.mark.filterwarnings("ignore:Trying to unpickle estimator")
+def test_xgboost_refuses_a_validation_set_with_other_codes_than_its_stored_cuts():
+    older = pickle.loads((FIXTURES / "objects.pickle").read_bytes())["cuts"].select("desk")
+    newer = qb.quantize(FRAME[["desk"]], categorical="desk")
+    assert np.array_equal(older.transform(FRAME), newer.bins())
+    with pytest.raises(qb.UsageError, match="other cuts"):
+        qb.xgboost.matrix(newer, ref=older)
+
+
 def test_stored_cuts_remember_how_their_file_was_read(tmp_path):
     (tmp_path / "a.csv").write_text("Sales\ny;id;x\nyes;7;2,5\nno;8;n.d.\nno;9;1,5\n")
     matrix = qb.quantize(tmp_path / "a.csv", ref=FIXTURES / "reading.qbin")
