@@ -17,11 +17,11 @@ extern "C" {
 #endif
 
 #ifdef __cplusplus
-#define QB_INIT(type)                \
-  ([] {                              \
-    type made{};                     \
-    made.struct_size = sizeof(type); \
-    return made;                     \
+#define QB_INIT(type)                   \
+  ([] {                                 \
+    type qb_made{};                     \
+    qb_made.struct_size = sizeof(type); \
+    return qb_made;                     \
   }())
 #else
 #define QB_INIT(type) ((type){.struct_size = sizeof(type)})

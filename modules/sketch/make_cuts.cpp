@@ -12,7 +12,6 @@ module;
 #include <string>
 #include <string_view>
 #include <tuple>
-#include <unordered_map>
 #include <utility>
 #include <vector>
 
@@ -60,12 +59,16 @@ bool choose_categories(std::vector<Category>& categories, const std::vector<Cate
 
 /// Puts the categories in their declared order. Those that it lacks go last, and keep their order.
 void follow_order(std::span<std::string> categories, const std::vector<std::string>& declared) {
-  std::unordered_map<std::string_view, std::size_t> places;
-  for (const std::string& category : declared) places.emplace(category, places.size());
-  std::ranges::stable_sort(categories, {}, [&](const std::string& category) {
-    const auto found = places.find(category);
-    return found == places.end() ? places.size() : found->second;
-  });
+  const host::StringIndex index(declared);
+  std::vector<std::pair<std::uint32_t, std::size_t>> places;  // Declared, and present. `absent` is above them all.
+  places.reserve(categories.size());
+  for (const std::string& category : categories)
+    places.emplace_back(index.position_of(declared, category), places.size());
+  std::ranges::sort(places);
+  std::vector<std::string> ordered;
+  ordered.reserve(places.size());
+  for (const auto& place : places) ordered.push_back(std::move(categories[place.second]));
+  std::ranges::move(ordered, categories.begin());
 }
 
 /// Returns whether its last bin is pooled.

@@ -16,7 +16,6 @@ module;
 #include <span>
 #include <string>
 #include <string_view>
-#include <unordered_set>
 #include <utility>
 #include <vector>
 
@@ -87,18 +86,16 @@ void extend_order(const Schema& schema, std::uint64_t feature, std::span<const T
   const auto found = schema.orders.find(feature);
   const auto known = found == schema.orders.end() ? std::span<const std::string>() : std::span(found->second);
   if (std::ranges::equal(known, declared)) return;
-  std::unordered_set<std::string_view> in_given;
-  std::vector<std::string_view> given;
-  for (const std::string_view category : declared) {
-    if (in_given.insert(category).second) given.push_back(category);
-  }
-  const std::unordered_set<std::string_view> in_known(known.begin(), known.end());
+  host::StringIndex in_given;
+  std::vector<std::string> given;  // Each once.
+  for (const std::string_view category : declared) in_given.add(given, {&category, 1}, declared.size());
+  const host::StringIndex in_known(known);
   std::vector<std::string>& merged = changed[feature];
   auto ours = known.begin();
   auto theirs = given.begin();
   while (ours != known.end() && theirs != given.end()) {
-    const bool only_ours = !in_given.contains(*ours);
-    const bool only_theirs = !in_known.contains(*theirs);
+    const bool only_ours = in_given.position_of(given, *ours) == host::StringIndex::absent;
+    const bool only_theirs = in_known.position_of(known, *theirs) == host::StringIndex::absent;
     if (only_ours == only_theirs && *ours != *theirs) {
       throw DataError(message(R"({} is ordered, but its parts do not agree on whether "{}" comes before "{}"; )"
                               "give them all the same categories, or make it unordered",

@@ -283,7 +283,7 @@ def _from_bins(
     if not from_frame and not isinstance(ref, _OnCuts):
         cuts._warn_of_recoded_numbers()
     if cuts._core.absent_is_zero and cuts._core.made_from_sparse and not isinstance(ref, _OnCuts):
-        advice = "score sparse rows through quantbin.Model, since the booster alone would take absent cells as missing"
+        advice = "score through quantbin.Model, since the booster alone would take absent cells as missing"
         warnings.warn(advice, stacklevel=3)
     described["feature_names"] = described["feature_names"] or bins.ref.feature_names or _feature_names(cuts, misread)
     in_memory = kind is QuantileDMatrix

@@ -117,15 +117,16 @@ def test_xgboost_takes_absent_zeros_and_weights_of_groups_and_refuses_what_it_la
         qb.xgboost.matrix(matrix, ref=qb.quantize(np.eye(2)))
 
 
-@pytest.mark.filterwarnings("ignore:.* reads float32")
 def test_bins_that_float32_merges_are_trained_as_their_values_are_scored():
     rows = (10**8 + np.arange(900) % 9).reshape(-1, 1)
     matrix = qb.quantize(rows, label=np.arange(900) % 9)
     right = np.where(rows[:, 0].astype(np.float32) == 1e8, 2, 6.5)  # The mean label of each float32.
-    booster = xgb.train({"eta": 1, "lambda": 0}, qb.xgboost.matrix(matrix), 1)
+    with pytest.warns(UserWarning, match="reads float32"):
+        train, pool = qb.xgboost.matrix(matrix), qb.catboost.pool(matrix)
+    booster = xgb.train({"eta": 1, "lambda": 0}, train, 1)
     assert np.allclose(qb.Model(booster, matrix).predict(rows), right)
     plain = {"learning_rate": 1, "l2_leaf_reg": 0, "bootstrap_type": "No"}
-    model = catboost.CatBoost(CATBOOST | plain).fit(qb.catboost.pool(matrix))
+    model = catboost.CatBoost(CATBOOST | plain).fit(pool)
     assert np.allclose(qb.Model(model, matrix).predict(rows), right)
 
 

@@ -41,7 +41,7 @@ def test_pickles_open_whole():
 def test_xgboost_refuses_a_validation_set_with_other_codes_than_its_stored_cuts():
     older = pickle.loads((FIXTURES / "objects.pickle").read_bytes())["cuts"].select("desk")
     newer = qb.quantize(FRAME[["desk"]], categorical="desk")
-    assert np.array_equal(older.transform(FRAME), newer.bins())
+    assert older.transform(FRAME).tolist() == newer.bins().tolist()
     with pytest.raises(qb.UsageError, match="other cuts"):
         qb.xgboost.matrix(newer, ref=older)
 

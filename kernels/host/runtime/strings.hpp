@@ -31,8 +31,8 @@ class StringIndex {
   /// Of equal strings, the first is found.
   explicit StringIndex(std::span<const std::string> strings) { cover(strings, 0); }
 
-  /// Appends the texts that the list lacks. False if that would make it longer than `most`. Unless `positions` is null,
-  /// it gets that of each text.
+  /// Appends those of at most `block_size` texts that the list lacks. False if that would make it longer than `most`.
+  /// Unless `positions` is null, it gets that of each text.
   bool add(std::vector<std::string>& strings, std::span<const std::string_view> texts, std::size_t most,
            std::uint32_t* positions = nullptr);
 

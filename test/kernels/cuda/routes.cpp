@@ -48,10 +48,10 @@ TEST_CASE("exact mode sorts a table that stays on the device, a few columns at a
   const auto placed = place(gpu, cells);
   const std::vector batches{resident(gpu, qb::dense(placed.data(), 4003, cols)),
                             resident(gpu, qb::dense(placed.data() + 4003 * cols, rows - 4003, cols))};
-  for (const std::uint32_t max_bin : {7, 1000}) {
-    const qb::Cuts cuts = qb::quantize(gpu, batches, {.max_bin = max_bin, .exact = true}).cuts();
+  for (const std::uint32_t bins : {7, 1000}) {
+    const qb::Cuts cuts = qb::quantize(gpu, batches, {.max_bin = bins, .exact = true}).cuts();
     CHECK(Truth(cells, cols).departure_from_rule(cuts) == "");
-    CHECK((cuts == qb::quantize(qb::dense(cells, rows, cols), {.max_bin = max_bin, .exact = true}).cuts()));
+    CHECK((cuts == qb::quantize(qb::dense(cells, rows, cols), {.max_bin = bins, .exact = true}).cuts()));
   }
 }
 
