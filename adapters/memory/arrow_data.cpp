@@ -35,10 +35,10 @@ class StreamBatches final : public ArrowBatches {
   std::shared_ptr<T> fetch(int (*get)(CStream*, T*)) const {
     if (stream_->release == nullptr) refuse_malformed("", "the stream has been released");
     std::shared_ptr<T> out = new_released<T>();
-    const int code = get(stream_, out.get());
+    const int code = call_producer(get, stream_, out.get());
     if (code == 0) return out;
     out->release = nullptr;
-    const char* cause = stream_->get_last_error(stream_);
+    const char* cause = call_producer(stream_->get_last_error, stream_);
     throw IoError(message("the Arrow stream failed with code {}: {}", code, cause == nullptr ? "no message" : cause));
   }
 

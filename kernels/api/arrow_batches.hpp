@@ -34,11 +34,21 @@ struct CStream {
   void* private_data;
 };
 
+/// Calls one of those callbacks. The interface has each side declare the structs for itself, so the callback's type
+/// names other structs than ours, which Clang's checks of indirect calls would take for a fault.
+template <class Result, class... Structs>
+#ifdef __clang__
+[[clang::no_sanitize("function", "cfi-icall")]]
+#endif
+Result call_producer(Result (*callback)(Structs*...), Structs*... arguments) {
+  return callback(arguments...);
+}
+
 /// An empty struct for a producer to fill in. It is released with the last pointer to it.
 template <class T>
 std::shared_ptr<T> new_released() {
   return {new T{}, [](T* value) {
-            if (value->release != nullptr) value->release(value);
+            if (value->release != nullptr) call_producer(value->release, value);
             delete value;
           }};
 }
