@@ -158,6 +158,10 @@ class Cuts:
     def _name(self, at: int) -> str:
         return self.names[at] if self.names else f"f{at}"
 
+    def _column_name(self, at: int) -> str:
+        """A feature as a frame's column: its name, or else its position, as pandas labels an array's."""
+        return self.names[at] if self.names else str(at)
+
     def _warn(self, features: Sequence[int], fault: str, stacklevel: int = 3) -> None:
         if features:
             names = ", ".join(repr(self._name(at)) for at in features[:10]) + ", ..." * (len(features) > 10)
@@ -188,7 +192,7 @@ class Cuts:
             for at in self.categorical
             if not (isinstance(core.values(at), list) or core.is_pooled(at) or core.time_kind(at))
             and not self._has_own_codes(at)
-            and (self.names[at] if self.names else str(at)) not in looked_up
+            and self._column_name(at) not in looked_up
         ]
         fault = "score through quantbin.Model, since the booster alone would take these categories for their codes"
         self._warn(recoded, fault, stacklevel=4)

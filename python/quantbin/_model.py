@@ -14,9 +14,8 @@ from ._matrix import Reference, cuts_of
 
 _DENSE_CELLS = 2**24  # At a time, where sparse rows must be made dense for a trainer.
 _MISSING_CATEGORY = "nan"  # As in a CatBoost pool.
-_FINITE = np.nextafter(
-    np.finfo(np.float32).max, 0
-)  # XGBoost refuses infinities, and CatBoost's lowest float is missing.
+# XGBoost refuses infinities, and CatBoost's lowest float is missing.
+_FINITE = np.nextafter(np.finfo(np.float32).max, 0)
 
 
 def _trainer_of(booster: object) -> str:
@@ -75,7 +74,7 @@ def _for_catboost(rows: NDArray[Any], batch: _core.Batch, cuts: Cuts, booster: A
         return rows
     result, names = rows.astype(object), booster.feature_names_
     for at in hashed:
-        by_code = names[at].startswith(f"{cuts.names[at] if cuts.names else at}_code")
+        by_code = names[at].startswith(f"{cuts._column_name(at)}_code")
         if by_code or batch.is_sparse:
             codes = np.asarray(cuts._core.category_codes(at))
             bins = np.searchsorted(codes, rows[:, at])  # NaN comes after them all.

@@ -105,9 +105,7 @@ def _pandas_categories(cuts: Cuts, declared: dict[str, Any]) -> list[list[Any]]:
     because it knows nothing of a setting, this has one list too many.
     """
     core = cuts._core
-    found = [
-        _category_labels(cuts, at, declared.get(cuts.names[at] if cuts.names else str(at))) for at in cuts.categorical
-    ]
+    found = [_category_labels(cuts, at, declared.get(cuts._column_name(at))) for at in cuts.categorical]
     lists = [labels for labels in found if labels is not None]
     has_missing_codes = any(core.missing) or any(any(core.own_missing(at)) for at in core.with_own_missing)
     return lists if len(lists) == len(found) and not has_missing_codes else [[]] * (len(found) + 1)

@@ -93,7 +93,7 @@ def _categories_for(of_frame: dict[str, Any], cuts: Cuts) -> dict[int, Any]:
     one, or has integers of another width. So a pandas frame's own follow ours, in their type."""
     labels = {at: _category_labels(cuts, at) for at in cuts.categorical}
     for at, ours in labels.items():
-        declared = of_frame.get(cuts.names[at] if cuts.names else str(at))
+        declared = of_frame.get(cuts._column_name(at))
         if declared is None or cuts._core.is_pooled(at):
             continue
         others = declared[~declared.isin(ours)]
@@ -138,7 +138,7 @@ def _feature_names(cuts: Cuts, misread: Container[int] | None) -> list[str] | No
         return None
     names: dict[str, None] = {}
     for at in range(len(cuts)):
-        name = re.sub(r"[\[\]<]", "_", cuts.names[at]) if cuts.names else str(at)
+        name = re.sub(r"[\[\]<]", "_", cuts._column_name(at))
         name += "_code" if at in (misread or ()) else ""
         while name in names:
             name += f"_{at}"
@@ -253,7 +253,7 @@ def _row_data(quantized: QuantizedMatrix, given: dict[str, Any]) -> dict[str, An
 def _are_encoded_alike(first: Cuts, second: Cuts) -> bool:
     """Equal bins are not enough: cuts that an earlier release stored give their categories other codes."""
     return first._core.same_bins(second._core) and all(
-        np.array_equal(first._core.category_codes(at), second._core.category_codes(at)) for at in first.categorical
+        first._core.category_codes(at) == second._core.category_codes(at) for at in first.categorical
     )
 
 
@@ -269,17 +269,17 @@ def _from_bins(
         raise DataError("the matrix has no rows")
     arguments.pop("enable_categorical", None)
     threads = arguments.pop("nthread", None)
-    bins = _bins_of(cuts, ref, max_bin, quantized._declared_categories)
+    declared = quantized._declared_categories
+    bins = _bins_of(cuts, ref, max_bin, declared)
     described = {"feature_names": arguments.pop("feature_names", None), "feature_types": bins.types}
     row_data = _row_data(quantized, {role: values for role, values in arguments.items() if values is not None})
-    declared = quantized._declared_categories
     texts = {at for at in cuts.categorical if isinstance(cuts._core.values(at), list)}
     from_frame = bool(cuts.categorical and (cuts.names or declared or texts)) and not cuts._core.made_from_sparse
     as_frames = from_frame and device < 0 and _can_name_categories(cuts)
     misread = set(cuts.categorical) if from_frame else None
     if as_frames:
         recoded = (at for at in cuts.categorical if at not in texts and not cuts._has_own_codes(at))
-        misread = {at for at in recoded if (cuts.names[at] if cuts.names else str(at)) not in declared}
+        misread = {at for at in recoded if cuts._column_name(at) not in declared}
     if not from_frame and not isinstance(ref, _OnCuts):
         cuts._warn_of_recoded_numbers()
     if cuts._core.absent_is_zero and cuts._core.made_from_sparse and not isinstance(ref, _OnCuts):
