@@ -219,7 +219,7 @@ void add_commands(CLI::App& app, Command& command, std::string& file) {
   quantbin quantize monday.csv --ref both.qsk -o monday.qbin)");
 
   CLI::App& inspect = *app.add_subcommand("inspect", "Show the features and bins of a .qbin or .qsk file");
-  inspect.add_option("FILE", file, "A .qbin or .qsk file")->required()->type_name("");
+  inspect.add_option("FILE", file, "A .qbin or .qsk file, or a folder of parts")->required()->type_name("");
   inspect.add_flag("--json", command.json, "Print JSON");
   inspect.add_option("--feature", command.feature, "Draw the bins of this feature: a name or a 0-based position")
       ->option_text("COL");
@@ -229,7 +229,7 @@ void add_commands(CLI::App& app, Command& command, std::string& file) {
 
   CLI::App& compare =
       *app.add_subcommand("compare", "Show how a table has drifted from a .qbin file, feature by feature");
-  compare.add_option("REFERENCE", command.ref, "A .qbin file")->required()->type_name("");
+  compare.add_option("REFERENCE", command.ref, "A .qbin file, or a folder of parts")->required()->type_name("");
   compare.add_option("INPUT", command.inputs, "The files that quantize takes, or a .qbin file with the same cuts")
       ->required()
       ->type_name("");
@@ -251,7 +251,9 @@ void add_commands(CLI::App& app, Command& command, std::string& file) {
 
   CLI::App& convert =
       *app.add_subcommand("export", "Write the bins as a table, or the cuts for a trainer or a database");
-  convert.add_option("FILE", file, "A .qbin file; for the cuts, a .qsk file will do")->required()->type_name("");
+  convert.add_option("FILE", file, "A .qbin file or a folder of parts; for the cuts, a .qsk file will do")
+      ->required()
+      ->type_name("");
   convert
       .add_option("--to", command.to,
                   "csv, npy, parquet, lightgbm-dataset or catboost-pool for the bins; xgboost, lightgbm, catboost or "

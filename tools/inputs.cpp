@@ -55,7 +55,8 @@ std::vector<ColumnOptions> column_options(const std::string& path) {
 }  // namespace
 
 std::optional<StoredKind> own_kind(const std::string& path) {
-  if (!is_regular_file(path)) return std::nullopt;
+  // A folder of tables may have any other file, so only a manifest of ours makes it a matrix.
+  if (!is_regular_file(path) && !is_regular_file(path + "/manifest")) return std::nullopt;
   try {
     return stored_kind(path);
   } catch (const FormatError&) {

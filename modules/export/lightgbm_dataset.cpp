@@ -217,9 +217,11 @@ std::vector<std::size_t> choose_usual_bins(const MatrixRef& table, std::span<Lig
 
 /// For each feature. One that has no usual bin counts as using every row.
 std::vector<detail::ColumnUse> measure_use(const MatrixRef& table, std::span<LightgbmFeature> features,
-                                           const Control& control) {
+                                           bool distributed, const Control& control) {
   std::vector<detail::ColumnUse> uses;
   for (const LightgbmFeature& own : features) uses.push_back({.feature = own.feature, .rows = table.rows()});
+  // Workers add up histograms that leave out the usual bins, so their own rows must not choose those.
+  if (distributed && !table.has_sparse_pages()) return uses;
   const std::vector<std::size_t> places = choose_usual_bins(table, features);
   if (places.size() < 2) return uses;
   std::vector<CodedColumn> columns;
@@ -251,13 +253,13 @@ LightgbmTrimming choose_trimming(FeatureSpan features, std::span<const detail::C
   return trimming;
 }
 
-void count_sparse_entries(const MatrixRef& table, std::span<LightgbmFeature> features) {
+void count_sparse_entries(const MatrixRef& table, std::span<LightgbmFeature> features, bool distributed) {
   constexpr double least_share = 0.7;  // LightGBM takes a column with this `usual_share` for a sparse one.
   std::vector<CodedColumn> columns;
   std::vector<LightgbmFeature*> sparse;
   for (LightgbmFeature& own : features) {
     if (own.usual_share < least_share) {
-      own.usual_bin = 0;
+      if (!distributed) own.usual_bin = 0;
       own.usual_share = 0;
       continue;
     }
@@ -288,10 +290,12 @@ std::vector<FeatureGroup> group_features(const MatrixRef& table, std::vector<Lig
       if (std::ranges::binary_search(trimming.missing_bins, own.feature)) own.leave_out_missing_bin();
     }
   };
+  const bool distributed = options.distributed || table.is_share();
   if (!options.min_data_in_leaf) trimming = options.trimming;
   leave_out_missing_bins();  // A given trimming moves this table's missing cells, and so comes before they are counted.
-  std::vector<detail::ColumnUse> uses = measure_use(table, features, options.control);
-  if (options.min_data_in_leaf) trimming = choose_trimming(features, uses, table.rows(), *options.min_data_in_leaf);
+  std::vector<detail::ColumnUse> uses = measure_use(table, features, distributed, options.control);
+  if (options.min_data_in_leaf && !distributed)
+    trimming = choose_trimming(features, uses, table.rows(), *options.min_data_in_leaf);
   leave_out_missing_bins();
   const auto is_left_out = [&](const auto& own) { return std::ranges::binary_search(trimming.features, own.feature); };
   std::erase_if(features, is_left_out);
@@ -308,9 +312,9 @@ std::vector<FeatureGroup> group_features(const MatrixRef& table, std::vector<Lig
     const std::span<LightgbmFeature> members = std::span(features).subspan(bundle.first, bundle.count);
     groups.push_back({members, bundle.sparse});
     if (bundle.sparse) {
-      count_sparse_entries(table, members);
+      count_sparse_entries(table, members, distributed);
     } else if (bundle.count == 1) {
-      members[0].usual_bin = 0;  // Any other would take one more code.
+      if (!distributed) members[0].usual_bin = 0;  // Any other would take one more code.
       members[0].usual_share = 0;
     }
   }

@@ -81,6 +81,9 @@ struct LightgbmTrimming {
 struct LightgbmOptions {
   /// Lets a bundle exceed 256 bins and a dense table have sparse columns, which LightGBM's GPU learners cannot take.
   bool cpu_only = false;
+  /// For training across machines, where all must agree on each feature's bins, whatever their rows. Nothing is then
+  /// trimmed, and a dense table is not bundled. A share of a stored matrix is always written so.
+  bool distributed = false;
   /// If set, the trimming is chosen for leaves of so many rows. A list of under 100 features is not worth having.
   std::optional<std::uint64_t> min_data_in_leaf{};
   LightgbmTrimming trimming{};  ///< Otherwise this. A validation set needs that of its training set's report.

@@ -37,6 +37,7 @@ enum class Section : std::uint32_t {
   blank_features = 0x8000'0100,
   feature_settings = 0x8000'0101,
   category_order = 0x8000'0110,
+  folder_parts = 0x8000'0140,
 };
 
 using ByteSink = FunctionRef<void(std::span<const std::byte>)>;
@@ -183,7 +184,7 @@ void save(const std::string& path, const Cuts& cuts);
 void save(const std::string& path, const SketchSnapshot& sketch);
 
 /// What the file's first bytes say that it holds. Like the loaders, it throws `IoError` for a file that cannot be
-/// read, and `FormatError` for one that is not quantbin's or is of a newer version.
+/// read, and `FormatError` for one that is not quantbin's or is of a newer version. A folder of parts is a matrix.
 [[nodiscard]] StoredKind stored_kind(const std::string& path);
 
 /// The cuts of a file of any kind. A sketch gives those that `make_cuts` would.

@@ -31,14 +31,6 @@ std::optional<std::int64_t> as_integer(std::string_view text) {
   return plain ? std::optional(integer) : std::nullopt;
 }
 
-/// A domain that holds every value of both, if there is one.
-std::optional<Domain> common_domain(Domain one, Domain two) {
-  if (one == two) return one;
-  if (is_floating(one) && is_floating(two)) return Domain::f64;
-  const bool integers = !is_floating(one) && !is_floating(two) && one != Domain::u64 && two != Domain::u64;
-  return integers ? std::optional(Domain::i64) : std::nullopt;
-}
-
 std::string_view kept_text(const KeptColumnView& kept, std::uint64_t row) {
   const ColumnView& cells = kept.cells;
   if (cells.dictionary.empty()) return cells.values.at<std::string_view>(row);
@@ -49,9 +41,16 @@ std::string_view kept_text(const KeptColumnView& kept, std::uint64_t row) {
 
 }  // namespace
 
+std::optional<Domain> common_kept_domain(Domain one, Domain two) {
+  if (one == two) return one;
+  if (is_floating(one) && is_floating(two)) return Domain::f64;
+  const bool integers = !is_floating(one) && !is_floating(two) && one != Domain::u64 && two != Domain::u64;
+  return integers ? std::optional(Domain::i64) : std::nullopt;
+}
+
 void KeptWriter::put(std::size_t column, Scalar number) {
   std::optional<Domain>& domain = infos_[column].domain;
-  if (!typed_[column] || domain) domain = common_domain(domain.value_or(number.domain), number.domain);
+  if (!typed_[column] || domain) domain = common_kept_domain(domain.value_or(number.domain), number.domain);
   typed_[column] = true;
   cells_.put(KeptCell::number);
   cells_.put_scalar(number);

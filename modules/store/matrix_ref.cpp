@@ -65,6 +65,8 @@ bool MatrixRef::has_sparse_pages() const {
   return std::ranges::any_of(page_infos(), [](const PageInfo& page) { return page.format.is_sparse(); });
 }
 
+bool MatrixRef::is_share() const { return file_ && detail::internals(*file_).directory().is_share; }
+
 Pages<Ellpack<Host>> MatrixRef::pages() const {
   return file_ ? file_->pages({.prefetch = 1}) : only_page(page_infos().size(), page_);
 }

@@ -39,6 +39,9 @@ class MatrixRef {
   [[nodiscard]] std::span<const KeptInfo> kept_infos() const;
   [[nodiscard]] bool has_sparse_pages() const;
 
+  /// Whether it was opened as one of several `OpenOptions::parts`.
+  [[nodiscard]] bool is_share() const;
+
   /// A sweep reads one page ahead.
   [[nodiscard]] Pages<Ellpack<Host>> pages() const;
   [[nodiscard]] Pages<Metadata> metadata_pages() const;

@@ -146,7 +146,8 @@ void WordSource::lend(std::uint64_t page, FunctionRef<void(const std::uint32_t*)
 }  // namespace detail
 
 PagedQuantizedMatrix PagedQuantizedMatrix::open(const std::string& path, const OpenOptions& options) {
-  PagedQuantizedMatrix matrix(detail::QuantizedFile::open(detail::File::open(path)));
+  PagedQuantizedMatrix matrix(
+      detail::open_share(detail::QuantizedFile::open(detail::open_stored(path)), options.part, options.parts));
   if (options.max_bin != 0 && options.max_bin != matrix.cuts().max_bin()) {
     throw UsageError(detail::message("{} was made with max_bin {}, not {}; quantize the table again", path,
                                      matrix.cuts().max_bin(), options.max_bin));

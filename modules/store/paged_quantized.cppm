@@ -98,6 +98,11 @@ class Pages {
 
 struct OpenOptions {
   std::uint32_t max_bin = 0;  ///< If not 0, a file made for another `max_bin` is a `UsageError`.
+  /// For workers: the rows are divided into `parts` even runs, and only run `part` is opened. A run ends later where it
+  /// would split a ranking group, so one may be empty. A page that it has only some rows of is copied to a scratch
+  /// file.
+  std::uint32_t part = 0;
+  std::uint32_t parts = 1;
 };
 
 /// How one reader takes pages.
@@ -180,14 +185,15 @@ PageJob prepare_page(const WordSource& source, const ResidentCuts<P>& cuts, std:
 
 }  // namespace detail
 
-/// Cuts, metadata and ELLPACK pages in a `.qbin` file, or in a scratch file that goes with the last copy.
-/// Immutable: copies share the file, and any number of threads may read them.
-/// Each page is checked as it is read; damage is a `FormatError`.
+/// Cuts, metadata and ELLPACK pages in a `.qbin` file, a folder of them, or a scratch file that goes with the last
+/// copy. Immutable: copies share the file, and any number of threads may read them. Each page is checked as it is read;
+/// damage is a `FormatError`.
 class PagedQuantizedMatrix {
  public:
   explicit PagedQuantizedMatrix(std::shared_ptr<const detail::QuantizedFile> file) : file_(std::move(file)) {}
 
   /// Reads and checks the cuts and the list of pages. Replacing the file afterwards does not disturb the matrix.
+  /// A folder's parts are opened again for each page, so replacing those is an error when that is read.
   [[nodiscard]] static PagedQuantizedMatrix open(const std::string& path, const OpenOptions& options = {});
 
   [[nodiscard]] const Cuts& cuts() const { return file_->cuts(); }
@@ -266,6 +272,13 @@ class PagedQuantizedMatrix {
   std::shared_ptr<const detail::PageCache> cache_;
   std::shared_ptr<const detail::DevicePages> on_device_;
 };
+
+/// Makes one table of `.qbin` files in a folder, in the order of their names here, by writing its manifest as an
+/// `OutputFile`. Until then the folder does not open, and other files in it are ignored. A ranking group may continue
+/// in the next part; to check that none comes back, this reads the parts' metadata if they have groups. Throws
+/// `UsageError` unless their cuts are equal, and `DataError` if their classes, kept columns or kinds of metadata
+/// differ.
+void finish_folder(const std::string& folder, std::span<const std::string> names);
 
 /// As for one page, in a sweep of them all. The pages go to the gradients' policy, in whose memory the list is too.
 template <PackPolicy P>

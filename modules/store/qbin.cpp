@@ -33,6 +33,8 @@ namespace {
 
 constexpr std::size_t page_entry_bytes = 29;
 constexpr std::size_t least_label_bytes = 16;
+constexpr std::size_t least_part_bytes = 24;
+constexpr std::uint32_t manifest_version = 3;
 
 std::vector<std::uint64_t> parts_in(const RowArrays& arrays) {
   const auto has = [](const auto& part) -> std::uint64_t { return part.empty() ? 0 : 1; };
@@ -69,6 +71,22 @@ KeptInfo get_kept_info(ByteReader& in) {
   const bool numbers = in.get_flag();
   const Domain domain = in.get_enum(Domain::u64);
   return {std::move(name), numbers ? std::optional(domain) : std::nullopt, in.get_enum(TimeKind::duration)};
+}
+
+void put_part(ByteWriter& out, const PartInfo& part) {
+  out.put_array(part.name);
+  out.put(part.rows);
+  out.put(part.checksum);
+}
+
+std::vector<PartInfo> get_parts(ByteReader& in) {
+  std::uint64_t room = std::uint64_t{1} << 62U;
+  return in.get_each(least_part_bytes, [&] {
+    PartInfo part{std::string(in.get_text()), in.get<std::uint64_t>(), in.get<std::uint64_t>()};
+    require_sound(is_part_name(part.name) && part.rows <= room, "a part's name or size is out of range");
+    room -= part.rows;
+    return part;
+  });
 }
 
 void put_row_arrays(ByteWriter& out, const RowArrays& arrays) {
@@ -158,6 +176,11 @@ void put_directory(ByteWriter& out, const Directory& directory, std::uint32_t ve
       section.put_each(directory.kept, [&](const KeptInfo& kept) { put_kept_info(section, kept); });
     });
   }
+  if (const auto& files = directory.files) {
+    out.put_section(Section::folder_parts, [&](ByteWriter& section) {
+      section.put_each(*files, [&](const PartInfo& part) { put_part(section, part); });
+    });
+  }
   if (directory.bin_counts.empty()) return;
   // Written in place, since it may be large.
   out.put(Section::bin_counts);
@@ -190,6 +213,9 @@ Directory get_directory(ByteReader in) {
       directory.bin_counts = section.get_array<std::uint64_t>();
     } else if (tag == Section::kept_columns) {
       directory.kept = section.get_each(11, [&] { return get_kept_info(section); });
+    } else if (tag == Section::folder_parts) {
+      require_sound(directory.pages.empty(), "a manifest has pages of its own");
+      directory.files = get_parts(section);
     } else if (tag == Section::unseen_counts) {
       unseen.features = get_outside(section, {&OutsideCount::unseen});
     } else if (tag == Section::range_counts) {
@@ -222,7 +248,19 @@ bool are_possible(std::span<const std::uint64_t> counts, const Cuts& cuts, std::
   return true;
 }
 
+PageStores all_in(PageStore store) {
+  const auto shared = std::make_shared<const PageStore>(std::move(store));
+  return {shared->file().name(), shared->file().size(), [shared](std::uint64_t) { return shared; }};
+}
+
 }  // namespace
+
+void save_manifest(const std::string& path, const Directory& directory) {
+  OutputFile output(path);
+  PageStore store = PageStore::create(internals(output).duplicate(), manifest_version);
+  store.finish({}, [&](ByteWriter& out) { put_directory(out, directory, manifest_version); });
+  output.commit();
+}
 
 std::vector<std::byte> encode_metadata(const RowArrays& arrays) {
   ByteWriter out;
@@ -247,14 +285,16 @@ std::shared_ptr<const QuantizedFile> QuantizedFile::open(File file) {
     std::vector<std::byte> directory;
     PageStore store = PageStore::open(std::move(file), blocks, directory);
     Directory contents = get_directory(ByteReader(directory, store.version()));
-    return std::make_shared<const QuantizedFile>(std::move(store), std::move(blocks), std::move(contents), false);
+    return std::make_shared<const QuantizedFile>(all_in(std::move(store)), std::move(blocks), std::move(contents),
+                                                 false);
   });
 }
 
-QuantizedFile::QuantizedFile(PageStore store, std::vector<Block> blocks, Directory directory, bool trusted)
-    : store_(std::move(store)),
-      blocks_(std::move(blocks)),
-      directory_(std::move(directory)),
+QuantizedFile::QuantizedFile(PageStores its_stores, std::vector<Block> its_blocks, Directory its_directory,
+                             bool trusted)
+    : stores_(std::move(its_stores)),
+      blocks_(std::move(its_blocks)),
+      directory_(std::move(its_directory)),
       extent_{.first_row = directory_.first_row},
       checked_(pages().size()) {
   require_sound(std::ranges::all_of(labels(), has_distinct_classes), "a label has one class twice");
@@ -289,18 +329,25 @@ QuantizedFile::QuantizedFile(PageStore store, std::vector<Block> blocks, Directo
   for (PageInfo& page : directory_.pages) page.extent.outside = of_page;
 }
 
+bool QuantizedFile::has_groups() const {
+  constexpr std::size_t place = 4;  // In `parts_in`.
+  return directory_.parts.size() > place && directory_.parts[place] != 0;
+}
+
 void QuantizedFile::read_words(std::uint64_t page, std::uint32_t* words) const {
-  naming_file(store_.file().name(), [&] {
+  const auto store = stores_.of_page(page);
+  naming_file(store->file().name(), [&] {
     const PageInfo& info = pages()[page];
-    store_.read(blocks_[2 * page], {reinterpret_cast<std::byte*>(words), info.bytes});
+    store->read(blocks_[2 * page], {reinterpret_cast<std::byte*>(words), info.bytes});
     if (!checked_[page]) check_symbols({words, info.format, info.extent.rows, 0, cuts().view()});
     checked_[page] = true;
   });
 }
 
 Metadata QuantizedFile::read_metadata(std::uint64_t page) const {
-  return naming_file(store_.file().name(), [&] {
-    Metadata metadata = decode_metadata(store_.read(blocks_[2 * page + 1]));
+  const auto store = stores_.of_page(page);
+  return naming_file(store->file().name(), [&] {
+    Metadata metadata = decode_metadata(store->read(blocks_[2 * page + 1]));
     require_sound(metadata.rows() == pages()[page].extent.rows && parts_in(metadata.arrays()) == directory_.parts,
                   "a page's labels and weights do not match its rows");
     const std::string fault = find_bad_label(labels(), metadata, pages()[page].extent.first_row);
@@ -311,8 +358,9 @@ Metadata QuantizedFile::read_metadata(std::uint64_t page) const {
 
 std::vector<KeptColumn> QuantizedFile::read_kept(std::uint64_t page) const {
   if (kept().empty()) return {};
-  return naming_file(store_.file().name(), [&] {
-    const std::vector<std::byte> bytes = store_.read(blocks_[2 * page + 1]);
+  const auto store = stores_.of_page(page);
+  return naming_file(store->file().name(), [&] {
+    const std::vector<std::byte> bytes = store->read(blocks_[2 * page + 1]);
     ByteReader in(bytes);
     get_row_arrays(in);
     std::vector<KeptColumn> columns;
@@ -412,7 +460,7 @@ void QuantizedWriter::finish(std::uint64_t first_row, std::vector<KeptInfo> kept
 }
 
 std::shared_ptr<const QuantizedFile> QuantizedWriter::commit() {
-  auto file = std::make_shared<const QuantizedFile>(std::move(*state_->store), std::move(state_->blocks),
+  auto file = std::make_shared<const QuantizedFile>(all_in(std::move(*state_->store)), std::move(state_->blocks),
                                                     std::move(*state_->directory), true);
   if (state_->output) state_->output->commit();
   return file;

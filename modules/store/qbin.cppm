@@ -25,6 +25,9 @@ struct Block {
 /// One thread at a time may append, while any number read what is already there.
 class PageStore {
  public:
+  /// For reading blocks whose places are known.
+  PageStore(File file, std::uint32_t its_version);
+
   /// Starts a store in an empty file.
   static PageStore create(File file, std::uint32_t version = 1);
 
@@ -44,8 +47,6 @@ class PageStore {
   [[nodiscard]] std::uint32_t version() const { return version_; }
 
  private:
-  PageStore(File file, std::uint32_t its_version);
-
   File file_;
   std::uint32_t version_;
   std::uint64_t end_ = block_alignment;
@@ -111,6 +112,9 @@ class KeptWriter {
   ByteWriter cells_;
 };
 
+/// A domain that holds every value of both, if there is one.
+std::optional<Domain> common_kept_domain(Domain one, Domain two);
+
 /// Adds the listed rows of a page's columns, as `KeptWriter` would.
 void encode_kept(ByteWriter& out, std::span<const KeptColumn> columns, std::span<const std::uint64_t> rows);
 
@@ -142,6 +146,16 @@ class BinTally {
   std::uint64_t rows_ = 0;
 };
 
+/// One of a folder's files, as its manifest lists it.
+struct PartInfo {
+  std::string name{};
+  std::uint64_t rows = 0;
+  std::uint64_t checksum = 0;  ///< Of its list of blocks.
+};
+
+/// Whether it can only name a file in the folder itself.
+bool is_part_name(std::string_view name);
+
 /// What a file says of its table, apart from the pages' contents.
 struct Directory {
   Cuts cuts;
@@ -152,25 +166,44 @@ struct Directory {
   std::vector<std::uint64_t> bin_counts{};  ///< Empty if the file has none.
   OutsideCounts outside{};
   std::vector<KeptInfo> kept{};
+  std::optional<std::vector<PartInfo>> files{};  ///< Set in a folder's manifest, which has no pages of its own.
+  bool is_share = false;                         ///< Whether other workers have other rows. It is not stored.
 };
 
-/// An open file whose directory has been checked. Any number of threads may read it.
+/// Writes a file without pages, as an `OutputFile`.
+void save_manifest(const std::string& path, const Directory& directory);
+
+/// The one file, or the several, that a table's blocks are in.
+struct PageStores {
+  using OfPage = std::function<std::shared_ptr<const PageStore>(std::uint64_t)>;
+
+  std::string name{};  ///< The table's, for messages.
+  std::uint64_t bytes = 0;
+  OfPage of_page{};
+};
+
+/// An open file whose directory has been checked, or pages of several. Any number of threads may read it.
 class QuantizedFile {
  public:
   static std::shared_ptr<const QuantizedFile> open(File file);
 
   /// The symbols of a `trusted` file, one that this process has just written, are not checked.
-  QuantizedFile(PageStore store, std::vector<Block> blocks, Directory directory, bool trusted);
+  QuantizedFile(PageStores its_stores, std::vector<Block> its_blocks, Directory its_directory, bool trusted);
 
+  /// Its `outside` has moved to `extent()`.
+  [[nodiscard]] const Directory& directory() const { return directory_; }
+  [[nodiscard]] const PageStores& stores() const { return stores_; }
+  [[nodiscard]] std::span<const Block> blocks() const { return blocks_; }
+  [[nodiscard]] bool has_groups() const;
   [[nodiscard]] const Cuts& cuts() const { return directory_.cuts; }
   [[nodiscard]] const PageExtent& extent() const { return extent_; }
   [[nodiscard]] std::span<const PageInfo> pages() const { return directory_.pages; }
   [[nodiscard]] std::span<const LabelInfo> labels() const { return directory_.labels; }
   [[nodiscard]] const std::vector<std::uint64_t>& bin_counts() const { return directory_.bin_counts; }
   [[nodiscard]] std::span<const KeptInfo> kept() const { return directory_.kept; }
-  [[nodiscard]] const std::string& name() const { return store_.file().name(); }
+  [[nodiscard]] const std::string& name() const { return stores_.name; }
   [[nodiscard]] std::uint64_t largest_page() const { return largest_page_; }
-  [[nodiscard]] std::uint64_t size() const { return store_.file().size(); }
+  [[nodiscard]] std::uint64_t size() const { return stores_.bytes; }
 
   /// `words` is host memory with room for the page.
   void read_words(std::uint64_t page, std::uint32_t* words) const;
@@ -178,7 +211,7 @@ class QuantizedFile {
   [[nodiscard]] std::vector<KeptColumn> read_kept(std::uint64_t page) const;
 
  private:
-  PageStore store_;
+  PageStores stores_;
   std::vector<Block> blocks_;
   Directory directory_;
   PageExtent extent_;
@@ -186,6 +219,13 @@ class QuantizedFile {
   /// Once a page's symbols have passed, its checksum vouches for them.
   mutable std::vector<std::atomic<bool>> checked_;
 };
+
+/// The file itself, or a folder's manifest. Throws `FormatError` for a folder that has none.
+File open_stored(const std::string& path);
+
+/// The rows of a file, or of the parts that a manifest lists, that `OpenOptions` describes.
+std::shared_ptr<const QuantizedFile> open_share(std::shared_ptr<const QuantizedFile> head, std::uint32_t part,
+                                                std::uint32_t parts);
 
 /// Writes each page in the background while the next is packed. Without `commit` it leaves nothing.
 class QuantizedWriter {

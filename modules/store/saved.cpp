@@ -38,12 +38,13 @@ void save(const std::string& path, const Cuts& cuts) { save_bytes(path, to_bytes
 void save(const std::string& path, const SketchSnapshot& sketch) { save_bytes(path, to_bytes(sketch)); }
 
 StoredKind stored_kind(const std::string& path) {
-  return detail::naming_file(path, [&] { return detail::preamble_of(File::open(path)).kind; });
+  const File file = detail::open_stored(path);
+  return detail::naming_file(file.name(), [&] { return detail::preamble_of(file).kind; });
 }
 
 Cuts load_cuts(const std::string& path) {
   const StoredKind kind = stored_kind(path);
-  if (kind == StoredKind::matrix) return PagedQuantizedMatrix::open(path).cuts();
+  if (kind == StoredKind::matrix) return detail::QuantizedFile::open(detail::open_stored(path))->cuts();
   if (kind == StoredKind::sketch) return make_cuts(Sketch<Host>(Host(), load_sketch(path)));
   return load(path, StoredKind::cuts, cuts_from_bytes);
 }

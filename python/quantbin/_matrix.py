@@ -128,7 +128,7 @@ class QuantizedMatrix:
         with tempfile.NamedTemporaryFile(prefix="quantbin-") as file:  # It stays open once it is removed.
             file.write(state["stored"])
             file.flush()
-            core = _core.Matrix.open(os.fsencode(file.name))
+            core = _core.Matrix.open(os.fsencode(file.name), 0, 1)
         QuantizedMatrix.__init__(self, core if state["in_file"] else _core.concat([core], False), core.classes())
         self._declared_categories = state["categories"]
 
@@ -378,9 +378,18 @@ def quantize(
     return matrix
 
 
-def open(path: str | os.PathLike[str]) -> QuantizedMatrix:
-    """Opens a `.qbin` file. Its pages are read when they are needed."""
-    return QuantizedMatrix(_core.Matrix.open(os.fsencode(path)))
+def open(path: str | os.PathLike[str], *, part: int | None = None, parts: int | None = None) -> QuantizedMatrix:
+    """Opens a `.qbin` file, or a folder of them that a cluster wrote. Its pages are read when they are needed.
+
+    Args:
+        part, parts: A worker's rank, and the number of workers. The rows are divided into that many even runs, which
+            split no ranking group, and only this one is opened.
+    """
+    if (part is None) != (parts is None):
+        raise UsageError("give both `part` and `parts`, or neither")
+    count = 1 if parts is None else whole_number("parts", parts, 1, 2**32 - 1)
+    own = 0 if part is None else whole_number("part", part, 0, count - 1)
+    return QuantizedMatrix(_core.Matrix.open(os.fsencode(path), own, count))
 
 
 def concat(matrices: Iterable[QuantizedMatrix]) -> QuantizedMatrix:

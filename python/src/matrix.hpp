@@ -176,7 +176,12 @@ inline Matrix quantize(const Table& table, const std::variant<qb::Options, qb::C
 inline void bind_matrix(nb::module_& core) {
   using nb::literals::operator""_a;
   nb::class_<Matrix>(core, "Matrix")
-      .def_static("open", [](const nb::bytes& path) { return Matrix{qb::PagedQuantizedMatrix::open(from_text(path))}; })
+      .def_static("open",
+                  [](const nb::bytes& its_path, std::uint32_t part, std::uint32_t parts) {
+                    const std::string path = from_text(its_path);
+                    const nb::gil_scoped_release released;
+                    return Matrix{qb::PagedQuantizedMatrix::open(path, {.part = part, .parts = parts})};
+                  })
       .def_prop_ro("cuts",
                    [](const Matrix& matrix) { return matrix.visit([](const auto& held) { return held.cuts(); }); })
       .def_prop_ro("rows",
@@ -188,6 +193,12 @@ inline void bind_matrix(nb::module_& core) {
       .def("classes", &Matrix::classes)
       .def_prop_ro("in_file", &Matrix::in_file)
       .def("row_data", &Matrix::row_data);
+  core.def("finish_folder", [](const nb::bytes& its_folder, const nb::iterable& its_names) {
+    const std::string folder = from_text(its_folder);
+    const std::vector<std::string> names = from_texts(its_names);
+    const nb::gil_scoped_release released;
+    qb::finish_folder(folder, names);
+  });
   core.def("quantize", &quantize, "table"_a, "how"_a, "store"_a.none(), "refuse_unseen"_a, "device"_a, "threads"_a,
            "progress"_a.none());
 }

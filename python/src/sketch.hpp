@@ -14,6 +14,27 @@ struct Sketch {
     return {qb::Sketch<qb::Host>(host_with(threads), qb::sketch_from_bytes(bytes_of(bytes)), control_for())};
   }
 
+  /// One node in a tree of merges, which spends this share of the error budget that the stored sketches have left.
+  static Sketch merged(const std::vector<nb::bytes>& stored, double share, unsigned threads) {
+    std::optional<qb::Sketch<qb::Host>> all;
+    const qb::Control control = control_for();
+    double spend = 0;
+    for (const nb::bytes& own : stored) {
+      const std::span<const std::byte> bytes = bytes_of(own);
+      const nb::gil_scoped_release released;
+      const qb::SketchSnapshot part = qb::sketch_from_bytes(bytes);
+      const double spent = qb::detail::internals(part).spent;
+      spend = std::max(spend, spent + share * (1 - spent));
+      if (all) {
+        qb::detail::internals(*all).merge(part, spend);
+      } else {
+        all.emplace(host_with(threads), part, control);
+      }
+    }
+    if (!all) throw qb::UsageError("there are no sketches to merge");
+    return {std::move(*all)};
+  }
+
   template <class Use>
   auto without_gil(const Use& use) {
     const nb::gil_scoped_release released;
@@ -41,6 +62,7 @@ inline void bind_sketch(nb::module_& core) {
   nb::class_<Sketch>(core, "Sketch")
       .def_static("make", &Sketch::make)
       .def_static("from_bytes", &Sketch::from_bytes)
+      .def_static("merged", &Sketch::merged)
       .def("to_bytes", [](Sketch& sketch) { return to_bytes(qb::to_bytes(sketch.snapshot())); })
       .def("names", [](Sketch& sketch) { return to_texts(sketch.snapshot().names()); })
       .def_prop_ro("rows", [](Sketch& sketch) { return sketch.without_gil([](auto& held) { return held.rows(); }); })

@@ -125,5 +125,5 @@ TEST_CASE("a file of another kind or version is refused by name") {
   CHECK_REFUSED(qb::PagedQuantizedMatrix::open(folder / "a.cuts"), qb::FormatError, "not a quantized matrix");
   CHECK_REFUSED(qb::load_cuts(folder.write("a.csv", "x,y\n1,2\n")), qb::FormatError, "a.csv: this is not a quantbin");
   CHECK_REFUSED(qb::load_cuts(folder / "absent"), qb::IoError, "No such file");
-  CHECK_REFUSED(qb::load_cuts(folder.path()), qb::IoError, "not a regular file");
+  CHECK_REFUSED(qb::load_cuts(folder.path()), qb::FormatError, "no manifest");
 }
