@@ -317,7 +317,8 @@ std::vector<FeatureGroup> group_features(const MatrixRef& table, std::vector<Lig
   return groups;
 }
 
-std::vector<std::string> lightgbm_names(const Cuts& cuts, std::vector<std::uint32_t>& renamed) {
+std::vector<std::string> lightgbm_names(const Cuts& cuts, const std::string& extra,
+                                        std::vector<std::uint32_t>& renamed) {
   std::vector<std::string> names(cuts.names().begin(), cuts.names().end());
   std::set<std::string> taken;
   for (std::uint32_t f = 0; f < names.size(); ++f) {
@@ -329,12 +330,14 @@ std::vector<std::string> lightgbm_names(const Cuts& cuts, std::vector<std::uint3
     while (names[f].empty() || !taken.insert(names[f]).second) names[f] += detail::message("_{}", f);
     if (names[f] != cuts.names()[f]) renamed.push_back(f);
   }
+  while (names.size() < cuts.features()) names.push_back("Column_" + std::to_string(names.size()));
+  if (!extra.empty()) names.push_back(extra);
   return names;
 }
 
 PaddedFields header_of(const MatrixRef& table, FeatureSpan features, std::span<const FeatureGroup> groups,
                        std::span<const std::string> names) {
-  const std::uint32_t width = table.cuts().features();
+  const auto width = static_cast<std::uint32_t>(names.size());
   const auto used = static_cast<std::int32_t>(features.size());
   PaddedFields out;
   out.put(static_cast<std::int32_t>(table.rows()), used, width, std::int32_t{0});
@@ -369,8 +372,7 @@ PaddedFields header_of(const MatrixRef& table, FeatureSpan features, std::span<c
   out.put_array(group_starts);
   out.put_array(group_sizes);
   out.put_array(std::vector<std::int32_t>(width, -1));  // No max_bin_by_feature.
-  for (std::uint32_t f = 0; f < width; ++f) {
-    const std::string name = names.empty() ? "Column_" + std::to_string(f) : names[f];
+  for (const std::string& name : names) {
     out.put(static_cast<std::int32_t>(name.size()));
     out.put_array(name);
   }
@@ -485,29 +487,34 @@ void write_lightgbm_columns(const MatrixRef& table, std::span<const FeatureGroup
 
 }  // namespace
 
-LightgbmDatasetReport save_lightgbm_dataset(const std::string& path, const MatrixRef& table,
-                                            const LightgbmOptions& options) {
+LightgbmDatasetReport detail::write_lightgbm_dataset(const File& file, const MatrixRef& table,
+                                                     const LightgbmOptions& options) {
   if (table.rows() == 0 || table.rows() > std::numeric_limits<std::int32_t>::max()) {
     throw LimitError(detail::message("a LightGBM dataset has 1 to 2^31 - 1 rows, but the table has {}", table.rows()));
   }
-  OutputFile output(path, options.durability);
-  const detail::File& file = detail::internals(output);
   LightgbmDatasetReport report;
   std::vector<LightgbmFeature> features = used_features(table.cuts(), report.losses);
   const std::vector<FeatureGroup> groups = group_features(table, features, options, report.trimming);
   for (const LightgbmFeature& own : features) {
     if (own.codes() > 256) report.over_256_bins.push_back(own.feature);
   }
-  const PaddedFields header = header_of(table, features, groups, lightgbm_names(table.cuts(), report.renamed));
+  const PaddedFields header =
+      header_of(table, features, groups, lightgbm_names(table.cuts(), options.extra_feature, report.renamed));
   PaddedFields front;
   front.put_array(std::string_view("______LightGBM_Binary_File_Token______\n"));
   front.put(std::uint64_t{header.bytes.size()});
   file.write(0, front.bytes);
   file.write(front.bytes.size(), header.bytes);
+  const std::uint64_t columns_at = write_lightgbm_metadata(table, file, front.bytes.size() + header.bytes.size());
+  write_lightgbm_columns(table, groups, file, columns_at, options);
+  return report;
+}
 
+LightgbmDatasetReport save_lightgbm_dataset(const std::string& path, const MatrixRef& table,
+                                            const LightgbmOptions& options) {
+  OutputFile output(path, options.durability);
   const std::string margins_path = path + ".init";
   std::optional<OutputFile> margins;
-  const std::uint64_t columns_at = write_lightgbm_metadata(table, file, front.bytes.size() + header.bytes.size());
   write_lightgbm_margins(table, [&](std::string_view lines) {
     (margins ? *margins : margins.emplace(margins_path, options.durability)).write(lines);
   });
@@ -515,7 +522,7 @@ LightgbmDatasetReport save_lightgbm_dataset(const std::string& path, const Matri
     throw IoError(
         detail::message("LightGBM would take base margins from {}, but the table has none; remove it", margins_path));
   }
-  write_lightgbm_columns(table, groups, file, columns_at, options);
+  LightgbmDatasetReport report = detail::write_lightgbm_dataset(detail::internals(output), table, options);
   if (margins) margins->commit();
   output.commit();
   return report;

@@ -84,6 +84,8 @@ struct LightgbmOptions {
   /// If set, the trimming is chosen for leaves of so many rows. A list of under 100 features is not worth having.
   std::optional<std::uint64_t> min_data_in_leaf{};
   LightgbmTrimming trimming{};  ///< Otherwise this. A validation set needs that of its training set's report.
+  /// If not empty, the name of one more feature, which has no cells. A model then refuses rows of the table's width.
+  std::string extra_feature{};
   Control control{};
   Durability durability = Durability::synced;
 };
@@ -145,6 +147,12 @@ struct SqlOptions {
 /// the columns `f0`, `f1` and so on. Throws `DataError` for a name or category that SQL cannot hold.
 [[nodiscard]] std::string to_sql(const Cuts& cuts, const SqlOptions& options);
 
+namespace detail {
+
+/// `save_lightgbm_dataset` into an empty file that is already open, without the base margins.
+LightgbmDatasetReport write_lightgbm_dataset(const File& file, const MatrixRef& table, const LightgbmOptions& options);
+
+}  // namespace detail
 }  // namespace quantbin
 
 namespace quantbin::detail {

@@ -184,18 +184,20 @@ class Cuts:
         """Whether each of a feature's categories is the number that stands for it in a trainer."""
         return not self._core.is_pooled(at) and self._core.category_codes(at) == list(self._core.values(at))
 
-    def _warn_of_recoded_numbers(self, looked_up: Container[str] = ()) -> None:
-        """A booster cannot tell plain numbers from codes, or refuse them. It does find those in `looked_up`."""
+    def _recoded_numbers(self) -> list[int]:
+        """The features whose categories are plain numbers, but have other numbers for their codes."""
         core = self._core
-        recoded = [
+        return [
             at
             for at in self.categorical
             if not (isinstance(core.values(at), list) or core.is_pooled(at) or core.time_kind(at))
             and not self._has_own_codes(at)
-            and self._column_name(at) not in looked_up
         ]
+
+    def _warn_of_recoded_numbers(self, looked_up: Container[str] = ()) -> None:
+        """A booster cannot tell an array from encoded rows. It does find the categories of those in `looked_up`."""
         fault = "score through quantbin.Model, since the booster alone would take these categories for their codes"
-        self._warn(recoded, fault, stacklevel=4)
+        self._warn([at for at in self._recoded_numbers() if self._column_name(at) not in looked_up], fault, 4)
 
     def _source(self, data: Any, options: FileOptions | None = None, threads: int | None = None) -> Source:
         given = checked_options(options) | {"features_only": True}
@@ -294,12 +296,15 @@ class Cuts:
             self._encoders[real] = (_core.FloatEncoder if real is np.float32 else _core.DoubleEncoder)(self._core)
         return self._encoders[real]
 
+    def _encode_densely(self, batch: _core.Batch, real: Real, threads: int = 0) -> NDArray[Any]:
+        rows = np.empty((batch.rows, len(self)), real)
+        self._encoder(real).encode_rows(batch, rows, threads)
+        return rows
+
     def _encode(self, batch: _core.Batch, real: Real, threads: int = 0) -> Any:
         """An array, or for a sparse batch a SciPy matrix."""
         if not batch.is_sparse:
-            rows = np.empty((batch.rows, len(self)), real)
-            self._encoder(real).encode_rows(batch, rows, threads)
-            return rows
+            return self._encode_densely(batch, real, threads)
         import scipy.sparse
 
         offsets, indices = _core.sparse_pattern(batch)

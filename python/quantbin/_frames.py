@@ -40,6 +40,11 @@ def declared_categories(data: Any) -> dict[str, Any]:
     return {str(name): dtype.categories for name, dtype in data.dtypes.items() if hasattr(dtype, "categories")}
 
 
+def is_arrow_frame(data: object) -> bool:
+    """Whether it is a table of Polars, PyArrow or the like."""
+    return hasattr(data, "__arrow_c_stream__") and not _is(data, "pandas", "DataFrame")
+
+
 def is_sparse(data: object) -> bool:
     return _is(data, "scipy.sparse", "sparray") or _is(data, "scipy.sparse", "spmatrix")
 

@@ -15,7 +15,7 @@ from . import _core
 from ._cuda import on_gpu
 from ._cuts import Cuts, Out, read_bins
 from ._errors import DataError, FormatError, UsageError
-from ._frames import borrowed, declared_categories, is_path
+from ._frames import borrowed, declared_categories, is_arrow_frame, is_path
 from ._names import Column
 from ._reading import FileOptions, Reading, checked_options
 from ._reuse import Histogram, Lazy, per_row, row_numbers
@@ -57,7 +57,9 @@ class QuantizedMatrix:
         self.cuts = Cuts(core.cuts)
         self.classes: tuple[str, ...] | None = tuple(classes or core.classes()) or None
         """If the label was text: the word that each of its numbers stands for."""
+        # What a booster needs to know of the frame that this was made from, to score that frame or refuse it.
         self._declared_categories: dict[str, Any] = {}
+        self._from_arrow = False
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -122,7 +124,8 @@ class QuantizedMatrix:
     def __getstate__(self) -> dict[str, Any]:
         with tempfile.TemporaryDirectory(prefix="quantbin-") as folder:
             self.save(path := Path(folder, "matrix.qbin"))
-            return {"stored": path.read_bytes(), "in_file": self._core.in_file, "categories": self._declared_categories}
+            frame = self._declared_categories, self._from_arrow
+            return {"stored": path.read_bytes(), "in_file": self._core.in_file, "frame": frame}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         with tempfile.NamedTemporaryFile(prefix="quantbin-") as file:  # It stays open once it is removed.
@@ -130,11 +133,11 @@ class QuantizedMatrix:
             file.flush()
             core = _core.Matrix.open(os.fsencode(file.name))
         QuantizedMatrix.__init__(self, core if state["in_file"] else _core.concat([core], False), core.classes())
-        self._declared_categories = state["categories"]
+        self._declared_categories, self._from_arrow = state["frame"]
 
     def _like_this(self, core: _core.Matrix) -> "QuantizedMatrix":
         result = QuantizedMatrix(core, self.classes or ())
-        result._declared_categories = self._declared_categories
+        result._declared_categories, result._from_arrow = self._declared_categories, self._from_arrow
         return result
 
     def take(self, rows: Any) -> "QuantizedMatrix":
@@ -374,7 +377,7 @@ def quantize(
             ),
             source.classes,
         )
-    matrix._declared_categories = declared_categories(data)
+    matrix._declared_categories, matrix._from_arrow = declared_categories(data), is_arrow_frame(data)
     return matrix
 
 

@@ -26,6 +26,10 @@ def _trainer_of(booster: object) -> str:
     raise UsageError(f"a {type(booster).__name__} is not a model of LightGBM, XGBoost or CatBoost")
 
 
+def _lightgbm_trees(booster: Any) -> Any:
+    return booster.booster_ if hasattr(type(booster), "booster_") else booster  # Raises if it is not fitted.
+
+
 def _check_features(booster: Any, trainer: str, cuts: Cuts) -> None:
     """Raises unless the model has the features of the cuts, in their order and with their codes for categories."""
     if trainer == "catboost":
@@ -34,9 +38,8 @@ def _check_features(booster: Any, trainer: str, cuts: Cuts) -> None:
     elif trainer == "lightgbm":
         from . import lightgbm
 
-        trees = booster.booster_ if hasattr(type(booster), "booster_") else booster  # Raises if it is not fitted.
-        count, names = trees.num_feature(), trees.feature_name()
-        same_codes = lightgbm._has_our_categories(trees, cuts)
+        names = lightgbm._feature_names(_lightgbm_trees(booster))
+        count, same_codes = len(names), lightgbm._has_our_categories(_lightgbm_trees(booster), cuts)
     else:
         from . import xgboost
 
@@ -127,6 +130,10 @@ class Model:
 
                 kinds = {"feature_names": self.booster.feature_names, "feature_types": self.booster.feature_types}
                 rows, own = xgboost.DMatrix(rows, enable_categorical=True, **kinds, **own), {}
+            elif trainer == "lightgbm" and _lightgbm_trees(self.booster).num_feature() > len(self.cuts):
+                from . import lightgbm
+
+                rows = lightgbm._with_extra_feature(rows)
             parts.append(predict(rows, **own, **arguments))
             done += count
         if margins is not None and len(margins) != done:
@@ -150,8 +157,7 @@ class Model:
             step = max(_DENSE_CELLS // len(cuts) if batch.is_sparse else batch.rows, 1)
             for first in range(0, max(batch.rows, 1), step):
                 block = batch.sparse_rows(first, step) if batch.is_sparse else batch
-                rows = np.empty((block.rows, len(cuts)), real)
-                cuts._encoder(real).encode_rows(block, rows, 0)
+                rows = cuts._encode_densely(block, real)
                 if real is np.float32:
                     np.clip(rows, -_FINITE, _FINITE, out=rows)
                 yield _for_catboost(rows, block, cuts, self.booster) if trainer == "catboost" else rows

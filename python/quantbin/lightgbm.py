@@ -2,10 +2,8 @@
 
 import os
 import re
-import shutil
 import tempfile
-import weakref
-from typing import Any, TypeAlias
+from typing import IO, Any, TypeAlias
 
 import lightgbm
 import numpy as np
@@ -15,6 +13,7 @@ from . import _core
 from ._blocks import Blocks, check_matrix
 from ._cuts import Cuts
 from ._errors import UsageError
+from ._frames import is_sparse
 from ._matrix import QuantizedMatrix
 
 __all__ = ["dataset", "save_dataset"]
@@ -30,6 +29,16 @@ _BINNING = (
 
 _Trimming: TypeAlias = tuple[list[int], list[int]]
 """The features that a file leaves out, and those whose bin for missing cells it does."""
+
+# A booster cannot look categories up in a Polars, Arrow or sparse table, and checks only its width. So where it would
+# take such a table's numbers for codes, it gets this empty feature after the others, and refuses the table.
+_EXTRA_FEATURE = "score_through_quantbin_Model"
+# The parameters that have a value for each feature, with the value for that one.
+_PER_FEATURE = {
+    **dict.fromkeys(("monotone_constraints", "monotone_constraint", "monotonic_cst", "mc"), 0),
+    **dict.fromkeys(("feature_contri", "feature_contrib", "feature_penalty", "fc", "fp"), 1),
+    **dict.fromkeys(("cegb_penalty_feature_lazy", "cegb_penalty_feature_coupled"), 0),
+}
 
 _DEFAULT_LEAF_ROWS = 20
 _LEAF_ROWS = ("min_data_in_leaf", "min_data_per_leaf", "min_data", "min_child_samples", "min_samples_leaf")
@@ -121,14 +130,27 @@ def _first_given(params: dict[str, Any], names: tuple[str, ...], default: Any) -
     return next((params[name] for name in names if params.get(name) is not None), default)
 
 
-def _raw_scores(matrix: QuantizedMatrix, predictor: Any) -> NDArray[np.float64]:
+def _feature_names(booster: lightgbm.Booster) -> list[str]:
+    """Those that a table has."""
+    return [name for name in booster.feature_name() if name != _EXTRA_FEATURE]
+
+
+def _with_extra_feature(rows: Any) -> Any:
+    if not is_sparse(rows):
+        return np.pad(rows, ((0, 0), (0, 1)))
+    rows.resize(rows.shape[0], rows.shape[1] + 1)
+    return rows
+
+
+def _raw_scores(matrix: QuantizedMatrix, predictor: Any, extra_feature: bool) -> NDArray[np.float64]:
     """A leaf is a box. So if it holds the lowest and the highest corner of a row's bins, it holds the row."""
     if not _has_our_categories(predictor, matrix.cuts):
         raise UsageError("init_model has other codes for its categories than the matrix's cuts")
     parts = []
     ends = (Blocks(matrix, np.float64, 2**21, highest=highest) for highest in (False, True))
     for corners in zip(*ends, strict=True):
-        lowest, highest = (predictor.predict(rows, raw_score=True) for rows in corners)
+        blocks = map(_with_extra_feature, corners) if extra_feature else corners
+        lowest, highest = (predictor.predict(rows, raw_score=True) for rows in blocks)
         if not np.array_equal(lowest, highest):
             raise UsageError(
                 "init_model splits inside the matrix's bins, so it was trained under other cuts; "
@@ -146,32 +168,42 @@ class _Subset(lightgbm.Dataset):
             raise UsageError("a subset of a dataset cannot take another init_model; use the matrix's `take` instead")
         return self
 
+    def get_params(self) -> Any:
+        return super().get_params() | self.reference._for_extra_feature()
+
+
+def _unnamed_file(matrix: QuantizedMatrix) -> IO[bytes]:
+    """In memory if the matrix is, where it is quicker to write and to read."""
+    if matrix._core.in_file or not hasattr(os, "memfd_create"):
+        return tempfile.TemporaryFile(buffering=0)
+    return open(os.memfd_create("quantbin"), "wb", buffering=0)
+
 
 class _Dataset(lightgbm.Dataset):
-    """One that is loaded from our file, and again whenever its parameters, its reference or its init_model change.
+    """One that is loaded from a file of ours, which lasts only so long.
 
-    The file is written again if it lacks a feature that training could use, is trimmed unlike the reference, or
-    has columns that a GPU cannot take.
+    That is done again when its reference or its init_model changes, or if it lacks a feature that training could use
+    or has columns that a GPU cannot take.
     """
 
     _predictor: Any
 
     def __init__(self, matrix: QuantizedMatrix, params: dict[str, Any]) -> None:
-        folder = tempfile.mkdtemp(prefix="quantbin-")
-        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
         self._handle = None  # LightGBM frees it even if the parameters are refused.
         # A Booster that is made directly takes these over its own, where linear trees would crash it.
         fixed = {"feature_pre_filter": False, "linear_tree": False}
-        loading = fixed | _loading_parameters(params, matrix.cuts)
-        super().__init__(os.path.join(folder, "dataset.bin"), params=loading, free_raw_data=False)
-        self.pandas_categorical = _pandas_categories(matrix.cuts, matrix._declared_categories)
+        super().__init__("", params=fixed | _loading_parameters(params, matrix.cuts), free_raw_data=False)
+        cuts = matrix.cuts
+        self.pandas_categorical = _pandas_categories(cuts, matrix._declared_categories)
         self._matrix, self._leaf_rows, self._cpu_only = matrix, _DEFAULT_LEAF_ROWS, True
+        self._extra_feature = (matrix._from_arrow or cuts._core.made_from_sparse) and bool(cuts._recoded_numbers())
+        self._per_feature: dict[str, Any] = {}
         self._trimming: _Trimming | None = None
-        """The file's; None if it is yet to be written."""
+        """None if it is yet to be chosen."""
         self._heed(params)
 
     def _heed(self, params: dict[str, Any]) -> None:
-        """Limits what the file may hold or lack. No later parameters lift those limits."""
+        """Limits what the dataset may hold or lack. No later parameters lift those limits."""
         leaf_rows = int(_first_given(params, _LEAF_ROWS, _DEFAULT_LEAF_ROWS))
         leaf_rows = max(leaf_rows, 0) if _is_set(_first_given(params, ("feature_pre_filter",), True)) else 0
         on_cpu = str(_first_given(params, ("device_type", "device"), "cpu")).lower() == "cpu"
@@ -181,30 +213,57 @@ class _Dataset(lightgbm.Dataset):
         self._leaf_rows = leaf_rows if self._trimming is None else min(leaf_rows, self._leaf_rows)
         self._cpu_only &= on_cpu
 
-    def _trimming_of_reference(self) -> _Trimming | None:
-        root = self
-        while root.reference is not None and root.reference is not self:
-            root = root.reference
-        return root.construct()._trimming if root is not self and isinstance(root, _Dataset) else None
+    def set_reference(self, reference: lightgbm.Dataset) -> Any:
+        """A validation set must have the features of its training set."""
+        first = _first_reference(reference)
+        if first is not None and (first._trimming, first._extra_feature) != (self._trimming, self._extra_feature):
+            self._free_handle()
+        return super().set_reference(reference)
 
     def construct(self) -> Any:
-        needed = self._trimming_of_reference() if self._handle is None else None
-        if self._trimming is None or needed not in (None, self._trimming):
-            trim = self._leaf_rows if needed is None else needed
-            self._trimming = _save(self.data, self._matrix, True, self._cpu_only, trim)
-        return super().construct()
-
-    def set_reference(self, reference: lightgbm.Dataset) -> Any:
-        super().set_reference(reference)
-        if self._trimming_of_reference() not in (None, self._trimming):
-            self._free_handle()
-        return self
+        if self._handle is not None:
+            return self
+        is_new = self._trimming is None
+        if (first := _first_reference(self.reference)) is not None:
+            self._trimming, self._extra_feature = first.construct()._trimming, first._extra_feature
+        with _unnamed_file(self._matrix) as file:
+            renamed, self._trimming, has_margins = _core.write_lightgbm_dataset(
+                self._matrix._core,
+                file.fileno(),
+                self._cpu_only,
+                self._trimming or self._leaf_rows,
+                _EXTRA_FEATURE if self._extra_feature else "",
+            )
+            if is_new:
+                _warn_of_renamed(self._matrix.cuts, renamed, stacklevel=5)
+            if has_margins and self.init_score is None and self._predictor is None:
+                self.init_score = self._matrix.base_margin
+            self.data = f"/proc/self/fd/{file.fileno()}"
+            try:
+                return super().construct()
+            finally:
+                self.data = ""
 
     def _update_params(self, params: dict[str, Any] | None) -> Any:
         """Training hands its parameters over here."""
-        loading = _loading_parameters(params or {}, self._matrix.cuts)
-        self._heed(params or {})
+        params = params or {}
+        loading = _loading_parameters(params, self._matrix.cuts)
+        self._heed(params)
+        self._per_feature = {name: own for name, own in params.items() if name in _PER_FEATURE and own is not None}
         return super()._update_params(loading)
+
+    def _for_extra_feature(self) -> dict[str, Any]:
+        """The last training's parameters that need a value for it."""
+        extended = {}
+        for name, given in self._per_feature.items() if self._extra_feature else ():
+            values = given.strip("[]()").split(",") if isinstance(given, str) else list(given)
+            if len(values) == len(self._matrix.cuts):
+                extended[name] = [*values, _PER_FEATURE[name]]
+        return extended
+
+    def get_params(self) -> Any:
+        """A booster takes these in place of its own."""
+        return super().get_params() | self._for_extra_feature()
 
     def subset(self, used_indices: Any, params: dict[str, Any] | None = None) -> lightgbm.Dataset:
         part = super().subset(used_indices, params)
@@ -220,43 +279,47 @@ class _Dataset(lightgbm.Dataset):
 
     def _set_init_score_by_predictor(self, predictor: Any, data: Any, used_indices: Any) -> Any:
         try:
-            return self.set_init_score(_raw_scores(self._matrix, predictor))
+            return self.set_init_score(_raw_scores(self._matrix, predictor, self._extra_feature))
         except BaseException:
             self._set_predictor(None)
             raise
 
 
-def _save(
-    path: str | os.PathLike[str], matrix: QuantizedMatrix, temporary: bool, cpu_only: bool, trim: int | _Trimming
-) -> _Trimming:
-    """Takes a trimming, or the rows in a leaf to choose one for, and returns the file's."""
-    renamed, trimming = _core.save_lightgbm_dataset(matrix._core, os.fsencode(path), temporary, cpu_only, trim)
-    names = matrix.cuts.names or ()
+def _first_reference(dataset: Any) -> _Dataset | None:
+    """The end of a chain of references, if it is one of ours."""
+    while dataset is not None and dataset.reference is not None:
+        dataset = dataset.reference
+    return dataset if isinstance(dataset, _Dataset) else None
+
+
+def _warn_of_renamed(cuts: Cuts, renamed: list[int], stacklevel: int) -> None:
+    names = cuts.names or ()
     # LightGBM turns spaces into underscores itself, so its users expect that much.
     if len({name.replace(" ", "_") for name in names}) < len(names) or any(
         set(names[at]) & set('",:[]{}') for at in renamed
     ):
         fault = "these names are repeated or have characters that LightGBM refuses, and gained underscores"
-        matrix.cuts._warn(renamed, fault, stacklevel=5 if temporary else 4)
-    return trimming
+        cuts._warn(renamed, fault, stacklevel)
 
 
 def save_dataset(path: str | os.PathLike[str], matrix: QuantizedMatrix) -> None:
     """Writes LightGBM's own binary file, which `lightgbm.Dataset(path)` loads. Score through `quantbin.Model`."""
     check_matrix(matrix)
-    _save(path, matrix, False, False, ([], []))
+    _warn_of_renamed(matrix.cuts, _core.save_lightgbm_dataset(matrix._core, os.fsencode(path)), stacklevel=4)
 
 
 def dataset(matrix: QuantizedMatrix, *, params: dict[str, Any] | None = None) -> lightgbm.Dataset:
     """A constructed `Dataset` with the matrix's bins, names, categories, labels, weights, groups and base margins.
 
     `quantbin.Model(booster, matrix.cuts)` scores raw tables. For a validation set, quantize with `ref` and call this
-    again. The dataset keeps the matrix and a temporary file. `init_model` may be a model of the same cuts.
+    again. The dataset keeps the matrix. `init_model` may be a model of the same cuts.
 
     >>> import quantbin as qb
     >>> dataset(qb.quantize([[1.0], [2.0]], label=[0, 1]), params={"verbose": -1}).num_data()
     2
     """
     check_matrix(matrix)
-    matrix.cuts._warn_of_recoded_numbers(matrix._declared_categories)
-    return _Dataset(matrix, params or {}).construct()
+    result = _Dataset(matrix, params or {})
+    if not result._extra_feature:
+        matrix.cuts._warn_of_recoded_numbers(matrix._declared_categories)
+    return result.construct()

@@ -6,7 +6,6 @@ import os
 import re
 import shutil
 import tempfile
-import warnings
 from collections.abc import Callable, Container, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -167,6 +166,19 @@ def _encoded(data: Any, cuts: Cuts, labels: dict[int, Any] | None, threads: int)
     return _with_categories(rows, cuts, labels), _feature_names(cuts, plain)
 
 
+def _check_sparse_rows(cuts: Cuts) -> None:
+    """A booster takes any sparse rows as they are. So none is trained that would misread those of its own table."""
+    if cuts._core.absent_is_zero:
+        raise UsageError(
+            "XGBoost takes an absent cell as missing, but these cuts as zero; leave `absent` out, or make the rows dense"
+        )
+    if recoded := cuts._recoded_numbers():
+        raise UsageError(
+            f"XGBoost would take the categories of {cuts._name(recoded[0])!r} in sparse rows for their codes; "
+            "number them from 0, or make the rows dense"
+        )
+
+
 def _has_our_categories(booster: xgboost.Booster, cuts: Cuts) -> bool:
     """False if it was trained on a frame whose categories had other codes. Only PyArrow can show them."""
     if not cuts.categorical or not hasattr(booster, "get_categories") or not importlib.util.find_spec("pyarrow"):
@@ -267,6 +279,8 @@ def _from_bins(
         raise UsageError(f"a quantized matrix brings its own {refused.pop()}; omit it")
     if quantized.shape[0] == 0:
         raise DataError("the matrix has no rows")
+    if cuts._core.made_from_sparse:
+        _check_sparse_rows(cuts)
     arguments.pop("enable_categorical", None)
     threads = arguments.pop("nthread", None)
     declared = quantized._declared_categories
@@ -282,9 +296,6 @@ def _from_bins(
         misread = {at for at in recoded if cuts._column_name(at) not in declared}
     if not from_frame and not isinstance(ref, _OnCuts):
         cuts._warn_of_recoded_numbers()
-    if cuts._core.absent_is_zero and cuts._core.made_from_sparse and not isinstance(ref, _OnCuts):
-        advice = "score through quantbin.Model, since the booster alone would take absent cells as missing"
-        warnings.warn(advice, stacklevel=3)
     described["feature_names"] = described["feature_names"] or bins.ref.feature_names or _feature_names(cuts, misread)
     in_memory = kind is QuantileDMatrix
 
@@ -449,8 +460,8 @@ def matrix(
         rows, names = data, _feature_names(cuts, None)
     else:
         rows, names = _encoded(data, cuts, bins.labels if room is None else None, threads)
-    if is_sparse(rows) and cuts._core.absent_is_zero:
-        raise UsageError("XGBoost takes an absent cell as missing, but these cuts as zero; make the rows dense")
+    if is_sparse(rows):
+        _check_sparse_rows(cuts)
     if not isinstance(ref, _OnCuts) and names is None:
         cuts._warn_of_recoded_numbers()
     names = arguments.pop("feature_names", None) or bins.ref.feature_names or names

@@ -53,28 +53,38 @@ void bind_blocks(nb::module_& core, const char* name) {
       .def("read", &BinBlocks<Real>::read);
 }
 
-inline qb::Durability durability_for(bool temporary) {
-  return temporary ? qb::Durability::cached : qb::Durability::synced;
+/// Returns the features that were renamed.
+inline std::vector<std::uint32_t> save_lightgbm_dataset(const Matrix& matrix, const nb::bytes& its_path) {
+  const std::string path = from_text(its_path);
+  const qb::LightgbmOptions options{.control = interruptible()};
+  return without_gil([&] { return qb::save_lightgbm_dataset(path, matrix.ref(), options).renamed; });
 }
 
 using Trimming = std::pair<std::vector<std::uint32_t>, std::vector<std::uint32_t>>;
 
-/// Takes a trimming, or the rows in a leaf to choose one for. Returns the features that were renamed, and the trimming.
-inline nb::tuple save_lightgbm_dataset(const Matrix& matrix, const nb::bytes& its_path, bool temporary, bool cpu_only,
-                                       const std::variant<std::uint64_t, Trimming>& trim) {
-  qb::LightgbmOptions options{
-      .cpu_only = cpu_only, .control = interruptible(), .durability = durability_for(temporary)};
+/// Takes a trimming, or the rows in a leaf to choose one for. Returns the features that were renamed, the trimming, and
+/// whether the matrix has base margins, which the file leaves out.
+inline nb::tuple write_lightgbm_dataset(const Matrix& matrix, int descriptor, bool cpu_only,
+                                        const std::variant<std::uint64_t, Trimming>& trim,
+                                        const std::string& extra_feature) {
+  qb::LightgbmOptions options{.cpu_only = cpu_only,
+                              .extra_feature = extra_feature,
+                              .control = interruptible(),
+                              .durability = qb::Durability::cached};
   if (const auto* leaf_rows = std::get_if<std::uint64_t>(&trim)) options.min_data_in_leaf = *leaf_rows;
   if (const auto* given = std::get_if<Trimming>(&trim)) options.trimming = {given->first, given->second};
-  const std::string path = from_text(its_path);
-  const auto report = without_gil([&] { return qb::save_lightgbm_dataset(path, matrix.ref(), options); });
-  return nb::make_tuple(report.renamed, Trimming(report.trimming.features, report.trimming.missing_bins));
+  const qb::detail::File file(::dup(descriptor), "a temporary file for LightGBM");
+  const qb::MatrixRef ref = matrix.ref();
+  const auto report = without_gil([&] { return qb::detail::write_lightgbm_dataset(file, ref, options); });
+  return nb::make_tuple(report.renamed, Trimming(report.trimming.features, report.trimming.missing_bins),
+                        ref.metadata_pages()[0]->outputs() != 0);
 }
 
 /// Returns the features whose bins merge.
 inline std::vector<std::uint32_t> save_catboost_pool(const Matrix& matrix, const nb::bytes& its_path, bool temporary,
                                                      const nb::iterable& classes) {
-  const qb::CatboostPoolOptions options{from_texts(classes), interruptible(), durability_for(temporary)};
+  const qb::CatboostPoolOptions options{from_texts(classes), interruptible(),
+                                        temporary ? qb::Durability::cached : qb::Durability::synced};
   const std::string path = from_text(its_path);
   return without_gil([&] { return qb::save_catboost_pool(path, matrix.ref(), options).merged; });
 }
@@ -91,6 +101,7 @@ inline void bind_trainers(nb::module_& core) {
   bind_blocks<float>(core, "FloatBlocks");
   bind_blocks<double>(core, "DoubleBlocks");
   core.def("save_lightgbm_dataset", &save_lightgbm_dataset);
+  core.def("write_lightgbm_dataset", &write_lightgbm_dataset);
   core.def("save_catboost_pool", &save_catboost_pool);
   core.def("xgboost_anchor", &xgboost_anchor);
   core.def("xgboost_placeholders", [](const Matrix& matrix, const Offsets& offsets, std::uint32_t max_bin) {

@@ -102,11 +102,18 @@ def test_an_xgboost_with_another_cache_is_refused(monkeypatch):
         qb.xgboost.external_matrix(qb.quantize(np.eye(9)))
 
 
-def test_xgboost_takes_absent_zeros_and_weights_of_groups_and_refuses_what_it_lacks():
+def test_xgboost_takes_weights_of_groups_and_refuses_what_it_lacks():
     rows = scipy.sparse.csr_matrix(np.array([[0, 1], [-1, 0], [2, 0]] * 50, float))
-    matrix = qb.quantize(rows, label=[0, 1, 2] * 50, absent="zero")
-    with pytest.warns(UserWarning, match="absent cells as missing"):
-        train = qb.xgboost.matrix(matrix)
+    for settings, cause in [
+        ({"absent": "zero"}, "absent cell as missing"),
+        ({"categorical": 0}, "'f0' in sparse rows"),
+    ]:
+        misread = qb.quantize(rows, **settings)
+        for data, arguments in [(misread, {}), (rows, {"ref": misread})]:
+            with pytest.raises(qb.UsageError, match=cause):
+                qb.xgboost.matrix(data, **arguments)
+    matrix = qb.quantize(rows, label=[0, 1, 2] * 50)
+    train = qb.xgboost.matrix(matrix)
     booster = xgb.train({"eta": 1, "lambda": 0}, train, 2)
     assert_same(qb.Model(booster, matrix).predict(rows[:3]), [0, 1, 2])
     ranked = matrix.replace(group=np.arange(150) // 75, weight=[1] * 75 + [3] * 75)

@@ -131,15 +131,52 @@ def test_a_bridge_warns_of_numbers_that_cannot_be_their_own_codes(trainer, level
     assert_scores(qb.Model(booster, cuts).predict(rows[:3]), [0, 1, 2])
 
 
+@pytest.mark.parametrize("trainer", TRAINERS)
+@pytest.mark.parametrize("form", [pl.DataFrame, pa.table])
+@pytest.mark.parametrize("levels", [[-1, 0, 1], [0.5, 1.0, 2.0], [10_001, 60_601, 94_103]])
+def test_a_booster_refuses_an_arrow_frame_whose_numbers_are_not_their_codes(trainer, form, levels):
+    table = form({"zip": levels * 50, "x": np.ones(150)})
+    booster, cuts, _ = train(trainer, table, [0, 1, 2] * 50, categorical="zip")
+    assert_scores(pickle.loads(pickle.dumps(qb.Model(booster, cuts))).predict(table), [0, 1, 2] * 50)
+    for score in bare_scores(booster, table):
+        with pytest.raises((ValueError, lgb.basic.LightGBMError)):
+            score()
+
+
+@pytest.mark.parametrize("monotone", [[0, -1], "0,-1"])
+def test_lightgbms_extra_feature_changes_no_model(monotone):
+    random = np.random.default_rng(0)
+    table = pl.DataFrame({"zip": random.choice([10_001, 60_601, 94_103], 900), "x": random.random(900)})
+    y = table["zip"].to_numpy() % 7 + np.sin(9 * table["x"].to_numpy())
+    guarded = qb.quantize(table, label=y, categorical="zip")
+    plain = qb.quantize(table.to_pandas().astype({"zip": "category"}), label=y, ref=guarded)
+    parameters = {"verbose": -1, "monotone_constraints": monotone, "feature_contri": [1, 0.5]}
+    results = []
+    for first, second in [(guarded, plain), (plain, guarded)]:
+        train, valid = (qb.lightgbm.dataset(own, params={"verbose": -1}) for own in (first, second))
+        errors = {}
+        booster = lgb.train(parameters, train, 3)
+        booster = lgb.train(
+            parameters, train, 3, [valid], init_model=booster, callbacks=[lgb.record_evaluation(errors)]
+        )
+        folds = lgb.cv(parameters, train, 2, nfold=2, stratified=False)["valid l2-mean"]
+        results.append([*qb.Model(booster, first).predict(table), *errors["valid_0"]["l2"], *folds])
+        assert booster.num_feature() == 2 + (first is guarded)
+    assert results[0] == results[1]
+
+
 @pytest.mark.parametrize("absent", ["missing", "zero"])
 @pytest.mark.parametrize("values", [[0, 1, 2], [0, -1, 2], [0, -2, -1]])
 @pytest.mark.parametrize("categorical", [None, 0])
 def test_lightgbm_scores_sparse_rows_whatever_an_absent_cell_is(absent, values, categorical):
     rows = scipy.sparse.csr_matrix(np.array(values * 50, float)[:, None])
-    booster, cuts, _ = train_on_any_numbers("lightgbm", rows, [10, 0, 5] * 50, absent=absent, categorical=categorical)
+    booster, cuts, _ = train("lightgbm", rows, [10, 0, 5] * 50, absent=absent, categorical=categorical)
     assert_scores(qb.Model(booster, cuts).predict(rows[:3]), [10, 0, 5])
     if categorical is None or min(values) >= 0:  # LightGBM has no negative categories.
         assert_scores(booster.predict(rows[:3]), [10, 0, 5])
+    else:
+        with pytest.raises(lgb.basic.LightGBMError, match="number of features"):
+            booster.predict(rows[:3])
 
 
 @pytest.mark.parametrize("trainer", TRAINERS)
@@ -412,7 +449,7 @@ def draw_frame(random, rows, for_xgboost):
 
 
 def draw_columnar(random, rows, for_xgboost):
-    """A Polars or Arrow frame. A booster has no place for pooling, or for categories that are other numbers."""
+    """A Polars or Arrow frame. LightGBM has no place for pooling."""
     frame, settings, readable = draw_frame(random, rows, for_xgboost)
     cuts = qb.quantize(frame, **settings).cuts
     # Polars has no categories of numbers, so these become plain numbers too.
@@ -421,7 +458,7 @@ def draw_columnar(random, rows, for_xgboost):
     ]
     frame = frame.astype(dict.fromkeys(settings["categorical"], "Int64"))
     for name in [] if for_xgboost else settings["categorical"]:
-        readable &= not cuts[name].pooled and 0 <= frame[name].min() <= frame[name].max() < 4096
+        readable &= not cuts[name].pooled
     table = pa.Table.from_pandas(frame)
     return pl.from_arrow(table) if random.random() < 0.5 else table, settings, readable
 
