@@ -5,7 +5,8 @@
 >>> train.bins().ravel().tolist()
 [0, 0, 1, 1]
 
-The modules `sklearn`, `lightgbm`, `xgboost`, `catboost` and `dask` are loaded on first use. Each needs that package.
+The modules `sklearn`, `lightgbm`, `xgboost`, `catboost`, `dask` and `spark` are loaded on first use. Each needs that
+package.
 """
 
 from importlib import import_module, metadata
@@ -46,6 +47,6 @@ for _name in __all__:  # So that pickles and tracebacks name no private module.
 
 
 def __getattr__(name: str) -> ModuleType:
-    if name in ("catboost", "dask", "lightgbm", "sklearn", "xgboost"):
+    if name in ("catboost", "dask", "lightgbm", "sklearn", "spark", "xgboost"):
         return import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

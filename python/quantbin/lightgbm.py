@@ -24,8 +24,9 @@ _BINNING = (
     *_MAX_BIN,
     *("min_data_in_bin", "bin_construct_sample_cnt", "subsample_for_bin", "data_random_seed", "data_seed"),
     *("enable_bundle", "is_enable_bundle", "bundle", "is_enable_sparse", "is_sparse", "enable_sparse", "sparse"),
-    "feature_pre_filter",
+    *("feature_pre_filter", "pre_partition", "is_pre_partition"),
 )
+_TREE_LEARNER = ("tree_learner", "tree", "tree_type", "tree_learner_type")
 
 _Trimming: TypeAlias = tuple[list[int], list[int]]
 """The features that a file leaves out, and those whose bin for missing cells it does."""
@@ -182,8 +183,8 @@ def _unnamed_file(matrix: QuantizedMatrix) -> IO[bytes]:
 class _Dataset(lightgbm.Dataset):
     """One that is loaded from a file of ours, which lasts only so long.
 
-    That is done again when its reference or its init_model changes, or if it lacks a feature that training could use
-    or has columns that a GPU cannot take.
+    That is done again when its reference or its init_model changes, or if it lacks a feature that training could use,
+    has columns that a GPU cannot take, or has a layout that other machines might not share.
     """
 
     _predictor: Any
@@ -191,12 +192,14 @@ class _Dataset(lightgbm.Dataset):
     def __init__(self, matrix: QuantizedMatrix, params: dict[str, Any]) -> None:
         self._handle = None  # LightGBM frees it even if the parameters are refused.
         # A Booster that is made directly takes these over its own, where linear trees would crash it.
-        fixed = {"feature_pre_filter": False, "linear_tree": False}
+        # Among several machines, LightGBM would otherwise load only some of the rows.
+        fixed = {"feature_pre_filter": False, "linear_tree": False, "pre_partition": True}
         super().__init__("", params=fixed | _loading_parameters(params, matrix.cuts), free_raw_data=False)
         cuts = matrix.cuts
         self.pandas_categorical = _pandas_categories(cuts, matrix._declared_categories)
         self._matrix, self._leaf_rows, self._cpu_only = matrix, _DEFAULT_LEAF_ROWS, True
         self._extra_feature = (matrix._from_arrow or cuts._core.made_from_sparse) and bool(cuts._recoded_numbers())
+        self._distributed = False
         self._per_feature: dict[str, Any] = {}
         self._trimming: _Trimming | None = None
         """None if it is yet to be chosen."""
@@ -207,11 +210,14 @@ class _Dataset(lightgbm.Dataset):
         leaf_rows = int(_first_given(params, _LEAF_ROWS, _DEFAULT_LEAF_ROWS))
         leaf_rows = max(leaf_rows, 0) if _is_set(_first_given(params, ("feature_pre_filter",), True)) else 0
         on_cpu = str(_first_given(params, ("device_type", "device"), "cpu")).lower() == "cpu"
-        if (leaf_rows < self._leaf_rows and self._trimming and self._trimming[0]) or (self._cpu_only and not on_cpu):
+        distributed = str(_first_given(params, _TREE_LEARNER, "serial")).lower() != "serial"
+        lacks_features = leaf_rows < self._leaf_rows and self._trimming and self._trimming[0]
+        if lacks_features or (self._cpu_only and not on_cpu) or (distributed and not self._distributed):
             self._trimming = None
             self._free_handle()
         self._leaf_rows = leaf_rows if self._trimming is None else min(leaf_rows, self._leaf_rows)
         self._cpu_only &= on_cpu
+        self._distributed |= distributed
 
     def set_reference(self, reference: lightgbm.Dataset) -> Any:
         """A validation set must have the features of its training set."""
@@ -231,6 +237,7 @@ class _Dataset(lightgbm.Dataset):
                 self._matrix._core,
                 file.fileno(),
                 self._cpu_only,
+                self._distributed,
                 self._trimming or self._leaf_rows,
                 _EXTRA_FEATURE if self._extra_feature else "",
             )

@@ -21,6 +21,7 @@
 #include <memory>
 #include <optional>
 #include <quantbin/api/arrow_batches.hpp>
+#include <quantbin/api/internals.hpp>
 #include <span>
 #include <string>
 #include <string_view>

@@ -64,10 +64,11 @@ using Trimming = std::pair<std::vector<std::uint32_t>, std::vector<std::uint32_t
 
 /// Takes a trimming, or the rows in a leaf to choose one for. Returns the features that were renamed, the trimming, and
 /// whether the matrix has base margins, which the file leaves out.
-inline nb::tuple write_lightgbm_dataset(const Matrix& matrix, int descriptor, bool cpu_only,
+inline nb::tuple write_lightgbm_dataset(const Matrix& matrix, int descriptor, bool cpu_only, bool distributed,
                                         const std::variant<std::uint64_t, Trimming>& trim,
                                         const std::string& extra_feature) {
   qb::LightgbmOptions options{.cpu_only = cpu_only,
+                              .distributed = distributed,
                               .extra_feature = extra_feature,
                               .control = interruptible(),
                               .durability = qb::Durability::cached};
