@@ -68,7 +68,9 @@ def time_discretizers(cores: int) -> None:
                 runs[name].append((wall, cpu, np.abs(ranks - np.arange(1, 256)).max()))
     for name, (first, *rest) in runs.items():
         wall, cpu, error = map(statistics.median, zip(*rest, strict=True))
-        print(f"{name}: {wall:.2f} s, {cpu:.2f} CPU s, error {error:.3f} bin; first {first[0]:.2f} s, {first[1]:.2f} CPU s")
+        print(
+            f"{name}: {wall:.2f} s, {cpu:.2f} CPU s, error {error:.3f} bin; first {first[0]:.2f} s, {first[1]:.2f} CPU s"
+        )
 
 
 def peak_mib(process: int) -> float:
@@ -129,7 +131,9 @@ def time_tasks() -> None:
         made = _cluster.quantize(TimedPartitions(16, 1_000_000), folder, {"label": "y"})
         size, start = sum(file.stat().st_size for file in Path(folder).iterdir()), time.process_time()
         qb.open(folder)
-        print(f"{size / made.shape[0]:.1f} bytes a row; opening takes {(time.process_time() - start) / 16:.5f} s a part")
+        print(
+            f"{size / made.shape[0]:.1f} bytes a row; opening takes {(time.process_time() - start) / 16:.5f} s a part"
+        )
     # The last level of so deep a tree has the least of the error budget.
     cuts = _cluster.make_cuts(TimedPartitions(512, 50_000), {"label": "y"})
     print(f"certified error {256 * max(own.rank_error for own in cuts):.3f} bin")

@@ -97,7 +97,9 @@ void refuse_overwrite(const std::string& output, std::span<const std::string> in
   std::error_code absent;
   if (!fs::exists(output, absent)) return;
   for (const std::string& input : inputs) {
-    if (fs::equivalent(input, output, absent)) {
+    const bool holds_parts = fs::exists(fs::path(input) / "manifest", absent) &&
+                             fs::equivalent(input, fs::absolute(output).parent_path(), absent);
+    if (holds_parts || fs::equivalent(input, output, absent)) {
       throw UsageError(formatted("writing {} would overwrite the input {}; give another path to -o", output, input));
     }
   }

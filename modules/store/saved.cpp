@@ -25,7 +25,7 @@ void save_bytes(const std::string& path, std::span<const std::byte> bytes) {
 /// The kind is checked first, so that a large file of another kind is never read.
 template <class Parse>
 auto load(const std::string& path, StoredKind kind, const Parse& parse) {
-  const File file = File::open(path);
+  const File file = detail::open_stored(path);
   return detail::naming_file(file.name(), [&] {
     detail::require_kind(detail::preamble_of(file).kind, kind);
     return parse(file.read(0, file.size()));

@@ -9,6 +9,7 @@ import dataclasses
 import functools
 import inspect
 import itertools
+import numbers
 import os
 import re
 import secrets
@@ -21,7 +22,7 @@ from ._cuts import Cuts
 from ._errors import DataError, Error, IoError, LimitError, UsageError
 from ._matrix import QuantizedMatrix
 from ._reading import Reading, checked_options
-from ._settings import CutSettings, device_number, thread_count
+from ._settings import CutSettings, byte_count, device_number, thread_count
 from ._source import Source
 
 FAN_IN = 8
@@ -91,18 +92,20 @@ def _checked(arguments: Mapping[str, Any]) -> dict[str, Any]:
     """All the arguments of `quantbin.quantize` but its table, checked as far as they can be before any task runs."""
     bound = inspect.signature(_matrix.quantize).bind(None, **{"threads": 1, **arguments})
     bound.apply_defaults()
-    complete = dict(bound.arguments)
-    del complete["data"]
-    complete |= checked_options(complete.pop("options"))
+    given = {name: own for name, own in bound.arguments.items() if name not in ("data", "options")}
+    given |= checked_options(bound.arguments["options"])
+    # The first task would use up an iterator.
+    complete = {name: list(own) if isinstance(own, Iterator) else own for name, own in given.items()}
     for name, remedy in _FOR_ONE_PROCESS.items():
         if complete.pop(name, None):
             raise UsageError(f"`{name}` does not apply to a cluster's table; {remedy}")
     for role in ROLES:
         named = complete[role] if isinstance(complete[role], list | tuple) else [complete[role]]
-        is_position = role in ("label", "group") and isinstance(complete[role], int)
+        is_position = role in ("label", "group") and isinstance(complete[role], numbers.Integral)
         if complete[role] is not None and not is_position and not all(isinstance(name, str) for name in named):
             raise UsageError(f"`{role}` must name a column, or be a Dask collection with the table's partitions")
-    thread_count(complete["threads"])
+    _matrix.quantize([[0]], **{name: complete[name] for name in ("classes", "unseen", "threads")})
+    byte_count(complete["memory"])
     _cut_settings(complete).options()
     Reading(_cut_settings(complete), complete).refuse_options_for_files()
     return complete
@@ -115,6 +118,7 @@ class _Summary(NamedTuple):
     last: int
     rows: int = 0
     sketch: bytes = b""
+    features: frozenset[str] = frozenset()
     classes: Sequence[Sequence[str]] = ()
     """For each label; empty for one of numbers."""
 
@@ -149,12 +153,14 @@ def _sketch(arguments: Mapping[str, Any], index: int, tables: Iterable[Any], arr
             classes = [_joined_classes([*classes, source.plan.classes or [source.classes]])]
     if sketch is None:
         return _Summary(index, index)
-    return _Summary(index, index, sketch.rows, sketch.to_bytes(), classes[0])
+    return _Summary(index, index, sketch.rows, sketch.to_bytes(), frozenset(source.plan.names), classes[0])
 
 
 def _merged(threads: int, level: int, parts: Sequence[_Summary]) -> tuple[_core.Sketch, list[Sequence[str]]]:
     """The levels that are left share the rest of the error budget evenly, so that sketches stay small in a deep tree."""
     with naming_partitions(parts[0].first, parts[-1].last):
+        if odd := {name for part in parts for name in part.features ^ parts[0].features}:
+            raise DataError(f"only some have the column {min(odd)!r}; choose among the columns with `features`")
         sketch = _core.Sketch.merged([part.sketch for part in parts], 1 / level, threads)
         return sketch, _joined_classes([part.classes for part in parts])
 
@@ -163,7 +169,7 @@ def _merge(threads: int, level: int, parts: Sequence[_Summary]) -> _Summary:
     if len(filled := [part for part in parts if part.rows]) < 2:
         return (filled or parts)[0]
     sketch, classes = _merged(threads, level, filled)
-    return _Summary(filled[0].first, filled[-1].last, sketch.rows, sketch.to_bytes(), classes)
+    return _Summary(filled[0].first, filled[-1].last, sketch.rows, sketch.to_bytes(), filled[0].features, classes)
 
 
 def _make_cuts(partitions: Partitions, arguments: Mapping[str, Any]) -> tuple[Cuts, int]:

@@ -146,6 +146,8 @@ def test_a_folder_is_the_single_table(engine, table, tmp_path, tool):
     whole.save(tmp_path / "whole.qbin")
     tool("export", "whole.qbin", "--to", "csv", "-o", "whole.csv")
     assert (tmp_path / "folder.csv").read_text() == (tmp_path / "whole.csv").read_text()
+    with pytest.raises(AssertionError, match="would overwrite the input"):
+        tool("export", "bins", "--to", "csv", "-o", "bins/manifest")
     drift = subprocess.check_output([os.environ["QUANTBIN_TOOL"], "compare", "bins", "bins", "--json"], cwd=tmp_path)
     assert json.loads(drift)["rows"] == len(table)
 
@@ -195,6 +197,7 @@ def test_a_table_without_rows(engine, tmp_path):
         ({"exact": True}, qb.UsageError, "^`exact` does not apply"),
         ({"max_bin": 1}, qb.UsageError, "^max_bin is 1"),
         ({"label": np.arange(4)}, qb.UsageError, "^`label` must name a column"),
+        ({"unseen": "drop"}, qb.UsageError, "^unseen is 'drop'"),
         ({"lable": "x"}, TypeError, "lable"),
         ({"delimiter": ";"}, qb.UsageError, "how to read files"),
         ({"label": "z"}, qb.UsageError, 'no column "z"'),
@@ -267,6 +270,8 @@ def test_partitions_of_different_types(client, tmp_path):
     assert made.bins().T.tolist() == [[1, 2, 3, -1, 0, 4], [-1, -1, 0, 1, -1, 0], [1, 0, 2, 1, 0, 3]]
     assert made.kept["id"].tolist() == [1, 2, None, None, 2**40, 5]
     assert contents(made) == contents(qb.quantize(parts, keep="id"))
+    with pytest.raises(qb.DataError, match="partitions 0 to 1: only some have the column 'n'"):
+        qb.dask.make_cuts(DaskEngine().frame([parts[0], parts[1].drop(columns="n")]), ignore=iter(["id"]))
 
 
 def test_arrays_with_labels_of_their_own(client, tmp_path):
@@ -420,7 +425,9 @@ def test_workers_train_as_good_a_model_as_one_process(client, table, tmp_path, e
 
 def test_lightgbms_workers_agree_on_sparse_features_that_only_some_use(client, tmp_path):
     random = np.random.default_rng(6)
-    density = np.where(np.arange(4000)[:, None] < 2000, np.tile([0.9, 0.001, 0.1], 100), np.tile([0.1, 0.2, 0.001], 100))
+    density = np.where(
+        np.arange(4000)[:, None] < 2000, np.tile([0.9, 0.001, 0.1], 100), np.tile([0.1, 0.2, 0.001], 100)
+    )
     cells = random.normal(size=(4000, 300)) * (random.random((4000, 300)) < density)
     labels = cells[:, :6].sum(axis=1) + random.normal(scale=0.3, size=4000) > 0
     array = dask.array.from_array(cells, chunks=(1000, -1)).map_blocks(scipy.sparse.csr_array)
