@@ -412,12 +412,17 @@ std::uint64_t write_lightgbm_metadata(const MatrixRef& table, const detail::File
       throw UsageError(detail::message("LightGBM takes one label to a row, but the table has {}",
                                        detail::describe_parts(page.arrays())));
     }
-    const auto write = [&](std::uint64_t at, const std::vector<float>& floats) {
-      file.write(at + done * sizeof(float), std::as_bytes(std::span(floats)));
+    const auto write = [&](std::uint64_t at, std::span<const double> values, const char* role) {
+      constexpr std::size_t piece = 65'536;  // Their floats stay in the cache.
+      for (std::size_t first = 0; first < values.size(); first += piece) {
+        const std::vector<float> floats =
+            detail::as_floats(values.subspan(first, std::min(piece, values.size() - first)), role, "LightGBM");
+        file.write(at + (done + first) * sizeof(float), std::as_bytes(std::span(floats)));
+      }
     };
-    write(labels_at, detail::as_floats(page.labels(), "label", "LightGBM"));
+    write(labels_at, page.labels(), "label");
     weighted = !page.weights().empty() || !page.group_weights().empty();
-    if (weighted) write(labels_at + array_bytes, detail::as_floats(page.row_weights(), "weight", "LightGBM"));
+    if (weighted) write(labels_at + array_bytes, page.row_weights(), "weight");
     std::vector<std::int32_t> starts;
     for (std::size_t group = 0; group < page.groups(); ++group) {
       if (group != 0 || last_group != page.group_ids()[0])

@@ -61,14 +61,10 @@ constexpr double zero_range = detail::lightgbm_zero_range;
 }  // namespace
 
 std::vector<float> detail::as_floats(std::span<const double> values, const char* role, const char* trainer) {
-  std::vector<float> floats;
-  floats.reserve(values.size());
-  for (const double value : values) {
-    if (std::abs(value) > 1e38)
-      throw DataError(message("the {} {} is too large for {}'s float32", role, value, trainer));
-    floats.push_back(static_cast<float>(value));
-  }
-  return floats;
+  const auto beyond = std::ranges::find_if(values, [](double value) { return std::abs(value) > 1e38; });
+  if (beyond != values.end())
+    throw DataError(message("the {} {} is too large for {}'s float32", role, *beyond, trainer));
+  return {values.begin(), values.end()};
 }
 
 Float32Cuts float32_cuts(const Cuts& cuts) {

@@ -3,7 +3,7 @@
 import os
 import re
 import tempfile
-from typing import IO, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import lightgbm
 import numpy as np
@@ -172,13 +172,6 @@ class _Subset(lightgbm.Dataset):
         return super().get_params() | self.reference._for_extra_feature()
 
 
-def _unnamed_file(matrix: QuantizedMatrix) -> IO[bytes]:
-    """In memory if the matrix is, where it is quicker to write and to read."""
-    if matrix._core.in_file or not hasattr(os, "memfd_create"):
-        return tempfile.TemporaryFile(buffering=0)
-    return open(os.memfd_create("quantbin"), "wb", buffering=0)
-
-
 class _Dataset(lightgbm.Dataset):
     """One that is loaded from a file of ours, which lasts only so long.
 
@@ -226,7 +219,7 @@ class _Dataset(lightgbm.Dataset):
         is_new = self._trimming is None
         if (first := _first_reference(self.reference)) is not None:
             self._trimming, self._extra_feature = first.construct()._trimming, first._extra_feature
-        with _unnamed_file(self._matrix) as file:
+        with tempfile.TemporaryFile(buffering=0) as file:
             renamed, self._trimming, has_margins = _core.write_lightgbm_dataset(
                 self._matrix._core,
                 file.fileno(),

@@ -170,7 +170,7 @@ def _check_sparse_rows(cuts: Cuts) -> None:
     """A booster takes any sparse rows as they are. So none is trained that would misread those of its own table."""
     if cuts._core.absent_is_zero:
         raise UsageError(
-            "XGBoost takes an absent cell as missing, but these cuts as zero; leave `absent` out, or make the rows dense"
+            "XGBoost takes an absent cell as missing, but these cuts as zero; omit `absent`, or make the rows dense"
         )
     if recoded := cuts._recoded_numbers():
         raise UsageError(

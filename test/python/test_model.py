@@ -521,16 +521,19 @@ def test_drawn_tables_score_as_their_bins_do_by_the_routes_from_bins(draw, seeds
     for seed in seeds:
         random = np.random.default_rng(seed)
         table, settings, _ = draw(random, 900, False)
+        for_xgboost = settings.get("absent") != "zero"
         matrix = qb.quantize(table, max_bin=int(random.choice([12, 256])), **settings)
         matrix = matrix.replace(
             label=sum(random.normal(size=own.max() + 2)[own] for own in matrix.bins().T.astype(int))
         )
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "score through quantbin.Model")
-            binned = (qb.xgboost.matrix, qb.xgboost.external_matrix)[seed % 2](matrix)
+            binned = (qb.xgboost.matrix, qb.xgboost.external_matrix)[seed % 2](matrix) if for_xgboost else None
             dataset = qb.lightgbm.dataset(matrix, params={"verbose": -1})
-        booster = xgb.train(XGBOOST | {"max_bin": binned.max_bin}, binned, 2)
-        assert np.allclose(qb.Model(booster, matrix).predict(table), booster.predict(binned), rtol=0, atol=1e-5), seed
+        if for_xgboost:
+            booster = xgb.train(XGBOOST | {"max_bin": binned.max_bin}, binned, 2)
+            found = qb.Model(booster, matrix).predict(table)
+            assert np.allclose(found, booster.predict(binned), rtol=0, atol=1e-5), seed
 
         first = lgb.train(LIGHTGBM, dataset, 2)
         lgb.train(LIGHTGBM, dataset, 1, init_model=first)

@@ -81,9 +81,11 @@ void SymbolCodes::prepare(const EllpackView& page) {
 void DenseColumns::add(const Host& policy, const EllpackView& page, Write write) {
   if (page.rows == 0 || columns_.empty()) return;
   symbols_.prepare(page);
-  const host::RowBlocks stripes(page.rows + rows_ % 2, 1, 32'768);  // From an even row of the table.
+  const host::RowBlocks stripes(page.rows + rows_ % 2, 1, 131'072);  // From an even row of the table.
   const host::RowBlocks groups(columns_.size(), 1, 16);
-  const std::size_t pitch = host::column_pitch(stripes.size(0) * sizeof(std::uint32_t));
+  const std::uint32_t most_bits = std::ranges::max_element(columns_, {}, &CodedColumn::bits)->bits;
+  // One more byte pairs the last of an odd number of nibbles.
+  const std::size_t pitch = host::column_pitch(stripes.size(0) * divide_up(most_bits, 8) + 1);
   using Bytes = Buffer<std::byte, Host>;
   host::PerThread<Bytes>(policy).parallel_for(stripes.count() * groups.count(), [&](std::size_t task, Bytes& scratch) {
     const std::size_t stripe = task / groups.count();
