@@ -180,6 +180,7 @@ class _Dataset(lightgbm.Dataset):
     """
 
     _predictor: Any
+    init_score: Any
 
     def __init__(self, matrix: QuantizedMatrix, params: dict[str, Any]) -> None:
         self._handle = None  # LightGBM frees it even if the parameters are refused.
