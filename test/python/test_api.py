@@ -59,7 +59,7 @@ CALLS = {
     "dask.transform": "collection, cuts, *, threads=1",
     "lightgbm.dataset": "matrix, *, params=None",
     "lightgbm.save_dataset": "path, matrix",
-    "sklearn.QuantileBinner": "n_bins=10, *, n_jobs=None",
+    "sklearn.QuantileBinner": "n_bins=10, *, encode='ordinal', dtype=None, n_jobs=None",
     "sklearn.QuantileBinner.fit": "self, X, y=None, sample_weight=None",
     "sklearn.QuantileBinner.partial_fit": "self, X, y=None, sample_weight=None",
     "sklearn.QuantileBinner.transform": "self, X",
