@@ -68,9 +68,8 @@ void simulate(std::size_t rows) {
   std::size_t total = 0;
   for (const Metered& end : ends) total += end.sent;
   std::printf("%12zu %12zu %12zu %12zu %12.4f %12zu %12zu\n", rows, std::size_t{own_entries},
-              std::ranges::max(ends, {}, &Metered::longest).longest / sizeof(qb::SummaryEntry),
-              std::size_t{sketches[0].view().entry_count}, sketches[0].rank_error(0) * 256, total / workers,
-              std::ranges::max(ends, {}, &Metered::sent).sent);
+              std::ranges::max(ends, {}, &Metered::longest).longest, std::size_t{sketches[0].view().entry_count},
+              sketches[0].rank_error(0) * 256, total / workers, std::ranges::max(ends, {}, &Metered::sent).sent);
 }
 
 }  // namespace

@@ -17,6 +17,13 @@ import quantbin.sketch;
 import quantbin.store;
 
 namespace quantbin {
+namespace {
+
+std::vector<std::byte> to_message(const SketchSnapshot& sketch) {
+  return detail::sketch_bytes(detail::internals(sketch), detail::Pruning::none);
+}
+
+}  // namespace
 
 template <SketchPolicy P>
 void detail::merge_on_first(CommunicatorRef world, Sketcher<P>& sketch) {
@@ -29,7 +36,7 @@ void detail::merge_on_first(CommunicatorRef world, Sketcher<P>& sketch) {
         sketch.merge(part, std::max(detail::internals(part).spent, (1 + levels_done) / 2));
         monitor->advance(part.rows());
       },
-      [&] { return to_bytes(sketch.snapshot()); });
+      [&] { return to_message(sketch.snapshot()); });
 }
 
 template <SketchPolicy P>
@@ -43,7 +50,7 @@ void all_reduce(Sketch<P>& sketch, CommunicatorRef world) {
   together(world, [&] { resume(sketch.snapshot()); });
   detail::merge_on_first(world, detail::internals(*merged));
   detail::broadcast(
-      world, [&] { return to_bytes(merged->snapshot()); },
+      world, [&] { return to_message(merged->snapshot()); },
       [&](std::span<const std::byte> bytes) { resume(sketch_from_bytes(bytes)); });
   sketch = std::move(*merged);
 }

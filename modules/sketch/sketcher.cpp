@@ -310,8 +310,9 @@ void Sketcher<P>::merge(const SketchSnapshot& snapshot, std::optional<double> sp
   texts_.join(schema_, other.schema);
   weights_charge_.raise_to(weights_bytes_ += weigh_categories(schema_, other.schema));
   settled();
+  constexpr double most_spent = 63.0 / 64;  // Storing may need the rest, to round ranks.
   const double before = std::max(spent_, other.spent);
-  spent_ = std::min(spend.value_or(before + step * (1 - before)), 1.0);
+  spent_ = std::min(spend.value_or(before + step * std::max(most_spent - before, 0.0)), 1.0);
   absorb(other.summaries);
   if (other.sparse_rows.rows != 0) absorb(zeros_.merge(schema_, other.sparse_rows, given.schema.width()));
 }

@@ -37,6 +37,7 @@ enum class Section : std::uint32_t {
   blank_features = 0x8000'0100,
   feature_settings = 0x8000'0101,
   category_order = 0x8000'0110,
+  packed_summaries = 0x8000'0120,
 };
 
 using ByteSink = FunctionRef<void(std::span<const std::byte>)>;
@@ -172,6 +173,8 @@ enum class StoredKind : std::uint32_t { cuts, sketch, matrix };
 
 /// Versioned and checksummed. Equal values give equal bytes.
 [[nodiscard]] std::vector<std::byte> to_bytes(const Cuts& cuts);
+
+/// The same. A long summary may be rounded or pruned, within `max_error`; docs/sketch.md says when.
 [[nodiscard]] std::vector<std::byte> to_bytes(const SketchSnapshot& sketch);
 
 /// These trust nothing: bytes that are damaged, of another kind or of a newer version are a `FormatError`.
@@ -221,6 +224,25 @@ std::uint32_t version_for(const Cuts& cuts);
 /// Cuts with no preamble or checksum, as part of something larger.
 void put_cuts(ByteWriter& out, const Cuts& cuts, std::uint32_t version);
 Cuts get_cuts(ByteReader& in);
+
+/// Whether storing a sketch may spend error budget on its size. A planned reduction has other uses for it.
+enum class Pruning : std::uint8_t { none, to_fit };
+
+std::vector<std::byte> sketch_bytes(const SketchData& sketch, Pruning pruning);
+
+/// A sketch's summaries as they are stored.
+struct PackedSummaries {
+  SummaryTable plain;                            ///< Every header, and the entries that are not packed.
+  std::map<std::uint64_t, ByteWriter> packed{};  ///< By slot.
+  double spent;                                  ///< The sketch's, or more if any was pruned.
+
+  void put_section(ByteWriter& out) const;
+};
+
+PackedSummaries pack_summaries(const SketchData& sketch, Pruning pruning);
+
+/// Adds that section's entries to the plain ones, without validating them.
+void unpack_summaries(ByteReader& in, SummaryTable& table);
 
 }  // namespace detail
 }  // namespace quantbin

@@ -296,12 +296,18 @@ class BlankFeatures {
   std::uint64_t marked_ = 0;
 };
 
-/// Reads the sections that are left, and hands those of the features' settings and orders to their own readers.
+/// Reads the sections that are left, and hands some to their own readers. `summaries` is null for cuts.
 std::optional<BlankFeatures> get_sections(ByteReader& sections, std::uint64_t stored,
                                           detail::FunctionRef<void(ByteReader&)> get_settings,
-                                          detail::FunctionRef<void(ByteReader&)> get_orders) {
+                                          detail::FunctionRef<void(ByteReader&)> get_orders,
+                                          SummaryTable* summaries = nullptr) {
   std::optional<BlankFeatures> blanks;
   sections.finish([&](Section tag, ByteReader& in) {
+    if (tag == Section::packed_summaries && summaries != nullptr) {
+      detail::unpack_summaries(in, *summaries);
+      as_format_error([&] { summaries->validate(); });
+      return true;
+    }
     if (tag == Section::blank_features) blanks.emplace(in, stored);
     if (tag == Section::feature_settings) get_settings(in);
     if (tag == Section::category_order) get_orders(in);
@@ -518,23 +524,27 @@ Cuts cuts_from_bytes(std::span<const std::byte> bytes) {
   return in.with_notes(cuts);
 }
 
-std::vector<std::byte> to_bytes(const SketchSnapshot& snapshot) {
-  const detail::SketchData& sketch = detail::internals(snapshot);
+std::vector<std::byte> to_bytes(const SketchSnapshot& sketch) {
+  return detail::sketch_bytes(detail::internals(sketch), detail::Pruning::to_fit);
+}
+
+std::vector<std::byte> detail::sketch_bytes(const SketchData& sketch, Pruning pruning) {
+  const PackedSummaries summaries = pack_summaries(sketch, pruning);
   ByteWriter out;
   const detail::FeatureSlots& slots = sketch.schema.slots;
   std::uint32_t version = slots.in_use() || needs_settings(sketch.options) ? 2 : 1;
-  if (!sketch.schema.orders.empty()) version = 3;
+  if (!sketch.schema.orders.empty() || !summaries.packed.empty()) version = 3;
   detail::put_preamble(out, {version, StoredKind::sketch});
   put_options(out, sketch.options);
   put_features(out, sketch.schema);
   out.put_flag(sketch.schema.fixed_width);
   out.put(sketch.schema.rows);
   out.put(sketch.schema.longest_row);
-  put_summaries(out, sketch.summaries);
+  put_summaries(out, summaries.plain);
   out.put(sketch.sparse_rows.rows);
   out.put(sketch.sparse_rows.weight);
   out.put(sketch.sparse_rows.rounding_error);
-  out.put(sketch.spent);
+  out.put(summaries.spent);
   out.put_notes(sketch.options.index_base, sketch.schema.notes);
   if (needs_settings(sketch.options)) {
     out.put_section(Section::feature_settings, [&](ByteWriter& section) { put_sketch_settings(section, sketch); });
@@ -549,6 +559,7 @@ std::vector<std::byte> to_bytes(const SketchSnapshot& snapshot) {
     }
     blanks.put_section(out);
   }
+  summaries.put_section(out);
   detail::seal(out);
   return out.take();
 }
@@ -566,7 +577,7 @@ SketchSnapshot sketch_from_bytes(std::span<const std::byte> bytes) {
   sketch.spent = in.get<double>();
   const std::optional<BlankFeatures> blanks = get_sections(
       in, sketch.schema.types.size(), [&](ByteReader& section) { get_sketch_settings(section, sketch); },
-      [&](ByteReader& section) { get_orders(section, sketch.schema); });
+      [&](ByteReader& section) { get_orders(section, sketch.schema); }, &sketch.summaries);
   sketch.options = as_format_error([&] { return detail::checked(sketch.options); });
   sketch.options.index_base = in.index_base();
   sketch.schema.notes = in.notes();

@@ -87,6 +87,28 @@ TEST_CASE("damaged cuts and sketches are refused") {
   });
 }
 
+TEST_CASE("damaged packed summaries are refused, or are valid") {
+  const Bytes sound = qb::to_bytes(qb::load_sketch(source_path("test/store/fixtures/packed.qsk")));
+  std::size_t refused = 0;
+  for (std::size_t at = 0; at < sound.size() - 8; ++at) {
+    Bytes cut(sound.data(), sound.data() + at + 8);
+    Bytes changed = sound;
+    changed[at] ^= std::byte{0xff};
+    for (Bytes* bytes : {&cut, &changed}) {
+      mend_checksums(*bytes);
+      refused += is_refused([&] {
+        const qb::SketchSnapshot read = qb::sketch_from_bytes(*bytes);
+        CHECK_NOTHROW(read.summaries().validate());
+        CHECK(read.summaries().entries.capacity() <= 6 * sound.size());
+        CHECK_NOTHROW(static_cast<void>(qb::sketch_from_bytes(qb::to_bytes(read))));
+      })
+                     ? 1
+                     : 0;
+    }
+  }
+  CHECK(refused > sound.size());
+}
+
 TEST_CASE("cuts whose representative or rank error is impossible are refused") {
   const qb::Cuts cuts = qb::Cuts::from_values({{-HUGE_VAL, 1.5, 2.5}});
   const Bytes sound = qb::to_bytes(cuts);

@@ -1,6 +1,8 @@
 // Files that releases wrote: 0.1.0 those of version 1, and 0.2.0 the rest but range.qbin and those of version 3.
 // Every later release must read them, so they are never replaced.
 
+#include <cmath>
+
 #include "tables.hpp"
 
 using namespace testing;
@@ -288,6 +290,25 @@ TEST_CASE("version 3: an ordered category") {
   const auto drop = [](std::string& body) { body[body.find(std::string("\x10\x01\0\x80", 4)) + 3] = 0; };
   const std::string without = with_sections_changed(read_file(fixture("ordered.cuts")), false, drop);
   CHECK_REFUSED(qb::load_cuts(folder.write("a.cuts", without)), qb::FormatError, "text feature is malformed");
+}
+
+// Row i of 5,000 has the double i / 7, the category i % 100, and the weight (1 + i % 3) / 10.
+TEST_CASE("version 3: packed summaries") {
+  CHECK(read_file(fixture("packed.qsk"))[8] == 3);
+  const qb::SketchSnapshot stored = qb::load_sketch(fixture("packed.qsk"));
+  const auto weight_below = [](double row) {
+    return 0.6 * std::floor(row / 3) + std::array{0.0, 0.1, 0.3}[static_cast<std::size_t>(row) % 3];
+  };
+  CHECK(stored.summaries().of(0).size() > 256);
+  for (const qb::SummaryEntry& entry : stored.summaries().of(0)) {
+    const auto value = qb::Scalar(entry.key, qb::Domain::f64).as<double>();
+    const double row = std::round(value * 7);
+    CHECK(value == row / 7);
+    CHECK(std::abs(entry.rmin - weight_below(row)) < 1e-3);
+    CHECK(std::abs(entry.rmax - weight_below(row + 1)) < 1e-3);
+  }
+  CHECK(stored.summaries().of(1).size() == 100);
+  CHECK(std::ranges::count(stored.summaries().of(1), 50.0, &qb::SummaryEntry::wmin) == 100);
 }
 
 TEST_CASE("a file's stored counts are those of its rows") {
