@@ -36,6 +36,9 @@ void ByteWriter::put_bytes(std::span<const std::byte> bytes) {
     bytes_.clear();
     if (bytes.size() > most_held) return (*sink_)(bytes);
   }
+  // GCC's `insert` would move the bytes so far one at a time.
+  if (bytes.size() > bytes_.capacity() - bytes_.size())
+    bytes_.reserve(bytes_.size() + std::max(bytes_.size(), bytes.size()));
   bytes_.insert(bytes_.end(), bytes.begin(), bytes.end());
 }
 

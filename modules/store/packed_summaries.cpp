@@ -35,14 +35,18 @@ constexpr double rounding_margin = 0x1p-10;
 
 using BlockNumbers = std::array<std::uint64_t, block_entries>;
 
-/// Frame-of-reference coding: the least number, and each one's excess over it without the bits that are 0 in all.
+/// Frame-of-reference coding: the least number, and each one's excess over it without the low bits that all share.
 void put_block(ByteWriter& out, std::span<const std::uint64_t> numbers) {
   std::uint64_t least = numbers[0];
-  for (const std::uint64_t number : numbers) least = std::min(least, number);
-  std::uint64_t used = 0;
-  for (const std::uint64_t number : numbers) used |= number - least;
-  const auto shift = static_cast<std::uint8_t>(used == 0 ? 0 : std::countr_zero(used));
-  const auto width = static_cast<std::uint8_t>(std::bit_width(used >> shift));
+  std::uint64_t most = numbers[0];
+  std::uint64_t varying = 0;
+  for (const std::uint64_t number : numbers) {
+    least = std::min(least, number);
+    most = std::max(most, number);
+    varying |= number ^ numbers[0];
+  }
+  const auto shift = static_cast<std::uint8_t>(varying == 0 ? 0 : std::countr_zero(varying));
+  const auto width = static_cast<std::uint8_t>(std::bit_width((most - least) >> shift));
   const auto least_bytes = static_cast<std::uint8_t>((std::bit_width(least) + 7) / 8);
   const std::array head{shift, width, least_bytes};
   out.put_bytes(std::as_bytes(std::span(head)));
@@ -90,13 +94,15 @@ class RankGrid {
   /// Whether doubles hold every number of units up to the weight. Rounding needs that.
   [[nodiscard]] bool is_usable() const { return std::isnormal(unit_) && weight_ < unit_ * 0x1p53; }
 
-  /// Rounds every bound outward, so that it stays true. `last` is the result for the entry before.
-  [[nodiscard]] WholeEntry round(const SummaryEntry& entry, const WholeEntry& last) const {
+  /// Rounds every bound outward, so that it stays true. It takes a summary's entries in order.
+  [[nodiscard]] WholeEntry round(const SummaryEntry& entry) {
     // Sums of fractional weights can be a last digit out of order, which must not become a whole unit.
-    const std::uint64_t rmin = std::max(round_down(entry.rmin), last.least_through());
-    const std::uint64_t below = std::max(rmin, last.rmax);
-    const std::uint64_t rmax = std::max(round_up(std::min(entry.rmax, weight_)), below);
-    return {entry.key, rmin, rmax, std::min(round_down(entry.wmin), rmax - below)};
+    const std::uint64_t rmin = std::max(round_down(entry.rmin), through_);
+    const std::uint64_t below = std::max(rmin, rmax_);
+    rmax_ = std::max(round_up(std::min(entry.rmax, weight_)), below);
+    const std::uint64_t wmin = std::min(round_down(entry.wmin), rmax_ - below);
+    through_ = rmin + wmin;
+    return {entry.key, rmin, rmax_, wmin};
   }
 
   [[nodiscard]] SummaryEntry restore(const WholeEntry& entry) const {
@@ -119,6 +125,8 @@ class RankGrid {
   double weight_;
   double rest_;
   double per_unit_ = 1 / unit_;
+  std::uint64_t through_ = 0;  ///< Of the last entry that was rounded.
+  std::uint64_t rmax_ = 0;
 };
 
 /// A unit whose rounding widens no gap by more than `room`, or 0. A gap is the sum of four rounded numbers, so it takes
@@ -127,24 +135,24 @@ double unit_within(double room) { return room > 0 ? std::ldexp(1.0, std::ilogb(r
 
 /// Gives nothing if the unit is too fine for the weight, or if a bound would change though it must stay `exact`.
 std::optional<ByteWriter> pack_entries(Entries entries, double unit, bool exact) {
-  const RankGrid grid(unit, entries.weight());
+  RankGrid grid(unit, entries.weight());
   if (!grid.is_usable()) return std::nullopt;
   ByteWriter out;
   out.put(entries.size);
   out.put(unit);
   out.put(entries.weight());
   std::array<BlockNumbers, 4> fields{};
-  WholeEntry last{};
+  std::uint64_t key = 0;
+  std::uint64_t through = 0;
   for (std::size_t first = 0; first < entries.size; first += block_entries) {
     const std::size_t count = std::min<std::size_t>(block_entries, entries.size - first);
     for (std::size_t i = 0; i < count; ++i) {
-      const WholeEntry entry = grid.round(entries[first + i], last);
+      const WholeEntry entry = grid.round(entries[first + i]);
       if (exact && grid.restore(entry) != entries[first + i]) return std::nullopt;
-      fields[0][i] = entry.key - last.key;
-      fields[1][i] = entry.rmin - last.least_through();
+      fields[0][i] = entry.key - std::exchange(key, entry.key);
+      fields[1][i] = entry.rmin - std::exchange(through, entry.least_through());
       fields[2][i] = entry.wmin;
       fields[3][i] = entry.rank_uncertainty();
-      last = entry;
     }
     for (const BlockNumbers& numbers : fields) put_block(out, std::span(numbers).first(count));
   }
@@ -204,11 +212,10 @@ struct LimitedSummary {
   double prune_to_fit(ByteWriter& packed, double spent) const {
     const double quarter = (1 - spent) / 4;
     const double coarse = unit(limit(spent + quarter), limit(spent + quarter) - limit(spent));
-    const RankGrid grid(coarse, entries.weight());
+    RankGrid grid(coarse, entries.weight());
     if (!grid.is_usable()) return spent;
     std::vector<SummaryEntry> rounded(entries.size);
-    WholeEntry last{};
-    for (std::size_t i = 0; i < entries.size; ++i) rounded[i] = grid.restore(last = grid.round(entries[i], last));
+    for (std::size_t i = 0; i < entries.size; ++i) rounded[i] = grid.restore(grid.round(entries[i]));
     std::vector<SummaryEntry> kept;
     kept.reserve(entries.size);
     // A guess that spares hopeless attempts. Coarser ranks save up to four bytes of an entry.

@@ -118,12 +118,12 @@ class QuantileBinner(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
     def _table(self, X: Any, first: bool = False) -> Any:
         """A frame stays one, since scikit-learn would copy it into an array of one type."""
+        if not first and not self.cuts_._core.absent_is_zero:  # Release 0.2.0 fitted it, to such an array.
+            return validate_data(self, X, ensure_all_finite=False, reset=False)
         if any(_is(X, *kind) for kind in _FRAMES):
             if 0 in X.shape:
                 raise DataError(f"X has the shape {X.shape}, and needs at least one row and one column")
             return _by_position(validate_data(self, X, skip_check_array=True, reset=first))
-        if scipy.sparse.issparse(X) and not first and not self.cuts_._core.absent_is_zero:
-            raise UsageError("release 0.2.0 fitted this binner, and took no sparse rows; make them dense, or fit again")
         return validate_data(self, X, accept_sparse="csr", ensure_all_finite=False, reset=first)
 
     def _checked_bins(self) -> int | list[int]:

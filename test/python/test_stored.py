@@ -37,7 +37,7 @@ def test_pickles_open_whole():
     assert binner.transform(FRAME[["x"]]).ravel().tolist() == [1, 0, 0, 1]
     assert binner.partial_fit(FRAME[["x"]]).cuts_[0].present == 8
     assert binner.set_params(encode="onehot-dense").transform(FRAME[["x"]])[:, 1].tolist() == [1, 0, 0, 1]
-    with pytest.raises(qb.UsageError, match="fit again"):  # Its cuts would take absent cells as missing.
+    with pytest.raises(TypeError, match="dense data is required"):  # Its cuts would take absent cells as missing.
         binner.transform(scipy.sparse.csr_array(FRAME[["x"]]))
 
 

@@ -76,12 +76,16 @@ TEST_CASE("a column split joins sketches, and refuses workers with different row
 }
 
 TEST_CASE("a message longer than one send arrives whole") {
-  const std::vector<std::uint64_t> order = samples::permutation(100'000, 1);
+  // Values that are far apart and uneven take over five bytes each.
+  const auto value_of = [](std::uint64_t rank) { return rank << 44U | (rank * 0x9e37'79b9'7f4a'7c15U) >> 20U; };
+  std::vector<std::uint64_t> order = samples::permutation(400'000, 1);
+  for (std::uint64_t& value : order) value = value_of(value);
   on_threads(2, [&](qb::CommunicatorRef world) {
-    auto sketch = qb::sketch(qb::dense(order.data() + world.rank() * 50'000, 50'000, 1), {.max_error = 0});
+    auto sketch = qb::sketch(qb::dense(order.data() + world.rank() * 200'000, 200'000, 1), {.max_error = 0});
+    CHECK(qb::to_bytes(sketch.snapshot()).size() > 1U << 20U);
     qb::all_reduce(sketch, world);
     CHECK(sketch.view().entry_count == order.size());
-    CHECK(sketch.rank(0, 77'777).lower == 77'777);
+    CHECK(sketch.rank(0, value_of(77'777)).lower == 77'777);
   });
 }
 
