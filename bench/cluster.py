@@ -1,4 +1,4 @@
-"""Measures `quantbin.spark` and `quantbin.dask` on one machine. docs/performance.md has the results.
+"""Measures `quantbin.spark` and `quantbin.dask` on one machine. docs/clusters.md has the results.
 
 spark   Fits both QuantileDiscretizers to a cached table of 1M x 32 floats, in local mode.
 memory  The peak memory of a Dask or Spark worker, for ever more partitions of one size.
@@ -78,8 +78,8 @@ def peak_mib(process: int) -> float:
 
 
 def measure_memory(cores: int) -> None:
-    rows = 100_000
-    for partitions in (8, 64, 512):
+    rows = 50_000
+    for partitions in (40, 320, 1280):
         workers = distributed.LocalCluster(
             n_workers=cores, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
         )
@@ -87,6 +87,7 @@ def measure_memory(cores: int) -> None:
             random = dask.array.random.default_rng(0)
             qb.dask.quantize(random.random((partitions * rows, FEATURES), np.float32, chunks=(rows, -1)), folder)
             print(f"Dask, {partitions} partitions: {max(map(peak_mib, client.run(os.getpid).values())):.0f} MiB")
+    for partitions in (40, 320):
         with local_spark(cores) as session, tempfile.TemporaryDirectory() as folder:
             qb.spark.quantize(spark_table(session, partitions * rows, partitions), folder)
             own = [child.pid for child in psutil.Process().children(True) if "pyspark.daemon" in child.cmdline()]
@@ -96,12 +97,12 @@ def measure_memory(cores: int) -> None:
 class TimedPartitions:
     """Runs every task on this thread."""
 
-    def __init__(self, count: int, rows: int) -> None:
-        self.count, self.rows = count, rows
+    def __init__(self, count: int, rows: int, features: int, real: Any = np.float32) -> None:
+        self.count, self.rows, self.features, self.real = count, rows, features, real
 
     def table(self, index: int) -> Any:
-        cells = np.random.default_rng(index).standard_normal((FEATURES + 1, self.rows), np.float32)
-        return pyarrow.table(dict(zip([*NAMES, "y"], cells, strict=True)))
+        cells = np.random.default_rng(index).standard_normal((self.features + 1, self.rows), self.real)
+        return pyarrow.table(dict(zip([*NAMES[: self.features], "y"], cells, strict=True)))
 
     def without_rows(self) -> Any:
         return self.table(0)[:0]
@@ -113,8 +114,10 @@ class TimedPartitions:
                 start = time.process_time()
                 results.append(work(*own))
                 seconds += time.process_time() - start
-            sent = f", {max(len(own.sketch) for own in results) / FEATURES / 1024:.0f} KiB a feature" if merge else ""
-            print(f"{name}: {len(results)} tasks of {seconds / len(results):.3f} CPU s{sent}")
+            sent = (
+                f", {max(len(own.sketch) for own in results) / self.features / 1024:.0f} KiB a feature" if merge else ""
+            )
+            print(f"{name}: {len(results)} tasks of {seconds / len(results):.4f} CPU s{sent}")
             return results
 
         batches = ((at, self.table(at).to_batches(10_000), {}) for at in range(self.count))
@@ -128,15 +131,15 @@ class TimedPartitions:
 
 def time_tasks() -> None:
     with tempfile.TemporaryDirectory() as folder:
-        made = _cluster.quantize(TimedPartitions(16, 1_000_000), folder, {"label": "y"})
+        made = _cluster.quantize(TimedPartitions(64, 1_000_000, FEATURES), folder, {"label": "y"})
         size, start = sum(file.stat().st_size for file in Path(folder).iterdir()), time.process_time()
         qb.open(folder)
         print(
-            f"{size / made.shape[0]:.1f} bytes a row; opening takes {(time.process_time() - start) / 16:.5f} s a part"
+            f"{size / made.shape[0]:.1f} bytes a row; opening takes {(time.process_time() - start) / 64:.5f} s a part"
         )
-    # The last level of so deep a tree has the least of the error budget.
-    cuts = _cluster.make_cuts(TimedPartitions(512, 50_000), {"label": "y"})
-    print(f"certified error {256 * max(own.rank_error for own in cuts):.3f} bin")
+    for real in (np.float32, np.float64):
+        cuts = _cluster.make_cuts(TimedPartitions(10_000, 50_000, 1, real), {"label": "y"})
+        print(f"one feature of {real.__name__}: certified error {256 * cuts[0].rank_error:.3f} bin")
 
 
 if __name__ == "__main__":

@@ -25,8 +25,8 @@ from ._reading import Reading, checked_options
 from ._settings import CutSettings, byte_count, device_number, thread_count
 from ._source import Source
 
-FAN_IN = 8
-"""The most results that one task merges, or that the driver does."""
+FAN_IN = 32
+"""The most results that one task merges, or that the driver does. A tree with fewer levels has smaller sketches."""
 
 ROLES = ("label", "weight", "group", "base_margin")
 

@@ -9,7 +9,7 @@ import dask
 import numpy as np
 
 from . import _cluster
-from ._cluster import FAN_IN, Result, Task
+from ._cluster import Result, Task
 from ._cuts import Cuts, bin_type
 from ._errors import UsageError
 from ._matrix import QuantizedMatrix
@@ -60,7 +60,8 @@ class _Partitions:
             for at, part in enumerate(self._parts)
         ]
         for level in _cluster.merge_levels(len(results)) if merge else ():
-            results = [dask.delayed(merge)(level, results[at : at + FAN_IN]) for at in range(0, len(results), FAN_IN)]
+            step = _cluster.FAN_IN
+            results = [dask.delayed(merge)(level, results[at : at + step]) for at in range(0, len(results), step)]
         return list(dask.compute(*results))
 
     def without_rows(self) -> Any:

@@ -20,7 +20,7 @@ from pyspark.sql import DataFrame, functions, types
 from pyspark.sql.pandas.types import from_arrow_type, to_arrow_schema
 
 from . import _cluster, _errors
-from ._cluster import FAN_IN, Result, Task
+from ._cluster import Result, Task
 from ._cuts import Cuts, Feature, bin_type
 from ._errors import UsageError
 from ._matrix import QuantizedMatrix
@@ -65,13 +65,14 @@ class _Partitions:
         def in_order(rows: Iterable[Any]) -> list[Result]:
             return [pickle.loads(stored) for _, stored in sorted(rows)]
 
+        step = _cluster.FAN_IN
         try:
             results = _map_batches(self._frame, on_partition, "index long, result binary", self._frame.columns)
-            if merge and (count := results.rdd.getNumPartitions()) > FAN_IN:
+            if merge and (count := results.rdd.getNumPartitions()) > step:
                 results = results.rdd
                 for level in _cluster.merge_levels(count):
-                    count = math.ceil(count / FAN_IN)
-                    groups = results.groupBy(lambda row: row[0] // FAN_IN, count, int)
+                    count = math.ceil(count / step)
+                    groups = results.groupBy(lambda row: row[0] // step, count, int)
                     results = groups.mapValues(lambda rows, level=level: pickle.dumps(merge(level, in_order(rows))))
             return in_order(results.collect())
         except Exception as error:

@@ -89,7 +89,8 @@ class SparkEngine:
 
 
 @pytest.fixture(params=["dask", "spark"])
-def engine(request):
+def engine(request, monkeypatch):
+    monkeypatch.setattr(qb._cluster, "FAN_IN", 2)  # A few partitions then make a tree of several levels.
     if request.param == "spark":
         return SparkEngine(request.getfixturevalue("spark"))
     request.getfixturevalue("client")
@@ -126,7 +127,7 @@ def test_a_folder_is_the_single_table(engine, table, tmp_path, tool):
     table.loc[:49, ["income", "region"]] = None
     roles = {"label": "y", "weight": "w", "group": "query", "base_margin": "margin", "keep": ["id", "region"]}
     settings = {"max_bin": 32, "columns": {"level": {"max_bin": 5}}, "categorical": "visits", "missing": 0.5}
-    frame = engine.frame(split(table, 0, 10, 50, 50, 51, 60, 70, 5000, 5001))
+    frame = engine.frame(split(table, 0, 10, 50, 5000))
 
     made = engine.module.quantize(frame, tmp_path / "bins", **roles, **settings)
     whole = qb.quantize(table, ref=made.cuts)  # The cuts bring the roles and the classes.
@@ -135,7 +136,7 @@ def test_a_folder_is_the_single_table(engine, table, tmp_path, tool):
     assert made.classes == ("ant", "zebra", "élan") and made.group_sizes[0] == 45
     assert [made.cuts[name].bins for name in ("level", "tenth", "income")] == [5, 8, 32]
     assert made.cuts["visits"].kind == "categorical"
-    assert len(os.listdir(tmp_path / "bins")) == 8 + 1
+    assert len(os.listdir(tmp_path / "bins")) == 4 + 1
 
     shares = [qb.open(tmp_path / "bins", part=rank, parts=3) for rank in range(3)]
     assert [share.shape[0] for share in shares] == [2025, 1980, 1995]
@@ -155,29 +156,34 @@ def test_a_folder_is_the_single_table(engine, table, tmp_path, tool):
     assert contents(valid) == contents(qb.quantize(table[-100:], ref=made))
 
 
-def test_a_killed_worker_changes_nothing(engine, tmp_path):
+def test_a_killed_worker_changes_nothing(engine, tmp_path, monkeypatch):
     random = np.random.default_rng(2)
     table = pd.DataFrame({"x": np.sort(random.lognormal(size=60_000)), "w": random.uniform(0.5, 2, 60_000)})
 
     def die_once_in_each_pass(index):
-        is_writing = any((tmp_path / "bins").iterdir())
-        mark = tmp_path / f"killed {is_writing}"
-        if (is_writing or index == 3) and not mark.exists():
+        stage = "writing" if (tmp_path / "has cuts").exists() else "sketching"
+        if index == 1 and not (mark := tmp_path / f"killed {stage}").exists():
             mark.touch()
             os.kill(os.getpid(), signal.SIGKILL)
 
-    frame = engine.frame(split(table, *range(6000, 60_000, 6000)), die_once_in_each_pass)
+    def noting_cuts(*arguments, make=qb._cluster._make_cuts):
+        result = make(*arguments)
+        (tmp_path / "has cuts").touch()
+        return result
+
+    monkeypatch.setattr(qb._cluster, "_make_cuts", noting_cuts)
+    frame = engine.frame(split(table, 20_000, 40_000), die_once_in_each_pass)
     made = engine.module.quantize(frame, tmp_path / "bins", weight="w", max_bin=64)
     assert len(list(tmp_path.glob("killed *"))) == 2
     assert_within_certified_error(table.x, table.w, made.cuts["x"])
     assert contents(made) == contents(qb.quantize(table, ref=made))
-    assert len(os.listdir(tmp_path / "bins")) == 10 + 1
+    assert len(os.listdir(tmp_path / "bins")) == 3 + 1
 
 
 def test_bad_rows_are_an_error_on_the_driver_and_leave_no_folder(engine, tmp_path):
     table = pd.DataFrame({"x": np.arange(9.0), "w": [1.0] * 7 + [-1, 1], "q": [1, 1, 2, 2, 3, 3, 1, 1, 1]})
-    frame = engine.frame(split(table, 3, 6))
-    with pytest.raises(qb.DataError, match="^partition 2: .*weight"):
+    frame = engine.frame(split(table, 6))
+    with pytest.raises(qb.DataError, match="^partition 1: .*weight"):
         engine.module.quantize(frame, tmp_path / "bins", weight="w")
     with pytest.raises(qb.DataError, match="row 6: an earlier group's id comes back"):
         engine.module.quantize(frame, tmp_path / "bins", group="q")
@@ -290,8 +296,8 @@ def test_a_workers_memory_does_not_grow_with_the_partitions(client, tmp_path):
         qb.dask.quantize(array, tmp_path)
         return max(client.run(lambda: resource.getrusage(resource.RUSAGE_SELF).ru_maxrss).values()) / 1024
 
-    few = peak_mib(16)
-    assert peak_mib(128) < few + 64  # A worker reads 210 MiB more.
+    few = peak_mib(40)
+    assert peak_mib(160) < few + 64  # A worker reads 230 MiB more.
 
 
 def test_an_arrays_cuts_are_within_their_certified_error(client):
