@@ -317,8 +317,7 @@ std::vector<FeatureGroup> group_features(const MatrixRef& table, std::vector<Lig
   return groups;
 }
 
-std::vector<std::string> lightgbm_names(const Cuts& cuts, const std::string& extra,
-                                        std::vector<std::uint32_t>& renamed) {
+std::vector<std::string> lightgbm_names(const Cuts& cuts, std::vector<std::uint32_t>& renamed) {
   std::vector<std::string> names(cuts.names().begin(), cuts.names().end());
   std::set<std::string> taken;
   for (std::uint32_t f = 0; f < names.size(); ++f) {
@@ -331,7 +330,6 @@ std::vector<std::string> lightgbm_names(const Cuts& cuts, const std::string& ext
     if (names[f] != cuts.names()[f]) renamed.push_back(f);
   }
   while (names.size() < cuts.features()) names.push_back("Column_" + std::to_string(names.size()));
-  if (!extra.empty()) names.push_back(extra);
   return names;
 }
 
@@ -503,8 +501,7 @@ LightgbmDatasetReport detail::write_lightgbm_dataset(const File& file, const Mat
   for (const LightgbmFeature& own : features) {
     if (own.codes() > 256) report.over_256_bins.push_back(own.feature);
   }
-  const PaddedFields header =
-      header_of(table, features, groups, lightgbm_names(table.cuts(), options.extra_feature, report.renamed));
+  const PaddedFields header = header_of(table, features, groups, lightgbm_names(table.cuts(), report.renamed));
   PaddedFields front;
   front.put_array(std::string_view("______LightGBM_Binary_File_Token______\n"));
   front.put(std::uint64_t{header.bytes.size()});

@@ -84,8 +84,6 @@ struct LightgbmOptions {
   /// If set, the trimming is chosen for leaves of so many rows. A list of under 100 features is not worth having.
   std::optional<std::uint64_t> min_data_in_leaf{};
   LightgbmTrimming trimming{};  ///< Otherwise this. A validation set needs that of its training set's report.
-  /// If not empty, the name of one more feature, which has no cells. A model then refuses rows of the table's width.
-  std::string extra_feature{};
   Control control{};
   Durability durability = Durability::synced;
 };

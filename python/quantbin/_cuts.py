@@ -184,20 +184,26 @@ class Cuts:
         """Whether each of a feature's categories is the number that stands for it in a trainer."""
         return not self._core.is_pooled(at) and self._core.category_codes(at) == list(self._core.values(at))
 
-    def _recoded_numbers(self) -> list[int]:
-        """The features whose categories are plain numbers, but have other numbers for their codes."""
+    def _check_recoded_numbers(self, refuse: bool, looked_up: Container[str] = ()) -> None:
+        """For categories that are plain numbers with other numbers for their codes, which a booster cannot tell apart.
+
+        It does find those in `looked_up`. `refuse` says that it would misread the very table that it is trained on.
+        """
         core = self._core
-        return [
+        recoded = [
             at
             for at in self.categorical
             if not (isinstance(core.values(at), list) or core.is_pooled(at) or core.time_kind(at))
             and not self._has_own_codes(at)
+            and self._column_name(at) not in looked_up
         ]
-
-    def _warn_of_recoded_numbers(self, looked_up: Container[str] = ()) -> None:
-        """A booster cannot tell an array from encoded rows. It does find the categories of those in `looked_up`."""
+        if recoded and refuse:
+            raise UsageError(
+                f"the booster alone would take the categories of {self._name(recoded[0])!r} for their codes, and "
+                "misscore this table; pass encoded=True and score through quantbin.Model, or number them from 0"
+            )
         fault = "score through quantbin.Model, since the booster alone would take these categories for their codes"
-        self._warn([at for at in self._recoded_numbers() if self._column_name(at) not in looked_up], fault, 4)
+        self._warn(recoded, fault, stacklevel=4)
 
     def _source(self, data: Any, options: FileOptions | None = None, threads: int | None = None) -> Source:
         given = checked_options(options) | {"features_only": True}

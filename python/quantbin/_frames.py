@@ -40,9 +40,11 @@ def declared_categories(data: Any) -> dict[str, Any]:
     return {str(name): dtype.categories for name, dtype in data.dtypes.items() if hasattr(dtype, "categories")}
 
 
-def is_arrow_frame(data: object) -> bool:
-    """Whether it is a table of Polars, PyArrow or the like."""
-    return hasattr(data, "__arrow_c_stream__") and not _is(data, "pandas", "DataFrame")
+def is_scored_as_it_is(data: object) -> bool:
+    """Whether it is a sparse table, or one of Polars, PyArrow or the like, in which LightGBM looks up no category."""
+    first = data[0] if isinstance(data, list | tuple) and data else data
+    is_arrow = hasattr(first, "__arrow_c_stream__") and not _is(first, "pandas", "DataFrame")
+    return is_arrow or is_sparse(first) or _is(first, "polars", "LazyFrame")
 
 
 def is_sparse(data: object) -> bool:

@@ -26,10 +26,6 @@ def _trainer_of(booster: object) -> str:
     raise UsageError(f"a {type(booster).__name__} is not a model of LightGBM, XGBoost or CatBoost")
 
 
-def _lightgbm_trees(booster: Any) -> Any:
-    return booster.booster_ if hasattr(type(booster), "booster_") else booster  # Raises if it is not fitted.
-
-
 def _check_features(booster: Any, trainer: str, cuts: Cuts) -> None:
     """Raises unless the model has the features of the cuts, in their order and with their codes for categories."""
     if trainer == "catboost":
@@ -38,8 +34,9 @@ def _check_features(booster: Any, trainer: str, cuts: Cuts) -> None:
     elif trainer == "lightgbm":
         from . import lightgbm
 
-        names = lightgbm._feature_names(_lightgbm_trees(booster))
-        count, same_codes = len(names), lightgbm._has_our_categories(_lightgbm_trees(booster), cuts)
+        trees = booster.booster_ if hasattr(type(booster), "booster_") else booster  # Raises if it is not fitted.
+        count, names = trees.num_feature(), trees.feature_name()
+        same_codes = lightgbm._has_our_categories(trees, cuts)
     else:
         from . import xgboost
 
@@ -87,6 +84,19 @@ def _for_catboost(rows: NDArray[Any], batch: _core.Batch, cuts: Cuts, booster: A
     return result
 
 
+def _joined(parts: list[Any]) -> Any:
+    """The scores of consecutive rows. LightGBM's contributions for sparse rows are a sparse matrix for each class."""
+    if len(parts) == 1:
+        return parts[0]
+    if isinstance(parts[0], list):
+        return [_joined(list(of_class)) for of_class in zip(*parts, strict=True)]
+    if is_sparse(parts[0]):
+        import scipy.sparse
+
+        return scipy.sparse.vstack(parts)
+    return np.concatenate(parts)
+
+
 class Model:
     """A LightGBM, XGBoost or CatBoost model with the cuts that it was trained under. It pickles with both.
 
@@ -130,21 +140,11 @@ class Model:
 
                 kinds = {"feature_names": self.booster.feature_names, "feature_types": self.booster.feature_types}
                 rows, own = xgboost.DMatrix(rows, enable_categorical=True, **kinds, **own), {}
-            elif trainer == "lightgbm" and _lightgbm_trees(self.booster).num_feature() > len(self.cuts):
-                from . import lightgbm
-
-                rows = lightgbm._with_extra_feature(rows)
             parts.append(predict(rows, **own, **arguments))
             done += count
         if margins is not None and len(margins) != done:
             raise DataError(f"`base_margin` has {len(margins)} values, but the table has {done} rows")
-        if len(parts) == 1:
-            return parts[0]
-        if is_sparse(parts[0]):  # LightGBM's contributions for sparse rows.
-            import scipy.sparse
-
-            return scipy.sparse.vstack(parts)
-        return np.concatenate(parts)
+        return _joined(parts)
 
     def _encoded(self, data: Any, trainer: str) -> Iterator[Any]:
         """The table as the trainer takes it, in parts."""

@@ -13,7 +13,6 @@ from . import _core
 from ._blocks import Blocks, check_matrix
 from ._cuts import Cuts
 from ._errors import UsageError
-from ._frames import is_sparse
 from ._matrix import QuantizedMatrix
 
 __all__ = ["dataset", "save_dataset"]
@@ -29,16 +28,6 @@ _BINNING = (
 
 _Trimming: TypeAlias = tuple[list[int], list[int]]
 """The features that a file leaves out, and those whose bin for missing cells it does."""
-
-# A booster cannot look categories up in a Polars, Arrow or sparse table, and checks only its width. So where it would
-# take such a table's numbers for codes, it gets this empty feature after the others, and refuses the table.
-_EXTRA_FEATURE = "score_through_quantbin_Model"
-# The parameters that have a value for each feature, with the value for that one.
-_PER_FEATURE = {
-    **dict.fromkeys(("monotone_constraints", "monotone_constraint", "monotonic_cst", "mc"), 0),
-    **dict.fromkeys(("feature_contri", "feature_contrib", "feature_penalty", "fc", "fp"), 1),
-    **dict.fromkeys(("cegb_penalty_feature_lazy", "cegb_penalty_feature_coupled"), 0),
-}
 
 _DEFAULT_LEAF_ROWS = 20
 _LEAF_ROWS = ("min_data_in_leaf", "min_data_per_leaf", "min_data", "min_child_samples", "min_samples_leaf")
@@ -130,27 +119,14 @@ def _first_given(params: dict[str, Any], names: tuple[str, ...], default: Any) -
     return next((params[name] for name in names if params.get(name) is not None), default)
 
 
-def _feature_names(booster: lightgbm.Booster) -> list[str]:
-    """Those that a table has."""
-    return [name for name in booster.feature_name() if name != _EXTRA_FEATURE]
-
-
-def _with_extra_feature(rows: Any) -> Any:
-    if not is_sparse(rows):
-        return np.pad(rows, ((0, 0), (0, 1)))
-    rows.resize(rows.shape[0], rows.shape[1] + 1)
-    return rows
-
-
-def _raw_scores(matrix: QuantizedMatrix, predictor: Any, extra_feature: bool) -> NDArray[np.float64]:
+def _raw_scores(matrix: QuantizedMatrix, predictor: Any) -> NDArray[np.float64]:
     """A leaf is a box. So if it holds the lowest and the highest corner of a row's bins, it holds the row."""
     if not _has_our_categories(predictor, matrix.cuts):
         raise UsageError("init_model has other codes for its categories than the matrix's cuts")
     parts = []
     ends = (Blocks(matrix, np.float64, 2**21, highest=highest) for highest in (False, True))
     for corners in zip(*ends, strict=True):
-        blocks = map(_with_extra_feature, corners) if extra_feature else corners
-        lowest, highest = (predictor.predict(rows, raw_score=True) for rows in blocks)
+        lowest, highest = (predictor.predict(rows, raw_score=True) for rows in corners)
         if not np.array_equal(lowest, highest):
             raise UsageError(
                 "init_model splits inside the matrix's bins, so it was trained under other cuts; "
@@ -168,9 +144,6 @@ class _Subset(lightgbm.Dataset):
             raise UsageError("a subset of a dataset cannot take another init_model; use the matrix's `take` instead")
         return self
 
-    def get_params(self) -> Any:
-        return super().get_params() | self.reference._for_extra_feature()
-
 
 class _Dataset(lightgbm.Dataset):
     """One that is loaded from a file of ours, which lasts only so long.
@@ -187,11 +160,8 @@ class _Dataset(lightgbm.Dataset):
         # A Booster that is made directly takes these over its own, where linear trees would crash it.
         fixed = {"feature_pre_filter": False, "linear_tree": False}
         super().__init__("", params=fixed | _loading_parameters(params, matrix.cuts), free_raw_data=False)
-        cuts = matrix.cuts
-        self.pandas_categorical = _pandas_categories(cuts, matrix._declared_categories)
+        self.pandas_categorical = _pandas_categories(matrix.cuts, matrix._declared_categories)
         self._matrix, self._leaf_rows, self._cpu_only = matrix, _DEFAULT_LEAF_ROWS, True
-        self._extra_feature = (matrix._from_arrow or cuts._core.made_from_sparse) and bool(cuts._recoded_numbers())
-        self._per_feature: dict[str, Any] = {}
         self._trimming: _Trimming | None = None
         """None if it is yet to be chosen."""
         self._heed(params)
@@ -210,7 +180,7 @@ class _Dataset(lightgbm.Dataset):
     def set_reference(self, reference: lightgbm.Dataset) -> Any:
         """A validation set must have the features of its training set."""
         first = _first_reference(reference)
-        if first is not None and (first._trimming, first._extra_feature) != (self._trimming, self._extra_feature):
+        if first is not None and first._trimming != self._trimming:
             self._free_handle()
         return super().set_reference(reference)
 
@@ -219,14 +189,10 @@ class _Dataset(lightgbm.Dataset):
             return self
         is_new = self._trimming is None
         if (first := _first_reference(self.reference)) is not None:
-            self._trimming, self._extra_feature = first.construct()._trimming, first._extra_feature
+            self._trimming = first.construct()._trimming
         with tempfile.TemporaryFile(buffering=0) as file:
             renamed, self._trimming, has_margins = _core.write_lightgbm_dataset(
-                self._matrix._core,
-                file.fileno(),
-                self._cpu_only,
-                self._trimming or self._leaf_rows,
-                _EXTRA_FEATURE if self._extra_feature else "",
+                self._matrix._core, file.fileno(), self._cpu_only, self._trimming or self._leaf_rows
             )
             if is_new:
                 _warn_of_renamed(self._matrix.cuts, renamed, stacklevel=5)
@@ -240,24 +206,16 @@ class _Dataset(lightgbm.Dataset):
 
     def _update_params(self, params: dict[str, Any] | None) -> Any:
         """Training hands its parameters over here."""
-        params = params or {}
-        loading = _loading_parameters(params, self._matrix.cuts)
-        self._heed(params)
-        self._per_feature = {name: own for name, own in params.items() if name in _PER_FEATURE and own is not None}
+        loading = _loading_parameters(params or {}, self._matrix.cuts)
+        self._heed(params or {})
         return super()._update_params(loading)
 
-    def _for_extra_feature(self) -> dict[str, Any]:
-        """The last training's parameters that need a value for it."""
-        extended = {}
-        for name, given in self._per_feature.items() if self._extra_feature else ():
-            values = given.strip("[]()").split(",") if isinstance(given, str) else list(given)
-            if len(values) == len(self._matrix.cuts):
-                extended[name] = [*values, _PER_FEATURE[name]]
-        return extended
-
-    def get_params(self) -> Any:
-        """A booster takes these in place of its own."""
-        return super().get_params() | self._for_extra_feature()
+    def set_field(self, field_name: str, data: Any) -> Any:
+        """LightGBM sets these attributes again after each load, as its other setters rely on."""
+        result = super().set_field(field_name, data)
+        if field_name in ("label", "weight", "group", "position", "init_score"):
+            setattr(self, field_name, data)
+        return result
 
     def subset(self, used_indices: Any, params: dict[str, Any] | None = None) -> lightgbm.Dataset:
         part = super().subset(used_indices, params)
@@ -273,7 +231,7 @@ class _Dataset(lightgbm.Dataset):
 
     def _set_init_score_by_predictor(self, predictor: Any, data: Any, used_indices: Any) -> Any:
         try:
-            return self.set_init_score(_raw_scores(self._matrix, predictor, self._extra_feature))
+            return self.set_init_score(_raw_scores(self._matrix, predictor))
         except BaseException:
             self._set_predictor(None)
             raise
@@ -302,18 +260,26 @@ def save_dataset(path: str | os.PathLike[str], matrix: QuantizedMatrix) -> None:
     _warn_of_renamed(matrix.cuts, _core.save_lightgbm_dataset(matrix._core, os.fsencode(path)), stacklevel=4)
 
 
-def dataset(matrix: QuantizedMatrix, *, params: dict[str, Any] | None = None) -> lightgbm.Dataset:
+def dataset(
+    matrix: QuantizedMatrix, *, params: dict[str, Any] | None = None, encoded: bool = False
+) -> lightgbm.Dataset:
     """A constructed `Dataset` with the matrix's bins, names, categories, labels, weights, groups and base margins.
 
     `quantbin.Model(booster, matrix.cuts)` scores raw tables. For a validation set, quantize with `ref` and call this
     again. The dataset keeps the matrix. `init_model` may be a model of the same cuts.
+
+    Args:
+        encoded: Says that the booster will be given only encoded rows, as `Model` gives it. Otherwise a Polars, Arrow
+            or sparse table is refused if the booster would misread that table's own categories.
 
     >>> import quantbin as qb
     >>> dataset(qb.quantize([[1.0], [2.0]], label=[0, 1]), params={"verbose": -1}).num_data()
     2
     """
     check_matrix(matrix)
-    result = _Dataset(matrix, params or {})
-    if not result._extra_feature:
-        matrix.cuts._warn_of_recoded_numbers(matrix._declared_categories)
-    return result.construct()
+    cuts = matrix.cuts
+    # LightGBM itself refuses a Polars or Arrow frame that has text.
+    is_refused = matrix._as_it_is and any(isinstance(cuts._core.values(at), list) for at in cuts.categorical)
+    if not encoded and not is_refused:
+        cuts._check_recoded_numbers(matrix._as_it_is or cuts._core.made_from_sparse, matrix._declared_categories)
+    return _Dataset(matrix, params or {}).construct()

@@ -166,17 +166,9 @@ def _encoded(data: Any, cuts: Cuts, labels: dict[int, Any] | None, threads: int)
     return _with_categories(rows, cuts, labels), _feature_names(cuts, plain)
 
 
-def _check_sparse_rows(cuts: Cuts) -> None:
-    """A booster takes any sparse rows as they are. So none is trained that would misread those of its own table."""
+def _check_absent_cells(cuts: Cuts, remedy: str) -> None:
     if cuts._core.absent_is_zero:
-        raise UsageError(
-            "XGBoost takes an absent cell as missing, but these cuts as zero; omit `absent`, or make the rows dense"
-        )
-    if recoded := cuts._recoded_numbers():
-        raise UsageError(
-            f"XGBoost would take the categories of {cuts._name(recoded[0])!r} in sparse rows for their codes; "
-            "number them from 0, or make the rows dense"
-        )
+        raise UsageError(f"XGBoost takes an absent cell as missing, but these cuts as zero; {remedy}")
 
 
 def _has_our_categories(booster: xgboost.Booster, cuts: Cuts) -> bool:
@@ -279,8 +271,10 @@ def _from_bins(
         raise UsageError(f"a quantized matrix brings its own {refused.pop()}; omit it")
     if quantized.shape[0] == 0:
         raise DataError("the matrix has no rows")
-    if cuts._core.made_from_sparse:
-        _check_sparse_rows(cuts)
+    may_misread = not arguments.pop("encoded", False) and not isinstance(ref, _OnCuts)
+    is_sparse_table = cuts._core.made_from_sparse or (quantized._as_it_is and cuts.names is None)
+    if may_misread and is_sparse_table:
+        _check_absent_cells(cuts, "pass encoded=True and score through quantbin.Model, or omit `absent`")
     arguments.pop("enable_categorical", None)
     threads = arguments.pop("nthread", None)
     declared = quantized._declared_categories
@@ -294,8 +288,8 @@ def _from_bins(
     if as_frames:
         recoded = (at for at in cuts.categorical if at not in texts and not cuts._has_own_codes(at))
         misread = {at for at in recoded if cuts._column_name(at) not in declared}
-    if not from_frame and not isinstance(ref, _OnCuts):
-        cuts._warn_of_recoded_numbers()
+    if may_misread and not from_frame:
+        cuts._check_recoded_numbers(is_sparse_table)
     described["feature_names"] = described["feature_names"] or bins.ref.feature_names or _feature_names(cuts, misread)
     in_memory = kind is QuantileDMatrix
 
@@ -391,7 +385,7 @@ def external_matrix(
 
     A dense numeric matrix's bins go straight into XGBoost's cache. That file is private, so the installed XGBoost is
     first checked on small tables, and refused if it differs. Any other matrix is handed over as `matrix` does it.
-    `ref` and the `arguments` are as for that function.
+    `ref` and the `arguments`, with `encoded`, are as for that function.
     """
     check_matrix(matrix)
     if not hasattr(xgboost, "ExtMemQuantileDMatrix") or not _has_known_cache():
@@ -409,6 +403,7 @@ def matrix(
     max_bin: int | None = None,
     weight: Any = None,
     device: str | None = None,
+    encoded: bool = False,
     **arguments: Any,
 ) -> QuantileDMatrix:
     """A `QuantileDMatrix` of the table, which XGBoost bins under our cuts and does not sketch.
@@ -420,6 +415,8 @@ def matrix(
             default, cuts are made.
         max_bin: For those cuts, 256 by default. With `ref` it can only be that of its cuts.
         device: "cuda" or "cuda:N" makes a dense host table's matrix on that GPU, for training there. It needs CuPy.
+        encoded: Says that the booster will be given only encoded rows, as `Model` gives it. Otherwise a sparse table is
+            refused if the booster would misread that table's own categories or absent cells.
         arguments: Others of `xgboost.QuantileDMatrix`, such as `qid` and `nthread`. `missing` and the categorical
             `feature_types` apply to the cuts too.
 
@@ -435,7 +432,8 @@ def matrix(
     gpu = device_number(device, -1)
     room = free_bytes(gpu) if gpu >= 0 and not on_gpu(data) else None
     if isinstance(data, QuantizedMatrix):
-        return _from_bins(QuantileDMatrix, data, ref, max_bin, gpu, arguments | {"label": label, "weight": weight})
+        arguments |= {"label": label, "weight": weight, "encoded": encoded}
+        return _from_bins(QuantileDMatrix, data, ref, max_bin, gpu, arguments)
     arguments.pop("enable_categorical", None)  # The table's types say which features are categorical.
     given = arguments.pop("missing", None)
     missing = [value for value in numbers_of("missing", [] if given is None else given) if not np.isnan(value)]
@@ -461,14 +459,15 @@ def matrix(
     else:
         rows, names = _encoded(data, cuts, bins.labels if room is None else None, threads)
     if is_sparse(rows):
-        _check_sparse_rows(cuts)
-    if not isinstance(ref, _OnCuts) and names is None:
-        cuts._warn_of_recoded_numbers()
+        _check_absent_cells(cuts, "make the rows dense")
+    if not encoded and not isinstance(ref, _OnCuts) and (names is None or is_sparse(rows)):
+        cuts._check_recoded_numbers(is_sparse(rows))
     names = arguments.pop("feature_names", None) or bins.ref.feature_names or names
     arguments |= {"label": label, "weight": weight, "feature_names": names}
     if room is not None and isinstance(rows, np.ndarray):
         if 2 * rows.nbytes > room:  # XGBoost's bins must fit beside it.
             own = quantize(data, ref=cuts, threads=threads)
+            arguments["encoded"] = True  # The table has been checked.
             return _from_bins(QuantileDMatrix, own, ref if isinstance(ref, _OnCuts) else None, max_bin, gpu, arguments)
         rows = upload(rows, gpu, threads)
     if as_it_is:

@@ -65,12 +65,8 @@ using Trimming = std::pair<std::vector<std::uint32_t>, std::vector<std::uint32_t
 /// Takes a trimming, or the rows in a leaf to choose one for. Returns the features that were renamed, the trimming, and
 /// whether the matrix has base margins, which the file leaves out.
 inline nb::tuple write_lightgbm_dataset(const Matrix& matrix, int descriptor, bool cpu_only,
-                                        const std::variant<std::uint64_t, Trimming>& trim,
-                                        const std::string& extra_feature) {
-  qb::LightgbmOptions options{.cpu_only = cpu_only,
-                              .extra_feature = extra_feature,
-                              .control = interruptible(),
-                              .durability = qb::Durability::cached};
+                                        const std::variant<std::uint64_t, Trimming>& trim) {
+  qb::LightgbmOptions options{.cpu_only = cpu_only, .control = interruptible(), .durability = qb::Durability::cached};
   if (const auto* leaf_rows = std::get_if<std::uint64_t>(&trim)) options.min_data_in_leaf = *leaf_rows;
   if (const auto* given = std::get_if<Trimming>(&trim)) options.trimming = {given->first, given->second};
   const qb::detail::File file(::dup(descriptor), "a temporary file for LightGBM");

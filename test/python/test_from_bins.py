@@ -106,12 +106,14 @@ def test_xgboost_takes_weights_of_groups_and_refuses_what_it_lacks():
     rows = scipy.sparse.csr_matrix(np.array([[0, 1], [-1, 0], [2, 0]] * 50, float))
     for settings, cause in [
         ({"absent": "zero"}, "absent cell as missing"),
-        ({"categorical": 0}, "'f0' in sparse rows"),
+        ({"categorical": 0}, "'f0' for their codes"),
     ]:
         misread = qb.quantize(rows, **settings)
         for data, arguments in [(misread, {}), (rows, {"ref": misread})]:
             with pytest.raises(qb.UsageError, match=cause):
                 qb.xgboost.matrix(data, **arguments)
+        train = qb.xgboost.matrix(misread, [0, 1, 2] * 50, encoded=True)
+        assert_same(qb.Model(xgb.train({"eta": 1, "lambda": 0}, train, 2), train).predict(rows[:3]), [0, 1, 2])
     matrix = qb.quantize(rows, label=[0, 1, 2] * 50)
     train = qb.xgboost.matrix(matrix)
     booster = xgb.train({"eta": 1, "lambda": 0}, train, 2)
@@ -235,6 +237,14 @@ def test_lightgbm_continues_only_a_model_of_the_same_cuts():
     assert errors[0]["valid l2-mean"][0] < 0.7 * errors[1]["valid l2-mean"][0]
     with pytest.raises(qb.UsageError, match="other cuts"):
         lgb.train(QUIET, dataset, 1, init_model=lgb.train(QUIET, lgb.Dataset(rows, matrix.label), 3))
+
+
+def test_lightgbm_keeps_a_field_that_was_set_when_it_loads_the_dataset_again():
+    rows = np.arange(300.0)[:, None]
+    dataset = qb.lightgbm.dataset(qb.quantize(rows, label=rows[:, 0]), params=QUIET)
+    first = lgb.train(QUIET, dataset, 1)
+    dataset.set_field("label", np.full(300, -5, np.float32))
+    assert np.allclose(lgb.train(QUIET | {"learning_rate": 1}, dataset, 3, init_model=first).predict(rows), -5)
 
 
 def one_hot_and_hashed(random):

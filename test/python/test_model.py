@@ -34,11 +34,11 @@ XGBOOST = {"eta": 1, "lambda": 0, "max_depth": 10, "nthread": 2}
 TRAINERS = ["lightgbm", "xgboost"]
 
 
-def train(trainer, data, y, rounds=3, **settings):
+def train(trainer, data, y, rounds=3, encoded=False, **settings):
     """Returns the booster, its cuts, and its scores of the binned rows that it was trained on."""
     matrix = qb.quantize(data, label=y, **settings)
     if trainer == "xgboost":
-        binned = qb.xgboost.matrix(data, y, ref=matrix)
+        binned = qb.xgboost.matrix(data, y, ref=matrix, encoded=encoded)
         booster = xgb.train(XGBOOST | {"max_bin": binned.max_bin}, binned, rounds)
         return booster, matrix.cuts, booster.predict(binned)
     scores = []
@@ -47,7 +47,7 @@ def train(trainer, data, y, rounds=3, **settings):
         scores.append(predictions.copy())
         return "kept", 0, False
 
-    dataset = qb.lightgbm.dataset(matrix, params={"verbose": -1})
+    dataset = qb.lightgbm.dataset(matrix, params={"verbose": -1}, encoded=encoded)
     return lgb.train(LIGHTGBM, dataset, rounds, valid_sets=[dataset], feval=keep), matrix.cuts, scores[-1]
 
 
@@ -131,52 +131,47 @@ def test_a_bridge_warns_of_numbers_that_cannot_be_their_own_codes(trainer, level
     assert_scores(qb.Model(booster, cuts).predict(rows[:3]), [0, 1, 2])
 
 
-@pytest.mark.parametrize("trainer", TRAINERS)
-@pytest.mark.parametrize("form", [pl.DataFrame, pa.table])
+@pytest.mark.parametrize("form", [pl.DataFrame, pl.LazyFrame, pa.table, lambda columns: [pl.DataFrame(columns)]])
 @pytest.mark.parametrize("levels", [[-1, 0, 1], [0.5, 1.0, 2.0], [10_001, 60_601, 94_103]])
-def test_a_booster_refuses_an_arrow_frame_whose_numbers_are_not_their_codes(trainer, form, levels):
-    table = form({"zip": levels * 50, "x": np.ones(150)})
+def test_lightgbms_bridge_refuses_an_arrow_frame_that_its_booster_would_misread(form, levels):
+    table, y = form({"zip": levels * 50, "x": np.ones(150)}), [0, 1, 2] * 50
+    with pytest.raises(qb.UsageError, match="'zip' for their codes.*encoded=True"):
+        train("lightgbm", table, y, categorical="zip")
+    booster, cuts, _ = train("lightgbm", table, y, categorical="zip", encoded=True)
+    assert_scores(qb.Model(booster, cuts).predict(table), y)
+    assert_scores(booster.predict(cuts.encode(table)), y)
+
+
+@pytest.mark.parametrize("form", [pl.DataFrame, pa.table])
+@pytest.mark.parametrize("trainer, other", [("xgboost", 1.0), ("lightgbm", "text")])
+def test_a_booster_refuses_an_arrow_frame_whose_numbers_are_not_their_codes(trainer, other, form):
+    table = form({"zip": [10_001, 60_601, 94_103] * 50, "x": [other] * 150})
     booster, cuts, _ = train(trainer, table, [0, 1, 2] * 50, categorical="zip")
-    assert_scores(pickle.loads(pickle.dumps(qb.Model(booster, cuts))).predict(table), [0, 1, 2] * 50)
+    assert_scores(qb.Model(booster, cuts).predict(table), [0, 1, 2] * 50)
     for score in bare_scores(booster, table):
         with pytest.raises((ValueError, lgb.basic.LightGBMError)):
             score()
-
-
-@pytest.mark.parametrize("monotone", [[0, -1], "0,-1"])
-def test_lightgbms_extra_feature_changes_no_model(monotone):
-    random = np.random.default_rng(0)
-    table = pl.DataFrame({"zip": random.choice([10_001, 60_601, 94_103], 900), "x": random.random(900)})
-    y = table["zip"].to_numpy() % 7 + np.sin(9 * table["x"].to_numpy())
-    guarded = qb.quantize(table, label=y, categorical="zip")
-    plain = qb.quantize(table.to_pandas().astype({"zip": "category"}), label=y, ref=guarded)
-    parameters = {"verbose": -1, "monotone_constraints": monotone, "feature_contri": [1, 0.5]}
-    results = []
-    for first, second in [(guarded, plain), (plain, guarded)]:
-        train, valid = (qb.lightgbm.dataset(own, params={"verbose": -1}) for own in (first, second))
-        errors = {}
-        booster = lgb.train(parameters, train, 3)
-        booster = lgb.train(
-            parameters, train, 3, [valid], init_model=booster, callbacks=[lgb.record_evaluation(errors)]
-        )
-        folds = lgb.cv(parameters, train, 2, nfold=2, stratified=False)["valid l2-mean"]
-        results.append([*qb.Model(booster, first).predict(table), *errors["valid_0"]["l2"], *folds])
-        assert booster.num_feature() == 2 + (first is guarded)
-    assert results[0] == results[1]
 
 
 @pytest.mark.parametrize("absent", ["missing", "zero"])
 @pytest.mark.parametrize("values", [[0, 1, 2], [0, -1, 2], [0, -2, -1]])
 @pytest.mark.parametrize("categorical", [None, 0])
 def test_lightgbm_scores_sparse_rows_whatever_an_absent_cell_is(absent, values, categorical):
-    rows = scipy.sparse.csr_matrix(np.array(values * 50, float)[:, None])
-    booster, cuts, _ = train("lightgbm", rows, [10, 0, 5] * 50, absent=absent, categorical=categorical)
-    assert_scores(qb.Model(booster, cuts).predict(rows[:3]), [10, 0, 5])
-    if categorical is None or min(values) >= 0:  # LightGBM has no negative categories.
-        assert_scores(booster.predict(rows[:3]), [10, 0, 5])
-    else:
-        with pytest.raises(lgb.basic.LightGBMError, match="number of features"):
-            booster.predict(rows[:3])
+    rows, y = scipy.sparse.csr_matrix(np.array(values * 50, float)[:, None]), [10, 0, 5] * 50
+    is_misread = categorical is not None and min(values) < 0  # LightGBM has no negative categories.
+    booster, cuts, _ = train("lightgbm", rows, y, absent=absent, categorical=categorical, encoded=is_misread)
+    assert_scores(qb.Model(booster, cuts).predict(rows), y)
+    with pytest.raises(qb.UsageError, match="for their codes") if is_misread else contextlib.nullcontext():
+        assert_scores(train("lightgbm", rows, y, absent=absent, categorical=categorical)[0].predict(rows), y)
+
+
+def test_the_contributions_of_several_sparse_tables_are_joined_for_each_class():
+    rows = scipy.sparse.csr_matrix(np.tile(np.eye(3), (40, 1)))
+    matrix = qb.quantize(rows, label=[0, 1, 2] * 40)
+    parameters = LIGHTGBM | {"objective": "multiclass", "num_class": 3}
+    model = qb.Model(lgb.train(parameters, qb.lightgbm.dataset(matrix, params={"verbose": -1}), 2), matrix)
+    whole, parts = (model.predict(data, pred_contrib=True) for data in (rows, [rows[:50], rows[50:]]))
+    assert len(parts) == 3 and all((one != two).nnz == 0 for one, two in zip(whole, parts, strict=True))
 
 
 @pytest.mark.parametrize("trainer", TRAINERS)
@@ -501,7 +496,11 @@ def test_drawn_tables_score_as_their_bins_do(trainer, draw, seeds=range(80)):
         bins = qb.quantize(table, **settings).bins()
         # Neighbouring bins have unrelated labels, so a row that is scored in the wrong one shows.
         y = sum(random.normal(size=own.max() + 2)[own] for own in bins.T.astype(int))
-        booster, cuts, right = train_on_any_numbers(trainer, table, y, **settings)
+        try:
+            booster, cuts, right = train_on_any_numbers(trainer, table, y, **settings)
+        except qb.UsageError as refusal:
+            assert "encoded=True" in str(refusal) and (trainer, draw) == ("lightgbm", draw_columnar), seed
+            (booster, cuts, right), readable = train(trainer, table, y, encoded=True, **settings), False
         raw = with_categories_shuffled(table, random) if draw is draw_frame else table
         assert np.allclose(qb.Model(booster, cuts).predict(raw), right, rtol=0, atol=1e-5), seed
         for score in bare_scores(booster, raw) if readable else []:
@@ -521,19 +520,14 @@ def test_drawn_tables_score_as_their_bins_do_by_the_routes_from_bins(draw, seeds
     for seed in seeds:
         random = np.random.default_rng(seed)
         table, settings, _ = draw(random, 900, False)
-        for_xgboost = settings.get("absent") != "zero"
         matrix = qb.quantize(table, max_bin=int(random.choice([12, 256])), **settings)
         matrix = matrix.replace(
             label=sum(random.normal(size=own.max() + 2)[own] for own in matrix.bins().T.astype(int))
         )
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "score through quantbin.Model")
-            binned = (qb.xgboost.matrix, qb.xgboost.external_matrix)[seed % 2](matrix) if for_xgboost else None
-            dataset = qb.lightgbm.dataset(matrix, params={"verbose": -1})
-        if for_xgboost:
-            booster = xgb.train(XGBOOST | {"max_bin": binned.max_bin}, binned, 2)
-            found = qb.Model(booster, matrix).predict(table)
-            assert np.allclose(found, booster.predict(binned), rtol=0, atol=1e-5), seed
+        binned = (qb.xgboost.matrix, qb.xgboost.external_matrix)[seed % 2](matrix, encoded=True)
+        dataset = qb.lightgbm.dataset(matrix, params={"verbose": -1}, encoded=True)
+        booster = xgb.train(XGBOOST | {"max_bin": binned.max_bin}, binned, 2)
+        assert np.allclose(qb.Model(booster, matrix).predict(table), booster.predict(binned), rtol=0, atol=1e-5), seed
 
         first = lgb.train(LIGHTGBM, dataset, 2)
         lgb.train(LIGHTGBM, dataset, 1, init_model=first)
