@@ -1,8 +1,9 @@
 """Measures `quantbin.spark` and `quantbin.dask` on one machine. docs/clusters.md has the results.
 
-spark   Fits both QuantileDiscretizers to a cached table of 1M x 32 floats, in local mode.
-memory  The peak memory of a Dask or Spark worker, for ever more partitions of one size.
-tasks   The time and the bytes of each kind of task, on one thread, for the manual's projection.
+spark         Fits both QuantileDiscretizers to a cached table of 1M x 32 floats, in local mode.
+dask-memory   The peak memory of a worker, for ever more partitions of one size.
+spark-memory  The same for Spark's Python workers.
+tasks         The time and the bytes of each kind of task, on one thread, for the manual's projection.
 """
 
 import argparse
@@ -68,18 +69,16 @@ def time_discretizers(cores: int) -> None:
                 runs[name].append((wall, cpu, np.abs(ranks - np.arange(1, 256)).max()))
     for name, (first, *rest) in runs.items():
         wall, cpu, error = map(statistics.median, zip(*rest, strict=True))
-        print(
-            f"{name}: {wall:.2f} s, {cpu:.2f} CPU s, error {error:.3f} bin; first {first[0]:.2f} s, {first[1]:.2f} CPU s"
-        )
+        print(f"{name}: {wall:.2f} s, {cpu:.2f} CPU s, error {error:.3f} bin; the first {first[1]:.2f} CPU s")
 
 
 def peak_mib(process: int) -> float:
     return int(re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{process}/status").read_text())[0]) / 1024
 
 
-def measure_memory(cores: int) -> None:
-    rows = 50_000
-    for partitions in (40, 320, 1280):
+def measure_dask(cores: int) -> None:
+    rows = 10_000
+    for partitions in (40, 320, 1280, 3840):
         workers = distributed.LocalCluster(
             n_workers=cores, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
         )
@@ -87,6 +86,10 @@ def measure_memory(cores: int) -> None:
             random = dask.array.random.default_rng(0)
             qb.dask.quantize(random.random((partitions * rows, FEATURES), np.float32, chunks=(rows, -1)), folder)
             print(f"Dask, {partitions} partitions: {max(map(peak_mib, client.run(os.getpid).values())):.0f} MiB")
+
+
+def measure_spark(cores: int) -> None:
+    rows = 50_000
     for partitions in (40, 320):
         with local_spark(cores) as session, tempfile.TemporaryDirectory() as folder:
             qb.spark.quantize(spark_table(session, partitions * rows, partitions), folder)
@@ -144,10 +147,12 @@ def time_tasks() -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("what", choices=["spark", "memory", "tasks"])
+    parser.add_argument("what", choices=["spark", "dask-memory", "spark-memory", "tasks"])
     parser.add_argument("--cores", type=int, default=2)
     given = parser.parse_args()
     if given.what == "tasks":
         time_tasks()
     else:
-        (time_discretizers if given.what == "spark" else measure_memory)(given.cores)
+        {"spark": time_discretizers, "dask-memory": measure_dask, "spark-memory": measure_spark}[given.what](
+            given.cores
+        )

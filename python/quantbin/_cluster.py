@@ -157,7 +157,7 @@ def _sketch(arguments: Mapping[str, Any], index: int, tables: Iterable[Any], arr
 
 
 def _merged(threads: int, level: int, parts: Sequence[_Summary]) -> tuple[_core.Sketch, list[Sequence[str]]]:
-    """The levels that are left share the rest of the error budget evenly, so that sketches stay small in a deep tree."""
+    """The levels that are left share the rest of the error budget evenly, so that sketches stay small."""
     with naming_partitions(parts[0].first, parts[-1].last):
         if odd := {name for part in parts for name in part.features ^ parts[0].features}:
             raise DataError(f"only some have the column {min(odd)!r}; choose among the columns with `features`")

@@ -38,7 +38,10 @@ def test_the_manual_and_docstrings_run(tmp_path, monkeypatch, table):
     matplotlib.use("agg")
     (tmp_path / "big").mkdir()
     table.to_parquet("big/part.parquet")
-    exec("\n".join(python_blocks("docs/python.md")), {"frame": table, "other": table[:100]})
+    exec(
+        "\n".join(python_blocks("docs/python.md") + python_blocks("docs/clusters.md")),
+        {"frame": table, "other": table[:100]},
+    )
     names = ["quantbin", *(f"quantbin.{module.name}" for module in pkgutil.iter_modules(qb.__path__))]
     results = [doctest.testmod(importlib.import_module(name)) for name in names]
     assert sum(result.failed for result in results) == 0

@@ -380,6 +380,10 @@ def test_the_discretizer_gives_a_stock_bucketizer_with_our_bins(spark, tmp_path)
     shares = np.cumsum(np.bincount(buckets["x bin"].astype(int), table.w)) / table.w.sum()
     assert np.abs(shares - np.arange(1, 11) / 10).max() <= 1 / 2048 + table.w.max() / table.w.sum()
 
+    manual = (Path(__file__).parents[2] / "docs" / "clusters.md").read_text()
+    exec(manual.split("```py\n")[1].split("```")[0], shown := {"dataframe": frame.withColumnRenamed("x", "income")})
+    assert len(shown["bucketizer"].getSplitsArray()[0]) == 11
+
     single = qb.spark.QuantileDiscretizer(inputCol="count", outputCol="half")
     single.save(str(tmp_path / "estimator"))
     assert type(single).load(str(tmp_path / "estimator")).fit(frame).getSplits() == [-np.inf, 3, np.inf]
@@ -427,6 +431,13 @@ def test_workers_train_as_good_a_model_as_one_process(client, table, tmp_path, e
     train, held_out = table[:5000], table[5000:]
     qb.dask.quantize(DaskEngine().frame(split(train, 300, 4000)), tmp_path / "bins", label="y")
     assert_trained_alike(example, tmp_path / "bins", held_out, held_out.y)
+
+
+def test_a_parallel_tree_learner_lays_out_any_matrix_as_a_share_is():
+    """A feature that this worker's rows hardly use is not left out, since another's may use it."""
+    matrix = qb.quantize(scipy.sparse.eye_array(200, format="csr"), label=np.arange(200), absent="zero")
+    for parameters, bins in [({}, 0), ({"tree_learner": "data"}, 3)]:
+        assert qb.lightgbm.dataset(matrix, params=parameters | {"verbose": -1}).feature_num_bin(7) == bins
 
 
 def test_lightgbms_workers_agree_on_sparse_features_that_only_some_use(client, tmp_path):
