@@ -123,7 +123,7 @@ class TimedPartitions:
             print(f"{name}: {len(results)} tasks of {seconds / len(results):.4f} CPU s{sent}")
             return results
 
-        batches = ((at, self.table(at).to_batches(10_000), {}) for at in range(self.count))
+        batches: Iterator[tuple[Any, ...]] = ((at, self.table(at).to_batches(10_000), {}) for at in range(self.count))
         results = timed("sketch" if merge else "write", task, batches)
         for level in _cluster.merge_levels(self.count) if merge else ():
             starts = range(0, len(results), _cluster.FAN_IN)

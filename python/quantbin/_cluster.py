@@ -83,9 +83,9 @@ def _with_rows(tables: Iterable[Any]) -> Iterator[Any]:
 
 
 def _cut_settings(arguments: Mapping[str, Any]) -> CutSettings:
-    given = {name: arguments.get(name) for name in _CUT_SETTINGS}
-    defaults = {name: own for name, own in {"max_bin": 256, "absent": "missing"}.items() if given[name] is None}
-    return CutSettings(**given | defaults)
+    given: dict[str, Any] = {name: arguments.get(name) for name in _CUT_SETTINGS}
+    given |= {name: own for name, own in {"max_bin": 256, "absent": "missing"}.items() if given[name] is None}
+    return CutSettings(**given)
 
 
 def _checked(arguments: Mapping[str, Any]) -> dict[str, Any]:
@@ -95,7 +95,7 @@ def _checked(arguments: Mapping[str, Any]) -> dict[str, Any]:
     given = {name: own for name, own in bound.arguments.items() if name not in ("data", "options")}
     given |= checked_options(bound.arguments["options"])
     # The first task would use up an iterator.
-    complete = {name: list(own) if isinstance(own, Iterator) else own for name, own in given.items()}
+    complete: dict[str, Any] = {name: list(own) if isinstance(own, Iterator) else own for name, own in given.items()}
     for name, remedy in _FOR_ONE_PROCESS.items():
         if complete.pop(name, None):
             raise UsageError(f"`{name}` does not apply to a cluster's table; {remedy}")
@@ -141,7 +141,8 @@ def _sketch(arguments: Mapping[str, Any], index: int, tables: Iterable[Any], arr
     settings, threads = _cut_settings(arguments), thread_count(arguments["threads"])
     columns = {name: arguments.get(name) for name in ("ignore", "keep", "features", "text", "doubles")}
     roles = {role: arrays.get(role, arguments[role]) for role in ROLES}
-    sketch, classes = None, []
+    sketch: _core.Sketch | None = None
+    classes: list[Sequence[str]] = []
     with naming_partitions(index, index):
         for table in _with_rows(tables):
             reading = Reading(settings, columns, threads=threads)
@@ -150,10 +151,11 @@ def _sketch(arguments: Mapping[str, Any], index: int, tables: Iterable[Any], arr
                 device = device_number(arguments["device"], source.device)
                 sketch = _core.Sketch.make(source.cut_options(settings), device, threads)
             sketch.push(source.table())
-            classes = [_joined_classes([*classes, source.plan.classes or [source.classes]])]
+            found = source.plan.classes or [source.classes]
+            classes = _joined_classes([classes or found, found])
     if sketch is None:
         return _Summary(index, index)
-    return _Summary(index, index, sketch.rows, sketch.to_bytes(), frozenset(source.plan.names), classes[0])
+    return _Summary(index, index, sketch.rows, sketch.to_bytes(), frozenset(source.plan.names), classes)
 
 
 def _merged(threads: int, level: int, parts: Sequence[_Summary]) -> tuple[_core.Sketch, list[Sequence[str]]]:

@@ -150,6 +150,10 @@ def _param(name: str, meaning: str, converter: Callable[[Any], Any]) -> Any:
     return Param(Params._dummy(), name, meaning, converter)
 
 
+def _setter(name: str) -> Callable[[Any, Any], "QuantileDiscretizer"]:
+    return lambda estimator, value: estimator.setParams(**{name: value})
+
+
 class QuantileDiscretizer(
     Estimator,
     shared.HasInputCol,
@@ -171,6 +175,16 @@ class QuantileDiscretizer(
     numBuckets = _param("numBuckets", "the most buckets in a column, 2 to 65,536", TypeConverters.toInt)
     numBucketsArray = _param("numBucketsArray", "the same for each of inputCols", TypeConverters.toListInt)
 
+    setNumBuckets = _setter("numBuckets")
+    setNumBucketsArray = _setter("numBucketsArray")
+    setInputCol = _setter("inputCol")
+    setOutputCol = _setter("outputCol")
+    setInputCols = _setter("inputCols")
+    setOutputCols = _setter("outputCols")
+    setWeightCol = _setter("weightCol")
+    setHandleInvalid = _setter("handleInvalid")
+    setRelativeError = _setter("relativeError")
+
     def __init__(self, **params: Any) -> None:
         super().__init__()
         self._setDefault(numBuckets=2, handleInvalid="error")
@@ -187,13 +201,6 @@ class QuantileDiscretizer(
 
     def getNumBucketsArray(self) -> list[int]:
         return list(self.getOrDefault(self.numBucketsArray))
-
-    def __getattr__(self, name: str) -> Callable[[Any], Self]:
-        """`setInputCol`, and the other setters that Spark's estimators have for their parameters."""
-        param = name[3:4].lower() + name[4:]
-        if not name.startswith("set") or not isinstance(getattr(type(self), param, None), Param):
-            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
-        return lambda value: self.setParams(**{param: value})
 
     def _buckets(self) -> list[tuple[str, int]]:
         """Each input column, and its number."""
