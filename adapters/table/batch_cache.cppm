@@ -13,51 +13,67 @@ class BatchCache {
   BatchCache(std::uint64_t limit, std::string folder) : limit_(limit), folder_(std::move(folder)) {}
 
   /// Starts a pass, and forgets one that was not finished.
-  void rewind();
+  void rewind() {
+    next_ = 0;
+    if (!complete_) ends_.resize(1);
+  }
 
-  /// Takes a batch of columns or sparse rows, whose text has dictionaries, and whose names outlive the cache.
-  /// `position` is how far the reading has come with it.
-  void write(const BatchView& batch, std::uint64_t position);
-  void finish(std::uint64_t position);
-  void give_up();
+  /// Takes what `put_batch` does.
+  void write(const BatchView& batch) {
+    if (limit_ == 0) return;
+    std::uint64_t end = ends_.back();
+    const auto append = [&](std::span<const std::byte> bytes) {
+      if (end + bytes.size() > limit_) give_up();
+      if (file_) file_->write(std::exchange(end, end + bytes.size()), bytes);
+    };
+    try {
+      if (!file_) file_.emplace(File::scratch(folder_));
+      const ByteSink sink = append;
+      ByteWriter out(&sink);
+      put_batch(out, batch, true);
+      append(out.bytes());
+      ends_.push_back(end);
+    } catch (const IoError&) {
+      give_up();
+    }
+  }
+
+  void give_up() {
+    limit_ = 0;
+    file_.reset();
+  }
+
+  void finish() {
+    complete_ = file_.has_value() && ends_.size() > 1;
+    next_ = ends_.size() - 1;
+  }
 
   /// Whether a whole pass has been kept. Only then may it be read.
   [[nodiscard]] bool complete() const { return complete_; }
+  [[nodiscard]] double share_read() const {
+    return static_cast<double>(ends_[next_]) / static_cast<double>(ends_.back());
+  }
 
   /// Valid until the next call. Throws `IoError` if the scratch file fails.
-  std::optional<BatchView> read();
-  [[nodiscard]] std::uint64_t position() const { return position_; }
+  std::optional<BatchView> read(std::span<const std::string> names) {
+    if (next_ + 1 == ends_.size()) return std::nullopt;
+    bytes_.resize(ends_[next_ + 1] - ends_[next_]);
+    file_.value().read(ends_[next_++], bytes_);
+    ByteReader in(bytes_);
+    BatchView batch = stored_.read(in);
+    batch.names = names;
+    return batch;
+  }
 
  private:
-  struct Entry {
-    BatchView batch;  ///< Its pointers are stale, but for the names.
-    std::uint64_t position = 0;
-  };
-
-  void put_batch(const BatchView& batch);
-  void put(const void* data, std::size_t size);
-  void put(const ArrayView& array);
-  void get(void* data, std::size_t size);
-  std::byte* get(std::size_t size);
-  void get(ArrayView& array);
-
-  /// Memory that lasts until the next `read`.
-  std::byte* room(std::size_t size);
-
   std::uint64_t limit_;
   std::string folder_;
   std::optional<File> file_;
-  std::uint64_t offset_ = 0;
+  std::vector<std::uint64_t> ends_{0};  ///< 0, and then where each batch ends in the file.
   bool complete_ = false;
-  std::vector<Entry> entries_;
   std::size_t next_ = 0;
-  std::uint64_t position_ = 0;
-  std::uint64_t end_position_ = 0;
-  std::vector<std::vector<std::byte>> buffers_;
-  std::size_t buffers_used_ = 0;
-  std::vector<std::byte> narrowed_;
-  std::vector<ColumnView> columns_;
-  std::vector<std::vector<std::string_view>> dictionaries_;
+  std::vector<std::byte> bytes_;
+  ScratchBatch stored_;
 };
 
 }  // namespace quantbin::detail::files

@@ -85,7 +85,8 @@ class FileTable {
   }
 
   [[nodiscard]] std::uint64_t bytes_read() const {
-    return cache_.complete() ? cache_.position() : finished_bytes_ + (input_ ? input_->position() : 0);
+    if (cache_.complete()) return static_cast<std::uint64_t>(cache_.share_read() * static_cast<double>(total_bytes));
+    return finished_bytes_ + (input_ ? input_->position() : 0);
   }
 
   FileOptions given;
@@ -121,16 +122,18 @@ class FileTable {
     batch_ = {};
     sliced_ = 0;
     const bool cached = cache_.complete();
-    const std::optional<BatchView> batch = cached ? cache_.read() : plan().header.sparse ? join_sparse() : decode();
+    const std::optional<BatchView> batch = cached                 ? cache_.read(plan().names)
+                                           : plan().header.sparse ? join_sparse()
+                                                                  : decode();
     if (batch) batch_ = *batch;
     if (cached) return batch.has_value();
     if (!batch) {
       planned.finish();
-      cache_.finish(total_bytes);
+      cache_.finish();
     } else if ((input_ && input_->rows) || batch->layout == BatchLayout::dense) {
       cache_.give_up();  // A mapped matrix needs no decoding.
     } else {
-      cache_.write(*batch, bytes_read());
+      cache_.write(*batch);
     }
     return batch.has_value();
   }

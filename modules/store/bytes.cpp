@@ -32,6 +32,7 @@ void throw_damaged(std::string_view reason) { throw FormatError("the stored data
 void ByteWriter::put_bytes(std::span<const std::byte> bytes) {
   constexpr std::size_t most_held = std::size_t{256} << 10U;
   if (sink_ != nullptr && bytes_.size() + bytes.size() > most_held) {
+    passed_on_ += bytes_.size() + (bytes.size() > most_held ? bytes.size() : 0);
     (*sink_)(bytes_);
     bytes_.clear();
     if (bytes.size() > most_held) return (*sink_)(bytes);

@@ -87,9 +87,13 @@ class ByteWriter {
   [[nodiscard]] std::span<const std::byte> bytes() const { return bytes_; }
   [[nodiscard]] std::vector<std::byte> take() { return std::move(bytes_); }
 
+  /// With those that the sink has had.
+  [[nodiscard]] std::uint64_t size() const { return passed_on_ + bytes_.size(); }
+
  private:
   std::vector<std::byte> bytes_;
   const ByteSink* sink_ = nullptr;
+  std::uint64_t passed_on_ = 0;
 };
 
 /// Reads what `ByteWriter` wrote, from borrowed bytes that it does not trust. Every failure is a `FormatError`, and

@@ -3,7 +3,6 @@ module;
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <cstring>
 #include <map>
 #include <memory>
 #include <quantbin/api/batch.hpp>
@@ -28,37 +27,6 @@ namespace {
 /// Rows are costed this many at a time.
 constexpr std::uint64_t slice_cells = std::uint64_t{1} << 16U;
 
-void append_rows(std::vector<std::byte>& to, const MatrixView& from) {
-  const ArrayView& first = from.first_column;
-  if (first.empty()) return;
-  const std::size_t size = size_of(first.type);
-  const std::size_t row_bytes = size * from.columns;
-  const bool whole_rows = from.columns == 1 || from.column_stride == static_cast<std::int64_t>(size);
-  if (whole_rows && first.stride == static_cast<std::int64_t>(row_bytes)) {
-    to.insert(to.end(), first.address(0), first.address(first.size));
-    return;
-  }
-  to.resize(to.size() + first.size * row_bytes);
-  std::byte* out = to.data() + to.size() - first.size * row_bytes;
-  visit_type(first.type, [&](auto zero) {
-    for (std::uint64_t row = 0; row < first.size; ++row) {
-      for (std::uint64_t col = 0; col < from.columns; ++col, out += sizeof(zero)) {
-        std::memcpy(out, from.column(col).address(row), sizeof(zero));
-      }
-    }
-  });
-}
-
-MatrixView get_rows(ByteReader& in) {
-  const auto type = in.get<ElementType>();
-  const auto width = in.get<std::uint64_t>();
-  const std::span<const std::byte> bytes = get_aligned(in);
-  const std::uint64_t row_bytes = width * size_of(type);
-  return {{bytes.data(), width == 0 ? 0 : bytes.size() / row_bytes, static_cast<std::int64_t>(row_bytes), type},
-          width,
-          static_cast<std::int64_t>(size_of(type))};
-}
-
 /// Each row's position among the declared categories. Empty if the column has another, or holds no text.
 std::vector<std::uint32_t> codes_among(const std::vector<std::string>& declared, const ColumnView& column) {
   std::map<std::string_view, std::uint32_t> places;
@@ -74,17 +42,6 @@ std::vector<std::uint32_t> codes_among(const std::vector<std::string>& declared,
 }
 
 }  // namespace
-
-void put_aligned(ByteWriter& out, std::span<const std::byte> bytes) {
-  constexpr std::array<std::byte, 8> padding{};
-  out.put_array(std::span(padding).first((8 - out.bytes().size() % 8) % 8));
-  out.put_array(bytes);
-}
-
-std::span<const std::byte> get_aligned(ByteReader& in) {
-  in.get_bytes(in.get_count(1));
-  return in.get_bytes(in.get_count(1));
-}
 
 std::vector<RawPager::Strip::Form> RawPager::forms_of(const BatchView& batch) {
   std::vector<Strip::Form> forms;
@@ -187,29 +144,33 @@ void RawPager::take_columns(const BatchView& batch) {
 }
 
 void RawPager::flush(Emit emit) {
+  const auto rows_of = [this](std::size_t index) {
+    const Strip& strip = strips_[index];
+    return row_major(strip.values, strip.form.type, strip.form.width);
+  };
+  const auto array_of = [&](std::size_t index) { return rows_of(index).first_column; };
+  BatchView page{.layout = layout_,
+                 .rows = rows_,
+                 .row_data = {array_of(0), array_of(1), array_of(2), rows_of(3), rows_of(4), array_of(5), array_of(6)}};
+  if (layout_ == BatchLayout::dense) page.dense = rows_of(row_parts);
+  if (layout_ == BatchLayout::sparse)
+    page.sparse = {ArrayView::of(offsets_), ArrayView::of(indices_), array_of(row_parts)};
+  std::vector<ColumnView> columns;
+  std::vector<std::vector<std::string_view>> dictionaries;
+  for (std::size_t index = row_parts; layout_ == BatchLayout::columns && index < strips_.size(); ++index) {
+    auto& [form, values, validity, codes] = strips_[index];
+    if (!validity.empty()) validity.resize(divide_up(rows_, 8), 0xff);
+    // A column is text only if its dictionary has an entry, even when every cell is null.
+    auto& dictionary = dictionaries.emplace_back(form.text ? std::max<std::size_t>(codes.size(), 1) : 0);
+    for (const auto& [text, code] : codes) dictionary[code] = text;
+    columns.push_back({array_of(index), validity.empty() ? nullptr : validity.data(), 0, dictionary, form.categorical,
+                       form.literal, form.time, false, form.tick});
+  }
+  page.columns = columns;
   ByteWriter out;
   out.put(first_row_);
-  out.put(rows_);
-  out.put(layout_);
-  for (std::size_t index = 0; index < strips_.size(); ++index) {
-    Strip strip = std::exchange(strips_[index], {.form = strips_[index].form});
-    out.put(strip.form.type);
-    out.put(strip.form.width);
-    put_aligned(out, strip.values);
-    if (index < row_parts || layout_ != BatchLayout::columns) continue;
-    out.put_flag(strip.form.categorical);
-    out.put_flag(strip.form.literal);
-    out.put(strip.form.time);
-    out.put(strip.form.tick);
-    if (!strip.validity.empty()) strip.validity.resize(divide_up(rows_, 8), 0xff);
-    out.put_array(strip.validity);
-    // A column is text only if its dictionary has an entry, even when every cell is null.
-    std::vector<std::string_view> dictionary(strip.form.text ? std::max<std::size_t>(strip.codes.size(), 1) : 0);
-    for (const auto& [text, code] : strip.codes) dictionary[code] = text;
-    out.put_strings(dictionary);
-  }
-  put_aligned(out, std::as_bytes(std::span(offsets_)));
-  put_aligned(out, std::as_bytes(std::span(indices_)));
+  put_batch(out, page, false);
+  for (Strip& strip : strips_) strip = {.form = strip.form};
   offsets_.resize(1);
   indices_.clear();
   first_row_ += std::exchange(rows_, 0);
@@ -227,31 +188,11 @@ RawPage::RawPage(detail::Blob blob, std::shared_ptr<const detail::Schema> schema
     : blob_(std::move(blob)), schema_(std::move(schema)) {
   detail::ByteReader in(*blob_);
   first_row_ = in.get<std::uint64_t>();
-  view_.rows = in.get<std::uint64_t>();
-  view_.layout = in.get<BatchLayout>();
+  view_ = stored_.read(in);
   view_.cols = schema_->types.size();
   view_.names = schema_->names;
-  const auto get_array = [&in] { return detail::get_rows(in).first_column; };
-  view_.row_data = {get_array(),          get_array(), get_array(), detail::get_rows(in),
-                    detail::get_rows(in), get_array(), get_array()};
-  if (view_.layout == BatchLayout::dense) view_.dense = detail::get_rows(in);
-  if (view_.layout == BatchLayout::sparse) {
-    view_.sparse.values = get_array();
-    view_.sparse.offsets = ArrayView::of(detail::get_aligned_as<std::uint64_t>(in));
-    view_.sparse.indices = ArrayView::of(detail::get_aligned_as<std::uint32_t>(in));
-  }
   if (view_.layout != BatchLayout::columns) return;
-  columns_.resize(view_.cols);
-  for (ColumnView& column : columns_) {
-    column.values = get_array();
-    column.categorical = in.get_flag();
-    column.literal = in.get_flag();
-    column.time = in.get<TimeKind>();
-    column.tick = in.get<double>();
-    const std::span<const std::byte> validity = in.get_bytes(in.get_count(1));
-    if (!validity.empty()) column.validity = reinterpret_cast<const std::uint8_t*>(validity.data());
-    column.dictionary = dictionaries_.emplace_back(in.get_each(1, [&in] { return in.get_text(); }));
-  }
+  columns_.assign(view_.columns.begin(), view_.columns.end());
   for (const auto& [feature, declared] : schema_->orders) {
     ColumnView& column = columns_[feature];
     std::vector<std::uint32_t> codes = detail::codes_among(declared, column);

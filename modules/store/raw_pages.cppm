@@ -22,6 +22,28 @@ std::span<const T> get_aligned_as(ByteReader& in) {
   return {reinterpret_cast<const T*>(bytes.data()), bytes.size() / sizeof(T)};
 }
 
+/// Appends the rows' cells, one row after another. `row_major` views such bytes.
+void append_rows(std::vector<std::byte>& to, const MatrixView& from);
+MatrixView row_major(std::span<const std::byte> bytes, ElementType type, std::uint64_t width);
+
+/// Writes a host batch, whose text has dictionaries, for this process to read back. Its names and kept columns are left
+/// out. With `narrow`, integers take as few bytes as hold them, which saves more in writing than it costs in reading.
+void put_batch(ByteWriter& out, const BatchView& batch, bool narrow);
+
+/// Reads what `put_batch` wrote.
+class ScratchBatch {
+ public:
+  /// The result borrows the reader's bytes, and from this object until the next call.
+  BatchView read(ByteReader& in);
+
+ private:
+  MatrixView get_rows(ByteReader& in, std::size_t array);
+
+  std::vector<ColumnView> columns_;
+  std::vector<std::vector<std::string_view>> dictionaries_;
+  std::vector<std::vector<std::byte>> widened_;  ///< For each array. They are kept, since fresh memory is slow.
+};
+
 /// What a cell counts for towards a raw page's size: as much as in a column page, the largest made from it.
 inline constexpr std::uint64_t raw_cell_bytes = 12;
 
@@ -94,8 +116,10 @@ class RawPage {
  private:
   detail::Blob blob_;
   std::shared_ptr<const detail::Schema> schema_;
+  detail::ScratchBatch stored_;
+  /// These two are for the columns whose categories have a declared order.
   std::vector<std::vector<std::string_view>> dictionaries_;
-  std::vector<std::vector<std::uint32_t>> ordered_codes_;  ///< Of the columns whose categories have a declared order.
+  std::vector<std::vector<std::uint32_t>> ordered_codes_;
   std::vector<ColumnView> columns_;
   BatchView view_;
   std::uint64_t first_row_ = 0;
