@@ -1,15 +1,17 @@
-#include "column_file.hpp"
-
+module;
 #include <cerrno>
 #include <cstdio>
 #include <cstring>
 #include <memory>
 #include <nlohmann/json.hpp>
-#include <quantbin/api/error.hpp>
 #include <set>
 #include <string_view>
 
 #include "text.hpp"
+
+module quantbin.tool;
+
+import quantbin;
 
 namespace quantbin::tool {
 namespace {
@@ -41,32 +43,32 @@ std::uint32_t count_in(const OrderedJson& value, const std::string& what, std::u
   throw UsageError(formatted("{} is {}; it must be a whole number from 2 to {}", what, value.dump(), most));
 }
 
-NumbersAndWords values_in(const OrderedJson& list, const std::string& what) {
+void read_values(const OrderedJson& list, const std::string& what, std::vector<Scalar>& numbers,
+                 std::vector<std::string>& words) {
   const auto refuse = [&] {
     throw UsageError(formatted("{} is {}; it must be a list of numbers or strings", what, list.dump()));
   };
   if (!list.is_array()) refuse();
-  NumbersAndWords values;
   for (const OrderedJson& value : list) {
     if (value.is_string()) {
-      values.words.push_back(value.get<std::string>());
+      words.push_back(value.get<std::string>());
     } else if (value.is_number_unsigned()) {
-      values.numbers.emplace_back(value.get<std::uint64_t>());
+      numbers.emplace_back(value.get<std::uint64_t>());
     } else if (value.is_number_integer()) {
-      values.numbers.emplace_back(value.get<std::int64_t>());
+      numbers.emplace_back(value.get<std::int64_t>());
     } else if (value.is_number()) {
-      values.numbers.emplace_back(value.get<double>());
+      numbers.emplace_back(value.get<double>());
     } else {
       refuse();
     }
   }
-  return values;
 }
 
-ColumnEntry entry_for(const std::string& path, const std::string& column, const OrderedJson& settings) {
+FeatureOptions settings_in(const std::string& path, const std::string& column, const OrderedJson& settings) {
   if (!settings.is_object())
     throw UsageError(formatted(R"({}: column "{}" needs an object, such as {{"max_bin": 10}})", path, column));
-  ColumnEntry entry{column};
+  FeatureOptions entry;
+  std::vector<std::string> written_cuts;
   for (const auto& [key, value] : settings.items()) {
     const std::string what = formatted(R"({}: "{}" of column "{}")", path, key, column);
     if (key == "max_bin") {
@@ -74,25 +76,35 @@ ColumnEntry entry_for(const std::string& path, const std::string& column, const 
     } else if (key == "max_categories") {
       entry.max_categories = count_in(value, what, max_categories);
     } else if (key == "cuts") {
-      entry.cuts = values_in(value, what);
-    } else if (key == "special" || key == "missing") {
-      (key == "special" ? entry.special : entry.missing) = values_in(value, what);
+      read_values(value, what, entry.forced_cuts, written_cuts);
+    } else if (key == "special") {
+      read_values(value, what, entry.special, entry.special_words);
+    } else if (key == "missing") {
+      read_values(value, what, entry.missing, entry.missing_words);
     } else {
       throw UsageError(what + " is unknown; the settings are max_bin, cuts, special, missing and max_categories");
     }
+  }
+  for (const std::string& word : written_cuts) {
+    const std::optional<Scalar> cut = parse_scalar(word);
+    if (!cut)
+      throw UsageError(
+          formatted(R"({}: the cut "{}" of column "{}" is neither a number nor a date)", path, word, column));
+    entry.forced_cuts.push_back(*cut);
   }
   return entry;
 }
 
 }  // namespace
 
-std::vector<ColumnEntry> read_column_file(const std::string& path) {
+std::vector<ColumnOptions> read_column_file(const std::string& path) {
   const OrderedJson columns = parse_file(path);
   if (!columns.is_object()) {
     throw UsageError(formatted(R"({} must be one object, by column name, such as {{"age": {{"max_bin": 10}}}})", path));
   }
-  std::vector<ColumnEntry> entries;
-  for (const auto& [column, settings] : columns.items()) entries.push_back(entry_for(path, column, settings));
+  std::vector<ColumnOptions> entries;
+  for (const auto& [column, settings] : columns.items())
+    entries.push_back({column, settings_in(path, column, settings)});
   return entries;
 }
 

@@ -30,22 +30,24 @@ std::string in_decimal(std::string number) {
   return number.empty() ? number : number.erase(0, std::min(number.find_first_not_of('0'), number.size() - 1));
 }
 
+/// An option whose value is a whole number, which `check` admits.
+template <class Number, class Check>
+void add_count(CLI::App& app, const char* flag, Number& number, const char* help, Check check) {
+  app.add_option(flag, number, help)->transform(in_decimal)->check(check)->option_text("N");
+}
+
 void add_bin_options(CLI::App& app, Command& command) {
   app.option_defaults()->group("Bins");
-  app.add_option("--max-bin", command.max_bin, "The most bins in a numeric feature, 2 to 65536 (default 256)")
-      ->transform(in_decimal)
-      ->check(CLI::Range(2U, largest_max_bin))
-      ->option_text("N");
+  add_count(app, "--max-bin", command.max_bin, "The most bins in a numeric feature, 2 to 65536 (default 256)",
+            CLI::Range(2U, largest_max_bin));
   CLI::Option* exact = app.add_flag("--exact", command.exact, "Cuts with no rank error, whatever the row order");
   app.add_option("--max-error", command.max_error, "The most rank error, in bins (default 0.125)")
       ->option_text("X")
       ->excludes(exact);
   exact->option_text(" ");
-  app.add_option("--max-categories", command.max_categories,
-                 "The most bins in a categorical feature; rare categories share the last")
-      ->transform(in_decimal)
-      ->check(CLI::Range(2U, static_cast<std::uint32_t>(max_categories)))
-      ->option_text("N");
+  add_count(app, "--max-categories", command.max_categories,
+            "The most bins in a categorical feature; rare categories share the last",
+            CLI::Range(2U, static_cast<std::uint32_t>(max_categories)));
   app.add_option("--columns", command.columns,
                  "JSON with each column's own max_bin, cuts, special, missing and max_categories")
       ->check(not_empty)
@@ -152,14 +154,9 @@ std::string flag_for(std::string_view advice) {
   return {};
 }
 
-const CLI::Validator& at_least_one() {
-  static const CLI::Validator check(
-      [](const std::string& text) {
-        const bool whole = text.find_first_not_of("0123456789") == std::string::npos;
-        return whole && text.find_first_not_of('0') != std::string::npos ? "" : "expected a whole number above 0";
-      },
-      "");
-  return check;
+std::string at_least_one(const std::string& text) {
+  const bool whole = text.find_first_not_of("0123456789") == std::string::npos;
+  return whole && text.find_first_not_of('0') != std::string::npos ? "" : "expected a whole number above 0";
 }
 
 std::string whole_size(const std::string& size) {
@@ -173,14 +170,8 @@ void add_resource_options(CLI::App& app, Command& command) {
   app.add_option("--device", command.device, "Where to work (default cpu)")
       ->check(CLI::IsMember({"cpu", "cuda"}))
       ->option_text("cpu|cuda");
-  app.add_option("--threads", command.threads, "Default: all cores")
-      ->transform(in_decimal)
-      ->check(CLI::Range(0U, 4096U))
-      ->option_text("N");
-  app.add_option("--batch-rows", command.batch_rows, "The most rows to read at once")
-      ->transform(in_decimal)
-      ->check(at_least_one())
-      ->option_text("N");
+  add_count(app, "--threads", command.threads, "Default: all cores", CLI::Range(0U, 4096U));
+  add_count(app, "--batch-rows", command.batch_rows, "The most rows to read at once", at_least_one);
   app.add_option("--memory", command.memory, "The most host memory for the work, such as 256M")
       ->transform(CLI::AsSizeValue(false))
       ->transform(whole_size)
@@ -236,10 +227,8 @@ void add_commands(CLI::App& app, Command& command, std::string& file) {
   compare.add_flag("--json", command.json, "Print JSON");
   compare.add_option("--feature", command.feature, "Draw the bins of this feature: a name or a 0-based position")
       ->option_text("COL");
-  compare.add_option("--groups", command.groups, "The most groups of bins in a PSI; 0 is every bin (default 10)")
-      ->transform(in_decimal)
-      ->check(CLI::Range(0U, static_cast<std::uint32_t>(max_categories)))
-      ->option_text("N");
+  add_count(compare, "--groups", command.groups, "The most groups of bins in a PSI; 0 is every bin (default 10)",
+            CLI::Range(0U, static_cast<std::uint32_t>(max_categories)));
   compare.add_flag("-q,--quiet", command.quiet, "No progress bar");
   add_reading_options(compare, command);
   add_resource_options(compare, command);
@@ -261,9 +250,7 @@ void add_commands(CLI::App& app, Command& command, std::string& file) {
           {"csv", "npy", "parquet", "lightgbm-dataset", "catboost-pool", "xgboost", "lightgbm", "catboost", "sql"}))
       ->option_text("FORMAT");
   add_output(convert, command, "The file to write, or - for standard output");
-  convert.add_option("--batch-rows", command.batch_rows, "The most rows in a Parquet row group")
-      ->check(at_least_one())
-      ->option_text("N");
+  add_count(convert, "--batch-rows", command.batch_rows, "The most rows in a Parquet row group", at_least_one);
   convert.add_option("--table", command.table, "The table that the SQL reads")->check(not_empty)->option_text("NAME");
   convert.add_option("--schema", command.schema, "The schema that it is in")->check(not_empty)->option_text("NAME");
   convert.footer(R"(Examples:

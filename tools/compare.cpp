@@ -10,7 +10,6 @@ module;
 #include <vector>
 
 #include "command.hpp"
-#include "json.hpp"
 #include "text.hpp"
 
 module quantbin.tool;
@@ -41,22 +40,13 @@ BinCounts comparable(BinCounts table, const std::string& name) {
   return table;
 }
 
-DriftCounts counts_in(const BinCounts& table, std::uint32_t feature) {
-  DriftCounts own{std::span(table.counts).subspan(table.cuts.offsets()[feature], table.cuts.bins(feature)),
-                  table.missing[feature], table.unseen[feature]};
-  if (table.below.empty()) return own;
-  own.below = table.below[feature];
-  own.above = table.above[feature];
-  return own;
-}
-
 double share_of(const BinCounts& table, std::uint64_t count) {
   return static_cast<double>(count) / static_cast<double>(table.rows);
 }
 
 /// The mean share of the rows in a bin, over each of up to 20 stretches of bins.
 std::vector<double> profile(const BinCounts& table, std::uint32_t feature) {
-  const std::span<const std::uint64_t> counts = counts_in(table, feature).counts;
+  const std::span<const std::uint64_t> counts = of_feature(table.counts, table.cuts, feature);
   std::vector<double> heights(std::min<std::size_t>(counts.size(), 20));
   for (std::size_t cell = 0; cell < heights.size(); ++cell) {
     const std::size_t first = cell * counts.size() / heights.size();
@@ -67,9 +57,12 @@ std::vector<double> profile(const BinCounts& table, std::uint32_t feature) {
 }
 
 /// "2% -> 10%", or nothing if neither table has any, or one does not record them.
-std::string change(const Comparison& both, std::optional<std::uint64_t> before, std::optional<std::uint64_t> now) {
-  if (!before || !now || (*before == 0 && *now == 0)) return "";
-  return formatted("{} -> {}", percent(share_of(both.reference, *before)), percent(share_of(both.now, *now)));
+std::string change(const Comparison& both, std::vector<std::uint64_t> BinCounts::* cells, std::uint32_t feature) {
+  const std::vector<std::uint64_t>& before = both.reference.*cells;
+  const std::vector<std::uint64_t>& now = both.now.*cells;
+  if (before.empty() || now.empty() || (before[feature] == 0 && now[feature] == 0)) return "";
+  return formatted("{} -> {}", percent(share_of(both.reference, before[feature])),
+                   percent(share_of(both.now, now[feature])));
 }
 
 std::string drift_table(const Comparison& both) {
@@ -83,12 +76,10 @@ std::string drift_table(const Comparison& both) {
     const std::vector<double> before = profile(both.reference, f);
     const std::vector<double> now = profile(both.now, f);
     const double full = before.empty() ? 0 : std::max(std::ranges::max(before), std::ranges::max(now));
-    const DriftCounts old_rows = counts_in(both.reference, f);
-    const DriftCounts new_rows = counts_in(both.now, f);
     rows.push_back({std::to_string(f), printable(feature_name(both.cuts(), f), 28), formatted("{:.4f}", both.psi[f]),
-                    sparkline(before, full), sparkline(now, full), change(both, old_rows.missing, new_rows.missing),
-                    change(both, old_rows.unseen, new_rows.unseen), change(both, old_rows.below, new_rows.below),
-                    change(both, old_rows.above, new_rows.above)});
+                    sparkline(before, full), sparkline(now, full), change(both, &BinCounts::missing, f),
+                    change(both, &BinCounts::unseen, f), change(both, &BinCounts::below, f),
+                    change(both, &BinCounts::above, f)});
   }
   const std::string rest = order.size() <= most_listed ? ""
                                                        : formatted("and {} that changed less\n",
@@ -98,8 +89,8 @@ std::string drift_table(const Comparison& both) {
 }
 
 std::string bin_comparison(const Comparison& both, std::uint32_t feature) {
-  const DriftCounts before = counts_in(both.reference, feature);
-  const DriftCounts now = counts_in(both.now, feature);
+  const BinCounts& before = both.reference;
+  const BinCounts& now = both.now;
   const bool numeric = both.cuts().kind(feature) == FeatureKind::numeric;
   std::vector<TableRow> rows{
       {"bin", numeric ? "from" : "category", numeric ? "below" : "", "reference", "", "now", ""}};
@@ -108,13 +99,13 @@ std::string bin_comparison(const Comparison& both, std::uint32_t feature) {
     rows.push_back(std::move(bin));
     shares.insert(shares.end(), {share_of(both.reference, old_count), share_of(both.now, new_count)});
   };
-  for (std::uint32_t bin = 0; bin < now.counts.size(); ++bin)
-    add(describe_bin(both.cuts(), feature, bin), before.counts[bin], now.counts[bin]);
-  add({"", "(missing)", ""}, before.missing, now.missing);
-  if (!numeric) add({"", "(unseen)", ""}, before.unseen, now.unseen);
-  if (numeric && before.below && now.below) {
-    add({"", "(below range)", ""}, *before.below, *now.below);
-    add({"", "(above range)", ""}, *before.above, *now.above);
+  for (std::uint32_t bin = 0, first = both.cuts().offsets()[feature]; bin < both.cuts().bins(feature); ++bin)
+    add(describe_bin(both.cuts(), feature, bin), before.counts[first + bin], now.counts[first + bin]);
+  add({"", "(missing)", ""}, before.missing[feature], now.missing[feature]);
+  if (!numeric) add({"", "(unseen)", ""}, before.unseen[feature], now.unseen[feature]);
+  if (numeric && !before.below.empty() && !now.below.empty()) {
+    add({"", "(below range)", ""}, before.below[feature], now.below[feature]);
+    add({"", "(above range)", ""}, before.above[feature], now.above[feature]);
   }
   const double tallest = std::ranges::max(shares);
   for (std::size_t i = 0; i < shares.size(); ++i)
@@ -131,7 +122,7 @@ void run_compare(const Command& command, const Components& components) {
         formatted("{} is a sketch or bare cuts, with no rows to compare; give it to --ref of quantize", command.ref));
   }
   const PagedQuantizedMatrix reference = PagedQuantizedMatrix::open(command.ref);
-  const std::uint32_t first = command.feature ? find_feature(reference.cuts(), *command.feature) : 0;
+  const std::vector<std::uint32_t> features = chosen_features(reference.cuts(), command);
   const std::string& input = command.inputs.front();
   const bool is_binned = command.inputs.size() == 1 && own_kind(input) == StoredKind::matrix;
   Comparison both{comparable(count_with_progress(reference, command.quiet), command.ref),
@@ -140,13 +131,8 @@ void run_compare(const Command& command, const Components& components) {
                              input),
                   {}};
   both.psi = population_stability(both.reference, both.now, command.groups);
-  if (!command.json) return print(command.feature ? bin_comparison(both, first) : drift_table(both));
-  std::vector<FeatureDrift> features;
-  for (std::uint32_t f = first; f < (command.feature ? first + 1 : reference.features()); ++f) {
-    features.push_back(
-        {feature_name(both.cuts(), f), both.psi[f], counts_in(both.now, f), counts_in(both.reference, f)});
-  }
-  print(compare_json(both.now.rows, both.reference.rows, features));
+  if (command.json) return print(compare_json(both.reference, both.now, both.psi, features));
+  print(command.feature ? bin_comparison(both, features[0]) : drift_table(both));
 }
 
 }  // namespace quantbin::tool

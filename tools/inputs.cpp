@@ -13,7 +13,6 @@ module;
 #include <string_view>
 #include <vector>
 
-#include "column_file.hpp"
 #include "command.hpp"
 #include "ending.hpp"
 #include "paths.hpp"
@@ -28,29 +27,6 @@ namespace quantbin::tool {
 namespace {
 
 std::uint64_t machine_memory() { return static_cast<std::uint64_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE)); }
-
-std::vector<ColumnOptions> column_options(const std::string& path) {
-  std::vector<ColumnOptions> columns;
-  for (const ColumnEntry& entry : read_column_file(path)) {
-    std::vector<Scalar> cuts = entry.cuts.numbers;
-    for (const std::string& word : entry.cuts.words) {
-      const std::optional<Scalar> cut = parse_scalar(word);
-      if (!cut)
-        throw UsageError(
-            formatted(R"({}: the cut "{}" of column "{}" is neither a number nor a date)", path, word, entry.column));
-      cuts.push_back(*cut);
-    }
-    columns.push_back({entry.column,
-                       {.max_bin = entry.max_bin,
-                        .forced_cuts = cuts,
-                        .special = entry.special.numbers,
-                        .missing = entry.missing.numbers,
-                        .max_categories = entry.max_categories,
-                        .special_words = entry.special.words,
-                        .missing_words = entry.missing.words}});
-  }
-  return columns;
-}
 
 }  // namespace
 
@@ -76,7 +52,7 @@ FileSource open_table(const Command& command, const Components& components, cons
                       .features_only = command.name == "compare",
                       .may_widen = command.name == "sketch" && command.ref.empty()};
   for (const auto& [name, value] : command.reading) options.set(name, value);
-  if (!command.columns.empty()) options.columns = column_options(command.columns);
+  if (!command.columns.empty()) options.columns = read_column_file(command.columns);
   if (command.memory != 0) {
     options.fit_batches_to(command.memory);
   } else if (command.name == "quantize" && !reference) {

@@ -14,7 +14,6 @@ module;
 #include <vector>
 
 #include "command.hpp"
-#include "json.hpp"
 #include "progress.hpp"
 #include "text.hpp"
 
@@ -29,7 +28,8 @@ constexpr std::size_t picture_width = 20;
 constexpr std::size_t name_width = 28;
 
 FileCounts count_pages(const PagedQuantizedMatrix& matrix, bool quiet) {
-  FileCounts table{.cuts = matrix.cuts(), .rows = matrix.rows(), .labels = labels_of(matrix)};
+  FileCounts table{.cuts = matrix.cuts(), .rows = matrix.rows()};
+  table.labels.assign(matrix.label_infos().begin(), matrix.label_infos().end());
   for (const KeptInfo& kept : matrix.kept_infos()) table.kept.push_back(kept.name);
   BinCounts counted = count_with_progress(matrix, quiet);
   table.counts = std::move(counted.counts);
@@ -56,12 +56,6 @@ FileCounts estimate(const SketchSnapshot& sketch) {
     }
   }
   return table;
-}
-
-/// One feature's part of an array that has an element for each global bin.
-template <class T>
-std::span<const T> of_feature(const std::vector<T>& per_bin, const Cuts& cuts, std::uint32_t feature) {
-  return std::span(per_bin).subspan(cuts.offsets()[feature], cuts.bins(feature));
 }
 
 const char* kind_name(const Cuts& cuts, std::uint32_t feature) {
@@ -125,10 +119,10 @@ std::string category(const Cuts& cuts, std::uint32_t feature, std::uint32_t bin,
   return to_string(cuts.view().representative(feature, bin), cuts.time_kind(feature));
 }
 
-std::string label_lines(std::span<const Label> labels) {
+std::string label_lines(std::span<const LabelInfo> labels) {
   constexpr std::size_t most_shown = 20;
   std::string lines;
-  for (const Label& label : labels) {
+  for (const LabelInfo& label : labels) {
     lines += label.name.empty() ? "label" : "label " + printable(label.name, name_width);
     for (std::size_t code = 0; code < std::min(label.classes.size(), most_shown); ++code) {
       lines += formatted("{} {} = {}", code == 0 ? ":" : ",", printable(label.classes[code], name_width), code);
@@ -193,12 +187,16 @@ std::string bin_table(const FileCounts& table, std::uint32_t feature) {
 
 }  // namespace
 
-std::uint32_t find_feature(const Cuts& cuts, const std::string& wanted) {
-  for (std::uint32_t f = 0; f < cuts.features(); ++f) {
-    if (feature_name(cuts, f) == wanted) return f;
+std::vector<std::uint32_t> chosen_features(const Cuts& cuts, const Command& command) {
+  std::vector<std::uint32_t> all(cuts.features());
+  std::iota(all.begin(), all.end(), 0U);
+  if (!command.feature) return all;
+  const std::string& wanted = *command.feature;
+  for (const std::uint32_t f : all) {
+    if (feature_name(cuts, f) == wanted) return {f};
   }
-  for (std::uint32_t f = 0; f < cuts.features(); ++f) {
-    if (std::to_string(f) == wanted) return f;
+  for (const std::uint32_t f : all) {
+    if (std::to_string(f) == wanted) return {f};
   }
   throw UsageError(formatted("--feature: there is no feature \"{}\"; give a name, or a position from 0 to {}", wanted,
                              cuts.features() - 1));
@@ -229,42 +227,11 @@ std::string feature_name(const Cuts& cuts, std::uint32_t feature) {
   return cuts.names().empty() ? "f" + std::to_string(feature) : cuts.names()[feature];
 }
 
-FeatureBins feature_bins(const Cuts& cuts, std::uint32_t feature) {
-  FeatureBins bins{feature_name(cuts, feature),
-                   cuts.kind(feature) == FeatureKind::numeric,
-                   cuts.bins(feature),
-                   cuts.values(feature),
-                   cuts.strings(feature),
-                   cuts.pooled(feature),
-                   cuts.time_kind(feature) != TimeKind::none,
-                   cuts.missing(feature),
-                   cuts.missing_words(feature)};
-  if (bins.pooled && bins.strings.empty()) bins.values.pop_back();
-  if (bins.pooled && !bins.strings.empty()) bins.strings = bins.strings.first(bins.bins - 1);
-  return bins;
-}
-
-std::vector<Label> labels_of(const PagedQuantizedMatrix& matrix) {
-  std::vector<Label> labels;
-  for (const LabelInfo& label : matrix.label_infos()) labels.push_back({label.name, label.classes});
-  return labels;
-}
-
 void run_inspect(const Command& command) {
   const FileCounts table = count_file(command.inputs.front(), command.quiet);
-  const std::uint32_t first = command.feature ? find_feature(table.cuts, *command.feature) : 0;
-  const std::uint32_t end = command.feature ? first + 1 : table.cuts.features();
-  if (!command.json) {
-    print(command.feature ? bin_table(table, first) : feature_table(table));
-    return;
-  }
-  std::vector<FeatureCounts> features;
-  features.reserve(end - first);
-  for (std::uint32_t f = first; f < end; ++f) {
-    features.push_back({feature_bins(table.cuts, f), std::nullopt, table.missing[f], table.cuts.stats(f).rank_error});
-    if (!table.is_sketch) features.back().counts = of_feature(table.counts, table.cuts, f);
-  }
-  print(inspect_json(table.rows, features, table.labels));
+  const std::vector<std::uint32_t> features = chosen_features(table.cuts, command);
+  if (command.json) return print(inspect_json(table, features));
+  print(command.feature ? bin_table(table, features[0]) : feature_table(table));
 }
 
 }  // namespace quantbin::tool

@@ -1,12 +1,20 @@
-#include "json.hpp"
+// Every JSON document that the tool writes. The text is ASCII: bytes that are not UTF-8 become U+FFFD. Numbers read
+// back exactly, and one that is not finite is a string, such as "inf".
 
+module;
 #include <charconv>
 #include <cmath>
 #include <nlohmann/json.hpp>
+#include <span>
 #include <string_view>
 #include <utility>
 
+#include "command.hpp"
 #include "text.hpp"
+
+module quantbin.tool;
+
+import quantbin;
 
 namespace quantbin::tool {
 namespace {
@@ -39,27 +47,22 @@ Json to_json(Scalar value) {
   return number;
 }
 
-Json to_json(const std::string& text) { return text; }
-Json to_json(std::uint64_t count) { return count; }
-Json to_json(std::uint32_t count) { return count; }
-Json to_json(const Label& label);
-Json to_json(const FeatureBins& feature);
-Json to_json(const FeatureCounts& counted);
-Json to_json(const FeatureDrift& drift);
-
 template <class Range>
-Json array_of(const Range& elements) {
+Json numbers_json(const Range& numbers) {
   Json::array_t array;
-  array.reserve(elements.size());
-  for (const auto& element : elements) array.push_back(to_json(element));
+  array.reserve(numbers.size());
+  for (const Scalar number : numbers) array.push_back(to_json(number));
   return array;
 }
 
-Json to_json(const Label& label) {
-  Json json;
-  json["name"] = label.name;
-  if (!label.classes.empty()) json["classes"] = array_of(label.classes);
-  return json;
+Json to_json(std::span<const LabelInfo> labels) {
+  Json array = Json::array();
+  for (const LabelInfo& label : labels) {
+    Json& json = array.emplace_back();
+    json["name"] = label.name;
+    if (!label.classes.empty()) json["classes"] = label.classes;
+  }
+  return array;
 }
 
 /// An `ordered_json` copies its members each time that it grows, so this one starts with room for all.
@@ -69,58 +72,36 @@ Json object_for(std::size_t members) {
   return json;
 }
 
-Json to_json(const FeatureBins& feature) {
+/// `notes` are null unless it is for a trainer.
+Json feature_json(const Cuts& cuts, std::uint32_t feature, const TrainerNotes* notes) {
+  const bool numeric = cuts.kind(feature) == FeatureKind::numeric;
   Json json = object_for(7);
-  json["name"] = feature.name;
-  json["kind"] = feature.numeric ? "numeric" : "categorical";
-  json["bins"] = feature.bins;
-  json[feature.numeric ? "cuts" : "categories"] =
-      feature.strings.empty() ? array_of(feature.values) : array_of(feature.strings);
-  if (!feature.codes.empty()) json["codes"] = feature.codes;
-  if (feature.pooled) json["pooled"] = true;
-  if (feature.is_time) json["unit"] = "ns";
-  for (const Scalar& value : feature.missing) json["missing_values"].push_back(to_json(value));
-  for (const std::string& word : feature.missing_words) json["missing_values"].push_back(word);
+  json["name"] = feature_name(cuts, feature);
+  json["kind"] = numeric ? "numeric" : "categorical";
+  json["bins"] = cuts.bins(feature);
+  Json values = cuts.type(feature).text ? Json(cuts.strings(feature)) : numbers_json(cuts.values(feature));
+  if (cuts.pooled(feature)) values.erase(values.size() - 1);  // The last bin has no one category.
+  if (numeric && notes != nullptr && !notes->float_cuts.empty()) values = numbers_json(notes->float_cuts[feature]);
+  json[numeric ? "cuts" : "categories"] = std::move(values);
+  if (notes != nullptr && !numeric && cuts.bins(feature) != 0) json["codes"] = category_codes(cuts, feature);
+  if (cuts.pooled(feature)) json["pooled"] = true;
+  if (cuts.time_kind(feature) != TimeKind::none) json["unit"] = "ns";
+  for (const Scalar& value : cuts.missing(feature)) json["missing_values"].push_back(to_json(value));
+  for (const std::string& word : cuts.missing_words(feature)) json["missing_values"].push_back(word);
   return json;
 }
 
-Json to_json(const FeatureCounts& counted) {
-  Json json = to_json(counted.feature);
-  json["counts"] = counted.counts ? array_of(*counted.counts) : Json();
-  json["missing"] = counted.missing;
-  json["rank_error"] = counted.rank_error;
-  return json;
-}
-
-Json to_json(const FeatureDrift& drift) {
-  const auto if_known = [](std::optional<std::uint64_t> count) { return count ? Json(*count) : Json(); };
-  Json json = object_for(12);
-  json["name"] = drift.name;
-  json["psi"] = drift.psi;
-  json["missing"] = drift.now.missing;
-  json["unseen"] = drift.now.unseen;
-  json["counts"] = array_of(drift.now.counts);
-  json["below"] = if_known(drift.now.below);
-  json["above"] = if_known(drift.now.above);
-  json["reference_below"] = if_known(drift.reference.below);
-  json["reference_above"] = if_known(drift.reference.above);
-  json["reference_missing"] = drift.reference.missing;
-  json["reference_unseen"] = drift.reference.unseen;
-  json["reference_counts"] = array_of(drift.reference.counts);
-  return json;
-}
-
-Json parameters_of(const TrainerNotes& notes) {
+Json parameters_of(const Command& command, const TrainerNotes& notes) {
   Json json = Json::object();
-  if (notes.trainer == "xgboost") {
+  if (command.to == "xgboost") {
     json["tree_method"] = "hist";
     json["max_bin"] = notes.max_bin;
-  } else if (notes.trainer == "lightgbm") {
-    json["forcedbins_filename"] = notes.bounds_path;
-    json["max_bin_by_feature"] = array_of(notes.max_bin_by_feature);
+  } else if (command.to == "lightgbm") {
+    json["forcedbins_filename"] = command.output;
+    json["max_bin_by_feature"] = notes.max_bin_by_feature;
     json["min_data_in_bin"] = 1;
     json["feature_pre_filter"] = false;
-  } else if (notes.trainer == "catboost") {
+  } else if (command.to == "catboost") {
     json["nan_mode"] = "Min";
   }
   return json;
@@ -128,47 +109,72 @@ Json parameters_of(const TrainerNotes& notes) {
 
 }  // namespace
 
-std::string labels_json(std::span<const Label> labels) { return to_text(array_of(labels)); }
+std::string labels_json(std::span<const LabelInfo> labels) { return to_text(to_json(labels)); }
 
-std::string inspect_json(std::uint64_t rows, std::span<const FeatureCounts> features, std::span<const Label> labels) {
+std::string inspect_json(const FileCounts& table, std::span<const std::uint32_t> features) {
   Json json = object_for(3);
-  json["rows"] = rows;
-  json["features"] = array_of(features);
-  if (!labels.empty()) json["labels"] = array_of(labels);
+  json["rows"] = table.rows;
+  Json& all = json["features"] = Json::array();
+  for (const std::uint32_t f : features) {
+    Json& own = all.emplace_back(feature_json(table.cuts, f, nullptr));
+    own["counts"] = table.is_sketch ? Json() : Json(of_feature(table.counts, table.cuts, f));
+    own["missing"] = table.missing[f];
+    own["rank_error"] = table.cuts.stats(f).rank_error;
+  }
+  if (!table.labels.empty()) json["labels"] = to_json(table.labels);
   return to_text(json) + '\n';
 }
 
-std::string compare_json(std::uint64_t rows, std::uint64_t reference_rows, std::span<const FeatureDrift> features) {
+std::string compare_json(const BinCounts& reference, const BinCounts& now, std::span<const double> psi,
+                         std::span<const std::uint32_t> features) {
   Json json = object_for(3);
-  json["rows"] = rows;
-  json["reference_rows"] = reference_rows;
-  json["features"] = array_of(features);
+  json["rows"] = now.rows;
+  json["reference_rows"] = reference.rows;
+  Json& all = json["features"] = Json::array();
+  for (const std::uint32_t f : features) {
+    const auto if_known = [f](const std::vector<std::uint64_t>& counts) {
+      return counts.empty() ? Json() : Json(counts[f]);
+    };
+    Json& own = all.emplace_back(object_for(12));
+    own["name"] = feature_name(reference.cuts, f);
+    own["psi"] = psi[f];
+    own["missing"] = now.missing[f];
+    own["unseen"] = now.unseen[f];
+    own["counts"] = of_feature(now.counts, now.cuts, f);
+    own["below"] = if_known(now.below);
+    own["above"] = if_known(now.above);
+    own["reference_below"] = if_known(reference.below);
+    own["reference_above"] = if_known(reference.above);
+    own["reference_missing"] = reference.missing[f];
+    own["reference_unseen"] = reference.unseen[f];
+    own["reference_counts"] = of_feature(reference.counts, reference.cuts, f);
+  }
   return to_text(json) + '\n';
 }
 
-std::string trainer_json(const TrainerNotes& notes) {
+std::string trainer_json(const Command& command, const Cuts& cuts, std::span<const LabelInfo> labels,
+                         const TrainerNotes& notes) {
   const auto names_of = [&](const std::vector<std::uint32_t>& features) {
     Json names = Json::array();
-    for (const std::uint32_t f : features) names.push_back(notes.features[f].name);
+    for (const std::uint32_t f : features) names.push_back(feature_name(cuts, f));
     return names;
   };
-  Json categorical = Json::array();
-  Json types = Json::array();
-  for (std::size_t f = 0; f < notes.features.size(); ++f) {
-    if (!notes.features[f].numeric) categorical.push_back(f);
-    types.push_back(notes.features[f].numeric ? "q" : "c");
-  }
   Json json = object_for(10);
-  json["trainer"] = notes.trainer;
-  json["parameters"] = parameters_of(notes);
-  json["categorical"] = std::move(categorical);
-  json["feature_types"] = std::move(types);
-  json["missing"] = array_of(notes.missing);
-  json["absent"] = notes.absent_is_zero ? "zero" : "missing";
-  json["merged"] = names_of(notes.merged);
-  json["not_finite"] = names_of(notes.not_finite);
-  json["labels"] = array_of(notes.labels);
-  json["features"] = array_of(notes.features);
+  json["trainer"] = command.to;
+  json["parameters"] = parameters_of(command, notes);
+  json["categorical"] = Json::array();
+  json["feature_types"] = Json::array();
+  json["missing"] = numbers_json(cuts.missing());
+  json["absent"] = cuts.absent() == Absent::zero ? "zero" : "missing";
+  json["merged"] = names_of(notes.losses.merged);
+  json["not_finite"] = names_of(notes.losses.not_finite);
+  json["labels"] = to_json(labels);
+  for (std::uint32_t f = 0; f < cuts.features(); ++f) {
+    const bool numeric = cuts.kind(f) == FeatureKind::numeric;
+    if (!numeric) json["categorical"].push_back(f);
+    json["feature_types"].push_back(numeric ? "q" : "c");
+    json["features"].push_back(feature_json(cuts, f, &notes));
+  }
   return to_text(json, 2) + '\n';
 }
 

@@ -6,8 +6,6 @@
 
 #include <functional>
 
-#include "table_writer.hpp"
-
 import quantbin;
 import quantbin.tool;
 #ifdef QUANTBIN_TOOL_ARROW
@@ -17,13 +15,15 @@ import quantbin.arrow;
 import quantbin.mpi;
 #endif
 
+namespace quantbin::tool {
+void write_parquet(BinTable& table, const ByteSink& sink);  // In parquet_writer.cpp, which only a build with Arrow has.
+}  // namespace quantbin::tool
+
 int main(int argc, char** argv) {
   quantbin::tool::Components components;
 #ifdef QUANTBIN_TOOL_ARROW
-  components.open_files = [](const std::vector<std::string>& paths, const quantbin::FileOptions& options) {
-    return quantbin::FileSource(quantbin::open_files(paths, options));
-  };
-  components.parquet_writer = quantbin::tool::parquet_writer;
+  components.open_files = [](const auto& paths, const auto& options) { return quantbin::open_files(paths, options); };
+  components.write_parquet = quantbin::tool::write_parquet;
 #endif
 #ifdef QUANTBIN_TOOL_MPI
   components.on_mpi_ranks = [](const std::function<int(quantbin::CommunicatorRef)>& work) {

@@ -1,13 +1,15 @@
 #include <arrow/io/interfaces.h>
 #include <arrow/result.h>
 #include <arrow/util/key_value_metadata.h>
+#include <arrow/util/utf8.h>
 #include <parquet/column_writer.h>
 #include <parquet/file_writer.h>
 
 #include <algorithm>
 #include <utility>
 
-#include "table_writer.hpp"
+import quantbin;
+import quantbin.tool;
 
 namespace quantbin::tool {
 namespace {
@@ -35,12 +37,28 @@ class Pending final : public arrow::io::OutputStream {
   std::int64_t position_ = 0;
 };
 
-parquet::schema::NodePtr kept_field(const KeptShape& kept) {
+/// Whether each kept column's text, if it has any, is all UTF-8, as Parquet's strings must be.
+std::vector<bool> are_utf8(const PagedQuantizedMatrix& matrix) {
+  std::vector<bool> valid(matrix.kept_infos().size(), true);
+  if (std::ranges::all_of(matrix.kept_infos(), [](const KeptInfo& kept) { return kept.domain.has_value(); }))
+    return valid;
+  arrow::util::InitializeUTF8();
+  for (const auto& page : matrix.kept_pages()) {
+    for (std::size_t column = 0; column < valid.size(); ++column) {
+      for (const std::optional<std::string>& text : (*page)[column].strings) {
+        if (text && !arrow::util::ValidateUTF8(*text)) valid[column] = false;
+      }
+    }
+  }
+  return valid;
+}
+
+parquet::schema::NodePtr kept_field(const KeptInfo& kept, const std::string& name, bool is_utf8) {
   const auto field = [&](const std::shared_ptr<const LogicalType>& meaning, parquet::Type::type type) {
-    return PrimitiveNode::Make(kept.name, Repetition::OPTIONAL, meaning, type);
+    return PrimitiveNode::Make(name, Repetition::OPTIONAL, meaning, type);
   };
   constexpr auto nanoseconds = LogicalType::TimeUnit::NANOS;
-  if (!kept.domain) return field(kept.is_utf8 ? LogicalType::String() : LogicalType::None(), parquet::Type::BYTE_ARRAY);
+  if (!kept.domain) return field(is_utf8 ? LogicalType::String() : LogicalType::None(), parquet::Type::BYTE_ARRAY);
   if (kept.domain == Domain::f32) return field(LogicalType::None(), parquet::Type::FLOAT);
   if (kept.domain == Domain::f64) return field(LogicalType::None(), parquet::Type::DOUBLE);
   if (kept.time == TimeKind::instant)
@@ -65,15 +83,17 @@ void write_optional(parquet::RowGroupWriter& group, std::uint64_t rows, const Ce
       ->WriteBatch(std::ssize(present), present.data(), nullptr, values.data());
 }
 
-void write_kept(parquet::RowGroupWriter& group, const KeptShape& kept, const KeptCells& cells) {
+void write_kept(parquet::RowGroupWriter& group, const KeptInfo& kept, const KeptColumn& cells, const BinBlock& block) {
   const auto numbers = [&]<class ColumnWriter, class T>() {
-    write_optional<ColumnWriter>(group, cells.numbers.size(), [&](std::size_t row) {
-      return cells.numbers[row].is_nan() ? std::nullopt : std::optional(cells.numbers[row].as<T>());
+    write_optional<ColumnWriter>(group, block.rows, [&](std::size_t row) {
+      const Scalar number = cells.numbers[block.first + row];
+      return number.is_nan() ? std::nullopt : std::optional(number.as<T>());
     });
   };
   if (!kept.domain) {
-    return write_optional<parquet::ByteArrayWriter>(
-        group, cells.texts.size(), [&](std::size_t row) { return std::optional<std::string_view>(cells.texts[row]); });
+    return write_optional<parquet::ByteArrayWriter>(group, block.rows, [&](std::size_t row) {
+      return std::optional<std::string_view>(cells.strings[block.first + row]);
+    });
   }
   switch (*kept.domain) {
     case Domain::f32: return numbers.operator()<parquet::FloatWriter, float>();
@@ -83,85 +103,73 @@ void write_kept(parquet::RowGroupWriter& group, const KeptShape& kept, const Kep
   }
 }
 
-class ParquetWriter final : public TableWriter {
- public:
-  ParquetWriter(TableShape shape, ByteSink sink) : shape_(std::move(shape)), sink_(std::move(sink)) {}
+/// An empty array has no column.
+template <class ColumnWriter, class Array>
+void write_required(parquet::RowGroupWriter& group, const Array& values) {
+  if (values.empty()) return;
+  static_cast<ColumnWriter*>(group.NextColumn())->WriteBatch(std::ssize(values), nullptr, nullptr, values.data());
+}
 
-  void write(const BinBlock& block) override {
-    if (!file_) open(block);
-    parquet::RowGroupWriter& group = *file_->AppendRowGroup();
-    for (std::size_t feature = 0; feature < shape_.names.size(); ++feature) write_bins(group, block, feature);
-    for (std::size_t column = 0; column < shape_.kept.size(); ++column)
-      write_kept(group, shape_.kept[column], block.kept[column]);
-    const std::size_t targets = block.labels.size() / block.rows;
-    std::vector<double> labels(block.rows);
-    for (std::size_t target = 0; target < targets; ++target) {
-      for (std::size_t row = 0; row < block.rows; ++row) labels[row] = block.labels[row * targets + target];
-      write_required<parquet::DoubleWriter>(group, labels);
-    }
-    write_required<parquet::DoubleWriter>(group, block.weights);
-    write_required<parquet::Int64Writer>(group, block.groups);
-    group.Close();
-    sink_(pending_->take());
-  }
-
-  void finish() override {
-    if (!file_) open({});
-    file_->Close();
-    sink_(pending_->take());
-  }
-
- private:
-  void open(const BinBlock& first) {
-    parquet::schema::NodeVector fields;
-    for (std::size_t feature = 0; feature < shape_.names.size(); ++feature) {
-      int bits = 8;
-      while (shape_.bins[feature] > (std::uint64_t{1} << bits)) bits *= 2;
-      fields.push_back(PrimitiveNode::Make(shape_.names[feature], Repetition::OPTIONAL, LogicalType::Int(bits, false),
-                                           parquet::Type::INT32));
-    }
-    for (const KeptShape& kept : shape_.kept) fields.push_back(kept_field(kept));
-    const auto add_required = [&](std::string name, parquet::Type::type type) {
-      while (std::ranges::count(shape_.names, name) + std::ranges::count(shape_.kept, name, &KeptShape::name) != 0)
-        name += '_';
-      fields.push_back(PrimitiveNode::Make(name, Repetition::REQUIRED, type));
-    };
-    const std::size_t targets = first.rows == 0 ? shape_.named_labels : first.labels.size() / first.rows;
-    for (std::size_t target = 0; target < targets; ++target) {
-      add_required(targets == 1 ? "label" : "label_" + std::to_string(target), parquet::Type::DOUBLE);
-    }
-    if (!first.weights.empty()) add_required("weight", parquet::Type::DOUBLE);
-    if (!first.groups.empty()) add_required("group", parquet::Type::INT64);
-    const auto schema = std::static_pointer_cast<parquet::schema::GroupNode>(
-        parquet::schema::GroupNode::Make("schema", Repetition::REQUIRED, fields));
-    file_ = parquet::ParquetFileWriter::Open(pending_, schema);
-    file_->AddKeyValueMetadata(arrow::key_value_metadata({"quantbin.labels"}, {shape_.labels}));
-  }
-
-  void write_bins(parquet::RowGroupWriter& group, const BinBlock& block, std::size_t feature) const {
+void write_group(parquet::RowGroupWriter& group, const PagedQuantizedMatrix& matrix, const BinBlock& block) {
+  for (std::size_t feature = 0, width = matrix.features(); feature < width; ++feature) {
     write_optional<parquet::Int32Writer>(group, block.rows, [&](std::size_t row) {
-      const std::int32_t bin = block.bins[row * shape_.names.size() + feature];
+      const std::int32_t bin = block.bins[row * width + feature];
       return bin < 0 ? std::nullopt : std::optional(bin);
     });
   }
-
-  /// An empty array has no column.
-  template <class ColumnWriter, class Array>
-  static void write_required(parquet::RowGroupWriter& group, const Array& values) {
-    if (values.empty()) return;
-    static_cast<ColumnWriter*>(group.NextColumn())->WriteBatch(std::ssize(values), nullptr, nullptr, values.data());
+  for (std::size_t column = 0; column < block.kept.size(); ++column)
+    write_kept(group, matrix.kept_infos()[column], block.kept[column], block);
+  const std::size_t targets = block.labels.size() / block.rows;
+  std::vector<double> labels(block.rows);
+  for (std::size_t target = 0; target < targets; ++target) {
+    for (std::size_t row = 0; row < block.rows; ++row) labels[row] = block.labels[row * targets + target];
+    write_required<parquet::DoubleWriter>(group, labels);
   }
+  write_required<parquet::DoubleWriter>(group, block.weights);
+  write_required<parquet::Int64Writer>(group, block.groups);
+  group.Close();
+}
 
-  TableShape shape_;
-  ByteSink sink_;
-  std::shared_ptr<Pending> pending_ = std::make_shared<Pending>();
-  std::unique_ptr<parquet::ParquetFileWriter> file_;
-};
+/// The first block shows whether there are labels, weights and groups. It is empty if the table is.
+std::shared_ptr<parquet::schema::GroupNode> schema_of(BinTable& table, const BinBlock& first) {
+  const PagedQuantizedMatrix& matrix = table.matrix;
+  parquet::schema::NodeVector fields;
+  for (std::uint32_t feature = 0; feature < matrix.features(); ++feature) {
+    int bits = 8;
+    while (matrix.cuts().bins(feature) > (std::uint64_t{1} << bits)) bits *= 2;
+    fields.push_back(PrimitiveNode::Make(table.names[feature], Repetition::OPTIONAL, LogicalType::Int(bits, false),
+                                         parquet::Type::INT32));
+  }
+  const std::vector<bool> is_utf8 = are_utf8(matrix);
+  for (std::size_t column = 0; column < is_utf8.size(); ++column)
+    fields.push_back(kept_field(matrix.kept_infos()[column], table.names[fields.size()], is_utf8[column]));
+  const auto add_required = [&](const std::string& name, parquet::Type::type type) {
+    fields.push_back(PrimitiveNode::Make(table.add_name(name), Repetition::REQUIRED, type));
+  };
+  const std::size_t targets = first.rows == 0 ? matrix.label_infos().size() : first.labels.size() / first.rows;
+  for (std::size_t target = 0; target < targets; ++target)
+    add_required(targets == 1 ? "label" : "label_" + std::to_string(target), parquet::Type::DOUBLE);
+  if (!first.weights.empty()) add_required("weight", parquet::Type::DOUBLE);
+  if (!first.groups.empty()) add_required("group", parquet::Type::INT64);
+  return std::static_pointer_cast<parquet::schema::GroupNode>(
+      parquet::schema::GroupNode::Make("schema", Repetition::REQUIRED, fields));
+}
 
 }  // namespace
 
-std::unique_ptr<TableWriter> parquet_writer(const TableShape& shape, const ByteSink& sink) {
-  return std::make_unique<ParquetWriter>(shape, sink);
+void write_parquet(BinTable& table, const ByteSink& sink) {
+  constexpr std::uint64_t row_group_cells = std::uint64_t{1} << 24U;  // Small groups cost space.
+  const auto pending = std::make_shared<Pending>();
+  std::unique_ptr<parquet::ParquetFileWriter> file;
+  table.for_each_block(row_group_cells, [&](const BinBlock& block) {
+    if (!file) file = parquet::ParquetFileWriter::Open(pending, schema_of(table, block));
+    write_group(*file->AppendRowGroup(), table.matrix, block);
+    sink(pending->take());
+  });
+  if (!file) file = parquet::ParquetFileWriter::Open(pending, schema_of(table, {}));
+  file->AddKeyValueMetadata(arrow::key_value_metadata({"quantbin.labels"}, {labels_json(table.matrix.label_infos())}));
+  file->Close();
+  sink(pending->take());
 }
 
 }  // namespace quantbin::tool

@@ -1,93 +1,133 @@
-#include "table_writer.hpp"
+// A stored matrix's bins as a table, a block of rows at a time.
 
+module;
 #include <algorithm>
 #include <charconv>
+#include <cstdint>
+#include <functional>
 #include <limits>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
 
+#include "command.hpp"
+#include "progress.hpp"
 #include "text.hpp"
+
+module quantbin.tool;
+
+import quantbin;
 
 namespace quantbin::tool {
 namespace {
 
-class CsvWriter final : public TableWriter {
- public:
-  CsvWriter(const TableShape& shape, const ByteSink& sink)
-      : sink_(sink), width_(shape.names.size()), kept_(shape.kept), number_text_(shape.number_text) {
-    std::string header;
-    for (const std::string& name : shape.names) header += csv_field(name) + ',';
-    for (const KeptShape& kept : kept_) header += csv_field(kept.name) + ',';
-    header.back() = '\n';
-    sink(header);
-  }
+/// A block of so many cells stays in cache.
+constexpr std::uint64_t cached_cells = std::uint64_t{1} << 17U;
 
-  void write(const BinBlock& block) override {
-    constexpr std::size_t longest_cell = 12;
+template <class T>
+std::span<const T> part_of(std::span<const T> values, std::uint64_t first, std::uint64_t count) {
+  return values.empty() ? values : values.subspan(first, count);
+}
+
+void unpack_rows(const EllpackView page, std::uint64_t first, std::uint64_t rows, std::vector<std::int32_t>& bins) {
+  const std::uint64_t width = page.cuts.features;
+  bins.assign(rows * width, -1);
+  for (std::uint64_t row = 0; row < rows; ++row) {
+    page.for_each_present(first + row, [cells = &bins[row * width]](std::uint32_t feature, std::uint32_t bin) {
+      cells[feature] = static_cast<std::int32_t>(bin);
+    });
+  }
+}
+
+/// Each ends in a comma.
+std::string kept_fields(std::span<const KeptInfo> infos, std::span<const KeptColumn> columns, std::uint64_t row) {
+  std::string fields;
+  for (std::size_t column = 0; column < infos.size(); ++column) {
+    const auto& [numbers, strings] = columns[column];
+    if (!strings.empty()) fields += csv_field(strings[row].value_or(""));
+    if (strings.empty() && !numbers[row].is_nan()) fields += to_string(numbers[row], infos[column].time);
+    fields += ',';
+  }
+  return fields;
+}
+
+}  // namespace
+
+BinTable::BinTable(const PagedQuantizedMatrix& its_matrix, const Command& command)
+    : matrix(its_matrix), command_(&command) {
+  for (std::uint32_t f = 0; f < matrix.features(); ++f) names.push_back(feature_name(matrix.cuts(), f));
+  for (const KeptInfo& kept : matrix.kept_infos()) add_name(kept.name);
+}
+
+const std::string& BinTable::add_name(std::string name) {
+  while (std::ranges::count(names, name) != 0) name += '_';
+  return names.emplace_back(std::move(name));
+}
+
+void BinTable::for_each_block(std::uint64_t cells, const std::function<void(const BinBlock&)>& write) const {
+  std::uint64_t block_rows = std::max<std::uint64_t>(cells / matrix.features(), 1);
+  if (command_->batch_rows != 0) block_rows = std::min(block_rows, command_->batch_rows);
+  ProgressBar bar(command_->quiet || command_->output == "-");
+  std::vector<std::int32_t> bins;
+  for (std::uint64_t index = 0; const auto& page : matrix.pages()) {
+    const auto metadata = matrix.metadata_pages()[index];
+    const auto kept = matrix.kept_pages()[index++];
+    const std::uint64_t targets = metadata->targets();
+    const bool weighted = !metadata->weights().empty() || !metadata->group_weights().empty();
+    const std::vector<double> weights = weighted ? metadata->row_weights() : std::vector<double>();
+    std::vector<std::int64_t> groups;
+    for (std::size_t group = 0; const std::int64_t id : metadata->group_ids())
+      groups.resize(metadata->group_offsets()[++group], id);
+    for (std::uint64_t first = 0; first < page->rows(); first += block_rows) {
+      const std::uint64_t rows = std::min(block_rows, page->rows() - first);
+      unpack_rows(page->view(), first, rows, bins);
+      write({first, rows, bins, part_of(metadata->labels(), first * targets, rows * targets),
+             part_of<double>(weights, first, rows), part_of<std::int64_t>(groups, first, rows), *kept});
+    }
+    const std::uint64_t done = page->first_row() + page->rows() - matrix.first_row();
+    bar.update("exporting", done, done, matrix.rows());
+  }
+}
+
+void write_csv(BinTable& table, const ByteSink& sink) {
+  constexpr std::size_t longest_cell = 12;
+  const std::size_t width = table.matrix.features();
+  const std::span<const KeptInfo> infos = table.matrix.kept_infos();
+  std::string text;
+  for (const std::string& name : table.names) text += csv_field(name) + ',';
+  text.back() = '\n';
+  sink(text);
+  table.for_each_block(cached_cells, [&](const BinBlock& block) {
     std::size_t used = 0;
     for (std::uint64_t row = 0; row < block.rows; ++row) {
-      const std::string kept = kept_fields(block, row);
-      const std::size_t most = used + width_ * longest_cell + kept.size();
-      if (text_.size() < most) text_.resize(2 * most);
-      char* end = text_.data() + used;
-      for (const std::int32_t bin : block.bins.subspan(row * width_, width_)) {
+      const std::string kept = kept_fields(infos, block.kept, block.first + row);
+      const std::size_t most = used + width * longest_cell + kept.size();
+      if (text.size() < most) text.resize(2 * most);
+      char* end = text.data() + used;
+      for (const std::int32_t bin : block.bins.subspan(row * width, width)) {
         end = std::to_chars(end, end + longest_cell, bin).ptr;
         *end++ = ',';
       }
       end = std::ranges::copy(kept, end).out;
       end[-1] = '\n';
-      used = static_cast<std::size_t>(end - text_.data());
+      used = static_cast<std::size_t>(end - text.data());
     }
-    sink_({text_.data(), used});
-  }
-
- private:
-  /// Each ends in a comma.
-  [[nodiscard]] std::string kept_fields(const BinBlock& block, std::uint64_t row) const {
-    std::string fields;
-    for (std::size_t column = 0; column < kept_.size(); ++column) {
-      const KeptCells& cells = block.kept[column];
-      if (!cells.texts.empty() && cells.texts[row]) fields += csv_field(*cells.texts[row]);
-      if (cells.texts.empty() && !cells.numbers[row].is_nan())
-        fields += number_text_(cells.numbers[row], kept_[column].time);
-      fields += ',';
-    }
-    return fields;
-  }
-
-  ByteSink sink_;
-  std::size_t width_;
-  std::vector<KeptShape> kept_;
-  std::string (*number_text_)(Scalar, TimeKind);
-  std::string text_;
-};
-
-template <class Integer>
-class NpyWriter final : public TableWriter {
- public:
-  NpyWriter(const TableShape& shape, const ByteSink& sink) : sink_(sink) {
-    sink(npy_header("<i" + std::to_string(sizeof(Integer)), shape.rows, shape.names.size()));
-  }
-
-  void write(const BinBlock& block) override {
-    cells_.assign(block.bins.begin(), block.bins.end());
-    sink_(bytes_of(cells_));
-  }
-
- private:
-  ByteSink sink_;
-  std::vector<Integer> cells_;
-};
-
-}  // namespace
-
-std::unique_ptr<TableWriter> csv_writer(const TableShape& shape, const ByteSink& sink) {
-  return std::make_unique<CsvWriter>(shape, sink);
+    sink({text.data(), used});
+  });
 }
 
-std::unique_ptr<TableWriter> npy_writer(const TableShape& shape, const ByteSink& sink) {
-  if (std::ranges::max(shape.bins) <= std::numeric_limits<std::int16_t>::max()) {
-    return std::make_unique<NpyWriter<std::int16_t>>(shape, sink);
-  }
-  return std::make_unique<NpyWriter<std::int32_t>>(shape, sink);
+void write_npy(BinTable& table, const ByteSink& sink) {
+  const Cuts& cuts = table.matrix.cuts();
+  bool narrow = true;
+  for (std::uint32_t f = 0; f < cuts.features(); ++f)
+    narrow &= cuts.bins(f) <= std::numeric_limits<std::int16_t>::max();
+  sink(npy_header(narrow ? "<i2" : "<i4", table.matrix.rows(), cuts.features()));
+  std::vector<std::int16_t> narrowed;
+  table.for_each_block(cached_cells, [&](const BinBlock& block) {
+    if (narrow) narrowed.assign(block.bins.begin(), block.bins.end());
+    sink(narrow ? bytes_of(narrowed) : bytes_of(block.bins));
+  });
 }
 
 std::string npy_header(std::string_view type, std::uint64_t rows, std::uint64_t cols) {

@@ -80,16 +80,6 @@ std::string printable(std::string_view text, std::size_t most_columns) {
   return result;
 }
 
-bool is_utf8(std::string_view text) {
-  for (utf8proc_int32_t code = 0; !text.empty();) {
-    const utf8proc_ssize_t bytes =
-        utf8proc_iterate(reinterpret_cast<const utf8proc_uint8_t*>(text.data()), std::ssize(text), &code);
-    if (bytes < 0) return false;
-    text.remove_prefix(static_cast<std::size_t>(bytes));
-  }
-  return true;
-}
-
 std::string aligned(std::span<const TableRow> rows, std::string_view alignment) {
   std::vector<std::size_t> widths(alignment.size());
   for (const TableRow& row : rows) {

@@ -27,8 +27,6 @@ std::string csv_field(std::string_view text);
 /// Longer than `most_columns`, it ends in an ellipsis.
 std::string printable(std::string_view text, std::size_t most_columns = std::string::npos);
 
-bool is_utf8(std::string_view text);
-
 using TableRow = std::vector<std::string>;
 
 /// Lines of aligned, printable cells. `alignment` has an `l` or an `r` for each column.

@@ -10,9 +10,7 @@ module;
 
 #include "command.hpp"
 #include "ending.hpp"
-#include "json.hpp"
 #include "progress.hpp"
-#include "table_writer.hpp"
 
 /// The parts of the command line tool that name the library's types.
 export module quantbin.tool;
@@ -21,10 +19,57 @@ import quantbin;
 
 namespace quantbin::tool {
 
+// table_writer.cpp
+
+/// Consecutive rows of a page. Labels, weights and groups are empty in every block or in none.
+export struct BinBlock {
+  std::uint64_t first = 0;  ///< In the page.
+  std::uint64_t rows = 0;
+  std::span<const std::int32_t> bins{};  ///< Row-major; -1 is missing.
+  std::span<const double> labels{};      ///< Row-major.
+  std::span<const double> weights{};
+  std::span<const std::int64_t> groups{};
+  std::span<const KeptColumn> kept{};  ///< Of the whole page.
+};
+
+/// A stored matrix that is being exported as a table.
+export class BinTable {
+ public:
+  BinTable(const PagedQuantizedMatrix& its_matrix, const Command& command);
+
+  /// Appends a column's name, which gains underscores until it differs from the others.
+  const std::string& add_name(std::string name);
+
+  /// A block has at most `cells` bins, unless it is one row.
+  void for_each_block(std::uint64_t cells, const std::function<void(const BinBlock&)>& write) const;
+
+  PagedQuantizedMatrix matrix;
+  std::vector<std::string> names;  ///< Of the features, and then the kept columns.
+
+ private:
+  const Command* command_;
+};
+
+export using ByteSink = std::function<void(std::string_view)>;
+using TableWriter = void (*)(BinTable& table, const ByteSink& sink);
+
+void write_csv(BinTable& table, const ByteSink& sink);
+
+/// The narrowest signed integers that hold every bin, of 16 bits at least. Kept columns are left out.
+void write_npy(BinTable& table, const ByteSink& sink);
+
+/// The start of a `.npy` file that holds a row-major matrix. `type` is NumPy's code, such as `<f4`.
+std::string npy_header(std::string_view type, std::uint64_t rows, std::uint64_t cols);
+
+template <class Array>
+std::string_view bytes_of(const Array& values) {
+  return {reinterpret_cast<const char*>(values.data()), values.size() * sizeof(values[0])};
+}
+
 /// What the tool takes from Arrow and MPI. Each is null in a program built without it.
 export struct Components {
   FileSource (*open_files)(const std::vector<std::string>& paths, const FileOptions& options) = nullptr;
-  WriterFactory parquet_writer = nullptr;
+  TableWriter write_parquet = nullptr;
   /// Starts MPI, and returns what `work` returns on this rank.
   int (*on_mpi_ranks)(const std::function<int(CommunicatorRef)>& work) = nullptr;
 };
@@ -36,6 +81,11 @@ void run_sketch(const Command& command, const Components& components, Communicat
 
 /// How the rows of the command's inputs fall into the bins of these cuts.
 BinCounts count_inputs(const Command& command, const Components& components, const Cuts& reference);
+
+// column_file.cpp
+
+/// The JSON file of `--columns`. Throws `IoError` if it cannot be read, and `UsageError` for anything wrong in it.
+std::vector<ColumnOptions> read_column_file(const std::string& path);
 
 // inputs.cpp
 
@@ -56,12 +106,18 @@ struct FileCounts {
   Cuts cuts;
   std::uint64_t rows = 0;
   bool is_sketch = false;
-  std::vector<Label> labels{};
+  std::vector<LabelInfo> labels{};
   std::vector<std::string> kept{};       ///< The columns' names.
   std::vector<std::uint64_t> missing{};  ///< Per feature.
   std::vector<std::uint64_t> counts{};   ///< Per global bin. A sketch has none.
   std::vector<double> weights{};         ///< Per global bin: the counts, or a sketch's estimate (0 for strings).
 };
+
+/// One feature's part of an array that has an element for each global bin.
+template <class T>
+std::span<const T> of_feature(const std::vector<T>& per_bin, const Cuts& cuts, std::uint32_t feature) {
+  return {per_bin.data() + cuts.offsets()[feature], cuts.bins(feature)};
+}
 
 BinCounts count_with_progress(const PagedQuantizedMatrix& matrix, bool quiet);
 
@@ -70,18 +126,34 @@ FileCounts count_file(const std::string& path, bool quiet);
 /// Its name, or `f` and its position.
 std::string feature_name(const Cuts& cuts, std::uint32_t feature);
 
-/// By its name or its position.
-std::uint32_t find_feature(const Cuts& cuts, const std::string& wanted);
+/// The one that `--feature` gives by its name or its position, or else all.
+std::vector<std::uint32_t> chosen_features(const Cuts& cuts, const Command& command);
 
 /// The first cells of a table's row for a bin: its number and then its bounds, or its category and a blank.
 std::vector<std::string> describe_bin(const Cuts& cuts, std::uint32_t feature, std::uint32_t bin);
 
-/// The result borrows from `cuts`.
-FeatureBins feature_bins(const Cuts& cuts, std::uint32_t feature);
-
-std::vector<Label> labels_of(const PagedQuantizedMatrix& matrix);
-
 void run_inspect(const Command& command);
+
+// json.cpp
+
+/// What is written beside a trainer's own file, besides the cuts. docs/trainers.md explains each member.
+struct TrainerNotes {
+  std::uint32_t max_bin = 0;                        ///< For XGBoost.
+  std::vector<std::uint32_t> max_bin_by_feature{};  ///< For LightGBM.
+  std::vector<std::vector<float>> float_cuts{};     ///< What a trainer that reads float32 will see; empty for others.
+  BridgeLosses losses{};
+};
+
+export std::string labels_json(std::span<const LabelInfo> labels);
+
+/// What `inspect --json` and `compare --json` print: one line.
+std::string inspect_json(const FileCounts& table, std::span<const std::uint32_t> features);
+std::string compare_json(const BinCounts& reference, const BinCounts& now, std::span<const double> psi,
+                         std::span<const std::uint32_t> features);
+
+/// Indented, since people copy the parameters out of it.
+std::string trainer_json(const Command& command, const Cuts& cuts, std::span<const LabelInfo> labels,
+                         const TrainerNotes& notes);
 
 // compare.cpp
 

@@ -55,6 +55,18 @@ TEST_CASE("the Parquet export has the bins, label, weight and group of every row
   CHECK(cuts.values<double>(3) == std::vector{7.0});
 }
 
+TEST_CASE("a number with a leading zero is decimal") {
+  const Shell shell;
+  shell.write("a.csv", "x\n1\n2\n3\n4\n5\n6\n7\n8\n9\n");
+  shell.ok("quantize a.csv --max-bin 09 -o a.qbin");
+  CHECK(shell.bins("a.qbin") == Bins{0, 1, 2, 3, 4, 5, 6, 7, 8});
+  const auto in_groups_of = [&](const std::string& rows) {
+    return shell.ok("export a.qbin --to parquet -o - --batch-rows " + rows);
+  };
+  CHECK(in_groups_of("010") == in_groups_of("10"));
+  CHECK(in_groups_of("010") != in_groups_of("8"));
+}
+
 TEST_CASE("options reach the readers and the cuts") {
   const Shell shell;
   shell.write("a.csv", "Report\nid;x;code;w\n1;1,5;9;3\n2;2,5;2;1\n3;3,5;-999;1\n4;4,5;n.d.;1\n");
