@@ -6,6 +6,7 @@ module;
 #include <memory>
 #include <memory_resource>
 #include <mutex>
+#include <optional>
 #include <quantbin/api/function_ref.hpp>
 #include <quantbin/api/message.hpp>
 #include <quantbin/api/source.hpp>
@@ -31,21 +32,6 @@ const std::uint8_t* unless_full(const std::uint8_t* validity, std::size_t rows) 
   const bool full = std::all_of(validity, validity + rows / 8, [](std::uint8_t byte) { return byte == 0xff; }) &&
                     (rows % 8 == 0 || validity[rows / 8] == (1U << (rows % 8)) - 1);
   return full ? nullptr : validity;
-}
-
-/// Whether the columns are adjacent members of one type, which kernels read faster as a dense table.
-bool are_adjacent(std::span<const ColumnView> columns) {
-  const ArrayView& first = columns.front().values;
-  for (std::size_t col = 0; col < columns.size(); ++col) {
-    const ColumnView& column = columns[col];
-    if (column.validity != nullptr || column.categorical || column.holds_text() || column.time != TimeKind::none ||
-        column.values.type != first.type || column.values.stride != first.stride ||
-        reinterpret_cast<std::uintptr_t>(column.values.data) !=
-            reinterpret_cast<std::uintptr_t>(first.data) + col * size_of(first.type)) {
-      return false;
-    }
-  }
-  return true;
 }
 
 }  // namespace
@@ -167,9 +153,10 @@ const BatchView& RecordBlock::seal(std::size_t rows) {
   }
   BatchView& view = state_->view;
   view = {.rows = rows, .cols = columns.size(), .row_data = data, .names = *state_->names};
-  if (are_adjacent(columns)) {
-    const ArrayView& first = columns.front().values;
-    view.dense = {first, columns.size(), static_cast<std::int64_t>(size_of(first.type))};
+  const auto cell_bytes = static_cast<std::int64_t>(size_of(columns[0].values.type));
+  if (const auto matrix = matrix_of_columns(columns);
+      matrix && (view.cols == 1 || matrix->column_stride == cell_bytes)) {
+    view.dense = {matrix->first_column, view.cols, cell_bytes};  // Adjacent members of one type.
   } else {
     view.layout = BatchLayout::columns;
     view.columns = columns;

@@ -84,21 +84,6 @@ void add_settings(Options& options, const TablePlan& plan, const FileOptions& gi
   }
 }
 
-/// Plain columns of one type at even distances are a matrix, which kernels read fastest.
-std::optional<MatrixView> as_matrix(std::span<const ColumnView> columns) {
-  const auto address = [&](std::size_t col) { return reinterpret_cast<std::intptr_t>(columns[col].values.data); };
-  const ArrayView& first = columns[0].values;
-  const MatrixView matrix{first, columns.size(), columns.size() > 1 ? address(1) - address(0) : 0};
-  for (std::size_t col = 0; col < columns.size(); ++col) {
-    const ColumnView& own = columns[col];
-    if (own.categorical || own.holds_text() || own.validity != nullptr || own.time != TimeKind::none ||
-        own.values.type != first.type || own.values.stride != first.stride ||
-        (col != 0 && address(col) - address(col - 1) != matrix.column_stride))
-      return std::nullopt;
-  }
-  return matrix;
-}
-
 /// Makes missing the cells of text that are among the words, and the times that those spell.
 void mask_words(ColumnView& column, std::span<const std::string> words, const CellParser& parser, Arena& arena) {
   const ColumnView cells = column;
@@ -191,7 +176,8 @@ BatchView PlannedTable::assemble(const BatchView& read, const BatchPlace& place,
     if (col < plan().features && !options_.missing.empty())
       mask_words(columns[col], options_.missing, state_->parser, arena);
   }
-  const std::optional<MatrixView> matrix = plan().header.matrix && kept == 0 ? as_matrix(columns) : std::nullopt;
+  const std::optional<MatrixView> matrix =
+      plan().header.matrix && kept == 0 ? matrix_of_columns(columns) : std::nullopt;
   batch.cols = plan().features;
   batch.layout = matrix ? BatchLayout::dense : BatchLayout::columns;
   batch.dense = matrix.value_or(MatrixView());

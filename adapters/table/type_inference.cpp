@@ -73,7 +73,7 @@ bool is_missing_text(std::string_view cell) {
 bool is_missing_number(std::string_view cell) {
   constexpr std::array spellings{"na"sv, "n/a"sv, "n.a."sv, "nan"sv, "null"sv,   "none"sv,  "-"sv,
                                  "--"sv, "?"sv,   "."sv,    "nil"sv, "\u2013"sv, "\u2014"sv};
-  const auto spells = [cell](std::string_view cell_parser) { return same_letters(cell, cell_parser); };
+  const auto spells = [cell](std::string_view word) { return same_letters(cell, word); };
   return is_missing_text(cell) || (cell.size() <= 4 && std::ranges::any_of(spellings, spells));
 }
 

@@ -293,6 +293,9 @@ class TimeColumns {
   std::map<std::uint64_t, NanosecondColumn> converted_;
 };
 
+/// Plain columns of one type at even distances are a matrix, which kernels read fastest. There is at least one.
+std::optional<MatrixView> matrix_of_columns(std::span<const ColumnView> columns);
+
 /// For messages: "text", "numbers", "timestamps", "times of day" or "durations".
 const char* kind_name(bool text, TimeKind time);
 

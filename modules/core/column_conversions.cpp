@@ -4,6 +4,7 @@ module;
 #include <cstddef>
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <quantbin/api/batch.hpp>
 #include <quantbin/api/function_ref.hpp>
 #include <quantbin/api/message.hpp>
@@ -66,6 +67,20 @@ BatchView TimeColumns::apply(const BatchView& batch, FunctionRef<bool(std::uint6
   BatchView result = batch;
   result.columns = columns_;
   return result;
+}
+
+std::optional<MatrixView> matrix_of_columns(std::span<const ColumnView> columns) {
+  const auto address = [&](std::size_t col) { return reinterpret_cast<std::intptr_t>(columns[col].values.data); };
+  const ArrayView& first = columns[0].values;
+  const MatrixView matrix{first, columns.size(), columns.size() > 1 ? address(1) - address(0) : 0};
+  for (std::size_t col = 0; col < columns.size(); ++col) {
+    const ColumnView& own = columns[col];
+    if (own.categorical || own.holds_text() || own.validity != nullptr || own.time != TimeKind::none ||
+        own.values.type != first.type || own.values.stride != first.stride ||
+        (col != 0 && address(col) - address(col - 1) != matrix.column_stride))
+      return std::nullopt;
+  }
+  return matrix;
 }
 
 const char* kind_name(bool text, TimeKind time) {
