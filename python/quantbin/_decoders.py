@@ -56,7 +56,9 @@ class StoredFile:
                 self.schema = self._open_feather(pyarrow).schema
                 return
             # In nanoseconds, far dates would wrap.
-            self._parquet = pyarrow.parquet.ParquetFile(path, coerce_int96_timestamp_unit="us", pre_buffer=False)
+            self._parquet = pyarrow.parquet.ParquetFile(
+                path, coerce_int96_timestamp_unit="us", pre_buffer=False, page_checksum_verification=True
+            )
             self.schema = self._parquet.schema_arrow
             # PyArrow gives Parquet's INTERVAL as plain bytes, which would pass for text.
             for name in (leaf.path for leaf in self._parquet.schema if leaf.converted_type == "INTERVAL"):

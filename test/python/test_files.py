@@ -186,3 +186,12 @@ def test_a_reference_brings_its_index_base(tool, by_tool):
     tool("sketch", "a.svm", "--index-base", "1", "-o", "a.qsk")
     cuts = qb.Sketch.from_bytes(Path("a.qsk").read_bytes()).push("b.svm").cuts()
     assert [own.present for own in cuts] == [3, 4, 1]
+
+
+def test_a_parquet_page_that_fails_its_checksum_is_refused():
+    frame = pd.DataFrame({"x": [1.5, 2.5, 3.5]})
+    frame.to_parquet("a.parquet", compression=None, use_dictionary=False, write_page_checksum=True)
+    assert qb.quantize("a.parquet").shape == (3, 1)
+    Path("a.parquet").write_bytes(Path("a.parquet").read_bytes().replace(np.float64(2.5).tobytes(), bytes(8)))
+    with pytest.raises(qb.FormatError, match="checksum"):
+        qb.quantize("a.parquet")
