@@ -176,10 +176,8 @@ struct qb_matrix {
 };
 
 struct qb_paged {
-  std::pair<quantbin::PagedQuantizedMatrix, quantbin::capi::AnyPolicy> table_and_policy;
-
-  [[nodiscard]] const quantbin::PagedQuantizedMatrix& table() const { return table_and_policy.first; }
-  [[nodiscard]] const quantbin::capi::AnyPolicy& policy() const { return table_and_policy.second; }
+  quantbin::PagedQuantizedMatrix table;
+  quantbin::capi::AnyPolicy policy;
 };
 
 namespace quantbin::capi {

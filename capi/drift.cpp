@@ -9,7 +9,7 @@ BinCounts counts_of(const qb_matrix& matrix) {
   return std::visit([](const auto& own) { return count_bins(own); }, matrix.any);
 }
 
-BinCounts counts_of(const qb_paged& paged) { return count_bins(paged.table()); }
+BinCounts counts_of(const qb_paged& paged) { return count_bins(paged.table); }
 
 template <class Handle>
 qb_status write_stability(const Handle* reference, const Handle* other, std::optional<std::uint32_t> groups,

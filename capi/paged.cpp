@@ -57,49 +57,49 @@ qb_status qb_paged_create(const qb_source* source, const qb_options* options, co
       if (spilled) return from(*spilled);
       return settings.stable_source() ? from(StableCallbackSource{*batches}) : from(*batches);
     };
-    return std::pair(std::visit(build, policy), policy);
+    return qb_paged{std::visit(build, policy), policy};
   });
 }
 
 qb_status qb_paged_open(const char* path, const qb_options* options, qb_paged** out) {
   return create(out, [&] {
     const Settings settings(options);
-    return std::pair(PagedQuantizedMatrix::open(&required(path, "path"), {.max_bin = settings.max_bin()}),
-                     settings.policy());
+    return qb_paged{PagedQuantizedMatrix::open(&required(path, "path"), {.max_bin = settings.max_bin()}),
+                    settings.policy()};
   });
 }
 
 qb_status qb_paged_get_info(const qb_paged* paged, qb_info* out) {
   return guard([&] {
-    const PagedQuantizedMatrix& table = required(paged, "paged").table();
+    const PagedQuantizedMatrix& table = required(paged, "paged").table;
     write_struct(out, {.struct_size = 0,
                        .rows = table.rows(),
                        .first_row = table.first_row(),
                        .unseen = table.unseen(),
                        .pages = table.page_infos().size(),
                        .features = table.features(),
-                       .device = std::holds_alternative<Host>(paged->policy()) ? QB_HOST : QB_CUDA,
+                       .device = std::holds_alternative<Host>(paged->policy) ? QB_HOST : QB_CUDA,
                        .layouts = QB_ELLPACK});
   });
 }
 
 qb_status qb_paged_get_cuts(const qb_paged* paged, qb_cuts** out) {
-  return create(out, [&] { return required(paged, "paged").table().cuts(); });
+  return create(out, [&] { return required(paged, "paged").table.cuts(); });
 }
 
 qb_status qb_paged_read(const qb_paged* paged, uint64_t page, qb_matrix** out) {
   return create(out, [&] {
-    const PagedQuantizedMatrix& table = required(paged, "paged").table();
+    const PagedQuantizedMatrix& table = required(paged, "paged").table;
     const auto read = [&]<class P>(const P& policy) -> AnyMatrix {
       return QuantizedMatrix<P>(pages_of(table, policy)[page], *table.metadata_pages()[page]);
     };
-    return std::visit(read, paged->policy());
+    return std::visit(read, paged->policy);
   });
 }
 
 qb_status qb_paged_for_each(const qb_paged* paged, int (*visit)(void*, const qb_matrix*), void* user) {
   return guard([&] {
-    const PagedQuantizedMatrix& table = required(paged, "paged").table();
+    const PagedQuantizedMatrix& table = required(paged, "paged").table;
     required(visit, "visit");
     const auto sweep = [&]<class P>(const P& policy) {
       const Pages<Metadata> metadata = table.metadata_pages();
@@ -109,7 +109,7 @@ qb_status qb_paged_for_each(const qb_paged* paged, int (*visit)(void*, const qb_
         check_callback(visit(user, &page), "visit");
       }
     };
-    std::visit(sweep, paged->policy());
+    std::visit(sweep, paged->policy);
   });
 }
 

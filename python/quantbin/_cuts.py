@@ -320,7 +320,7 @@ class Cuts:
         return f"<quantbin.Cuts: {len(self)} features, {self._core.offsets[-1]} bins>"
 
     def _show(self, at: int, value: float) -> str:
-        return self._core.time_text(at, value) if self._core.time_kind(at) else f"{value:.6g}"
+        return _core.scalar_text(value, time) if (time := self._core.time_kind(at)) else f"{value:.6g}"
 
     def _repr_html_(self) -> str:
         def row(tag: str, *cells: object) -> str:

@@ -81,15 +81,15 @@ class Columns:
         """One column, several, or a flag for each, as the library takes them: by name, or else by position."""
         listed = as_list(columns)
         if _is_mask(listed):
-            return [self._spelling(at) for at in self._flagged(columns, listed, role)]
+            return [self._name_or_position(at) for at in self._flagged(columns, listed, role)]
         # As in a file, a column that is named by an integer comes before the one in that position.
         named = [isinstance(own, str) or (isinstance(own, int | np.integer) and self.has(str(own))) for own in listed]
         return [
-            str(own) if is_name else self._spelling(self.position(own, role))
+            str(own) if is_name else self._name_or_position(self.position(own, role))
             for own, is_name in zip(listed, named, strict=True)
         ]
 
-    def _spelling(self, at: int) -> str:
+    def _name_or_position(self, at: int) -> str:
         return self.names[at] if self.names and len(self._by_name[self.names[at]]) == 1 else str(at)
 
     def _flagged(self, mask: Any, flags: Sequence[object], role: str) -> list[int]:

@@ -7,6 +7,13 @@ namespace bindings {
 /// A table in memory, or a function that starts a pass over one.
 using Table = std::variant<std::vector<const Batch*>, nb::callable>;
 
+/// Null at the end.
+inline nb::object next_item(const nb::object& iterator) {
+  nb::object item = nb::steal(PyIter_Next(iterator.ptr()));
+  if (PyErr_Occurred() != nullptr) throw nb::python_error();
+  return item;
+}
+
 /// Batches from Python, for a caller that does not hold the GIL. It must be destroyed with the GIL.
 class IteratedSource {
  public:
@@ -20,8 +27,7 @@ class IteratedSource {
   const Batch* next() {
     const nb::gil_scoped_acquire acquired;
     current_.reset();
-    current_ = nb::steal(PyIter_Next(iterator_.ptr()));
-    if (PyErr_Occurred() != nullptr) throw nb::python_error();
+    current_ = next_item(iterator_);
     return current_ ? nb::cast<const Batch*>(current_) : nullptr;
   }
 

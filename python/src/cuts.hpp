@@ -70,9 +70,6 @@ inline void bind_cuts(nb::module_& core) {
       .def_prop_ro("made_from_sparse", &Cuts::made_from_sparse)
       .def("category_codes", &qb::category_codes)
       .def_prop_ro("absent_is_zero", [](const Cuts& cuts) { return cuts.absent() == qb::Absent::zero; })
-      .def_prop_ro("index_base", [](const Cuts& cuts) { return cuts.index_base(); })
-      .def("missing_words",
-           [](const Cuts& cuts, std::uint64_t feature) { return to_texts(cuts.missing_words(feature)); })
       .def("is_categorical",
            [](const Cuts& cuts, std::uint64_t feature) { return cuts.kind(feature) == qb::FeatureKind::categorical; })
       .def("values",
@@ -83,10 +80,6 @@ inline void bind_cuts(nb::module_& core) {
       .def("time_kind",
            [](const Cuts& cuts, std::uint64_t feature) {
              return to_text(time_kinds[static_cast<std::size_t>(cuts.time_kind(feature))]);
-           })
-      .def("time_text",
-           [](const Cuts& cuts, std::uint64_t feature, nb::handle value) {
-             return to_text(qb::to_string(to_scalar(value), cuts.time_kind(feature)));
            })
       .def("to_sql",
            [](const Cuts& cuts, nb::handle table, nb::handle schema, const nb::iterable& keep) {

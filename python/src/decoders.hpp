@@ -23,13 +23,6 @@ class Held {
 
 inline nb::object decoder(const char* name) { return nb::module_::import_("quantbin._decoders").attr(name); }
 
-/// Null at the end.
-inline nb::object next_item(const nb::object& iterator) {
-  nb::object item = nb::steal(PyIter_Next(iterator.ptr()));
-  if (PyErr_Occurred() != nullptr) throw nb::python_error();
-  return item;
-}
-
 class DecodedText final : public files::ByteStream {
  public:
   DecodedText(const std::string& path, const std::string& compression, const std::string& encoding) {

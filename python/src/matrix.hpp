@@ -60,21 +60,6 @@ struct Matrix {
     return std::visit(use, held);
   }
 
-  /// Calls `use` for the only page, on the host, or else `use_paged`.
-  template <class Use, class UsePaged>
-  auto on_host(const Use& use, const UsePaged& use_paged) const {
-    const nb::gil_scoped_release released;
-    return visit([&]<class Held>(const Held& matrix) {
-      if constexpr (std::is_same_v<Held, qb::PagedQuantizedMatrix>) {
-        return use_paged(matrix);
-      } else if constexpr (Held::space == qb::MemorySpace::host) {
-        return use(*matrix.ellpack(), matrix.metadata());
-      } else {
-        return use(matrix.ellpack()->to(qb::Host()), matrix.metadata());
-      }
-    });
-  }
-
   void read_bins(const nb::ndarray<>& out) const {
     const Array array(out);
     const auto width = static_cast<std::int64_t>(out.itemsize());
