@@ -85,7 +85,7 @@ BinCounts count_inputs(const Command& command, const Components& components, con
 // column_file.cpp
 
 /// The JSON file of `--columns`. Throws `IoError` if it cannot be read, and `UsageError` for anything wrong in it.
-std::vector<ColumnOptions> read_column_file(const std::string& path);
+export std::vector<ColumnOptions> read_column_file(const std::string& path);
 
 // inputs.cpp
 

@@ -163,8 +163,13 @@ void RawPager::flush(Emit emit) {
     // A column is text only if its dictionary has an entry, even when every cell is null.
     auto& dictionary = dictionaries.emplace_back(form.text ? std::max<std::size_t>(codes.size(), 1) : 0);
     for (const auto& [text, code] : codes) dictionary[code] = text;
-    columns.push_back({array_of(index), validity.empty() ? nullptr : validity.data(), 0, dictionary, form.categorical,
-                       form.literal, form.time, false, form.tick});
+    columns.push_back({.values = array_of(index),
+                       .validity = validity.empty() ? nullptr : validity.data(),
+                       .dictionary = dictionary,
+                       .categorical = form.categorical,
+                       .literal = form.literal,
+                       .time = form.time,
+                       .tick = form.tick});
   }
   page.columns = columns;
   ByteWriter out;

@@ -4,11 +4,11 @@
 #include <cstdint>
 #include <string>
 
-#include "../../tools/column_file.hpp"
 #include "fuzz/targets.hpp"
 
 import quantbin;
 import quantbin.arrow;
+import quantbin.tool;
 
 namespace qb = quantbin;
 
@@ -50,9 +50,9 @@ void fuzz::feather(const std::string& bytes) { read_and_quantize("input.feather"
 
 void fuzz::columns(const std::string& bytes) {
   try {
-    for (const qb::tool::ColumnEntry& entry : qb::tool::read_column_file(as_file("columns.json", bytes))) {
+    for (const auto& [column, entry] : qb::tool::read_column_file(as_file("columns.json", bytes))) {
       expect(entry.max_bin != 1 && entry.max_bin <= qb::largest_max_bin, "a bin count is in range");
-      expect(std::ranges::none_of(entry.cuts.numbers, &qb::Scalar::is_nan), "a cut is a number");
+      expect(std::ranges::none_of(entry.forced_cuts, &qb::Scalar::is_nan), "a cut is a number");
     }
   } catch (const qb::UsageError& error) {
     expect(*error.what() != '\0', "an error has a message");
