@@ -181,6 +181,8 @@ class ArrowInput final : public Input {
       ColumnView& view = views[at];
       view = !lists.contains(request.position) ? read(column_of(table, request.position), request, arenas[at])
                                                : lists.at(request.position).element(request, arenas[at]);
+      // Parquet's decoders give INT96 timestamps that int64 does not reach as plain doubles.
+      if (std::string_view(field(request.position).format).starts_with("ts")) view.time = TimeKind::instant;
       if (whole_rows.validity != nullptr)
         arenas[at].mask(view, [&](std::uint64_t row) { return whole_rows.is_valid(row); });
       // A file's text is coded here, where columns are read in parallel, and so that it can be cached.

@@ -45,6 +45,21 @@ def text_chunks(path: str, compression: str, encoding: str) -> Iterator[bytes]:
             raise DataError(f"{path} is not valid {encoding}; check `encoding`") from None
 
 
+def _with_nanoseconds(pyarrow: Any, coarse: Any, fine: Any) -> Any:
+    """Takes a batch with its INT96 times in microseconds, and again in nanoseconds, in which far dates wrap around."""
+    columns = []
+    for micro, nano in zip(coarse.columns, fine.columns, strict=True):
+        is_int96 = micro.type != nano.type and pyarrow.types.is_timestamp(nano.type)
+        columns.append(nano if is_int96 else micro)
+        if not is_int96:
+            continue
+        whole, wrapped = (times.view("int64").fill_null(0).to_numpy() for times in (micro, nano))
+        exact = whole.astype("longdouble") * 1000 + (wrapped - whole * 1000)
+        if (exact != wrapped).any():
+            columns[-1] = pyarrow.array(exact.astype("float64"), mask=nano.is_null().to_numpy(zero_copy_only=False))
+    return pyarrow.record_batch(columns, names=coarse.schema.names)
+
+
 class StoredFile:
     """A Parquet or Feather file."""
 
@@ -55,15 +70,17 @@ class StoredFile:
             if not is_parquet:
                 self.schema = self._open_feather(pyarrow).schema
                 return
-            # In nanoseconds, far dates would wrap.
-            self._parquet = pyarrow.parquet.ParquetFile(
-                path, coerce_int96_timestamp_unit="us", pre_buffer=False, page_checksum_verification=True
-            )
+            self._parquet = self._open_parquet(pyarrow, "us")
             self.schema = self._parquet.schema_arrow
             # PyArrow gives Parquet's INTERVAL as plain bytes, which would pass for text.
             for name in (leaf.path for leaf in self._parquet.schema if leaf.converted_type == "INTERVAL"):
                 for at in self.schema.get_all_field_indices(name):
                     self.schema = self.schema.set(at, pyarrow.field(name, pyarrow.month_day_nano_interval()))
+
+    def _open_parquet(self, pyarrow: Any, int96_unit: str) -> Any:
+        return pyarrow.parquet.ParquetFile(
+            self._path, coerce_int96_timestamp_unit=int96_unit, pre_buffer=False, page_checksum_verification=True
+        )
 
     def _open_feather(self, pyarrow: Any) -> Any:
         file = pyarrow.OSFile(self._path)
@@ -82,6 +99,9 @@ class StoredFile:
                 first = next(self._parquet.iter_batches(64, columns=wanted), None) if has_lists else None
                 rows = min(rows, max(64 * batch_bytes // (1 + first.nbytes), 64)) if first else rows
                 batches = self._parquet.iter_batches(rows, columns=wanted)
+                if any(leaf.physical_type == "INT96" for leaf in self._parquet.schema):
+                    fine = self._open_parquet(pyarrow, "ns").iter_batches(rows, columns=wanted)
+                    batches = (_with_nanoseconds(pyarrow, *both) for both in zip(batches, fine, strict=True))
             else:
                 batches = reader = self._open_feather(pyarrow)
                 if hasattr(reader, "get_batch"):

@@ -195,3 +195,18 @@ def test_a_parquet_page_that_fails_its_checksum_is_refused():
     Path("a.parquet").write_bytes(Path("a.parquet").read_bytes().replace(np.float64(2.5).tobytes(), bytes(8)))
     with pytest.raises(qb.FormatError, match="checksum"):
         qb.quantize("a.parquet")
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        np.array([10**18 + 3, 10**18 + 1, -(2**63), 10**18 + 2], "M8[ns]"),
+        np.array(["9999", "0001", "NaT", "2020"], "M8[us]"),
+    ],
+)
+def test_int96_times_keep_their_nanoseconds_and_their_far_dates(by_tool, times):
+    pd.DataFrame({"t": times}).to_parquet("a.parquet", use_deprecated_int96_timestamps=True)
+    ours = qb.quantize("a.parquet")
+    assert ours.bins().ravel().tolist() == [2, 0, -1, 1]
+    assert ours.cuts == by_tool("a.parquet").cuts
+    assert ours.cuts[0].time == "instant"

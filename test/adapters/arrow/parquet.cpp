@@ -190,6 +190,7 @@ TEST_CASE("Parquet: INT96 times keep their nanoseconds, and far ones their order
   CHECK(Contents(qb::open_files({far})).columns[0] ==
         std::vector<oracle::Value>{1577836800e9, 1622505600e9, 253402214400e9, -62135596800e9});
   CHECK(bins_of(qb::quantize(qb::open_files({far}))) == Bins{1, 2, 3, 0});
+  CHECK(qb::quantize(qb::open_files({far})).cuts().time_kind(0) == qb::TimeKind::instant);
 }
 
 TEST_CASE("Parquet: what a column's type does not show is read from the metadata") {
