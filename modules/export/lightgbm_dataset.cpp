@@ -3,6 +3,7 @@
 // sizes are found first, so that each page's part of a column can be written straight to its place.
 
 module;
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -488,10 +489,8 @@ void write_lightgbm_columns(const MatrixRef& table, std::span<const FeatureGroup
   }
 }
 
-}  // namespace
-
-LightgbmDatasetReport detail::write_lightgbm_dataset(const File& file, const MatrixRef& table,
-                                                     const LightgbmOptions& options) {
+LightgbmDatasetReport write_lightgbm_file(const detail::File& file, const MatrixRef& table,
+                                          const LightgbmOptions& options) {
   if (table.rows() == 0 || table.rows() > std::numeric_limits<std::int32_t>::max()) {
     throw LimitError(detail::message("a LightGBM dataset has 1 to 2^31 - 1 rows, but the table has {}", table.rows()));
   }
@@ -512,6 +511,14 @@ LightgbmDatasetReport detail::write_lightgbm_dataset(const File& file, const Mat
   return report;
 }
 
+}  // namespace
+
+LightgbmDatasetReport write_lightgbm_dataset(int descriptor, const MatrixRef& table, const LightgbmOptions& options) {
+  const detail::File file(::fcntl(descriptor, F_DUPFD_CLOEXEC, 0), "the file for LightGBM's dataset");
+  if (file.descriptor() < 0) throw IoError("cannot open " + file.name());
+  return write_lightgbm_file(file, table, options);
+}
+
 LightgbmDatasetReport save_lightgbm_dataset(const std::string& path, const MatrixRef& table,
                                             const LightgbmOptions& options) {
   OutputFile output(path, options.durability);
@@ -524,7 +531,7 @@ LightgbmDatasetReport save_lightgbm_dataset(const std::string& path, const Matri
     throw IoError(
         detail::message("LightGBM would take base margins from {}, but the table has none; remove it", margins_path));
   }
-  LightgbmDatasetReport report = detail::write_lightgbm_dataset(detail::internals(output), table, options);
+  LightgbmDatasetReport report = write_lightgbm_file(detail::internals(output), table, options);
   if (margins) margins->commit();
   output.commit();
   return report;

@@ -111,6 +111,9 @@ LightgbmDatasetReport save_lightgbm_dataset(const std::string& path, const Ellpa
                                             const Metadata& metadata, const Control& control = {},
                                             Durability durability = Durability::synced);
 
+/// The same without the base margins, into an empty file that the caller has opened, such as one with no name.
+LightgbmDatasetReport write_lightgbm_dataset(int descriptor, const MatrixRef& table, const LightgbmOptions& options);
+
 struct CatboostBorders {
   std::string borders{};  ///< The contents of the file named by `input_borders`, for `nan_mode` "Min".
   Float32Cuts cuts{};
@@ -145,12 +148,6 @@ struct SqlOptions {
 /// the columns `f0`, `f1` and so on. Throws `DataError` for a name or category that SQL cannot hold.
 [[nodiscard]] std::string to_sql(const Cuts& cuts, const SqlOptions& options);
 
-namespace detail {
-
-/// `save_lightgbm_dataset` into an empty file that is already open, without the base margins.
-LightgbmDatasetReport write_lightgbm_dataset(const File& file, const MatrixRef& table, const LightgbmOptions& options);
-
-}  // namespace detail
 }  // namespace quantbin
 
 namespace quantbin::detail {

@@ -69,9 +69,8 @@ inline nb::tuple write_lightgbm_dataset(const Matrix& matrix, int descriptor, bo
   qb::LightgbmOptions options{.cpu_only = cpu_only, .control = interruptible(), .durability = qb::Durability::cached};
   if (const auto* leaf_rows = std::get_if<std::uint64_t>(&trim)) options.min_data_in_leaf = *leaf_rows;
   if (const auto* given = std::get_if<Trimming>(&trim)) options.trimming = {given->first, given->second};
-  const qb::detail::File file(::dup(descriptor), "a temporary file for LightGBM");
   const qb::MatrixRef ref = matrix.ref();
-  const auto report = without_gil([&] { return qb::detail::write_lightgbm_dataset(file, ref, options); });
+  const auto report = without_gil([&] { return qb::write_lightgbm_dataset(descriptor, ref, options); });
   return nb::make_tuple(report.renamed, Trimming(report.trimming.features, report.trimming.missing_bins),
                         ref.metadata_pages()[0]->outputs() != 0);
 }

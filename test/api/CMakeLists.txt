@@ -1,4 +1,4 @@
-# A user's program that names every part of the public API. It is only ever added to: see api.hpp.
+# A user's program that names every part of the public API.
 quantbin_test(api GPU)
 add_subdirectory(arrow)
 add_subdirectory(c)

@@ -1,4 +1,4 @@
-// An importer of the GPU policy that includes nothing. Only ever added to: see api.hpp.
+// An importer of the GPU policy that includes nothing.
 
 #ifdef QUANTBIN_TEST_CUDA
 

@@ -1,4 +1,4 @@
-// An importer that includes nothing, so every template must bring what it needs. Only ever added to: see api.hpp.
+// An importer that includes nothing, so every template must bring what it needs.
 
 import quantbin;
 

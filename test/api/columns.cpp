@@ -1,4 +1,4 @@
-// Settings for each column, kept columns, drift, SQL, and tables of other shapes. Only ever added to: see api.hpp.
+// Settings for each column, kept columns, drift, SQL, and tables of other shapes.
 
 #include "api.hpp"
 

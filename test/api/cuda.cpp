@@ -1,4 +1,4 @@
-// The CUDA policy. Only ever added to: see api.hpp.
+// The CUDA policy.
 
 #ifdef QUANTBIN_TEST_CUDA
 

@@ -1,4 +1,4 @@
-// Options, sketches and cuts. Only ever added to: see api.hpp.
+// Options, sketches and cuts.
 
 #include <stop_token>
 

@@ -1,4 +1,4 @@
-// Tables on disk, and files as sources. Only ever added to: see api.hpp.
+// Tables on disk, and files as sources.
 
 #include "api.hpp"
 

@@ -1,4 +1,4 @@
-// Every form of the three calls that make bins. Only ever added to: see api.hpp.
+// Every form of the three calls that make bins.
 
 #include "api.hpp"
 

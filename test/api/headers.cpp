@@ -1,4 +1,4 @@
-// The plain headers, as code that cannot import modules includes them. Only ever added to: see api.hpp.
+// The plain headers, as code that cannot import modules includes them.
 
 #include <doctest/doctest.h>
 

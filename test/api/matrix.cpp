@@ -1,4 +1,4 @@
-// Metadata, matrices and workers. Only ever added to: see api.hpp.
+// Metadata, matrices and workers.
 
 #include <thread>
 

@@ -1,4 +1,6 @@
-// The host policy, pages, layouts and stages. Only ever added to: see api.hpp.
+// The host policy, pages, layouts and stages.
+
+#include <cstdio>
 
 #include "api.hpp"
 
@@ -226,6 +228,10 @@ TEST_CASE("api: histograms, partitions and LightGBM's dataset") {
   CHECK(testing::read_file(folder / "a.bin") == testing::read_file(folder / "b.bin"));
   qb::save_lightgbm_dataset(folder / "c.bin", paged, {}, qb::Durability::cached);
   CHECK(testing::read_file(folder / "a.bin") == testing::read_file(folder / "c.bin"));
+  std::FILE* opened = std::fopen((folder / "d.bin").c_str(), "w");
+  REQUIRE(opened != nullptr);
+  qb::write_lightgbm_dataset(fileno(opened), paged, {});
+  CHECK((std::fclose(opened) == 0 && testing::read_file(folder / "a.bin") == testing::read_file(folder / "d.bin")));
   qb::OutputFile emptied(folder / "c.bin", qb::Durability::cached);
   emptied.commit();
   CHECK(testing::read_file(folder / "c.bin").empty());

@@ -1,4 +1,4 @@
-// Sources and their concepts. Only ever added to: see api.hpp.
+// Sources and their concepts.
 
 #include <chrono>
 #include <ranges>

@@ -1,4 +1,4 @@
-// `quantbin.arrow`, and every field of `FileOptions`. Only ever added to: see api.hpp.
+// `quantbin.arrow`, and every field of `FileOptions`.
 
 #include "api/api.hpp"
 

@@ -1,4 +1,4 @@
-// `quantbin.mpi`, on two ranks. Only ever added to: see api.hpp.
+// `quantbin.mpi`, on two ranks.
 
 #include <mpi.h>
 
