@@ -1,4 +1,4 @@
-"""The released interface. The tables here are only ever added to: a line that has to change is a breaking change."""
+"""The released interface. A line that has to change is a breaking change."""
 
 import contextlib
 import functools

@@ -1,4 +1,4 @@
-// A C99 program that uses all of quantbin.h. Only ever added to: see ../api.hpp.
+// A C99 program that uses all of quantbin.h.
 
 #include <math.h>
 #include <quantbin.h>
