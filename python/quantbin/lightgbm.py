@@ -210,6 +210,12 @@ class _Dataset(lightgbm.Dataset):
         self._heed(params or {})
         return super()._update_params(loading)
 
+    def get_feature_name(self) -> Any:
+        """LightGBM asks after each load, and its own answer takes a third of the time for a wide sparse table."""
+        if self._handle is not None and self.feature_name == "auto" and self._matrix.cuts.names is None:
+            return [f"Column_{at}" for at in range(len(self._matrix.cuts))]
+        return super().get_feature_name()
+
     def set_field(self, field_name: str, data: Any) -> Any:
         """LightGBM sets these attributes again after each load, as its other setters rely on."""
         result = super().set_field(field_name, data)

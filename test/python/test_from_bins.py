@@ -243,6 +243,7 @@ def test_lightgbm_keeps_a_field_that_was_set_when_it_loads_the_dataset_again():
     rows = np.arange(300.0)[:, None]
     dataset = qb.lightgbm.dataset(qb.quantize(rows, label=rows[:, 0]), params=QUIET)
     first = lgb.train(QUIET, dataset, 1)
+    assert dataset.feature_name == first.feature_name() == ["Column_0"]
     dataset.set_field("label", np.full(300, -5, np.float32))
     assert np.allclose(lgb.train(QUIET | {"learning_rate": 1}, dataset, 3, init_model=first).predict(rows), -5)
 
