@@ -102,7 +102,8 @@ void query(qb::Sketch<>& sketch) {
 void fuzz::qbin(const std::string& bytes) {
   const std::string path = as_file("input.qbin", testing::with_checksums_mended(bytes));
   std::optional<qb::PagedQuantizedMatrix> matrix;
-  allowing<qb::FormatError>([&] { matrix = qb::PagedQuantizedMatrix::open(path); });
+  // A folder's manifest names other files, which are not there.
+  allowing<qb::IoError>([&] { allowing<qb::FormatError>([&] { matrix = qb::PagedQuantizedMatrix::open(path); }); });
   if (!matrix) return;
   use_cuts(matrix->cuts());
   allowing<qb::FormatError>([&] {

@@ -61,3 +61,10 @@ def test_a_stored_matrix_opens_and_its_cuts_pickle(path):
     matrix = qb.open(path)
     assert matrix.bins().shape == matrix.shape and (matrix.bins()[:, 0] < matrix.cuts[0].bins).all()
     assert pickle.loads(pickle.dumps(matrix.cuts)) == matrix.cuts
+
+
+def test_a_stored_folder_opens_whole():
+    whole = qb.open(FIXTURES / "folder")
+    assert whole.bins().ravel().tolist() == [2, 0, 1, 0] and whole.kept["id"].tolist() == [10, 11, 12, 13]
+    assert (whole.classes, whole.label.tolist(), whole.group_sizes.tolist()) == (("a", "b"), [1, 0, 0, 1], [3, 1])
+    assert qb.open(FIXTURES / "folder", part=1, parts=2).kept["id"].tolist() == [13]
