@@ -116,11 +116,12 @@ using detail::absent_bins, detail::Access, detail::ArrowBatches, detail::ArraySh
     detail::ChosenBins, detail::ColumnMatrixParts, detail::decode, detail::divide_up, detail::domain_of,
     detail::element_type_of, detail::encode, detail::FeatureRule, detail::FingerprintTarget,
     detail::for_each_non_default, detail::from_key, detail::FunctionRef, detail::GradientIndexParts, detail::Histograms,
-    detail::internals, detail::load, detail::RoundedGradients, detail::RowList, detail::MissingKeys, detail::Packer,
-    detail::PackReport, detail::PackTarget, detail::SlotBlocks, detail::SortedColumn, detail::SparseShape,
-    detail::Summaries, detail::WeightedCellBatch, detail::WeightScale, detail::as_stored, detail::counts_in_ticks,
-    detail::time_kind_of, detail::TimeTraits, detail::KeyRange, detail::OutsideTarget, detail::GroupCount,
-    detail::row_parts, detail::UploadedBatch, detail::Unpacker, detail::KeyWeight, detail::WeightSum;
+    detail::internals, detail::load, detail::RoundedGradients, detail::RowList, detail::FeatureList,
+    detail::MissingKeys, detail::Packer, detail::PackReport, detail::PackTarget, detail::SlotBlocks,
+    detail::SortedColumn, detail::SparseShape, detail::Summaries, detail::WeightedCellBatch, detail::WeightScale,
+    detail::as_stored, detail::counts_in_ticks, detail::time_kind_of, detail::TimeTraits, detail::KeyRange,
+    detail::OutsideTarget, detail::GroupCount, detail::row_parts, detail::UploadedBatch, detail::Unpacker,
+    detail::KeyWeight, detail::WeightSum;
 using detail::DeviceOperations, detail::GroupStart, detail::WeightRange;
 }  // namespace quantbin::detail
 

@@ -106,6 +106,56 @@ QUANTBIN_PORTABLE bool precedes(const LightRun<Rank>* runs, BinClaim one, BinCla
   return rival < claim || (!(claim < rival) && one.run < two.run);
 }
 
+/// The bins that all runs are sure to get, and the most that they may.
+struct BinBounds {
+  std::uint64_t least;
+  std::uint64_t most;
+};
+
+/// Spares one thread most rounds of `deal_bins`. The claims that precede a given weight for each bin are counted by a
+/// multiplication, and interpolating between such weights soon leaves only a few undecided, or ties.
+QUANTBIN_PORTABLE inline BinBounds narrow_claims(std::uint32_t run_count, std::uint64_t spare, BinBounds bounds,
+                                                 const CutWork<double>& work) {
+  LightRun<double>* runs = work.runs;
+  std::uint64_t firsts = 0;
+  double total = 0;
+  for (std::uint32_t r = 0; r < run_count; ++r) {
+    firsts += runs[r].first_bin != 0 ? 1 : 0;
+    total += larger(runs[r].twice_weight, -runs[r].twice_weight);  // Rounding can make one negative.
+  }
+  if (!(total > 1e-250 && total < 1e300)) return bounds;
+  // First bins precede all others, so either each run gets one or none gets two.
+  const bool each_gets_one = firsts < spare;
+  for (std::uint32_t r = 0; r < run_count; ++r) {
+    std::uint32_t& bound = each_gets_one ? runs[r].bins : runs[r].first_bin;
+    bound = smaller(runs[r].first_bin, 1U);
+  }
+  (each_gets_one ? bounds.least : bounds.most) = firsts;
+  double low = 0;  // Bins for each unit of weight. These two gave the bounds, unless they are 0.
+  double high = 0;
+  for (int round = 0; round < 10 && bounds.least < spare && spare < bounds.most; ++round) {
+    const double part = static_cast<double>(spare - bounds.least) / static_cast<double>(bounds.most - bounds.least);
+    const double guess = high != 0 ? low + (high - low) * part : larger(2 * low, static_cast<double>(spare) / total);
+    // With 16 bits, its product with a count of rows is exact, so equal claims fall on the same side.
+    const auto rate = bit_copy<double>(bit_copy<std::uint64_t>(guess) >> 37U << 37U);
+    if (rate <= low) break;
+    std::uint64_t met = 0;
+    for (std::uint32_t r = 0; r < run_count; ++r) {
+      const double due = runs[r].twice_weight * rate;
+      const auto whole = static_cast<std::int64_t>(due);
+      const std::int64_t claims = whole + (static_cast<double>(whole) < due ? 1 : 0) - (each_gets_one ? 0 : 1);
+      const std::int64_t least = runs[r].bins;
+      const std::int64_t most = runs[r].first_bin;
+      const std::int64_t raised = claims < least ? least : claims;
+      met += work.queue[r] = static_cast<std::uint32_t>(raised < most ? raised : most);
+    }
+    for (std::uint32_t r = 0; r < run_count; ++r) (met <= spare ? runs[r].bins : runs[r].first_bin) = work.queue[r];
+    (met <= spare ? bounds.least : bounds.most) = met;
+    (met <= spare ? low : high) = rate;
+  }
+  return bounds;
+}
+
 /// Deals out the bins that heavy values leave, and numbers all bins.
 ///
 /// The claims that are met are selected as in quickselect, so that a team can share the work. Until that ends, a run's
@@ -126,6 +176,13 @@ QUANTBIN_PORTABLE void deal_bins(const Team& team, std::uint32_t run_count, std:
   std::uint64_t most = team.sum(sum_own([&](std::uint32_t r) {
     return runs[r].first_bin = static_cast<std::uint32_t>(smaller(runs[r].last - runs[r].first, spare));
   }));
+  if constexpr (Team::size == 1 && std::is_same_v<Rank, double>) {
+    if (spare < most) {
+      const BinBounds bounds = narrow_claims(run_count, spare, {least, most}, work);
+      least = bounds.least;
+      most = bounds.most;
+    }
+  }
   for (std::uint64_t round = 0; least < spare && spare < most; ++round) {
     const auto undecided = [&](std::uint32_t r) { return runs[r].first_bin - runs[r].bins; };
     // This wraps around for the members after the one that has the claim.

@@ -28,7 +28,7 @@ struct ColumnView {
   TimeKind time = TimeKind::none;
   bool ordered = false;  ///< `dictionary` is in the categories' declared order, which their bins are to follow.
   double tick = 1;       ///< For a time, the nanoseconds in one unit of `values`. It must be 1 in device memory.
-  /// Keys that are missing in this column alone. Only for a device batch, and in its memory. Not part of the API.
+  /// Keys that are missing in this column alone. They are in the batch's memory space. Not part of the API.
   std::span<const std::uint64_t> missing_keys{};
 
   [[nodiscard]] QUANTBIN_PORTABLE bool is_valid(std::uint64_t row) const {
@@ -106,6 +106,9 @@ template <class T>
 QUANTBIN_PORTABLE bool read_key(const ColumnView& column, std::uint64_t row, const MissingKeys& missing,
                                 KeyOf<T>& key) {
   key = to_key(column.values.at<T>(row));
+  for (std::size_t i = 0; i < column.missing_keys.size(); ++i) {
+    if (column.missing_keys.data()[i] == key) return false;
+  }
   return column.is_valid(row) && (column.literal || !missing.holds(key, domain_of<T>()));
 }
 

@@ -39,8 +39,11 @@ struct Split {
 
 namespace detail {
 
-/// Rows of a page, which rise and count from the table's first. Nothing stands for all of them.
+/// Rows of a page, which never fall and count from the table's first. Nothing stands for all of them.
 using RowList = std::optional<std::span<const std::uint64_t>>;
+
+/// Rising features, or nothing for all of them.
+using FeatureList = std::optional<std::span<const std::uint32_t>>;
 
 /// The greatest magnitude of a gradient or hessian, so that no sum of them overflows.
 inline constexpr double largest_gradient = 1e280;

@@ -123,7 +123,7 @@ struct MissingCells {
   static constexpr std::uint64_t pitch(std::uint64_t rows) { return divide_up(rows, bitmap_rows) * bitmap_rows / 8; }
 
   /// Writes a validity bitmap for each of these columns, and says whether any has a null that its column had not. Only
-  /// the host has it: a device's kernels read `ColumnView::missing_keys`.
+  /// the host has it, for text and for batches that are to be uploaded. Kernels read `ColumnView::missing_keys`.
   static bool mark_columns(const P& policy, const BatchView& batch, std::span<const OwnMissingValues> own,
                            std::byte* bitmaps);
 
@@ -184,7 +184,7 @@ struct WholeTable {
 
   /// `between_steps` is called now and then on this thread, and may throw.
   static ChosenBins choose_bins(const P& policy, const BatchView& batch, const MissingKeys& missing,
-                                std::span<const FeatureRule> rules, FunctionRef<void()> between_steps);
+                                std::span<const FeatureRule> rules, bool exact, FunctionRef<void()> between_steps);
 };
 
 /// Writes rows of bins into an ELLPACK page, and leaves the bits before and after those rows as they are.
@@ -277,14 +277,20 @@ struct Histograms {
   /// that is NaN or beyond `largest_gradient`.
   static GradientPair round(const P& policy, const ArrayView& gradients, const ArrayView& hessians, GradientPair* out);
 
-  /// Throws `UsageError` unless the rows rise, and are among the `count` from `first`.
+  /// Throws `UsageError` if the rows fall, or are not among the `count` from `first`.
   static void check_rows(const P& policy, std::span<const std::uint64_t> rows, std::uint64_t first,
                          std::uint64_t count);
 
   /// Writes the sum for each global bin, and then that of all the rows, to host memory. `on_host` are the page's cuts.
+  /// Only a device has it.
   template <class View>
   static void sum_by_bin(const P& policy, const View& page, const CutsView& on_host, RoundedGradients gradients,
                          RowList rows, GradientPair* sums);
+
+  /// The host's form of that. It leaves alone the sums of features that are not listed.
+  template <class View>
+  static void sum_features(const P& policy, const View& page, const GradientPair* gradients, RowList rows,
+                           FeatureList features, GradientPair* sums);
 
   /// A stable partition, which returns how many rows went left. `goes_left`, in host memory, has an element for a
   /// missing cell and then one for each of the feature's bins.

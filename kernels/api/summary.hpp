@@ -101,6 +101,7 @@ struct ChosenBins {
     std::uint64_t present = 0;
     double rank_error = 0;  ///< As a share of `weight`.
     double weight = 0;
+    bool is_exact = false;  ///< The rule was applied to the values themselves, and nothing was rounded.
   };
   std::vector<Feature> features;
 };

@@ -171,8 +171,9 @@ class RowWeights {
   UploadedBatch<P> uploaded_;
 };
 
-/// Applies each feature's own missing values and words. A sparse batch is copied with NaN in those cells. A host batch
-/// gets validity bitmaps, and the columns of a device batch get their `missing_keys`, which takes no sweep.
+/// Applies each feature's own missing values and words. A sparse batch is copied with NaN in those cells. Columns of
+/// numbers in the policy's memory get their `missing_keys`, which takes no sweep. Text, and a host batch that a device
+/// is to read, get validity bitmaps.
 template <KernelPolicy P>
 class OwnMissing {
  public:

@@ -208,6 +208,8 @@ ColumnView HostCells::column(std::uint64_t col) {
   }
   ColumnView cells = batch_->columns[col];
   cells.values = array(cells.values);
+  if (const std::span<const std::uint64_t> keys = cells.missing_keys; !keys.empty())
+    cells.missing_keys = {static_cast<const std::uint64_t*>(array(ArrayView::of(keys)).data), keys.size()};
   if (cells.validity == nullptr) return cells;
   const std::uint8_t* first = cells.validity + cells.validity_offset / 8;
   cells.validity_offset %= 8;

@@ -17,10 +17,14 @@ namespace quantbin::detail {
 bool is_untyped(const BatchView& batch, std::uint64_t col) {
   if (batch.layout == BatchLayout::sparse || batch.space != MemorySpace::host) return false;
   const ColumnView column = batch.column(col);
-  for (std::uint64_t row = 0; row < batch.rows; ++row) {
-    if (column.is_valid(row) && (column.holds_text() || !Scalar(column.values.as<double>(row)).is_nan())) return false;
-  }
-  return true;
+  static constexpr MissingKeys only_nan;
+  return visit_type(column.holds_text() ? ElementType::u8 : column.values.type, [&]<class T>(T) {
+    KeyOf<T> key{};
+    for (std::uint64_t row = 0; row < batch.rows; ++row) {
+      if (column.holds_text() ? column.is_valid(row) : read_key<T>(column, row, only_nan, key)) return false;
+    }
+    return true;
+  });
 }
 
 ColumnView NanosecondColumn::convert(ColumnView column, double tick) {

@@ -1,4 +1,5 @@
 module;
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <memory_resource>
@@ -42,17 +43,15 @@ BatchView in_columns(BatchView batch, std::vector<ColumnView>& columns) {
   return batch;
 }
 
-/// For a host batch. The result borrows from the last two arguments.
-BatchView with_nulls(const Host& policy, const BatchView& batch, std::span<const OwnMissingValues> own,
-                     Buffer<std::byte, Host>& memory, std::vector<ColumnView>& columns) {
+/// For a host batch and its `columns`, which borrow from `memory`.
+void add_nulls(const Host& policy, const BatchView& batch, std::span<const OwnMissingValues> own,
+               Buffer<std::byte, Host>& memory, std::span<ColumnView> columns) {
   const std::uint64_t pitch = MissingCells<Host>::pitch(batch.rows);
-  if (!MissingCells<Host>::mark_columns(policy, batch, own, memory.ensure(pitch * own.size()))) return batch;
-  const BatchView marked = in_columns(batch, columns);
+  if (own.empty() || !MissingCells<Host>::mark_columns(policy, batch, own, memory.ensure(pitch * own.size()))) return;
   for (std::size_t i = 0; i < own.size(); ++i) {
     columns[own[i].feature].validity = reinterpret_cast<const std::uint8_t*>(memory.data()) + i * pitch;
     columns[own[i].feature].validity_offset = 0;
   }
-  return marked;
 }
 
 /// The keys that a column of numbers is to be compared with.
@@ -96,24 +95,28 @@ OwnMissing<P>::OwnMissing(const P& policy)
 
 template <KernelPolicy P>
 BatchView OwnMissing<P>::apply(const BatchView& batch, std::span<const FeatureOptions> settings) {
-  const std::vector<OwnMissingValues> own = own_values_in(batch, settings);
+  std::vector<OwnMissingValues> own = own_values_in(batch, settings);
   if (own.empty() || batch.rows == 0) return batch;
   const P policy = on_device_.policy();
   const bool on_host = batch.space == MemorySpace::host;
   if (batch.layout == BatchLayout::sparse) {
     return on_host ? with_nans(host_beside(policy), batch, own, on_host_) : with_nans(policy, batch, own, on_device_);
   }
-  if (on_host) return with_nulls(host_beside(policy), batch, own, on_host_, columns_);
   const BatchView coded = in_columns(batch, columns_);
+  const auto swept = std::ranges::stable_partition(own, [&](const OwnMissingValues& values) {
+    return batch.space == P::space && !columns_[values.feature].holds_text();
+  });
+  add_nulls(host_beside(policy), batch, swept, on_host_, columns_);
+  own.erase(swept.begin(), swept.end());
   std::vector<std::uint64_t> keys;
   for (const OwnMissingValues& values : own) {
     for (const std::uint64_t key : own_keys(values, columns_[values.feature])) keys.push_back(key);
   }
-  if (keys != keys_) {
-    keys_on_device_ = Buffer<std::uint64_t, P>(policy, std::span<const std::uint64_t>(keys));
+  if (!own.empty() && keys != keys_) {
+    if (!on_host) keys_on_device_ = Buffer<std::uint64_t, P>(policy, std::span<const std::uint64_t>(keys));
     keys_ = std::move(keys);
   }
-  const std::uint64_t* next = keys_on_device_.data();
+  const std::uint64_t* next = on_host ? keys_.data() : keys_on_device_.data();
   for (const OwnMissingValues& values : own) {
     ColumnView& column = columns_[values.feature];
     column.missing_keys = {next, own_keys(values, column).size()};

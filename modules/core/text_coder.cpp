@@ -111,9 +111,11 @@ class BatchTexts {
     for (TextList& list : lists) list.used.resize(list.by_entry && list.items() > most_entries ? list.items() + 1 : 0);
     for_each_part([&](const TextList& list) { return list.used.empty() ? 0 : batch_->rows; },
                   [&](TextPart rows) {
-                    for_each_entry(rows, [used = rows.list->used.data()](std::uint64_t, std::uint64_t entry) {
+                    // Threads that mark the same few entries would contend, and a test of many is mispredicted.
+                    const bool tests = rows.list->items() < batch_->rows / 64;
+                    for_each_entry(rows, [tests, used = rows.list->used.data()](std::uint64_t, std::uint64_t entry) {
                       const std::atomic_ref mark(used[entry]);
-                      if (mark.load(std::memory_order_relaxed) == 0) mark.store(1, std::memory_order_relaxed);
+                      if (!tests || mark.load(std::memory_order_relaxed) == 0) mark.store(1, std::memory_order_relaxed);
                     });
                   });
   }

@@ -32,6 +32,12 @@ void detail::check_covers(std::uint64_t first, std::uint64_t count, const PageEx
                            page.first_row, count, first));
 }
 
+void detail::check_list_length(std::size_t listed, std::size_t gradients) {
+  if (listed <= gradients) return;
+  throw UsageError(
+      message("{} rows are listed, but sums are exact only for the {} that have gradients", listed, gradients));
+}
+
 std::vector<std::uint8_t> detail::sides_of(const Split& split, const Cuts& cuts) {
   const std::uint32_t bins = cuts.bins(split.feature);
   if (split.bin > bins || std::ranges::any_of(split.categories, [bins](std::uint32_t bin) { return bin >= bins; })) {

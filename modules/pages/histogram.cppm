@@ -1,5 +1,5 @@
 /// What a tree learner does with pages: it sums gradients by bin, and partitions rows by a split. Rows are numbered as
-/// in the whole table, and a list of them must rise. Gradients and lists are in the memory of the page's policy.
+/// in the whole table, and a list of them must not fall. Gradients and lists are in the memory of the page's policy.
 export module quantbin.pages:histogram;
 
 import quantbin.base;
@@ -99,17 +99,27 @@ namespace detail {
 /// Throws `UsageError` unless gradients for `count` rows from `first` cover the page's rows.
 void check_covers(std::uint64_t first, std::uint64_t count, const PageExtent& page);
 
+/// Throws `UsageError` if more rows are listed than have gradients, since their sums might then be rounded.
+void check_list_length(std::size_t listed, std::size_t gradients);
+
 /// Whether a missing cell goes left, and then each bin. Throws `UsageError` for a feature or bin that the cuts lack.
 std::vector<std::uint8_t> sides_of(const Split& split, const Cuts& cuts);
 
 template <class Page, class P>
-GradientHistogram histogram_of(const Page& page, const Gradients<P>& gradients, RowList rows) {
+GradientHistogram histogram_of(const Page& page, const Gradients<P>& gradients, RowList rows,
+                               [[maybe_unused]] FeatureList features = std::nullopt) {
   check_covers(gradients.first_row(), gradients.pairs().size(), {page.rows(), page.first_row()});
   if (rows) Histograms<P>::check_rows(page.policy(), *rows, page.first_row(), page.rows());
+  if (rows) check_list_length(rows->size(), gradients.pairs().size());
   GradientHistogram histogram(page.cuts());
   const GradientPair* pairs = gradients.pairs().data() + (page.first_row() - gradients.first_row());
-  Histograms<P>::sum_by_bin(page.policy(), page.view(), page.cuts().view(), {pairs, internals(gradients)}, rows,
-                            internals(histogram).data());
+  GradientPair* sums = internals(histogram).data();
+  if constexpr (P::space == MemorySpace::host) {
+    Histograms<P>::sum_features(page.policy(), page.view(), pairs, rows, features, sums);
+  } else {
+    Histograms<P>::sum_by_bin(page.policy(), page.view(), page.cuts().view(), {pairs, internals(gradients)}, rows,
+                              sums);
+  }
   return histogram;
 }
 
@@ -122,8 +132,9 @@ std::size_t partition_on(const P& policy, const Page& page, const Split& split, 
 
 }  // namespace detail
 
-/// Over all the page's rows, or the listed ones, on the page's own policy. Throws `UsageError` if the gradients lack a
-/// row of the page, or if the list does not rise or leaves the page.
+/// Over all the page's rows, or the listed ones, on the page's own policy. A row counts as often as it is listed.
+/// Throws `UsageError` if the gradients lack a row of the page, or if the list falls, leaves the page or outnumbers the
+/// gradients.
 template <HostPage Page>
 [[nodiscard]] GradientHistogram build_histogram(const Page& page, const Gradients<Host>& gradients) {
   return detail::histogram_of(page, gradients, std::nullopt);
@@ -135,14 +146,24 @@ template <HostPage Page>
   return detail::histogram_of(page, gradients, rows);
 }
 
-/// Moves the listed rows that go left to the front, and returns their count. Both parts still rise. A `ColumnMatrix` is
-/// the quickest. Throws `UsageError` for such a list as above, or a feature or bin that the cuts lack.
+/// Of the listed features only, and of all rows if those are `std::nullopt`. Other features have no sums, as if all
+/// their cells were missing. Throws `UsageError` unless the features rise and are the page's.
+template <HostPage Page>
+[[nodiscard]] GradientHistogram build_histogram(const Page& page, const Gradients<Host>& gradients,
+                                                std::optional<std::span<const std::uint64_t>> rows,
+                                                std::span<const std::uint32_t> features) {
+  return detail::histogram_of(page, gradients, rows, features);
+}
+
+/// Moves the listed rows that go left to the front, and returns their count. Both parts keep their order. A
+/// `ColumnMatrix` is the quickest. Throws `UsageError` for such a list as above, or a feature or bin that the cuts
+/// lack.
 template <HostPage Page>
 std::size_t partition_rows(const Page& page, const Split& split, std::span<std::uint64_t> rows) {
   return detail::partition_on(page.policy(), page, split, rows);
 }
 
-/// The same three for a page on a device. The split's categories stay in host memory.
+/// The same for a page on a device. The split's categories stay in host memory.
 template <PackPolicy P>
   requires(P::space == MemorySpace::device)
 [[nodiscard]] GradientHistogram build_histogram(const Ellpack<P>& page, const Gradients<P>& gradients) {

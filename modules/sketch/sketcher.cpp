@@ -95,7 +95,8 @@ ChosenBins Sketcher<P>::choose_bins(std::span<const FeatureRule> its_rules) {
     if (whole_table_) {
       const Control untimed{options_.control.stop, options_.control.progress};
       Monitor monitor(untimed, Stage::cuts);
-      return WholeTable<P>::choose_bins(policy_, *whole_table_, missing_, its_rules, [&] { monitor.advance(0); });
+      return WholeTable<P>::choose_bins(policy_, *whole_table_, missing_, its_rules, options_.exact,
+                                        [&] { monitor.advance(0); });
     }
   }
   return settled().choose_bins(its_rules);

@@ -48,6 +48,7 @@ GradientHistogram build_histogram(const PagedQuantizedMatrix& matrix, const Grad
 template <PackPolicy P>
 GradientHistogram build_histogram(const PagedQuantizedMatrix& matrix, const Gradients<P>& gradients,
                                   std::span<const std::uint64_t> rows) {
+  detail::check_list_length(rows.size(), gradients.pairs().size());
   GradientHistogram sum(matrix.cuts());
   visit_listed(gradients.policy(), matrix, rows, [&](const Ellpack<P>& page, std::span<const std::uint64_t> own) {
     sum += build_histogram(page, gradients, own);

@@ -44,6 +44,12 @@ def is_sparse(data: object) -> bool:
     return _is(data, "scipy.sparse", "sparray") or _is(data, "scipy.sparse", "spmatrix")
 
 
+def is_in_memory(data: object) -> bool:
+    """Whether it is a frame or sparse matrix that holds its cells, so that its batches add at most a like amount."""
+    kinds = (("pandas", "DataFrame"), ("polars", "DataFrame"), ("pyarrow", "Table"), ("pyarrow", "RecordBatch"))
+    return is_sparse(data) or any(_is(data, *kind) for kind in kinds)
+
+
 def _is_row(data: object) -> bool:
     """Whether it is a dict of cells, and not of columns."""
     return isinstance(data, Mapping) and not is_sparse(data) and not any(map(_is_sequence, data.values()))

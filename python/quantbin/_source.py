@@ -11,7 +11,7 @@ import numpy as np
 from ._core import Batch, Cuts, FileReader, Options, Plan, Requests, Store, max_features
 from ._cuda import on_gpu
 from ._errors import DataError, UsageError
-from ._frames import as_frame, is_frame, is_path
+from ._frames import as_frame, is_frame, is_in_memory, is_path
 from ._names import Columns, numbered
 from ._reading import Reading, errors_in_python
 from ._roles import row_data
@@ -103,7 +103,12 @@ class Source:
         self.device: int = first.device
         self._started: Iterator[Batch] | None = itertools.chain([first], rest)
         # Batches that are held are known not to change between passes. Arrays are borrowed, so many cost nothing.
-        is_held = self._in_memory and (len(self._parts) == 1 or all(map(_is_borrowed, self._parts)))
+        # Frames are held to be converted only once, unless memory is limited.
+        holds_frames = replayed and not reading.memory
+        is_held = self._in_memory and (
+            len(self._parts) == 1
+            or all(_is_borrowed(part) or (holds_frames and is_in_memory(part)) for part in self._parts)
+        )
         self._held: list[Batch] | None = list(self._started) if is_held else None
 
     def table(self) -> list[Batch] | Callable[[], Iterator[Batch]]:

@@ -69,10 +69,11 @@ bool add_up_to(const Histogram& histogram, std::size_t first, const std::uint64_
   return std::equal(sum.begin(), sum.end(), whole);
 }
 
-/// Whether the sketch has already applied the rule to the data itself, as it does to a column that has few values or
-/// was sorted whole. An error of 0 shows that, except in a short table with weights, whose rounding is overlooked, and
-/// where doubles cannot hold the rule's sums.
+/// Whether the sketch has already applied the rule to the data itself, as it does to a column that was sorted whole or
+/// has few values. An error of 0 shows the second, except in a short table with weights, whose rounding is overlooked,
+/// and where doubles cannot hold the rule's sums.
 bool is_settled(const detail::ChosenBins::Feature& feature, detail::WeightScale scale) {
+  if (feature.is_exact) return true;
   return feature.rank_error == 0 && (scale.all_one || feature.present > detail::exact_rows) &&
          feature.present < std::uint64_t{1} << 35U && feature.weight >= 1;
 }

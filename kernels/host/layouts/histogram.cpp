@@ -39,8 +39,9 @@ struct RowBlock {
 /// One thread's sums: one for each global bin, and then one for each feature's stored missing cells.
 class BinSums {
  public:
-  BinSums(const CutsView& cuts, GradientPair* sums)
-      : cuts_(cuts), sums_(sums), total_bins_(cuts.offsets[cuts.features]) {}
+  /// Sparse rows add to all features, whichever are listed.
+  BinSums(const CutsView& cuts, FeatureList features, GradientPair* sums)
+      : cuts_(cuts), listed_(features), sums_(sums), total_bins_(cuts.offsets[cuts.features]) {}
 
   void add(const EllpackView& page, const RowBlock& block) const {
     if (page.format.is_sparse()) return add_sparse(page, block);
@@ -82,21 +83,38 @@ class BinSums {
     for (std::size_t i = 0; i < block.size && block.rows[block.size - 1] - block.rows[0] >= block.size; ++i) {
       __builtin_prefetch(static_cast<const std::byte*>(data) + block.rows[i] * features * bits / 8, 0, 2);
     }
-    std::uint32_t first = 0;
-    for (; first + 8 <= features; first += 8) add_features<8, Missing>(block, first, read);
-    for (; first + 2 <= features; first += 2) add_features<2, Missing>(block, first, read);
-    if (first < features) add_features<1, Missing>(block, first, read);
+    if (listed_) {
+      for_each_few(listed_->size(), [&]<std::uint32_t Count>(std::uint32_t first) {
+        std::array<std::uint32_t, Count> few{};
+        std::copy_n(listed_->data() + first, Count, few.data());
+        add_features<Count, Missing>(block, 0, [few](std::uint32_t f) { return few[f]; }, read);
+      });
+      return;
+    }
+    for_each_few(features, [&]<std::uint32_t Count>(std::uint32_t first) {
+      add_features<Count, Missing>(block, first, std::identity(), read);
+    });
   }
 
-  template <std::uint32_t Count, bool Missing, class Read>
-  void add_features(const RowBlock& block, std::uint32_t first, const Read read) const {
+  template <class Visit>
+  static void for_each_few(std::uint64_t count, const Visit& visit) {
+    std::uint32_t first = 0;
+    for (; first + 8 <= count; first += 8) visit.template operator()<8>(first);
+    for (; first + 2 <= count; first += 2) visit.template operator()<2>(first);
+    if (first < count) visit.template operator()<1>(first);
+  }
+
+  /// The features are `first + distance(f)`.
+  template <std::uint32_t Count, bool Missing, class Distance, class Read>
+  void add_features(const RowBlock& block, std::uint32_t first, const Distance distance, const Read read) const {
     std::array<GradientPair*, Count> own{};
     std::array<std::uint64_t, Count> bins{};
     std::array<std::uint64_t, Count> missing{};
     for (std::uint32_t f = 0; f < Count; ++f) {
-      own[f] = sums_ + cuts_.offsets[first + f];
-      bins[f] = cuts_.bins(first + f);
-      missing[f] = total_bins_ + first + f - cuts_.offsets[first + f];
+      const std::uint32_t feature = first + distance(f);
+      own[f] = sums_ + cuts_.offsets[feature];
+      bins[f] = cuts_.bins(feature);
+      missing[f] = total_bins_ + feature - cuts_.offsets[feature];
     }
     const std::uint64_t features = cuts_.features;
     for (std::size_t i = 0, size = block.size; i < size; ++i) {
@@ -104,7 +122,7 @@ class BinSums {
       const std::uint64_t slot = block.rows[i] * features + first;
 #pragma GCC unroll 8
       for (std::uint32_t f = 0; f < Count; ++f) {
-        std::uint64_t symbol = read(slot + f);
+        std::uint64_t symbol = read(slot + distance(f));
         if constexpr (Missing) symbol ^= (symbol ^ missing[f]) & -static_cast<std::uint64_t>(symbol >= bins[f]);
         add_to(own[f][symbol], pair);
       }
@@ -140,6 +158,7 @@ class BinSums {
   }
 
   CutsView cuts_;
+  FeatureList listed_;
   GradientPair* sums_;
   std::uint64_t total_bins_;
 };
@@ -152,8 +171,8 @@ std::uint64_t cells_in_row(const GradientIndexView& index) {
 
 /// Returns a `BinSums`, and then the sum of all the rows.
 template <class View>
-Buffer<GradientPair, Host> sum_stored(const Host& policy, const View& page, const GradientPair* gradients,
-                                      RowList rows) {
+Buffer<GradientPair, Host> sum_stored(const Host& policy, const View& page, const GradientPair* gradients, RowList rows,
+                                      FeatureList features) {
   const std::size_t size = std::size_t{page.cuts.offsets[page.cuts.features]} + page.cuts.features + 1;
   const std::uint64_t count = rows ? rows->size() : page.rows;
   // A thread must have cells enough to repay sums of its own.
@@ -172,7 +191,7 @@ Buffer<GradientPair, Host> sum_stored(const Host& policy, const View& page, cons
         total += block.gradients[i] = gradients[block.rows[i]];
       }
       own[size - 1] += total;
-      BinSums(page.cuts, own).add(page, block);
+      BinSums(page.cuts, features, own).add(page, block);
     }
   });
   for (std::size_t part = 1; part < parts; ++part) {
@@ -182,22 +201,24 @@ Buffer<GradientPair, Host> sum_stored(const Host& policy, const View& page, cons
 }
 
 Buffer<GradientPair, Host> sum_stored(const Host& policy, const ColumnMatrixView& page, const GradientPair* gradients,
-                                      RowList rows) {
+                                      RowList rows, FeatureList features) {
   Buffer<GradientPair, Host> sums(policy, std::size_t{page.cuts.offsets[page.cuts.features]} + page.cuts.features + 1);
   std::ranges::fill(sums.span(), GradientPair());
   for (std::uint64_t i = 0; i < (rows ? rows->size() : page.rows); ++i) {
     sums.span().back() += gradients[rows ? (*rows)[i] - page.first_row : i];
   }
-  const BinSums own(page.cuts, sums.data());
-  policy.parallel_for(page.cuts.features, [&](std::size_t index, unsigned) {
-    const auto feature = static_cast<std::uint32_t>(index);
+  const BinSums own(page.cuts, features, sums.data());
+  policy.parallel_for(features ? features->size() : page.cuts.features, [&](std::size_t index, unsigned) {
+    const auto feature = features ? (*features)[index] : static_cast<std::uint32_t>(index);
     if (rows && !page.is_sparse(feature)) {
       for (const std::uint64_t row : *rows)
         own.add(feature, page.bin(row - page.first_row, feature), gradients[row - page.first_row]);
       return;
     }
     page.for_each_in_column(feature, [&](std::uint64_t row, std::uint32_t bin) {
-      if (!rows || std::ranges::binary_search(*rows, page.first_row + row)) own.add(feature, bin, gradients[row]);
+      for (std::size_t times = rows ? std::ranges::equal_range(*rows, page.first_row + row).size() : 1; times != 0;
+           --times)
+        own.add(feature, bin, gradients[row]);
     });
   });
   return sums;
@@ -222,6 +243,13 @@ void with_bin_reader(const View& page, std::uint32_t feature, const Use& use) {
   }
   // No store can change a copy, so it stays in registers.
   use([own = page, feature](std::uint64_t row) { return own.bin(row - own.first_row, feature); });
+}
+
+void check_features(std::span<const std::uint32_t> listed, std::uint32_t features) {
+  if (const auto fall = std::ranges::adjacent_find(listed, std::greater_equal()); fall != listed.end())
+    throw UsageError(message("the list of features must rise, but {} follows {}", fall[1], fall[0]));
+  if (!listed.empty() && listed.back() >= features)
+    throw UsageError(message("there is no feature {}; the page has {}", listed.back(), features));
 }
 
 }  // namespace
@@ -274,8 +302,8 @@ template <>
 void Histograms<Host>::check_rows(const Host& /*policy*/, std::span<const std::uint64_t> rows, std::uint64_t first,
                                   std::uint64_t count) {
   if (host::count_falls<std::uint64_t>(std::as_bytes(rows).data(), rows.size()).count != 0) {
-    const auto fall = std::ranges::adjacent_find(rows, std::greater_equal());
-    throw UsageError(message("the list of rows must rise, but {} follows {}", fall[1], fall[0]));
+    if (const auto fall = std::ranges::adjacent_find(rows, std::greater()); fall != rows.end())
+      throw UsageError(message("the list of rows must not fall, but {} follows {}", fall[1], fall[0]));
   }
   if (rows.empty() || (rows.front() >= first && rows.back() - first < count)) return;
   throw UsageError(message("row {} is not among the {} from row {}", rows.front() < first ? rows.front() : rows.back(),
@@ -284,18 +312,19 @@ void Histograms<Host>::check_rows(const Host& /*policy*/, std::span<const std::u
 
 template <>
 template <class View>
-void Histograms<Host>::sum_by_bin(const Host& policy, const View& page, const CutsView& on_host,
-                                  RoundedGradients gradients, RowList rows, GradientPair* sums) {
-  const CutsView& cuts = on_host;
+void Histograms<Host>::sum_features(const Host& policy, const View& page, const GradientPair* gradients, RowList rows,
+                                    FeatureList features, GradientPair* sums) {
+  const CutsView& cuts = page.cuts;
+  if (features) check_features(*features, cuts.features);
   const std::size_t total_bins = cuts.offsets[cuts.features];
-  const Buffer<GradientPair, Host> stored = sum_stored(policy, page, gradients.pairs, rows);
+  const Buffer<GradientPair, Host> stored = sum_stored(policy, page, gradients, rows, features);
   const GradientPair total = stored.data()[total_bins + cuts.features];
-  std::copy_n(stored.data(), total_bins, sums);
-  for (std::uint32_t f = 0; f < cuts.features; ++f) {
-    const std::uint32_t absent = page.absent_bin(f);
-    if (absent == missing_bin) continue;
+  for (std::uint32_t at = 0; at < (features ? features->size() : cuts.features); ++at) {
+    const std::uint32_t f = features ? (*features)[at] : at;
     GradientPair* own = sums + cuts.offsets[f];
-    own[absent] += total - std::accumulate(own, own + cuts.bins(f), stored.data()[total_bins + f]);
+    std::copy_n(stored.data() + cuts.offsets[f], cuts.bins(f), own);
+    if (const std::uint32_t absent = page.absent_bin(f); absent != missing_bin)
+      own[absent] += total - std::accumulate(own, own + cuts.bins(f), stored.data()[total_bins + f]);
   }
   sums[total_bins] = total;
 }
@@ -337,12 +366,12 @@ std::size_t Histograms<Host>::partition(const Host& policy, const View& page, st
   return lefts_before.back();
 }
 
-template void Histograms<Host>::sum_by_bin(const Host&, const EllpackView&, const CutsView&, RoundedGradients, RowList,
-                                           GradientPair*);
-template void Histograms<Host>::sum_by_bin(const Host&, const GradientIndexView&, const CutsView&, RoundedGradients,
-                                           RowList, GradientPair*);
-template void Histograms<Host>::sum_by_bin(const Host&, const ColumnMatrixView&, const CutsView&, RoundedGradients,
-                                           RowList, GradientPair*);
+template void Histograms<Host>::sum_features(const Host&, const EllpackView&, const GradientPair*, RowList, FeatureList,
+                                             GradientPair*);
+template void Histograms<Host>::sum_features(const Host&, const GradientIndexView&, const GradientPair*, RowList,
+                                             FeatureList, GradientPair*);
+template void Histograms<Host>::sum_features(const Host&, const ColumnMatrixView&, const GradientPair*, RowList,
+                                             FeatureList, GradientPair*);
 template std::size_t Histograms<Host>::partition(const Host&, const EllpackView&, std::uint32_t,
                                                  std::span<const std::uint8_t>, std::span<std::uint64_t>);
 template std::size_t Histograms<Host>::partition(const Host&, const GradientIndexView&, std::uint32_t,

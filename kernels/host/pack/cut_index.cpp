@@ -7,6 +7,7 @@
 namespace quantbin::host {
 namespace {
 
+constexpr std::uint64_t rows_that_repay_tops = 256;
 constexpr std::uint64_t rows_that_repay_tables = 8192;
 
 /// A tree of one node is searched faster than a table, and a table's elements are bytes.
@@ -164,10 +165,15 @@ void CutIndex::for_each_feature(const Build& build) {
   });
 }
 
+bool CutIndex::wants_tops(const BatchView& batch) const {
+  return batch.layout != BatchLayout::sparse && rows_ + batch.rows >= rows_that_repay_tops;
+}
+
 void CutIndex::build_trees(const BatchView& batch) {
   built_ = false;
   sparse_ = batch.layout == BatchLayout::sparse;
   uniform_ = batch.layout != BatchLayout::columns;
+  with_tops_ = wants_tops(batch);
   rows_ = 0;
   tables_.clear();
   code_offsets_.clear();
@@ -185,14 +191,14 @@ void CutIndex::build_trees(const BatchView& batch) {
     if (shares_tree(f)) continue;
     visit_key(domains_[f], [&]<class Key>(Key) {
       trees_.push_back({.first_separator = bytes / sizeof(Key)});
-      bytes += TreeShape<Key>(searched_bins(f), !sparse_).separators() * sizeof(Key);
+      bytes += TreeShape<Key>(searched_bins(f), with_tops_).separators() * sizeof(Key);
     });
   }
   fault_in(policy_, separators_.ensure(bytes), bytes);
   for_each_feature([&]<class Key>(std::uint32_t f, std::span<const Key> cuts) {
     if (shares_tree(f)) return;
     SearchTree& tree = trees_[tree_of_.empty() ? f : tree_of_[f]];
-    tree = TreeShape<Key>(searched_bins(f), !sparse_)
+    tree = TreeShape<Key>(searched_bins(f), with_tops_)
                .build(cuts, reinterpret_cast<Key*>(separators_.data()), tree.first_separator);
   });
   built_ = true;
@@ -216,7 +222,7 @@ void CutIndex::build_tables() {
 }
 
 void CutIndex::prepare(const BatchView& batch) {
-  bool current = built_ && sparse_ == (batch.layout == BatchLayout::sparse);
+  bool current = built_ && sparse_ == (batch.layout == BatchLayout::sparse) && (with_tops_ || !wants_tops(batch));
   for (std::uint32_t f = 0; current && f < cuts_.features; ++f) {
     current = domains_[f] == batch.domain(f);
     if (batch.layout != BatchLayout::columns && uniform_) break;

@@ -30,7 +30,7 @@ class CutIndex {
         code_offsets_(policy.memory()),
         code_bins_(policy) {}
 
-  /// Call before searching a batch. It rebuilds the index unless the last batch had the same domains and was as sparse.
+  /// Call before searching a batch. It rebuilds the index if the batch's domains, layout or rows call for that.
   void prepare(const BatchView& batch);
 
   /// For a column of a dense or columnar batch.
@@ -90,6 +90,9 @@ class CutIndex {
   template <class Build>
   void for_each_feature(const Build& build);
 
+  /// Sparse batches and a few rows do without the trees' binary tops, which double their memory.
+  [[nodiscard]] bool wants_tops(const BatchView& batch) const;
+
   void build_trees(const BatchView& batch);
   void build_tables();
   void build_code_tables();
@@ -98,8 +101,9 @@ class CutIndex {
   CutsView cuts_;
   std::pmr::vector<Domain> domains_;
   bool built_ = false;
-  bool uniform_ = false;    ///< Whether all of `domains_` are known to be equal.
-  bool sparse_ = false;     ///< Sparse batches do without the trees' binary tops, which would double the pages touched.
+  bool uniform_ = false;  ///< Whether all of `domains_` are known to be equal.
+  bool sparse_ = false;
+  bool with_tops_ = false;
   std::uint64_t rows_ = 0;  ///< Since the trees were built.
   std::pmr::vector<SearchTree> trees_;
   /// Each feature's tree in a wide sparse table, whose features without cuts share one. Otherwise empty.

@@ -195,16 +195,26 @@ struct PackerState {
     const std::size_t entries = reader.row_start(rows);
     reader.prefetch_next(0, entries);
     std::uint64_t* offsets = scratch.offsets.ensure(entries + rows + 2);
-    std::uint64_t* kept_before = offsets + rows + 1;
-    std::uint64_t kept = 0;
-    for (std::size_t i = 0; i < entries; ++i) {
-      const std::uint32_t symbol = detail::sparse_symbol(page, features[i], bins[i]);
-      kept_before[i] = kept;
-      bins[kept] = symbol;
-      kept += symbol != page.format.null_symbol ? 1 : 0;
+    for (std::size_t row = 0; row <= rows; ++row) offsets[row] = reader.row_start(row);
+    std::uint64_t kept = entries;
+    if (page.format.layout == EllpackLayout::sparse_zero) {
+      for (std::size_t i = 0; i < entries; ++i) bins[i] = detail::sparse_symbol(page, features[i], bins[i]);
+    } else if (all_within<std::uint32_t>({bins, entries}, 0, missing_bin - 1)) {
+#pragma GCC unroll 8
+      for (std::size_t i = 0; i < entries; ++i) bins[i] += page.cuts.offsets[features[i]];
+    } else {
+      std::uint64_t* kept_before = offsets + rows + 1;
+      kept = 0;
+#pragma GCC unroll 4
+      for (std::size_t i = 0; i < entries; ++i) {
+        const std::uint32_t bin = bins[i];
+        kept_before[i] = kept;
+        bins[kept] = page.cuts.offsets[features[i]] + bin;
+        kept += bin != missing_bin ? 1 : 0;
+      }
+      kept_before[entries] = kept;
+      for (std::size_t row = 0; row <= rows; ++row) offsets[row] = kept_before[offsets[row]];
     }
-    kept_before[entries] = kept;
-    for (std::size_t row = 0; row <= rows; ++row) offsets[row] = kept_before[reader.row_start(row)];
     const auto* bytes = reinterpret_cast<const std::byte*>(bins);
     if (!rows_rise(bytes, {offsets, rows + 1}, count_falls<std::uint32_t>(bytes, kept))) {
       for (std::size_t row = 0; row < rows; ++row) std::sort(bins + offsets[row], bins + offsets[row + 1]);
@@ -252,7 +262,13 @@ struct PackerState {
     const PackReport report = visit_key(batch.domain(0), [&]<class Key>(Key) {
       return bin_sparse<Key>(range, batch.domain(0), format, symbols.data(), scratch, outside);
     });
-    write_symbols(symbols, target, range.first_row);
+    if (format.bits <= 8 || format.bits > 16) {
+      write_symbols(symbols, target, range.first_row);
+      return report;
+    }
+    auto* narrow = reinterpret_cast<std::uint16_t*>(scratch.columns.ensure(symbols.size() * sizeof(std::uint16_t)));
+    narrow_bins(symbols, narrow);
+    write_cells(std::span(narrow, symbols.size()), target, range.first_row, 0);
     return report;
   }
 

@@ -11,23 +11,24 @@ namespace quantbin::host {
 /// A feature's cuts as a 16-way search tree in level order. Nodes hold each cut less one with the top bit
 /// flipped, so that a signed less-than counts cuts, and unused separators hold the largest signed integer.
 ///
-/// A tree of 32-bit keys with two levels or more has a binary *top* before its first separator: its first two levels
-/// again, as a binary tree whose node i has children 2i and 2i + 1, for searching a vector of keys at once.
+/// A tree of 32-bit keys with two levels or more may have a binary *top* before its first separator: its first two
+/// levels again, as a binary tree whose node i has children 2i and 2i + 1, for searching a vector of keys at once.
 struct SearchTree {
   static constexpr std::size_t fanout = 16;
   static constexpr std::size_t top_separators = fanout * fanout;
 
   std::uint64_t first_separator = 0;
-  std::uint32_t depth = 0;
   std::uint32_t bias = 0;  ///< Added, wrapping, to the number of the leaf reached to give the bin.
-  std::uint32_t cuts = 0;  ///< How many are stored.
+  std::uint8_t depth = 0;
+  std::uint8_t root_cuts = 0;  ///< How many a tree of one node stores.
+  bool has_top = false;
 };
 
 /// The layout of a tree for some number of bins.
 template <class Key>
 class TreeShape {
  public:
-  /// Only `search_column` needs the top.
+  /// Only `search_column` uses the top.
   explicit TreeShape(std::uint64_t bins, bool with_top) : with_top_(with_top) {
     for (; last_level_width_ * fanout < bins; last_level_width_ *= fanout, ++depth_) inner_nodes_ += last_level_width_;
     node_separators_ = (inner_nodes_ + detail::divide_up(std::max<std::uint64_t>(bins, 1), fanout)) * fanout;
@@ -53,9 +54,8 @@ class TreeShape {
       for (std::uint64_t cut = spacing - 1; cut < span && separator != last_separator; cut += spacing)
         *separator++ = stored(cut);
     }
-    return {first + top_separators(), depth_,
-            always_passed - static_cast<std::uint32_t>(inner_nodes_ + last_level_width_),
-            static_cast<std::uint32_t>(cuts.size()) - always_passed};
+    return {first + top_separators(), always_passed - static_cast<std::uint32_t>(inner_nodes_ + last_level_width_),
+            depth_, static_cast<std::uint8_t>(cuts.size() - always_passed), top_separators() != 0};
   }
 
  private:
@@ -66,7 +66,7 @@ class TreeShape {
   }
 
   bool with_top_;
-  std::uint32_t depth_ = 1;
+  std::uint8_t depth_ = 1;
   std::uint64_t inner_nodes_ = 0;
   std::uint64_t last_level_width_ = 1;
   std::uint64_t node_separators_ = 0;  ///< The last level stops after the last cut.

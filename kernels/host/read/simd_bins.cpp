@@ -264,7 +264,7 @@ void search_chunk(const Key* HWY_RESTRICT keys, std::size_t count, const SearchT
                   std::uint32_t* HWY_RESTRICT nodes) {
   std::size_t placed = 0;
   if constexpr (searches_top && sizeof(Key) == 4) {
-    if (tree.depth > 1) placed = pass_top(keys, count, separators, nodes);
+    if (tree.has_top) placed = pass_top(keys, count, separators, nodes);
   }
   for (std::size_t i = placed; i < count; ++i) nodes[i] = child(keys[i], separators, 0);
   for (std::uint32_t level = 1; level < tree.depth; ++level) {
@@ -292,7 +292,7 @@ std::size_t pass_few_cuts(const Key* HWY_RESTRICT keys, std::size_t count, const
     }
   };
   const std::size_t lanes = hn::Lanes(tag);
-  const std::uint32_t cuts = tree.cuts;
+  const std::uint32_t cuts = tree.root_cuts;
   const std::uint32_t first_leaf_bin = tree.bias + 1;  // Wrapping.
   const auto first_bin = hn::Set(tag, static_cast<Signed>(first_leaf_bin));
   count -= count % (2 * lanes);
@@ -330,42 +330,42 @@ void search_one(const Key* keys, std::size_t count, const SearchTree& tree, cons
   }
 }
 
-/// The trees differ in depth, and many do not fit the cache. So keys go down a level at a time, in a list of those that
-/// have further to go, and each one's next node is fetched while the others take their step.
+/// Many trees do not fit the cache. So keys go down a level at a time, and each one's next node is fetched while the
+/// others take their step. A key that has reached its tree's last level stays there, which takes no branch.
 template <class Key>
 void search_many(const Key* HWY_RESTRICT keys, const std::uint32_t* HWY_RESTRICT features, std::size_t count,
                  const SearchTree* HWY_RESTRICT trees, const Key* HWY_RESTRICT separators,
                  std::uint32_t* HWY_RESTRICT out) {
-  struct Descent {
-    const SearchTree* tree;
-    std::uint32_t at;
-    std::uint32_t node;
-  };
   const auto fetch = [](const Key* node) HWY_ATTR {
     hwy::Prefetch(node);
     if constexpr (sizeof(Key) == 8) hwy::Prefetch(node + SearchTree::fanout / 2);
   };
-  std::array<Descent, 128> descents;  // NOLINT(*-member-init)
-  for (std::size_t first = 0; first < count; first += descents.size()) {
-    std::size_t size = std::min(descents.size(), count - first);
+  constexpr std::uint32_t fanout = SearchTree::fanout;
+  std::array<const Key*, 128> nodes;  // NOLINT(*-member-init)
+  for (std::size_t size = 0; count != 0; count -= size, keys += size, features += size, out += size) {
+    size = std::min(nodes.size(), count);
+    // Until the last level, `out` is the bin of the node's first child, if that were a leaf.
+    const auto go_down = [&](std::size_t i, const Key* node, std::uint32_t place, std::uint32_t level) HWY_ATTR {
+      const SearchTree& tree = trees[features[i]];
+      const std::uint32_t to_child = place * (fanout - 1) + (1 + count_passed<fanout>(keys[i], node)) * fanout;
+      const std::uint32_t step = to_child & (0 - std::uint32_t{level < tree.depth});
+      fetch(nodes[i] = node + step);
+      out[i] = tree.bias + 1 + place + step;
+    };
+    std::uint32_t depths = 0;  // A bit for each.
+    HWY_UNROLL(4)
+    for (std::size_t i = 0; i < size; ++i) fetch(nodes[i] = separators + trees[features[i]].first_separator);
+    HWY_UNROLL(4)
     for (std::size_t i = 0; i < size; ++i) {
-      descents[i] = {trees + features[first + i], static_cast<std::uint32_t>(i), 0};
-      fetch(separators + descents[i].tree->first_separator);
+      depths |= 1U << trees[features[i]].depth;
+      go_down(i, nodes[i], 0, 1);
     }
-    for (std::uint32_t level = 1; size != 0; ++level) {
-      std::size_t going_on = 0;
-      for (std::size_t i = 0; i < size; ++i) {
-        const auto [tree, at, node] = descents[i];
-        const Key* root = separators + tree->first_separator;
-        const std::uint32_t next = child(keys[first + at], root, node);
-        const std::uint32_t goes_on = level < tree->depth ? 1 : 0;
-        out[first + at] = next + tree->bias;
-        fetch(root + (next & (0 - goes_on)) * SearchTree::fanout);
-        descents[going_on] = {tree, at, next};
-        going_on += goes_on;
-      }
-      size = going_on;
+    for (std::uint32_t level = 2; depths >> level > 1; ++level) {
+      HWY_UNROLL(4)
+      for (std::size_t i = 0; i < size; ++i) go_down(i, nodes[i], out[i] - 1 - trees[features[i]].bias, level);
     }
+    HWY_UNROLL(4)
+    for (std::size_t i = 0; i < size; ++i) out[i] += count_passed<fanout>(keys[i], nodes[i]);
   }
 }
 

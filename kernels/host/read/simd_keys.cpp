@@ -215,7 +215,7 @@ DroppedKeys drop_weighted(Key* keys, std::size_t count, std::uint64_t* weights, 
 }
 
 template <class Key>
-ValueStarts value_starts(const Key* HWY_RESTRICT keys, std::size_t size, std::uint32_t* HWY_RESTRICT starts) {
+std::size_t value_starts(const Key* HWY_RESTRICT keys, std::size_t size, std::uint32_t* HWY_RESTRICT starts) {
   const hn::CappedTag<Key, 64> tag;
   const hn::Rebind<std::uint32_t, decltype(tag)> narrow;
   starts[0] = 0;
@@ -236,15 +236,7 @@ ValueStarts value_starts(const Key* HWY_RESTRICT keys, std::size_t size, std::ui
     count += keys[i] != keys[i - 1] ? 1 : 0;
   }
   starts[count] = static_cast<std::uint32_t>(size);
-  if (count == size) return {count, 1};
-  const hn::ScalableTag<std::uint32_t> words;
-  auto longest = hn::Zero(words);
-  for (i = 0; i + hn::Lanes(words) <= count; i += hn::Lanes(words)) {
-    longest = hn::Max(longest, hn::Sub(hn::LoadU(words, starts + i + 1), hn::LoadU(words, starts + i)));
-  }
-  std::uint32_t most_ties = hn::ReduceMax(words, longest);
-  for (; i < count; ++i) most_ties = std::max(most_ties, starts[i + 1] - starts[i]);
-  return {count, most_ties};
+  return count;
 }
 
 template <class T>
@@ -280,6 +272,38 @@ bool all_between(const double* values, std::size_t count, double least, double g
   }
   return hn::AllTrue(tag, within) &&
          std::all_of(values + i, values + count, [=](double value) { return value >= least && value <= greatest; });
+}
+
+template <class Rank>
+detail::HeavyValues heavier(const Rank* ranks, std::size_t size, Rank limit, std::uint32_t* indices) {
+  const hn::CappedTag<Rank, 64> tag;
+  const hn::RebindToUnsigned<decltype(tag)> wide;
+  const hn::Rebind<std::uint32_t, decltype(tag)> narrow;
+  auto sums = hn::Zero(tag);
+  std::size_t count = 0;
+  std::size_t i = 0;
+  for (; i + hn::Lanes(tag) <= size; i += hn::Lanes(tag)) {
+    const auto weights = hn::Sub(hn::LoadU(tag, ranks + i + 1), hn::LoadU(tag, ranks + i));
+    const auto above = hn::Gt(weights, hn::Set(tag, limit));
+    sums = hn::Add(sums, hn::IfThenElseZero(above, weights));
+    if (indices != nullptr) {
+      const auto found = hn::Compress(hn::Iota(wide, i), hn::RebindMask(wide, above));
+      if constexpr (sizeof(Rank) == 4) {
+        hn::StoreU(found, narrow, indices + count);
+      } else {
+        hn::StoreU(hn::TruncateTo(narrow, found), narrow, indices + count);
+      }
+    }
+    count += hn::CountTrue(tag, above);
+  }
+  Rank sum = hn::ReduceSum(tag, sums);
+  for (; i < size; ++i) {
+    if (ranks[i + 1] - ranks[i] <= limit) continue;
+    sum += ranks[i + 1] - ranks[i];
+    if (indices != nullptr) indices[count] = static_cast<std::uint32_t>(i);
+    ++count;
+  }
+  return {count, static_cast<double>(sum)};
 }
 
 template <class Key>
@@ -441,7 +465,7 @@ DroppedKeys drop_key(std::span<Key> keys, std::uint64_t* weights, Key key) {
 }
 
 template <class Key>
-ValueStarts find_value_starts(std::span<const Key> sorted, std::uint32_t* starts) {
+std::size_t find_value_starts(std::span<const Key> sorted, std::uint32_t* starts) {
   HWY_EXPORT_T(table, value_starts<Key>);
   return HWY_DYNAMIC_DISPATCH_T(table)(sorted.data(), sorted.size(), starts);
 }
@@ -455,6 +479,12 @@ Falls<T> count_falls(const std::byte* numbers, std::size_t count) {
 bool doubles_within(std::span<const double> values, double least, double greatest) {
   HWY_EXPORT_T(table, all_between);
   return HWY_DYNAMIC_DISPATCH_T(table)(values.data(), values.size(), least, greatest);
+}
+
+template <class Rank>
+detail::HeavyValues find_heavier(std::span<const Rank> ranks, Rank limit, std::uint32_t* indices) {
+  HWY_EXPORT_T(table, heavier<Rank>);
+  return HWY_DYNAMIC_DISPATCH_T(table)(ranks.data(), ranks.size() - 1, limit, indices);
 }
 
 template <class Key>
@@ -490,10 +520,12 @@ template size_t drop_key(span<uint32_t>, uint32_t);
 template size_t drop_key(span<uint64_t>, uint64_t);
 template DroppedKeys drop_key(span<uint32_t>, uint64_t*, uint32_t);
 template DroppedKeys drop_key(span<uint64_t>, uint64_t*, uint64_t);
-template ValueStarts find_value_starts(span<const uint32_t>, uint32_t*);
-template ValueStarts find_value_starts(span<const uint64_t>, uint32_t*);
+template size_t find_value_starts(span<const uint32_t>, uint32_t*);
+template size_t find_value_starts(span<const uint64_t>, uint32_t*);
 template Falls<uint32_t> count_falls(const std::byte*, size_t);
 template Falls<uint64_t> count_falls(const std::byte*, size_t);
+template detail::HeavyValues find_heavier(span<const uint32_t>, uint32_t, uint32_t*);
+template detail::HeavyValues find_heavier(span<const double>, double, uint32_t*);
 template size_t drop_weightless(span<uint32_t>, uint64_t*);
 template size_t drop_weightless(span<uint64_t>, uint64_t*);
 template uint32_t find_positions(span<const uint32_t>, const detail::KeyRanges<uint32_t>&, int, uint32_t*);

@@ -48,14 +48,10 @@ Key find_positions(std::span<const Key> keys, const detail::KeyRanges<Key>& rang
 /// How many elements past its result a loop may overwrite, where it says so.
 inline constexpr std::size_t spare_lanes = 80;
 
-struct ValueStarts {
-  std::size_t count;
-  std::uint32_t most_ties;
-};
-
-/// Writes the position of each distinct value among sorted keys, and then their number. It needs `spare_lanes`.
+/// Writes the position of each distinct value among sorted keys, and then their number, and returns how many values
+/// there are. It needs `spare_lanes`.
 template <class Key>
-ValueStarts find_value_starts(std::span<const Key> sorted, std::uint32_t* starts);
+std::size_t find_value_starts(std::span<const Key> sorted, std::uint32_t* starts);
 
 template <class T>
 struct Falls {
@@ -69,6 +65,12 @@ Falls<T> count_falls(const std::byte* numbers, std::size_t count);
 
 /// Whether none is beyond the limits, or NaN.
 bool doubles_within(std::span<const double> values, double least, double greatest);
+
+/// The values that weigh more than the limit, given the rank below each and then the total. `Rank` is `double` or a
+/// count of 32 bits. The sum is rounded in an order that depends on the instruction set. Unless `indices` is null it
+/// gets each one's, and needs `spare_lanes`.
+template <class Rank>
+detail::HeavyValues find_heavier(std::span<const Rank> ranks, Rank limit, std::uint32_t* indices);
 
 /// Writes `row_hash` of the rows from `first_row` on.
 void hash_rows(std::uint64_t first_row, std::span<std::uint32_t> hashes);

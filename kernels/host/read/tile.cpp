@@ -38,11 +38,13 @@ std::size_t finish_keys(const ColumnView& column, Domain domain, std::uint64_t f
   const bool floating = detail::is_floating(domain);
   std::size_t absent = floating ? floats_to_keys(keys) : 0;
   if (column.validity != nullptr) absent += mark_nulls(column, first, keys, floating);
-  for (int i = 0; !column.literal && i < missing.count(domain); ++i) {
-    const auto key = static_cast<Key>(missing.keys[static_cast<int>(domain)][i]);
+  const auto mark = [&](std::uint64_t wide_key) {
+    const auto key = static_cast<Key>(wide_key);
     // If all ones is itself a missing value, it finds the cells that were marked before as well.
     absent = mark_missing(keys, key) + (key == ~Key{0} ? 0 : absent);
-  }
+  };
+  for (int i = 0; !column.literal && i < missing.count(domain); ++i) mark(missing.keys[static_cast<int>(domain)][i]);
+  std::ranges::for_each(column.missing_keys, mark);
   return absent;
 }
 
@@ -186,7 +188,8 @@ std::span<Key> load_sample(const ColumnView& column, std::span<const std::uint32
     size = valid;
   });
   const std::span sample(keys, size);
-  finish_keys({.literal = column.literal}, detail::domain_of(column.values.type), 0, sample, missing);
+  finish_keys({.literal = column.literal, .missing_keys = column.missing_keys}, detail::domain_of(column.values.type),
+              0, sample, missing);
   return sample.first(drop_key(sample, static_cast<Key>(~Key{0})));
 }
 

@@ -34,6 +34,19 @@ template FeatureBins BinChooser::choose(const DistinctValues<std::uint32_t>&, co
 template FeatureBins BinChooser::choose(const DistinctValues<std::uint64_t>&, const SummaryHeader&,
                                         detail::FeatureRule);
 
+template <class Key>
+FeatureBins BinChooser::choose_exactly(const ExactValues<Key>& values, detail::FeatureRule rule) {
+  const std::size_t bins = std::min<std::size_t>(values.size, rule.max_bin);
+  std::uint64_t* lower = room_for(2 * bins);
+  const detail::CutWork<WholeRanks::Rank> work{exact_runs_.ensure(bins), queue_.ensure(bins), lower + bins, lower};
+  detail::plan_cuts(detail::Solo(), values, rule.max_bin, work);
+  used_ += bins;
+  return {{lower, bins}, lower, values.facts};
+}
+
+template FeatureBins BinChooser::choose_exactly(const ExactValues<std::uint32_t>&, detail::FeatureRule);
+template FeatureBins BinChooser::choose_exactly(const ExactValues<std::uint64_t>&, detail::FeatureRule);
+
 detail::ChosenBins join_bins(const Host& policy, std::span<const FeatureBins> features) {
   detail::ChosenBins chosen;
   chosen.offsets.reserve(features.size() + 1);

@@ -18,11 +18,14 @@ struct FeatureBins {
 /// One thread's. It keeps each feature's keys until `clear`, since their number is not known beforehand.
 class BinChooser {
  public:
-  explicit BinChooser(const Host& policy) : runs_(policy), queue_(policy) {}
+  explicit BinChooser(const Host& policy) : runs_(policy), exact_runs_(policy), queue_(policy) {}
 
   /// `Values` is `Entries` or a `DistinctValues`.
   template <class Values>
   FeatureBins choose(const Values& values, const SummaryHeader& header, detail::FeatureRule rule);
+
+  template <class Key>
+  FeatureBins choose_exactly(const ExactValues<Key>& values, detail::FeatureRule rule);
 
   void clear() { chunks_.clear(); }
 
@@ -31,6 +34,7 @@ class BinChooser {
   std::uint64_t* room_for(std::size_t count);
 
   Buffer<detail::LightRun<double>, Host> runs_;
+  Buffer<detail::LightRun<WholeRanks::Rank>, Host> exact_runs_;
   Buffer<std::uint32_t, Host> queue_;
   std::vector<Buffer<std::uint64_t, Host>> chunks_;  ///< On the heap, as the cuts will be.
   std::size_t used_ = 0;                             ///< Of the last chunk.

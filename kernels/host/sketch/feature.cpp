@@ -78,22 +78,18 @@ void Feature::drop_pending() {
 }
 
 FeatureBins Feature::choose_bins(detail::FeatureRule cut_rule, detail::Allowance allowance,
-                                 SketchScratch& scratch) const {
+                                 const detail::WeightRange* exact, SketchScratch& scratch) const {
   // What is merged with nothing keeps exact ranks. A cut is then within half a gap of its aim, so gaps may be doubled.
   const bool alone = summary.header.present == 0;
   const bool only_buffer = alone && !count_ && buffer.size() != 0;
-  const bool sorts_all =
-      only_buffer && ((allowance.exact && !buffer.is_weighted()) || buffer.size() <= most_sorted_keys(rule.max_bin));
+  const bool sorts_all = only_buffer && (exact != nullptr || buffer.size() <= most_sorted_keys(rule.max_bin));
   const Attempt attempt = count_ ? Attempt::extend_count : Attempt::new_count;
   CountedColumn with_buffer{
       0, {rule, alone ? 2 * allowance.running : allowance.running}, count_.get(), attempt, attempt};
   if (buffer.size() != 0 && !sorts_all && next_sorts_due_ == 0) count_buffer(with_buffer, scratch);
   if (only_buffer && !with_buffer.count) {
     scratch.routes.sorted_cells += buffer.size();
-    return buffer.with_copy(scratch.keys, [&](auto run) {
-      const auto values = scratch.summarizer.distinct_values(run, cut_rule);
-      return scratch.chooser.choose(values, values.header, cut_rule);
-    });
+    return buffer.with_copy(scratch.keys, [&](auto run) { return scratch.cut_run(run, cut_rule, exact); });
   }
   SummaryRef result = summary;
   Summary merged(scratch.policy.memory());

@@ -33,11 +33,13 @@ class Feature {
   /// Forgets what is not in the summary.
   void drop_pending();
 
-  /// Applies the rule for cuts to everything. It changes nothing, and stores no summary.
+  /// Applies the rule for cuts to everything. It changes nothing, and stores no summary. `exact` is as for
+  /// `SketchScratch::cut_run`.
   [[nodiscard]] FeatureBins choose_bins(detail::FeatureRule cut_rule, detail::Allowance allowance,
-                                        SketchScratch& scratch) const;
+                                        const detail::WeightRange* exact, SketchScratch& scratch) const;
 
   [[nodiscard]] bool has_count() const { return count_ != nullptr; }
+  [[nodiscard]] bool drifts() const { return refits_due_ != 0; }
 
   Summary summary;
   InsertBuffer buffer;

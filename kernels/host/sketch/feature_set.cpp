@@ -16,8 +16,17 @@ constexpr std::size_t rows_per_load_task = 4096;
 /// An insert buffer is drained once it is about this fraction of a run.
 constexpr std::size_t buffers_per_run = 4;
 
-/// Exact mode keeps up to this many keys of a table, whose cuts then need no further pass.
-constexpr std::size_t most_held_keys = std::size_t{1} << 24U;
+/// The insert buffers of a long table may take this much together. Fewer and longer counts then spare copies and
+/// merges.
+constexpr std::size_t most_gathered_bytes = std::size_t{12} << 20U;
+
+/// Exact mode keeps up to this many keys and weights of a table, whose cuts then need no further pass.
+constexpr std::size_t most_held_words = std::size_t{1} << 24U;
+
+std::uint64_t stored_cells(const BatchView& batch) {
+  if (batch.layout != BatchLayout::sparse) return batch.rows * batch.cols;
+  return batch.sparse.offsets.as<std::uint64_t>(batch.rows) - batch.sparse.offsets.as<std::uint64_t>(0);
+}
 
 }  // namespace
 
@@ -53,8 +62,13 @@ void FeatureSet::push(const BatchView& batch, const detail::MissingKeys& missing
   allowance_ = allowance;
   buffer_rows_ = run_rows() / buffers_per_run;
   rows_ += batch.rows;
-  const bool holds = allowance.exact && !batch.weighted() && policy_.ledger() == nullptr;
-  held_rows_ = holds ? most_held_keys / std::max<std::size_t>(features_.size(), 1) : 0;
+  gathered_bytes_ =
+      std::min({most_gathered_bytes / std::max<std::size_t>(features_.size(), 1), 2 * rows_, 8 * run_rows()});
+  if (allowance.exact) {
+    weight_range_.include(detail::BatchLoader<Host>(policy_).weight_range(batch));
+    held_words_ += stored_cells(batch) * (batch.weighted() ? 2 : 1);
+  }
+  holds_all_ = allowance.exact && policy_.ledger() == nullptr && held_words_ <= most_held_words;
   if (batch.layout == BatchLayout::sparse) {
     const auto insert_keys = [&]<class Key>(Key) { return insert_sparse<Key>(batch, missing, {fingerprint, batch}); };
     if (!visit_key(batch.domain(0), insert_keys)) return;
@@ -94,7 +108,10 @@ std::vector<CountedColumn> FeatureSet::count(const BatchView& batch, const detai
 
 void FeatureSet::push_dense(const BatchView& batch, const detail::MissingKeys& missing, BatchFingerprint fingerprint) {
   selected_.clear();
-  if (allowance_.single_batch == 0 && (batch.rows < buffer_rows_ || rows_ < held_rows_)) {
+  // A column that drifts pays for a fit and a merge in every count, which costs more than gathering its batches.
+  const bool gathers = !batch.weighted() && 2 * batch.rows * sizeof(std::uint32_t) <= gathered_bytes_ &&
+                       std::ranges::any_of(features_, &Feature::drifts);
+  if (allowance_.single_batch == 0 && (batch.rows < buffer_rows_ || holds_all_ || gathers)) {
     return insert(batch, 0, missing, fingerprint);
   }
   const std::vector<CountedColumn> counted = count(batch, missing, fingerprint);
@@ -223,8 +240,9 @@ void FeatureSet::insert(const BatchView& batch, std::uint64_t first_row, const d
     InsertBuffer& buffer = feature.buffer;
     const std::size_t present = piece.keys.size() - piece.missing;
     const std::size_t rest = present * (batch.rows - piece.first_row) / piece.keys.size();
-    const InsertBuffer::Growth growth{std::max(buffer.size() + rest + rest / 4, 4 * buffer.size()),
-                                      full_size(feature, sizeof(Key)) + std::min(rows, buffer_rows_)};
+    const InsertBuffer::Growth growth{
+        std::max(buffer.size() + rest + rest / 4, 4 * buffer.size()),
+        holds_all_ ? most_held_words / features_.size() : full_size(feature, sizeof(Key)) + rows};
     const bool weighted = weights != nullptr && !feature.rule.categorical;
     const auto [key_out, weight_out] = buffer.room_for<Key>(present, weighted, growth);
     buffer.keep(present);
@@ -243,12 +261,12 @@ void FeatureSet::insert(const BatchView& batch, std::uint64_t first_row, const d
 }
 
 std::size_t FeatureSet::full_size(const Feature& feature, std::size_t key_bytes) const {
-  if (held_rows_ > 2 * buffer_rows_ && !feature.has_count() && feature.summary.entries.empty()) return held_rows_;
   if (!feature.rule.categorical) {
+    const std::size_t gathered = gathered_bytes_ / (key_bytes + (feature.buffer.is_weighted() ? sizeof(double) : 0));
     // A count that starts on more keys needs fewer buckets. Once there is a count, it and the buffer share the memory.
-    if (feature.has_count()) return buffer_rows_ * 3 / 4;
-    return key_bytes == 4 && feature.summary.entries.empty() && !feature.buffer.is_weighted() ? buffer_rows_ * 7 / 4
-                                                                                              : buffer_rows_;
+    if (feature.has_count()) return std::max(gathered, buffer_rows_ * 3 / 4);
+    const bool has_room = key_bytes == 4 && feature.summary.entries.empty() && !feature.buffer.is_weighted();
+    return std::max(gathered, has_room ? buffer_rows_ * 7 / 4 : buffer_rows_);
   }
   // A summary of categories is never pruned, so its buffer grows with it, which keeps the cost of merging constant per
   // value. It is cut short where it could cross the limit.
@@ -270,7 +288,7 @@ detail::ChosenBins FeatureSet::choose_bins(std::span<const detail::FeatureRule> 
   threads_.for_each_made(clear);
   std::vector<FeatureBins> bins(rules.size());
   for_each([&](std::size_t f, Feature& feature, SketchScratch& scratch) {
-    bins[f] = feature.choose_bins(rules[f], allowance_, scratch);
+    bins[f] = feature.choose_bins(rules[f], allowance_, allowance_.exact ? &weight_range_ : nullptr, scratch);
   });
   detail::ChosenBins chosen = join_bins(policy_, bins);
   threads_.for_each_made(clear);
@@ -287,6 +305,7 @@ void FeatureSet::release_scratch() {
   earlier_routes_ = routes();
   threads_.clear();
   wave_ = Buffer<std::byte, Host>(policy_);
+  lent_ = Buffer<std::byte, Host>(policy_);
   weights_ = Buffer<double, Host>(policy_);
   fixed_weights_ = FixedWeights(policy_);
 }

@@ -14,6 +14,7 @@ class FeatureSet {
         features_(policy.memory()),
         threads_(policy),
         wave_(policy),
+        lent_(policy),
         weights_(policy),
         fixed_weights_(policy) {}
 
@@ -60,10 +61,12 @@ class FeatureSet {
   /// False if it has filled no buffer.
   template <class Key>
   bool insert_sparse(const BatchView& batch, const detail::MissingKeys& missing, const BatchFingerprint& fingerprint);
+  /// Gives the empty buffers of a whole sparse table room for so many keys, in one allocation that can have huge pages.
+  void lend_blocks(std::span<const std::size_t> sizes, InsertBuffer::Block block);
   /// The size at which a feature's insert buffer is drained.
   [[nodiscard]] std::size_t full_size(const Feature& feature, std::size_t key_bytes) const;
   [[nodiscard]] bool is_full(const Feature& feature) const {
-    return feature.buffer.size() >= full_size(feature, feature.buffer.key_bytes());
+    return !holds_all_ && feature.buffer.size() >= full_size(feature, feature.buffer.key_bytes());
   }
   void drain_if_full(Feature& feature, SketchScratch& scratch) const;
 
@@ -71,12 +74,16 @@ class FeatureSet {
   std::pmr::vector<Feature> features_;
   PerThread<SketchScratch> threads_;
   Buffer<std::byte, Host> wave_;
+  Buffer<std::byte, Host> lent_;
   Buffer<double, Host> weights_;
   FixedWeights fixed_weights_;
   std::vector<std::uint32_t> selected_;  ///< Empty unless only some of a batch's columns are being sorted or buffered.
   detail::Allowance allowance_;
-  std::size_t buffer_rows_ = 0;  ///< A batch of fewer rows goes to the insert buffers.
-  std::size_t held_rows_ = 0;    ///< In exact mode, so many rows wait there whatever their batches.
+  std::size_t buffer_rows_ = 0;       ///< A batch of fewer rows goes to the insert buffers.
+  std::size_t gathered_bytes_ = 0;    ///< What each buffer may hold in a long and narrow table, if that is more.
+  std::uint64_t held_words_ = 0;      ///< In exact mode: the keys and weights so far.
+  bool holds_all_ = false;            ///< Whether those are few enough to wait in the buffers, whatever their batches.
+  detail::WeightRange weight_range_;  ///< For exact mode only.
   std::uint64_t rows_ = 0;
   std::uint32_t largest_max_bin_ = 0;
   detail::SketchRoutes earlier_routes_;  ///< Those of scratch that has been released.

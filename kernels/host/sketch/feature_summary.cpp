@@ -1,6 +1,7 @@
 #include <hwy/contrib/sort/vqsort.h>
 
 #include <array>
+#include <cmath>
 #include <optional>
 #include <quantbin/algebra/sorted_run.hpp>
 #include <quantbin/host/read/simd_keys.hpp>
@@ -28,9 +29,9 @@ std::optional<Key> frequent_key(std::span<const Key> keys) {
 
 // Each key is sorted with its position in the low bits of one word, so equal keys add their weights in one order on any
 // instruction set. Where that leaves no room for the lowest bits of a key, the few keys that tie without them are
-// sorted again. Returns the count of keys of positive weight.
+// sorted again.
 template <class Key>
-std::size_t Summarizer::sort_weighted(RawRun<Key> run) {
+Summarizer::SortedWords Summarizer::sort_weighted(RawRun<Key> run) {
   const std::span<Key> keys = run.keys;
   const int position_bits = detail::bit_width(keys.size());
   Key least = 0;
@@ -87,10 +88,7 @@ std::size_t Summarizer::sort_weighted(RawRun<Key> run) {
       for (const std::uint64_t& word : ties) keys[i = &word - words] = static_cast<Key>(unsorted[position(word)]);
     }
   }
-  double* ranks = ranks_.ensure(count);
-  double rank = 0;
-  for (std::size_t i = 0; i < count; ++i) ranks[i] = rank += run.weights[position(words[i])];
-  return count;
+  return {words, count, position(~std::uint64_t{0})};
 }
 
 template <class Key>
@@ -99,38 +97,78 @@ detail::SortedRun<const Key*> Summarizer::sort(RawRun<Key> run, detail::FeatureR
     if (!std::ranges::is_sorted(run.keys)) hwy::VQSort(run.keys.data(), run.keys.size(), hwy::SortAscending());
     return {run.keys.data(), run.keys.size() - run.missing};
   }
-  const std::size_t size = sort_weighted(run);
-  return {run.keys.data(), size, ranks_.data()};
+  const SortedWords sorted = sort_weighted(run);
+  double* ranks = ranks_.ensure(sorted.count + 1);
+  double rank = ranks[0] = 0;
+  for (std::size_t i = 0; i < sorted.count; ++i) ranks[i + 1] = rank += run.weights[sorted.origin(i)];
+  return {run.keys.data(), sorted.count, ranks + 1};
 }
+
+bool WholeRanks::hold(const detail::WeightRange& range, std::uint64_t count) {
+  if (range.greatest == 0 || std::abs(range.lowest_place) > 900) return false;
+  const int bits = std::ilogb(range.greatest) + 1 - range.lowest_place + detail::bit_width(count);
+  return bits + detail::rule_headroom_bits <= 128;
+}
+
+template <class Key>
+ExactValues<Key> Summarizer::exact_values(RawRun<Key> run, int unit) {
+  using Rank = WholeRanks::Rank;
+  const SortedWords sorted = sort_weighted(run);
+  const Key* keys = run.keys.data();
+  std::uint32_t* starts = starts_.ensure(run.keys.size() + spare_lanes);
+  const std::size_t size = find_value_starts<Key>({keys, sorted.count}, starts);
+  Rank* ranks = whole_ranks_.ensure(size + 1);
+  const double units_per_weight = std::ldexp(1, -unit);
+  Rank rank = ranks[0] = 0;
+  for (std::size_t i = 0, value = 0; i < sorted.count; ++i) {
+    __builtin_prefetch(run.weights + sorted.origin(std::min(i + 32, sorted.count - 1)));
+    // In two halves, each of which a signed integer holds. No step rounds.
+    const double units = run.weights[sorted.origin(i)] * units_per_weight;
+    const auto high = static_cast<std::int64_t>(units * 0x1p-56);
+    const auto low = static_cast<std::int64_t>(units - static_cast<double>(high) * 0x1p56);
+    rank += (Rank{static_cast<std::uint64_t>(high)} << 56U) + static_cast<std::uint64_t>(low);
+    value += i == 0 || keys[i] != keys[i - 1] ? 1 : 0;
+    ranks[value] = rank;
+  }
+  Rank heaviest = 0;
+  for (std::size_t i = 0; i < size; ++i) heaviest = std::max(heaviest, ranks[i + 1] - ranks[i]);
+  return {{},
+          keys,
+          starts,
+          ranks,
+          size,
+          heaviest,
+          {.maximum = size == 0 ? 0 : keys[sorted.count - 1],
+           .present = run.keys.size() - run.missing,
+           .weight = std::ldexp(static_cast<double>(rank), unit),
+           .is_exact = true}};
+}
+
+template ExactValues<std::uint32_t> Summarizer::exact_values(RawRun<std::uint32_t>, int);
+template ExactValues<std::uint64_t> Summarizer::exact_values(RawRun<std::uint64_t>, int);
 
 template <class Key>
 DistinctValues<Key> Summarizer::distinct_values(RawRun<Key> run, detail::FeatureRule rule) {
   const detail::SortedRun<const Key*> sorted = sort(run, rule);
   std::uint32_t* starts = starts_.ensure(run.keys.size() + spare_lanes);
-  const ValueStarts found = find_value_starts<Key>({sorted.keys, sorted.size}, starts);
+  const std::size_t size = find_value_starts<Key>({sorted.keys, sorted.size}, starts);
+  double* ranks = sorted.ranks == nullptr ? nullptr : ranks_.data();
   DistinctValues<Key> values{
-      sorted, starts, found.count, {.present = run.keys.size() - run.missing, .drift = sorted.rounding_error()}};
-  if (values.size <= rule.max_bin) return values;
-  // Heavy values lower the share, but seldom to a quarter. No more than 4 x max_bin values weigh over that.
-  const double limit = std::max(values.weight() / (4.0 * rule.max_bin), sorted.ranks == nullptr ? 1.0 : 0.0);
-  values.most_of_others = found.most_ties;
-  if (sorted.ranks == nullptr && values.most_of_others <= limit) return values;
-  const std::size_t most = std::min<std::size_t>(values.size, std::size_t{5} * rule.max_bin);
-  std::uint32_t* large = large_.ensure(most + 1);
-  std::size_t count = 0;
-  double others = 0;
-  double below = 0;
-  for (std::uint32_t i = 0; i < values.size; ++i) {
-    const double through = values.rank(i + 1);
-    const double weight = through - std::exchange(below, through);
-    if (weight > limit && count < most) {
-      large[count++] = i;
-    } else if (weight > others) [[unlikely]] {
-      others = weight;
-    }
-  }
-  values.large = {large, count};
-  values.most_of_others = others;
+      sorted.keys, starts, ranks, size, {.present = run.keys.size() - run.missing, .drift = sorted.rounding_error()}};
+  for (std::size_t i = 1; ranks != nullptr && size != sorted.size && i <= size; ++i) ranks[i] = ranks[starts[i]];
+  values.most_of_others = 1;
+  if (size <= rule.max_bin || (ranks == nullptr && size == sorted.size)) return values;
+  // The rule seeks the heavy values several times, so those near an estimate of the even share are listed. That may
+  // depend on the instruction set, since the rule reads all the values if the list will not do.
+  const auto heavier_than = [&](double limit, std::uint32_t* indices = nullptr) {
+    return ranks != nullptr
+               ? find_heavier<double>({ranks, size + 1}, limit, indices)
+               : find_heavier<std::uint32_t>({starts, size + 1}, static_cast<std::uint32_t>(limit), indices);
+  };
+  values.most_of_others = 0.999 * detail::even_share(Solo(), values.weight(), rule.max_bin, heavier_than);
+  const std::size_t count = heavier_than(values.most_of_others).count;
+  values.large = {large_.ensure(count + spare_lanes), count};
+  if (count != 0) heavier_than(values.most_of_others, large_.data());
   return values;
 }
 

@@ -6,6 +6,7 @@
 #include <memory_resource>
 #include <quantbin/algebra/cut_rule.hpp>
 #include <quantbin/api/policy.hpp>
+#include <quantbin/host/exact/weight_range.hpp>
 #include <quantbin/host/host.hpp>
 #include <span>
 #include <vector>
@@ -39,8 +40,9 @@ struct RawRun {
 /// reads only a few for each bin.
 template <class Key>
 struct DistinctValues {
-  detail::SortedRun<const Key*> run;
+  const Key* keys;
   const std::uint32_t* starts;  ///< Each value's first position, and the end.
+  const double* ranks;          ///< Below each value, and the total. Null if those are the `starts`.
   std::uint64_t size;
   SummaryHeader header;                    ///< Without its `share`.
   std::span<const std::uint32_t> large{};  ///< Most often, these include all the heavy values.
@@ -49,13 +51,10 @@ struct DistinctValues {
   SummaryEntry operator[](std::uint64_t index) const {
     const double below = rank(index);
     const double through = rank(index + 1);
-    return {run.keys[starts[index]], below, through, through - below};
+    return {keys[starts[index]], below, through, through - below};
   }
 
-  [[nodiscard]] double rank(std::uint64_t index) const {
-    return run.ranks == nullptr ? starts[index] : run.rank(starts[index]);
-  }
-
+  [[nodiscard]] double rank(std::uint64_t index) const { return ranks == nullptr ? starts[index] : ranks[index]; }
   [[nodiscard]] double weight() const { return rank(size); }
 
   template <class IsHeavy, class Visit>
@@ -68,11 +67,49 @@ struct DistinctValues {
   }
 };
 
+/// Weights as whole numbers of the lowest bit that any of them has, and their sums.
+struct WholeRanks {
+  __extension__ using Rank = unsigned __int128;
+
+  /// Whether the rule for cuts can take so many such weights.
+  static bool hold(const detail::WeightRange& range, std::uint64_t count);
+};
+
+/// As `DistinctValues`, with weights that are summed without rounding.
+template <class Key>
+struct ExactValues : WholeRanks {
+  const Key* keys;
+  const std::uint32_t* starts;
+  const Rank* ranks;  ///< Below each value, and the total.
+  std::uint64_t size;
+  Rank heaviest;
+  detail::ChosenBins::Feature facts;
+
+  detail::BasicEntry<Rank> operator[](std::uint64_t index) const {
+    return {keys[starts[index]], ranks[index], ranks[index + 1], ranks[index + 1] - ranks[index]};
+  }
+
+  [[nodiscard]] Rank weight() const { return ranks[size]; }
+
+  template <class IsHeavy, class Visit>
+  void for_each_heavy(detail::IndexRange part, const IsHeavy& is_heavy, const Visit& visit) const {
+    for (std::uint64_t i = is_heavy(heaviest) ? part.first : part.last; i < part.last; ++i) {
+      if (is_heavy(ranks[i + 1] - ranks[i])) visit(i);
+    }
+  }
+};
+
 /// One thread's scratch for sorting and merging.
 class Summarizer {
  public:
   explicit Summarizer(const Host& policy)
-      : pairs_(policy), ranks_(policy), starts_(policy), large_(policy), merged_(policy), result_(policy.memory()) {}
+      : pairs_(policy),
+        ranks_(policy),
+        whole_ranks_(policy),
+        starts_(policy),
+        large_(policy),
+        merged_(policy),
+        result_(policy.memory()) {}
 
   /// Sorts the run in place and returns its summary, which is valid until the next call.
   template <class Key>
@@ -82,6 +119,10 @@ class Summarizer {
   template <class Key>
   DistinctValues<Key> distinct_values(RawRun<Key> run, detail::FeatureRule rule);
 
+  /// The same for weights that `WholeRanks` hold, in units of 2^`unit`.
+  template <class Key>
+  ExactValues<Key> exact_values(RawRun<Key> run, int unit);
+
   /// Merges two summaries and prunes the result into `target`, which may hold either, and is unchanged if this throws.
   void merge(SummaryRef one, SummaryRef two, detail::FeatureRule rule, double allowance, Summary& target);
 
@@ -90,13 +131,23 @@ class Summarizer {
   }
 
  private:
+  /// For each key of positive weight, in order: a word whose low bits are where it was.
+  struct SortedWords {
+    const std::uint64_t* words;
+    std::size_t count;
+    std::uint64_t mask;
+
+    [[nodiscard]] std::size_t origin(std::size_t index) const { return words[index] & mask; }
+  };
+
   template <class Key>
   detail::SortedRun<const Key*> sort(RawRun<Key> run, detail::FeatureRule rule);
   template <class Key>
-  std::size_t sort_weighted(RawRun<Key> run);
+  SortedWords sort_weighted(RawRun<Key> run);
 
   Buffer<std::uint64_t, Host> pairs_;
   Buffer<double, Host> ranks_;
+  Buffer<WholeRanks::Rank, Host> whole_ranks_;
   Buffer<std::uint32_t, Host> starts_;
   Buffer<std::uint32_t, Host> large_;
   Buffer<SummaryEntry, Host> merged_;

@@ -34,6 +34,19 @@ struct SketchScratch {
     return run;
   }
 
+  /// Sorts all the values of a feature, and applies the rule for cuts to them. In exact mode `exact` is the range of
+  /// the weights, which are then summed as integers if 128 bits hold them. Otherwise it is null.
+  template <class Key>
+  FeatureBins cut_run(RawRun<Key> run, detail::FeatureRule rule, const detail::WeightRange* exact) {
+    const bool weighs = run.weights != nullptr && !rule.categorical;
+    if (weighs && exact != nullptr && WholeRanks::hold(*exact, run.keys.size()))
+      return chooser.choose_exactly(summarizer.exact_values(run, exact->lowest_place), rule);
+    const DistinctValues<Key> values = summarizer.distinct_values(run, rule);
+    FeatureBins bins = chooser.choose(values, values.header, rule);
+    bins.facts.is_exact = !weighs;
+    return bins;
+  }
+
   Host policy;
   Summarizer summarizer;
   BinChooser chooser;

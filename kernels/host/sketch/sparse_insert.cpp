@@ -3,6 +3,7 @@
 // than columns is appended an entry at a time instead, so that its cost does not follow the width.
 
 #include <algorithm>
+#include <quantbin/host/runtime/huge_pages.hpp>
 #include <quantbin/host/sketch/feature_set.hpp>
 
 namespace quantbin::host {
@@ -42,6 +43,21 @@ void for_each_entry(const BatchView& batch, const detail::MissingKeys& missing, 
 
 }  // namespace
 
+void FeatureSet::lend_blocks(std::span<const std::size_t> sizes, InsertBuffer::Block block) {
+  std::size_t bytes = 0;
+  for (const std::size_t size : sizes) {
+    block.capacity = size;
+    bytes += block.bytes();
+  }
+  block.data = lent_.ensure(bytes);
+  fault_in(policy_, block.data, bytes);
+  for (std::size_t f = 0; f < sizes.size(); ++f) {
+    block.capacity = sizes[f];
+    features_[f].buffer.borrow(block);
+    block.data += block.bytes();
+  }
+}
+
 template <class Key>
 bool FeatureSet::insert_sparse(const BatchView& batch, const detail::MissingKeys& missing,
                                const BatchFingerprint& fingerprint) {
@@ -77,11 +93,16 @@ bool FeatureSet::insert_sparse(const BatchView& batch, const detail::MissingKeys
   std::pmr::vector<std::size_t> totals(batch.cols, policy_.memory());
   std::pmr::vector<Key*> key_ends(counts.size(), policy_.memory());
   std::pmr::vector<double*> weight_ends(weights == nullptr ? 0 : counts.size(), policy_.memory());
+  for (std::size_t part = 0; part < parts; ++part) {
+    for (std::size_t f = 0; f < batch.cols; ++f) totals[f] += std::exchange(counts[part * batch.cols + f], totals[f]);
+  }
+  if (allowance_.single_batch != 0 && rows_ == batch.rows)
+    lend_blocks(totals, {.key_bytes = sizeof(Key), .has_weights = weights != nullptr});
   for_each([&](std::size_t f, Feature& feature, SketchScratch&) {
-    if (f >= batch.cols) return;
-    for (std::size_t at = f; at < counts.size(); at += batch.cols) totals[f] += std::exchange(counts[at], totals[f]);
-    if (totals[f] == 0) return;
-    const auto [keys, their_weights] = feature.buffer.room_for<Key>(totals[f], weights != nullptr);
+    if (f >= batch.cols || totals[f] == 0) return;
+    // An allocation costs as much as dozens of keys, so a short buffer that has to grow takes a long step.
+    const InsertBuffer::Growth growth{std::min<std::size_t>(8 * feature.buffer.size(), 128), 0};
+    const auto [keys, their_weights] = feature.buffer.room_for<Key>(totals[f], weights != nullptr, growth);
     for (std::size_t at = f; at < counts.size(); at += batch.cols) {
       key_ends[at] = keys + counts[at];
       if (weights != nullptr) weight_ends[at] = their_weights + counts[at];

@@ -1,6 +1,7 @@
 // A table that is one batch in memory needs no sketch if its columns are short, or wanted exactly. Each column is
 // copied, sorted and cut while it is in the cache, and nothing of it is kept.
 
+#include <optional>
 #include <quantbin/api/operations.hpp>
 #include <quantbin/host/runtime/huge_pages.hpp>
 #include <quantbin/host/sketch/feature.hpp>
@@ -10,6 +11,9 @@ namespace {
 
 /// The most scratch that exact mode takes for long columns: their keys, and where each distinct value starts.
 constexpr std::uint64_t most_exact_bytes = std::uint64_t{384} << 20U;
+
+/// What weights add to that for each row: a weight, two words to sort by, and a rank of two words.
+constexpr std::uint64_t weighted_row_bytes = 40;
 
 /// A call can be stopped after about this many cells.
 constexpr std::uint64_t step_cells = std::uint64_t{1} << 27U;
@@ -24,7 +28,7 @@ std::size_t widest_key(const BatchView& batch) {
 class ColumnSorter {
  public:
   ColumnSorter(const Host& policy, const BatchView& batch, const detail::MissingKeys& missing,
-               std::span<const detail::FeatureRule> rules)
+               std::span<const detail::FeatureRule> rules, bool exact)
       : batch_(&batch),
         missing_(&missing),
         rules_(rules),
@@ -34,6 +38,7 @@ class ColumnSorter {
         missing_counts_(batch.cols),
         bins_(batch.cols) {
     load_weights(batch.row_data, 0, weights_.span());
+    if (exact) exact_ = detail::BatchLoader<Host>(policy).weight_range(batch);
   }
 
   detail::ChosenBins run(detail::FunctionRef<void()> between_steps) {
@@ -91,9 +96,8 @@ class ColumnSorter {
   void cut(std::uint64_t col, std::byte* keys, SketchScratch& scratch) {
     visit_key(batch_->domain(col), [&]<class Key>(Key) {
       const RawRun<Key> run{{reinterpret_cast<Key*>(keys), batch_->rows}, weights_.data(), missing_counts_[col]};
-      const DistinctValues<Key> values = scratch.summarizer.distinct_values(
-          scratch.without_missing_weights(run, batch_->column(col), 0, *missing_), rules_[col]);
-      bins_[col] = scratch.chooser.choose(values, values.header, rules_[col]);
+      bins_[col] = scratch.cut_run(scratch.without_missing_weights(run, batch_->column(col), 0, *missing_), rules_[col],
+                                   exact_ ? &*exact_ : nullptr);
     });
   }
 
@@ -103,6 +107,7 @@ class ColumnSorter {
   PerThread<SketchScratch> threads_;
   std::size_t pitch_;
   Buffer<double, Host> weights_;
+  std::optional<detail::WeightRange> exact_;
   std::vector<std::size_t> missing_counts_;
   std::vector<FeatureBins> bins_;
 };
@@ -121,17 +126,19 @@ bool WholeTable<Host>::suits(const Host& policy, const BatchView& batch, std::sp
   std::uint32_t max_bin = 0;
   for (const FeatureRule rule : rules) max_bin = std::max(max_bin, rule.categorical ? 0 : rule.max_bin);
   if (batch.rows <= most_sorted_keys(max_bin)) return true;
-  if (!exact || batch.weighted() || policy.ledger() != nullptr) return false;
+  if (!exact || policy.ledger() != nullptr) return false;
   // Exact cuts are the same by any route, so this may depend on the threads. One thread sorts each column.
   const std::uint64_t threads = policy.concurrency();
-  return 3 * batch.cols >= threads &&
-         std::min(batch.cols, threads) * batch.rows * (widest_key(batch) + sizeof(std::uint32_t)) <= most_exact_bytes;
+  const std::uint64_t row_bytes =
+      widest_key(batch) + sizeof(std::uint32_t) + (batch.weighted() ? weighted_row_bytes : 0);
+  return 3 * batch.cols >= threads && std::min(batch.cols, threads) * batch.rows * row_bytes <= most_exact_bytes;
 }
 
 template <>
 ChosenBins WholeTable<Host>::choose_bins(const Host& policy, const BatchView& batch, const MissingKeys& missing,
-                                         std::span<const FeatureRule> rules, FunctionRef<void()> between_steps) {
-  return ColumnSorter(policy, batch, missing, rules).run(between_steps);
+                                         std::span<const FeatureRule> rules, bool exact,
+                                         FunctionRef<void()> between_steps) {
+  return ColumnSorter(policy, batch, missing, rules, exact).run(between_steps);
 }
 
 }  // namespace quantbin::detail
