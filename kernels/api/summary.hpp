@@ -4,7 +4,9 @@
 
 #include <cstdint>
 #include <exception>
+#include <map>
 #include <quantbin/api/key.hpp>
+#include <quantbin/api/weight_sum.hpp>
 #include <vector>
 
 namespace quantbin {
@@ -59,6 +61,8 @@ inline constexpr std::uint64_t exact_rows = 4096;
 struct FeatureRule {
   std::uint32_t max_bin = 0;
   bool categorical = false;
+  /// Only for choosing bins: they are the least category and the heaviest others. The host weighs them by their rows.
+  bool capped = false;
 };
 
 /// Thrown by a push, to stop a column of identifiers before it fills the memory. The stage knows the feature's name.
@@ -104,6 +108,7 @@ struct ChosenBins {
     bool is_exact = false;  ///< The rule was applied to the values themselves, and nothing was rounded.
   };
   std::vector<Feature> features;
+  std::map<std::uint64_t, std::vector<KeyWeight>> heaviest{};  ///< The bins of each `capped` feature, with weights.
 };
 
 }  // namespace detail

@@ -140,6 +140,7 @@ class BatchTexts {
         }
       } else if (column.values.type == ElementType::string) {
         for (std::uint64_t row = first; row < last; ++row) {
+          __builtin_prefetch(column.values.address(std::min(row + 2 * text_block, column.values.size - 1)));
           if (column.is_valid(row)) take(row, column.values.at<std::string_view>(row));
         }
       } else {

@@ -51,6 +51,7 @@ void SortedColumns::read(const P& policy, detail::SourceRef source, const Option
             detail::Fetcher<P>{&policy, batch.space});
   });
   checker.drop_slots();
+  checker.list_category_weights();
   schema_ = checker.finish();
   weights_ = metadata.finish().row_weights();
   detail::sort_columns(host_, columns_, schema_.types);

@@ -104,7 +104,8 @@ bool BinBudget::has_spare_bins(const ChosenBins& first) const {
 }
 
 ChosenBins BinBudget::fill(const ChosenBins& first, const ChosenBins& second) const {
-  ChosenBins filled{.offsets = {0}, .lower = {}, .representatives = {}, .features = first.features};
+  ChosenBins filled{
+      .offsets = {0}, .lower = {}, .representatives = {}, .features = first.features, .heaviest = first.heaviest};
   for (std::uint64_t slot = 0; slot < whole_.size(); ++slot) {
     BinList bins = bins_in(first, slot);
     if (const std::size_t spare = spare_bins(first, slot); spare != 0) {

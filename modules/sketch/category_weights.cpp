@@ -1,4 +1,5 @@
-// Summaries keep a categorical feature's values without their weights, which a cap on categories needs.
+// A cap on categories needs their weights. Summaries have only the rows of each number, which serve while none has a
+// weight.
 
 module;
 #include <algorithm>
@@ -10,6 +11,7 @@ module;
 #include <quantbin/api/cuts_view.hpp>
 #include <quantbin/api/function_ref.hpp>
 #include <quantbin/api/operations.hpp>
+#include <quantbin/api/summary.hpp>
 #include <quantbin/host/host.hpp>
 #include <quantbin/host/runtime/strings.hpp>
 #include <span>
@@ -60,18 +62,33 @@ class WeightAdder {
   std::uint64_t bytes_ = 0;
 };
 
-std::uint64_t weigh_text(const Host& policy, CategoryWeights& weights, const ColumnView& column,
-                         const ArrayView& row_weights) {
+/// Its codes have been checked.
+std::uint64_t weigh_text(CategoryWeights& weights, const ColumnView& column, const ArrayView& row_weights) {
   WeightAdder adder(weights);
-  if (column.values.type == ElementType::string) {
+  const bool has_codes = column.values.type != ElementType::string;
+  if (!has_codes || column.dictionary.size() > 16 * column.values.size) {
     for (std::uint64_t row = 0; row < column.values.size; ++row) {
-      if (column.is_valid(row)) adder.add(column.values.at<std::string_view>(row), {row_weight(row_weights, {}, row)});
+      if (!column.is_valid(row)) continue;
+      const double weight = row_weight(row_weights, {}, row);
+      if (!has_codes) adder.add(column.values.at<std::string_view>(row), {weight});
+      if (has_codes && weight != 0) adder.add(column.dictionary[column.values.as<std::uint64_t>(row)], {weight});
     }
     return adder.finish();
   }
-  const std::uint64_t zero = zero_key(domain_of(column.values.type));
-  for (const KeyWeight& sum : RowValues<Host>::weigh_values(policy, column, row_weights, {})) {
-    if (sum.weight.high != 0) adder.add(column.dictionary[sum.key - zero], sum.weight);
+  std::vector<WeightSum> sums(column.dictionary.size());
+  visit_type(column.values.type, [&, own = column]<class Code>(Code) {
+    const auto sum_of = [&](std::uint64_t row) -> WeightSum& {
+      return sums[convert_to<std::uint64_t>(own.values.at<Code>(row))];
+    };
+    for (std::uint64_t row = 0; row_weights.empty() && row < own.values.size; ++row) {
+      if (own.is_valid(row)) sum_of(row).high += 1;  // Counts are exact as they are.
+    }
+    for (std::uint64_t row = 0; row < row_weights.size; ++row) {
+      if (own.is_valid(row)) sum_of(row).add(row_weights.as<double>(row));
+    }
+  });
+  for (std::size_t code = 0; code < sums.size(); ++code) {
+    if (sums[code].high != 0) adder.add(column.dictionary[code], sums[code]);
   }
   return adder.finish();
 }
@@ -144,7 +161,7 @@ std::string category_key(Scalar value) {
 }
 
 std::uint64_t weigh_categories(const Host& policy, Schema& schema, const Options& options, const BatchView& batch,
-                               Fetch fetch, WeighValues on_device) {
+                               Fetch fetch, WeighValues on_device, bool only_text) {
   if (!caps_categories(options) || batch.rows == 0) return 0;
   const ArrayView& row_weights = batch.row_data.weights;
   if (batch.layout == BatchLayout::sparse) {
@@ -156,6 +173,7 @@ std::uint64_t weigh_categories(const Host& policy, Schema& schema, const Options
   std::vector<CategoryWeights*> weights;
   for (std::uint64_t col = 0; col < batch.cols; ++col) {
     if (schema.types[col].kind != FeatureKind::categorical || category_cap(options, col) == 0) continue;
+    if (only_text && !schema.types[col].text) continue;
     capped.push_back(static_cast<std::uint32_t>(col));
     columns.push_back(batch.column(col));
     weights.push_back(&schema.category_weights[col]);
@@ -168,7 +186,7 @@ std::uint64_t weigh_categories(const Host& policy, Schema& schema, const Options
   std::vector<std::uint64_t> bytes(columns.size());
   policy.parallel_for(columns.size(), [&](std::size_t i, unsigned) {
     if (columns[i].holds_text()) {
-      bytes[i] = weigh_text(policy, *weights[i], columns[i], row_weights);
+      bytes[i] = weigh_text(*weights[i], columns[i], row_weights);
       return;
     }
     const std::vector<KeyWeight> sums =
@@ -179,6 +197,19 @@ std::uint64_t weigh_categories(const Host& policy, Schema& schema, const Options
     bytes[i] = adder.finish();
   });
   return std::reduce(bytes.begin(), bytes.end());
+}
+
+std::uint64_t weigh_categories(Schema& schema, const Options& options, const SummaryView& summaries) {
+  std::uint64_t bytes = 0;
+  for (std::uint64_t f = 0; f < summaries.features; ++f) {
+    const FeatureType type = schema.types[f];
+    if (type.kind != FeatureKind::categorical || type.text || category_cap(options, f) == 0) continue;
+    WeightAdder adder(schema.category_weights[f] = {});
+    for (std::uint64_t at = summaries.offsets[f]; at < summaries.offsets[f + 1]; ++at)
+      adder.add(Scalar(summaries.entries[at].key, type.domain), {summaries.entries[at].wmin});
+    bytes += adder.finish();
+  }
+  return bytes;
 }
 
 std::uint64_t weigh_categories(Schema& schema, const Schema& other) {

@@ -73,7 +73,7 @@ void follow_order(std::span<std::string> categories, const std::vector<std::stri
 
 /// Returns whether its last bin is pooled.
 bool append_categories(CutsData& data, const Schema& schema, const Options& options, const FeatureOptions& own,
-                       Keys seen, std::uint64_t slot) {
+                       const ChosenBins& chosen, Keys seen, std::uint64_t slot) {
   const std::uint64_t feature = schema.feature_in(slot);
   const FeatureType type = schema.types[slot];
   const auto weights = schema.category_weights.find(feature);
@@ -100,8 +100,13 @@ bool append_categories(CutsData& data, const Schema& schema, const Options& opti
       if (const std::optional<std::uint64_t> key = special_key(value, type.domain)) special.push_back(*key);
     }
     keys.assign(seen.begin(), seen.end());
-    pooled = choose_categories(keys, special, cap,
-                               [&](std::uint64_t key) { return weight_of(category_key({key, type.domain})); });
+    const auto found = chosen.heaviest.find(slot);
+    const auto heaviest = found == chosen.heaviest.end() ? std::span<const KeyWeight>() : std::span(found->second);
+    pooled = choose_categories(keys, special, cap, [&](std::uint64_t key) {
+      if (heaviest.empty()) return weight_of(category_key({key, type.domain}));
+      const auto entry = std::ranges::lower_bound(heaviest, key, {}, &KeyWeight::key);
+      return entry != heaviest.end() && entry->key == key ? entry->weight : WeightSum();
+    });
   }
   append(data.lower, keys);
   append(data.representatives, keys);
@@ -196,7 +201,7 @@ void append_feature(CutsData& data, const Schema& schema, const Options& options
   }
   FeatureOptions settings{.feature = data.types.size()};
   if (type.kind == FeatureKind::categorical) {
-    if (append_categories(data, schema, options, own, lower, f))
+    if (append_categories(data, schema, options, own, chosen, lower, f))
       settings.max_categories = category_cap(options, settings.feature);
   } else if (!own.forced_cuts.empty() || !own.special.empty()) {
     append_forced_bins(data, lower, representatives, own, type.domain);

@@ -123,9 +123,13 @@ using WeighValues = FunctionRef<std::vector<std::vector<KeyWeight>>(std::span<co
 
 /// Adds an admitted batch's categories to the schema's `category_weights`, in the features that have a cap. A row
 /// counts by its weight alone, so that new hessians never change the categories. Returns the memory that this has
-/// added. A sparse device batch is fetched to the host for it.
+/// added. A sparse device batch is fetched to the host for it. With `only_text` it leaves out the features of numbers.
 std::uint64_t weigh_categories(const Host& policy, Schema& schema, const Options& options, const BatchView& batch,
-                               Fetch fetch, WeighValues on_device);
+                               Fetch fetch, WeighValues on_device, bool only_text = false);
+
+/// Gives each capped feature of numbers the weights of rows that weigh 1, from its summary on the host. If it throws,
+/// it may be called again.
+std::uint64_t weigh_categories(Schema& schema, const Options& options, const SummaryView& summaries);
 
 /// The same for another part of the table.
 std::uint64_t weigh_categories(Schema& schema, const Schema& other);

@@ -79,8 +79,18 @@ SummaryView Sketcher<P>::view() {
 }
 
 template <SketchPolicy P>
+void Sketcher<P>::list_category_weights() {
+  if (counts_categories_ && caps_categories(options_) && rows() != 0) {
+    weights_bytes_ += weigh_categories(schema_, options_, settled().view());
+    weights_charge_.raise_to(weights_bytes_);
+  }
+  counts_categories_ = false;
+}
+
+template <SketchPolicy P>
 SketchSnapshot Sketcher<P>::snapshot() {
   weights_.check(options_.group_weights);
+  list_category_weights();
   SummaryTable table = copy_table(policy_, view());
   SketchData data{options_, schema_, std::move(table), zeros_.settled(), spent_};
   data.options.control = {};
@@ -91,6 +101,16 @@ SketchSnapshot Sketcher<P>::snapshot() {
 template <SketchPolicy P>
 ChosenBins Sketcher<P>::choose_bins(std::span<const FeatureRule> its_rules) {
   weights_.check(options_.group_weights);
+  std::vector<FeatureRule> capped;
+  if (counts_categories_ && caps_categories(options_)) {
+    capped.assign(its_rules.begin(), its_rules.end());
+    for (std::uint64_t f = 0; f < capped.size(); ++f) {
+      // One more shows that the cap is exceeded, and the least is wanted for the statistics.
+      if (capped[f].categorical && !schema_.types[f].text && category_cap(options_, f) != 0)
+        capped[f] = {category_cap(options_, f) + 2, true, true};
+    }
+    its_rules = capped;
+  }
   if constexpr (P::space == MemorySpace::host) {
     if (whole_table_) {
       const Control untimed{options_.control.stop, options_.control.progress};
@@ -199,6 +219,7 @@ void Sketcher<P>::push(const BatchView& batch, Monitor& monitor, FingerprintTarg
   });
   const BatchView weighed = weights_.apply(own_missing_.apply(timed, options_.per_feature), options_.group_weights);
   check_weights(policy_, weighed, schema_.rows);
+  if (batch.layout == BatchLayout::sparse || !weighed.row_data.weights.empty()) list_category_weights();
   const BatchView cells = in_slots(weighed, fingerprint);
   if (schema_.admit(cells, options_, [this](std::uint64_t slot) { return has_values(slot); })) retype();
   update_rules();
@@ -213,7 +234,7 @@ void Sketcher<P>::push(const BatchView& batch, Monitor& monitor, FingerprintTarg
     return sums;
   };
   weights_bytes_ += weigh_categories(host_beside(policy_), schema_, options_, weighed,
-                                     Fetcher<P>{&policy_, batch.space}, weigh_values);
+                                     Fetcher<P>{&policy_, batch.space}, weigh_values, counts_categories_);
   weights_charge_.raise_to(weights_bytes_);
   if constexpr (P::space == MemorySpace::host) {
     if (use_ == SketchUse::single_batch && WholeTable<P>::suits(policy_, coded, summary_rules_, options_.exact)) {
@@ -287,6 +308,7 @@ void Sketcher<P>::merge(const SketchSnapshot& snapshot, std::optional<double> sp
   }
   const double step = rows() == 0 ? 0 : 0.15;  // The first part needs no pruning.
   check_mergeable(options_, checked(given.options));
+  list_category_weights();
   std::optional<SketchData> in_our_slots;
   bool retyped = false;
   const auto join_into = [&](Schema& schema) {
@@ -322,6 +344,7 @@ void Sketcher<P>::assign(const SummaryView& view) {
   const SummaryTable given = copy_table(policy_, view);
   given.validate();
   options_.group_weights.clear();
+  list_category_weights();
   schema_ = schema_of(given, options_);
   update_rules();
   summaries_.assign(given.view());

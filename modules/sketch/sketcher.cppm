@@ -149,6 +149,9 @@ class Sketcher {
   /// Gives every feature a summary of its own from now on. It changes nothing if it throws.
   void drop_slots();
 
+  /// Makes the schema's `category_weights` complete, and keeps them so.
+  void list_category_weights();
+
   /// The summary of each slot.
   [[nodiscard]] SummaryView view();
 
@@ -204,6 +207,8 @@ class Sketcher {
   TextCollector texts_;
   std::uint64_t weights_bytes_ = 0;  ///< Of the schema's `category_weights`.
   Charge weights_charge_;
+  /// While rows are dense and have no weights, the host's summaries weigh the categories that are numbers.
+  bool counts_categories_ = P::space == MemorySpace::host;
   TimeColumns times_;
   OwnMissing<P> own_missing_;
   SlotIndices slot_indices_;

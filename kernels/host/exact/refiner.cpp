@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <map>
 #include <quantbin/host/exact/histogram.hpp>
 #include <quantbin/host/exact/refiner.hpp>
 #include <utility>
@@ -192,10 +193,11 @@ struct Refiner::State {
   Host policy;
   CountPlan plan;
   std::vector<Feature> features;
+  std::map<std::uint64_t, std::vector<detail::KeyWeight>> heaviest;
 };
 
 Refiner::Refiner(const Host& policy, const RefinerStart& start)
-    : state_(std::make_unique<State>(State{policy, {}, {}})) {
+    : state_(std::make_unique<State>(State{policy, {}, {}, start.approximate->heaviest})) {
   const detail::ChosenBins& chosen = *start.approximate;
   const bool zeros = start.absent == Absent::zero;
   CountPlan& first = state_->plan;
@@ -242,6 +244,7 @@ detail::ChosenBins Refiner::bins() const {
     chosen.features.push_back(feature.facts);
   }
   chosen.representatives = chosen.lower;
+  chosen.heaviest = state_->heaviest;
   return chosen;
 }
 

@@ -13,7 +13,6 @@ namespace {
 /// Most categories are short, and are read by a few loads that may overlap, where a call would cost more than the work.
 constexpr std::size_t short_bytes = 16;
 
-/// With its length, these tell a short string from any other.
 [[gnu::always_inline]] inline std::pair<std::uint64_t, std::uint64_t> words_of(const char* text, std::size_t size) {
   const auto four = [text](std::size_t at) { return std::uint64_t{detail::load<std::uint32_t>(text + at)}; };
   const auto one = [text](std::size_t at) { return std::uint64_t{static_cast<unsigned char>(text[at])}; };
@@ -31,19 +30,20 @@ std::uint64_t mix(std::uint64_t one, std::uint64_t two) {
   return static_cast<std::uint64_t>(product) ^ static_cast<std::uint64_t>(product >> 64U);
 }
 
-[[gnu::always_inline]] inline std::uint32_t hash_of(std::string_view text) {
+/// Also writes the words of the text's last stretch.
+[[gnu::always_inline]] inline std::uint32_t hash_of(std::string_view text, std::array<std::uint64_t, 2>& words) {
   std::uint64_t state = text.size() * 0x94d049bb133111ebU;
   for (; text.size() > short_bytes; text.remove_prefix(short_bytes)) {
     state = mix(detail::load<std::uint64_t>(text.data()), detail::load<std::uint64_t>(text.data() + 8) ^ state);
   }
   const auto [one, two] = words_of(text.data(), text.size());
+  words[0] = one;
+  words[1] = two;
   return static_cast<std::uint32_t>((mix(one, two ^ state) * 0x94d049bb133111ebU) >> 32U);
 }
 
-[[gnu::always_inline]] inline bool are_equal(const std::string& one, std::string_view two) {
-  if (one.size() != two.size()) return false;
-  return two.size() <= short_bytes ? words_of(one.data(), two.size()) == words_of(two.data(), two.size()) : one == two;
-}
+/// The bits of an entry's hash below its length. No table is longer than they can tell.
+constexpr std::uint32_t hash_bits = 27;
 
 constexpr std::size_t digit_bytes = 7;
 
@@ -60,7 +60,16 @@ std::uint64_t digit_at(std::string_view text, std::size_t depth) {
 
 }  // namespace
 
-std::uint32_t hash_text(std::string_view text) { return hash_of(text); }
+std::uint32_t hash_text(std::string_view text) {
+  std::array<std::uint64_t, 2> words{};
+  return hash_of(text, words);
+}
+
+// It writes in place, since a copy of what has just been stored in parts would stall.
+[[gnu::always_inline]] inline void StringIndex::Probe::read(std::string_view text) {
+  const auto length = static_cast<std::uint32_t>(std::min(text.size(), short_bytes + 1));
+  hash = length << hash_bits | hash_of(text, words) >> (32 - hash_bits);
+}
 
 void StringIndex::enter(Entry entry) {
   std::size_t at = entry.hash & (table_.size() - 1);
@@ -77,78 +86,90 @@ void StringIndex::cover(std::span<const std::string> strings, std::size_t more) 
       if (entry.position != absent) enter(entry);
     }
   }
-  while (entered_ < strings.size()) {
-    std::array<std::uint32_t, block_size> hashes;  // NOLINT(*-member-init)
-    const std::size_t size = std::min(block_size, strings.size() - entered_);
-    for (std::size_t i = 0; i < size; ++i) __builtin_prefetch(strings[entered_ + i].data());
-    for (std::size_t i = 0; i < size; ++i) {
-      hashes[i] = hash_of(strings[entered_ + i]);
-      __builtin_prefetch(&table_[hashes[i] & (table_.size() - 1)]);
+  if (words_.empty()) words_.reserve(count);
+  while (words_.size() < strings.size()) {
+    std::array<Probe, block_size> probes;  // NOLINT(*-member-init)
+    const std::span<const std::string> some =
+        strings.subspan(words_.size(), std::min(block_size, strings.size() - words_.size()));
+    for (const std::string& text : some) __builtin_prefetch(text.data());
+    for (std::size_t i = 0; i < some.size(); ++i) {
+      probes[i].read(some[i]);
+      __builtin_prefetch(&table_[probes[i].hash & (table_.size() - 1)]);
     }
-    for (std::size_t i = 0; i < size; ++i) enter({hashes[i], static_cast<std::uint32_t>(entered_++)});
+    for (const Probe& probe : std::span(probes).first(some.size())) {
+      words_.push_back(probe.words);
+      enter({probe.hash, static_cast<std::uint32_t>(words_.size() - 1)});
+    }
   }
 }
 
 void StringIndex::fetch(std::span<const std::string> strings, std::span<const std::string_view> texts,
-                        std::uint32_t* hashes) const {
-  constexpr std::size_t cached_strings = 4096;
+                        Probe* probes) const {
+  constexpr std::size_t cached_strings = 1024;
   const std::size_t mask = table_.size() - 1;
   for (std::size_t i = 0; i < texts.size(); ++i) {
-    hashes[i] = hash_of(texts[i]);
-    __builtin_prefetch(&table_[hashes[i] & mask]);
+    probes[i].read(texts[i]);
+    __builtin_prefetch(&table_[probes[i].hash & mask]);
   }
-  if (strings.size() <= cached_strings) return;
-  std::array<const std::string*, block_size> likely{};
+  if (words_.size() <= cached_strings) return;
+  std::array<const std::string*, block_size> long_ones;  // NOLINT(*-member-init)
   std::size_t count = 0;
-  for (const std::uint32_t hash : std::span(hashes, texts.size())) {
-    std::size_t at = hash & mask;
-    while (table_[at].position != absent && table_[at].hash != hash) at = (at + 1) & mask;
-    if (table_[at].position == absent) continue;
-    likely[count] = &strings[table_[at].position];
-    __builtin_prefetch(likely[count++]);
+  for (std::size_t i = 0; i < texts.size(); ++i) {
+    // Most are where their hash points.
+    const std::size_t likely = std::min<std::size_t>(table_[probes[i].hash & mask].position, words_.size() - 1);
+    __builtin_prefetch(&words_[likely]);
+    if (texts[i].size() > short_bytes) __builtin_prefetch(long_ones[count++] = &strings[likely]);
   }
-  for (const std::string* text : std::span(likely).first(count)) {
+  for (const std::string* text : std::span(long_ones).first(count)) {
     __builtin_prefetch(text->data());
     __builtin_prefetch(text->data() + text->size());
   }
 }
 
 [[gnu::always_inline]] inline std::size_t StringIndex::place_of(std::span<const std::string> strings,
-                                                                std::string_view text, std::uint32_t hash) const {
+                                                                std::string_view text, const Probe& probe) const {
   const std::size_t mask = table_.size() - 1;
-  for (std::size_t at = hash & mask;; at = (at + 1) & mask) {
+  for (std::size_t at = probe.hash & mask;; at = (at + 1) & mask) {
     const Entry entry = table_[at];
-    if (entry.position == absent || (entry.hash == hash && are_equal(strings[entry.position], text))) return at;
+    if (entry.position == absent) return at;
+    if (entry.hash != probe.hash) continue;
+    const Words& words = words_[entry.position];
+    if (words[0] == probe.words[0] && words[1] == probe.words[1] &&
+        (text.size() <= short_bytes || strings[entry.position] == text))
+      return at;
   }
 }
 
 bool StringIndex::add(std::vector<std::string>& strings, std::span<const std::string_view> texts, std::size_t most,
                       std::uint32_t* positions) {
-  std::array<std::uint32_t, block_size> hashes;  // NOLINT(*-member-init)
+  std::array<Probe, block_size> probes;  // NOLINT(*-member-init)
   cover(strings, 1);
-  fetch(strings, texts, hashes.data());
+  fetch(strings, texts, probes.data());
   for (std::size_t i = 0; i < texts.size(); ++i) {
-    Entry& entry = table_[place_of(strings, texts[i], hashes[i])];
+    Entry& entry = table_[place_of(strings, texts[i], probes[i])];
     if (positions != nullptr) positions[i] = std::min(entry.position, static_cast<std::uint32_t>(strings.size()));
     if (entry.position != absent) continue;
     if (strings.size() == most) return false;
     strings.emplace_back(texts[i]);
-    entry = {hashes[i], static_cast<std::uint32_t>(entered_++)};
+    words_.push_back(probes[i].words);
+    entry = {probes[i].hash, static_cast<std::uint32_t>(words_.size() - 1)};
     cover(strings, 0);
   }
   return true;
 }
 
 std::uint32_t StringIndex::position_of(std::span<const std::string> strings, std::string_view text) const {
-  return table_.empty() ? absent : table_[place_of(strings, text, hash_of(text))].position;
+  Probe probe{};
+  probe.read(text);
+  return table_.empty() ? absent : table_[place_of(strings, text, probe)].position;
 }
 
 void StringIndex::positions_of(std::span<const std::string> strings, std::span<const std::string_view> texts,
                                std::uint32_t* positions) const {
   if (table_.empty()) return void(std::fill_n(positions, texts.size(), absent));
-  fetch(strings, texts, positions);
-  for (std::size_t i = 0; i < texts.size(); ++i)
-    positions[i] = table_[place_of(strings, texts[i], positions[i])].position;
+  std::array<Probe, block_size> probes;  // NOLINT(*-member-init)
+  fetch(strings, texts, probes.data());
+  for (std::size_t i = 0; i < texts.size(); ++i) positions[i] = table_[place_of(strings, texts[i], probes[i])].position;
 }
 
 // A radix sort from the first digit: strings that tie on one digit are sorted again on the next.

@@ -2,6 +2,7 @@
 
 // Finding and sorting the strings of a text feature, of which there may be millions.
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -12,7 +13,7 @@
 namespace quantbin::host {
 
 /// The most memory that a category of this length takes at any stage: as a string, in an index, and as a bin.
-constexpr std::uint64_t category_bytes(std::size_t length) { return 96 + (length < 16 ? 0 : (length + 24) / 16 * 16); }
+constexpr std::uint64_t category_bytes(std::size_t length) { return 112 + (length < 16 ? 0 : (length + 24) / 16 * 16); }
 
 /// The same for equal strings within one process.
 std::uint32_t hash_text(std::string_view text);
@@ -47,20 +48,30 @@ class StringIndex {
     std::uint32_t position = absent;
   };
 
+  /// With its length, these tell a string of up to 16 bytes from any other.
+  using Words = std::array<std::uint64_t, 2>;
+
+  /// What is compared of a text. Its hash also has its length, if that is short.
+  struct Probe {
+    Words words;
+    std::uint32_t hash;
+
+    void read(std::string_view text);
+  };
+
   /// Enters the strings that are new, and leaves room for `more`.
   void cover(std::span<const std::string> strings, std::size_t more);
   void enter(Entry entry);
 
   /// Hashes at most `block_size` texts, and brings what they will be compared with into the cache.
-  void fetch(std::span<const std::string> strings, std::span<const std::string_view> texts,
-             std::uint32_t* hashes) const;
+  void fetch(std::span<const std::string> strings, std::span<const std::string_view> texts, Probe* probes) const;
 
   /// Where in the table the text is, or would go.
   [[nodiscard]] std::size_t place_of(std::span<const std::string> strings, std::string_view text,
-                                     std::uint32_t hash) const;
+                                     const Probe& probe) const;
 
   std::vector<Entry> table_;  ///< A power of two, at most half full, probed linearly.
-  std::size_t entered_ = 0;
+  std::vector<Words> words_;  ///< Of each string that has been entered, so that short ones need not be read.
 };
 
 /// Into byte order. A prefix that strings share is read once, and not in every comparison.

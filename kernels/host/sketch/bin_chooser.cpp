@@ -1,4 +1,7 @@
+#include <hwy/contrib/sort/vqsort.h>
+
 #include <algorithm>
+#include <quantbin/api/cuts_view.hpp>
 #include <quantbin/host/runtime/huge_pages.hpp>
 #include <quantbin/host/sketch/bin_chooser.hpp>
 
@@ -14,9 +17,40 @@ std::uint64_t* BinChooser::room_for(std::size_t count) {
   return chunks_.back().data() + used_;
 }
 
+// Of categories with as many rows, the lower is preferred.
+template <class Values>
+FeatureBins BinChooser::choose_heaviest(const Values& values, const SummaryHeader& header, std::uint32_t bins) {
+  const auto rows_of = [&](std::size_t index) { return static_cast<std::uint64_t>(values[index].wmin); };
+  std::uint64_t least_rows = 0;
+  std::size_t ties = values.size;  // How many more that have just so many are wanted.
+  if (bins < values.size) {
+    const std::span others(others_.ensure(values.size), values.size - 1);
+    for (std::size_t i = 1; i < values.size; ++i) others[i - 1] = rows_of(i);
+    hwy::VQSelect(others.data(), others.size(), bins - 2, hwy::SortDescending());
+    least_rows = others[bins - 2];
+    ties = static_cast<std::size_t>(std::ranges::count(others.first(bins - 1), least_rows));
+  }
+  std::uint64_t* keys = room_for(2 * std::size_t{bins});
+  std::uint64_t* rows = keys + bins;
+  for (std::size_t i = 0, bin = 0; bin < bins; ++i) {
+    if (i != 0 && rows_of(i) < least_rows + (ties == 0 ? 1 : 0)) continue;
+    ties -= i != 0 && rows_of(i) == least_rows ? 1 : 0;
+    keys[bin] = values[i].key;
+    rows[bin++] = rows_of(i);
+  }
+  used_ += 2 * std::size_t{bins};
+  return {{keys, bins},
+          keys,
+          {.maximum = values[values.size - 1].key, .present = header.present, .weight = values.weight()},
+          rows};
+}
+
 template <class Values>
 FeatureBins BinChooser::choose(const Values& values, const SummaryHeader& header, detail::FeatureRule rule) {
+  // Too many categories must show as too many bins.
+  if (rule.capped && values.size > max_categories) rule = {max_categories + 1, true};
   const std::size_t bins = std::min<std::size_t>(values.size, rule.max_bin);
+  if (rule.capped && bins != 0) return choose_heaviest(values, header, static_cast<std::uint32_t>(bins));
   const std::size_t most_runs = bins < values.size ? bins : 0;
   std::uint64_t* lower = room_for(2 * bins);
   std::uint64_t* representatives = lower + bins;
@@ -53,6 +87,12 @@ detail::ChosenBins join_bins(const Host& policy, std::span<const FeatureBins> fe
   chosen.features.reserve(features.size());
   chosen.offsets.push_back(0);
   for (const FeatureBins& own : features) {
+    if (own.rows != nullptr) {
+      std::vector<detail::KeyWeight>& heaviest = chosen.heaviest[chosen.features.size()];
+      heaviest.resize(own.lower.size());
+      for (std::size_t i = 0; i < heaviest.size(); ++i)
+        heaviest[i] = {own.lower[i], {static_cast<double>(own.rows[i])}};
+    }
     chosen.offsets.push_back(chosen.offsets.back() + own.lower.size());
     chosen.features.push_back(own.facts);
   }

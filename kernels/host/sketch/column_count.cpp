@@ -20,6 +20,19 @@ constexpr double few_values = 2048;
 constexpr std::size_t most_values = 16'384;
 constexpr double most_buckets = 1U << 17U;
 
+/// Calls `visit(i)` for each index below `size`, by turns from stretches that are far apart. In a column that is sorted
+/// or drifts, neighbours share a bucket, and each update of that would wait for the one before.
+template <class Visit>
+[[gnu::always_inline]] inline void interleaved(std::size_t size, const Visit& visit) {
+  constexpr std::size_t ways = 4;
+  const std::size_t stretch = size / ways;
+  for (std::size_t i = 0; i < stretch; ++i) {
+#pragma GCC unroll 4
+    for (std::size_t way = 0; way < ways; ++way) visit(way * stretch + i);
+  }
+  for (std::size_t i = ways * stretch; i < size; ++i) visit(i);
+}
+
 /// Values so frequent that each update of their counter would wait for the one before. They are counted in vectors.
 template <class Key>
 struct FrequentKeys {
@@ -225,9 +238,7 @@ class IntervalCount final : public CountOf<Key, Weight> {
     // A bucket's nth key is below its least so far once in n times at most, so a branch on that pays after a while.
     seen_ += keys.size();
     if (seen_ < (has_ties_ ? 4 : 8) * buckets_.size()) {
-#pragma GCC unroll 8
-      for (std::size_t i = 0; i < keys.size(); ++i) bucket_of(i).add(keys[i], Base::weight_at(weights, i));
-      return;
+      return interleaved(keys.size(), [&](std::size_t i) { bucket_of(i).add(keys[i], Base::weight_at(weights, i)); });
     }
     if constexpr (!Base::weighted) {
       if (this->shares_cache_ && !has_ties_) {
@@ -237,8 +248,8 @@ class IntervalCount final : public CountOf<Key, Weight> {
         return compact_.add<Key>(keys, places.data(), buckets_);
       }
     }
-#pragma GCC unroll 8
-    for (std::size_t i = 0; i < keys.size(); ++i) bucket_of(i).add_seldom_less(keys[i], Base::weight_at(weights, i));
+    interleaved(keys.size(),
+                [&](std::size_t i) { bucket_of(i).add_seldom_less(keys[i], Base::weight_at(weights, i)); });
   }
 
   std::array<std::uint32_t, detail::BucketMap<Key>::segments> divisions_{};  ///< For `find_buckets`, if they fit.

@@ -39,7 +39,9 @@ class Feature {
                                         const detail::WeightRange* exact, SketchScratch& scratch) const;
 
   [[nodiscard]] bool has_count() const { return count_ != nullptr; }
-  [[nodiscard]] bool drifts() const { return refits_due_ != 0; }
+
+  /// Whether its counts have lately failed, as they do if the column drifts or its batches are too short for them.
+  [[nodiscard]] bool has_failed() const { return refits_due_ != 0 || next_sorts_due_ != 0; }
 
   Summary summary;
   InsertBuffer buffer;

@@ -108,9 +108,9 @@ std::vector<CountedColumn> FeatureSet::count(const BatchView& batch, const detai
 
 void FeatureSet::push_dense(const BatchView& batch, const detail::MissingKeys& missing, BatchFingerprint fingerprint) {
   selected_.clear();
-  // A column that drifts pays for a fit and a merge in every count, which costs more than gathering its batches.
+  // A fit or a sort, and a merge, for every batch of a column cost more than gathering the batches.
   const bool gathers = !batch.weighted() && 2 * batch.rows * sizeof(std::uint32_t) <= gathered_bytes_ &&
-                       std::ranges::any_of(features_, &Feature::drifts);
+                       std::ranges::any_of(features_, &Feature::has_failed);
   if (allowance_.single_batch == 0 && (batch.rows < buffer_rows_ || holds_all_ || gathers)) {
     return insert(batch, 0, missing, fingerprint);
   }

@@ -157,7 +157,7 @@ DistinctValues<Key> Summarizer::distinct_values(RawRun<Key> run, detail::Feature
       sorted.keys, starts, ranks, size, {.present = run.keys.size() - run.missing, .drift = sorted.rounding_error()}};
   for (std::size_t i = 1; ranks != nullptr && size != sorted.size && i <= size; ++i) ranks[i] = ranks[starts[i]];
   values.most_of_others = 1;
-  if (size <= rule.max_bin || (ranks == nullptr && size == sorted.size)) return values;
+  if (size <= rule.max_bin || rule.categorical || (ranks == nullptr && size == sorted.size)) return values;
   // The rule seeks the heavy values several times, so those near an estimate of the even share are listed. That may
   // depend on the instruction set, since the rule reads all the values if the list will not do.
   const auto heavier_than = [&](double limit, std::uint32_t* indices = nullptr) {

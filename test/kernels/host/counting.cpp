@@ -4,10 +4,13 @@
 #include <hwy/targets.h>
 
 #include <functional>
+#include <map>
 #include <quantbin/algebra/counting.hpp>
 #include <quantbin/api/operations.hpp>
 #include <quantbin/host/read/tile.hpp>
+#include <quantbin/host/runtime/strings.hpp>
 #include <quantbin/host/sketch/column_count.hpp>
+#include <set>
 
 #include "support/test.hpp"
 
@@ -150,6 +153,116 @@ TEST_CASE("the routes show a column that defeats the count") {
   CHECK(routes.counted_cells == table_rows);
   CHECK(routes.sorted_cells == table_rows);
   CHECK(routes.failed_counts != 0);
+}
+
+TEST_CASE("the batches of a column that drifts are gathered, and keep the guarantee") {
+  constexpr std::size_t batch_rows = 33'000;
+  std::vector<float> walk(40 * batch_rows);
+  for (std::size_t row = 1; row < walk.size(); ++row)
+    walk[row] = walk[row - 1] + static_cast<float>(qb::detail::scramble(row) % 1000) / 999 - 0.45F;
+  std::vector<decltype(qb::dense(walk, 1, 1))> batches;
+  for (std::size_t first = 0; first < walk.size(); first += batch_rows)
+    batches.push_back(qb::dense(&walk[first], batch_rows, 1));
+  const qb::detail::SketchRoutes routes = routes_of(batches);
+  CHECK(routes.counted_cells > walk.size() / 4 * 3);
+  CHECK(routes.fitted_counts < batches.size() / 2);
+  const qb::Cuts cuts = qb::quantize(qb::Host::with_threads(1), batches).cuts();
+  CHECK(Truth(walk, 1).breach(cuts) == "");
+  CHECK((qb::quantize(qb::Host::with_threads(3), batches).cuts() == cuts));
+}
+
+TEST_CASE("short columns with many heavy values get the rule's own cuts, on any instruction set") {
+  for (const std::uint32_t max_bin : {7U, 64U, 300U}) {
+    for (const std::size_t rows : {max_bin + 9, 2 * max_bin, 4 * max_bin}) {
+      CAPTURE(rows);
+      std::vector<int> cells(rows * 20);
+      std::vector<double> weights(rows);
+      for (std::size_t at = 0; at < cells.size(); ++at)
+        cells[at] = static_cast<int>(qb::detail::scramble(at) % (rows * (1 + at % 20)));
+      // Whole weights, among which runs often tie.
+      for (std::size_t row = 0; row < rows; ++row)
+        weights[row] = std::exp2(qb::detail::scramble(~row) % (2 + rows % 5));
+      const auto batch = qb::dense(cells, rows, 20).with_weights(weights);
+      const qb::Cuts cuts = qb::quantize(batch, {.max_bin = max_bin}).cuts();
+      CHECK(Truth(cells, 20, weights).departure_from_rule(cuts) == "");
+      hwy::DisableTargets(HWY_SSE2 - 1);
+      CHECK((qb::quantize(batch, {.max_bin = max_bin}).cuts() == cuts));
+      hwy::DisableTargets(0);
+    }
+  }
+}
+
+TEST_CASE("a column's own missing codes are those of a table that has NaN in their place") {
+  std::vector<float> cells = table_of<float>(ordinary_columns());
+  std::vector<float> with_nans = cells;
+  for (std::size_t at = 0; at < cells.size(); ++at) {
+    if ((at % 6 == 4 && cells[at] == -999) || (at % 6 == 5 && (cells[at] == 1 || cells[at] == 3)))
+      with_nans[at] = std::nanf("");
+  }
+  const qb::Options options{.per_feature = {{.feature = 4, .missing = {-999}}, {.feature = 5, .missing = {1, 3}}}};
+  for (const std::vector<double>& weights : {std::vector<double>(), std::vector<double>(table_rows, 2)}) {
+    const Truth truth(with_nans, 6, weights);
+    for (const std::size_t batch_rows : {table_rows, std::size_t{9000}}) {
+      const auto page = qb::quantize(batches_of(cells, weights, batch_rows), options);
+      CHECK(truth.breach(page.cuts()) == "");
+      CHECK((bins_of(page) == truth.bins(page.cuts())));
+    }
+  }
+}
+
+TEST_CASE("a cap keeps the categories with most rows, whether the summary or a sweep has weighed them") {
+  const auto some_of = [](std::uint64_t values) -> Column {
+    return [values](auto, double, auto random) {
+      return static_cast<double>(random % values * (random / values % values) / values);
+    };
+  };
+  const std::vector<float> cells = table_of<float>({some_of(30), some_of(900), some_of(60'000)});
+  const std::vector<double> ones(table_rows, 1);
+  const auto batches = batches_of(cells, {}, 33'000);
+  auto mixed = batches;
+  mixed[2] = batches_of(cells, ones, 33'000)[2];
+  for (const std::uint32_t cap : {2U, 29U, 200U}) {
+    CAPTURE(cap);
+    qb::Options options{.categorical = {0, 1, 2}, .max_categories = cap};
+    const qb::Cuts cuts = qb::quantize(batches_of(cells, {}, table_rows).front(), options).cuts();
+    for (std::uint32_t f = 0; f < 3; ++f) {
+      std::map<float, int> rows;
+      for (std::size_t at = f; at < cells.size(); at += 3) ++rows[cells[at]];
+      std::vector<std::pair<float, int>> order(rows.begin(), rows.end());
+      std::ranges::stable_sort(order, std::greater(), &std::pair<float, int>::second);
+      const std::size_t own_bins = order.size() > cap ? cap - 1 : order.size();
+      std::ranges::sort(std::span(order).first(own_bins));
+      int wrong = 0;
+      for (std::size_t i = 0; i < order.size(); ++i)
+        wrong += cuts.bin(f, order[i].first) == std::min(i, own_bins) ? 0 : 1;
+      CHECK(wrong == 0);
+    }
+    CHECK((qb::quantize(batches, options).cuts() == cuts));
+    CHECK((qb::quantize(mixed, options).cuts() == cuts));
+    CHECK((qb::quantize(batches_of(cells, ones, table_rows), options).cuts() == cuts));
+    qb::Sketch sketch = qb::sketch(std::span(batches).first(2), options);
+    sketch.merge(qb::sketch(batches[2], options));
+    sketch.push(batches[3]);
+    CHECK((qb::make_cuts(sketch) == cuts));
+    options.exact = true;
+    CHECK((qb::quantize(batches_of(cells, {}, table_rows).front(), options).cuts() == cuts));
+  }
+}
+
+TEST_CASE("strings that share their words are told apart") {
+  std::vector<std::string> texts;
+  for (std::size_t length = 0; length < 40; ++length) {
+    for (const char letter : {'\0', 'a'}) {
+      texts.emplace_back(length, letter);
+      for (std::size_t at = 0; at < length; ++at) texts.emplace_back(length, letter).at(at) = 'b';
+    }
+  }
+  std::vector<std::string> strings;
+  qb::host::StringIndex index;
+  for (const std::string_view text : texts) index.add(strings, {&text, 1}, texts.size());
+  CHECK(strings.size() == std::set(texts.begin(), texts.end()).size());
+  const auto is_found = [&](const std::string& text) { return strings.at(index.position_of(strings, text)) == text; };
+  CHECK(std::ranges::all_of(texts, is_found));
 }
 
 TEST_CASE("a short table gets the rule's own cuts, however it is laid out") {

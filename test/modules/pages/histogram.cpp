@@ -39,6 +39,23 @@ void check_rows(const P& policy, const Page& page, const Bins& bins, const RowId
                  : 1;
   }
   CHECK(wrong == 0);
+  if constexpr (qb::HostPage<Page>) {
+    std::vector<std::uint32_t> features;
+    for (std::uint32_t f = 0; f < cols; ++f) {
+      if (f % 7 != 1) features.push_back(f);
+    }
+    const qb::GradientHistogram some =
+        all ? qb::build_histogram(page, own, std::nullopt, features) : qb::build_histogram(page, own, rows, features);
+    for (std::uint32_t f = 0; f < cols; ++f) {
+      const auto is_zero = [](qb::GradientPair sum) { return sum == qb::GradientPair(); };
+      wrong += (f % 7 == 1 ? std::ranges::all_of(some.bins(f), is_zero)
+                           : std::ranges::equal(some.bins(f), histogram.bins(f)))
+                   ? 0
+                   : 1;
+    }
+    CHECK(wrong == 0);
+    CHECK(some.total() == histogram.total());
+  }
   for (const std::uint32_t f : {0U, cols - 1}) {
     const std::array last{page.cuts().bins(f) - 1};
     const qb::Split split{f, page.cuts().bins(f) / 2, f == 0, std::span(last).first(f == 0 ? 0 : 1)};
@@ -68,7 +85,8 @@ void check_every_layout(const Source& source, const Truth& truth, const qb::Opti
   for (const std::uint64_t one_in : {1U, 3U, 1'000'000U, 0U}) {
     RowIds rows;
     for (std::uint64_t row = 70; one_in != 0 && row < 70 + page.rows(); ++row) {
-      if (row * row % one_in <= 1 || row == 71) rows.push_back(row);
+      if ((one_in == 3 ? row % 3 != 2 : row * row % one_in <= 1) || row == 71) rows.push_back(row);
+      if (one_in == 3 && row % 3 == 0 && row % 5 == 0) rows.insert(rows.end(), 2, row);  // As in a bootstrap sample.
     }
     check_rows(policy, paged, bins, rows, one_in == 1);
     if constexpr (P::space == qb::MemorySpace::host) {
@@ -159,7 +177,14 @@ TEST_CASE_TEMPLATE("gradients, row lists and splits that do not fit are refused"
                 qb::DataError, "hessian of row 1");
   CHECK_REFUSED(qb::build_histogram(page, gradients), qb::UsageError, "the gradients are of 0");
   gradients.assign(values.span(), values.span());
-  CHECK_REFUSED(qb::build_histogram(page, gradients, place(policy, RowIds{1, 1}).span()), qb::UsageError, "must rise");
+  CHECK_REFUSED(qb::build_histogram(page, gradients, place(policy, RowIds{1, 0}).span()), qb::UsageError,
+                "must not fall");
+  CHECK_REFUSED(qb::build_histogram(page, gradients, place(policy, RowIds{1, 1, 1, 1}).span()), qb::UsageError,
+                "4 rows are listed");
+  if constexpr (P::space == qb::MemorySpace::host) {
+    CHECK_REFUSED(qb::build_histogram(page, gradients, std::nullopt, std::array{0U, 0U}), qb::UsageError, "must rise");
+    CHECK_REFUSED(qb::build_histogram(page, gradients, std::nullopt, std::array{1U}), qb::UsageError, "no feature 1");
+  }
   CHECK_REFUSED(qb::build_histogram(page, gradients, place(policy, RowIds{3}).span()), qb::UsageError,
                 "row 3 is not among");
   auto rows = place(policy, RowIds{0});

@@ -32,6 +32,16 @@ qb::Cuts exact_cuts(const P& policy, S&& source, qb::Options options = {}) {
   return qb::quantize(policy, source, options).cuts();
 }
 
+/// A policy that counts long columns in further passes, where the host would hold and sort them.
+template <class P>
+P counting(const P& policy, [[maybe_unused]] qb::MemoryBudget& budget) {
+  if constexpr (P::space == qb::MemorySpace::host) {
+    return budget.confine(policy);
+  } else {
+    return policy;
+  }
+}
+
 void check_rule(const Truth& truth, const qb::Cuts& cuts) {
   for (std::uint32_t f = 0; f < truth.cols; ++f) {
     INFO("feature ", f, ", max_bin ", cuts.max_bin(), ", ", truth.weights.size(), " weights");
@@ -69,6 +79,16 @@ void check_exact(const std::vector<T>& cells, std::size_t cols, const std::vecto
   // Under a budget, long columns are counted in further passes where they would otherwise be held and sorted.
   qb::MemoryBudget budget(1U << 30U);
   CHECK((exact_cuts(budget.confine(qb::Host()), in_parts(cells, cols, weights, 1), options) == cuts));
+  // So is a column of any length whose weights span too many bits, as they do with a last row that is all but
+  // weightless.
+  if constexpr (std::is_floating_point_v<T>) {
+    if (weights.empty()) return;
+    std::vector<T> more_cells = cells;
+    more_cells.resize(cells.size() + cols, std::numeric_limits<T>::quiet_NaN());
+    std::vector<double> more_weights = weights;
+    more_weights.push_back(0x1p-120);
+    check_rule(Truth(cells, cols, weights), exact_cuts(policy, in_parts(more_cells, cols, more_weights, 2), options));
+  }
 }
 
 }  // namespace
@@ -85,15 +105,41 @@ TEST_CASE_TEMPLATE("exact cuts are the rule's for columns that are too long to b
   check_exact<P>(samples::table<float>(70'000, shapes, 3), shapes, {}, {.max_bin = 100});
 }
 
-TEST_CASE("exact mode reads a table without weights twice, unless a budget forbids holding it") {
+TEST_CASE("exact mode reads a table twice, unless a budget forbids holding it") {
   const std::vector<double> values = samples::column(samples::Shape::normal, 150'000, 1);
-  const auto batch = qb::dense(values, values.size(), 1);
-  auto held = changing(batch, batch);
-  auto counted = changing(batch, batch);
-  qb::MemoryBudget budget(1U << 30U);
-  CHECK((exact_cuts(qb::Host(), held) == exact_cuts(budget.confine(qb::Host()), counted)));
-  CHECK(held.passes == 2);
-  CHECK(counted.passes == 4);
+  std::vector<int> offsets(values.size() + 1);
+  std::iota(offsets.begin(), offsets.end(), 0);
+  const std::vector<int> indices(values.size());
+  const auto check_passes = [&](const auto& batch, const std::vector<double>& weights) {
+    auto held = changing(batch, batch);
+    auto counted = changing(batch, batch);
+    qb::MemoryBudget budget(1U << 30U);
+    const qb::Cuts cuts = exact_cuts(qb::Host(), held);
+    CHECK((cuts_of(cuts, 0) == integer_rule::cuts(Truth(values, 1).column(0), weights, 256)));
+    CHECK((exact_cuts(budget.confine(qb::Host()), counted) == cuts));
+    CHECK((exact_cuts(qb::Host::with_threads(2), batch) == cuts));
+    CHECK(held.passes == 2);
+    CHECK(counted.passes == 4);
+  };
+  for (const std::vector<double>& weights : {std::vector<double>(), samples::weights(values.size(), 1)}) {
+    check_passes(qb::dense(values, values.size(), 1).with_weights(weights), weights);
+    check_passes(qb::csr(offsets, indices, values, 1000).with_weights(weights), weights);
+  }
+}
+
+TEST_CASE("sorted weights are summed without rounding, up to the most bits that a sort takes") {
+  // The first half outweighs the second by a light row, which is lost in a double, and so ends one row sooner.
+  std::vector<int> values(1000);
+  std::iota(values.begin(), values.end(), 0);
+  for (const auto& [light, passes] : {std::pair(0x1p-99, 2), {0x1p-100, 3}}) {
+    std::vector<double> weights(values.size(), light);
+    weights.front() = weights.back() = 1;
+    weights[1] = 3 * light;
+    const Weighted batch = in_parts(values, 1, weights, 1).front();
+    auto source = changing(batch, batch);
+    CHECK(exact_cuts(qb::Host(), source, {.max_bin = 2}).values<int>(0) == std::vector{499});
+    CHECK((source.passes > 2) == (passes > 2));
+  }
 }
 
 TEST_CASE_TEMPLATE("exact cuts are the rule's where heavy values, short runs and moved cuts abound", P, POLICIES) {
@@ -143,7 +189,8 @@ TEST_CASE_TEMPLATE("values too crowded to write out are narrowed down by further
   }
   const Weighted batch = in_parts(values, 1, weights, 1).front();
   auto source = changing(batch, batch);
-  const qb::Cuts cuts = exact_cuts(make_policy<P>(), source, {.max_bin = 2, .max_error = 0.4});
+  qb::MemoryBudget budget(1U << 30U);
+  const qb::Cuts cuts = exact_cuts(counting(make_policy<P>(), budget), source, {.max_bin = 2, .max_error = 0.4});
   CHECK(cuts.values<std::uint64_t>(0) == std::vector<std::uint64_t>{crowd + 500'002});
   CHECK(source.passes > 4);
 }
@@ -202,18 +249,20 @@ TEST_CASE_TEMPLATE("exact mode honours missing values, group weights, categories
   CHECK(cuts.bins(1) == 30);
 }
 
-TEST_CASE("exact mode reads a source four times, and notices weights that change") {
+TEST_CASE("exact mode under a budget reads a source four times, and notices weights that change") {
   const std::vector<double> values = samples::column(samples::Shape::normal, 50'000, 1);
   const std::vector<double> weights = samples::weights(values.size(), 1);
   const std::vector<double> other_weights = samples::weights(values.size(), 2);
   const Weighted first = in_parts(values, 1, weights, 1).front();
   const Weighted later = in_parts(values, 1, other_weights, 1).front();
   auto source = changing(later, later);
-  CHECK(exact_cuts(qb::Host(), source).bins(0) == 256);
+  qb::MemoryBudget budget(1U << 30U);
+  const qb::Host policy = budget.confine(qb::Host());
+  CHECK(exact_cuts(policy, source).bins(0) == 256);
   CHECK(source.passes == 4);
-  CHECK_REFUSED(exact_cuts(qb::Host(), changing(first, later, 3)), qb::DataError,
+  CHECK_REFUSED(exact_cuts(policy, changing(first, later, 3)), qb::DataError,
                 "other weights, groups or labels on a later pass");
-  CHECK_REFUSED(exact_cuts(qb::Host(), changing<true>(first, later, 3)), qb::DataError,
+  CHECK_REFUSED(exact_cuts(policy, changing<true>(first, later, 3)), qb::DataError,
                 "other values or weights on a later pass");
 }
 
