@@ -345,11 +345,16 @@ std::size_t Histograms<Host>::partition(const Host& policy, const View& page, st
     std::uint64_t* left = rows.data() + first_of(part);
     std::uint64_t* right = moved.data() + first_of(part);
     with_bin_reader(page, feature, [&](const auto& bin_of) {
-      for (const std::uint64_t row : rows.subspan(first_of(part), end - first_of(part))) {
-        const std::size_t is_left = table[bin_of(row) + 1];  // `missing_bin` wraps to 0.
-        *left = *right = row;
-        left += is_left;
-        right += 1 - is_left;
+      std::array<std::uint8_t, block_rows> sides;  // NOLINT(*-member-init)
+      for (std::size_t first = first_of(part); first < end; first += sides.size()) {
+        const std::span<const std::uint64_t> some = rows.subspan(first, std::min(sides.size(), end - first));
+        const auto read_bin = bin_of;  // No store can change a copy.
+#pragma GCC unroll 8
+        for (std::size_t i = 0; i < some.size(); ++i)
+          sides[i] = table[read_bin(some[i]) + 1];  // `missing_bin` wraps to 0.
+        const std::size_t lefts = host::split_rows(some, sides.data(), left, right);
+        left += lefts;
+        right += some.size() - lefts;
       }
     });
     lefts_before[part + 1] = static_cast<std::size_t>(left - rows.data()) - first_of(part);

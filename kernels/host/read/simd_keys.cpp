@@ -97,26 +97,31 @@ void transpose_wide(const std::byte* cells, std::int64_t row_stride, std::size_t
 }
 
 template <class Key>
-std::size_t make_keys(Key* bits, std::size_t count) {
+std::size_t make_keys(const std::byte* floats, Key* bits, std::size_t count) {
   using Float = std::conditional_t<sizeof(Key) == 4, float, double>;
+  std::size_t i = 0;
+  std::size_t nans = 0;
+#if HWY_TARGET != HWY_SCALAR
   using Signed = std::make_signed_t<Key>;
   const hn::ScalableTag<Signed> tag;
   const auto top_bit = hn::Set(tag, hwy::LimitsMin<Signed>());
   const auto infinity = hn::Set(tag, static_cast<Signed>(detail::largest_magnitude(detail::domain_of<Float>(), false)));
   auto* lanes = reinterpret_cast<Signed*>(bits);
   auto nan_counts = hn::Zero(tag);
-  std::size_t i = 0;
+  const hn::ScalableTag<std::uint8_t> bytes;
   for (; i + hn::Lanes(tag) <= count; i += hn::Lanes(tag)) {
-    const auto raw = hn::LoadU(tag, lanes + i);
+    const auto raw =
+        hn::BitCast(tag, hn::LoadU(bytes, reinterpret_cast<const std::uint8_t*>(floats) + i * sizeof(Key)));
     const auto magnitude = hn::AndNot(top_bit, raw);
     const auto nan = hn::VecFromMask(tag, hn::Gt(magnitude, infinity));
     const auto key = hn::IfNegativeThenElse(raw, hn::Sub(top_bit, magnitude), hn::Or(raw, top_bit));
     hn::StoreU(hn::Or(key, nan), tag, lanes + i);
     nan_counts = hn::Sub(nan_counts, nan);
   }
-  auto nans = static_cast<std::size_t>(hn::ReduceSum(tag, nan_counts));
+  nans = static_cast<std::size_t>(hn::ReduceSum(tag, nan_counts));
+#endif
   for (; i < count; ++i) {
-    bits[i] = detail::to_key(detail::bit_copy<Float>(bits[i]));
+    bits[i] = detail::to_key(detail::load<Float>(floats + i * sizeof(Key)));
     nans += bits[i] == ~Key{0} ? 1 : 0;
   }
   return nans;
@@ -306,6 +311,26 @@ detail::HeavyValues heavier(const Rank* ranks, std::size_t size, Rank limit, std
   return {count, static_cast<double>(sum)};
 }
 
+std::size_t split(const std::uint64_t* rows, const std::uint8_t* sides, std::size_t count, std::uint64_t* left,
+                  std::uint64_t* right) {
+  const hn::ScalableTag<std::uint64_t> tag;
+  const hn::Rebind<std::uint8_t, decltype(tag)> bytes;
+  std::size_t lefts = 0;
+  std::size_t i = 0;
+  for (; hn::Lanes(tag) > 2 && i + hn::Lanes(tag) <= count; i += hn::Lanes(tag)) {
+    const auto some = hn::LoadU(tag, rows + i);
+    const auto is_left = hn::Ne(hn::PromoteTo(tag, hn::LoadU(bytes, sides + i)), hn::Zero(tag));
+    hn::StoreU(hn::Compress(some, is_left), tag, left + lefts);
+    hn::StoreU(hn::CompressNot(some, is_left), tag, right + (i - lefts));
+    lefts += hn::CountTrue(tag, is_left);
+  }
+  for (; i < count; ++i) {
+    left[lefts] = right[i - lefts] = rows[i];
+    lefts += sides[i];
+  }
+  return lefts;
+}
+
 template <class Key>
 std::size_t drop_zeros(Key* keys, std::size_t count, std::uint64_t* weights) {
   const hn::ScalableTag<std::uint64_t> tag;
@@ -441,9 +466,9 @@ void transpose_cells(const std::byte* cells, std::size_t cell_bytes, std::int64_
 }
 
 template <class Key>
-std::size_t floats_to_keys(std::span<Key> bits) {
+std::size_t floats_to_keys(const void* floats, std::span<Key> keys) {
   HWY_EXPORT_T(table, make_keys<Key>);
-  return HWY_DYNAMIC_DISPATCH_T(table)(bits.data(), bits.size());
+  return HWY_DYNAMIC_DISPATCH_T(table)(static_cast<const std::byte*>(floats), keys.data(), keys.size());
 }
 
 template <class Key>
@@ -487,6 +512,12 @@ detail::HeavyValues find_heavier(std::span<const Rank> ranks, Rank limit, std::u
   return HWY_DYNAMIC_DISPATCH_T(table)(ranks.data(), ranks.size() - 1, limit, indices);
 }
 
+std::size_t split_rows(std::span<const std::uint64_t> rows, const std::uint8_t* sides, std::uint64_t* left,
+                       std::uint64_t* right) {
+  HWY_EXPORT_T(table, split);
+  return HWY_DYNAMIC_DISPATCH_T(table)(rows.data(), sides, rows.size(), left, right);
+}
+
 template <class Key>
 std::size_t drop_weightless(std::span<Key> keys, std::uint64_t* weights) {
   HWY_EXPORT_T(table, drop_zeros<Key>);
@@ -512,8 +543,8 @@ HashedKeys hash_keys(std::span<const Key> keys, const std::uint32_t* row_hashes)
 }
 
 using std::size_t, std::span, std::uint32_t, std::uint64_t;
-template size_t floats_to_keys(span<uint32_t>);
-template size_t floats_to_keys(span<uint64_t>);
+template size_t floats_to_keys(const void*, span<uint32_t>);
+template size_t floats_to_keys(const void*, span<uint64_t>);
 template size_t mark_missing(span<uint32_t>, uint32_t);
 template size_t mark_missing(span<uint64_t>, uint64_t);
 template size_t drop_key(span<uint32_t>, uint32_t);

@@ -15,9 +15,9 @@ namespace quantbin::host {
 void transpose_cells(const std::byte* cells, std::size_t cell_bytes, std::int64_t row_stride, std::size_t rows,
                      std::size_t cols, std::byte* columns, std::size_t pitch);
 
-/// Turns the bits of floats or doubles into keys, in place; returns how many were NaN.
+/// Turns floats or doubles at any alignment into keys, perhaps in place; returns how many were NaN.
 template <class Key>
-std::size_t floats_to_keys(std::span<Key> bits);
+std::size_t floats_to_keys(const void* floats, std::span<Key> keys);
 
 /// Replaces each `key` by all ones, and returns how many there were.
 template <class Key>
@@ -39,6 +39,11 @@ DroppedKeys drop_key(std::span<Key> keys, std::uint64_t* weights, Key key);
 /// Moves the keys of positive weight to the front, in order and with their weights, and returns their count.
 template <class Key>
 std::size_t drop_weightless(std::span<Key> keys, std::uint64_t* weights);
+
+/// Copies the rows whose side is 1 to `left` and those of 0 to `right`, in order, and returns how many went left. Each
+/// needs room for all the rows. `left` may be at or before the rows themselves.
+std::size_t split_rows(std::span<const std::uint64_t> rows, const std::uint8_t* sides, std::uint64_t* left,
+                       std::uint64_t* right);
 
 /// Writes each key's position, shifted right by `shift`, and returns the greatest key, or 0 if there is none.
 template <class Key>

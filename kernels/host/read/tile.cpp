@@ -31,12 +31,20 @@ std::size_t mark_nulls(const ColumnView& column, std::uint64_t first, std::span<
   return marked;
 }
 
+/// Whether keys are made straight from the array, so that `load_raw` has nothing to do.
+bool holds_plain_floats(const ArrayView& values) {
+  return (values.type == ElementType::f32 && values.stride == 4) ||
+         (values.type == ElementType::f64 && values.stride == 8);
+}
+
 /// Turns what `load_raw` wrote into keys, marks every missing cell, and returns their count.
 template <class Key>
 std::size_t finish_keys(const ColumnView& column, Domain domain, std::uint64_t first, std::span<Key> keys,
                         const detail::MissingKeys& missing) {
   const bool floating = detail::is_floating(domain);
-  std::size_t absent = floating ? floats_to_keys(keys) : 0;
+  const void* floats =
+      holds_plain_floats(column.values) ? column.values.address(first) : static_cast<void*>(keys.data());
+  std::size_t absent = floating ? floats_to_keys(floats, keys) : 0;
   if (column.validity != nullptr) absent += mark_nulls(column, first, keys, floating);
   const auto mark = [&](std::uint64_t wide_key) {
     const auto key = static_cast<Key>(wide_key);
@@ -61,9 +69,10 @@ detail::KeyOf<T> raw_key(T value) {
 
 /// Writes integers' keys, and the bits of floats.
 void load_raw(const ArrayView& values, std::uint64_t first, std::size_t count, std::byte* keys) {
+  if (holds_plain_floats(values)) return;
   detail::visit_type(values.type, [&]<class T>(T) {
     auto* out = reinterpret_cast<detail::KeyOf<T>*>(keys);
-    constexpr bool is_raw_key = sizeof(T) >= 4 && (std::is_unsigned_v<T> || std::is_floating_point_v<T>);
+    constexpr bool is_raw_key = sizeof(T) >= 4 && std::is_unsigned_v<T>;
     if (values.stride == sizeof(T) && is_raw_key) {
       Host::copy(out, values.address(first), count * sizeof(T));
     } else if (values.stride == 0 && count != 0) {
