@@ -262,7 +262,9 @@ void FeatureSet::insert(const BatchView& batch, std::uint64_t first_row, const d
 
 std::size_t FeatureSet::full_size(const Feature& feature, std::size_t key_bytes) const {
   if (!feature.rule.categorical) {
-    const std::size_t gathered = gathered_bytes_ / (key_bytes + (feature.buffer.is_weighted() ? sizeof(double) : 0));
+    // A steady count gains less from a longer buffer than that loses by leaving the cache.
+    const std::size_t gathered =
+        !feature.has_failed() ? 0 : gathered_bytes_ / (key_bytes + (feature.buffer.is_weighted() ? sizeof(double) : 0));
     // A count that starts on more keys needs fewer buckets. Once there is a count, it and the buffer share the memory.
     if (feature.has_count()) return std::max(gathered, buffer_rows_ * 3 / 4);
     const bool has_room = key_bytes == 4 && feature.summary.entries.empty() && !feature.buffer.is_weighted();
