@@ -157,17 +157,17 @@ TEST_CASE("the routes show a column that defeats the count") {
 
 TEST_CASE("the batches of a column that drifts are gathered, and keep the guarantee") {
   constexpr std::size_t batch_rows = 33'000;
-  std::vector<float> walk(40 * batch_rows);
-  for (std::size_t row = 1; row < walk.size(); ++row)
-    walk[row] = walk[row - 1] + static_cast<float>(qb::detail::scramble(row) % 1000) / 999 - 0.45F;
-  std::vector<decltype(qb::dense(walk, 1, 1))> batches;
-  for (std::size_t first = 0; first < walk.size(); first += batch_rows)
-    batches.push_back(qb::dense(&walk[first], batch_rows, 1));
+  std::vector<float> times(40 * batch_rows);
+  for (std::size_t row = 0; row < times.size(); ++row)
+    times[row] = static_cast<float>(2'200'000 + row + qb::detail::scramble(row) % 100);
+  std::vector<decltype(qb::dense(times, 1, 1))> batches;
+  for (std::size_t first = 0; first < times.size(); first += batch_rows)
+    batches.push_back(qb::dense(&times[first], batch_rows, 1));
   const qb::detail::SketchRoutes routes = routes_of(batches);
-  CHECK(routes.counted_cells > walk.size() / 4 * 3);
+  CHECK(routes.counted_cells > times.size() / 4 * 3);
   CHECK(routes.fitted_counts < batches.size() / 2);
   const qb::Cuts cuts = qb::quantize(qb::Host::with_threads(1), batches).cuts();
-  CHECK(Truth(walk, 1).breach(cuts) == "");
+  CHECK(Truth(times, 1).breach(cuts) == "");
   CHECK((qb::quantize(qb::Host::with_threads(3), batches).cuts() == cuts));
 }
 
