@@ -146,3 +146,17 @@ def test_a_bad_table_is_refused_by_name():
     for data, arguments, error, words in cases:
         with pytest.raises(error, match=words):
             qb.quantize(data, **arguments)
+
+
+@pytest.mark.parametrize(("memory", "reads"), [(None, 1), ("64M", 2)])
+def test_a_list_of_frames_is_converted_once_unless_memory_is_limited(memory, reads):
+    class Counted(pl.DataFrame):
+        exports = 0
+
+        def __arrow_c_stream__(self, requested_schema=None):
+            Counted.exports += 1
+            return super().__arrow_c_stream__(requested_schema)
+
+    parts = [Counted({"x": [2.5, 1.5], "town": ["b", "c"]}), Counted({"x": [0.5], "town": ["a"]})]
+    assert qb.quantize(parts, memory=memory).bins().tolist() == [[2, 1], [1, 2], [0, 0]]
+    assert Counted.exports == reads * len(parts)
