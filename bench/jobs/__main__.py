@@ -163,6 +163,8 @@ def main() -> None:
             if options.save:
                 with options.save.open("a") as saved:
                     print(json.dumps(dataclasses.asdict(timing)), file=saved)
+    places = {job.title: at for at, job in enumerate(catalog.listed(1, cuda=False))}
+    timings.sort(key=lambda timing: places.get(timing.name, len(places)))  # Parts may be loaded in any order.
     show(*report.summary(timings), sep="\n")
     if options.manual:
         report.write_manual(options.manual, timings)

@@ -63,6 +63,7 @@ struct FeatureRule {
   bool categorical = false;
   /// Only for choosing bins: they are the least category and the heaviest others. The host weighs them by their rows.
   bool capped = false;
+  bool unwanted = false;  ///< Only for choosing bins: a policy may give the feature none.
 };
 
 /// Thrown by a push, to stop a column of identifiers before it fills the memory. The stage knows the feature's name.

@@ -83,6 +83,8 @@ BinBudget::BinBudget(const Schema& schema, const Options& options, std::vector<F
       if (const Crossing crossed = cross(key, of_cuts, domain); crossed.exact) in_domain.push_back(crossed.key);
     }
   }
+  for (std::uint64_t slot = 0; has_forced_cuts() && slot < whole_.size(); ++slot)
+    whole_[slot].unwanted = !forced_.contains(slot);
 }
 
 std::size_t BinBudget::bins_with_forced(const ChosenBins& chosen, std::uint64_t slot) const {

@@ -80,6 +80,8 @@ class Columns:
     def spelled(self, columns: Any, role: str) -> list[str]:
         """One column, several, or a flag for each, as the library takes them: by name, or else by position."""
         listed = as_list(columns)
+        if not self.names and all(type(own) is int and 0 <= own < self.width for own in listed):
+            return list(map(str, listed))  # A wide array may have thousands listed.
         if _is_mask(listed):
             return [self._name_or_position(at) for at in self._flagged(columns, listed, role)]
         # As in a file, a column that is named by an integer comes before the one in that position.

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <quantbin/algebra/row_values.hpp>
 #include <quantbin/api/slice.hpp>
@@ -105,8 +106,11 @@ WeightRange BatchLoader<Host>::weight_range(const BatchView& batch) const {
   std::vector<WeightRange> ranges(blocks.count());
   policy_.parallel_for(blocks.count(), [&](std::size_t block, unsigned) {
     WeightRange range;
-    for (std::uint64_t row = blocks.first(block); row < blocks.first(block) + blocks.size(block); ++row) {
-      range.include(WeightRange::of(row_weight(batch.row_data.weights, batch.row_data.hessians, row)));
+    std::array<double, 1024> weights;  // NOLINT(*-member-init)
+    for (std::size_t done = 0; done < blocks.size(block); done += weights.size()) {
+      const std::span some(weights.data(), std::min(weights.size(), blocks.size(block) - done));
+      load_weights(batch.row_data, blocks.first(block) + done, some);
+      for (const double weight : some) range.include(WeightRange::of(weight));
     }
     ranges[block] = range;
   });

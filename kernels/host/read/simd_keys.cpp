@@ -311,6 +311,54 @@ detail::HeavyValues heavier(const Rank* ranks, std::size_t size, Rank limit, std
   return {count, static_cast<double>(sum)};
 }
 
+std::pair<std::uint64_t, std::uint64_t> weighted_range(const std::uint64_t* keys, std::size_t count,
+                                                       const double* weights) {
+  const hn::ScalableTag<std::uint64_t> tag;
+  const hn::RebindToFloat<decltype(tag)> doubles;
+  auto least = hn::Set(tag, ~std::uint64_t{0});
+  auto greatest = hn::Zero(tag);
+  for (std::size_t i = 0; i < count; i += hn::Lanes(tag)) {
+    const auto counts = hn::RebindMask(tag, hn::Gt(hn::LoadN(doubles, weights + i, count - i), hn::Zero(doubles)));
+    const auto some = hn::LoadN(tag, keys + i, count - i);
+    least = hn::IfThenElse(counts, hn::Min(least, some), least);
+    greatest = hn::Max(greatest, hn::IfThenElseZero(counts, some));
+  }
+  return {hn::ReduceMin(tag, least), hn::ReduceMax(tag, greatest)};
+}
+
+template <class Key>
+WordCounts to_words(const Key* keys, std::size_t count, const double* weights, WordLayout layout,
+                    std::optional<Key> frequent, std::uint64_t* words, std::uint64_t* aside) {
+  const hn::ScalableTag<std::uint64_t> tag;
+  const hn::RebindToFloat<decltype(tag)> doubles;
+  WordCounts written{};
+  std::size_t i = 0;
+  for (; i + hn::Lanes(tag) <= count; i += hn::Lanes(tag)) {
+    auto some = hn::Zero(tag);
+    if constexpr (sizeof(Key) == 4) {
+      some = hn::PromoteTo(tag, hn::LoadU(hn::Rebind<Key, decltype(tag)>(), keys + i));
+    } else {
+      some = hn::LoadU(tag, keys + i);
+    }
+    const auto high = hn::ShiftRightSame(hn::Sub(some, hn::Set(tag, layout.least)), layout.lost_bits);
+    const auto made = hn::Or(hn::ShiftLeftSame(high, layout.position_bits), hn::Iota(tag, i));
+    auto counts = hn::RebindMask(tag, hn::Gt(hn::LoadU(doubles, weights + i), hn::Zero(doubles)));
+    if (frequent) {
+      const auto is_frequent = hn::And(counts, hn::Eq(some, hn::Set(tag, *frequent)));
+      hn::StoreU(hn::Compress(made, is_frequent), tag, aside + written.aside);
+      written.aside += hn::CountTrue(tag, is_frequent);
+      counts = hn::AndNot(is_frequent, counts);
+    }
+    hn::StoreU(hn::Compress(made, counts), tag, words + written.words);
+    written.words += hn::CountTrue(tag, counts);
+  }
+  for (; i < count; ++i) {
+    const std::uint64_t word = (keys[i] - layout.least) >> layout.lost_bits << layout.position_bits | i;
+    if (weights[i] > 0) (keys[i] == frequent ? aside[written.aside++] : words[written.words++]) = word;
+  }
+  return written;
+}
+
 std::size_t split(const std::uint64_t* rows, const std::uint8_t* sides, std::size_t count, std::uint64_t* left,
                   std::uint64_t* right) {
   const hn::ScalableTag<std::uint64_t> tag;
@@ -512,6 +560,18 @@ detail::HeavyValues find_heavier(std::span<const Rank> ranks, Rank limit, std::u
   return HWY_DYNAMIC_DISPATCH_T(table)(ranks.data(), ranks.size() - 1, limit, indices);
 }
 
+std::pair<std::uint64_t, std::uint64_t> range_of_weighted(std::span<const std::uint64_t> keys, const double* weights) {
+  HWY_EXPORT_T(table, weighted_range);
+  return HWY_DYNAMIC_DISPATCH_T(table)(keys.data(), keys.size(), weights);
+}
+
+template <class Key>
+WordCounts make_words(std::span<const Key> keys, const double* weights, WordLayout layout, std::optional<Key> frequent,
+                      std::uint64_t* words, std::uint64_t* aside) {
+  HWY_EXPORT_T(table, to_words<Key>);
+  return HWY_DYNAMIC_DISPATCH_T(table)(keys.data(), keys.size(), weights, layout, frequent, words, aside);
+}
+
 std::size_t split_rows(std::span<const std::uint64_t> rows, const std::uint8_t* sides, std::uint64_t* left,
                        std::uint64_t* right) {
   HWY_EXPORT_T(table, split);
@@ -557,6 +617,10 @@ template Falls<uint32_t> count_falls(const std::byte*, size_t);
 template Falls<uint64_t> count_falls(const std::byte*, size_t);
 template detail::HeavyValues find_heavier(span<const uint32_t>, uint32_t, uint32_t*);
 template detail::HeavyValues find_heavier(span<const double>, double, uint32_t*);
+template WordCounts make_words(span<const uint32_t>, const double*, WordLayout, std::optional<uint32_t>, uint64_t*,
+                               uint64_t*);
+template WordCounts make_words(span<const uint64_t>, const double*, WordLayout, std::optional<uint64_t>, uint64_t*,
+                               uint64_t*);
 template size_t drop_weightless(span<uint32_t>, uint64_t*);
 template size_t drop_weightless(span<uint64_t>, uint64_t*);
 template uint32_t find_positions(span<const uint32_t>, const detail::KeyRanges<uint32_t>&, int, uint32_t*);

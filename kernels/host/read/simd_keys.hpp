@@ -5,8 +5,10 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <quantbin/host/read/buckets.hpp>
 #include <span>
+#include <utility>
 
 namespace quantbin::host {
 
@@ -39,6 +41,27 @@ DroppedKeys drop_key(std::span<Key> keys, std::uint64_t* weights, Key key);
 /// Moves the keys of positive weight to the front, in order and with their weights, and returns their count.
 template <class Key>
 std::size_t drop_weightless(std::span<Key> keys, std::uint64_t* weights);
+
+/// The least and the greatest key of positive weight.
+std::pair<std::uint64_t, std::uint64_t> range_of_weighted(std::span<const std::uint64_t> keys, const double* weights);
+
+/// How a key and its position share a word: the key less `least`, without its lowest bits, is above the position.
+struct WordLayout {
+  std::uint64_t least;
+  int lost_bits;
+  int position_bits;
+};
+
+struct WordCounts {
+  std::size_t words;
+  std::size_t aside;
+};
+
+/// Writes a word for each key of positive weight, in order: to `aside` if it is the `frequent` one, and else to
+/// `words`. Each needs room for all the keys.
+template <class Key>
+WordCounts make_words(std::span<const Key> keys, const double* weights, WordLayout layout, std::optional<Key> frequent,
+                      std::uint64_t* words, std::uint64_t* aside);
 
 /// Copies the rows whose side is 1 to `left` and those of 0 to `right`, in order, and returns how many went left. Each
 /// needs room for all the rows. `left` may be at or before the rows themselves.

@@ -290,6 +290,7 @@ detail::ChosenBins FeatureSet::choose_bins(std::span<const detail::FeatureRule> 
   threads_.for_each_made(clear);
   std::vector<FeatureBins> bins(rules.size());
   for_each([&](std::size_t f, Feature& feature, SketchScratch& scratch) {
+    if (rules[f].unwanted) return;
     bins[f] = feature.choose_bins(rules[f], allowance_, allowance_.exact ? &weight_range_ : nullptr, scratch);
   });
   detail::ChosenBins chosen = join_bins(policy_, bins);

@@ -66,7 +66,8 @@ class FeatureSet {
   /// The size at which a feature's insert buffer is drained.
   [[nodiscard]] std::size_t full_size(const Feature& feature, std::size_t key_bytes) const;
   [[nodiscard]] bool is_full(const Feature& feature) const {
-    return !holds_all_ && feature.buffer.size() >= full_size(feature, feature.buffer.key_bytes());
+    const std::size_t size = feature.buffer.size();  // Most of a wide table's are far from any full size.
+    return size >= buffer_rows_ / 2 && !holds_all_ && size >= full_size(feature, feature.buffer.key_bytes());
   }
   void drain_if_full(Feature& feature, SketchScratch& scratch) const;
 

@@ -6,6 +6,7 @@
 #include <quantbin/algebra/sorted_run.hpp>
 #include <quantbin/host/read/simd_keys.hpp>
 #include <quantbin/host/sketch/feature_summary.hpp>
+#include <tuple>
 #include <utility>
 
 namespace quantbin::host {
@@ -37,35 +38,15 @@ Summarizer::SortedWords Summarizer::sort_weighted(RawRun<Key> run) {
   Key least = 0;
   int lost_bits = 0;
   if constexpr (sizeof(Key) == 8) {
-    least = ~Key{0};
     Key greatest = 0;
-    for (std::size_t i = 0; i < keys.size(); ++i) {
-      const Key counts = Key{0} - Key{run.weights[i] > 0};
-      least = std::min(least, keys[i] | ~counts);
-      greatest = std::max(greatest, keys[i] & counts);
-    }
+    std::tie(least, greatest) = range_of_weighted(keys, run.weights);
     lost_bits = std::max(detail::bit_width(greatest - least) + position_bits - 64, 0);
   }
   std::uint64_t* words = pairs_.ensure(2 * keys.size());
-  const auto word_of = [&](Key key, std::size_t i) {
-    return std::uint64_t{(key - least) >> lost_bits} << position_bits | i;
-  };
   // The words of one frequent key, such as zero, are made in order, so they are set aside while the others are sorted.
-  const std::optional<Key> frequent = frequent_key<Key>(keys);
   std::uint64_t* aside = words + keys.size();
-  std::size_t count = 0;
-  std::size_t set_aside = 0;
-  for (std::size_t i = 0; !frequent && i < keys.size(); ++i) {
-    words[count] = word_of(keys[i], i);
-    count += run.weights[i] > 0 ? 1 : 0;
-  }
-  for (std::size_t i = 0; frequent && i < keys.size(); ++i) {
-    const std::size_t counts = run.weights[i] > 0 ? 1 : 0;
-    const std::size_t is_frequent = keys[i] == *frequent ? 1 : 0;
-    words[count] = aside[set_aside] = word_of(keys[i], i);
-    count += counts & ~is_frequent;
-    set_aside += counts & is_frequent;
-  }
+  auto [count, set_aside] =
+      make_words<Key>(keys, run.weights, {least, lost_bits, position_bits}, frequent_key<Key>(keys), words, aside);
   hwy::VQSort(words, count, hwy::SortAscending());
   if (set_aside != 0) {
     std::uint64_t* place = std::lower_bound(words, words + count, aside[0]);

@@ -1,6 +1,6 @@
 // A sparse batch reaches the features' insert buffers by a counting sort. Each part of the rows counts its entries,
-// then writes them after those of earlier parts, so the thread count changes nothing. A batch with far fewer entries
-// than columns is appended an entry at a time instead, so that its cost does not follow the width.
+// then writes them after those of earlier parts, so the thread count changes nothing. A batch with only a few entries
+// for each column is appended an entry at a time instead, so that its cost does not follow the width.
 
 #include <algorithm>
 #include <quantbin/host/runtime/huge_pages.hpp>
@@ -10,6 +10,11 @@ namespace quantbin::host {
 namespace {
 
 constexpr std::uint64_t block_entries = std::uint64_t{1} << 11U;
+
+/// An allocation costs as much as dozens of keys, so a short buffer that has to grow takes a long step.
+InsertBuffer::Growth growth_of(const InsertBuffer& buffer) {
+  return {std::min<std::size_t>(8 * buffer.size(), 128), 0};
+}
 
 /// Calls `visit(feature, key, weight)` for each present entry of some blocks of rows, and `expect(feature)` well before
 /// that. `weights` may be null.
@@ -64,18 +69,22 @@ bool FeatureSet::insert_sparse(const BatchView& batch, const detail::MissingKeys
   const double* weights = weights_of(batch, 0, batch.rows);
   const RowBlocks blocks(batch, block_entries);
   const auto ignore = [](std::uint32_t) {};
+  const bool is_whole = allowance_.single_batch != 0 && rows_ == batch.rows;
   const ArrayView& offsets = batch.sparse.offsets;
-  if (offsets.as<std::uint64_t>(batch.rows) - offsets.as<std::uint64_t>(0) < batch.cols / 2) {
+  if (offsets.as<std::uint64_t>(batch.rows) - offsets.as<std::uint64_t>(0) <
+      (is_whole ? batch.cols / 2 : 3 * batch.cols)) {
     bool filled = false;
     const auto append = [&](std::uint32_t f, Key key, double weight) {
-      const auto [key_out, weight_out] = features_[f].buffer.room_for<Key>(1, weights != nullptr);
+      InsertBuffer& buffer = features_[f].buffer;
+      const auto [key_out, weight_out] = buffer.room_for<Key>(1, weights != nullptr, growth_of(buffer));
       *key_out = key;
       if (weights != nullptr) *weight_out = weight;
-      features_[f].buffer.keep(1);
+      buffer.keep(1);
       filled = filled || is_full(features_[f]);
     };
+    const auto expect = [this](std::uint32_t f) { __builtin_prefetch(&features_[f].buffer); };
     threads_.parallel_for(1, [&](std::size_t, SketchScratch& scratch) {
-      for_each_entry<Key>(batch, missing, blocks, {0, blocks.count()}, scratch.sparse, fingerprint, weights, ignore,
+      for_each_entry<Key>(batch, missing, blocks, {0, blocks.count()}, scratch.sparse, fingerprint, weights, expect,
                           append);
     });
     return filled;
@@ -96,13 +105,11 @@ bool FeatureSet::insert_sparse(const BatchView& batch, const detail::MissingKeys
   for (std::size_t part = 0; part < parts; ++part) {
     for (std::size_t f = 0; f < batch.cols; ++f) totals[f] += std::exchange(counts[part * batch.cols + f], totals[f]);
   }
-  if (allowance_.single_batch != 0 && rows_ == batch.rows)
-    lend_blocks(totals, {.key_bytes = sizeof(Key), .has_weights = weights != nullptr});
+  if (is_whole) lend_blocks(totals, {.key_bytes = sizeof(Key), .has_weights = weights != nullptr});
   for_each([&](std::size_t f, Feature& feature, SketchScratch&) {
     if (f >= batch.cols || totals[f] == 0) return;
-    // An allocation costs as much as dozens of keys, so a short buffer that has to grow takes a long step.
-    const InsertBuffer::Growth growth{std::min<std::size_t>(8 * feature.buffer.size(), 128), 0};
-    const auto [keys, their_weights] = feature.buffer.room_for<Key>(totals[f], weights != nullptr, growth);
+    const auto [keys, their_weights] =
+        feature.buffer.room_for<Key>(totals[f], weights != nullptr, growth_of(feature.buffer));
     for (std::size_t at = f; at < counts.size(); at += batch.cols) {
       key_ends[at] = keys + counts[at];
       if (weights != nullptr) weight_ends[at] = their_weights + counts[at];

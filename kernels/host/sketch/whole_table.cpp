@@ -94,6 +94,7 @@ class ColumnSorter {
   }
 
   void cut(std::uint64_t col, std::byte* keys, SketchScratch& scratch) {
+    if (rules_[col].unwanted) return;
     visit_key(batch_->domain(col), [&]<class Key>(Key) {
       const RawRun<Key> run{{reinterpret_cast<Key*>(keys), batch_->rows}, weights_.data(), missing_counts_[col]};
       bins_[col] = scratch.cut_run(scratch.without_missing_weights(run, batch_->column(col), 0, *missing_), rules_[col],
