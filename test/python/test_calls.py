@@ -133,7 +133,7 @@ def test_progress_is_reported(capsys):
     qb.quantize(np.zeros((10, 2)), progress=lambda *report: seen.append(report))
     assert {("sketch", 10, 10), ("pack", 10, 10)} <= set(seen)
     rows = np.arange(100_000.0)
-    qb.quantize(rows, weight=rows + 1, exact=True, progress=lambda *report: seen.append(report))
+    qb.quantize(rows, weight=rows + 1, exact=True, memory="64M", progress=lambda *report: seen.append(report))
     assert {"sketch", "refine", "pack"} <= {stage for stage, _, _ in seen}
     qb.quantize(np.zeros((10, 2)), progress=True)
     assert "binning" in capsys.readouterr().err
