@@ -4,7 +4,9 @@
 
 #include <cstdint>
 #include <exception>
+#include <map>
 #include <quantbin/api/key.hpp>
+#include <quantbin/api/weight_sum.hpp>
 #include <vector>
 
 namespace quantbin {
@@ -59,6 +61,9 @@ inline constexpr std::uint64_t exact_rows = 4096;
 struct FeatureRule {
   std::uint32_t max_bin = 0;
   bool categorical = false;
+  /// Only for choosing bins: they are the least category and the heaviest others. The host weighs them by their rows.
+  bool capped = false;
+  bool unwanted = false;  ///< Only for choosing bins: a policy may give the feature none.
 };
 
 /// Thrown by a push, to stop a column of identifiers before it fills the memory. The stage knows the feature's name.
@@ -101,8 +106,10 @@ struct ChosenBins {
     std::uint64_t present = 0;
     double rank_error = 0;  ///< As a share of `weight`.
     double weight = 0;
+    bool is_exact = false;  ///< The rule was applied to the values themselves, and nothing was rounded.
   };
   std::vector<Feature> features;
+  std::map<std::uint64_t, std::vector<KeyWeight>> heaviest{};  ///< The bins of each `capped` feature, with weights.
 };
 
 }  // namespace detail

@@ -83,6 +83,8 @@ BinBudget::BinBudget(const Schema& schema, const Options& options, std::vector<F
       if (const Crossing crossed = cross(key, of_cuts, domain); crossed.exact) in_domain.push_back(crossed.key);
     }
   }
+  for (std::uint64_t slot = 0; has_forced_cuts() && slot < whole_.size(); ++slot)
+    whole_[slot].unwanted = !forced_.contains(slot);
 }
 
 std::size_t BinBudget::bins_with_forced(const ChosenBins& chosen, std::uint64_t slot) const {
@@ -104,7 +106,8 @@ bool BinBudget::has_spare_bins(const ChosenBins& first) const {
 }
 
 ChosenBins BinBudget::fill(const ChosenBins& first, const ChosenBins& second) const {
-  ChosenBins filled{.offsets = {0}, .lower = {}, .representatives = {}, .features = first.features};
+  ChosenBins filled{
+      .offsets = {0}, .lower = {}, .representatives = {}, .features = first.features, .heaviest = first.heaviest};
   for (std::uint64_t slot = 0; slot < whole_.size(); ++slot) {
     BinList bins = bins_in(first, slot);
     if (const std::size_t spare = spare_bins(first, slot); spare != 0) {

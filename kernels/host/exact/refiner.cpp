@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <map>
 #include <quantbin/host/exact/histogram.hpp>
 #include <quantbin/host/exact/refiner.hpp>
 #include <utility>
@@ -69,10 +70,11 @@ bool add_up_to(const Histogram& histogram, std::size_t first, const std::uint64_
   return std::equal(sum.begin(), sum.end(), whole);
 }
 
-/// Whether the sketch has already applied the rule to the data itself, as it does to a column that has few values or
-/// was sorted whole. An error of 0 shows that, except in a short table with weights, whose rounding is overlooked, and
-/// where doubles cannot hold the rule's sums.
+/// Whether the sketch has already applied the rule to the data itself, as it does to a column that was sorted whole or
+/// has few values. An error of 0 shows the second, except in a short table with weights, whose rounding is overlooked,
+/// and where doubles cannot hold the rule's sums.
 bool is_settled(const detail::ChosenBins::Feature& feature, detail::WeightScale scale) {
+  if (feature.is_exact) return true;
   return feature.rank_error == 0 && (scale.all_one || feature.present > detail::exact_rows) &&
          feature.present < std::uint64_t{1} << 35U && feature.weight >= 1;
 }
@@ -191,10 +193,11 @@ struct Refiner::State {
   Host policy;
   CountPlan plan;
   std::vector<Feature> features;
+  std::map<std::uint64_t, std::vector<detail::KeyWeight>> heaviest;
 };
 
 Refiner::Refiner(const Host& policy, const RefinerStart& start)
-    : state_(std::make_unique<State>(State{policy, {}, {}})) {
+    : state_(std::make_unique<State>(State{policy, {}, {}, start.approximate->heaviest})) {
   const detail::ChosenBins& chosen = *start.approximate;
   const bool zeros = start.absent == Absent::zero;
   CountPlan& first = state_->plan;
@@ -241,6 +244,7 @@ detail::ChosenBins Refiner::bins() const {
     chosen.features.push_back(feature.facts);
   }
   chosen.representatives = chosen.lower;
+  chosen.heaviest = state_->heaviest;
   return chosen;
 }
 

@@ -97,26 +97,31 @@ void transpose_wide(const std::byte* cells, std::int64_t row_stride, std::size_t
 }
 
 template <class Key>
-std::size_t make_keys(Key* bits, std::size_t count) {
+std::size_t make_keys(const std::byte* floats, Key* bits, std::size_t count) {
   using Float = std::conditional_t<sizeof(Key) == 4, float, double>;
+  std::size_t i = 0;
+  std::size_t nans = 0;
+#if HWY_TARGET != HWY_SCALAR
   using Signed = std::make_signed_t<Key>;
   const hn::ScalableTag<Signed> tag;
   const auto top_bit = hn::Set(tag, hwy::LimitsMin<Signed>());
   const auto infinity = hn::Set(tag, static_cast<Signed>(detail::largest_magnitude(detail::domain_of<Float>(), false)));
   auto* lanes = reinterpret_cast<Signed*>(bits);
   auto nan_counts = hn::Zero(tag);
-  std::size_t i = 0;
+  const hn::ScalableTag<std::uint8_t> bytes;
   for (; i + hn::Lanes(tag) <= count; i += hn::Lanes(tag)) {
-    const auto raw = hn::LoadU(tag, lanes + i);
+    const auto raw =
+        hn::BitCast(tag, hn::LoadU(bytes, reinterpret_cast<const std::uint8_t*>(floats) + i * sizeof(Key)));
     const auto magnitude = hn::AndNot(top_bit, raw);
     const auto nan = hn::VecFromMask(tag, hn::Gt(magnitude, infinity));
     const auto key = hn::IfNegativeThenElse(raw, hn::Sub(top_bit, magnitude), hn::Or(raw, top_bit));
     hn::StoreU(hn::Or(key, nan), tag, lanes + i);
     nan_counts = hn::Sub(nan_counts, nan);
   }
-  auto nans = static_cast<std::size_t>(hn::ReduceSum(tag, nan_counts));
+  nans = static_cast<std::size_t>(hn::ReduceSum(tag, nan_counts));
+#endif
   for (; i < count; ++i) {
-    bits[i] = detail::to_key(detail::bit_copy<Float>(bits[i]));
+    bits[i] = detail::to_key(detail::load<Float>(floats + i * sizeof(Key)));
     nans += bits[i] == ~Key{0} ? 1 : 0;
   }
   return nans;
@@ -215,7 +220,7 @@ DroppedKeys drop_weighted(Key* keys, std::size_t count, std::uint64_t* weights, 
 }
 
 template <class Key>
-ValueStarts value_starts(const Key* HWY_RESTRICT keys, std::size_t size, std::uint32_t* HWY_RESTRICT starts) {
+std::size_t value_starts(const Key* HWY_RESTRICT keys, std::size_t size, std::uint32_t* HWY_RESTRICT starts) {
   const hn::CappedTag<Key, 64> tag;
   const hn::Rebind<std::uint32_t, decltype(tag)> narrow;
   starts[0] = 0;
@@ -236,15 +241,7 @@ ValueStarts value_starts(const Key* HWY_RESTRICT keys, std::size_t size, std::ui
     count += keys[i] != keys[i - 1] ? 1 : 0;
   }
   starts[count] = static_cast<std::uint32_t>(size);
-  if (count == size) return {count, 1};
-  const hn::ScalableTag<std::uint32_t> words;
-  auto longest = hn::Zero(words);
-  for (i = 0; i + hn::Lanes(words) <= count; i += hn::Lanes(words)) {
-    longest = hn::Max(longest, hn::Sub(hn::LoadU(words, starts + i + 1), hn::LoadU(words, starts + i)));
-  }
-  std::uint32_t most_ties = hn::ReduceMax(words, longest);
-  for (; i < count; ++i) most_ties = std::max(most_ties, starts[i + 1] - starts[i]);
-  return {count, most_ties};
+  return count;
 }
 
 template <class T>
@@ -280,6 +277,106 @@ bool all_between(const double* values, std::size_t count, double least, double g
   }
   return hn::AllTrue(tag, within) &&
          std::all_of(values + i, values + count, [=](double value) { return value >= least && value <= greatest; });
+}
+
+template <class Rank>
+detail::HeavyValues heavier(const Rank* ranks, std::size_t size, Rank limit, std::uint32_t* indices) {
+  const hn::CappedTag<Rank, 64> tag;
+  const hn::RebindToUnsigned<decltype(tag)> wide;
+  const hn::Rebind<std::uint32_t, decltype(tag)> narrow;
+  auto sums = hn::Zero(tag);
+  std::size_t count = 0;
+  std::size_t i = 0;
+  for (; i + hn::Lanes(tag) <= size; i += hn::Lanes(tag)) {
+    const auto weights = hn::Sub(hn::LoadU(tag, ranks + i + 1), hn::LoadU(tag, ranks + i));
+    const auto above = hn::Gt(weights, hn::Set(tag, limit));
+    sums = hn::Add(sums, hn::IfThenElseZero(above, weights));
+    if (indices != nullptr) {
+      const auto found = hn::Compress(hn::Iota(wide, i), hn::RebindMask(wide, above));
+      if constexpr (sizeof(Rank) == 4) {
+        hn::StoreU(found, narrow, indices + count);
+      } else {
+        hn::StoreU(hn::TruncateTo(narrow, found), narrow, indices + count);
+      }
+    }
+    count += hn::CountTrue(tag, above);
+  }
+  Rank sum = hn::ReduceSum(tag, sums);
+  for (; i < size; ++i) {
+    if (ranks[i + 1] - ranks[i] <= limit) continue;
+    sum += ranks[i + 1] - ranks[i];
+    if (indices != nullptr) indices[count] = static_cast<std::uint32_t>(i);
+    ++count;
+  }
+  return {count, static_cast<double>(sum)};
+}
+
+std::pair<std::uint64_t, std::uint64_t> weighted_range(const std::uint64_t* keys, std::size_t count,
+                                                       const double* weights) {
+  const hn::ScalableTag<std::uint64_t> tag;
+  const hn::RebindToFloat<decltype(tag)> doubles;
+  auto least = hn::Set(tag, ~std::uint64_t{0});
+  auto greatest = hn::Zero(tag);
+  for (std::size_t i = 0; i < count; i += hn::Lanes(tag)) {
+    const auto counts = hn::RebindMask(tag, hn::Gt(hn::LoadN(doubles, weights + i, count - i), hn::Zero(doubles)));
+    const auto some = hn::LoadN(tag, keys + i, count - i);
+    least = hn::IfThenElse(counts, hn::Min(least, some), least);
+    greatest = hn::Max(greatest, hn::IfThenElseZero(counts, some));
+  }
+  return {hn::ReduceMin(tag, least), hn::ReduceMax(tag, greatest)};
+}
+
+template <class Key>
+WordCounts to_words(const Key* keys, std::size_t count, const double* weights, WordLayout layout,
+                    std::optional<Key> frequent, std::uint64_t* words, std::uint64_t* aside) {
+  const hn::ScalableTag<std::uint64_t> tag;
+  const hn::RebindToFloat<decltype(tag)> doubles;
+  WordCounts written{};
+  std::size_t i = 0;
+  for (; i + hn::Lanes(tag) <= count; i += hn::Lanes(tag)) {
+    auto some = hn::Zero(tag);
+    if constexpr (sizeof(Key) == 4) {
+      some = hn::PromoteTo(tag, hn::LoadU(hn::Rebind<Key, decltype(tag)>(), keys + i));
+    } else {
+      some = hn::LoadU(tag, keys + i);
+    }
+    const auto high = hn::ShiftRightSame(hn::Sub(some, hn::Set(tag, layout.least)), layout.lost_bits);
+    const auto made = hn::Or(hn::ShiftLeftSame(high, layout.position_bits), hn::Iota(tag, i));
+    auto counts = hn::RebindMask(tag, hn::Gt(hn::LoadU(doubles, weights + i), hn::Zero(doubles)));
+    if (frequent) {
+      const auto is_frequent = hn::And(counts, hn::Eq(some, hn::Set(tag, *frequent)));
+      hn::StoreU(hn::Compress(made, is_frequent), tag, aside + written.aside);
+      written.aside += hn::CountTrue(tag, is_frequent);
+      counts = hn::AndNot(is_frequent, counts);
+    }
+    hn::StoreU(hn::Compress(made, counts), tag, words + written.words);
+    written.words += hn::CountTrue(tag, counts);
+  }
+  for (; i < count; ++i) {
+    const std::uint64_t word = (keys[i] - layout.least) >> layout.lost_bits << layout.position_bits | i;
+    if (weights[i] > 0) (keys[i] == frequent ? aside[written.aside++] : words[written.words++]) = word;
+  }
+  return written;
+}
+
+std::size_t split(const std::uint64_t* rows, const std::uint8_t* sides, std::size_t count, std::uint64_t* left,
+                  std::uint64_t* right) {
+  const hn::ScalableTag<std::uint64_t> tag;
+  const hn::Rebind<std::uint8_t, decltype(tag)> bytes;
+  std::size_t lefts = 0;
+  std::size_t i = 0;
+  for (; hn::Lanes(tag) > 2 && i + hn::Lanes(tag) <= count; i += hn::Lanes(tag)) {
+    const auto some = hn::LoadU(tag, rows + i);
+    const auto is_left = hn::Ne(hn::PromoteTo(tag, hn::LoadU(bytes, sides + i)), hn::Zero(tag));
+    hn::StoreU(hn::Compress(some, is_left), tag, left + lefts);
+    hn::StoreU(hn::CompressNot(some, is_left), tag, right + (i - lefts));
+    lefts += hn::CountTrue(tag, is_left);
+  }
+  for (; i < count; ++i) {
+    left[lefts] = right[i - lefts] = rows[i];
+    lefts += sides[i];
+  }
+  return lefts;
 }
 
 template <class Key>
@@ -417,9 +514,9 @@ void transpose_cells(const std::byte* cells, std::size_t cell_bytes, std::int64_
 }
 
 template <class Key>
-std::size_t floats_to_keys(std::span<Key> bits) {
+std::size_t floats_to_keys(const void* floats, std::span<Key> keys) {
   HWY_EXPORT_T(table, make_keys<Key>);
-  return HWY_DYNAMIC_DISPATCH_T(table)(bits.data(), bits.size());
+  return HWY_DYNAMIC_DISPATCH_T(table)(static_cast<const std::byte*>(floats), keys.data(), keys.size());
 }
 
 template <class Key>
@@ -441,7 +538,7 @@ DroppedKeys drop_key(std::span<Key> keys, std::uint64_t* weights, Key key) {
 }
 
 template <class Key>
-ValueStarts find_value_starts(std::span<const Key> sorted, std::uint32_t* starts) {
+std::size_t find_value_starts(std::span<const Key> sorted, std::uint32_t* starts) {
   HWY_EXPORT_T(table, value_starts<Key>);
   return HWY_DYNAMIC_DISPATCH_T(table)(sorted.data(), sorted.size(), starts);
 }
@@ -455,6 +552,30 @@ Falls<T> count_falls(const std::byte* numbers, std::size_t count) {
 bool doubles_within(std::span<const double> values, double least, double greatest) {
   HWY_EXPORT_T(table, all_between);
   return HWY_DYNAMIC_DISPATCH_T(table)(values.data(), values.size(), least, greatest);
+}
+
+template <class Rank>
+detail::HeavyValues find_heavier(std::span<const Rank> ranks, Rank limit, std::uint32_t* indices) {
+  HWY_EXPORT_T(table, heavier<Rank>);
+  return HWY_DYNAMIC_DISPATCH_T(table)(ranks.data(), ranks.size() - 1, limit, indices);
+}
+
+std::pair<std::uint64_t, std::uint64_t> range_of_weighted(std::span<const std::uint64_t> keys, const double* weights) {
+  HWY_EXPORT_T(table, weighted_range);
+  return HWY_DYNAMIC_DISPATCH_T(table)(keys.data(), keys.size(), weights);
+}
+
+template <class Key>
+WordCounts make_words(std::span<const Key> keys, const double* weights, WordLayout layout, std::optional<Key> frequent,
+                      std::uint64_t* words, std::uint64_t* aside) {
+  HWY_EXPORT_T(table, to_words<Key>);
+  return HWY_DYNAMIC_DISPATCH_T(table)(keys.data(), keys.size(), weights, layout, frequent, words, aside);
+}
+
+std::size_t split_rows(std::span<const std::uint64_t> rows, const std::uint8_t* sides, std::uint64_t* left,
+                       std::uint64_t* right) {
+  HWY_EXPORT_T(table, split);
+  return HWY_DYNAMIC_DISPATCH_T(table)(rows.data(), sides, rows.size(), left, right);
 }
 
 template <class Key>
@@ -482,18 +603,24 @@ HashedKeys hash_keys(std::span<const Key> keys, const std::uint32_t* row_hashes)
 }
 
 using std::size_t, std::span, std::uint32_t, std::uint64_t;
-template size_t floats_to_keys(span<uint32_t>);
-template size_t floats_to_keys(span<uint64_t>);
+template size_t floats_to_keys(const void*, span<uint32_t>);
+template size_t floats_to_keys(const void*, span<uint64_t>);
 template size_t mark_missing(span<uint32_t>, uint32_t);
 template size_t mark_missing(span<uint64_t>, uint64_t);
 template size_t drop_key(span<uint32_t>, uint32_t);
 template size_t drop_key(span<uint64_t>, uint64_t);
 template DroppedKeys drop_key(span<uint32_t>, uint64_t*, uint32_t);
 template DroppedKeys drop_key(span<uint64_t>, uint64_t*, uint64_t);
-template ValueStarts find_value_starts(span<const uint32_t>, uint32_t*);
-template ValueStarts find_value_starts(span<const uint64_t>, uint32_t*);
+template size_t find_value_starts(span<const uint32_t>, uint32_t*);
+template size_t find_value_starts(span<const uint64_t>, uint32_t*);
 template Falls<uint32_t> count_falls(const std::byte*, size_t);
 template Falls<uint64_t> count_falls(const std::byte*, size_t);
+template detail::HeavyValues find_heavier(span<const uint32_t>, uint32_t, uint32_t*);
+template detail::HeavyValues find_heavier(span<const double>, double, uint32_t*);
+template WordCounts make_words(span<const uint32_t>, const double*, WordLayout, std::optional<uint32_t>, uint64_t*,
+                               uint64_t*);
+template WordCounts make_words(span<const uint64_t>, const double*, WordLayout, std::optional<uint64_t>, uint64_t*,
+                               uint64_t*);
 template size_t drop_weightless(span<uint32_t>, uint64_t*);
 template size_t drop_weightless(span<uint64_t>, uint64_t*);
 template uint32_t find_positions(span<const uint32_t>, const detail::KeyRanges<uint32_t>&, int, uint32_t*);

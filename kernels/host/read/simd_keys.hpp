@@ -5,8 +5,10 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <quantbin/host/read/buckets.hpp>
 #include <span>
+#include <utility>
 
 namespace quantbin::host {
 
@@ -15,9 +17,9 @@ namespace quantbin::host {
 void transpose_cells(const std::byte* cells, std::size_t cell_bytes, std::int64_t row_stride, std::size_t rows,
                      std::size_t cols, std::byte* columns, std::size_t pitch);
 
-/// Turns the bits of floats or doubles into keys, in place; returns how many were NaN.
+/// Turns floats or doubles at any alignment into keys, perhaps in place; returns how many were NaN.
 template <class Key>
-std::size_t floats_to_keys(std::span<Key> bits);
+std::size_t floats_to_keys(const void* floats, std::span<Key> keys);
 
 /// Replaces each `key` by all ones, and returns how many there were.
 template <class Key>
@@ -40,6 +42,32 @@ DroppedKeys drop_key(std::span<Key> keys, std::uint64_t* weights, Key key);
 template <class Key>
 std::size_t drop_weightless(std::span<Key> keys, std::uint64_t* weights);
 
+/// The least and the greatest key of positive weight.
+std::pair<std::uint64_t, std::uint64_t> range_of_weighted(std::span<const std::uint64_t> keys, const double* weights);
+
+/// How a key and its position share a word: the key less `least`, without its lowest bits, is above the position.
+struct WordLayout {
+  std::uint64_t least;
+  int lost_bits;
+  int position_bits;
+};
+
+struct WordCounts {
+  std::size_t words;
+  std::size_t aside;
+};
+
+/// Writes a word for each key of positive weight, in order: to `aside` if it is the `frequent` one, and else to
+/// `words`. Each needs room for all the keys.
+template <class Key>
+WordCounts make_words(std::span<const Key> keys, const double* weights, WordLayout layout, std::optional<Key> frequent,
+                      std::uint64_t* words, std::uint64_t* aside);
+
+/// Copies the rows whose side is 1 to `left` and those of 0 to `right`, in order, and returns how many went left. Each
+/// needs room for all the rows. `left` may be at or before the rows themselves.
+std::size_t split_rows(std::span<const std::uint64_t> rows, const std::uint8_t* sides, std::uint64_t* left,
+                       std::uint64_t* right);
+
 /// Writes each key's position, shifted right by `shift`, and returns the greatest key, or 0 if there is none.
 template <class Key>
 Key find_positions(std::span<const Key> keys, const detail::KeyRanges<Key>& ranges, int shift,
@@ -48,14 +76,10 @@ Key find_positions(std::span<const Key> keys, const detail::KeyRanges<Key>& rang
 /// How many elements past its result a loop may overwrite, where it says so.
 inline constexpr std::size_t spare_lanes = 80;
 
-struct ValueStarts {
-  std::size_t count;
-  std::uint32_t most_ties;
-};
-
-/// Writes the position of each distinct value among sorted keys, and then their number. It needs `spare_lanes`.
+/// Writes the position of each distinct value among sorted keys, and then their number, and returns how many values
+/// there are. It needs `spare_lanes`.
 template <class Key>
-ValueStarts find_value_starts(std::span<const Key> sorted, std::uint32_t* starts);
+std::size_t find_value_starts(std::span<const Key> sorted, std::uint32_t* starts);
 
 template <class T>
 struct Falls {
@@ -69,6 +93,12 @@ Falls<T> count_falls(const std::byte* numbers, std::size_t count);
 
 /// Whether none is beyond the limits, or NaN.
 bool doubles_within(std::span<const double> values, double least, double greatest);
+
+/// The values that weigh more than the limit, given the rank below each and then the total. `Rank` is `double` or a
+/// count of 32 bits. The sum is rounded in an order that depends on the instruction set. Unless `indices` is null it
+/// gets each one's, and needs `spare_lanes`.
+template <class Rank>
+detail::HeavyValues find_heavier(std::span<const Rank> ranks, Rank limit, std::uint32_t* indices);
 
 /// Writes `row_hash` of the rows from `first_row` on.
 void hash_rows(std::uint64_t first_row, std::span<std::uint32_t> hashes);
