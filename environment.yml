@@ -39,3 +39,5 @@ dependencies:
   - wheel  # development
   # Tests
   - doctest  # development
+  - eigen  # development
+  - mdspan  # development

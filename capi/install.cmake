@@ -5,4 +5,5 @@ install(FILES "${PROJECT_BINARY_DIR}/quantbin.pc" DESTINATION "${CMAKE_INSTALL_L
 
 if(QUANTBIN_C_STANDALONE)
   quantbin_install_beside(quantbin_c "${CMAKE_INSTALL_LIBDIR}" "^lib(tbb|hwy|stdc|gcc_s)")
+  install(DIRECTORY "${PROJECT_SOURCE_DIR}/licenses" TYPE DOC)
 endif()

@@ -26,7 +26,7 @@ endif()
 
 install(DIRECTORY kernels/ DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}/quantbin" FILES_MATCHING PATTERN "*.hpp")
 install(FILES CHANGELOG.md LICENSE README.md TYPE DOC)
-install(DIRECTORY docs TYPE DOC)
+install(DIRECTORY docs licenses TYPE DOC)
 
 configure_file(cmake/quantbin-config.cmake.in quantbin-config.cmake @ONLY)
 write_basic_package_version_file(quantbin-config-version.cmake COMPATIBILITY AnyNewerVersion)

@@ -21,3 +21,5 @@ dependencies:
   - libutf8proc
   - nlohmann_json=3.11
   - doctest
+  - eigen=3.4
+  - mdspan

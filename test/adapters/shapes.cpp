@@ -1,8 +1,10 @@
 // Matrices, ranges of rows, array members and bfloat16, which need no glue.
 
+#include <Eigen/Core>
 #include <array>
 #include <bit>
 #include <deque>
+#include <experimental/mdspan>
 #include <list>
 #include <ranges>
 
@@ -12,35 +14,19 @@ using namespace testing;
 
 namespace {
 
-/// The members of `std::mdspan` that are read.
-struct Mdspan {
-  using reference = const float&;
-  static constexpr std::size_t rank() { return 2; }
-  [[nodiscard]] const float* const& data_handle() const { return first; }
-  [[nodiscard]] int extent(std::size_t axis) const { return extents[axis]; }
-  [[nodiscard]] int stride(std::size_t axis) const { return strides[axis]; }
+namespace md = std::experimental;
 
-  const float* first;
-  std::array<int, 2> extents;
-  std::array<int, 2> strides;
-};
-
-/// Those of an Eigen matrix, which is column-major and owns its cells.
-struct ColumnMajor {
-  [[nodiscard]] const float* data() const { return cells.data(); }
-  [[nodiscard]] long rows() const { return std::ssize(cells) / width; }
-  [[nodiscard]] long cols() const { return width; }
-  [[nodiscard]] long rowStride() const { return 1; }
-  [[nodiscard]] long colStride() const { return rows(); }
-
-  std::vector<float> cells;
-  long width;
-};
+using Extents = md::dextents<std::size_t, 2>;
+using Mdspan = md::mdspan<const float, Extents>;
+using RowMajor = Eigen::Matrix<float, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
 
 template <class T>
 concept Dense = requires { qb::dense(std::declval<T>()); };
 
-static_assert(Dense<Mdspan> && Dense<ColumnMajor&> && !Dense<ColumnMajor>);
+// A temporary is taken only if it is a view, and an expression has no cells to read.
+static_assert(Dense<Mdspan> && !Dense<md::mdspan<float, md::dextents<std::size_t, 3>>>);
+static_assert(Dense<Eigen::MatrixXf&> && !Dense<Eigen::MatrixXf> && !Dense<Eigen::Matrix3d>);
+static_assert(Dense<Eigen::Map<const RowMajor>> && !Dense<decltype(Eigen::MatrixXf() + Eigen::MatrixXf())>);
 static_assert(Dense<std::vector<std::vector<float>>&> && !Dense<std::vector<std::vector<float>>>);
 static_assert(Dense<std::span<const std::array<int, 3>>> && !Dense<std::vector<float>&>);
 static_assert(!qb::RowRange<std::list<std::vector<float>>> && !qb::RowRange<std::vector<std::vector<std::string>>>);
@@ -60,12 +46,15 @@ TEST_CASE_TEMPLATE("matrices and ranges of rows give the bins of the plain table
   constexpr std::size_t rows = 300;
   const std::vector<float> cells = samples::table<float>(rows, 13, 5);
   const Truth truth(cells, 13);
-  ColumnMajor columns{std::vector<float>(cells.size()), 13};
+  const Eigen::Map<const RowMajor> mapped(cells.data(), rows, 13);
+  const Eigen::MatrixXf columns = mapped;
+  Eigen::MatrixXf padded = Eigen::MatrixXf::Zero(15, rows + 3);
+  padded.block(1, 2, 13, rows) = mapped.transpose();
   std::vector<std::vector<float>> vectors(rows);
   std::deque<std::vector<std::optional<double>>> optionals(rows);
   std::vector<std::array<float, 13>> arrays(rows);
   for (std::size_t cell = 0; cell < cells.size(); ++cell) {
-    columns.cells[cell % 13 * rows + cell / 13] = arrays[cell / 13][cell % 13] = cells[cell];
+    arrays[cell / 13][cell % 13] = cells[cell];
     vectors[cell / 13].push_back(cells[cell]);
     optionals[cell / 13].push_back(std::isnan(cells[cell]) ? std::nullopt : std::optional<double>(cells[cell]));
   }
@@ -74,8 +63,11 @@ TEST_CASE_TEMPLATE("matrices and ranges of rows give the bins of the plain table
     CHECK(truth.departure_from_rule(page.cuts()) == "");
     CHECK((bins_of(page) == truth.bins(page.cuts())));
   };
-  check(qb::dense(Mdspan{cells.data(), {rows, 13}, {13, 1}}));
+  check(qb::dense(Mdspan(cells.data(), rows, 13)));
+  check(qb::dense(md::mdspan<const float, Extents, md::layout_left>(columns.data(), rows, 13)));
+  check(qb::dense(mapped));
   check(qb::dense(columns));
+  check(qb::dense(padded.block(1, 2, 13, rows).transpose()));
   check(qb::dense(vectors));
   check(qb::dense(optionals));
   check(qb::dense(arrays));
