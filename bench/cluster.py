@@ -107,6 +107,9 @@ class TimedPartitions:
         cells = np.random.default_rng(index).standard_normal((self.features + 1, self.rows), self.real)
         return pyarrow.table(dict(zip([*NAMES[: self.features], "y"], cells, strict=True)))
 
+    def zoned_columns(self) -> list[str]:
+        return []
+
     def without_rows(self) -> Any:
         return self.table(0)[:0]
 

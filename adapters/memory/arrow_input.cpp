@@ -243,6 +243,12 @@ class ArrowInput final : public Input {
       throw DataError(message("{}: {} holds lists in the first part, but not here", path_,
                               describe_column(names, request.position)));
     }
+    if (request.list_length == 0 && holds_lists(column)) {
+      throw DataError(
+          message("{}: {} holds lists, but the first part has none with items, so their length is unknown; put a part "
+                  "with some first, or leave it out with `ignore = {}`",
+                  path_, describe_column(names, request.position), quote(name_of(request.position))));
+    }
     const CSchema& type = request.list_length == 0 ? column : checked_schema(column.children[0]);
     if (arrow_kind(type, request)) return type;
     throw DataError(message("{}: {} has the {}; store it as plain numbers or text, or leave it out with `ignore = {}`",

@@ -49,6 +49,7 @@ void warn(const FileOptions& options, const std::string& text);
 
 /// The values that an option had when the reference's table was read; empty if it was not set.
 std::span<const std::string> stored_option(const Cuts& reference, std::string_view name);
+Cuts with_stored_option(const Cuts& cuts, const std::string& name, std::vector<std::string> values);
 
 /// Those of the reference's features; empty without one.
 std::span<const std::string> reference_names(const FileOptions& options);

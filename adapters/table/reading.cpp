@@ -136,6 +136,12 @@ std::span<const std::string> stored_option(const Cuts& reference, std::string_vi
   return found == reading.end() ? std::span<const std::string>() : found->second;
 }
 
+Cuts with_stored_option(const Cuts& cuts, const std::string& name, std::vector<std::string> values) {
+  TableNotes notes = internals(cuts).notes;
+  notes.reading[name] = std::move(values);
+  return with_notes(cuts, std::move(notes));
+}
+
 TableReading record_reading(const TablePlan& plan, const FileOptions& options,
                             std::span<const std::vector<std::string>> classes, const Options& completed) {
   TableReading reading;

@@ -3,13 +3,13 @@ module;
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <quantbin/algebra/weight_range.hpp>
 #include <quantbin/api/function_ref.hpp>
 #include <quantbin/api/internals.hpp>
 #include <quantbin/api/message.hpp>
 #include <quantbin/api/operations.hpp>
 #include <quantbin/api/policy.hpp>
 #include <quantbin/api/row_parts.hpp>
-#include <quantbin/host/exact/weight_range.hpp>
 #include <quantbin/host/host.hpp>
 #include <quantbin/host/runtime/strings.hpp>
 #include <string_view>

@@ -49,6 +49,15 @@ class Sketch {
     sketcher_.merge(other);
   }
 
+  /// The same in a tree of merges that has so many `levels` left, this one included. Those then share the rest of the
+  /// error evenly, which keeps the sketches smaller.
+  void merge(const SketchSnapshot& other, std::uint32_t levels) {
+    if (levels == 0) throw UsageError("levels is 0, but a merge is one itself");
+    forget_answers();
+    const double spent = detail::internals(other).spent;
+    sketcher_.merge(other, std::max(sketcher_.spent(), spent + (1 - spent) / levels));
+  }
+
   template <SketchPolicy Other>
   void merge(Sketch<Other>& other) {
     merge(other.snapshot());

@@ -139,6 +139,7 @@ class Sketcher {
   /// `spend` is the share of the error budget that the result may be pruned to. By default each merge takes a
   /// little of what is left, which suits any shape of tree; a planned reduction can spread it evenly.
   void merge(const SketchSnapshot& snapshot, std::optional<double> spend = std::nullopt);
+  [[nodiscard]] double spent() const { return spent_; }
 
   /// Validates and adopts bare summaries. For a sketcher that has taken in nothing.
   void assign(const SummaryView& view);

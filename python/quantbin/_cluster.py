@@ -59,6 +59,9 @@ class Partitions(Protocol):
     def without_rows(self) -> Any:
         """An empty table with the same columns."""
 
+    def zoned_columns(self) -> list[str]:
+        """Those of instants that the engine gives to pandas as local times, without their zone."""
+
 
 def merge_levels(partitions: int) -> range:
     """The levels of merges that workers make, counting down to the driver's, which is 1."""
@@ -103,7 +106,7 @@ def _checked(arguments: Mapping[str, Any]) -> dict[str, Any]:
         named = complete[role] if isinstance(complete[role], list | tuple) else [complete[role]]
         is_position = role in ("label", "group") and isinstance(complete[role], numbers.Integral)
         if complete[role] is not None and not is_position and not all(isinstance(name, str) for name in named):
-            raise UsageError(f"`{role}` must name a column, or be a Dask collection with the table's partitions")
+            raise UsageError(f"`{role}` must name a column, or in Dask be a collection with the table's partitions")
     _matrix.quantize([[0]], **{name: complete[name] for name in ("classes", "unseen", "threads")})
     byte_count(complete["memory"])
     _cut_settings(complete).options()
@@ -163,7 +166,7 @@ def _merged(threads: int, level: int, parts: Sequence[_Summary]) -> tuple[_core.
     with naming_partitions(parts[0].first, parts[-1].last):
         if odd := {name for part in parts for name in part.features ^ parts[0].features}:
             raise DataError(f"only some have the column {min(odd)!r}; choose among the columns with `features`")
-        sketch = _core.Sketch.merged([part.sketch for part in parts], 1 / level, threads)
+        sketch = _core.Sketch.merged([part.sketch for part in parts], level, threads)
         return sketch, _joined_classes([part.classes for part in parts])
 
 
@@ -183,7 +186,9 @@ def _make_cuts(partitions: Partitions, arguments: Mapping[str, Any]) -> tuple[Cu
     sketch, classes = _merged(threads, 1, filled)
     cuts = sketch.cuts(0)
     for label, words in enumerate(classes):
-        cuts = cuts.with_classes(label, words) if words else cuts
+        cuts = _core.with_remembered(cuts, f"classes/{label}", words) if words else cuts
+    if zoned := [name for name in partitions.zoned_columns() if name in filled[0].features]:
+        cuts = _core.with_remembered(cuts, "zoned", zoned)
     return Cuts(cuts), sketch.rows
 
 
@@ -247,8 +252,8 @@ def _under_cuts(partitions: Partitions, arguments: dict[str, Any]) -> tuple[dict
         return {name: own for name, own in arguments.items() if name not in _CUT_SETTINGS} | {"ref": cuts}, rows
     cuts = _matrix.cuts_of(ref)
     # A matrix stays on the driver, so its cuts must bring its classes.
-    if (classes := list(_matrix._classes_of(ref, cuts) or ())) != _core.remembered_classes(cuts._core):
-        cuts = Cuts(cuts._core.with_classes(0, classes))
+    if (classes := list(_matrix._classes_of(ref, cuts) or ())) != _core.remembered(cuts._core, "classes/0"):
+        cuts = Cuts(_core.with_remembered(cuts._core, "classes/0", classes))
     return arguments | {"ref": cuts}, None
 
 

@@ -40,6 +40,13 @@ def declared_categories(data: Any) -> dict[str, Any]:
     return {str(name): dtype.categories for name, dtype in data.dtypes.items() if hasattr(dtype, "categories")}
 
 
+def columns_without_zone(data: Any) -> list[str]:
+    """If it is a pandas frame: those of its columns that hold dates and times with no zone."""
+    if not _is(data, "pandas", "DataFrame"):
+        return []
+    return [str(name) for name, dtype in data.dtypes.items() if isinstance(dtype, np.dtype) and dtype.kind == "M"]
+
+
 def is_scored_as_it_is(data: object) -> bool:
     """Whether it is a sparse table, or one of Polars, PyArrow or the like, in which LightGBM looks up no category."""
     first = data[0] if isinstance(data, list | tuple) and data else data

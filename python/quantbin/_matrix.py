@@ -248,7 +248,7 @@ def _classes_of(ref: Reference | None, cuts: Cuts | None) -> Sequence[str] | Non
     if isinstance(ref, str | os.PathLike):
         with contextlib.suppress(FormatError):  # Cuts and sketches only remember them.
             ref = open(ref)
-    remembered = None if cuts is None else _core.remembered_classes(cuts._core)
+    remembered = None if cuts is None else _core.remembered(cuts._core, "classes/0")
     return getattr(ref, "classes", None) or remembered or None
 
 

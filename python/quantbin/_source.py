@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from ._core import Batch, Cuts, FileReader, Options, Plan, Requests, Store, max_features
+from ._core import Batch, Cuts, FileReader, Options, Plan, Requests, Store, max_features, remembered
 from ._cuda import on_gpu
 from ._errors import DataError, UsageError
-from ._frames import as_frame, is_frame, is_in_memory, is_path
+from ._frames import as_frame, columns_without_zone, is_frame, is_in_memory, is_path
 from ._names import Columns, numbered
 from ._reading import Reading, errors_in_python
 from ._roles import row_data
@@ -181,8 +181,20 @@ class Source:
                 return Columns(None, columns.width)
         return columns
 
+    def _check_zones(self, table: Any) -> None:
+        """Spark gives pandas its instants as local times, which would count as UTC here."""
+        if not isinstance(cuts := self.reading.how, Cuts) or not (zoned := remembered(cuts, "zoned")):
+            return
+        if local := set(zoned).intersection(columns_without_zone(table), cuts.names):
+            raise DataError(
+                f"the column {min(local)!r} has no time zone, but the cuts were made in Spark under one other than "
+                "UTC; give it its zone with `dt.tz_localize`, or take Arrow from Spark in place of pandas"
+            )
+
     def _read_frames(self, tables: Iterable[Any]) -> Iterator[Batch]:
-        for frame in (as_frame(table, self.reading.threads) for table in tables):
+        for table in tables:
+            self._check_zones(table)
+            frame = as_frame(table, self.reading.threads)
             self._in_memory = self._in_memory and frame.in_memory
             columns = self._as_planned(frame.columns)
             if self._frames_plan is None:

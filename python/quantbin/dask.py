@@ -12,9 +12,14 @@ from . import _cluster
 from ._cluster import Result, Task
 from ._cuts import Cuts, bin_type
 from ._errors import UsageError
-from ._matrix import QuantizedMatrix
+from ._matrix import QuantizedMatrix, Reference, cuts_of
 
 __all__ = ["make_cuts", "quantize", "transform"]
+
+
+def _check_collection(collection: Any) -> None:
+    if not dask.is_dask_collection(collection) or not hasattr(collection, "_meta"):
+        raise UsageError(f"the table is a {type(collection).__name__}; give a Dask array or data frame")
 
 
 def _is_array(collection: Any) -> bool:
@@ -36,8 +41,7 @@ class _Partitions:
     """Takes out of `arguments` the roles that are collections of their own."""
 
     def __init__(self, collection: Any, arguments: dict[str, Any]) -> None:
-        if not dask.is_dask_collection(collection) or not hasattr(collection, "_meta"):
-            raise UsageError(f"the table is a {type(collection).__name__}; give a Dask array or data frame")
+        _check_collection(collection)
         self._table = _in_whole_rows(collection) if _is_array(collection) else collection
         apart = {role: arguments.pop(role) for role in _cluster.ROLES if dask.is_dask_collection(arguments.get(role))}
         # Optimizing joins the partitions of a narrow frame, which would then no longer be those of the others.
@@ -67,6 +71,9 @@ class _Partitions:
     def without_rows(self) -> Any:
         table = self._table
         return np.empty((0, table.shape[1]), table.dtype) if _is_array(table) else table._meta
+
+    def zoned_columns(self) -> list[str]:
+        return []
 
 
 def make_cuts(
@@ -111,13 +118,14 @@ def _transform(part: Any, cuts: Cuts, threads: int | None) -> Any:
     return type(part)(bins, part.index, cuts.names) if hasattr(part, "columns") else bins
 
 
-def transform(collection: Any, cuts: Cuts, *, threads: int | None = 1) -> Any:
+def transform(collection: Any, cuts: Reference, *, threads: int | None = 1) -> Any:
     """The bins as a lazy collection of the same kind and partitions, with -1 for missing."""
+    _check_collection(collection)
+    cuts = cuts_of(cuts)
     if not _is_array(collection):
         return collection.map_partitions(
             functools.partial(_transform, cuts=cuts, threads=threads), meta=_transform(collection._meta, cuts, threads)
         )
     rows = _in_whole_rows(collection)
-    return rows.map_blocks(
-        _transform, dask.delayed(cuts, traverse=False), threads, meta=np.empty((0, 0), bin_type(cuts._core))
-    )
+    shared, meta = dask.delayed(cuts, traverse=False), np.empty((0, 0), bin_type(cuts._core))
+    return rows.map_blocks(_transform, shared, threads, chunks=(rows.chunks[0], (len(cuts),)), meta=meta)

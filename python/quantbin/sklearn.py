@@ -150,11 +150,11 @@ class QuantileBinner(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         """Adds rows to those that have been fitted, within the same certified error."""
         first = not hasattr(self, "_sketch")
         self._check_output()
-        rows = self._table(X, first)
         if sample_weight is not None:
             sample_weight = check_array(sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight")
             if first and not sample_weight.any():
                 raise DataError("every sample weight is zero")
+        rows = self._table(X, first)
         n_bins = self._checked_bins()
         listed = n_bins if isinstance(n_bins, list) else None
         if not first and listed != getattr(self, "_listed_bins", None):

@@ -23,12 +23,13 @@ from . import _cluster, _errors
 from ._cluster import Result, Task
 from ._cuts import Cuts, Feature, bin_type
 from ._errors import UsageError
-from ._matrix import QuantizedMatrix
+from ._matrix import QuantizedMatrix, Reference, cuts_of
 from ._names import numbered
-from ._settings import thread_count
+from ._settings import thread_count, whole_number
 
 __all__ = ["QuantileDiscretizer", "make_cuts", "quantize", "transform"]
 
+_UTC = ("UTC", "Etc/UTC", "GMT", "Etc/GMT", "Z", "+00:00")
 # The last line of a traceback of ours. A message has no line breaks.
 _OUR_ERROR = re.compile(r"^\s*quantbin\.(\w*Error): (.*)$", re.MULTILINE)
 
@@ -38,28 +39,56 @@ def _check_frame(dataframe: Any) -> None:
         raise UsageError(f"the table is a {type(dataframe).__name__}; give a Spark data frame")
 
 
+def _with_lists(dataframe: DataFrame, features: Container[str]) -> DataFrame:
+    """Numbers the columns, since `mapInArrow` refuses a name with a dot. `features` of MLlib's vectors become lists."""
+    plain = dataframe.toDF(*numbered(len(dataframe.columns)))
+    for at, own in enumerate(dataframe.schema):
+        if isinstance(own.dataType, VectorUDT) and own.name in features:
+            plain = plain.withColumn(str(at), functions.when(plain[at].isNotNull(), vector_to_array(plain[at])))
+    return plain
+
+
 def _map_batches(
     dataframe: DataFrame, work: Callable[[Iterator[Any]], Iterator[Any]], schema: Any, features: Container[str]
 ) -> DataFrame:
-    """`mapInArrow`, which itself refuses a name with a dot. Those `features` that are MLlib's vectors come as lists."""
     names = dataframe.columns
-    plain = dataframe.toDF(*numbered(len(names)))
-    for at, own in enumerate(dataframe.schema):
-        if isinstance(own.dataType, VectorUDT) and own.name in features:
-            plain = plain.withColumn(str(at), vector_to_array(plain[at]))
+    plain = _with_lists(dataframe, features)
     return plain.mapInArrow(lambda batches: work(batch.rename_columns(names) for batch in batches), schema)
+
+
+def _list_lengths(dataframe: DataFrame) -> dict[int, int]:
+    """By position, from each such column's first list."""
+    plain = _with_lists(dataframe, dataframe.columns)
+    firsts = {
+        at: plain.where(plain[at].isNotNull()).select(functions.size(plain[at])).first()
+        for at, own in enumerate(plain.schema)
+        if isinstance(own.dataType, types.ArrayType)
+    }
+    return {at: first[0] for at, first in firsts.items() if first}
+
+
+def _with_list_lengths(batch: Any, lengths: dict[int, int]) -> Any:
+    """A batch in which all of a column's lists are null cannot otherwise tell how many features they are."""
+    for at, length in lengths.items():
+        if batch[at].null_count == len(batch):
+            nulls = pyarrow.nulls(len(batch), pyarrow.list_(batch[at].type.value_type, length))
+            batch = batch.set_column(at, batch.schema.names[at], nulls)
+    return batch
 
 
 class _Partitions:
     def __init__(self, dataframe: DataFrame) -> None:
         _check_frame(dataframe)
         self._frame = dataframe
+        self._lengths = _list_lengths(dataframe)
 
     def run(self, task: Task[Result], merge: Callable[[int, Sequence[Result]], Result] | None = None) -> list[Result]:
         """Between tasks, a result is a row of its number and its pickle."""
+        lengths = self._lengths  # A task cannot take the frame along.
 
         def on_partition(batches: Iterable[Any]) -> Iterator[Any]:
             index = TaskContext.get().partitionId()
+            batches = (_with_list_lengths(batch, lengths) for batch in batches)
             yield pyarrow.record_batch({"index": [index], "result": [pickle.dumps(task(index, batches, {}))]})
 
         def in_order(rows: Iterable[Any]) -> list[Result]:
@@ -84,6 +113,10 @@ class _Partitions:
     def without_rows(self) -> Any:
         return to_arrow_schema(self._frame.schema).empty_table()
 
+    def zoned_columns(self) -> list[str]:
+        is_utc = self._frame.sparkSession.conf.get("spark.sql.session.timeZone") in _UTC
+        return [own.name for own in self._frame.schema if isinstance(own.dataType, types.TimestampType) and not is_utc]
+
 
 def make_cuts(dataframe: DataFrame, max_bin: int = 256, **settings: Any) -> Cuts:
     """Sketches each partition, merges the sketches up a tree, and returns their cuts, within the certified error.
@@ -104,13 +137,14 @@ def quantize(dataframe: DataFrame, folder: str | os.PathLike[str], **arguments: 
     return _cluster.quantize(_Partitions(dataframe), folder, arguments)
 
 
-def transform(dataframe: DataFrame, cuts: Cuts, *, threads: int | None = 1) -> DataFrame:
+def transform(dataframe: DataFrame, cuts: Reference, *, threads: int | None = 1) -> DataFrame:
     """A lazy frame in which each feature's column holds its bins, with -1 for missing. Other columns stay as they are.
 
     A column of lists or vectors, `v`, gives way to the columns `v[0]`, `v[1]` and so on.
     """
     _check_frame(dataframe)
     thread_count(threads)
+    cuts = cuts_of(cuts)
     present = set(dataframe.columns)
     if cuts.names is None and not present.issuperset(numbered(len(cuts))):
         if len(dataframe.columns) != len(cuts):
@@ -217,7 +251,7 @@ class QuantileDiscretizer(
         return list(zip(names, self.getNumBucketsArray(), strict=True))
 
     def _fit(self, dataset: DataFrame) -> Bucketizer:
-        buckets = self._buckets()
+        buckets = [(name, whole_number("numBuckets", count, 2, 65_536)) for name, count in self._buckets()]
         if self.getHandleInvalid() not in ("error", "skip", "keep"):
             raise UsageError(f"handleInvalid is {self.getHandleInvalid()!r}; it must be 'error', 'skip' or 'keep'")
         inputs = {f"column {at} of the inputs": name for at, (name, _) in enumerate(buckets)}
@@ -231,7 +265,8 @@ class QuantileDiscretizer(
             # A Bucketizer compares doubles. Floats have the same order, in half the bytes.
             as_type = "float" if isinstance(own.dataType, types.FloatType) else "double"
             columns.append(functions.col(name).cast(as_type).alias(alias))
-        error = self.getRelativeError()
+        if not 0 <= (error := self.getRelativeError()) <= 1:
+            raise UsageError(f"relativeError is {error}; it must be 0 to 1")
         max_error = 0.125 if error >= 1 / 2048 else min(0.125, error * min(count for _, count in buckets))
         cuts = make_cuts(dataset.select(*columns), weight=weight, columns=counts, max_error=max_error)
         splits = [_splits(feature) for feature in cuts]

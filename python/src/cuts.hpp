@@ -67,12 +67,6 @@ inline void bind_cuts(nb::module_& core) {
              if (std::ranges::count(values, to_scalar(value)) == 0) values.push_back(to_scalar(value));
              return cuts.with_missing(values, cuts.absent());
            })
-      .def("with_classes",
-           [](const Cuts& cuts, std::size_t label, const nb::iterable& classes) {
-             auto notes = qb::detail::internals(cuts).notes;
-             notes.reading["classes/" + std::to_string(label)] = from_texts(classes);
-             return qb::detail::with_notes(cuts, std::move(notes));
-           })
       .def_prop_ro("made_from_sparse", &Cuts::made_from_sparse)
       .def("category_codes", &qb::category_codes)
       .def_prop_ro("absent_is_zero", [](const Cuts& cuts) { return cuts.absent() == qb::Absent::zero; })

@@ -14,19 +14,16 @@ struct Sketch {
     return {qb::Sketch<qb::Host>(host_with(threads), qb::sketch_from_bytes(bytes_of(bytes)), control_for())};
   }
 
-  /// One node in a tree of merges, which spends this share of the error budget that the stored sketches have left.
-  static Sketch merged(const std::vector<nb::bytes>& stored, double share, unsigned threads) {
+  /// One node in a tree of merges, with so many levels from it to the root.
+  static Sketch merged(const std::vector<nb::bytes>& stored, std::uint32_t levels, unsigned threads) {
     std::optional<qb::Sketch<qb::Host>> all;
     const qb::Control control = control_for();
-    double spend = 0;
     for (const nb::bytes& own : stored) {
       const std::span<const std::byte> bytes = bytes_of(own);
       const nb::gil_scoped_release released;
       const qb::SketchSnapshot part = qb::sketch_from_bytes(bytes);
-      const double spent = qb::detail::internals(part).spent;
-      spend = std::max(spend, spent + share * (1 - spent));
       if (all) {
-        qb::detail::internals(*all).merge(part, spend);
+        all->merge(part, levels);
       } else {
         all.emplace(host_with(threads), part, control);
       }

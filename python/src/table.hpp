@@ -169,8 +169,12 @@ inline void bind_plan(nb::module_& core) {
 
 inline void bind_tables(nb::module_& core) {
   core.def("arrow_column", &arrow_column);
-  core.def("remembered_classes",
-           [](const qb::Cuts& cuts) { return to_texts(files::stored_option(cuts, "classes/0")); });
+  core.def("remembered", [](const qb::Cuts& cuts, const std::string& option) {
+    return to_texts(files::stored_option(cuts, option));
+  });
+  core.def("with_remembered", [](const qb::Cuts& cuts, const std::string& option, const nb::iterable& values) {
+    return files::with_stored_option(cuts, option, from_texts(values));
+  });
   nb::class_<qb::FileOptions>(core, "ReadingOptions")
       .def_static("make", &reading_options, nb::arg().none(), nb::arg(), nb::arg())
       .def("set",

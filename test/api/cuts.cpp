@@ -44,7 +44,7 @@ TEST_CASE("api: sketches") {
   qb::Sketch<qb::Host> other(qb::Host(), sketch.options());
   other.push(table());
   sketch.merge(other);
-  sketch.merge(other.snapshot());
+  sketch.merge(other.snapshot(), 2);
   sketch.merge(qb::sketch(table(), {.max_bin = 8}));
   sketch.merge(qb::sketch(sketch.policy(), table(), {.max_bin = 8}));
   CHECK((sketch.rows() == 20 && sketch.features() == 2));

@@ -286,6 +286,8 @@ def test_arrays_with_labels_of_their_own(client, tmp_path):
     for classes in (None, ["b", "c", "a", "d"]):
         made = qb.dask.quantize(array, tmp_path, label=label, weight=array[:, 1], classes=classes)
         assert contents(made) == contents(qb.quantize(rows, label=words, weight=rows[:, 1], classes=classes))
+    bins = qb.dask.transform(array, qb.dask.quantize(array, tmp_path, label=0))
+    assert bins.shape == (12, 1) and bins.ravel().compute().tolist() == list(range(12))
     with pytest.raises(qb.UsageError, match="`label` has 2 partitions, but the table has 3"):
         qb.dask.quantize(array, tmp_path, label=label.rechunk(6))
 
@@ -353,6 +355,28 @@ def test_spark_bins_each_feature_in_its_place(spark, table):
     assert "v" in qb.spark.transform(frame, cuts.select("income")).first()
     with pytest.raises(qb.DataError, match="lacks the cuts' column 'income'"):
         qb.spark.transform(frame.drop("income"), cuts)
+
+
+def test_lists_and_vectors_may_be_null_in_whole_partitions(spark, tmp_path):
+    ids = spark.range(0, 6, 1, 3)
+    lists = ids.selectExpr("id", "if(id in (2, 3), array(1d * id, 5d), null) v")
+    vectors = VectorAssembler(inputCols=["id"], outputCol="v").transform(ids).selectExpr("id", "if(id < 2, null, v) v")
+    assert contents(qb.spark.quantize(lists, tmp_path)) == contents(qb.quantize(lists.toArrow().combine_chunks()))
+    assert qb.spark.quantize(vectors, tmp_path).bins()[:, 1].tolist() == [-1, -1, 0, 1, 2, 3]
+    with pytest.raises(qb.DataError, match="their length is unknown"):
+        qb.quantize([lists.toArrow()[:2], lists.toArrow()[2:]])
+
+
+def test_cuts_refuse_the_local_times_that_spark_gives_to_pandas(spark, tmp_path):
+    spark.conf.set("spark.sql.session.timeZone", "America/New_York")
+    try:
+        frame = spark.range(0, 24, 1, 2).selectExpr("timestamp_seconds(1600000000 + id * 3600) at")
+        cuts, local = qb.spark.quantize(frame, tmp_path).cuts, frame.toPandas()
+    finally:
+        spark.conf.set("spark.sql.session.timeZone", "UTC")
+    with pytest.raises(qb.DataError, match="'at' has no time zone"):
+        cuts.transform(local)
+    assert cuts.transform(local["at"].dt.tz_localize("America/New_York")).ravel().tolist() == list(range(24))
 
 
 def test_the_discretizer_gives_a_stock_bucketizer_with_our_bins(spark, tmp_path):

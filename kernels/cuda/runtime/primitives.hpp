@@ -3,9 +3,9 @@
 // Device-wide scans and sums, by Thrust. They are slow to compile, so that is done once.
 
 #include <cstdint>
+#include <quantbin/algebra/weight_range.hpp>
 #include <quantbin/api/batch.hpp>
 #include <quantbin/cuda/runtime/runtime.hpp>
-#include <quantbin/host/exact/weight_range.hpp>
 
 namespace quantbin::gpu {
 

@@ -2,8 +2,8 @@
 #include <array>
 #include <bit>
 #include <quantbin/algebra/row_values.hpp>
+#include <quantbin/algebra/weight_range.hpp>
 #include <quantbin/api/slice.hpp>
-#include <quantbin/host/exact/weight_range.hpp>
 #include <quantbin/host/read/find_row.hpp>
 #include <quantbin/host/read/fingerprint.hpp>
 #include <quantbin/host/read/tile.hpp>

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <memory_resource>
 #include <quantbin/algebra/cut_rule.hpp>
+#include <quantbin/algebra/weight_range.hpp>
 #include <quantbin/api/policy.hpp>
-#include <quantbin/host/exact/weight_range.hpp>
 #include <quantbin/host/host.hpp>
 #include <span>
 #include <vector>

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 #include <limits>
 #include <quantbin/algebra/exact_counts.hpp>
@@ -28,7 +29,11 @@ struct WeightRange {
   }
 
   /// A scale in which the sum of any `rows` of these weights is exact.
-  [[nodiscard]] WeightScale scale(std::uint64_t rows) const;
+  [[nodiscard]] WeightScale scale(std::uint64_t rows) const {
+    if (greatest <= least) return {.all_one = least == 1};
+    const int bits = std::ilogb(greatest) + 1 - lowest_place + bit_width(rows);
+    return {lowest_place, static_cast<std::uint32_t>(divide_up(static_cast<std::uint64_t>(bits), 64))};
+  }
 };
 
 }  // namespace quantbin::detail
