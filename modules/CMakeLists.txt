@@ -5,7 +5,7 @@ find_package(Threads REQUIRED)
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 
 # The bodies of the stages. Each is a template on the policy, compiled once for `Host` and once for `Cuda`.
-set(stage_sources core/metadata_push.cpp core/own_missing.cpp core/row_weights.cpp
+set(stage_sources core/metadata_push.cpp core/own_missing.cpp core/row_weights.cpp core/source_reader.cpp
     sketch/absent_zeros.cpp sketch/sketcher.cpp pages/builder.cpp pages/outside_counter.cpp
     store/paged_histogram.cpp quantize/count_sink.cpp
     quantize/driver.cpp quantize/exact.cpp quantize/file_sink.cpp quantize/matrix.cpp quantize/memory_sinks.cpp

@@ -64,7 +64,7 @@ class BatchLoader {
   [[nodiscard]] MemorySpace space_of(const BatchView& batch, const ArrayView& part) const;
 
   /// Puts a whole batch in the policy's memory: whichever of its cells, weights and hessians are not there yet. Host
-  /// cells are neither text nor sparse. Returns once those arrays may be reused.
+  /// cells are not text, and are sparse only if they are one piece. Returns once those arrays may be reused.
   void upload(const BatchView& batch, UploadedBatch<P>& to) const;
 
   /// How many bytes of uploaded batches a call may keep from one pass to the next.
@@ -251,6 +251,16 @@ struct ResidentTable {
 /// Operations that only a device defines, as the host has other ways to the same ends.
 template <class P>
 struct DeviceOperations {
+  /// Whether `BatchLoader::feed` hands the batch over whole.
+  static bool is_one_piece(const P& policy, const BatchView& batch);
+
+  /// Copies matrices of one type and width, all in `space`, one below another into the policy's memory, and waits. They
+  /// have fewer than 2^32 cells in all.
+  static MatrixView stack(const P& policy, std::span<const MatrixView> parts, MemorySpace space, std::byte* to);
+
+  /// The last of some group ids, unless one is below `least` or below the one before it.
+  static std::optional<std::int64_t> last_of_rising(const P& policy, const ArrayView& ids, std::int64_t least);
+
   /// `RowValues::weigh_values` for some rising columns of a batch, by its weights without its hessians.
   static std::vector<std::vector<KeyWeight>> weigh_values(const P& policy, const BatchView& batch,
                                                           std::span<const std::uint32_t> columns,

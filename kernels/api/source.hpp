@@ -131,6 +131,7 @@ class TypedBatch {
   static constexpr BatchLayout layout = Layout;
   static constexpr MemorySpace space = Space;
   static constexpr bool weighted = Weighted;
+  static constexpr bool borrowed = true;  ///< Its view stays valid while those of other batches are taken.
 
   explicit TypedBatch(const BatchView& view) : view_(view) {
     view_.layout = Layout;

@@ -4,7 +4,10 @@
 
 #include <cstdint>
 #include <exception>
+#include <map>
+#include <memory>
 #include <quantbin/api/key.hpp>
+#include <quantbin/api/weight_sum.hpp>
 #include <vector>
 
 namespace quantbin {
@@ -59,6 +62,8 @@ inline constexpr std::uint64_t exact_rows = 4096;
 struct FeatureRule {
   std::uint32_t max_bin = 0;
   bool categorical = false;
+  /// Only for choosing bins after a push with `Allowance::caps`: they are the least category and the heaviest others.
+  bool capped = false;
 };
 
 /// Thrown by a push, to stop a column of identifiers before it fills the memory. The stage knows the feature's name.
@@ -73,6 +78,9 @@ struct Allowance {
   double running = 0;       ///< After that has been merged into the feature's summary.
   double single_batch = 0;  ///< If not 0, this batch is the whole table, and exact ranks may be this far apart.
   bool exact = false;       ///< Exact cuts are wanted, so values that can be kept as they are save a pass.
+  /// For a device. The single batch stays valid and only bins will be asked for, so sorted columns need no summary.
+  bool only_bins = false;
+  bool caps = false;  ///< With that: every categorical column is to be sorted, so that a rule can be `capped`.
 };
 
 /// How a sketch's values have been summarized. A cell that is counted or sorted again shows again.
@@ -91,6 +99,13 @@ struct SketchRoutes {
   }
 };
 
+/// Where a device has each bin's least key and representative.
+struct DeviceKeys {
+  int device;
+  const std::uint64_t* lower;
+  const std::uint64_t* representatives;
+};
+
 /// The bins that the rule for cuts chose, for every feature.
 struct ChosenBins {
   std::vector<std::uint64_t> offsets;          ///< Per feature, plus one. A feature with no values has none.
@@ -101,8 +116,11 @@ struct ChosenBins {
     std::uint64_t present = 0;
     double rank_error = 0;  ///< As a share of `weight`.
     double weight = 0;
+    bool is_exact = false;  ///< The rule was applied to the values themselves, and nothing was rounded.
   };
   std::vector<Feature> features;
+  std::map<std::uint64_t, std::vector<KeyWeight>> heaviest{};  ///< The bins of each `capped` feature, with weights.
+  std::shared_ptr<const DeviceKeys> resident{};                ///< The keys as a device chose them, if one did.
 };
 
 }  // namespace detail

@@ -3,6 +3,7 @@ export module quantbin.core:batch;
 
 import quantbin.base;
 import :options;
+import :source;
 
 export namespace quantbin::detail {
 
@@ -169,6 +170,33 @@ class RowWeights {
   std::vector<double> on_host_;
   Buffer<double, P> on_device_;
   UploadedBatch<P> uploaded_;
+};
+
+template <KernelPolicy P>
+struct DeviceBatches;
+
+/// Reads a source in the batches that suit the policy. For a device it joins short ones from a list, since each batch
+/// costs launches and waits. It also keeps a stable source's host batches on the device while there is room, so that
+/// they cross the link only once. Which batches are joined depends on their sizes and kinds alone.
+template <KernelPolicy P>
+class SourceReader {
+ public:
+  /// Borrows the source, and reads nothing yet. `may_cache` says whether it may use more than the scratch.
+  SourceReader(const P& policy, SourceRef source, bool may_cache);
+  SourceReader(const SourceReader&) = delete;
+  SourceReader& operator=(const SourceReader&) = delete;
+  ~SourceReader();
+
+  /// One pass.
+  void for_each_batch(BatchConsumer consume);
+
+  /// Whether a pass gives one batch, which stays valid.
+  [[nodiscard]] bool single_batch();
+
+ private:
+  Ledger* ledger_;
+  SourceRef source_;
+  std::unique_ptr<DeviceBatches<P>> on_device_;
 };
 
 /// Applies each feature's own missing values and words. A sparse batch is copied with NaN in those cells. A host batch

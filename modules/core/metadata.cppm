@@ -165,7 +165,13 @@ class MetadataBuilder {
   /// Checks what concerns more than one value. `sound` says that each is known to keep its rule.
   void admit(detail::HeldRows more, bool sound, std::vector<detail::GroupStart> starts);
 
+  /// Ends `rising_to_`. The arrays are those of all rows so far.
+  void list_group_ids(const RowArrays& arrays);
+
   detail::GroupIds group_ids_;
+  /// The last group id, while all are on a device and none has fallen. None can then have come back, so `group_ids_`
+  /// need not have them yet.
+  std::optional<std::int64_t> rising_to_;
   std::vector<double> group_weights_;
   detail::HeldRows held_;
   std::string parts_;

@@ -3,6 +3,7 @@ module;
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <quantbin/api/row_parts.hpp>
 #include <span>
 #include <string>
@@ -47,6 +48,11 @@ void MetadataBuilder::admit(detail::HeldRows more, bool sound, std::vector<detai
   rows_seen_ += added;
 }
 
+void MetadataBuilder::list_group_ids(const RowArrays& arrays) {
+  group_ids_.add({arrays.group_ids, rising_to_});
+  rising_to_.reset();
+}
+
 std::size_t MetadataBuilder::bytes() const {
   std::size_t total = 0;
   for (const std::vector<detail::ValueRun>& runs : held_.parts) {
@@ -58,6 +64,7 @@ std::size_t MetadataBuilder::bytes() const {
 Metadata MetadataBuilder::take(FeatureInfo info) {
   Metadata taken;
   taken.arrays_ = detail::widen_rows(held_, group_weights_);  // Each batch's part has been checked.
+  if (rising_to_) list_group_ids(taken.arrays_);
   held_ = {.groups = held_.groups};
   taken.set_feature_info(std::move(info));
   return taken;

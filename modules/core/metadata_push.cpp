@@ -8,6 +8,7 @@ module;
 #include <limits>
 #include <memory>
 #include <memory_resource>
+#include <optional>
 #include <quantbin/api/operations.hpp>
 #include <quantbin/api/row_parts.hpp>
 #include <quantbin/host/host.hpp>
@@ -82,9 +83,21 @@ void MetadataBuilder::push(const P& policy, const BatchView& batch) {
     sound &= on_host(parts[i].first_column) ? detail::hold_values(host, heap, parts[i], rules[i], more.parts[i])
                                             : detail::hold_values(policy, policy, parts[i], rules[i], more.parts[i]);
   }
+  const bool ids_on_host = data.groups.empty() || on_host(data.groups);
+  if constexpr (P::space == MemorySpace::device) {
+    if (!ids_on_host && (rows_seen_ == 0 || rising_to_)) {
+      const std::int64_t least = rising_to_.value_or(std::numeric_limits<std::int64_t>::min());
+      if (const auto last = detail::DeviceOperations<P>::last_of_rising(policy, data.groups, least)) {
+        admit(std::move(more), sound, {});
+        rising_to_ = last;
+        return;
+      }
+    }
+  }
+  if (rising_to_) list_group_ids(detail::widen_rows(held_, group_weights_));
   admit(std::move(more), sound,
-        data.groups.empty() || on_host(data.groups) ? detail::RowValues<Host>::group_starts(host, data.groups)
-                                                    : detail::RowValues<P>::group_starts(policy, data.groups));
+        ids_on_host ? detail::RowValues<Host>::group_starts(host, data.groups)
+                    : detail::RowValues<P>::group_starts(policy, data.groups));
 }
 
 template void MetadataBuilder::push(const QUANTBIN_POLICY&, const BatchView&);

@@ -87,6 +87,10 @@ concept CompletesOptions = requires(const S& source, Options options) {
   { source.complete(options) } -> std::same_as<Options>;
 };
 
+/// A list whose batches are all valid at once.
+template <class S>
+concept BorrowedBatches = !Batch<S> && !BatchReader<S> && std::ranges::contiguous_range<S&> && BatchOf<S>::borrowed;
+
 /// Borrows any source, so that the stages need not be compiled for its type.
 class SourceRef {
  public:
@@ -97,7 +101,8 @@ class SourceRef {
         rows_(&rows_of<S>),
         replayable_(ReplayableSource<S>),
         stable_(StableSource<S>),
-        single_batch_(ViewBatch<S>) {
+        single_batch_(ViewBatch<S>),
+        borrowed_(BorrowedBatches<S>) {
     if constexpr (CompletesOptions<S>) complete_ = &complete_by<S>;
   }
 
@@ -122,6 +127,9 @@ class SourceRef {
   /// Whether every pass is known to give the same table.
   [[nodiscard]] bool stable() const { return stable_; }
   [[nodiscard]] bool single_batch() const { return single_batch_; }
+
+  /// Whether each view stays valid after the next is given.
+  [[nodiscard]] bool borrowed() const { return borrowed_; }
 
  private:
   template <class S>
@@ -164,6 +172,7 @@ class SourceRef {
   bool replayable_;
   bool stable_;
   bool single_batch_;
+  bool borrowed_;
 };
 
 /// Whether the source has a batch at all. It reads one at most.

@@ -1,7 +1,7 @@
 module;
 #include <algorithm>
 #include <cstdint>
-#include <map>
+#include <memory>
 #include <optional>
 #include <quantbin/api/function_ref.hpp>
 #include <quantbin/api/internals.hpp>
@@ -46,61 +46,13 @@ void check_replay(TableFingerprint first, TableFingerprint later) {
   }
 }
 
-/// Keeps a stable source's host batches on the device while there is room, so that they cross the link only once.
-template <KernelPolicy P>
-class BatchCache {
- public:
-  explicit BatchCache(const P& policy) : policy_(policy) {}
-
-  /// The batch with its cells and weights on the device, or else as it is. `first_row` is its place in the table.
-  BatchView find(const BatchView& batch, std::uint64_t first_row) {
-    if (!suits(batch)) return batch;
-    auto copy = copies_.find({first_row, batch.rows});
-    if (copy == copies_.end()) {
-      const BatchLoader<P> loader(policy_);
-      if (!room_) room_ = loader.cache_bytes();
-      const std::uint64_t bytes = memory_of(batch);
-      if (bytes > *room_) return batch;
-      *room_ -= bytes;
-      copy = copies_.try_emplace({first_row, batch.rows}, policy_).first;
-      loader.upload(batch, copy->second);
-    }
-    // What stayed on the host need not be where it was on the first pass.
-    BatchView view = copy->second.view;
-    view.row_data = batch.row_data;
-    view.row_data.weights = copy->second.view.row_data.weights;
-    view.row_data.hessians = copy->second.view.row_data.hessians;
-    view.names = batch.names;
-    view.kept = batch.kept;
-    return view;
-  }
-
- private:
-  /// The host reads text, times in other units, and columns that have no kind yet. It also checks sparse rows, which
-  /// takes a device far longer if their indices are out of order.
-  static bool suits(const BatchView& batch) {
-    if (batch.space != MemorySpace::host || batch.rows == 0 || batch.layout == BatchLayout::sparse) return false;
-    for (std::uint64_t col = 0; col < batch.columns.size(); ++col) {
-      const ColumnView& column = batch.columns[col];
-      if (column.holds_text() || column.tick != 1 || is_untyped(batch, col)) return false;
-    }
-    return true;
-  }
-
-  P policy_;
-  std::optional<std::uint64_t> room_;
-  std::map<std::pair<std::uint64_t, std::uint64_t>, UploadedBatch<P>> copies_;  ///< By first row and length.
-};
-
 /// Reads a source any number of times, and checks that it gives the same table each time, however batched.
 template <KernelPolicy P>
 class Passes {
  public:
   /// `options` is null if there is to be one pass only. It checks nothing, so that no worker can fail here alone.
   Passes(const P& policy, SourceRef source, const Options* options, bool may_cache)
-      : policy_(policy), source_(source), options_(options) {
-    if (may_cache && P::space == MemorySpace::device && options != nullptr && source.stable()) cache_.emplace(policy);
-  }
+      : policy_(policy), source_(source), options_(options), reader_(policy, source, may_cache && options != nullptr) {}
 
   void operator()(PassConsumer consume) {
     const bool compared = options_ != nullptr && !source_.stable();
@@ -109,12 +61,11 @@ class Passes {
     policy_.zero(sum.data(), sum.bytes());
     TableFingerprint table;
     TextCoder coder;
-    source_.for_each_batch(ledger_of(policy_), [&](const BatchView& batch) {
+    reader_.for_each_batch([&](const BatchView& batch) {
       // Kernels see codes in place of strings, and other codes in each pass, so text takes a sweep of its own.
       const bool text = std::ranges::any_of(batch.columns, &ColumnView::holds_text);
-      const BatchView found = cache_ ? cache_->find(batch, table.rows) : batch;
-      if (!first_ && options_ != nullptr && options_->exact) note_residence(found);
-      consume(found, {text ? nullptr : sum.data(), table.rows});
+      if (!first_ && options_ != nullptr && options_->exact) note_residence(batch);
+      consume(batch, {text ? nullptr : sum.data(), table.rows});
       if (compared && text) {
         const BatchView hashed = coder.encode_blocks(host_beside(policy_), batch, table.rows, hash_texts);
         table.cells += loader().fingerprint(hashed, table.rows, missing);
@@ -129,7 +80,7 @@ class Passes {
 
   /// The row count if it is known yet, or 0.
   [[nodiscard]] std::uint64_t rows() const { return first_ ? first_->rows : source_.declared_rows(); }
-  [[nodiscard]] bool single_batch() const { return source_.single_batch(); }
+  [[nodiscard]] bool single_batch() { return reader_.single_batch(); }
 
   /// After exact mode's first pass: whether the source is a `ResidentTable`, which costs little to read again.
   [[nodiscard]] bool is_resident() const { return resident_ && source_.stable(); }
@@ -167,8 +118,8 @@ class Passes {
   P policy_;
   SourceRef source_;
   const Options* options_;
+  SourceReader<P> reader_;
   std::optional<TableFingerprint> first_;
-  std::optional<BatchCache<P>> cache_;
   bool resident_ = true;
   std::vector<Domain> domains_;  ///< Of the first batch that has rows.
 };
@@ -215,12 +166,14 @@ template <SketchPolicy P>
 PackPlan plan_with_new_cuts(const P& policy, Passes<P>& passes, CommunicatorRef world, const Options& options) {
   const bool alone = world.size() == 1;
   if (!alone) agree_on_options(world, options);
-  const SketchUse use_alone = passes.single_batch() ? SketchUse::single_batch : SketchUse::final;
   std::optional<Sketcher<P>> sketch;
   RowStatistics own;
   // All lambdas are named: Clang 22 would give one in a statement the symbol of one in an initializer.
   const auto first_pass = [&] {
-    own = sketch_pass(sketch.emplace(policy, options, alone ? use_alone : SketchUse::mergeable), passes);
+    const SketchUse use = !alone                  ? SketchUse::mergeable
+                          : passes.single_batch() ? SketchUse::single_batch
+                                                  : SketchUse::final;
+    own = sketch_pass(sketch.emplace(policy, options, use), passes);
   };
   const auto replay = [&](PassConsumer consume) { passes(consume); };
   const auto sketched_cuts = [&] { return sketch->last_cuts(); };
@@ -253,7 +206,8 @@ PackPlan plan_with_new_cuts(const P& policy, Passes<P>& passes, CommunicatorRef 
           .options = std::move(packing),
           .shape = shape,
           .present = alone ? std::optional(present) : std::nullopt,
-          .own_cuts = true};
+          .own_cuts = true,
+          .keys = sketch->lent_keys()};
 }
 
 }  // namespace
@@ -276,6 +230,7 @@ void run(const P& policy, SourceRef source, CommunicatorRef world, CutsRequest r
     plan.rows = passes.rows();
     monitor.emplace(plan.options.control, Stage::pack, plan.rows);
     sink.begin(plan);
+    plan.keys.reset();
     passes([&](const BatchView& batch, FingerprintTarget fingerprint) { sink.append(batch, *monitor, fingerprint); });
   });
 

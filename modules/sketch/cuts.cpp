@@ -1,14 +1,21 @@
 module;
 #include <algorithm>
+#include <array>
+#include <charconv>
+#include <cstring>
 #include <functional>
 #include <map>
 #include <memory>
+#include <mutex>
 #include <numeric>
 #include <quantbin/api/cuts_view.hpp>
+#include <quantbin/api/function_ref.hpp>
 #include <quantbin/api/internals.hpp>
 #include <quantbin/api/message.hpp>
+#include <quantbin/api/summary.hpp>
 #include <quantbin/host/runtime/huge_pages.hpp>
 #include <quantbin/host/runtime/strings.hpp>
+#include <set>
 #include <span>
 #include <string>
 #include <string_view>
@@ -125,7 +132,10 @@ std::uint64_t float_cut(std::uint64_t below, std::uint64_t cut, std::uint64_t in
   if (detail::nearest_float(below) == nearest && is_float(below)) return nearest + 1;
   // A cut that is no value of the data is forced, or else the very next double after a value. In that case the value
   // represents its bin, or at least has fewer digits than the cut.
-  const auto digits = [](std::uint64_t key) { return to_string(Scalar(key, Domain::f64)).size(); };
+  const auto digits = [](std::uint64_t key) {
+    std::array<char, 32> text{};
+    return std::to_chars(text.begin(), text.end(), detail::from_key<double>(key)).ptr - text.begin();
+  };
   const bool follows_value = cut < inside && !is_float(cut) && (below == cut - 1 || digits(cut - 1) < digits(cut));
   return follows_value ? detail::nearest_float(cut - 1) + 1 : nearest;
 }
@@ -154,6 +164,26 @@ std::vector<std::uint32_t> float_cuts_of(const CutsData& data) {
   for_each_cut(
       [&](std::uint32_t bin) { keys[bin] = std::max(keys[bin - 1], static_cast<std::uint32_t>(key_of(bin))); });
   return keys;
+}
+
+/// Calls `visit(pointer, bytes, place)` for the arrays of `gather_arrays` in a copy of the cuts' view. Returns their
+/// size.
+template <class Visit>
+std::size_t for_each_gathered(const Cuts& cuts, CutsView& view, const Visit& visit) {
+  std::size_t size = 0;
+  const auto take = [&]<class T>(const T*& array, std::size_t count) {
+    if (array == nullptr) return;
+    visit(array, count * sizeof(T), size);
+    size += detail::divide_up(count * sizeof(T), 16) * 16;
+  };
+  take(view.offsets, std::size_t{view.features} + 1);
+  take(view.types, view.features);
+  take(view.missing, 1);
+  take(view.settings, view.settings_of == nullptr ? 0 : detail::internals(cuts).settings.size() + 1);
+  take(view.settings_of, view.features);
+  take(view.float_cuts, cuts.total_bins());
+  take(view.times, view.features);
+  return size;
 }
 
 /// Whether the cuts were made from a column with no values, which says nothing of what it was meant to hold.
@@ -263,6 +293,46 @@ std::uint64_t detail::memory_of(const Cuts& cuts) {
   return bytes + cuts_memory(cuts.features(), data.stats.values.size(), other_bins);
 }
 
+CutsView detail::gather_arrays(const Cuts& cuts, std::byte* bytes, const std::byte* destination) {
+  CutsView view = cuts.view();
+  for_each_gathered(cuts, view, [&]<class T>(const T*& array, std::size_t size, std::size_t place) {
+    std::memcpy(bytes + place, array, size);
+    array = reinterpret_cast<const T*>(destination + place);
+  });
+  return view;
+}
+
+std::size_t detail::gathered_size(const Cuts& cuts) {
+  CutsView view = cuts.view();
+  return for_each_gathered(cuts, view, [](const void*, std::size_t, std::size_t) {});
+}
+
+struct detail::KeysLoans {
+  std::mutex mutex;
+  std::set<const DeviceKeys*> keys;
+};
+
+detail::KeysLoan::KeysLoan(Cuts cuts, DeviceKeys keys, std::shared_ptr<const void> owner)
+    : cuts_(std::move(cuts)), keys_(keys), owner_(std::move(owner)) {
+  const std::scoped_lock lock(cuts_.contents_->loans->mutex);
+  cuts_.contents_->loans->keys.insert(&keys_);
+}
+
+detail::KeysLoan::~KeysLoan() {
+  const std::scoped_lock lock(cuts_.contents_->loans->mutex);
+  cuts_.contents_->loans->keys.erase(&keys_);
+}
+
+void detail::KeysLoan::borrow(const Cuts& cuts, int device, FunctionRef<void(const DeviceKeys&)> use) {
+  KeysLoans& loans = *cuts.contents_->loans;
+  std::unique_lock lock(loans.mutex);
+  for (const DeviceKeys* keys : loans.keys) {
+    if (keys->device == device) return use(*keys);
+  }
+  lock.unlock();
+  use({-1, cuts.view().lower, cuts.view().representatives});
+}
+
 Cuts::Cuts(const Cuts& other) = default;
 Cuts::Cuts(Cuts&& other) noexcept = default;
 Cuts& Cuts::operator=(const Cuts& other) = default;
@@ -289,6 +359,7 @@ Cuts::Cuts(CutsData data) {
       std::move(data), missing, std::move(settings), std::move(settings_of), std::move(float_cuts), std::move(times)});
   contents->categories = index_strings(contents->data);
   if (!contents->data.names.empty()) contents->names = host::StringIndex(contents->data.names);
+  contents->loans = std::make_shared<detail::KeysLoans>();
   contents_ = contents;
   const CutsData& own = contents_->data;
   view_ = {static_cast<std::uint32_t>(own.types.size()),

@@ -96,6 +96,9 @@ struct CategoryIndex {
   host::StringIndex index;
 };
 
+class KeysLoan;
+struct KeysLoans;
+
 /// Gives each text the bin that is its own, or else `host::StringIndex::absent`.
 void find_categories(const Cuts& cuts, const TextBlock& block);
 
@@ -220,9 +223,11 @@ class Cuts {
     std::vector<TimeKind> times;
     std::vector<detail::CategoryIndex> categories{};  ///< For each feature, if any holds text.
     host::StringIndex names{};
+    std::shared_ptr<detail::KeysLoans> loans{};
   };
 
   friend detail::Access;
+  friend detail::KeysLoan;
   friend void detail::find_categories(const Cuts& cuts, const detail::TextBlock& block);
   [[nodiscard]] const detail::CutsData& internals() const { return contents_->data; }
   [[nodiscard]] std::uint32_t checked(std::uint64_t feature) const;
@@ -256,7 +261,32 @@ constexpr std::uint64_t cuts_memory(std::uint64_t features, std::uint64_t distin
 /// The host memory of these cuts, with their strings and an index of those.
 std::uint64_t memory_of(const Cuts& cuts);
 
+/// Copies all arrays of the cuts' view but their keys into `gathered_size` bytes, so that one upload takes them.
+/// Returns the view as it is once those bytes are at `destination`.
+CutsView gather_arrays(const Cuts& cuts, std::byte* bytes, const std::byte* destination);
+std::size_t gathered_size(const Cuts& cuts);
+
+/// While it lives, the cuts know of a copy of their keys on a device. Another is made from that far more quickly than
+/// from the host's. Copies are not shared, since each is freed in the order of its own stream.
+class KeysLoan {
+ public:
+  /// `owner` keeps the keys, unless they outlive this object anyway.
+  KeysLoan(Cuts cuts, DeviceKeys keys, std::shared_ptr<const void> owner = {});
+  KeysLoan(const KeysLoan&) = delete;
+  KeysLoan& operator=(const KeysLoan&) = delete;
+  ~KeysLoan();
+
+  /// Gives `use` keys that are lent on this device, or else the host's. They last until it returns.
+  static void borrow(const Cuts& cuts, int device, FunctionRef<void(const DeviceKeys&)> use);
+
+ private:
+  Cuts cuts_;
+  DeviceKeys keys_;
+  std::shared_ptr<const void> owner_;
+};
+
 }  // namespace detail
+
 /// Cuts together with a view of them in a policy's memory. Copies share both.
 template <DevicePolicy P>
 class ResidentCuts {
@@ -265,14 +295,7 @@ class ResidentCuts {
   ResidentCuts(P policy, Cuts cuts) : policy_(std::move(policy)), cuts_(std::move(cuts)), view_(cuts_.view()) {
     if constexpr (P::space == MemorySpace::device) {
       uploaded_ = detail::new_shared<const Uploaded>(policy_, cuts_);
-      view_ = {cuts_.features(),        uploaded_->offsets.data(),         uploaded_->types.data(),
-               uploaded_->lower.data(), uploaded_->representatives.data(), uploaded_->missing.data()};
-      view_.float_cuts = uploaded_->float_cuts.data();
-      view_.times = uploaded_->times.data();
-      view_.times_marked = cuts_.view().times_marked;
-      if (cuts_.view().settings_of == nullptr) return;
-      view_.settings = uploaded_->settings.data();
-      view_.settings_of = uploaded_->settings_of.data();
+      view_ = uploaded_->view;
     }
   }
 
@@ -283,38 +306,27 @@ class ResidentCuts {
  private:
   struct Uploaded {
     Uploaded(const P& policy, const Cuts& cuts)
-        : offsets(queue(policy, cuts.offsets())),
-          types(queue<FeatureType>(policy, detail::internals(cuts).types)),
-          lower(queue<std::uint64_t>(policy, detail::internals(cuts).lower)),
-          representatives(queue<std::uint64_t>(policy, detail::internals(cuts).representatives)),
-          missing(queue(policy, std::span(cuts.view().missing, 1))),
-          settings(queue(policy, std::span(cuts.view().settings,
-                                           has_settings(cuts) ? detail::internals(cuts).settings.size() + 1 : 0))),
-          settings_of(queue(policy, std::span(cuts.view().settings_of, has_settings(cuts) ? cuts.features() : 0))),
-          float_cuts(queue(
-              policy, std::span(cuts.view().float_cuts, cuts.view().float_cuts == nullptr ? 0 : cuts.total_bins()))),
-          times(queue(policy, std::span(cuts.view().times, cuts.view().times == nullptr ? 0 : cuts.features()))) {
-      policy.wait();
+        : keys(policy, 2 * std::size_t{cuts.total_bins()}), others(policy, detail::gathered_size(cuts)) {
+      std::vector<std::byte> gathered(others.size());
+      view = detail::gather_arrays(cuts, gathered.data(), others.data());
+      policy.copy(others.data(), gathered.data(), others.size());
+      std::uint64_t* representatives = keys.data() + cuts.total_bins();
+      view.lower = keys.data();
+      view.representatives = representatives;
+      int device = -1;  // A user's own policy names none, and so neither lends nor borrows.
+      if constexpr (detail::KernelPolicy<P>) device = policy.options().device;
+      detail::KeysLoan::borrow(cuts, device, [&](const detail::DeviceKeys& lent) {
+        policy.copy(keys.data(), lent.lower, keys.bytes() / 2);
+        policy.copy(representatives, lent.representatives, keys.bytes() / 2);
+        policy.wait();
+      });
+      if (device >= 0) loan.emplace(cuts, detail::DeviceKeys{device, view.lower, view.representatives});
     }
 
-    template <class T>
-    static Buffer<T, P> queue(const P& policy, std::span<const T> values) {
-      Buffer<T, P> copy(policy, values.size());
-      policy.copy(copy.data(), values.data(), copy.bytes());
-      return copy;
-    }
-
-    static bool has_settings(const Cuts& cuts) { return cuts.view().settings_of != nullptr; }
-
-    Buffer<std::uint32_t, P> offsets;
-    Buffer<FeatureType, P> types;
-    Buffer<std::uint64_t, P> lower;
-    Buffer<std::uint64_t, P> representatives;
-    Buffer<detail::MissingKeys, P> missing;
-    Buffer<detail::BinSettings, P> settings;
-    Buffer<std::uint32_t, P> settings_of;
-    Buffer<std::uint32_t, P> float_cuts;
-    Buffer<TimeKind, P> times;
+    Buffer<std::uint64_t, P> keys;
+    Buffer<std::byte, P> others;
+    CutsView view;
+    std::optional<detail::KeysLoan> loan;  ///< Last, so that it ends first.
   };
 
   P policy_;

@@ -145,14 +145,6 @@ FeatureStats checked_stats(const Schema& schema, const ChosenBins& chosen, std::
   return stats;
 }
 
-/// Whether the chosen bins are the final ones, so that a wide table's need not be copied.
-bool needs_no_additions(const Schema& schema, const Options& options, const ChosenBins& chosen) {
-  return !schema.slots.in_use() && std::ranges::none_of(schema.types, &FeatureType::text) &&
-         std::ranges::adjacent_find(chosen.offsets) == chosen.offsets.end() && !caps_categories(options) &&
-         std::ranges::all_of(options.per_feature,
-                             [](const FeatureOptions& own) { return own == FeatureOptions{own.feature, own.max_bin}; });
-}
-
 void adopt_bins(CutsData& data, const Schema& schema, ChosenBins chosen) {
   data.types = schema.types;
   for (std::uint64_t f = 0; f < schema.types.size(); ++f) {
@@ -251,6 +243,13 @@ std::vector<FeatureRule> cut_rules(const Schema& schema, const Options& options,
     if (cut_options.max_bin != 0) rules[f].max_bin = std::min(rules[f].max_bin, cut_options.max_bin);
   }
   return rules;
+}
+
+bool needs_no_additions(const Schema& schema, const Options& options, const ChosenBins& chosen) {
+  return !schema.slots.in_use() && std::ranges::none_of(schema.types, &FeatureType::text) &&
+         std::ranges::adjacent_find(chosen.offsets) == chosen.offsets.end() && !caps_categories(options) &&
+         std::ranges::all_of(options.per_feature,
+                             [](const FeatureOptions& own) { return own == FeatureOptions{own.feature, own.max_bin}; });
 }
 
 Cuts assemble_cuts(Schema schema, const Options& options, CutOptions cut_options, ChosenBins chosen, Ledger* ledger) {

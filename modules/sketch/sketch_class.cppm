@@ -37,7 +37,7 @@ class Sketch {
     const detail::SourceRef batches(source);
     sketcher_.take_settings(batches);
     detail::Monitor monitor(options().control, Stage::sketch, batches.declared_rows());
-    batches.for_each_batch(detail::ledger_of(policy()), [&](const BatchView& batch) {
+    detail::SourceReader<P>(policy(), batches, false).for_each_batch([&](const BatchView& batch) {
       forget_answers();
       sketcher_.push(batch, monitor);
     });

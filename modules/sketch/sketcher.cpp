@@ -1,6 +1,7 @@
 module;
 #include <algorithm>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <quantbin/algebra/summary_ops.hpp>
 #include <quantbin/api/batch.hpp>
@@ -8,6 +9,7 @@ module;
 #include <quantbin/api/internals.hpp>
 #include <quantbin/api/operations.hpp>
 #include <quantbin/api/summary.hpp>
+#include <quantbin/host/exact/weight_range.hpp>
 #include <quantbin/host/host.hpp>
 #include <quantbin/host/runtime/ledger.hpp>
 #include <span>
@@ -40,6 +42,7 @@ Sketcher<P>::Sketcher(P policy, Options options, SketchUse use)
       spent_(use == SketchUse::mergeable ? 0.5 : 1),
       slots_charge_(ledger_of(policy_)),
       summaries_(policy_),
+      uploaded_(policy_),
       texts_(ledger_of(policy_)),
       weights_charge_(ledger_of(policy_)),
       own_missing_(policy_),
@@ -98,7 +101,26 @@ ChosenBins Sketcher<P>::choose_bins(std::span<const FeatureRule> its_rules) {
       return WholeTable<P>::choose_bins(policy_, *whole_table_, missing_, its_rules, [&] { monitor.advance(0); });
     }
   }
-  return settled().choose_bins(its_rules);
+  return unweighed_ ? choose_capped_bins(its_rules) : settled().choose_bins(its_rules);
+}
+
+template <SketchPolicy P>
+ChosenBins Sketcher<P>::choose_capped_bins(std::span<const FeatureRule> its_rules) {
+  std::vector<FeatureRule> capped(its_rules.begin(), its_rules.end());
+  for (std::uint64_t f = 0; f < capped.size(); ++f) {
+    // One more shows that the cap is exceeded, and the least is wanted for the statistics.
+    if (capped[f].categorical && category_cap(options_, f) != 0)
+      capped[f] = {category_cap(options_, f) + 2, true, true};
+  }
+  ChosenBins chosen = settled().choose_bins(capped);
+  const auto heaviest = [&](std::span<const std::uint32_t> columns) {
+    std::vector<std::vector<KeyWeight>> sums;
+    for (const std::uint32_t col : columns) sums.push_back(std::move(chosen.heaviest[col]));
+    return sums;
+  };
+  schema_.category_weights.clear();
+  weigh_categories(host_beside(policy_), schema_, options_, *unweighed_, Fetcher<P>{&policy_, P::space}, heaviest);
+  return chosen;
 }
 
 template <SketchPolicy P>
@@ -177,6 +199,7 @@ template <SketchPolicy P>
 Schema Sketcher<P>::finish() {
   const Summaries<P> summaries = std::move(summaries_);
   whole_table_.reset();
+  uploaded_.memory = Buffer<std::byte, P>(policy_);
   texts_.shrink();
   slot_indices_ = SlotIndices();
   return std::move(schema_);
@@ -186,7 +209,10 @@ template <SketchPolicy P>
 Cuts Sketcher<P>::last_cuts() {
   const Monitor monitor(options_.control, Stage::cuts);
   ChosenBins chosen = choose_bins(CutOptions());
-  return assemble_cuts(finish(), options_, {}, std::move(chosen), ledger_of(policy_));
+  const auto keys = chosen.resident && needs_no_additions(schema_, options_, chosen) ? chosen.resident : nullptr;
+  Cuts made = assemble_cuts(finish(), options_, {}, std::move(chosen), ledger_of(policy_));
+  if (keys) lent_keys_ = std::make_shared<const KeysLoan>(made, *keys, keys);
+  return made;
 }
 
 template <SketchPolicy P>
@@ -203,7 +229,7 @@ void Sketcher<P>::push(const BatchView& batch, Monitor& monitor, FingerprintTarg
   update_rules();
   if (batch.rows == 0) return;
   schema_.longest_row = std::max(schema_.longest_row, longest_row);
-  const BatchView coded = texts_.note(host_beside(policy_), schema_, cells);
+  const BatchView coded = hold_on_device(texts_.note(host_beside(policy_), schema_, cells));
   const auto weigh_values = [&]([[maybe_unused]] std::span<const std::uint32_t> columns) {
     std::vector<std::vector<KeyWeight>> sums;
     if constexpr (P::space == MemorySpace::device) {
@@ -211,9 +237,11 @@ void Sketcher<P>::push(const BatchView& batch, Monitor& monitor, FingerprintTarg
     }
     return sums;
   };
-  weights_bytes_ += weigh_categories(host_beside(policy_), schema_, options_, weighed,
-                                     Fetcher<P>{&policy_, batch.space}, weigh_values);
-  weights_charge_.raise_to(weights_bytes_);
+  if (!unweighed_) {
+    weights_bytes_ += weigh_categories(host_beside(policy_), schema_, options_, weighed,
+                                       Fetcher<P>{&policy_, batch.space}, weigh_values);
+    weights_charge_.raise_to(weights_bytes_);
+  }
   if constexpr (P::space == MemorySpace::host) {
     if (use_ == SketchUse::single_batch && WholeTable<P>::suits(policy_, coded, summary_rules_, options_.exact)) {
       whole_table_ = coded;
@@ -234,6 +262,27 @@ void Sketcher<P>::push(const BatchView& batch, Monitor& monitor, FingerprintTarg
 }
 
 template <SketchPolicy P>
+BatchView Sketcher<P>::hold_on_device(const BatchView& batch) {
+  if constexpr (P::space == MemorySpace::device) {
+    if (use_ != SketchUse::single_batch || !DeviceOperations<P>::is_one_piece(policy_, batch)) return batch;
+    const BatchLoader<P> loader(policy_);
+    if (batch.space == MemorySpace::host) {
+      loader.upload(batch, uploaded_);
+      uploaded_.view.uploaded = false;  // It need not be cut into pieces again.
+      return uploaded_.view;
+    }
+    // The device sorts a row with its weight and hessian together, but a category is weighed without hessians.
+    if (caps_categories(options_) && batch.layout != BatchLayout::sparse && batch.row_data.hessians.empty()) {
+      const WeightRange range = loader.weight_range(batch);
+      const WeightRange* weights = batch.weighted() ? &range : nullptr;
+      if (DeviceOperations<P>::can_choose_exact_bins(policy_, batch.rows, schema_.domains(), weights))
+        unweighed_ = batch;
+    }
+  }
+  return batch;
+}
+
+template <SketchPolicy P>
 bool Sketcher<P>::has_values(std::uint64_t slot) {
   SummaryHeader header;
   policy_.copy(&header, settled().view().headers + slot, sizeof(header));
@@ -250,6 +299,8 @@ void Sketcher<P>::summarize(const BatchView& piece, bool is_whole_batch, Fingerp
     zeros_.push(piece, rules_);
   } else if (use_ == SketchUse::single_batch && is_whole_batch) {
     allowance.single_batch = 2 * budget;
+    allowance.only_bins = schema_.matches_domains(piece);
+    allowance.caps = unweighed_.has_value();
   }
   if (schema_.matches_domains(piece)) return summaries_.push(piece, missing_, allowance, fingerprint);
   // The batch has other number types than the sketch, so it is summarised apart and converted.

@@ -105,6 +105,9 @@ class BinBudget {
   [[nodiscard]] std::size_t spare_bins(const ChosenBins& first, std::uint64_t slot) const;
 };
 
+/// Whether the chosen bins are the final ones, so that a wide table's need not be copied.
+bool needs_no_additions(const Schema& schema, const Options& options, const ChosenBins& chosen);
+
 /// Adds names, strings and each feature's own settings to the bins that the rule chose.
 Cuts assemble_cuts(Schema schema, const Options& options, CutOptions cut_options, ChosenBins chosen,
                    Ledger* ledger = nullptr);
@@ -164,6 +167,9 @@ class Sketcher {
   /// `cuts` and `finish` together, which spares a copy of the strings.
   [[nodiscard]] Cuts last_cuts();
 
+  /// After `last_cuts`, their keys if a device still has them.
+  [[nodiscard]] std::shared_ptr<const KeysLoan> lent_keys() const { return lent_keys_; }
+
   [[nodiscard]] std::uint64_t rows() const { return schema_.rows; }
   [[nodiscard]] std::uint64_t features() const { return schema_.width(); }
   [[nodiscard]] const Options& options() const { return options_; }
@@ -186,6 +192,13 @@ class Sketcher {
   /// Whether the slot has had a cell that is not missing. It waits for the policy.
   bool has_values(std::uint64_t slot);
 
+  /// For a device: makes a single batch last until the cuts are made, if it is one piece, and decides on `unweighed_`.
+  BatchView hold_on_device(const BatchView& batch);
+
+  /// `choose_bins` for a table that is `unweighed_`. Of a capped feature only the categories that may be kept come
+  /// back.
+  ChosenBins choose_capped_bins(std::span<const FeatureRule> its_rules);
+
   void summarize(const BatchView& piece, bool is_whole_batch, FingerprintTarget fingerprint);
   void absorb(const SummaryTable& other);
 
@@ -201,6 +214,10 @@ class Sketcher {
   Charge slots_charge_;
   Summaries<P> summaries_;
   std::optional<BatchView> whole_table_;  ///< A single batch that is cut by sorting, and so is not in the summaries.
+  UploadedBatch<P> uploaded_;
+  std::optional<BatchView>
+      unweighed_;  ///< A single device batch whose categories are weighed as their bins are chosen.
+  std::shared_ptr<const KeysLoan> lent_keys_;
   TextCollector texts_;
   std::uint64_t weights_bytes_ = 0;  ///< Of the schema's `category_weights`.
   Charge weights_charge_;

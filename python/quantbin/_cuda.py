@@ -15,7 +15,23 @@ _DEFAULT_STREAM = 1
 _DEVICE_ORDINAL = 9  # CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
 
 
+def _is_plain_tensor(array: Any) -> bool:
+    """Whether it is PyTorch's own type of tensor, on a GPU. The public protocols take several times as long over one."""
+    return type(array) is getattr(sys.modules.get("torch"), "Tensor", None) and array.is_cuda
+
+
+def _needs_no_ordering(torch: Any, tensor: Any) -> bool:
+    """Whether it is just its memory, and is being made on the default stream."""
+    if tensor.layout is not torch.strided or tensor.is_neg():
+        return False
+    if raw_stream := getattr(torch._C, "_cuda_getCurrentRawStream", None):  # The public call makes an object of it.
+        return not raw_stream(tensor.get_device())
+    return not torch.cuda.current_stream(tensor.get_device()).cuda_stream
+
+
 def on_gpu(array: Any) -> bool:
+    if _is_plain_tensor(array):
+        return True
     if isinstance(array, np.ndarray) or hasattr(type(array), "null_count"):
         return False
     if hasattr(array, "__dlpack_device__"):
@@ -25,16 +41,15 @@ def on_gpu(array: Any) -> bool:
 
 def capsule_of(array: Any) -> Any:
     """The array is made ready on CUDA's default stream, which the library awaits."""
+    torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
+    if torch is not None and _is_plain_tensor(array) and _needs_no_ordering(torch, array):
+        return torch.utils.dlpack.to_dlpack(array)
+    array = array.detach() if hasattr(array, "detach") else array
     if not hasattr(array, "__dlpack__"):
         return _from_interface(array)
     # PyTorch and CuPy order the hand-over on the current device's stream, so that must be the array's device.
     current: Any = contextlib.nullcontext()
-    torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
     if torch is not None and isinstance(array, torch.Tensor):
-        # On the default stream there is nothing to order, and `__dlpack__` takes several times as long to find that.
-        is_plain = type(array) is torch.Tensor and array.layout is torch.strided and not array.is_neg()
-        if is_plain and torch.cuda.current_stream(array.get_device()).cuda_stream == 0:
-            return torch.utils.dlpack.to_dlpack(array)
         current = torch.cuda.device(array.device)
     elif cupy is not None and isinstance(array, cupy.ndarray):
         current = array.device

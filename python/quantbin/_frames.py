@@ -83,7 +83,6 @@ def on_host(values: Any) -> Any:
 
 def borrowed(values: Any) -> Any:
     """What the extension takes for an array."""
-    values = values.detach() if hasattr(values, "detach") else values
     return capsule_of(values) if on_gpu(values) else in_native_order(np.asarray(on_host(values)))
 
 
@@ -153,8 +152,6 @@ def _from_records(rows: Sequence[Any]) -> Frame:
 
 
 def _from_array(data: Any) -> Frame:
-    if on_gpu(data):
-        return _whole(Batch.dense(borrowed(data)))
     if str(getattr(data, "dtype", "")) == "torch.bfloat16":  # NumPy has no such type.
         return _whole(Batch.dense(data.detach().__dlpack__()))
     try:
@@ -212,6 +209,8 @@ def _from_arrow(data: Any, threads: int) -> Frame:
 
 
 def as_frame(data: Any, threads: int) -> Frame:
+    if not hasattr(data, "__arrow_c_stream__") and on_gpu(data):  # First, since a GPU may be given many short batches.
+        return _whole(Batch.dense(capsule_of(data)))
     if _is(data, "pandas", "Series"):
         data = data.to_frame()
     if _is(data, "pandas", "DataFrame"):

@@ -177,8 +177,13 @@ class QuantizedMatrix:
             raise UsageError("`classes` number a new label of text; give that label too")
         if classes is None and roles.get("label") is not None and not on_gpu(label):
             classes = None if np.asarray(label).dtype.kind in "biuf" else self.classes
-        # The values are read and checked as those of any table.
-        donor = quantize(np.zeros((self._core.rows, 1), np.uint8), classes=classes, device="cpu", **roles)
+        # The values are read and checked as those of any table. Those on a GPU need one there, which may be themselves.
+        table = next(filter(on_gpu, roles.values()), np.zeros((self._core.rows, 1), np.uint8))
+        if table.shape[:1] != (self._core.rows,):
+            raise DataError(
+                f"the values have the shape {tuple(table.shape)}, but the matrix has {self._core.rows} rows"
+            )
+        donor = quantize(table, classes=classes, **roles)
         result = self._like_this(_core.replace_roles(self._core, donor._core, list(roles)))
         if "label" in roles:
             result.classes = donor.classes

@@ -109,8 +109,10 @@ def _texts(name: str, value: Any, columns: Columns | None) -> list[str | bytes]:
 
 def _check_categorical(given: Mapping[str, Any], columns: Columns) -> None:
     """A position that is no feature's was most likely counted among the features alone."""
-    positions = [own for own in as_list(given.get("categorical")) if not isinstance(own, str | bool | np.bool_)]
-    for role in ("label", "weight", "group", "base_margin", "ignore", "keep") if positions else ():
+    roles = [own for own in ("label", "weight", "group", "base_margin", "ignore", "keep") if given.get(own) is not None]
+    listed = as_list(given.get("categorical")) if roles else []
+    positions = [own for own in listed if not isinstance(own, str | bool | np.bool_)]
+    for role in roles if positions else ():
         if both := set(columns.spelled(positions, "categorical")) & set(columns.spelled(given.get(role), role)):
             raise UsageError(f"categorical: column {min(both)!r} is no feature; positions count all the columns")
 

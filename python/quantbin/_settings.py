@@ -57,6 +57,8 @@ def _cuts(values: Any) -> list[float]:
 
 
 def numbers_and_words(name: str, values: Any) -> tuple[list[float], list[str]]:
+    if isinstance(values, list) and all(type(value) in (int, float) for value in values):  # As nearly all are.
+        return list(values), []
     items = list(values) if isinstance(values, Iterable) and not isinstance(values, str) else [values]
     items = [_as_word(value) for value in items]
     words = [value for value in items if isinstance(value, str)]

@@ -23,6 +23,8 @@ struct Dictionary {
 /// Some rows, with whatever keeps their memory alive. It may be copied and destroyed without the GIL.
 class Batch {
  public:
+  static constexpr bool borrowed = true;
+
   Batch() = default;
   explicit Batch(const qb::BatchView& view) : view_(view), columns_(view.columns.begin(), view.columns.end()) {}
   Batch(const qb::BatchView& view, std::shared_ptr<const void> owner, int device = -1) : Batch(view) {

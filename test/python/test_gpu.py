@@ -1,5 +1,6 @@
 """PyTorch's and CuPy's arrays get the bins of the same numbers in NumPy. Each test skips without what it needs."""
 
+import pickle
 import resource
 
 import numpy as np
@@ -223,3 +224,57 @@ def test_rows_on_a_gpu_are_encoded_as_on_the_host(torch):
     rows = np.random.default_rng(0).integers(-1, 9, (1000, 3)).astype(np.float32)
     cuts = qb.quantize(rows, categorical=[1], missing=-1).cuts
     assert np.array_equal(cuts.encode(torch.tensor(rows, device="cuda")), cuts.encode(rows), equal_nan=True)
+
+
+def test_a_matrix_on_a_gpu_is_reused_as_one_on_the_host_is(torch, rows, tmp_path):
+    rows = rows[:60_000]
+    roles = {"label": rows[:, 0], "weight": np.arange(len(rows)) % 3, "group": np.arange(len(rows)) // 50}
+    on_gpu = {role: torch.from_numpy(values).cuda() for role, values in roles.items()}
+
+    def saved(matrix):
+        matrix.save(tmp_path / "matrix.qbin")
+        return qb.open(tmp_path / "matrix.qbin")
+
+    for use in (
+        lambda matrix: matrix.take([5, 5, 59_999, 70]),
+        lambda matrix: matrix.take(slice(100, None)),
+        lambda matrix: matrix.select([3, 0]),
+        lambda matrix: matrix.replace(label=-rows[:, 0], weight=None),
+        lambda matrix: qb.concat([matrix.take(slice(100)), matrix.take(slice(200, 300))]),
+        lambda matrix: qb.concat([matrix.replace(group=None)] * 2),
+        lambda matrix: matrix.folds(3)[1][0],
+        lambda matrix: matrix.folds(3)[1][1],
+        lambda matrix: pickle.loads(pickle.dumps(matrix)),
+        saved,
+    ):
+        expected = use(qb.quantize(rows, exact=True, **roles))
+        found = use(qb.quantize(torch.from_numpy(rows).cuda(), exact=True, **on_gpu))
+        assert found.cuts == expected.cuts and np.array_equal(found.bins(), expected.bins())
+        for part in ("label", "weight", "group_sizes"):
+            assert np.array_equal(getattr(found, part), getattr(expected, part))
+
+
+def test_values_on_a_gpu_replace_a_matrixs_own(torch, rows):
+    tensor = torch.from_numpy(rows).cuda()
+    assert np.array_equal(qb.quantize(tensor).replace(label=tensor[:, 0]).label, rows[:, 0])
+
+
+@pytest.mark.parametrize("settings", [{}, {"max_categories": 3}, {"columns": {"region": {"missing": ["east"]}}}])
+@pytest.mark.parametrize("library", ["pandas", "pyarrow"])
+def test_frames_with_text_are_binned_on_a_gpu(torch, table, library, settings):
+    frame = table.assign(kind=table.region.astype("category"), y=np.where(table.y, "yes", "no"))
+    frame = frame.loc[np.tile(frame.index, 40)].reset_index(drop=True)
+    parts = [frame, frame[:1000], frame[1000:]]
+    whole, *parts = parts if library == "pandas" else map(pytest.importorskip(library).table, parts)
+    expected = qb.quantize(whole, label="y", weight="visits", exact=True, **settings)
+    for data in (whole, parts):
+        found = qb.quantize(data, label="y", weight="visits", exact=True, device="cuda", **settings)
+        assert found.cuts == expected.cuts and np.array_equal(found.bins(), expected.bins())
+        assert np.array_equal(found.label, expected.label) and found.classes == ("no", "yes")
+        sketched = qb.quantize(data, label="y", device="cuda", **settings)
+        assert np.array_equal(sketched.bins(), sketched.cuts.transform(whole))
+        assert np.array_equal(expected.cuts.transform(data, device="cuda"), expected.bins())
+
+
+def test_a_tensor_that_requires_a_gradient(torch, rows):
+    assert_binned_as(qb.quantize(torch.from_numpy(rows).cuda().requires_grad_(), exact=True), rows)

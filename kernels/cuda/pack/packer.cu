@@ -64,6 +64,9 @@ struct PackerState {
         lacking_zero(absent.unseen),
         counters(zeroed<PackCounters>(policy, 1)),
         float_cuts(policy),
+        total_bins(on_host.offsets[on_host.features]),
+        fine_keys(policy),
+        coarse_keys(policy),
         float_missing(mapped<std::uint32_t>(policy, 1)) {
     for (std::uint32_t f = 0; f < on_host.features; ++f) {
       all_numeric = all_numeric && on_host.types[f].kind == FeatureKind::numeric;
@@ -118,6 +121,11 @@ struct PackerState {
 
   void pack_sparse(const BatchView& batch, const PackTarget& target) {
     counted.reset();
+    if (fine_keys.size() == 0 && !has_wide_keys(batch) && batch.sparse.values.size >= total_bins) {
+      coarse_keys.ensure(detail::divide_up(total_bins, CutsGuide::coarse_step));
+      fine_keys.ensure(detail::divide_up(total_bins, CutsGuide::fine_step));
+      for_each_row(policy, fine_keys.size(), WriteGuide{cuts.lower, {fine_keys.data(), coarse_keys.data()}});
+    }
     const auto bin_rows = [&](std::uint64_t first, std::uint64_t rows, std::uint32_t* symbols) {
       SparseBinning task{batch.sparse,
                          {.format = target.format, .cuts = cuts},
@@ -125,7 +133,8 @@ struct PackerState {
                          lacking_zero,
                          symbols,
                          counters.data(),
-                         target.outside};
+                         target.outside,
+                         {fine_keys.data(), coarse_keys.data()}};
       task.sparse.offsets = task.sparse.offsets.slice(first, rows + 1);
       if (!target.format.is_sparse()) return for_each_row(policy, rows, BinSparseRows{task});
       DeviceBuffer<std::uint32_t> disordered = zeroed<std::uint32_t>(policy, 1);
@@ -146,6 +155,9 @@ struct PackerState {
   /// Their values, or nothing if a kernel may have raised them since they were read.
   std::optional<PackCounters> counted = PackCounters{};
   DeviceBuffer<float> float_cuts;  ///< Arranged when first needed.
+  std::uint32_t total_bins;
+  DeviceBuffer<std::uint32_t> fine_keys;  ///< This and the next are a `CutsGuide`, once a batch has repaid one.
+  DeviceBuffer<std::uint32_t> coarse_keys;
   MappedBuffer<std::uint32_t> float_missing;
 };
 

@@ -150,6 +150,11 @@ std::uint64_t BatchLoader<Cuda>::fingerprint(const BatchView& batch, std::uint64
 }
 
 template <>
+bool DeviceOperations<Cuda>::is_one_piece(const Cuda& policy, const BatchView& batch) {
+  return (batch.space == MemorySpace::device && !batch.uploaded) || uploads_in_one_piece(policy, batch);
+}
+
+template <>
 void BatchLoader<Cuda>::feed(const BatchView& batch, FunctionRef<void(const BatchView&)> consume) const {
   if (batch.space == MemorySpace::host) {
     upload_in_pieces(policy_, batch, consume);

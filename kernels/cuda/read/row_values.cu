@@ -56,6 +56,18 @@ struct ListGroupStarts {
   }
 };
 
+struct IdFalls {
+  ArrayView ids;
+  std::int64_t least;
+  std::int64_t* last;
+
+  __device__ bool operator()(std::uint64_t row) const {
+    const auto id = ids.as<std::int64_t>(row);
+    if (row + 1 == ids.size) *last = id;
+    return id < (row == 0 ? least : ids.as<std::int64_t>(row - 1));
+  }
+};
+
 /// For each row and the end, how many groups start before it.
 DeviceBuffer<std::uint64_t> count_group_starts(const Cuda& policy, const ArrayView& ids, detail::GroupCount before) {
   check_alignment(ids);
@@ -94,6 +106,15 @@ std::vector<GroupStart> RowValues<Cuda>::group_starts(const Cuda& policy, const 
   DeviceBuffer<GroupStart> listed(policy, read_back(policy, starts.data() + ids.size));
   for_each_row(policy, ids.size, ListGroupStarts{ids, starts.data(), listed.data()});
   return listed.to_vector();
+}
+
+template <>
+std::optional<std::int64_t> DeviceOperations<Cuda>::last_of_rising(const Cuda& policy, const ArrayView& ids,
+                                                                   std::int64_t least) {
+  check_alignment(ids);
+  MappedBuffer<std::int64_t> last = mapped<std::int64_t>(policy, 1);
+  if (any_row(policy, ids.size, IdFalls{ids, least, last.data()})) return std::nullopt;
+  return *last.data();
 }
 
 template <>

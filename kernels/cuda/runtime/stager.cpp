@@ -47,8 +47,8 @@ void Stager::Task::run(std::byte* buffer) const {
     return static_cast<const std::byte*>(from.first) + static_cast<std::int64_t>(byte / from.width) * from.stride;
   };
   std::byte* to = buffer + place;
-  // Tasks start at multiples of the alignment, so they split no item of these widths.
-  switch (from.width) {
+  const bool splits_an_item = first_byte % from.width != 0 || bytes % from.width != 0;
+  switch (splits_an_item ? 0 : from.width) {
     case 1: return gather_elements<1>(item(first_byte), from.stride, bytes, to);
     case 2: return gather_elements<2>(item(first_byte), from.stride, bytes, to);
     case 4: return gather_elements<4>(item(first_byte), from.stride, bytes, to);
@@ -76,7 +76,10 @@ void Stager::copy(std::byte* to, HostItems from) {
       return copier_.copy(to, from.first, bytes);
     from = {from.first, 1, bytes, 0};
   }
-  if (!tasks_.empty() && to != destination_ + detail::divide_up(planned_bytes(), alignment) * alignment) flush();
+  if (!tasks_.empty() && to != destination_ + planned_bytes() &&
+      to != destination_ + detail::divide_up(planned_bytes(), alignment) * alignment) {
+    flush();
+  }
   for (std::size_t done = 0; done < bytes; done += tasks_.back().bytes) {
     if (!tasks_.empty() && to + done == destination_ + staging_bytes) flush();
     if (tasks_.empty()) destination_ = to + done;

@@ -21,7 +21,7 @@ struct HostItems {
 /// than the link.
 class Stager {
  public:
-  /// Arrays start at multiples of this.
+  /// An array starts where the one before it ends, or at the next multiple of this.
   static constexpr std::size_t alignment = 16;
 
   /// The copier's device must be current for as long as this lives.

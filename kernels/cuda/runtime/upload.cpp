@@ -156,6 +156,10 @@ void upload_whole(const Cuda& policy, const BatchView& batch, detail::UploadedBa
   to.view.uploaded = batch.uploaded || batch.space == MemorySpace::host;
 }
 
+bool uploads_in_one_piece(const Cuda& policy, const BatchView& batch) {
+  return rows_in_piece(policy, batch, 0) == batch.rows;
+}
+
 void split_as_if_uploading(const Cuda& policy, const BatchView& batch,
                            detail::FunctionRef<void(const BatchView&)> consume) {
   std::vector<ColumnView> columns;
@@ -167,8 +171,7 @@ void split_as_if_uploading(const Cuda& policy, const BatchView& batch,
 
 void upload_in_pieces(const Cuda& policy, const BatchView& batch, detail::FunctionRef<void(const BatchView&)> consume) {
   const DeviceScope scope(policy);
-  const bool whole = rows_in_piece(policy, batch, 0) == batch.rows;
-  const Cuda copier = whole ? policy : Cuda::with_own_stream(policy.options());
+  const Cuda copier = uploads_in_one_piece(policy, batch) ? policy : Cuda::with_own_stream(policy.options());
   std::array landings{Landing(policy), Landing(policy)};
   Stager stager(copier);
   std::uint64_t sent_rows = 0;

@@ -11,6 +11,8 @@ namespace quantbin::gpu {
 /// hessians. Each piece is copied while the one before is consumed. Uses half of the policy's scratch.
 void upload_in_pieces(const Cuda& policy, const BatchView& batch, detail::FunctionRef<void(const BatchView&)> consume);
 
+bool uploads_in_one_piece(const Cuda& policy, const BatchView& batch);
+
 /// Hands over an uploaded batch in the pieces that `upload_in_pieces` makes of the original. Summaries depend on where
 /// pieces end, and must not depend on whether the device had room for the whole batch.
 void split_as_if_uploading(const Cuda& policy, const BatchView& batch,

@@ -1,13 +1,9 @@
-#include <array>
-#include <quantbin/algebra/cut_rule.hpp>
+#include <quantbin/algebra/sorted_run.hpp>
 #include <quantbin/cuda/sketch/build_summaries.cuh>
-#include <quantbin/host/host.hpp>
-#include <quantbin/host/runtime/huge_pages.hpp>
 
 namespace quantbin::gpu {
 namespace {
 
-using detail::ChosenBins;
 using detail::FeatureRule;
 
 /// Summaries of the first features, and empty ones of the rest.
@@ -148,65 +144,6 @@ struct CopySources {
   }
 };
 
-/// Up to this many bins are worked on in shared memory.
-constexpr std::uint32_t most_shared_bins = 256;
-
-struct FeatureBins {
-  FeatureRule rule;
-  std::uint64_t first_bin;
-  ChosenBins::Feature result;
-};
-
-struct ChooseBins {
-  SummaryView table;
-  FeatureBins* features;  ///< In host memory, so one thread reads it for its block.
-  detail::CutWork<double> all;
-
-  template <class Team>
-  __device__ void operator()(Team team, std::uint64_t feature) const {
-    __shared__ detail::LightRun<double> runs[most_shared_bins];
-    __shared__ std::uint32_t queue[most_shared_bins];
-    __shared__ std::uint64_t starts[most_shared_bins];
-    __shared__ std::uint64_t first;
-    __shared__ std::uint32_t max_bin;
-    __shared__ bool categorical;
-    if (team.member() == 0) {
-      const FeatureBins own = features[feature];
-      first = own.first_bin;
-      max_bin = own.rule.max_bin;
-      categorical = own.rule.categorical;
-    }
-    team.sync();
-    const detail::Entries entries = detail::entries_of(table, feature);
-    const std::uint64_t bins = min(entries.size, std::uint64_t{max_bin});
-    detail::CutWork<double> work{runs, queue, starts, all.lower + first};
-    if (bins > most_shared_bins) work = {all.runs + first, all.queue + first, all.starts + first, all.lower + first};
-    const ChosenBins::Feature chosen =
-        detail::choose_bins(team, entries, table.headers[feature], {max_bin, categorical}, work);
-    for (std::uint64_t bin = team.member(); bin < bins; bin += Team::size) all.starts[first + bin] = work.starts[bin];
-    if (team.member() == 0) features[feature].result = chosen;
-  }
-};
-
-constexpr std::uint64_t most_entries_for_a_small_team = 6000;
-
-/// The first touch of fresh memory takes longer than the device does over a wide table, so threads share it.
-void make_room_for_bins(ChosenBins& chosen) {
-  constexpr std::size_t page_keys = host::huge_page / sizeof(std::uint64_t);
-  const std::size_t bins = chosen.offsets.back();
-  const std::array vectors{&chosen.lower, &chosen.representatives};
-  if (bins < page_keys) {
-    for (std::vector<std::uint64_t>* keys : vectors) keys->resize(bins);
-    return;
-  }
-  // With spare capacity, the keys end within a huge page.
-  for (std::vector<std::uint64_t>* keys : vectors) {
-    host::reserve_huge(*keys, bins + page_keys);
-    host::fault_in(Host(), keys->data(), keys->capacity() * sizeof(std::uint64_t));
-  }
-  Host().parallel_for(2, [&](std::size_t which, unsigned) { vectors[which]->resize(bins); });
-}
-
 }  // namespace
 
 DeviceSummaries copy_of(const Cuda& policy, const SummaryView& view) {
@@ -260,41 +197,6 @@ DeviceSummaries merged(const Cuda& policy, const SummaryView& table, const Summa
 DeviceSummaries rewritten(const Cuda& policy, const SummaryView& table, const FeatureRule* rules, Rewriting kind,
                           std::uint64_t most_entries) {
   return build_summaries(policy, table.features, table.entry_count, Rewrite{table, rules, kind, most_entries});
-}
-
-ChosenBins choose_bins(const Cuda& policy, const SummaryView& table, std::span<const FeatureRule> rules) {
-  ChosenBins chosen;
-  chosen.offsets.resize(rules.size() + 1);
-  if (rules.empty()) return chosen;
-  policy.copy(chosen.offsets.data(), table.offsets, chosen.offsets.size() * sizeof(std::uint64_t));
-  policy.wait();
-  MappedBuffer<FeatureBins> features = mapped<FeatureBins>(policy, rules.size());
-  for (std::uint64_t f = 0, first_entry = 0; f < rules.size(); ++f) {
-    const std::uint64_t entries = chosen.offsets[f + 1] - first_entry;
-    first_entry += entries;
-    chosen.offsets[f + 1] = chosen.offsets[f] + std::min<std::uint64_t>(entries, rules[f].max_bin);
-    features.data()[f] = {rules[f], chosen.offsets[f], {}};
-  }
-  const std::uint64_t bins = chosen.offsets.back();
-  const bool fit_shared = std::ranges::all_of(rules, [](FeatureRule rule) { return rule.max_bin <= most_shared_bins; });
-  DeviceBuffer<detail::LightRun<double>> runs(policy, fit_shared ? 0 : bins);
-  DeviceBuffer<std::uint32_t> queue(policy, fit_shared ? 0 : bins);
-  DeviceBuffer<std::uint64_t> starts(policy, bins);
-  DeviceBuffer<std::uint64_t> lower(policy, bins);
-  const Drain drain{policy};
-  const ChooseBins choose{table, features.data(), {runs.data(), queue.data(), starts.data(), lower.data()}};
-  if (table.entry_count / rules.size() > most_entries_for_a_small_team) {
-    for_each_team<LargeTeam>(policy, rules.size(), choose);
-  } else {
-    for_each_team(policy, rules.size(), choose);
-  }
-  make_room_for_bins(chosen);  // While the kernel runs.
-  chosen.features.resize(rules.size());
-  policy.copy(chosen.lower.data(), lower.data(), lower.bytes());
-  policy.copy(chosen.representatives.data(), starts.data(), starts.bytes());
-  policy.wait();
-  std::ranges::transform(features.span(), chosen.features.begin(), &FeatureBins::result);
-  return chosen;
 }
 
 }  // namespace quantbin::gpu

@@ -3,6 +3,7 @@
 // Summaries in device memory. They are never edited in place: each operation builds new ones, so a failure leaves the
 // old ones whole. Views and `rules` pointers here are in device memory unless a comment says otherwise.
 
+#include <numeric>
 #include <quantbin/api/summary.hpp>
 #include <quantbin/cuda/runtime/runtime.hpp>
 #include <vector>
@@ -29,6 +30,12 @@ DeviceSummaries copy_of(const Cuda& policy, const SummaryView& view);
 /// Rising column numbers, whose positions in the list are called slots.
 using Columns = std::vector<std::uint32_t>;
 
+inline Columns column_range(std::uint32_t first, std::size_t count) {
+  Columns columns(count);
+  std::iota(columns.begin(), columns.end(), first);
+  return columns;
+}
+
 /// Stands for the column of a slot that is not in use.
 inline constexpr std::uint32_t no_column = ~std::uint32_t{0};
 
@@ -53,9 +60,5 @@ enum class Rewriting : std::uint8_t { prune, fold, repair };
 
 DeviceSummaries rewritten(const Cuda& policy, const SummaryView& table, const detail::FeatureRule* rules,
                           Rewriting kind, std::uint64_t most_entries);
-
-/// Applies the rule for cuts. These rules are in host memory.
-detail::ChosenBins choose_bins(const Cuda& policy, const SummaryView& table,
-                               std::span<const detail::FeatureRule> rules);
 
 }  // namespace quantbin::gpu

@@ -40,13 +40,14 @@ struct DistinctValues {
   Items items;
   SlotExtent extent;
   const std::uint32_t* firsts;  ///< Each value's first item.
-  const Rank* running;          ///< By item: its column's weight up to and including it. Null if each weighs 1.
+  const Rank* running;  ///< By item: `base` plus its column's weight up to and including it. Null if each weighs 1.
   std::uint64_t size;
+  Rank base = 0;
 
   /// The weight below value i, which may be `size`.
   [[nodiscard]] __device__ Rank rank(std::uint64_t i) const {
     if (running == nullptr) return i < size ? firsts[i] - extent.first_item : extent.counted;
-    return i == 0 ? 0 : running[(i < size ? firsts[i] : extent.first_item + extent.items) - 1];
+    return i == 0 ? 0 : running[(i < size ? firsts[i] : extent.first_item + extent.items) - 1] - base;
   }
 
   [[nodiscard]] __device__ Rank weight() const { return rank(size); }
@@ -148,73 +149,5 @@ class ColumnSorter {
 
 /// Sorts a range of a sparse batch's entries in some columns, the first of which is slot 0.
 SortedColumns sort_entries(const BatchJob& job, EntryRange entries, SparseColumns columns);
-
-/// The sums for `DistinctValues::running`. A device-wide scan of doubles would differ from run to run, so each slot is
-/// cut into equal stretches. A block adds up each, and then adds the totals of those before it. The sums never fall.
-template <class Rank, class ToRank>
-struct RunningWeights {
-  SortedView sorted;
-  ToRank to_rank;
-  std::uint64_t stretches;  ///< In each slot.
-  Rank* totals;             ///< Of each stretch.
-  Rank* running;
-
-  [[nodiscard]] __device__ detail::IndexRange stretch(std::uint64_t index) const {
-    const SlotExtent extent = sorted.extents[index / stretches];
-    return {extent.first_item + extent.items * (index % stretches) / stretches,
-            extent.first_item + extent.items * (index % stretches + 1) / stretches};
-  }
-};
-
-template <class Rank, class ToRank>
-struct AddUpStretch : RunningWeights<Rank, ToRank> {
-  static constexpr std::uint64_t per_thread = 4;
-
-  __device__ void operator()(BlockTeam team, std::uint64_t index) const {
-    const detail::IndexRange all = this->stretch(index);
-    Rank total = 0;
-    for (std::uint64_t tile = all.first; tile < all.last; tile += per_thread * BlockTeam::size) {
-      const std::uint64_t first = tile + per_thread * team.member();
-      Rank sums[per_thread];
-      Rank sum = 0;
-#pragma unroll
-      for (std::uint64_t i = 0; i < per_thread; ++i) {
-        sums[i] = sum += first + i < all.last ? this->to_rank(this->sorted.weight_of_item(first + i)) : 0;
-      }
-      const Rank before = total + team.sum_before(sum);
-      const Rank least = team.max_before(before + sum);
-#pragma unroll
-      for (std::uint64_t i = 0; i < per_thread; ++i) {
-        if (first + i < all.last) this->running[first + i] = detail::larger(before + sums[i], least);
-      }
-      total = team.max(before + sum);
-    }
-    if (team.member() == 0) this->totals[index] = total;
-  }
-};
-
-template <class Rank, class ToRank>
-struct AddEarlierStretches : RunningWeights<Rank, ToRank> {
-  __device__ void operator()(BlockTeam team, std::uint64_t index) const {
-    Rank before = 0;
-    for (std::uint64_t i = index - index % this->stretches; i < index; ++i) before += this->totals[i];
-    const detail::IndexRange all = this->stretch(index);
-    for (std::uint64_t i = all.first + team.member(); i < all.last; i += BlockTeam::size) this->running[i] += before;
-  }
-};
-
-/// Empty if there are no weights. `to_rank(weight)` runs on the device.
-template <class Rank, class ToRank>
-DeviceBuffer<Rank> running_weights(SortedColumns& sorted, ToRank to_rank) {
-  const Cuda& policy = sorted.words.policy();
-  DeviceBuffer<Rank> running(policy, sorted.layout.has_row ? sorted.items() : 0);
-  if (running.size() == 0) return running;
-  const std::uint64_t stretches = std::clamp<std::uint64_t>(sorted.items() / sorted.slots() / 4096, 1, 256);
-  DeviceBuffer<Rank> totals(policy, sorted.slots() * stretches);
-  const RunningWeights<Rank, ToRank> task{sorted.view(), to_rank, stretches, totals.data(), running.data()};
-  for_each_team(policy, totals.size(), AddUpStretch<Rank, ToRank>{task});
-  if (stretches > 1) for_each_team(policy, totals.size(), AddEarlierStretches<Rank, ToRank>{task});
-  return running;
-}
 
 }  // namespace quantbin::gpu

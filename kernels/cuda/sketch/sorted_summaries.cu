@@ -2,16 +2,74 @@
 // are decided at once.
 
 #include <limits>
-#include <numeric>
 #include <quantbin/cuda/sketch/build_summaries.cuh>
 #include <quantbin/cuda/sketch/sorted_columns.cuh>
 
 namespace quantbin::gpu {
 namespace {
 
-struct SameWeight {
-  __device__ double operator()(double weight) const { return weight; }
+/// The sums for `DistinctValues::running`. A device-wide scan of doubles would differ from run to run, so each slot is
+/// cut into equal stretches. A block adds up each, and then adds the totals of those before it. The sums never fall.
+struct RunningWeights {
+  SortedView sorted;
+  std::uint64_t stretches;  ///< In each slot.
+  double* totals;           ///< Of each stretch.
+  double* running;
+
+  [[nodiscard]] __device__ detail::IndexRange stretch(std::uint64_t index) const {
+    const SlotExtent extent = sorted.extents[index / stretches];
+    return {extent.first_item + extent.items * (index % stretches) / stretches,
+            extent.first_item + extent.items * (index % stretches + 1) / stretches};
+  }
 };
+
+struct AddUpStretch : RunningWeights {
+  static constexpr std::uint64_t per_thread = 4;
+
+  __device__ void operator()(BlockTeam team, std::uint64_t index) const {
+    const detail::IndexRange all = stretch(index);
+    double total = 0;
+    for (std::uint64_t tile = all.first; tile < all.last; tile += per_thread * BlockTeam::size) {
+      const std::uint64_t first = tile + per_thread * team.member();
+      double sums[per_thread];
+      double sum = 0;
+#pragma unroll
+      for (std::uint64_t i = 0; i < per_thread; ++i) {
+        sums[i] = sum += first + i < all.last ? sorted.weight_of_item(first + i) : 0;
+      }
+      const double before = total + team.sum_before(sum);
+      const double least = team.max_before(before + sum);
+#pragma unroll
+      for (std::uint64_t i = 0; i < per_thread; ++i) {
+        if (first + i < all.last) running[first + i] = detail::larger(before + sums[i], least);
+      }
+      total = team.max(before + sum);
+    }
+    if (team.member() == 0) totals[index] = total;
+  }
+};
+
+struct AddEarlierStretches : RunningWeights {
+  __device__ void operator()(BlockTeam team, std::uint64_t index) const {
+    double before = 0;
+    for (std::uint64_t i = index - index % stretches; i < index; ++i) before += totals[i];
+    const detail::IndexRange all = stretch(index);
+    for (std::uint64_t i = all.first + team.member(); i < all.last; i += BlockTeam::size) running[i] += before;
+  }
+};
+
+/// Empty if there are no weights.
+DeviceBuffer<double> running_weights(SortedColumns& sorted) {
+  const Cuda& policy = sorted.words.policy();
+  DeviceBuffer<double> running(policy, sorted.layout.has_row ? sorted.items() : 0);
+  if (running.size() == 0) return running;
+  const std::uint64_t stretches = std::clamp<std::uint64_t>(sorted.items() / sorted.slots() / 4096, 1, 256);
+  DeviceBuffer<double> totals(policy, sorted.slots() * stretches);
+  const RunningWeights task{sorted.view(), stretches, totals.data(), running.data()};
+  for_each_team(policy, totals.size(), AddUpStretch{task});
+  if (stretches > 1) for_each_team(policy, totals.size(), AddEarlierStretches{task});
+  return running;
+}
 
 struct ThinValues {
   static constexpr bool elementwise = true;
@@ -83,7 +141,7 @@ struct ThinValues {
 };
 
 DeviceSummaries summarize(const BatchJob& job, SortedColumns sorted, SlotFeatures features) {
-  const DeviceBuffer<double> running = running_weights<double>(sorted, SameWeight());
+  const DeviceBuffer<double> running = running_weights(sorted);
   return build_summaries(job.policy, sorted.slots(), sorted.items(),
                          ThinValues{sorted.view(), features, running.data(), job.allowance});
 }
@@ -97,9 +155,8 @@ SummaryPart sort_dense(const BatchJob& job, std::span<const std::uint32_t> colum
 }
 
 SummaryPart sort_sparse(const BatchJob& job, EntryRange entries, SparseColumns columns) {
-  Columns listed(columns.count);
-  std::iota(listed.begin(), listed.end(), columns.first);
-  return {summarize(job, sort_entries(job, entries, columns), {nullptr, job.rules + columns.first}), std::move(listed)};
+  return {summarize(job, sort_entries(job, entries, columns), {nullptr, job.rules + columns.first}),
+          column_range(columns.first, columns.count)};
 }
 
 }  // namespace quantbin::gpu

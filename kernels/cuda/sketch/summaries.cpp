@@ -72,7 +72,7 @@ void Summaries<Cuda>::shrink() {
 
 template <>
 ChosenBins Summaries<Cuda>::choose_bins(std::span<const FeatureRule> rules) {
-  return gpu::choose_bins(state_->policy(), state_->settled(), rules);
+  return state_->choose_bins(rules);
 }
 
 }  // namespace quantbin::detail

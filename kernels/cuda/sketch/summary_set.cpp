@@ -3,8 +3,8 @@
 // batches wait in the insert buffer until they make a tall one.
 
 #include <algorithm>
+#include <array>
 #include <iterator>
-#include <numeric>
 #include <quantbin/api/slice.hpp>
 #include <quantbin/cuda/read/fingerprint.hpp>
 #include <quantbin/cuda/sketch/summary_set.hpp>
@@ -40,10 +40,23 @@ void for_each_piece(const BatchJob& job, std::uint64_t most_rows, const Visit& v
   }
 }
 
-Columns first_columns(std::size_t count) {
-  Columns columns(count);
-  std::iota(columns.begin(), columns.end(), 0);
-  return columns;
+/// Splits a sparse batch into runs of whole columns that each fit one sort, as those need no merge with each other.
+/// Each run reads all the entries, so it gives none if there would be many, or if one column is too long.
+std::vector<SparseColumns> split_by_columns(const BatchJob& job, EntryRange all, std::uint64_t capacity) {
+  const std::uint64_t entries = all.last - all.first;
+  const std::uint64_t part_count = detail::divide_up(entries, capacity);
+  if (part_count == 1) return {{0, static_cast<std::uint32_t>(job.batch.cols), entries}};
+  if (part_count > most_column_parts) return {};
+  const std::vector<std::uint64_t> counts = entries_by_column(job.policy, job.batch, all);
+  if (std::ranges::max(counts) > capacity) return {};
+  const std::uint64_t even = detail::divide_up(entries, part_count);
+  std::vector<SparseColumns> parts;
+  for (std::uint32_t first = 0, last = 0; first < counts.size(); first = last) {
+    std::uint64_t taken = 0;
+    while (last < counts.size() && taken <= even && taken + counts[last] <= capacity) taken += counts[last++];
+    if (taken != 0) parts.push_back({first, last - first, taken});
+  }
+  return parts;
 }
 
 /// Both lists rise.
@@ -86,6 +99,13 @@ SummaryView SummarySet::settled() {
   if (untouched_ && (rules_.empty() || merged_.headers.size() != rules_.size()))
     merged_ = joined(policy_, {}, rules_.size());
   return merged_.view();
+}
+
+detail::ChosenBins SummarySet::choose_bins(std::span<const detail::FeatureRule> rules) {
+  BinChooser chooser(policy_, rules);
+  if (!held_ || !held_->has_all_columns()) chooser.add_summaries(settled());
+  if (held_) held_->add_to(chooser, policy_, rules_on_device_.data());
+  return chooser.finish();
 }
 
 void SummarySet::replace(DeviceSummaries summaries) {
@@ -141,7 +161,7 @@ void SummarySet::check_categories() {
 // Tall batches wait too until a count is open, as more rows give it better pivots. A wide table's buffer may exceed
 // its part of the scratch, by 256 KiB a column of floats at most, since a count of fewer rows would often be refused.
 std::uint64_t SummarySet::buffer_limit(const BatchView& batch, detail::Allowance allowance) const {
-  if (batch.layout == BatchLayout::sparse || allowance.single_batch != 0) return 0;
+  if (batch.layout == BatchLayout::sparse || allowance.single_batch != 0 || allowance.only_bins) return 0;
   const double steady = allowance.running > 0 ? steady_rows_per_gap * most_bins_ / allowance.running : 0;
   const auto steady_rows = static_cast<std::uint64_t>(std::min(steady, 65'536.0));
   const bool tall = batch.rows >= 2 * steady_rows && batch.rows * batch.cols >= least_counted_cells;
@@ -199,6 +219,7 @@ void SummarySet::push_now(const BatchView& batch, const detail::MissingKeys& mis
       batch.weighted() ? std::min<std::uint64_t>(sort_bytes(policy_) / 12, 1U << 27U) : 1U << 31U;
   if (batch.rows > most_rows) {
     allowance_.single_batch = 0;
+    allowance_.only_bins = false;
     last_batch_ = false;
   }
   for_each_piece(whole, most_rows, [&](const BatchJob& job, std::uint64_t first) {
@@ -206,29 +227,21 @@ void SummarySet::push_now(const BatchView& batch, const detail::MissingKeys& mis
   });
 }
 
-// Where one sort cannot take the batch, whole columns are the better parts: they need no merge with each other. But
-// each part reads all the entries, so there must be few.
 void SummarySet::push_sparse(const BatchJob& job) {
   const EntryRange all = entry_range(policy_, job.batch.sparse);
   if (all.first == all.last) return;
   const std::uint64_t step = ItemLayout::of(job.batch, 0).capacity(policy_);
-  BatchJob unmerged = job;
-  unmerged.allowance = std::max(job.allowance, allowance_.single_batch);
-  const std::uint64_t part_count = detail::divide_up(all.last - all.first, step);
-  if (part_count == 1) return absorb(sort_sparse(unmerged, all));
-  std::vector<std::uint64_t> counts;
-  if (part_count <= most_column_parts) counts = entries_by_column(policy_, job.batch, all);
-  if (counts.empty() || std::ranges::max(counts) > step) {
+  const std::vector<SparseColumns> parts = split_by_columns(job, all, step);
+  if (parts.empty()) {
     for (std::uint64_t first = all.first; first < all.last; first += step) {
       absorb(sort_sparse(job, {first, std::min(first + step, all.last)}));
     }
-    return;
-  }
-  const std::uint64_t even = detail::divide_up(all.last - all.first, part_count);
-  for (std::uint32_t first = 0, last = 0; first < counts.size(); first = last) {
-    std::uint64_t taken = 0;
-    while (last < counts.size() && taken <= even && taken + counts[last] <= step) taken += counts[last++];
-    if (taken != 0) absorb(sort_sparse(unmerged, all, {first, last - first, taken}));
+  } else if (allowance_.only_bins && !job.batch.weighted()) {
+    held_.emplace(job, all, parts);
+  } else {
+    BatchJob unmerged = job;
+    unmerged.allowance = std::max(job.allowance, allowance_.single_batch);
+    for (const SparseColumns& part : parts) absorb(sort_sparse(unmerged, all, part));
   }
 }
 
@@ -236,15 +249,21 @@ void SummarySet::push_dense(const BatchJob& job, FingerprintTarget fingerprint) 
   // A count is merged once, however many batches it has taken, so it may use the whole running allowance.
   BatchJob counting = job;
   counting.allowance = allowance_.single_batch > 0 ? allowance_.single_batch : allowance_.running;
+  std::array<Columns, 2> uncounted;  // Narrow, and wide.
   for (const bool wide : {false, true}) {
     Columns numeric;
-    Columns left;
+    Columns& left = uncounted[wide ? 1 : 0];
     for (std::uint32_t col = 0; col < job.batch.cols; ++col) {
       if (detail::is_wide(job.batch.domain(col)) == wide) (rules_[col].categorical ? left : numeric).push_back(col);
     }
-    if (!left.empty()) left = count_categories(job, left, fingerprint);
+    if (!left.empty() && !allowance_.caps) left = count_categories(job, left, fingerprint);
     if (!numeric.empty()) left = united(left, count(counting, numeric, fingerprint));
-    if (!left.empty()) sort(job, left);
+  }
+  if (Columns all = united(uncounted[0], uncounted[1]); allowance_.only_bins && !all.empty()) {
+    held_ = HeldBatch::of_columns(job, std::move(all));
+  }
+  for (const Columns& left : uncounted) {
+    if (!held_ && !left.empty()) sort(job, left);
   }
   // A count that most of its columns have left holds memory for nothing.
   close_if([&](const OpenCount& open) {
@@ -254,8 +273,10 @@ void SummarySet::push_dense(const BatchJob& job, FingerprintTarget fingerprint) 
 }
 
 bool SummarySet::is_quick_to_sort(const BatchJob& job, const Columns& columns) const {
+  // A held column needs no summary, and in exact mode most counted ones are sorted after all.
+  const std::uint64_t share = !allowance_.only_bins ? 64 : allowance_.exact ? 8 : 32;
   return job.batch.rows * columns.size() * ItemLayout::of(job.batch, columns.front()).cost() <=
-         sort_bytes(policy_) / 64;
+         sort_bytes(policy_) / share;
 }
 
 Columns SummarySet::count_categories(const BatchJob& job, const Columns& columns, FingerprintTarget fingerprint) {
@@ -307,7 +328,7 @@ Columns SummarySet::count(const BatchJob& job, const Columns& columns, Fingerpri
   Columns to_sort = with_verdict(left, Verdict::rounds_weights);
   left = united(without(left, to_sort), unread);
   for (std::size_t i = 0; i < layouts.size() && is_worth_a_count(left); ++i) {
-    open_.push_back({PivotCount(job, *weights, left, layouts[i], !single_batch), first_columns(left.size()),
+    open_.push_back({PivotCount(job, *weights, left, layouts[i], !single_batch), column_range(0, left.size()),
                      std::vector<std::uint8_t>(left.size())});
     try {
       const Columns refused = add_to(open_.back(), job, *weights, std::exchange(fingerprint, {}));

@@ -1,13 +1,15 @@
 #pragma once
 
 #include <list>
+#include <quantbin/cuda/sketch/held_batch.hpp>
 #include <quantbin/cuda/sketch/insert_buffer.hpp>
 #include <quantbin/cuda/sketch/pivot_count.hpp>
 
 namespace quantbin::gpu {
 
 /// All features' summaries on the device, and how a batch's values reach them. What has been pushed is in one of four
-/// places: the insert buffer, an open count, a part that is yet to be merged, or the merged summaries.
+/// places: the insert buffer, an open count, a part that is yet to be merged, or the merged summaries. A table
+/// of which only bins are wanted may also have columns in a `HeldBatch`.
 class SummarySet {
  public:
   explicit SummarySet(const Cuda& policy)
@@ -24,6 +26,8 @@ class SummarySet {
 
   /// Finishes what pushes put off, and returns the summaries. If it throws, nothing is lost.
   [[nodiscard]] SummaryView settled();
+
+  [[nodiscard]] detail::ChosenBins choose_bins(std::span<const detail::FeatureRule> rules);
 
   /// Forgets all that was pushed.
   void replace(DeviceSummaries summaries);
@@ -86,6 +90,7 @@ class SummarySet {
   std::uint32_t most_bins_ = 0;  ///< Of the numeric features.
   detail::Allowance allowance_;  ///< The last push's.
   InsertBuffer buffer_;
+  std::optional<HeldBatch> held_;
   std::list<OpenCount> open_;  ///< Oldest first. A column goes on in one at most.
   /// How many rows of the batch in hand each column has taken in, so that a flush that throws can be finished.
   std::vector<std::uint64_t> rows_done_;

@@ -1,4 +1,4 @@
-// Whole calls on the routes that only tall tables take. A small scratch makes short tables take them too.
+// Whole calls on the device's own routes. A small scratch makes short tables take those that are for tall ones.
 
 #include <list>
 
@@ -81,5 +81,133 @@ TEST_CASE("capped categories are weighed as on the host, in columns of any width
     const qb::Cuts expected = quantize(qb::Host(), weights);
     CHECK((quantize(with_small_scratch(), weights) == expected));
     CHECK((quantize(make_policy<qb::Cuda>(), weights) == expected));
+  }
+}
+
+TEST_CASE("caps keep the special and the heaviest categories, and the lowest of those that tie<Cuda>") {
+  constexpr std::size_t rows = 30'000;
+  constexpr std::size_t cols = 4;
+  std::vector<float> cells;
+  std::vector<double> tenths;
+  for (const std::uint64_t i : samples::permutation(rows, 7)) {
+    for (const std::uint64_t category : {i / 2, i * i / rows, i % 21, rows - i * i / (rows / 4) % rows}) {
+      cells.push_back(static_cast<float>(category) - 3);
+    }
+    tenths.push_back(static_cast<double>(i % 21 < 3 ? 0 : i % 4) / 10);
+  }
+  const auto gpu = make_policy<qb::Cuda>();
+  const auto placed = place(gpu, cells);
+  for (const std::vector<double>& weights : {std::vector<double>(), tenths}) {
+    for (const std::uint32_t cap : {3, 20, 700}) {
+      const qb::Options options{.categorical = {0, 1, 2, 3},
+                                .per_feature = {{.feature = 1, .special = {-2, 1e6}}, {.feature = 2, .special = {50}}},
+                                .max_categories = cap};
+      const auto page =
+          qb::quantize(gpu, resident(gpu, qb::dense(placed.data(), rows, cols).with_weights(weights)), options);
+      const auto expected = qb::quantize(qb::dense(cells, rows, cols).with_weights(weights), options);
+      CHECK((page.cuts() == expected.cuts()));
+      CHECK((bins_of(page) == bins_of(expected)));
+    }
+  }
+}
+
+TEST_CASE("a single batch that is sorted gets the rule's own cuts, dense or sparse<Cuda>") {
+  constexpr std::size_t rows = 9'000;
+  constexpr std::size_t cols = 40;
+  const std::vector<float> cells = samples::table<float>(rows, cols, 8);
+  std::vector<std::int32_t> offsets;
+  std::vector<std::int32_t> indices;
+  for (std::size_t row = 0; row <= rows; ++row) offsets.push_back(static_cast<std::int32_t>(row * cols));
+  for (std::size_t i = 0; i < cells.size(); ++i) indices.push_back(static_cast<std::int32_t>(i % cols));
+  std::vector<double> weights;
+  for (std::size_t row = 0; row < rows; ++row) weights.push_back(static_cast<double>(row * row % 13) / 8);
+  const qb::Cuda gpu = with_small_scratch();  // So that the columns take several sorts.
+  const auto table = qb::dense(cells, rows, cols);
+  const auto placed = place(gpu, cells);
+  const auto placed_offsets = place(gpu, offsets);
+  const auto placed_indices = place(gpu, indices);
+  const auto dense = resident(gpu, qb::dense(placed.data(), rows, cols));
+  const auto sparse = resident(gpu, qb::csr(placed_offsets.span(), placed_indices.span(), placed.span(), cols));
+  for (const std::uint32_t bins : {256, 1000}) {
+    const Truth truth(cells, cols);
+    for (const auto& page : {qb::quantize(gpu, dense, {.max_bin = bins}), qb::quantize(gpu, sparse, {.max_bin = bins}),
+                             qb::quantize(make_policy<qb::Cuda>(), table, {.max_bin = bins})}) {
+      CHECK(truth.departure_from_rule(page.cuts()) == "");
+      CHECK((bins_of(page) == truth.bins(page.cuts())));
+    }
+    const qb::Cuts weighted = qb::quantize(gpu, dense.with_weights(weights), {.max_bin = bins}).cuts();
+    CHECK(Truth(cells, cols, weights).departure_from_rule(weighted) == "");
+  }
+}
+
+TEST_CASE("short batches of a list are joined, wherever they are and however they are laid out<Cuda>") {
+  constexpr std::size_t rows = 30'000;
+  constexpr std::size_t cols = 5;
+  constexpr std::size_t count = 60;
+  const std::vector<float> cells = samples::table<float>(rows, cols, 9);
+  std::vector<float> transposed(cells.size());
+  for (std::size_t i = 0; i < cells.size(); ++i) transposed[i % cols * rows + i / cols] = cells[i];
+  std::vector<std::int16_t> numbers(2 * rows);  // Labels in pairs, or weights.
+  for (std::size_t i = 0; i < numbers.size(); ++i) numbers[i] = static_cast<std::int16_t>(i * i % 11);
+  const auto gpu = make_policy<qb::Cuda>();
+  const auto placed = place(gpu, cells);
+  const auto placed_transposed = place(gpu, transposed);
+  const auto placed_numbers = place(gpu, numbers);
+
+  // The batches come in a shuffled order, so that none follows the one before it in memory.
+  const auto batches_of = [&](const float* by_rows, const float* by_columns, std::span<const std::int16_t> own) {
+    std::vector<qb::TypedBatch<qb::BatchLayout::dense, qb::MemorySpace::host, true>> batches;
+    for (const std::uint64_t part : samples::permutation(count, 10)) {
+      const std::size_t first = part * part * rows / (count * count);
+      const std::size_t length = (part + 1) * (part + 1) * rows / (count * count) - first;
+      const auto batch = by_columns != nullptr && part % 3 == 0
+                             ? qb::dense(by_columns + first, length, cols, {1, std::int64_t{rows}})
+                             : qb::dense(by_rows + first * cols, length, cols);
+      batches.push_back(
+          batch.with_labels(own.subspan(2 * first, 2 * length), 2).with_weights(own.subspan(first, length)));
+    }
+    return batches;
+  };
+  const auto on_device = [&](std::span<const std::int16_t> own) {
+    std::vector<qb::TypedBatch<qb::BatchLayout::dense, qb::MemorySpace::device, true>> batches;
+    for (const auto& batch : batches_of(placed.data(), placed_transposed.data(), own)) {
+      batches.push_back(resident(gpu, batch));
+    }
+    return batches;
+  };
+  const auto expected = qb::quantize_matrix(batches_of(cells.data(), nullptr, numbers), {.exact = true});
+  const auto check = [&](const auto& batches) {
+    // With the small scratch they make two batches, and the host's are sent again for each pass.
+    for (const qb::Cuda& policy : {gpu, qb::Cuda::with_own_stream({.scratch_bytes = 2U << 20U, .cache_bytes = 0})}) {
+      const auto matrix = qb::quantize_matrix(policy, batches, {.exact = true});
+      CHECK((matrix.cuts() == expected.cuts()));
+      CHECK((bins_of(*matrix.ellpack()) == bins_of(*expected.ellpack())));
+      CHECK((matrix.metadata().arrays() == expected.metadata().arrays()));
+    }
+    // Only a single batch has no error without being asked for that.
+    CHECK((qb::quantize(gpu, batches).cuts() == expected.cuts()));
+  };
+  check(batches_of(cells.data(), nullptr, numbers));
+  check(batches_of(cells.data(), transposed.data(), numbers));
+  check(on_device(numbers));
+  check(on_device(placed_numbers.span()));
+}
+
+TEST_CASE("a group id that comes back is found, however long the ids have risen on the device<Cuda>") {
+  const auto gpu = make_policy<qb::Cuda>();
+  const auto cells = place(gpu, std::vector<float>(3));
+  const auto push = [&](qb::MetadataBuilder& builder, const std::vector<int>& ids) {
+    const auto placed = place(gpu, ids);
+    builder.push(gpu, resident(gpu, qb::dense(cells.data(), 3, 1).with_groups(placed.span())).view());
+  };
+  for (const bool taken : {false, true}) {
+    qb::MetadataBuilder builder;
+    push(builder, {2, 2, 4});
+    push(builder, {4, 6, 6});
+    if (taken) CHECK((builder.take().arrays().group_ids == std::vector<std::int64_t>{2, 4, 6}));
+    CHECK_REFUSED(push(builder, {6, 7, 4}), qb::DataError, "row 8: an earlier group's id comes back");
+    push(builder, {6, 3, 7});
+    CHECK_REFUSED(push(builder, {7, 8, 3}), qb::DataError, "row 11: an earlier group's id comes back");
+    CHECK(builder.finish().groups() == (taken ? 3 : 5));
   }
 }

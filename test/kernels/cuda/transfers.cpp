@@ -80,7 +80,7 @@ extern "C" cudaError_t __wrap_cudaMemcpyAsync(void* to, const void* from, std::s
   return __real_cudaMemcpyAsync(to, from, bytes, kind, stream);
 }
 
-TEST_CASE("what a labelled device job copies to the host does not grow with its rows, but for its groups<Cuda>") {
+TEST_CASE("what a labelled device job copies to the host does not grow with its rows<Cuda>") {
   const auto gpu = make_policy<qb::Cuda>();
   const LabelledTable small(gpu, 100'000);
   const LabelledTable large(gpu, 1'600'000);
@@ -91,8 +91,7 @@ TEST_CASE("what a labelled device job copies to the host does not grow with its 
         qb::unpack(page, bins.span());
         CHECK(qb::count_bins(page).rows == table.rows);
       };
-      // Each group's id and first row cross once, for the check that no id comes back.
-      return bytes_during(bytes_to_host, [&] { use(*job(table).ellpack()); }) - table.rows / 10 * 16;
+      return bytes_during(bytes_to_host, [&] { use(*job(table).ellpack()); });
     };
     // A bit for each further row would be 187,500 bytes.
     CHECK(download(large) < download(small) + 16'000);
@@ -228,4 +227,38 @@ TEST_CASE("a long copy between pageable memory and the device moves its bytes an
     REQUIRE(cudaMemcpy(found.data(), on_device.data(), found.size(), cudaMemcpyDeviceToHost) == cudaSuccess);
     CHECK((found == expected));
   }
+}
+
+TEST_CASE("of a capped feature, only the categories that may be kept come to the host<Cuda>") {
+  constexpr std::size_t rows = 300'000;
+  const auto gpu = make_policy<qb::Cuda>();
+  std::vector<std::int32_t> ids;
+  for (const std::uint64_t i : samples::permutation(rows, 5)) ids.push_back(static_cast<std::int32_t>(i * i / rows));
+  const qb::Options options{.categorical = {0}, .max_categories = 50};
+  const auto placed = place(gpu, ids);
+  const auto job = [&] { return qb::quantize(gpu, resident(gpu, qb::dense(placed.data(), rows, 1)), options); };
+  CHECK(bytes_during(bytes_to_host, job) < 4000);
+  CHECK((job().cuts() == qb::quantize(qb::dense(ids, rows, 1), options).cuts()));
+}
+
+TEST_CASE("cuts that a device has chosen or holds are not sent to it again<Cuda>") {
+  constexpr std::size_t rows = 300;
+  constexpr std::size_t cols = 200;
+  constexpr std::size_t key_bytes = cols * 256 * sizeof(std::uint64_t);
+  const std::vector<std::uint64_t> cells = samples::permutation(rows * cols, 6);
+  const auto gpu = make_policy<qb::Cuda>();
+  const auto placed = place(gpu, cells);
+  const auto table = resident(gpu, qb::dense(placed.data(), rows, cols));
+  std::optional<qb::Ellpack<qb::Cuda>> first;
+  std::optional<qb::Ellpack<qb::Cuda>> second;
+  CHECK(bytes_during(bytes_to_device, [&] { first = qb::quantize(gpu, table); }) < key_bytes / 4);
+  const qb::Cuts cuts = first->cuts();
+  const auto pack_again = [&] { second = qb::quantize(make_policy<qb::Cuda>(), table, cuts); };
+  CHECK(bytes_during(bytes_to_device, pack_again) < key_bytes / 4);
+  first.reset();
+  const Bins expected = Truth(cells, cols).bins(cuts);
+  CHECK((bins_of(*second) == expected));
+  second.reset();
+  CHECK(bytes_during(bytes_to_device, pack_again) > 2 * key_bytes);
+  CHECK((bins_of(*second) == expected));
 }

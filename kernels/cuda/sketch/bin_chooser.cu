@@ -1,0 +1,365 @@
+// A block takes each column. A *source* gives it the column's summary or its sorted values, and applies the rule.
+
+#include <thrust/iterator/transform_iterator.h>
+#include <thrust/scan.h>
+
+#include <array>
+#include <numeric>
+#include <quantbin/algebra/cut_rule.hpp>
+#include <quantbin/cuda/sketch/bin_chooser.hpp>
+#include <quantbin/cuda/sketch/sorted_columns.cuh>
+#include <quantbin/host/host.hpp>
+#include <quantbin/host/runtime/huge_pages.hpp>
+
+namespace quantbin::gpu {
+namespace {
+
+using detail::ChosenBins;
+
+struct SummarySource {
+  using Rank = double;
+  SummaryView table;
+
+  /// The entries that a block reads.
+  static std::uint64_t reads(const BinSlot& /*own*/, std::uint64_t size) { return size; }
+
+  template <class Team>
+  __device__ ChosenBins::Feature operator()(Team team, std::uint64_t slot, detail::FeatureRule rule,
+                                            const detail::CutWork<Rank>& work, detail::WeightSum* /*weights*/) const {
+    return detail::choose_bins(team, detail::entries_of(table, slot), table.headers[slot], rule, work);
+  }
+};
+
+/// A weight in units of the lowest bit that is set in any.
+using WholeWeight = __uint128_t;
+
+/// That of an item of dense columns.
+struct WholeWeightOfItem {
+  SortedView sorted;
+  std::uint32_t pitch;
+  int unit;
+
+  __device__ WholeWeight operator()(std::uint32_t item) const {
+    const double weight = item % pitch < sorted.extents[0].items ? sorted.weight_of_item(item) : 0;
+    if (weight == 0) return 0;
+    const detail::Magnitude exact = detail::decode(detail::bit_copy<std::uint64_t>(weight), Domain::f64);
+    const int place = exact.exponent - unit;
+    return place < 0 ? exact.mantissa >> min(-place, 63) : WholeWeight{exact.mantissa} << min(place, 127);
+  }
+};
+
+/// The sums for `DistinctValues::running`. They are exact, so one scan may go through all the columns, and wrap around.
+DeviceBuffer<WholeWeight> running_whole_weights(SortedColumns& sorted, int unit) {
+  DeviceBuffer<WholeWeight> running(sorted.words.policy(), sorted.items());
+  const auto items = static_cast<std::uint32_t>(sorted.items());
+  const WholeWeightOfItem weight_of{sorted.view(), static_cast<std::uint32_t>(items / sorted.slots()), unit};
+  with_thrust(running.policy(), [&](auto&& on_stream) {
+    const auto weights = thrust::make_transform_iterator(thrust::counting_iterator<std::uint32_t>(0), weight_of);
+    thrust::inclusive_scan(on_stream, weights, weights + items, running.data());
+  });
+  return running;
+}
+
+/// The way back, in pieces that a double holds.
+__device__ detail::WeightSum from_whole_weight(WholeWeight whole, int unit) {
+  constexpr int piece_bits = 48;
+  detail::WeightSum sum;
+  for (; whole != 0; whole >>= piece_bits, unit += piece_bits) {
+    sum.add(ldexp(static_cast<double>(static_cast<std::uint64_t>(whole) % (std::uint64_t{1} << piece_bits)), unit));
+  }
+  return sum;
+}
+
+/// Lists, in order, the first value and the `count` - 1 heaviest others, of which there are more. Among equal weights
+/// the earlier win. It is a radix selection: each round finds one more byte of the lightest weight to take.
+template <class Team, class Rank>
+__device__ void list_heaviest(Team team, const DistinctValues<Rank>& values, std::uint32_t count, std::uint64_t* out) {
+  constexpr std::uint32_t byte_values = 256;
+  __shared__ std::uint32_t with_byte[byte_values];
+  int shift = 8;
+  while (values.weight() >> shift != 0) shift += 8;
+  const auto top_of = [&](std::uint64_t i) { return (values.rank(i + 1) - values.rank(i)) >> shift; };
+  Rank top = 0;
+  std::uint64_t wanted = count - 1;  // Of the values that are tied, as their weights start with `top`.
+  for (std::uint64_t tied = values.size - 1; shift > 0 && tied > wanted;) {
+    shift -= 8;
+    if (team.member() < byte_values) with_byte[team.member()] = 0;
+    team.sync();
+#pragma unroll 4
+    for (std::uint64_t i = 1 + team.member(); i < values.size; i += Team::size) {
+      const Rank own = top_of(i);
+      if (own / byte_values == top) atomicAdd(with_byte + static_cast<std::uint32_t>(own % byte_values), 1U);
+    }
+    team.sync();
+    std::uint32_t byte = byte_values - 1;
+    for (; with_byte[byte] < wanted; --byte) wanted -= with_byte[byte];
+    tied = with_byte[byte];
+    top = top * byte_values + byte;
+    team.sync();
+  }
+  const detail::IndexRange part = detail::own_part(team, values.size);
+  std::uint64_t own_tied = 0;
+  for (std::uint64_t i = part.first; i < part.last; ++i) own_tied += i != 0 && top_of(i) == top ? 1 : 0;
+  const std::uint64_t tied_before = team.sum_before(own_tied);
+  detail::collect(team, out, [&](auto&& sink) {
+    std::uint64_t tied = tied_before;
+    for (std::uint64_t i = part.first; i < part.last; ++i) {
+      const Rank own = top_of(i);
+      if (i == 0 || own > top || (own == top && tied++ < wanted)) sink(i);
+    }
+  });
+}
+
+template <class WholeRank>
+struct SortedSource {
+  using Rank = WholeRank;
+  SortedView sorted;
+  const Rank* running;  ///< Null if there are no weights.
+  int unit;
+
+  /// Each cut takes a search, and each category a read.
+  static std::uint64_t reads(const BinSlot& own, std::uint64_t size) {
+    return own.rule.categorical ? size : 8 * own.bins;
+  }
+
+  template <class Team>
+  __device__ ChosenBins::Feature operator()(Team team, std::uint64_t slot, detail::FeatureRule rule,
+                                            const detail::CutWork<Rank>& work, detail::WeightSum* weights) const {
+    const bool weighs = !rule.categorical || rule.capped;
+    DistinctValues<Rank> values = sorted.values(slot, weighs ? running : nullptr);
+    if (values.running != nullptr && slot != 0) values.base = running[values.extent.first_item - 1];
+    if (rule.capped && values.size > rule.max_bin) {
+      list_heaviest(team, values, rule.max_bin, work.starts);
+    } else {
+      detail::plan_cuts(team, values, rule.max_bin, work);
+    }
+    for (std::uint64_t bin = team.member(); bin < min(values.size, std::uint64_t{rule.max_bin}); bin += Team::size) {
+      const detail::BasicEntry<Rank> entry = values[work.starts[bin]];
+      work.starts[bin] = work.lower[bin] = entry.key;
+      if (rule.capped) weights[bin] = from_whole_weight(entry.wmin, unit);
+    }
+    return {.maximum = values.size == 0 ? 0 : values[values.size - 1].key,
+            .present = values.extent.present,
+            .weight = rule.categorical ? values.extent.present : from_whole_weight(values.weight(), unit).high,
+            .is_exact = true};
+  }
+};
+
+/// Up to this many bins are worked on in shared memory.
+constexpr std::uint32_t most_shared_bins = 256;
+
+constexpr std::uint64_t most_reads_for_a_small_team = 6000;
+
+template <class Source>
+struct ChooseBins {
+  using Rank = typename Source::Rank;
+
+  Source source;
+  const BinSlot* slots;
+  detail::CutWork<Rank> all;  ///< Its `starts` get the representatives.
+  detail::WeightSum* weights;
+  ChosenBins::Feature* features;
+
+  template <class Team>
+  __device__ void operator()(Team team, std::uint64_t slot) const {
+    __shared__ detail::LightRun<Rank> runs[most_shared_bins];
+    __shared__ std::uint32_t queue[most_shared_bins];
+    __shared__ std::uint64_t starts[most_shared_bins];
+    const BinSlot own = slots[slot];
+    const std::uint64_t first = own.first_bin;
+    detail::CutWork<Rank> work{runs, queue, starts, all.lower + first};
+    if (own.bins > most_shared_bins) work = {all.runs + first, all.queue + first, all.starts + first, work.lower};
+    const ChosenBins::Feature chosen = source(team, slot, own.rule, work, weights + own.first_weight);
+    for (std::uint32_t bin = team.member(); bin < own.bins; bin += Team::size) {
+      all.starts[first + bin] = work.starts[bin];
+    }
+    if (team.member() == 0) features[own.column] = chosen;
+  }
+};
+
+/// Copies a part's keys to their places among those of all features.
+struct PlaceKeys {
+  const BinSlot* slots;
+  const std::uint64_t* offsets;
+  const std::uint64_t* from;
+  std::uint64_t bins_in_part;
+  std::uint64_t* to;
+  std::uint64_t bins_in_all;
+
+  __device__ void operator()(BlockTeam team, std::uint64_t slot) const {
+    const BinSlot own = slots[slot];
+    const std::uint64_t* __restrict__ in = from + own.first_bin;
+    std::uint64_t* __restrict__ out = to + offsets[own.column];
+#pragma unroll 8
+    for (std::uint32_t bin = team.member(); bin < own.bins; bin += BlockTeam::size) {
+      out[bin] = in[bin];
+      out[bins_in_all + bin] = in[bins_in_part + bin];
+    }
+  }
+};
+
+struct OwnedKeys : detail::DeviceKeys {
+  explicit OwnedKeys(DeviceBuffer<std::uint64_t> keys)
+      : DeviceKeys{keys.policy().options().device, keys.data(), keys.data() + keys.size() / 2},
+        memory(std::move(keys)) {}
+
+  DeviceBuffer<std::uint64_t> memory;
+};
+
+/// Waits. Unless the two halves of the keys `differ`, only one need cross the link.
+void download_keys(const DeviceBuffer<std::uint64_t>& keys, bool differ, ChosenBins& chosen) {
+  constexpr std::size_t page_keys = host::huge_page / sizeof(std::uint64_t);
+  const Cuda& policy = keys.policy();
+  const std::size_t bins = keys.size() / 2;
+  if (bins < page_keys) {
+    MappedBuffer<std::uint64_t> landed = mapped<std::uint64_t>(policy, differ ? 2 * bins : bins);
+    policy.copy(landed.data(), keys.data(), landed.bytes());
+    policy.wait();
+    chosen.lower.assign(landed.data(), landed.data() + bins);
+    chosen.representatives.assign(landed.data() + landed.size() - bins, landed.data() + landed.size());
+    return;
+  }
+  // The first touch of fresh memory takes longer than the device does over a wide table, so threads share it. With
+  // spare capacity, the keys end within a huge page.
+  const std::array vectors{&chosen.lower, &chosen.representatives};
+  for (std::vector<std::uint64_t>* own : vectors) {
+    host::reserve_huge(*own, bins + page_keys);
+    host::fault_in(Host(), own->data(), own->capacity() * sizeof(std::uint64_t));
+  }
+  Host().parallel_for(2, [&](std::size_t half, unsigned) { vectors[half]->resize(bins); });
+  for (const std::size_t half : {0, 1}) policy.copy(vectors[half]->data(), keys.data() + half * bins, keys.bytes() / 2);
+  policy.wait();
+}
+
+}  // namespace
+
+BinChooser::BinChooser(const Cuda& policy, std::span<const detail::FeatureRule> rules)
+    : policy_(policy), rules_(rules), features_(mapped<ChosenBins::Feature>(policy, rules.size())) {
+  std::ranges::fill(features_.span(), ChosenBins::Feature());
+}
+
+template <class Source>
+void BinChooser::add(const Source& source, std::span<const std::uint32_t> columns,
+                     std::span<const std::uint64_t> sizes) {
+  std::vector<BinSlot> slots;
+  slots.reserve(columns.size());
+  std::uint64_t bins = 0;
+  std::uint64_t weights = 0;
+  std::uint64_t reads = 0;
+  bool fit_shared = true;
+  for (std::size_t i = 0; i < columns.size(); ++i) {
+    const detail::FeatureRule rule = rules_[columns[i]];
+    const auto own = static_cast<std::uint32_t>(std::min<std::uint64_t>(sizes[i], rule.max_bin));
+    slots.push_back({rule, columns[i], own, bins, weights});
+    bins += own;
+    weights += rule.capped ? own : 0;
+    reads += Source::reads(slots.back(), sizes[i]);
+    fit_shared = fit_shared && (own <= most_shared_bins || own == sizes[i] || rule.capped);
+  }
+  Part& part = parts_.emplace_back(Part{std::move(slots), DeviceBuffer<BinSlot>(policy_, columns.size()),
+                                        DeviceBuffer<std::uint64_t>(policy_, 2 * bins),
+                                        DeviceBuffer<detail::WeightSum>(policy_, weights)});
+  policy_.copy(part.slots_on_device.data(), part.slots.data(), part.slots_on_device.bytes());
+  DeviceBuffer<detail::LightRun<typename Source::Rank>> runs(policy_, fit_shared ? 0 : bins);
+  DeviceBuffer<std::uint32_t> queue(policy_, fit_shared ? 0 : bins);
+  const ChooseBins<Source> choose{source,
+                                  part.slots_on_device.data(),
+                                  {runs.data(), queue.data(), part.keys.data() + bins, part.keys.data()},
+                                  part.weights.data(),
+                                  features_.data()};
+  if (reads > most_reads_for_a_small_team * columns.size()) {
+    for_each_team<LargeTeam>(policy_, columns.size(), choose);
+  } else {
+    for_each_team(policy_, columns.size(), choose);
+  }
+}
+
+void BinChooser::add_summaries(const SummaryView& table) {
+  std::vector<std::uint64_t> sizes(table.features + 1);
+  policy_.copy(sizes.data(), table.offsets, sizes.size() * sizeof(std::uint64_t));
+  policy_.wait();
+  std::adjacent_difference(sizes.begin(), sizes.end(), sizes.begin());
+  has_summaries_ = true;
+  add(SummarySource{table}, column_range(0, rules_.size()), std::span(sizes).subspan(1));
+}
+
+void BinChooser::add_sorted(SortedColumns sorted, std::span<const std::uint32_t> columns,
+                            const detail::WeightRange* weights) {
+  const int unit = weights != nullptr && weights->greatest > 0 ? weights->lowest_place : 0;
+  const DeviceBuffer<WholeWeight> running =
+      weights != nullptr ? running_whole_weights(sorted, unit) : DeviceBuffer<WholeWeight>(policy_);
+  std::vector<std::uint64_t> sizes;
+  for (const SlotExtent& extent : sorted.extents.to_vector()) sizes.push_back(extent.values);
+  if (weights != nullptr) {
+    add(SortedSource<WholeWeight>{sorted.view(), running.data(), unit}, columns, sizes);
+  } else {
+    add(SortedSource<std::uint64_t>{sorted.view(), nullptr, unit}, columns, sizes);
+  }
+}
+
+void BinChooser::add_columns(const detail::ResidentTable& table, const Columns& columns,
+                             const detail::FeatureRule* rules_on_device) {
+  constexpr std::size_t work_bytes_per_bin = sizeof(detail::LightRun<WholeWeight>) + sizeof(std::uint32_t);
+  for (const bool wide : {false, true}) {
+    Columns alike;
+    std::uint64_t most_bins = 1;
+    for (const std::uint32_t col : columns) {
+      if (detail::is_wide(table.domains[col]) != wide) continue;
+      alike.push_back(col);
+      const std::uint64_t max_bin = rules_[col].max_bin;
+      if (max_bin > most_shared_bins && max_bin < table.rows) most_bins = std::max(most_bins, max_bin);
+    }
+    const ItemLayout layout{wide, false, table.weights != nullptr};
+    const std::uint64_t most = std::min(layout.most_columns(policy_, table.rows),
+                                        detail::divide_up(sort_bytes(policy_), work_bytes_per_bin * most_bins));
+    for_each_group(alike, most, [&](std::span<const std::uint32_t> some) {
+      ColumnSorter sorter(policy_, some, table.rows, layout, rules_on_device);
+      table.for_each_batch([&](const BatchView& batch) { sorter.append(batch, table.missing); });
+      add_sorted(sorter.sort(), some, table.weights);
+    });
+  }
+}
+
+void BinChooser::add_sparse(const BatchJob& job, EntryRange entries, SparseColumns columns) {
+  add_sorted(sort_entries(job, entries, columns), column_range(columns.first, columns.count), nullptr);
+}
+
+DeviceBuffer<std::uint64_t> BinChooser::joined_keys(std::span<const std::uint64_t> offsets) {
+  if (parts_.size() == 1) return std::move(parts_.front().keys);
+  DeviceBuffer<std::uint64_t> keys(policy_, 2 * offsets.back());
+  const DeviceBuffer<std::uint64_t> places = upload(policy_, offsets);
+  for (Part& part : parts_) {
+    const DeviceBuffer<std::uint64_t> own = std::move(part.keys);
+    for_each_team(
+        policy_, part.slots.size(),
+        PlaceKeys{part.slots_on_device.data(), places.data(), own.data(), own.size() / 2, keys.data(), offsets.back()});
+  }
+  return keys;
+}
+
+ChosenBins BinChooser::finish() {
+  ChosenBins chosen;
+  chosen.offsets.resize(rules_.size() + 1);
+  for (const Part& part : parts_) {
+    for (const BinSlot& slot : part.slots) chosen.offsets[slot.column + 1] += slot.bins;
+  }
+  std::inclusive_scan(chosen.offsets.begin(), chosen.offsets.end(), chosen.offsets.begin());
+  const auto keys = std::make_shared<const OwnedKeys>(joined_keys(chosen.offsets));
+  download_keys(keys->memory, has_summaries_, chosen);
+  chosen.resident = keys;
+  chosen.features.assign(features_.data(), features_.data() + features_.size());
+  for (const Part& part : parts_) {
+    if (part.weights.size() == 0) continue;
+    const std::vector<detail::WeightSum> weights = part.weights.to_vector();
+    for (const BinSlot& slot : part.slots) {
+      if (!slot.rule.capped) continue;
+      std::vector<detail::KeyWeight>& own = chosen.heaviest[slot.column];
+      for (std::uint32_t bin = 0; bin < slot.bins; ++bin) {
+        own.push_back({chosen.lower[chosen.offsets[slot.column] + bin], weights[slot.first_weight + bin]});
+      }
+    }
+  }
+  return chosen;
+}
+
+}  // namespace quantbin::gpu
