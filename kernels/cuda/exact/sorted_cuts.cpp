@@ -22,6 +22,7 @@ void DeviceOperations<Cuda>::choose_exact_bins(const Cuda& policy, const Residen
   const auto count_of = [](const ChosenBins& some, std::uint32_t col) {
     return some.offsets[col + 1] - some.offsets[col];
   };
+  if (std::ranges::all_of(bins.features, &ChosenBins::Feature::is_exact)) return;
   gpu::Columns unsettled;
   for (std::uint32_t col = 0; col < rules.size(); ++col) {
     // A summary with no error has every value, but its weights may be rounded. They matter unless each value has a bin.

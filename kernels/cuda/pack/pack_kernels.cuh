@@ -5,50 +5,9 @@
 #include <algorithm>
 #include <quantbin/algebra/symbols.hpp>
 #include <quantbin/cuda/pack/bin_kernels.cuh>
+#include <quantbin/cuda/pack/cuts_tree.cuh>
 
 namespace quantbin::gpu {
-
-/// Neighbouring entries of a sparse row search different features' cuts, so each step of a binary search would fetch a
-/// sector of its own. This holds every 4th and every 32nd key of all the bins, in 32 bits. Eight fill a sector, so a
-/// search among 256 bins fetches about three.
-struct CutsGuide {
-  static constexpr std::uint32_t fine_step = 4;
-  static constexpr std::uint32_t coarse_step = 32;
-
-  std::uint32_t* fine = nullptr;  ///< Null if there is no guide.
-  std::uint32_t* coarse = nullptr;
-
-  /// As `CutsView::bin_of_present`.
-  [[nodiscard]] __device__ std::uint32_t bin(const CutsView& cuts, std::uint32_t feature, Scalar value) const {
-    const std::uint32_t start = cuts.offsets[feature];
-    std::uint32_t first = start;
-    std::uint32_t last = cuts.offsets[feature + 1];
-    const auto narrow = [&](const std::uint32_t* keys, std::uint32_t step) {
-      const auto is_above = [&](std::uint64_t i) { return __ldg(keys + i) > static_cast<std::uint32_t>(value.key); };
-      const auto above =
-          static_cast<std::uint32_t>(detail::first_where(first / step + 1, (last - 1) / step + 1, is_above));
-      first = max(first, (above - 1) * step);
-      last = min(last, above * step);
-    };
-    if (fine != nullptr && first != last && !detail::is_wide(value.domain) &&
-        cuts.types[feature].domain == value.domain && !cuts.pooled(feature)) {
-      narrow(coarse, coarse_step);
-      narrow(fine, fine_step);
-    }
-    return detail::bin_among(cuts, feature, value, first - start, last - start);
-  }
-};
-
-struct WriteGuide {
-  const std::uint64_t* lower;
-  CutsGuide guide;
-
-  __device__ void operator()(std::uint64_t i) const {
-    const std::uint64_t bin = i * CutsGuide::fine_step;
-    guide.fine[i] = static_cast<std::uint32_t>(lower[bin]);
-    if (bin % CutsGuide::coarse_step == 0) guide.coarse[bin / CutsGuide::coarse_step] = guide.fine[i];
-  }
-};
 
 /// What the kernels that bin a sparse batch share.
 struct SparseBinning {
@@ -59,14 +18,14 @@ struct SparseBinning {
   std::uint32_t* symbols;
   PackCounters* counters;
   detail::OutsideTarget outside;
-  CutsGuide guide;
+  CutsTree tree;
 
   /// Also counts the cell in `outside`, and in `unseen`, which starts at `lacking_zero` for each row.
   [[nodiscard]] __device__ std::uint32_t bin(std::uint32_t feature, Scalar value, bool present,
                                              std::uint64_t& unseen) const {
     present = present && !(detail::may_round_to_missing(target.cuts, feature, value.domain) &&
                            detail::is_missing_in(target.cuts, feature, value));
-    const std::uint32_t found = present ? guide.bin(target.cuts, feature, value) : missing_bin;
+    const std::uint32_t found = present ? tree.bin(target.cuts, feature, value) : missing_bin;
     const std::uint64_t change = std::uint64_t{present && found == missing_bin} -
                                  std::uint64_t{lacking_zero != 0 && absent_bins[feature] == missing_bin};
     unseen += change;

@@ -65,8 +65,7 @@ struct PackerState {
         counters(zeroed<PackCounters>(policy, 1)),
         float_cuts(policy),
         total_bins(on_host.offsets[on_host.features]),
-        fine_keys(policy),
-        coarse_keys(policy),
+        tree_memory(policy),
         float_missing(mapped<std::uint32_t>(policy, 1)) {
     for (std::uint32_t f = 0; f < on_host.features; ++f) {
       all_numeric = all_numeric && on_host.types[f].kind == FeatureKind::numeric;
@@ -121,10 +120,8 @@ struct PackerState {
 
   void pack_sparse(const BatchView& batch, const PackTarget& target) {
     counted.reset();
-    if (fine_keys.size() == 0 && !has_wide_keys(batch) && batch.sparse.values.size >= total_bins) {
-      coarse_keys.ensure(detail::divide_up(total_bins, CutsGuide::coarse_step));
-      fine_keys.ensure(detail::divide_up(total_bins, CutsGuide::fine_step));
-      for_each_row(policy, fine_keys.size(), WriteGuide{cuts.lower, {fine_keys.data(), coarse_keys.data()}});
+    if (tree.spans == nullptr && !has_wide_keys(batch) && batch.sparse.values.size >= total_bins) {
+      tree = build_tree(cuts, total_bins, batch.domain(0), tree_memory);
     }
     const auto bin_rows = [&](std::uint64_t first, std::uint64_t rows, std::uint32_t* symbols) {
       SparseBinning task{batch.sparse,
@@ -134,7 +131,7 @@ struct PackerState {
                          symbols,
                          counters.data(),
                          target.outside,
-                         {fine_keys.data(), coarse_keys.data()}};
+                         tree};
       task.sparse.offsets = task.sparse.offsets.slice(first, rows + 1);
       if (!target.format.is_sparse()) return for_each_row(policy, rows, BinSparseRows{task});
       DeviceBuffer<std::uint32_t> disordered = zeroed<std::uint32_t>(policy, 1);
@@ -156,8 +153,8 @@ struct PackerState {
   std::optional<PackCounters> counted = PackCounters{};
   DeviceBuffer<float> float_cuts;  ///< Arranged when first needed.
   std::uint32_t total_bins;
-  DeviceBuffer<std::uint32_t> fine_keys;  ///< This and the next are a `CutsGuide`, once a batch has repaid one.
-  DeviceBuffer<std::uint32_t> coarse_keys;
+  DeviceBuffer<uint4> tree_memory;
+  CutsTree tree;  ///< Built for the first sparse batch that repays it.
   MappedBuffer<std::uint32_t> float_missing;
 };
 

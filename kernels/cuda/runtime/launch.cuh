@@ -49,6 +49,17 @@ auto with_thrust(const Cuda& policy, const Call& call) {
   }
 }
 
+/// Queues one of CUB's algorithms. `call(scratch, bytes)` runs it, or says how much scratch it needs if that is null.
+template <class Call>
+void with_cub(const Cuda& policy, const char* action, const Call& call) {
+  const DeviceScope scope(policy);
+  forget_last_error();
+  std::size_t bytes = 0;
+  check(call(nullptr, bytes), action);
+  DeviceBuffer<std::byte> scratch(policy, bytes);
+  check(call(scratch.data(), bytes), action);
+}
+
 /// Queues `body(i)` for each i below `count`.
 template <class Body>
 void for_each(const Cuda& policy, std::uint64_t count, const Body& body) {

@@ -2,6 +2,7 @@
 // learns from all the segment's counts where its items go, and moves them a tile at a time.
 
 #include <cub/block/block_radix_rank.cuh>
+#include <cub/device/device_radix_sort.cuh>
 #include <quantbin/cuda/runtime/block_team.cuh>
 #include <quantbin/cuda/runtime/radix_sort.hpp>
 
@@ -136,11 +137,26 @@ Mover mover_for(std::uint32_t length) {
   return {move_by_digit<Words, MostPerThread>, MostPerThread * block_threads};
 }
 
+/// One array of 64-bit items, as a sparse table of floats makes. CUB's own sort reads them half as often.
+void sort_one_segment(DeviceBuffer<std::uint32_t>& words, DeviceBuffer<std::uint32_t>& spare, std::uint32_t length,
+                      std::uint32_t key_bytes) {
+  const Cuda policy = words.policy();
+  cub::DoubleBuffer<std::uint64_t> items(reinterpret_cast<std::uint64_t*>(words.data()),
+                                         reinterpret_cast<std::uint64_t*>(spare.data()));
+  with_cub(policy, "sorting", [&](void* scratch, std::size_t& bytes) {
+    return cub::DeviceRadixSort::SortKeys(scratch, bytes, items, length, 0, static_cast<int>(8 * key_bytes),
+                                          policy.stream());
+  });
+  if (items.selector != 0) std::swap(words, spare);
+}
+
 }  // namespace
 
 void sort_segments(DeviceBuffer<std::uint32_t>& words, DeviceBuffer<std::uint32_t>& spare, Segments segments,
                    std::uint32_t key_bytes) {
   if (segments.length <= 1) return;
+  if (segments.count == 1 && segments.item_words == 2)
+    return sort_one_segment(words, spare, segments.length, key_bytes);
   const Cuda policy = words.policy();
   const Mover mover = segments.item_words == 1   ? mover_for<1, 16>(segments.length)
                       : segments.item_words == 2 ? mover_for<2, 12>(segments.length)

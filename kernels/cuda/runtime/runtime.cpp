@@ -40,7 +40,7 @@ std::mutex mapped_mutex;
 
 /// Never destroyed, as CUDA may have shut down by then. A synchronized pool would pin memory for each thread.
 std::pmr::memory_resource& mapped_pool() {
-  static auto* pool = new std::pmr::unsynchronized_pool_resource({4, std::size_t{1} << 22U}, pinned_memory());
+  static auto* pool = new std::pmr::unsynchronized_pool_resource({4, most_pooled_bytes}, pinned_memory());
   return *pool;
 }
 

@@ -7,6 +7,7 @@
 #include <numeric>
 #include <quantbin/algebra/cut_rule.hpp>
 #include <quantbin/cuda/sketch/bin_chooser.hpp>
+#include <quantbin/cuda/sketch/heaviest.cuh>
 #include <quantbin/cuda/sketch/sorted_columns.cuh>
 #include <quantbin/host/host.hpp>
 #include <quantbin/host/runtime/huge_pages.hpp>
@@ -25,13 +26,14 @@ struct SummarySource {
 
   template <class Team>
   __device__ ChosenBins::Feature operator()(Team team, std::uint64_t slot, detail::FeatureRule rule,
-                                            const detail::CutWork<Rank>& work, detail::WeightSum* /*weights*/) const {
-    return detail::choose_bins(team, detail::entries_of(table, slot), table.headers[slot], rule, work);
+                                            const detail::CutWork<Rank>& work, detail::WeightSum* weights) const {
+    const detail::Entries entries = detail::entries_of(table, slot);
+    if (!rule.capped || entries.size == 0) return detail::choose_bins(team, entries, table.headers[slot], rule, work);
+    choose_heaviest<std::uint64_t>(team, entries, 0, rule.max_bin, work, weights);
+    return {
+        .maximum = entries[entries.size - 1].key, .present = table.headers[slot].present, .weight = entries.weight()};
   }
 };
-
-/// A weight in units of the lowest bit that is set in any.
-using WholeWeight = __uint128_t;
 
 /// That of an item of dense columns.
 struct WholeWeightOfItem {
@@ -60,62 +62,13 @@ DeviceBuffer<WholeWeight> running_whole_weights(SortedColumns& sorted, int unit)
   return running;
 }
 
-/// The way back, in pieces that a double holds.
-__device__ detail::WeightSum from_whole_weight(WholeWeight whole, int unit) {
-  constexpr int piece_bits = 48;
-  detail::WeightSum sum;
-  for (; whole != 0; whole >>= piece_bits, unit += piece_bits) {
-    sum.add(ldexp(static_cast<double>(static_cast<std::uint64_t>(whole) % (std::uint64_t{1} << piece_bits)), unit));
-  }
-  return sum;
-}
-
-/// Lists, in order, the first value and the `count` - 1 heaviest others, of which there are more. Among equal weights
-/// the earlier win. It is a radix selection: each round finds one more byte of the lightest weight to take.
-template <class Team, class Rank>
-__device__ void list_heaviest(Team team, const DistinctValues<Rank>& values, std::uint32_t count, std::uint64_t* out) {
-  constexpr std::uint32_t byte_values = 256;
-  __shared__ std::uint32_t with_byte[byte_values];
-  int shift = 8;
-  while (values.weight() >> shift != 0) shift += 8;
-  const auto top_of = [&](std::uint64_t i) { return (values.rank(i + 1) - values.rank(i)) >> shift; };
-  Rank top = 0;
-  std::uint64_t wanted = count - 1;  // Of the values that are tied, as their weights start with `top`.
-  for (std::uint64_t tied = values.size - 1; shift > 0 && tied > wanted;) {
-    shift -= 8;
-    if (team.member() < byte_values) with_byte[team.member()] = 0;
-    team.sync();
-#pragma unroll 4
-    for (std::uint64_t i = 1 + team.member(); i < values.size; i += Team::size) {
-      const Rank own = top_of(i);
-      if (own / byte_values == top) atomicAdd(with_byte + static_cast<std::uint32_t>(own % byte_values), 1U);
-    }
-    team.sync();
-    std::uint32_t byte = byte_values - 1;
-    for (; with_byte[byte] < wanted; --byte) wanted -= with_byte[byte];
-    tied = with_byte[byte];
-    top = top * byte_values + byte;
-    team.sync();
-  }
-  const detail::IndexRange part = detail::own_part(team, values.size);
-  std::uint64_t own_tied = 0;
-  for (std::uint64_t i = part.first; i < part.last; ++i) own_tied += i != 0 && top_of(i) == top ? 1 : 0;
-  const std::uint64_t tied_before = team.sum_before(own_tied);
-  detail::collect(team, out, [&](auto&& sink) {
-    std::uint64_t tied = tied_before;
-    for (std::uint64_t i = part.first; i < part.last; ++i) {
-      const Rank own = top_of(i);
-      if (i == 0 || own > top || (own == top && tied++ < wanted)) sink(i);
-    }
-  });
-}
-
 template <class WholeRank>
 struct SortedSource {
   using Rank = WholeRank;
   SortedView sorted;
   const Rank* running;  ///< Null if there are no weights.
   int unit;
+  bool weighs_categories;
 
   /// Each cut takes a search, and each category a read.
   static std::uint64_t reads(const BinSlot& own, std::uint64_t size) {
@@ -125,18 +78,14 @@ struct SortedSource {
   template <class Team>
   __device__ ChosenBins::Feature operator()(Team team, std::uint64_t slot, detail::FeatureRule rule,
                                             const detail::CutWork<Rank>& work, detail::WeightSum* weights) const {
-    const bool weighs = !rule.categorical || rule.capped;
+    const bool weighs = !rule.categorical || (rule.capped && weighs_categories);
     DistinctValues<Rank> values = sorted.values(slot, weighs ? running : nullptr);
     if (values.running != nullptr && slot != 0) values.base = running[values.extent.first_item - 1];
-    if (rule.capped && values.size > rule.max_bin) {
-      list_heaviest(team, values, rule.max_bin, work.starts);
+    if (rule.capped) {
+      choose_heaviest<Rank>(team, values, weighs ? unit : 0, rule.max_bin, work, weights);
     } else {
-      detail::plan_cuts(team, values, rule.max_bin, work);
-    }
-    for (std::uint64_t bin = team.member(); bin < min(values.size, std::uint64_t{rule.max_bin}); bin += Team::size) {
-      const detail::BasicEntry<Rank> entry = values[work.starts[bin]];
-      work.starts[bin] = work.lower[bin] = entry.key;
-      if (rule.capped) weights[bin] = from_whole_weight(entry.wmin, unit);
+      const std::uint32_t bins = detail::plan_cuts(team, values, rule.max_bin, work).bins;
+      for (std::uint32_t bin = team.member(); bin < bins; bin += Team::size) work.starts[bin] = work.lower[bin];
     }
     return {.maximum = values.size == 0 ? 0 : values[values.size - 1].key,
             .present = values.extent.present,
@@ -211,8 +160,8 @@ void download_keys(const DeviceBuffer<std::uint64_t>& keys, bool differ, ChosenB
   constexpr std::size_t page_keys = host::huge_page / sizeof(std::uint64_t);
   const Cuda& policy = keys.policy();
   const std::size_t bins = keys.size() / 2;
-  if (bins < page_keys) {
-    MappedBuffer<std::uint64_t> landed = mapped<std::uint64_t>(policy, differ ? 2 * bins : bins);
+  if (const std::size_t crossing = differ ? 2 * bins : bins; crossing * sizeof(std::uint64_t) < most_pooled_bytes) {
+    MappedBuffer<std::uint64_t> landed = mapped<std::uint64_t>(policy, crossing);
     policy.copy(landed.data(), keys.data(), landed.bytes());
     policy.wait();
     chosen.lower.assign(landed.data(), landed.data() + bins);
@@ -227,14 +176,19 @@ void download_keys(const DeviceBuffer<std::uint64_t>& keys, bool differ, ChosenB
     host::fault_in(Host(), own->data(), own->capacity() * sizeof(std::uint64_t));
   }
   Host().parallel_for(2, [&](std::size_t half, unsigned) { vectors[half]->resize(bins); });
-  for (const std::size_t half : {0, 1}) policy.copy(vectors[half]->data(), keys.data() + half * bins, keys.bytes() / 2);
+  policy.copy(chosen.lower.data(), keys.data(), keys.bytes() / 2);
+  if (differ) policy.copy(chosen.representatives.data(), keys.data() + bins, keys.bytes() / 2);
   policy.wait();
+  if (!differ) host::copy_pages(Host(), chosen.representatives.data(), chosen.lower.data(), keys.bytes() / 2);
 }
 
 }  // namespace
 
-BinChooser::BinChooser(const Cuda& policy, std::span<const detail::FeatureRule> rules)
-    : policy_(policy), rules_(rules), features_(mapped<ChosenBins::Feature>(policy, rules.size())) {
+BinChooser::BinChooser(const Cuda& policy, std::span<const detail::FeatureRule> rules, bool weighs_categories)
+    : policy_(policy),
+      rules_(rules),
+      weighs_categories_(weighs_categories),
+      features_(mapped<ChosenBins::Feature>(policy, rules.size())) {
   std::ranges::fill(features_.span(), ChosenBins::Feature());
 }
 
@@ -291,9 +245,9 @@ void BinChooser::add_sorted(SortedColumns sorted, std::span<const std::uint32_t>
   std::vector<std::uint64_t> sizes;
   for (const SlotExtent& extent : sorted.extents.to_vector()) sizes.push_back(extent.values);
   if (weights != nullptr) {
-    add(SortedSource<WholeWeight>{sorted.view(), running.data(), unit}, columns, sizes);
+    add(SortedSource<WholeWeight>{sorted.view(), running.data(), unit, weighs_categories_}, columns, sizes);
   } else {
-    add(SortedSource<std::uint64_t>{sorted.view(), nullptr, unit}, columns, sizes);
+    add(SortedSource<std::uint64_t>{sorted.view(), nullptr, unit, false}, columns, sizes);
   }
 }
 

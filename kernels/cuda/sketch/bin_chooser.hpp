@@ -21,8 +21,9 @@ struct BinSlot {
 /// At most one of the calls that add features has values for any feature. One that none has gets no bins.
 class BinChooser {
  public:
-  /// Borrows both. There is a rule for every feature, in host memory.
-  BinChooser(const Cuda& policy, std::span<const detail::FeatureRule> rules);
+  /// Borrows the policy, and a rule for every feature in host memory. `weighs_categories` says whether a sorted column
+  /// with a `capped` rule goes by its rows' weights. Otherwise it goes by their number, as a summary does.
+  BinChooser(const Cuda& policy, std::span<const detail::FeatureRule> rules, bool weighs_categories = false);
 
   void add_summaries(const SummaryView& table);
 
@@ -57,6 +58,7 @@ class BinChooser {
 
   const Cuda& policy_;
   std::span<const detail::FeatureRule> rules_;
+  bool weighs_categories_;
   MappedBuffer<detail::ChosenBins::Feature> features_;
   std::list<Part> parts_;
   bool has_summaries_ = false;  ///< If not, each bin's least key is its representative.

@@ -218,18 +218,11 @@ void sort_and_index(SortedColumns& sorted, Segments segments, std::uint32_t key_
   sort_segments(sorted.words, sorted.firsts, segments, key_bytes);
   const Items items{sorted.words.data(), sorted.layout};
   DeviceBuffer<std::uint32_t> value_count(policy, 1);
-  const auto select = [&](void* scratch, std::size_t& bytes) {
-    const DeviceScope scope(policy);
-    forget_last_error();
-    check(cub::DeviceSelect::If(scratch, bytes, thrust::counting_iterator<std::uint32_t>(0), sorted.firsts.data(),
-                                value_count.data(), static_cast<std::int64_t>(sorted.items()),
-                                StartsValue{items, segments}, policy.stream()),
-          "listing distinct values");
-  };
-  std::size_t bytes = 0;
-  select(nullptr, bytes);
-  DeviceBuffer<std::byte> scratch(policy, bytes);
-  select(scratch.data(), bytes);
+  with_cub(policy, "listing distinct values", [&](void* scratch, std::size_t& bytes) {
+    return cub::DeviceSelect::If(scratch, bytes, thrust::counting_iterator<std::uint32_t>(0), sorted.firsts.data(),
+                                 value_count.data(), static_cast<std::int64_t>(sorted.items()),
+                                 StartsValue{items, segments}, policy.stream());
+  });
   for_each_row(policy, sorted.extents.size(),
                FindExtents{items, segments, static_cast<std::uint32_t>(sorted.slots()), dropped, sorted.firsts.data(),
                            value_count.data(), sorted.extents.data()});

@@ -102,7 +102,7 @@ SummaryView SummarySet::settled() {
 }
 
 detail::ChosenBins SummarySet::choose_bins(std::span<const detail::FeatureRule> rules) {
-  BinChooser chooser(policy_, rules);
+  BinChooser chooser(policy_, rules, allowance_.caps);
   if (!held_ || !held_->has_all_columns()) chooser.add_summaries(settled());
   if (held_) held_->add_to(chooser, policy_, rules_on_device_.data());
   return chooser.finish();

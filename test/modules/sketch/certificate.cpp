@@ -68,7 +68,7 @@ TEST_CASE_TEMPLATE("deciles are as accurate as 256 bins, unless a looser error i
     CHECK(data.cut_error(cuts_of(cuts, 0), 10, 0) <= cuts.stats(0).rank_error + 1e-14);
     CHECK(cuts.stats(0).rank_error <= 1.0 / 2048);
   }
-  CHECK(qb::quantize(policy, table, {.max_bin = 10, .max_error = 0.4}).cuts().stats(0).rank_error > 1.0 / 2048);
+  CHECK(qb::make_cuts(qb::sketch(policy, table, {.max_bin = 10, .max_error = 0.4})).stats(0).rank_error > 1.0 / 2048);
 }
 
 TEST_CASE_TEMPLATE("a sketch certifies the cuts that were asked for, however finely it summarises", P, POLICIES) {
