@@ -62,7 +62,7 @@ inline constexpr std::uint64_t exact_rows = 4096;
 struct FeatureRule {
   std::uint32_t max_bin = 0;
   bool categorical = false;
-  /// Only for choosing bins after a push with `Allowance::caps`: they are the least category and the heaviest others.
+  /// Only for choosing bins: they are the least category and the heaviest others, by their number of rows.
   bool capped = false;
 };
 
@@ -80,7 +80,7 @@ struct Allowance {
   bool exact = false;       ///< Exact cuts are wanted, so values that can be kept as they are save a pass.
   /// For a device. The single batch stays valid and only bins will be asked for, so sorted columns need no summary.
   bool only_bins = false;
-  bool caps = false;  ///< With that: every categorical column is to be sorted, so that a rule can be `capped`.
+  bool caps = false;  ///< With that: categorical columns are to be sorted, and `capped` rules go by the rows' weights.
 };
 
 /// How a sketch's values have been summarized. A cell that is counted or sorted again shows again.

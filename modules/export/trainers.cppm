@@ -145,6 +145,12 @@ struct SqlOptions {
 /// the columns `f0`, `f1` and so on. Throws `DataError` for a name or category that SQL cannot hold.
 [[nodiscard]] std::string to_sql(const Cuts& cuts, const SqlOptions& options);
 
+namespace detail {
+
+/// `save_lightgbm_dataset` into an empty file that is already open, without the base margins.
+LightgbmDatasetReport write_lightgbm_dataset(const File& file, const MatrixRef& table, const LightgbmOptions& options);
+
+}  // namespace detail
 }  // namespace quantbin
 
 namespace quantbin::detail {

@@ -59,7 +59,7 @@ bool is_consistent(const CutsData& data, std::uint64_t feature) {
   const auto fits = [&](std::uint64_t key) {
     return key >= detail::lowest_key(type.domain) && key <= detail::highest_key(type.domain);
   };
-  return are_ordered(used, pooled) &&
+  return (data.keys_rise || are_ordered(used, pooled)) &&
          (used.empty() || (fits(used.front()) && fits(used.back()) && (!pooled || fits(used[used.size() - 2]))));
 }
 
@@ -341,6 +341,7 @@ Cuts::~Cuts() = default;
 
 Cuts::Cuts(CutsData data) {
   validate(data);
+  data.keys_rise = false;
   data.most_bins = 0;
   for (std::size_t f = 0; f < data.types.size(); ++f) {
     data.most_bins = std::max(data.most_bins, data.offsets[f + 1] - data.offsets[f]);

@@ -69,6 +69,9 @@ struct CutsData {
   /// feature is pooled. The pooled bin's key or string is one of its categories, and so is out of order.
   std::vector<FeatureOptions> settings;
   TableNotes notes;
+  /// The keys are distinct values straight from sorted columns, which spares a wide table their check. `Cuts` clears
+  /// it.
+  bool keys_rise = false;
   std::uint32_t most_bins = 0;                  ///< Of any feature. `Cuts` sets it.
   std::vector<std::uint64_t> ordered_features;  ///< Those whose `texts` are not in byte order. `Cuts` sets it.
 

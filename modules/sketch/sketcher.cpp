@@ -82,8 +82,22 @@ SummaryView Sketcher<P>::view() {
 }
 
 template <SketchPolicy P>
+void Sketcher<P>::list_category_weights() {
+  if (counts_categories_ && caps_categories(options_) && rows() != 0) {
+    if constexpr (P::space == MemorySpace::host) {
+      weights_bytes_ += weigh_categories(schema_, options_, settled().view());
+    } else {
+      weights_bytes_ += weigh_categories(schema_, options_, copy_table(policy_, view()).view());
+    }
+    weights_charge_.raise_to(weights_bytes_);
+  }
+  counts_categories_ = false;
+}
+
+template <SketchPolicy P>
 SketchSnapshot Sketcher<P>::snapshot() {
   weights_.check(options_.group_weights);
+  list_category_weights();
   SummaryTable table = copy_table(policy_, view());
   SketchData data{options_, schema_, std::move(table), zeros_.settled(), spent_};
   data.options.control = {};
@@ -94,33 +108,25 @@ SketchSnapshot Sketcher<P>::snapshot() {
 template <SketchPolicy P>
 ChosenBins Sketcher<P>::choose_bins(std::span<const FeatureRule> its_rules) {
   weights_.check(options_.group_weights);
+  std::vector<FeatureRule> capped;
+  if (counts_categories_ && caps_categories(options_)) {
+    capped.assign(its_rules.begin(), its_rules.end());
+    for (std::uint64_t f = 0; f < capped.size(); ++f) {
+      // One more shows that the cap is exceeded, and the least is wanted for the statistics.
+      if (capped[f].categorical && !schema_.types[f].text && category_cap(options_, f) != 0)
+        capped[f] = {category_cap(options_, f) + 2, true, true};
+    }
+    its_rules = capped;
+  }
   if constexpr (P::space == MemorySpace::host) {
     if (whole_table_) {
       const Control untimed{options_.control.stop, options_.control.progress};
       Monitor monitor(untimed, Stage::cuts);
-      return WholeTable<P>::choose_bins(policy_, *whole_table_, missing_, its_rules, [&] { monitor.advance(0); });
+      return WholeTable<P>::choose_bins(policy_, *whole_table_, missing_, its_rules, options_.exact,
+                                        [&] { monitor.advance(0); });
     }
   }
-  return unweighed_ ? choose_capped_bins(its_rules) : settled().choose_bins(its_rules);
-}
-
-template <SketchPolicy P>
-ChosenBins Sketcher<P>::choose_capped_bins(std::span<const FeatureRule> its_rules) {
-  std::vector<FeatureRule> capped(its_rules.begin(), its_rules.end());
-  for (std::uint64_t f = 0; f < capped.size(); ++f) {
-    // One more shows that the cap is exceeded, and the least is wanted for the statistics.
-    if (capped[f].categorical && category_cap(options_, f) != 0)
-      capped[f] = {category_cap(options_, f) + 2, true, true};
-  }
-  ChosenBins chosen = settled().choose_bins(capped);
-  const auto heaviest = [&](std::span<const std::uint32_t> columns) {
-    std::vector<std::vector<KeyWeight>> sums;
-    for (const std::uint32_t col : columns) sums.push_back(std::move(chosen.heaviest[col]));
-    return sums;
-  };
-  schema_.category_weights.clear();
-  weigh_categories(host_beside(policy_), schema_, options_, *unweighed_, Fetcher<P>{&policy_, P::space}, heaviest);
-  return chosen;
+  return settled().choose_bins(its_rules);
 }
 
 template <SketchPolicy P>
@@ -208,7 +214,11 @@ Schema Sketcher<P>::finish() {
 template <SketchPolicy P>
 Cuts Sketcher<P>::last_cuts() {
   const Monitor monitor(options_.control, Stage::cuts);
-  ChosenBins chosen = choose_bins(CutOptions());
+  return last_cuts(choose_bins(CutOptions()));
+}
+
+template <SketchPolicy P>
+Cuts Sketcher<P>::last_cuts(ChosenBins chosen) {
   const auto keys = chosen.resident && needs_no_additions(schema_, options_, chosen) ? chosen.resident : nullptr;
   Cuts made = assemble_cuts(finish(), options_, {}, std::move(chosen), ledger_of(policy_));
   if (keys) lent_keys_ = std::make_shared<const KeysLoan>(made, *keys, keys);
@@ -224,6 +234,10 @@ void Sketcher<P>::push(const BatchView& batch, Monitor& monitor, FingerprintTarg
   });
   const BatchView weighed = weights_.apply(own_missing_.apply(timed, options_.per_feature), options_.group_weights);
   check_weights(policy_, weighed, schema_.rows);
+  if (batch.layout == BatchLayout::sparse || !weighed.row_data.weights.empty()) {
+    sort_weighs_categories_ = can_sort_weigh_categories(weighed);
+    if (!sort_weighs_categories_) list_category_weights();
+  }
   const BatchView cells = in_slots(weighed, fingerprint);
   if (schema_.admit(cells, options_, [this](std::uint64_t slot) { return has_values(slot); })) retype();
   update_rules();
@@ -237,11 +251,9 @@ void Sketcher<P>::push(const BatchView& batch, Monitor& monitor, FingerprintTarg
     }
     return sums;
   };
-  if (!unweighed_) {
-    weights_bytes_ += weigh_categories(host_beside(policy_), schema_, options_, weighed,
-                                       Fetcher<P>{&policy_, batch.space}, weigh_values);
-    weights_charge_.raise_to(weights_bytes_);
-  }
+  weights_bytes_ += weigh_categories(host_beside(policy_), schema_, options_, weighed,
+                                     Fetcher<P>{&policy_, batch.space}, weigh_values, counts_categories_);
+  weights_charge_.raise_to(weights_bytes_);
   if constexpr (P::space == MemorySpace::host) {
     if (use_ == SketchUse::single_batch && WholeTable<P>::suits(policy_, coded, summary_rules_, options_.exact)) {
       whole_table_ = coded;
@@ -264,22 +276,29 @@ void Sketcher<P>::push(const BatchView& batch, Monitor& monitor, FingerprintTarg
 template <SketchPolicy P>
 BatchView Sketcher<P>::hold_on_device(const BatchView& batch) {
   if constexpr (P::space == MemorySpace::device) {
-    if (use_ != SketchUse::single_batch || !DeviceOperations<P>::is_one_piece(policy_, batch)) return batch;
-    const BatchLoader<P> loader(policy_);
-    if (batch.space == MemorySpace::host) {
-      loader.upload(batch, uploaded_);
+    if (use_ == SketchUse::single_batch && batch.space == MemorySpace::host &&
+        DeviceOperations<P>::is_one_piece(policy_, batch)) {
+      BatchLoader<P>(policy_).upload(batch, uploaded_);
       uploaded_.view.uploaded = false;  // It need not be cut into pieces again.
       return uploaded_.view;
     }
-    // The device sorts a row with its weight and hessian together, but a category is weighed without hessians.
-    if (caps_categories(options_) && batch.layout != BatchLayout::sparse && batch.row_data.hessians.empty()) {
-      const WeightRange range = loader.weight_range(batch);
-      const WeightRange* weights = batch.weighted() ? &range : nullptr;
-      if (DeviceOperations<P>::can_choose_exact_bins(policy_, batch.rows, schema_.domains(), weights))
-        unweighed_ = batch;
-    }
   }
   return batch;
+}
+
+template <SketchPolicy P>
+bool Sketcher<P>::can_sort_weigh_categories([[maybe_unused]] const BatchView& batch) const {
+  if constexpr (P::space == MemorySpace::device) {
+    // A row is sorted with its weight and hessian together, but a category is weighed without hessians.
+    if (use_ == SketchUse::single_batch && caps_categories(options_) && batch.space == MemorySpace::device &&
+        batch.layout != BatchLayout::sparse && batch.row_data.hessians.empty() &&
+        DeviceOperations<P>::is_one_piece(policy_, batch)) {
+      const WeightRange range = BatchLoader<P>(policy_).weight_range(batch);
+      return range.greatest * static_cast<double>(batch.rows) < most_weight &&
+             DeviceOperations<P>::can_choose_exact_bins(policy_, batch.rows, domains_of(batch), &range);
+    }
+  }
+  return false;
 }
 
 template <SketchPolicy P>
@@ -300,7 +319,7 @@ void Sketcher<P>::summarize(const BatchView& piece, bool is_whole_batch, Fingerp
   } else if (use_ == SketchUse::single_batch && is_whole_batch) {
     allowance.single_batch = 2 * budget;
     allowance.only_bins = schema_.matches_domains(piece);
-    allowance.caps = unweighed_.has_value();
+    allowance.caps = sort_weighs_categories_;
   }
   if (schema_.matches_domains(piece)) return summaries_.push(piece, missing_, allowance, fingerprint);
   // The batch has other number types than the sketch, so it is summarised apart and converted.
@@ -337,6 +356,7 @@ void Sketcher<P>::merge(const SketchSnapshot& snapshot, std::optional<double> sp
   }
   const double step = rows() == 0 ? 0 : 0.15;  // The first part needs no pruning.
   check_mergeable(options_, checked(given.options));
+  list_category_weights();
   std::optional<SketchData> in_our_slots;
   bool retyped = false;
   const auto join_into = [&](Schema& schema) {
@@ -361,8 +381,9 @@ void Sketcher<P>::merge(const SketchSnapshot& snapshot, std::optional<double> sp
   texts_.join(schema_, other.schema);
   weights_charge_.raise_to(weights_bytes_ += weigh_categories(schema_, other.schema));
   settled();
+  constexpr double most_spent = 63.0 / 64;  // Storing may need the rest, to round ranks.
   const double before = std::max(spent_, other.spent);
-  spent_ = std::min(spend.value_or(before + step * (1 - before)), 1.0);
+  spent_ = std::min(spend.value_or(before + step * std::max(most_spent - before, 0.0)), 1.0);
   absorb(other.summaries);
   if (other.sparse_rows.rows != 0) absorb(zeros_.merge(schema_, other.sparse_rows, given.schema.width()));
 }
@@ -372,6 +393,7 @@ void Sketcher<P>::assign(const SummaryView& view) {
   const SummaryTable given = copy_table(policy_, view);
   given.validate();
   options_.group_weights.clear();
+  list_category_weights();
   schema_ = schema_of(given, options_);
   update_rules();
   summaries_.assign(given.view());

@@ -74,6 +74,9 @@ void check_time_settings(const BatchView& batch, const Options& options);
 void append_forced_bins(CutsData& data, std::span<const std::uint64_t> lower,
                         std::span<const std::uint64_t> representatives, const FeatureOptions& own, Domain domain);
 
+/// Ranks are multiplied by bin counts twice over, which must not overflow.
+inline constexpr double most_weight = 1e290;
+
 /// Each slot's `max_bin`.
 std::vector<FeatureRule> cut_rules(const Schema& schema, const Options& options, CutOptions cut_options);
 
@@ -152,6 +155,9 @@ class Sketcher {
   /// Gives every feature a summary of its own from now on. It changes nothing if it throws.
   void drop_slots();
 
+  /// Makes the schema's `category_weights` complete, and keeps them so.
+  void list_category_weights();
+
   /// The summary of each slot.
   [[nodiscard]] SummaryView view();
 
@@ -166,6 +172,9 @@ class Sketcher {
 
   /// `cuts` and `finish` together, which spares a copy of the strings.
   [[nodiscard]] Cuts last_cuts();
+
+  /// The same with bins that the caller has chosen.
+  [[nodiscard]] Cuts last_cuts(ChosenBins chosen);
 
   /// After `last_cuts`, their keys if a device still has them.
   [[nodiscard]] std::shared_ptr<const KeysLoan> lent_keys() const { return lent_keys_; }
@@ -192,12 +201,11 @@ class Sketcher {
   /// Whether the slot has had a cell that is not missing. It waits for the policy.
   bool has_values(std::uint64_t slot);
 
-  /// For a device: makes a single batch last until the cuts are made, if it is one piece, and decides on `unweighed_`.
+  /// For a device: makes a single batch last until the cuts are made, if it is one piece.
   BatchView hold_on_device(const BatchView& batch);
 
-  /// `choose_bins` for a table that is `unweighed_`. Of a capped feature only the categories that may be kept come
-  /// back.
-  ChosenBins choose_capped_bins(std::span<const FeatureRule> its_rules);
+  /// Whether the batch is a whole table that a device can sort, and so weigh its categories as it chooses their bins.
+  [[nodiscard]] bool can_sort_weigh_categories(const BatchView& batch) const;
 
   void summarize(const BatchView& piece, bool is_whole_batch, FingerprintTarget fingerprint);
   void absorb(const SummaryTable& other);
@@ -215,12 +223,13 @@ class Sketcher {
   Summaries<P> summaries_;
   std::optional<BatchView> whole_table_;  ///< A single batch that is cut by sorting, and so is not in the summaries.
   UploadedBatch<P> uploaded_;
-  std::optional<BatchView>
-      unweighed_;  ///< A single device batch whose categories are weighed as their bins are chosen.
   std::shared_ptr<const KeysLoan> lent_keys_;
   TextCollector texts_;
   std::uint64_t weights_bytes_ = 0;  ///< Of the schema's `category_weights`.
   Charge weights_charge_;
+  /// While rows are dense and have no weights, the summaries weigh the categories that are numbers.
+  bool counts_categories_ = true;
+  bool sort_weighs_categories_ = false;  ///< A device's sort does so, though the rows have weights.
   TimeColumns times_;
   OwnMissing<P> own_missing_;
   SlotIndices slot_indices_;

@@ -184,8 +184,11 @@ class Cuts:
         """Whether each of a feature's categories is the number that stands for it in a trainer."""
         return not self._core.is_pooled(at) and self._core.category_codes(at) == list(self._core.values(at))
 
-    def _warn_of_recoded_numbers(self, looked_up: Container[str] = ()) -> None:
-        """A booster cannot tell plain numbers from codes, or refuse them. It does find those in `looked_up`."""
+    def _check_recoded_numbers(self, refuse: bool, looked_up: Container[str] = ()) -> None:
+        """For categories that are plain numbers with other numbers for their codes, which a booster cannot tell apart.
+
+        It does find those in `looked_up`. `refuse` says that it would misread the very table that it is trained on.
+        """
         core = self._core
         recoded = [
             at
@@ -194,6 +197,11 @@ class Cuts:
             and not self._has_own_codes(at)
             and self._column_name(at) not in looked_up
         ]
+        if recoded and refuse:
+            raise UsageError(
+                f"the booster alone would take the categories of {self._name(recoded[0])!r} for their codes, and "
+                "misscore this table; pass encoded=True and score through quantbin.Model, or number them from 0"
+            )
         fault = "score through quantbin.Model, since the booster alone would take these categories for their codes"
         self._warn(recoded, fault, stacklevel=4)
 
@@ -294,12 +302,15 @@ class Cuts:
             self._encoders[real] = (_core.FloatEncoder if real is np.float32 else _core.DoubleEncoder)(self._core)
         return self._encoders[real]
 
+    def _encode_densely(self, batch: _core.Batch, real: Real, threads: int = 0) -> NDArray[Any]:
+        rows = np.empty((batch.rows, len(self)), real)
+        self._encoder(real).encode_rows(batch, rows, threads)
+        return rows
+
     def _encode(self, batch: _core.Batch, real: Real, threads: int = 0) -> Any:
         """An array, or for a sparse batch a SciPy matrix."""
         if not batch.is_sparse:
-            rows = np.empty((batch.rows, len(self)), real)
-            self._encoder(real).encode_rows(batch, rows, threads)
-            return rows
+            return self._encode_densely(batch, real, threads)
         import scipy.sparse
 
         offsets, indices = _core.sparse_pattern(batch)

@@ -40,8 +40,21 @@ def declared_categories(data: Any) -> dict[str, Any]:
     return {str(name): dtype.categories for name, dtype in data.dtypes.items() if hasattr(dtype, "categories")}
 
 
+def is_scored_as_it_is(data: object) -> bool:
+    """Whether it is a sparse table, or one of Polars, PyArrow or the like, in which LightGBM looks up no category."""
+    first = data[0] if isinstance(data, list | tuple) and data else data
+    is_arrow = hasattr(first, "__arrow_c_stream__") and not _is(first, "pandas", "DataFrame")
+    return is_arrow or is_sparse(first) or _is(first, "polars", "LazyFrame")
+
+
 def is_sparse(data: object) -> bool:
     return _is(data, "scipy.sparse", "sparray") or _is(data, "scipy.sparse", "spmatrix")
+
+
+def is_in_memory(data: object) -> bool:
+    """Whether it is a frame or sparse matrix that holds its cells, so that its batches add at most a like amount."""
+    kinds = (("pandas", "DataFrame"), ("polars", "DataFrame"), ("pyarrow", "Table"), ("pyarrow", "RecordBatch"))
+    return is_sparse(data) or any(_is(data, *kind) for kind in kinds)
 
 
 def _is_row(data: object) -> bool:

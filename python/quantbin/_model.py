@@ -84,6 +84,19 @@ def _for_catboost(rows: NDArray[Any], batch: _core.Batch, cuts: Cuts, booster: A
     return result
 
 
+def _joined(parts: list[Any]) -> Any:
+    """The scores of consecutive rows. LightGBM's contributions for sparse rows are a sparse matrix for each class."""
+    if len(parts) == 1:
+        return parts[0]
+    if isinstance(parts[0], list):
+        return [_joined(list(of_class)) for of_class in zip(*parts, strict=True)]
+    if is_sparse(parts[0]):
+        import scipy.sparse
+
+        return scipy.sparse.vstack(parts)
+    return np.concatenate(parts)
+
+
 class Model:
     """A LightGBM, XGBoost or CatBoost model with the cuts that it was trained under. It pickles with both.
 
@@ -131,13 +144,7 @@ class Model:
             done += count
         if margins is not None and len(margins) != done:
             raise DataError(f"`base_margin` has {len(margins)} values, but the table has {done} rows")
-        if len(parts) == 1:
-            return parts[0]
-        if is_sparse(parts[0]):  # LightGBM's contributions for sparse rows.
-            import scipy.sparse
-
-            return scipy.sparse.vstack(parts)
-        return np.concatenate(parts)
+        return _joined(parts)
 
     def _encoded(self, data: Any, trainer: str) -> Iterator[Any]:
         """The table as the trainer takes it, in parts."""
@@ -150,8 +157,7 @@ class Model:
             step = max(_DENSE_CELLS // len(cuts) if batch.is_sparse else batch.rows, 1)
             for first in range(0, max(batch.rows, 1), step):
                 block = batch.sparse_rows(first, step) if batch.is_sparse else batch
-                rows = np.empty((block.rows, len(cuts)), real)
-                cuts._encoder(real).encode_rows(block, rows, 0)
+                rows = cuts._encode_densely(block, real)
                 if real is np.float32:
                     np.clip(rows, -_FINITE, _FINITE, out=rows)
                 yield _for_catboost(rows, block, cuts, self.booster) if trainer == "catboost" else rows

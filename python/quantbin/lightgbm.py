@@ -2,9 +2,7 @@
 
 import os
 import re
-import shutil
 import tempfile
-import weakref
 from typing import Any, TypeAlias
 
 import lightgbm
@@ -148,30 +146,28 @@ class _Subset(lightgbm.Dataset):
 
 
 class _Dataset(lightgbm.Dataset):
-    """One that is loaded from our file, and again whenever its parameters, its reference or its init_model change.
+    """One that is loaded from a file of ours, which lasts only so long.
 
-    The file is written again if it lacks a feature that training could use, is trimmed unlike the reference, or
-    has columns that a GPU cannot take.
+    That is done again when its reference or its init_model changes, or if it lacks a feature that training could use
+    or has columns that a GPU cannot take.
     """
 
     _predictor: Any
+    init_score: Any
 
     def __init__(self, matrix: QuantizedMatrix, params: dict[str, Any]) -> None:
-        folder = tempfile.mkdtemp(prefix="quantbin-")
-        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
         self._handle = None  # LightGBM frees it even if the parameters are refused.
         # A Booster that is made directly takes these over its own, where linear trees would crash it.
         fixed = {"feature_pre_filter": False, "linear_tree": False}
-        loading = fixed | _loading_parameters(params, matrix.cuts)
-        super().__init__(os.path.join(folder, "dataset.bin"), params=loading, free_raw_data=False)
+        super().__init__("", params=fixed | _loading_parameters(params, matrix.cuts), free_raw_data=False)
         self.pandas_categorical = _pandas_categories(matrix.cuts, matrix._declared_categories)
         self._matrix, self._leaf_rows, self._cpu_only = matrix, _DEFAULT_LEAF_ROWS, True
         self._trimming: _Trimming | None = None
-        """The file's; None if it is yet to be written."""
+        """None if it is yet to be chosen."""
         self._heed(params)
 
     def _heed(self, params: dict[str, Any]) -> None:
-        """Limits what the file may hold or lack. No later parameters lift those limits."""
+        """Limits what the dataset may hold or lack. No later parameters lift those limits."""
         leaf_rows = int(_first_given(params, _LEAF_ROWS, _DEFAULT_LEAF_ROWS))
         leaf_rows = max(leaf_rows, 0) if _is_set(_first_given(params, ("feature_pre_filter",), True)) else 0
         on_cpu = str(_first_given(params, ("device_type", "device"), "cpu")).lower() == "cpu"
@@ -181,30 +177,45 @@ class _Dataset(lightgbm.Dataset):
         self._leaf_rows = leaf_rows if self._trimming is None else min(leaf_rows, self._leaf_rows)
         self._cpu_only &= on_cpu
 
-    def _trimming_of_reference(self) -> _Trimming | None:
-        root = self
-        while root.reference is not None and root.reference is not self:
-            root = root.reference
-        return root.construct()._trimming if root is not self and isinstance(root, _Dataset) else None
+    def set_reference(self, reference: lightgbm.Dataset) -> Any:
+        """A validation set must have the features of its training set."""
+        first = _first_reference(reference)
+        if first is not None and first._trimming != self._trimming:
+            self._free_handle()
+        return super().set_reference(reference)
 
     def construct(self) -> Any:
-        needed = self._trimming_of_reference() if self._handle is None else None
-        if self._trimming is None or needed not in (None, self._trimming):
-            trim = self._leaf_rows if needed is None else needed
-            self._trimming = _save(self.data, self._matrix, True, self._cpu_only, trim)
-        return super().construct()
-
-    def set_reference(self, reference: lightgbm.Dataset) -> Any:
-        super().set_reference(reference)
-        if self._trimming_of_reference() not in (None, self._trimming):
-            self._free_handle()
-        return self
+        if self._handle is not None:
+            return self
+        is_new = self._trimming is None
+        if (first := _first_reference(self.reference)) is not None:
+            self._trimming = first.construct()._trimming
+        with tempfile.TemporaryFile(buffering=0) as file:
+            renamed, self._trimming, has_margins = _core.write_lightgbm_dataset(
+                self._matrix._core, file.fileno(), self._cpu_only, self._trimming or self._leaf_rows
+            )
+            if is_new:
+                _warn_of_renamed(self._matrix.cuts, renamed, stacklevel=5)
+            if has_margins and self.init_score is None and self._predictor is None:
+                self.init_score = self._matrix.base_margin
+            self.data = f"/proc/self/fd/{file.fileno()}"
+            try:
+                return super().construct()
+            finally:
+                self.data = ""
 
     def _update_params(self, params: dict[str, Any] | None) -> Any:
         """Training hands its parameters over here."""
         loading = _loading_parameters(params or {}, self._matrix.cuts)
         self._heed(params or {})
         return super()._update_params(loading)
+
+    def set_field(self, field_name: str, data: Any) -> Any:
+        """LightGBM sets these attributes again after each load, as its other setters rely on."""
+        result = super().set_field(field_name, data)
+        if field_name in ("label", "weight", "group", "position", "init_score"):
+            setattr(self, field_name, data)
+        return result
 
     def subset(self, used_indices: Any, params: dict[str, Any] | None = None) -> lightgbm.Dataset:
         part = super().subset(used_indices, params)
@@ -226,37 +237,49 @@ class _Dataset(lightgbm.Dataset):
             raise
 
 
-def _save(
-    path: str | os.PathLike[str], matrix: QuantizedMatrix, temporary: bool, cpu_only: bool, trim: int | _Trimming
-) -> _Trimming:
-    """Takes a trimming, or the rows in a leaf to choose one for, and returns the file's."""
-    renamed, trimming = _core.save_lightgbm_dataset(matrix._core, os.fsencode(path), temporary, cpu_only, trim)
-    names = matrix.cuts.names or ()
+def _first_reference(dataset: Any) -> _Dataset | None:
+    """The end of a chain of references, if it is one of ours."""
+    while dataset is not None and dataset.reference is not None:
+        dataset = dataset.reference
+    return dataset if isinstance(dataset, _Dataset) else None
+
+
+def _warn_of_renamed(cuts: Cuts, renamed: list[int], stacklevel: int) -> None:
+    names = cuts.names or ()
     # LightGBM turns spaces into underscores itself, so its users expect that much.
     if len({name.replace(" ", "_") for name in names}) < len(names) or any(
         set(names[at]) & set('",:[]{}') for at in renamed
     ):
         fault = "these names are repeated or have characters that LightGBM refuses, and gained underscores"
-        matrix.cuts._warn(renamed, fault, stacklevel=5 if temporary else 4)
-    return trimming
+        cuts._warn(renamed, fault, stacklevel)
 
 
 def save_dataset(path: str | os.PathLike[str], matrix: QuantizedMatrix) -> None:
     """Writes LightGBM's own binary file, which `lightgbm.Dataset(path)` loads. Score through `quantbin.Model`."""
     check_matrix(matrix)
-    _save(path, matrix, False, False, ([], []))
+    _warn_of_renamed(matrix.cuts, _core.save_lightgbm_dataset(matrix._core, os.fsencode(path)), stacklevel=4)
 
 
-def dataset(matrix: QuantizedMatrix, *, params: dict[str, Any] | None = None) -> lightgbm.Dataset:
+def dataset(
+    matrix: QuantizedMatrix, *, params: dict[str, Any] | None = None, encoded: bool = False
+) -> lightgbm.Dataset:
     """A constructed `Dataset` with the matrix's bins, names, categories, labels, weights, groups and base margins.
 
     `quantbin.Model(booster, matrix.cuts)` scores raw tables. For a validation set, quantize with `ref` and call this
-    again. The dataset keeps the matrix and a temporary file. `init_model` may be a model of the same cuts.
+    again. The dataset keeps the matrix. `init_model` may be a model of the same cuts.
+
+    Args:
+        encoded: Says that the booster will be given only encoded rows, as `Model` gives it. Otherwise a Polars, Arrow
+            or sparse table is refused if the booster would misread that table's own categories.
 
     >>> import quantbin as qb
     >>> dataset(qb.quantize([[1.0], [2.0]], label=[0, 1]), params={"verbose": -1}).num_data()
     2
     """
     check_matrix(matrix)
-    matrix.cuts._warn_of_recoded_numbers(matrix._declared_categories)
+    cuts = matrix.cuts
+    # LightGBM itself refuses a Polars or Arrow frame that has text.
+    is_refused = matrix._as_it_is and any(isinstance(cuts._core.values(at), list) for at in cuts.categorical)
+    if not encoded and not is_refused:
+        cuts._check_recoded_numbers(matrix._as_it_is or cuts._core.made_from_sparse, matrix._declared_categories)
     return _Dataset(matrix, params or {}).construct()

@@ -107,6 +107,13 @@ TEST_CASE("caps keep the special and the heaviest categories, and the lowest of 
       const auto expected = qb::quantize(qb::dense(cells, rows, cols).with_weights(weights), options);
       CHECK((page.cuts() == expected.cuts()));
       CHECK((bins_of(page) == bins_of(expected)));
+      // A sketch chooses from its summaries, until they are stored. Hessians play no part.
+      const auto table =
+          resident(gpu, qb::dense(placed.data(), rows, cols).with_weights(weights).with_hessians(tenths));
+      auto sketch = qb::sketch(gpu, table, options);
+      CHECK(qb::make_cuts(sketch).same_bins(expected.cuts()));
+      CHECK(qb::make_cuts(qb::Sketch(qb::Host(), sketch.snapshot())).same_bins(expected.cuts()));
+      CHECK(qb::quantize(gpu, table, options).cuts().same_bins(expected.cuts()));
     }
   }
 }

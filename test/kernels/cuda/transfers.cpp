@@ -238,6 +238,11 @@ TEST_CASE("of a capped feature, only the categories that may be kept come to the
   const auto placed = place(gpu, ids);
   const auto job = [&] { return qb::quantize(gpu, resident(gpu, qb::dense(placed.data(), rows, 1)), options); };
   CHECK(bytes_during(bytes_to_host, job) < 4000);
+  const auto sketch = [&] {
+    return qb::make_cuts(qb::sketch(gpu, resident(gpu, qb::dense(placed.data(), rows, 1)), options));
+  };
+  CHECK(bytes_during(bytes_to_host, sketch) < 4000);
+  CHECK((sketch() == job().cuts()));
   CHECK((job().cuts() == qb::quantize(qb::dense(ids, rows, 1), options).cuts()));
 }
 
