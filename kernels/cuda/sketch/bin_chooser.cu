@@ -155,27 +155,35 @@ struct OwnedKeys : detail::DeviceKeys {
   DeviceBuffer<std::uint64_t> memory;
 };
 
+/// Fewer keys than this come to the host through one mapped buffer.
+constexpr std::size_t few_keys = most_pooled_bytes / sizeof(std::uint64_t);
+
+/// The first touch of fresh memory takes longer than the device does over a wide table, so threads share it.
+void resize_keys(ChosenBins& chosen, std::size_t bins, std::size_t expected) {
+  constexpr std::size_t page_keys = host::huge_page / sizeof(std::uint64_t);
+  const std::array vectors{&chosen.lower, &chosen.representatives};
+  for (std::vector<std::uint64_t>* own : vectors) {
+    // With spare capacity, the keys end within a huge page.
+    if (own->capacity() < bins) host::reserve_huge(*own, expected + page_keys);
+    const std::size_t touched = std::min(bins + page_keys, own->capacity());
+    if (own->size() < bins) host::fault_in(Host(), own->data(), touched * sizeof(std::uint64_t));
+  }
+  Host().parallel_for(2, [&](std::size_t half, unsigned) { vectors[half]->resize(bins); });
+}
+
 /// Waits. Unless the two halves of the keys `differ`, only one need cross the link.
 void download_keys(const DeviceBuffer<std::uint64_t>& keys, bool differ, ChosenBins& chosen) {
-  constexpr std::size_t page_keys = host::huge_page / sizeof(std::uint64_t);
   const Cuda& policy = keys.policy();
   const std::size_t bins = keys.size() / 2;
-  if (const std::size_t crossing = differ ? 2 * bins : bins; crossing * sizeof(std::uint64_t) < most_pooled_bytes) {
+  if (const std::size_t crossing = differ ? 2 * bins : bins; crossing < few_keys) {
     MappedBuffer<std::uint64_t> landed = mapped<std::uint64_t>(policy, crossing);
     policy.copy(landed.data(), keys.data(), landed.bytes());
     policy.wait();
     chosen.lower.assign(landed.data(), landed.data() + bins);
-    chosen.representatives.assign(landed.data() + landed.size() - bins, landed.data() + landed.size());
+    chosen.representatives.assign(landed.data() + crossing - bins, landed.data() + crossing);
     return;
   }
-  // The first touch of fresh memory takes longer than the device does over a wide table, so threads share it. With
-  // spare capacity, the keys end within a huge page.
-  const std::array vectors{&chosen.lower, &chosen.representatives};
-  for (std::vector<std::uint64_t>* own : vectors) {
-    host::reserve_huge(*own, bins + page_keys);
-    host::fault_in(Host(), own->data(), own->capacity() * sizeof(std::uint64_t));
-  }
-  Host().parallel_for(2, [&](std::size_t half, unsigned) { vectors[half]->resize(bins); });
+  resize_keys(chosen, bins, bins);
   policy.copy(chosen.lower.data(), keys.data(), keys.bytes() / 2);
   if (differ) policy.copy(chosen.representatives.data(), keys.data() + bins, keys.bytes() / 2);
   policy.wait();
@@ -237,11 +245,25 @@ void BinChooser::add_summaries(const SummaryView& table) {
   add(SummarySource{table}, column_range(0, rules_.size()), std::span(sizes).subspan(1));
 }
 
+void BinChooser::prepare_host_memory() {
+  std::uint64_t bins = 0;
+  std::uint64_t columns = 0;
+  for (const Part& part : parts_) {
+    bins += part.keys.size() / 2;
+    columns += part.slots.size();
+  }
+  if (2 * bins < few_keys || columns >= rules_.size()) return;
+  // Only what is touched takes memory, and that is at most half more than is sure to be needed.
+  const std::uint64_t expected = detail::divide_up(bins, columns) * rules_.size();
+  resize_keys(chosen_, std::min(expected, bins + bins / 2), expected);
+}
+
 void BinChooser::add_sorted(SortedColumns sorted, std::span<const std::uint32_t> columns,
                             const detail::WeightRange* weights) {
   const int unit = weights != nullptr && weights->greatest > 0 ? weights->lowest_place : 0;
   const DeviceBuffer<WholeWeight> running =
       weights != nullptr ? running_whole_weights(sorted, unit) : DeviceBuffer<WholeWeight>(policy_);
+  prepare_host_memory();
   std::vector<std::uint64_t> sizes;
   for (const SlotExtent& extent : sorted.extents.to_vector()) sizes.push_back(extent.values);
   if (weights != nullptr) {
@@ -292,7 +314,7 @@ DeviceBuffer<std::uint64_t> BinChooser::joined_keys(std::span<const std::uint64_
 }
 
 ChosenBins BinChooser::finish() {
-  ChosenBins chosen;
+  ChosenBins chosen = std::move(chosen_);
   chosen.offsets.resize(rules_.size() + 1);
   for (const Part& part : parts_) {
     for (const BinSlot& slot : part.slots) chosen.offsets[slot.column + 1] += slot.bins;

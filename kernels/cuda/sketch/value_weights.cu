@@ -86,24 +86,6 @@ std::vector<WeightTerm> weigh_columns(const Cuda& policy, const BatchView& batch
   return sums.to_vector();
 }
 
-/// Without weights, columns of codes need no sort. Calls `take(column, value)` for their values, and returns the
-/// others.
-template <class Take>
-Columns count_values(const BatchJob& job, Columns columns, const Take& take) {
-  const std::optional<SummaryPart> part =
-      columns.empty() || job.batch.weighted() ? std::nullopt : count_codes(job, columns);
-  if (!part) return columns;
-  const std::vector<std::uint64_t> offsets = part->summaries.offsets.to_vector();
-  const std::vector<SummaryEntry> entries = part->summaries.entries.to_vector();
-  Columns others;
-  for (std::size_t slot = 0; slot < columns.size(); ++slot) {
-    if (part->columns[slot] == no_column) others.push_back(columns[slot]);
-    for (std::uint64_t i = offsets[slot]; i < offsets[slot + 1]; ++i)
-      take(columns[slot], {entries[i].key, {entries[i].wmin, 0}});
-  }
-  return others;
-}
-
 }  // namespace
 }  // namespace quantbin::gpu
 
@@ -119,15 +101,11 @@ std::vector<std::vector<KeyWeight>> DeviceOperations<Cuda>::weigh_values(const C
   BatchView weighed = batch;
   weighed.row_data = {.weights = batch.row_data.weights};
   std::vector<std::vector<KeyWeight>> result(columns.size());
-  const auto take = [&](std::uint32_t col, const KeyWeight& value) {
-    result[std::ranges::lower_bound(columns, col) - columns.begin()].push_back(value);
-  };
   std::vector<ColumnView> views;
   for (const bool wide : {false, true}) {
     Columns alike;
     std::ranges::copy_if(columns, std::back_inserter(alike),
                          [&](std::uint32_t col) { return is_wide(batch.domain(col)) == wide; });
-    alike = count_values({policy, weighed, missing, nullptr, 0}, std::move(alike), take);
     // Only a part of a sort's capacity is used, as there may be a sum for each item.
     constexpr std::uint64_t parts = 4;
     const ItemLayout layout{wide, false, weighed.weighted()};
@@ -137,7 +115,8 @@ std::vector<std::vector<KeyWeight>> DeviceOperations<Cuda>::weigh_values(const C
                      for (std::uint64_t first = 0; first < batch.rows; first += step) {
                        const BatchView piece = slice_rows(weighed, first, std::min(step, batch.rows - first), views);
                        for (const WeightTerm& term : weigh_columns(policy, piece, some, missing)) {
-                         take(some[term.slot], term.value);
+                         const auto place = std::ranges::lower_bound(columns, some[term.slot]) - columns.begin();
+                         result[place].push_back(term.value);
                        }
                      }
                    });
