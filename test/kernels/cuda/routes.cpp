@@ -85,7 +85,7 @@ TEST_CASE("capped categories are weighed as on the host, in columns of any width
 }
 
 TEST_CASE("caps keep the special and the heaviest categories, and the lowest of those that tie<Cuda>") {
-  constexpr std::size_t rows = 30'000;
+  const std::size_t rows = thinning() > 1 ? 2000 : 30'000;
   constexpr std::size_t cols = 4;
   std::vector<float> cells;
   std::vector<double> tenths;
@@ -119,7 +119,7 @@ TEST_CASE("caps keep the special and the heaviest categories, and the lowest of 
 }
 
 TEST_CASE("a single batch that is sorted gets the rule's own cuts, dense or sparse<Cuda>") {
-  constexpr std::size_t rows = 9'000;
+  const std::size_t rows = thinning() > 1 ? 1200 : 9000;
   constexpr std::size_t cols = 40;
   const std::vector<float> cells = samples::table<float>(rows, cols, 8);
   std::vector<std::int32_t> offsets;
@@ -148,7 +148,7 @@ TEST_CASE("a single batch that is sorted gets the rule's own cuts, dense or spar
 }
 
 TEST_CASE("short batches of a list are joined, wherever they are and however they are laid out<Cuda>") {
-  constexpr std::size_t rows = 30'000;
+  const std::size_t rows = thinning() > 1 ? 3600 : 30'000;
   constexpr std::size_t cols = 5;
   constexpr std::size_t count = 60;
   const std::vector<float> cells = samples::table<float>(rows, cols, 9);
@@ -168,7 +168,7 @@ TEST_CASE("short batches of a list are joined, wherever they are and however the
       const std::size_t first = part * part * rows / (count * count);
       const std::size_t length = (part + 1) * (part + 1) * rows / (count * count) - first;
       const auto batch = by_columns != nullptr && part % 3 == 0
-                             ? qb::dense(by_columns + first, length, cols, {1, std::int64_t{rows}})
+                             ? qb::dense(by_columns + first, length, cols, {1, static_cast<std::int64_t>(rows)})
                              : qb::dense(by_rows + first * cols, length, cols);
       batches.push_back(
           batch.with_labels(own.subspan(2 * first, 2 * length), 2).with_weights(own.subspan(first, length)));

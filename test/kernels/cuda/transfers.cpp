@@ -230,7 +230,7 @@ TEST_CASE("a long copy between pageable memory and the device moves its bytes an
 }
 
 TEST_CASE("of a capped feature, only the categories that may be kept come to the host<Cuda>") {
-  constexpr std::size_t rows = 300'000;
+  const std::size_t rows = thinning() > 1 ? 12'000 : 300'000;
   const auto gpu = make_policy<qb::Cuda>();
   std::vector<std::int32_t> ids;
   for (const std::uint64_t i : samples::permutation(rows, 5)) ids.push_back(static_cast<std::int32_t>(i * i / rows));
