@@ -31,7 +31,8 @@ std::uint64_t machine_memory() { return static_cast<std::uint64_t>(sysconf(_SC_P
 }  // namespace
 
 std::optional<StoredKind> own_kind(const std::string& path) {
-  if (!is_regular_file(path)) return std::nullopt;
+  // A folder of tables may have any other file, so only a manifest of ours makes it a matrix.
+  if (!is_regular_file(path) && !is_regular_file(path + "/manifest")) return std::nullopt;
   try {
     return stored_kind(path);
   } catch (const FormatError&) {

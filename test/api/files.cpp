@@ -114,3 +114,13 @@ TEST_CASE("api: side files, the cache of decoded rows, the index base and bin co
   CHECK(bins_of(qb::quantize(later, matrix.cuts())) == Bins{1});
   CHECK((matrix.cuts().index_base() == 1 && matrix.cuts().with_index_base(0).index_base() == 0));
 }
+
+TEST_CASE("api: a folder of parts, and a share of it") {
+  const testing::TempFolder folder;
+  const qb::Cuts cuts = qb::quantize_paged(table(), {.path = folder / "a"}).cuts();
+  qb::quantize_paged(table(), {.path = folder / "b"}, cuts);
+  qb::finish_folder(folder.path(), std::vector<std::string>{"a", "b"});
+  const auto share = qb::PagedQuantizedMatrix::open(folder.path(), qb::OpenOptions{.part = 2, .parts = 3});
+  CHECK((share.first_row() == 5 && share.rows() == 3 && qb::MatrixRef(share).is_share()));
+  CHECK(qb::save_lightgbm_dataset(folder / "c", share, qb::LightgbmOptions{.distributed = true}).renamed.empty());
+}
