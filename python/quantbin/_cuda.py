@@ -16,7 +16,7 @@ _DEVICE_ORDINAL = 9  # CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
 
 
 def _is_plain_tensor(array: Any) -> bool:
-    """Whether it is PyTorch's own type of tensor, on a GPU. The public protocols take several times as long over one."""
+    """Whether it is PyTorch's own type of tensor, on a GPU. The public protocols are several times as slow."""
     return type(array) is getattr(sys.modules.get("torch"), "Tensor", None) and array.is_cuda
 
 
