@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <exception>
 #include <map>
+#include <memory>
 #include <quantbin/api/key.hpp>
 #include <quantbin/api/weight_sum.hpp>
 #include <vector>
@@ -61,7 +62,7 @@ inline constexpr std::uint64_t exact_rows = 4096;
 struct FeatureRule {
   std::uint32_t max_bin = 0;
   bool categorical = false;
-  /// Only for choosing bins: they are the least category and the heaviest others. The host weighs them by their rows.
+  /// Only for choosing bins: they are the least category and the heaviest others, by their number of rows.
   bool capped = false;
   bool unwanted = false;  ///< Only for choosing bins: a policy may give the feature none.
 };
@@ -78,6 +79,9 @@ struct Allowance {
   double running = 0;       ///< After that has been merged into the feature's summary.
   double single_batch = 0;  ///< If not 0, this batch is the whole table, and exact ranks may be this far apart.
   bool exact = false;       ///< Exact cuts are wanted, so values that can be kept as they are save a pass.
+  /// For a device. The single batch stays valid and only bins will be asked for, so sorted columns need no summary.
+  bool only_bins = false;
+  bool caps = false;  ///< With that: categorical columns are to be sorted, and `capped` rules go by the rows' weights.
 };
 
 /// How a sketch's values have been summarized. A cell that is counted or sorted again shows again.
@@ -96,6 +100,13 @@ struct SketchRoutes {
   }
 };
 
+/// Where a device has each bin's least key and representative.
+struct DeviceKeys {
+  int device;
+  const std::uint64_t* lower;
+  const std::uint64_t* representatives;
+};
+
 /// The bins that the rule for cuts chose, for every feature.
 struct ChosenBins {
   std::vector<std::uint64_t> offsets;          ///< Per feature, plus one. A feature with no values has none.
@@ -110,6 +121,7 @@ struct ChosenBins {
   };
   std::vector<Feature> features;
   std::map<std::uint64_t, std::vector<KeyWeight>> heaviest{};  ///< The bins of each `capped` feature, with weights.
+  std::shared_ptr<const DeviceKeys> resident{};                ///< The keys as a device chose them, if one did.
 };
 
 }  // namespace detail

@@ -230,7 +230,7 @@ Cuts exact_cuts_by_sorting(Sketcher<P>& sketch, const WeightRange* weights, Repl
   };
   ChosenBins chosen = BinBudget(sketch.schema(), options, cut_rules(sketch.schema(), options, {})).choose(choose_bins);
   const Monitor monitor(options.control, Stage::cuts);
-  return assemble_cuts(sketch.finish(), options, {}, std::move(chosen));
+  return sketch.last_cuts(std::move(chosen));
 }
 
 #ifdef QUANTBIN_POLICY_IS_DEVICE

@@ -22,9 +22,6 @@ import quantbin.core;
 namespace quantbin::detail {
 namespace {
 
-/// Ranks are multiplied by bin counts twice over, which must not overflow.
-constexpr double most_weight = 1e290;
-
 using Keys = std::span<const std::uint64_t>;
 
 [[noreturn]] void refuse_weights(const Schema& schema, std::uint64_t slot) {
@@ -150,14 +147,6 @@ FeatureStats checked_stats(const Schema& schema, const ChosenBins& chosen, std::
   return stats;
 }
 
-/// Whether the chosen bins are the final ones, so that a wide table's need not be copied.
-bool needs_no_additions(const Schema& schema, const Options& options, const ChosenBins& chosen) {
-  return !schema.slots.in_use() && std::ranges::none_of(schema.types, &FeatureType::text) &&
-         std::ranges::adjacent_find(chosen.offsets) == chosen.offsets.end() && !caps_categories(options) &&
-         std::ranges::all_of(options.per_feature,
-                             [](const FeatureOptions& own) { return own == FeatureOptions{own.feature, own.max_bin}; });
-}
-
 void adopt_bins(CutsData& data, const Schema& schema, ChosenBins chosen) {
   data.types = schema.types;
   for (std::uint64_t f = 0; f < schema.types.size(); ++f) {
@@ -258,6 +247,13 @@ std::vector<FeatureRule> cut_rules(const Schema& schema, const Options& options,
   return rules;
 }
 
+bool needs_no_additions(const Schema& schema, const Options& options, const ChosenBins& chosen) {
+  return !schema.slots.in_use() && std::ranges::none_of(schema.types, &FeatureType::text) &&
+         std::ranges::adjacent_find(chosen.offsets) == chosen.offsets.end() && !caps_categories(options) &&
+         std::ranges::all_of(options.per_feature,
+                             [](const FeatureOptions& own) { return own == FeatureOptions{own.feature, own.max_bin}; });
+}
+
 Cuts assemble_cuts(Schema schema, const Options& options, CutOptions cut_options, ChosenBins chosen, Ledger* ledger) {
   check_total_bins(chosen.offsets.back());
   // The chosen bins and the cuts. Strings are on their sketch's account.
@@ -270,6 +266,7 @@ Cuts assemble_cuts(Schema schema, const Options& options, CutOptions cut_options
   data.index_base = options.index_base;
   data.max_bin = cut_options.max_bin == 0 ? options.max_bin : cut_options.max_bin;
   if (needs_no_additions(schema, options, chosen)) {
+    data.keys_rise = std::ranges::all_of(chosen.features, &ChosenBins::Feature::is_exact);
     adopt_bins(data, schema, std::move(chosen));
   } else {
     data.reserve(schema.width(), most_bins_of(schema, options, chosen));

@@ -1,6 +1,7 @@
 module;
 #include <algorithm>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <quantbin/algebra/summary_ops.hpp>
 #include <quantbin/api/batch.hpp>
@@ -8,6 +9,7 @@ module;
 #include <quantbin/api/internals.hpp>
 #include <quantbin/api/operations.hpp>
 #include <quantbin/api/summary.hpp>
+#include <quantbin/host/exact/weight_range.hpp>
 #include <quantbin/host/host.hpp>
 #include <quantbin/host/runtime/ledger.hpp>
 #include <span>
@@ -40,6 +42,7 @@ Sketcher<P>::Sketcher(P policy, Options options, SketchUse use)
       spent_(use == SketchUse::mergeable ? 0.5 : 1),
       slots_charge_(ledger_of(policy_)),
       summaries_(policy_),
+      uploaded_(policy_),
       texts_(ledger_of(policy_)),
       weights_charge_(ledger_of(policy_)),
       own_missing_(policy_),
@@ -81,7 +84,11 @@ SummaryView Sketcher<P>::view() {
 template <SketchPolicy P>
 void Sketcher<P>::list_category_weights() {
   if (counts_categories_ && caps_categories(options_) && rows() != 0) {
-    weights_bytes_ += weigh_categories(schema_, options_, settled().view());
+    if constexpr (P::space == MemorySpace::host) {
+      weights_bytes_ += weigh_categories(schema_, options_, settled().view());
+    } else {
+      weights_bytes_ += weigh_categories(schema_, options_, copy_table(policy_, view()).view());
+    }
     weights_charge_.raise_to(weights_bytes_);
   }
   counts_categories_ = false;
@@ -198,6 +205,7 @@ template <SketchPolicy P>
 Schema Sketcher<P>::finish() {
   const Summaries<P> summaries = std::move(summaries_);
   whole_table_.reset();
+  uploaded_.memory = Buffer<std::byte, P>(policy_);
   texts_.shrink();
   slot_indices_ = SlotIndices();
   return std::move(schema_);
@@ -206,8 +214,15 @@ Schema Sketcher<P>::finish() {
 template <SketchPolicy P>
 Cuts Sketcher<P>::last_cuts() {
   const Monitor monitor(options_.control, Stage::cuts);
-  ChosenBins chosen = choose_bins(CutOptions());
-  return assemble_cuts(finish(), options_, {}, std::move(chosen), ledger_of(policy_));
+  return last_cuts(choose_bins(CutOptions()));
+}
+
+template <SketchPolicy P>
+Cuts Sketcher<P>::last_cuts(ChosenBins chosen) {
+  const auto keys = chosen.resident && needs_no_additions(schema_, options_, chosen) ? chosen.resident : nullptr;
+  Cuts made = assemble_cuts(finish(), options_, {}, std::move(chosen), ledger_of(policy_));
+  if (keys) lent_keys_ = std::make_shared<const KeysLoan>(made, *keys, keys);
+  return made;
 }
 
 template <SketchPolicy P>
@@ -219,13 +234,16 @@ void Sketcher<P>::push(const BatchView& batch, Monitor& monitor, FingerprintTarg
   });
   const BatchView weighed = weights_.apply(own_missing_.apply(timed, options_.per_feature), options_.group_weights);
   check_weights(policy_, weighed, schema_.rows);
-  if (batch.layout == BatchLayout::sparse || !weighed.row_data.weights.empty()) list_category_weights();
+  if (batch.layout == BatchLayout::sparse || !weighed.row_data.weights.empty()) {
+    sort_weighs_categories_ = can_sort_weigh_categories(weighed);
+    if (!sort_weighs_categories_) list_category_weights();
+  }
   const BatchView cells = in_slots(weighed, fingerprint);
   if (schema_.admit(cells, options_, [this](std::uint64_t slot) { return has_values(slot); })) retype();
   update_rules();
   if (batch.rows == 0) return;
   schema_.longest_row = std::max(schema_.longest_row, longest_row);
-  const BatchView coded = texts_.note(host_beside(policy_), schema_, cells);
+  const BatchView coded = hold_on_device(texts_.note(host_beside(policy_), schema_, cells));
   const auto weigh_values = [&]([[maybe_unused]] std::span<const std::uint32_t> columns) {
     std::vector<std::vector<KeyWeight>> sums;
     if constexpr (P::space == MemorySpace::device) {
@@ -256,6 +274,34 @@ void Sketcher<P>::push(const BatchView& batch, Monitor& monitor, FingerprintTarg
 }
 
 template <SketchPolicy P>
+BatchView Sketcher<P>::hold_on_device(const BatchView& batch) {
+  if constexpr (P::space == MemorySpace::device) {
+    if (use_ == SketchUse::single_batch && batch.space == MemorySpace::host &&
+        DeviceOperations<P>::is_one_piece(policy_, batch)) {
+      BatchLoader<P>(policy_).upload(batch, uploaded_);
+      uploaded_.view.uploaded = false;  // It need not be cut into pieces again.
+      return uploaded_.view;
+    }
+  }
+  return batch;
+}
+
+template <SketchPolicy P>
+bool Sketcher<P>::can_sort_weigh_categories([[maybe_unused]] const BatchView& batch) const {
+  if constexpr (P::space == MemorySpace::device) {
+    // A row is sorted with its weight and hessian together, but a category is weighed without hessians.
+    if (use_ == SketchUse::single_batch && caps_categories(options_) && batch.space == MemorySpace::device &&
+        batch.layout != BatchLayout::sparse && batch.row_data.hessians.empty() &&
+        DeviceOperations<P>::is_one_piece(policy_, batch)) {
+      const WeightRange range = BatchLoader<P>(policy_).weight_range(batch);
+      return range.greatest * static_cast<double>(batch.rows) < most_weight &&
+             DeviceOperations<P>::can_choose_exact_bins(policy_, batch.rows, domains_of(batch), &range);
+    }
+  }
+  return false;
+}
+
+template <SketchPolicy P>
 bool Sketcher<P>::has_values(std::uint64_t slot) {
   SummaryHeader header;
   policy_.copy(&header, settled().view().headers + slot, sizeof(header));
@@ -272,6 +318,8 @@ void Sketcher<P>::summarize(const BatchView& piece, bool is_whole_batch, Fingerp
     zeros_.push(piece, rules_);
   } else if (use_ == SketchUse::single_batch && is_whole_batch) {
     allowance.single_batch = 2 * budget;
+    allowance.only_bins = schema_.matches_domains(piece);
+    allowance.caps = sort_weighs_categories_;
   }
   if (schema_.matches_domains(piece)) return summaries_.push(piece, missing_, allowance, fingerprint);
   // The batch has other number types than the sketch, so it is summarised apart and converted.

@@ -74,6 +74,9 @@ void check_time_settings(const BatchView& batch, const Options& options);
 void append_forced_bins(CutsData& data, std::span<const std::uint64_t> lower,
                         std::span<const std::uint64_t> representatives, const FeatureOptions& own, Domain domain);
 
+/// Ranks are multiplied by bin counts twice over, which must not overflow.
+inline constexpr double most_weight = 1e290;
+
 /// Each slot's `max_bin`.
 std::vector<FeatureRule> cut_rules(const Schema& schema, const Options& options, CutOptions cut_options);
 
@@ -104,6 +107,9 @@ class BinBudget {
   [[nodiscard]] std::size_t bins_with_forced(const ChosenBins& chosen, std::uint64_t slot) const;
   [[nodiscard]] std::size_t spare_bins(const ChosenBins& first, std::uint64_t slot) const;
 };
+
+/// Whether the chosen bins are the final ones, so that a wide table's need not be copied.
+bool needs_no_additions(const Schema& schema, const Options& options, const ChosenBins& chosen);
 
 /// Adds names, strings and each feature's own settings to the bins that the rule chose.
 Cuts assemble_cuts(Schema schema, const Options& options, CutOptions cut_options, ChosenBins chosen,
@@ -168,6 +174,12 @@ class Sketcher {
   /// `cuts` and `finish` together, which spares a copy of the strings.
   [[nodiscard]] Cuts last_cuts();
 
+  /// The same with bins that the caller has chosen.
+  [[nodiscard]] Cuts last_cuts(ChosenBins chosen);
+
+  /// After `last_cuts`, their keys if a device still has them.
+  [[nodiscard]] std::shared_ptr<const KeysLoan> lent_keys() const { return lent_keys_; }
+
   [[nodiscard]] std::uint64_t rows() const { return schema_.rows; }
   [[nodiscard]] std::uint64_t features() const { return schema_.width(); }
   [[nodiscard]] const Options& options() const { return options_; }
@@ -190,6 +202,12 @@ class Sketcher {
   /// Whether the slot has had a cell that is not missing. It waits for the policy.
   bool has_values(std::uint64_t slot);
 
+  /// For a device: makes a single batch last until the cuts are made, if it is one piece.
+  BatchView hold_on_device(const BatchView& batch);
+
+  /// Whether the batch is a whole table that a device can sort, and so weigh its categories as it chooses their bins.
+  [[nodiscard]] bool can_sort_weigh_categories(const BatchView& batch) const;
+
   void summarize(const BatchView& piece, bool is_whole_batch, FingerprintTarget fingerprint);
   void absorb(const SummaryTable& other);
 
@@ -205,11 +223,14 @@ class Sketcher {
   Charge slots_charge_;
   Summaries<P> summaries_;
   std::optional<BatchView> whole_table_;  ///< A single batch that is cut by sorting, and so is not in the summaries.
+  UploadedBatch<P> uploaded_;
+  std::shared_ptr<const KeysLoan> lent_keys_;
   TextCollector texts_;
   std::uint64_t weights_bytes_ = 0;  ///< Of the schema's `category_weights`.
   Charge weights_charge_;
-  /// While rows are dense and have no weights, the host's summaries weigh the categories that are numbers.
-  bool counts_categories_ = P::space == MemorySpace::host;
+  /// While rows are dense and have no weights, the summaries weigh the categories that are numbers.
+  bool counts_categories_ = true;
+  bool sort_weighs_categories_ = false;  ///< A device's sort does so, though the rows have weights.
   TimeColumns times_;
   OwnMissing<P> own_missing_;
   SlotIndices slot_indices_;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <quantbin/algebra/symbols.hpp>
 #include <quantbin/cuda/pack/bin_kernels.cuh>
+#include <quantbin/cuda/pack/cuts_tree.cuh>
 
 namespace quantbin::gpu {
 
@@ -17,13 +18,14 @@ struct SparseBinning {
   std::uint32_t* symbols;
   PackCounters* counters;
   detail::OutsideTarget outside;
+  CutsTree tree;
 
   /// Also counts the cell in `outside`, and in `unseen`, which starts at `lacking_zero` for each row.
   [[nodiscard]] __device__ std::uint32_t bin(std::uint32_t feature, Scalar value, bool present,
                                              std::uint64_t& unseen) const {
     present = present && !(detail::may_round_to_missing(target.cuts, feature, value.domain) &&
                            detail::is_missing_in(target.cuts, feature, value));
-    const std::uint32_t found = present ? target.cuts.bin_of_present(feature, value) : missing_bin;
+    const std::uint32_t found = present ? tree.bin(target.cuts, feature, value) : missing_bin;
     const std::uint64_t change = std::uint64_t{present && found == missing_bin} -
                                  std::uint64_t{lacking_zero != 0 && absent_bins[feature] == missing_bin};
     unseen += change;

@@ -64,6 +64,8 @@ struct PackerState {
         lacking_zero(absent.unseen),
         counters(zeroed<PackCounters>(policy, 1)),
         float_cuts(policy),
+        total_bins(on_host.offsets[on_host.features]),
+        tree_memory(policy),
         float_missing(mapped<std::uint32_t>(policy, 1)) {
     for (std::uint32_t f = 0; f < on_host.features; ++f) {
       all_numeric = all_numeric && on_host.types[f].kind == FeatureKind::numeric;
@@ -118,6 +120,9 @@ struct PackerState {
 
   void pack_sparse(const BatchView& batch, const PackTarget& target) {
     counted.reset();
+    if (tree.spans == nullptr && !has_wide_keys(batch) && batch.sparse.values.size >= total_bins) {
+      tree = build_tree(cuts, total_bins, batch.domain(0), tree_memory);
+    }
     const auto bin_rows = [&](std::uint64_t first, std::uint64_t rows, std::uint32_t* symbols) {
       SparseBinning task{batch.sparse,
                          {.format = target.format, .cuts = cuts},
@@ -125,7 +130,8 @@ struct PackerState {
                          lacking_zero,
                          symbols,
                          counters.data(),
-                         target.outside};
+                         target.outside,
+                         tree};
       task.sparse.offsets = task.sparse.offsets.slice(first, rows + 1);
       if (!target.format.is_sparse()) return for_each_row(policy, rows, BinSparseRows{task});
       DeviceBuffer<std::uint32_t> disordered = zeroed<std::uint32_t>(policy, 1);
@@ -146,6 +152,9 @@ struct PackerState {
   /// Their values, or nothing if a kernel may have raised them since they were read.
   std::optional<PackCounters> counted = PackCounters{};
   DeviceBuffer<float> float_cuts;  ///< Arranged when first needed.
+  std::uint32_t total_bins;
+  DeviceBuffer<uint4> tree_memory;
+  CutsTree tree;  ///< Built for the first sparse batch that repays it.
   MappedBuffer<std::uint32_t> float_missing;
 };
 
