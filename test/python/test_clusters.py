@@ -246,6 +246,8 @@ def test_a_task_that_runs_again_even_after_the_end_is_harmless(tmp_path):
     parts, attempts = split(pd.DataFrame({"x": np.arange(6)}), 3), []
 
     class Repeating:
+        zoned_columns = list
+
         def run(self, task, merge=None):
             attempts.append(lambda: task(0, [parts[0][::-1]], {}))
             attempts[-1]()
