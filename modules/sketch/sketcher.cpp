@@ -4,12 +4,12 @@ module;
 #include <memory>
 #include <optional>
 #include <quantbin/algebra/summary_ops.hpp>
+#include <quantbin/algebra/weight_range.hpp>
 #include <quantbin/api/batch.hpp>
 #include <quantbin/api/function_ref.hpp>
 #include <quantbin/api/internals.hpp>
 #include <quantbin/api/operations.hpp>
 #include <quantbin/api/summary.hpp>
-#include <quantbin/host/exact/weight_range.hpp>
 #include <quantbin/host/host.hpp>
 #include <quantbin/host/runtime/ledger.hpp>
 #include <span>
