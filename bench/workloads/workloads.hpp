@@ -112,7 +112,7 @@ inline std::vector<Workload> gpu_workloads() {
       {.name = "narrow", .table = {1U << 25U, 32}, .target = 200},
       {.name = "wide", .table = {1U << 18U, 2048}, .target = 80},
       {.name = "small", .table = {1U << 20U, 32}, .target = 60},
-      {.name = "csr", .table = {1'000'000, 5000, Values::plain, 40}, .target = 5},
+      {.name = "csr", .table = {1'000'000, 5000, Values::plain, 40}, .target = 8},
   };
   add_real_shapes(list, false);
   add_cliffs(list, tall);
