@@ -33,7 +33,7 @@ std::string in_decimal(std::string number) {
 /// An option whose value is a whole number, which `check` admits.
 template <class Number, class Check>
 void add_count(CLI::App& app, const char* flag, Number& number, const char* help, Check check) {
-  app.add_option(flag, number, help)->transform(in_decimal)->check(check)->option_text("N");
+  app.add_option(flag, number, help)->transform(in_decimal)->check(std::move(check))->option_text("N");
 }
 
 void add_bin_options(CLI::App& app, Command& command) {

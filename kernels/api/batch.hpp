@@ -106,8 +106,9 @@ template <class T>
 QUANTBIN_PORTABLE bool read_key(const ColumnView& column, std::uint64_t row, const MissingKeys& missing,
                                 KeyOf<T>& key) {
   key = to_key(column.values.at<T>(row));
+  const auto* own_missing = column.missing_keys.data();
   for (std::size_t i = 0; i < column.missing_keys.size(); ++i) {
-    if (column.missing_keys.data()[i] == key) return false;
+    if (own_missing[i] == key) return false;
   }
   return column.is_valid(row) && (column.literal || !missing.holds(key, domain_of<T>()));
 }

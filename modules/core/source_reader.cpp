@@ -85,6 +85,7 @@ struct JoinedBatch {
       const MatrixKind kind = run.kinds[i];
       if (kind.columns == 0) continue;
       std::vector<MatrixView> parts;
+      parts.reserve(run.batches.size());
       for (const BatchView& batch : run.batches) parts.push_back(matrix_in(batch, i));
       if (kind.space == MemorySpace::host && i != row_parts && i != row_part::weights && i != row_part::hessians) {
         joined[i] = stack_on_host(parts, run.rows, on_host[i]);

@@ -249,7 +249,7 @@ bool are_possible(std::span<const std::uint64_t> counts, const Cuts& cuts, std::
 }
 
 PageStores all_in(PageStore store) {
-  const auto shared = std::make_shared<const PageStore>(std::move(store));
+  auto shared = std::make_shared<const PageStore>(std::move(store));
   return {shared->file().name(), shared->file().size(), [shared](std::uint64_t) { return shared; }};
 }
 

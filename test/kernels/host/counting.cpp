@@ -213,7 +213,8 @@ TEST_CASE("a column's own missing codes are those of a table that has NaN in the
 TEST_CASE("a cap keeps the categories with most rows, whether the summary or a sweep has weighed them") {
   const auto some_of = [](std::uint64_t values) -> Column {
     return [values](auto, double, auto random) {
-      return static_cast<double>(random % values * (random / values % values) / values);
+      const std::uint64_t skewed = random % values * (random / values % values) / values;
+      return static_cast<double>(skewed);
     };
   };
   const std::vector<float> cells = table_of<float>({some_of(30), some_of(900), some_of(60'000)});
