@@ -5,7 +5,7 @@ import os
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -14,6 +14,8 @@ from ._core import ArrowFrame, Batch, Requests, max_features
 from ._cuda import capsule_of, on_gpu
 from ._errors import DataError, LimitError
 from ._names import Columns
+
+Form: TypeAlias = Literal["pandas", "arrow", "sparse", "other"]
 
 
 @dataclass
@@ -47,11 +49,14 @@ def columns_without_zone(data: Any) -> list[str]:
     return [str(name) for name, dtype in data.dtypes.items() if isinstance(dtype, np.dtype) and dtype.kind == "M"]
 
 
-def is_scored_as_it_is(data: object) -> bool:
-    """Whether it is a sparse table, or one of Polars, PyArrow or the like, in which LightGBM looks up no category."""
+def form_of(data: object) -> Form:
+    """That of a table, or of the first in a list. Polars' frames count as Arrow's."""
     first = data[0] if isinstance(data, list | tuple) and data else data
-    is_arrow = hasattr(first, "__arrow_c_stream__") and not _is(first, "pandas", "DataFrame")
-    return is_arrow or is_sparse(first) or _is(first, "polars", "LazyFrame")
+    if _is(first, "pandas", "DataFrame"):
+        return "pandas"
+    if hasattr(first, "__arrow_c_stream__") or _is(first, "polars", "LazyFrame"):
+        return "arrow"
+    return "sparse" if is_sparse(first) else "other"
 
 
 def is_sparse(data: object) -> bool:

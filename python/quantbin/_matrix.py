@@ -15,7 +15,7 @@ from . import _core
 from ._cuda import on_gpu
 from ._cuts import Cuts, Out, read_bins
 from ._errors import DataError, FormatError, UsageError
-from ._frames import borrowed, declared_categories, is_path, is_scored_as_it_is
+from ._frames import Form, borrowed, declared_categories, form_of, is_path
 from ._names import Column
 from ._reading import FileOptions, Reading, checked_options
 from ._reuse import Histogram, Lazy, per_row, row_numbers
@@ -59,7 +59,7 @@ class QuantizedMatrix:
         """If the label was text: the word that each of its numbers stands for."""
         # What a booster needs to know of the frame that this was made from, to score that frame or refuse it.
         self._declared_categories: dict[str, Any] = {}
-        self._as_it_is = False  # See `is_scored_as_it_is`.
+        self._form: Form = "other"
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -124,7 +124,7 @@ class QuantizedMatrix:
     def __getstate__(self) -> dict[str, Any]:
         with tempfile.TemporaryDirectory(prefix="quantbin-") as folder:
             self.save(path := Path(folder, "matrix.qbin"))
-            frame = self._declared_categories, self._as_it_is
+            frame = self._declared_categories, self._form
             return {"stored": path.read_bytes(), "in_file": self._core.in_file, "frame": frame}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -133,11 +133,11 @@ class QuantizedMatrix:
             file.flush()
             core = _core.Matrix.open(os.fsencode(file.name), 0, 1)
         QuantizedMatrix.__init__(self, core if state["in_file"] else _core.concat([core], False), core.classes())
-        self._declared_categories, self._as_it_is = state["frame"]
+        self._declared_categories, self._form = state["frame"]
 
     def _like_this(self, core: _core.Matrix) -> "QuantizedMatrix":
         result = QuantizedMatrix(core, self.classes or ())
-        result._declared_categories, result._as_it_is = self._declared_categories, self._as_it_is
+        result._declared_categories, result._form = self._declared_categories, self._form
         return result
 
     def take(self, rows: Any) -> "QuantizedMatrix":
@@ -382,7 +382,7 @@ def quantize(
             ),
             source.classes,
         )
-    matrix._declared_categories, matrix._as_it_is = declared_categories(data), is_scored_as_it_is(data)
+    matrix._declared_categories, matrix._form = declared_categories(data), form_of(data)
     return matrix
 
 

@@ -266,6 +266,21 @@ def _warn_of_renamed(cuts: Cuts, renamed: list[int], stacklevel: int) -> None:
         cuts._warn(renamed, fault, stacklevel)
 
 
+def _check_booster_reads_table(matrix: QuantizedMatrix) -> None:
+    """A booster looks categories up only in a pandas frame, and reads an absent cell as zero."""
+    cuts, core = matrix.cuts, matrix.cuts._core
+    if matrix._form == "sparse" and not (core.made_from_sparse or core.absent_is_zero or 0 in core.missing):
+        raise UsageError(
+            "the cuts do not say that their table was sparse, so the booster alone would take absent cells as zeros; "
+            "pass encoded=True and score through quantbin.Model, or make the cuts from sparse rows"
+        )
+    if matrix._form == "arrow" and any(isinstance(core.values(at), list) for at in cuts.categorical):
+        return  # LightGBM itself refuses its text.
+    cuts._check_recoded_numbers(
+        matrix._form in ("arrow", "sparse") or core.made_from_sparse, matrix._declared_categories
+    )
+
+
 def save_dataset(path: str | os.PathLike[str], matrix: QuantizedMatrix) -> None:
     """Writes LightGBM's own binary file, which `lightgbm.Dataset(path)` loads. Score through `quantbin.Model`."""
     check_matrix(matrix)
@@ -282,16 +297,13 @@ def dataset(
 
     Args:
         encoded: Says that the booster will be given only encoded rows, as `Model` gives it. Otherwise a Polars, Arrow
-            or sparse table is refused if the booster would misread that table's own categories.
+            or sparse table is refused if the booster would misread that table's own categories or absent cells.
 
     >>> import quantbin as qb
     >>> dataset(qb.quantize([[1.0], [2.0]], label=[0, 1]), params={"verbose": -1}).num_data()
     2
     """
     check_matrix(matrix)
-    cuts = matrix.cuts
-    # LightGBM itself refuses a Polars or Arrow frame that has text.
-    is_refused = matrix._as_it_is and any(isinstance(cuts._core.values(at), list) for at in cuts.categorical)
-    if not encoded and not is_refused:
-        cuts._check_recoded_numbers(matrix._as_it_is or cuts._core.made_from_sparse, matrix._declared_categories)
+    if not encoded:
+        _check_booster_reads_table(matrix)
     return _Dataset(matrix, params or {}).construct()

@@ -95,6 +95,9 @@ def _categories_for(of_frame: dict[str, Any], cuts: Cuts) -> dict[int, Any]:
         declared = of_frame.get(cuts._column_name(at))
         if declared is None or cuts._core.is_pooled(at):
             continue
+        if any(isinstance(own, bytes) or (isinstance(own, str) and not own.isascii()) for own in declared):
+            labels[at] = np.arange(len(ours))  # XGBoost would misread even an unused one, and now refuses the frame.
+            continue
         others = declared[~declared.isin(ours)]
         if declared.dtype.kind == "i" and isinstance(ours, np.ndarray):
             narrow = ours.astype(getattr(declared.dtype, "numpy_dtype", declared.dtype))
@@ -179,7 +182,8 @@ def _has_our_categories(booster: xgboost.Booster, cuts: Cuts) -> bool:
     for at, (_, theirs) in enumerate([] if known.empty() else known.to_arrow()):
         if theirs is not None and cuts._core.is_categorical(at):
             ours = list(_category_labels(cuts, at))
-            if theirs[: len(ours)].to_pylist() != ours:
+            stand_ins = list(range(len(ours))) if isinstance(cuts._core.values(at), list) else ours
+            if theirs[: len(ours)].to_pylist() not in (ours, stand_ins):
                 return False
     return True
 
@@ -272,7 +276,7 @@ def _from_bins(
     if quantized.shape[0] == 0:
         raise DataError("the matrix has no rows")
     may_misread = not arguments.pop("encoded", False) and not isinstance(ref, _OnCuts)
-    is_sparse_table = cuts._core.made_from_sparse or (quantized._as_it_is and cuts.names is None)
+    is_sparse_table = cuts._core.made_from_sparse or quantized._form == "sparse"
     if may_misread and is_sparse_table:
         _check_absent_cells(cuts, "pass encoded=True and score through quantbin.Model, or omit `absent`")
     arguments.pop("enable_categorical", None)
@@ -282,7 +286,8 @@ def _from_bins(
     described = {"feature_names": arguments.pop("feature_names", None), "feature_types": bins.types}
     row_data = _row_data(quantized, {role: values for role, values in arguments.items() if values is not None})
     texts = {at for at in cuts.categorical if isinstance(cuts._core.values(at), list)}
-    from_frame = bool(cuts.categorical and (cuts.names or declared or texts)) and not cuts._core.made_from_sparse
+    has_columns = cuts.names or texts or quantized._form in ("pandas", "arrow")
+    from_frame = bool(cuts.categorical and has_columns) and not is_sparse_table
     as_frames = from_frame and device < 0 and _can_name_categories(cuts)
     misread = set(cuts.categorical) if from_frame else None
     if as_frames:

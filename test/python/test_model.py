@@ -165,6 +165,34 @@ def test_lightgbm_scores_sparse_rows_whatever_an_absent_cell_is(absent, values, 
         assert_scores(train("lightgbm", rows, y, absent=absent, categorical=categorical)[0].predict(rows), y)
 
 
+@pytest.mark.parametrize("quantized", [False, True])
+@pytest.mark.parametrize(
+    "column",
+    [
+        pd.Categorical(list("abc") * 50, ["é", "a", "b", "c"]),
+        pd.Categorical([b"a", b"b", b"c"] * 50),
+        np.array([10_001, 60_601, 94_103] * 50),
+    ],
+)
+def test_xgboost_refuses_a_numbered_frame_that_it_would_misread(column, quantized):
+    frame, y = pd.DataFrame({0: column}), [0, 10, 20] * 50
+    matrix = qb.quantize(frame, label=y, categorical=[0])
+    binned = qb.xgboost.matrix(matrix) if quantized else qb.xgboost.matrix(frame, y, ref=matrix)
+    booster = xgb.train(XGBOOST, binned, 3)
+    assert_scores(qb.Model(booster, matrix).predict(frame), y)
+    for score in bare_scores(booster, frame):
+        with pytest.raises((TypeError, ValueError)):
+            score()
+
+
+def test_lightgbms_bridge_refuses_sparse_rows_under_cuts_of_dense_ones():
+    cells, y = np.array([[np.nan], [-1], [1]] * 50), [0, 10, 20] * 50
+    rows, cuts = scipy.sparse.csr_matrix(np.nan_to_num(cells)), qb.quantize(cells).cuts
+    with pytest.raises(qb.UsageError, match="absent cells as zeros"):
+        train("lightgbm", rows, y, ref=cuts)
+    assert_scores(qb.Model(train("lightgbm", rows, y, ref=cuts, encoded=True)[0], cuts).predict(rows), y)
+
+
 def test_the_contributions_of_several_sparse_tables_are_joined_for_each_class():
     rows = scipy.sparse.csr_matrix(np.tile(np.eye(3), (40, 1)))
     matrix = qb.quantize(rows, label=[0, 1, 2] * 40)
