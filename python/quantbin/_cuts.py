@@ -184,7 +184,7 @@ class Cuts:
         """Whether each of a feature's categories is the number that stands for it in a trainer."""
         return not self._core.is_pooled(at) and self._core.category_codes(at) == list(self._core.values(at))
 
-    def _check_recoded_numbers(self, refuse: bool, looked_up: Container[str] = ()) -> None:
+    def _check_recoded_numbers(self, refuse: bool, looked_up: Container[str] = (), stacklevel: int = 5) -> None:
         """For categories that are plain numbers with other numbers for their codes, which a booster cannot tell apart.
 
         It does find those in `looked_up`. `refuse` says that it would misread the very table that it is trained on.
@@ -203,7 +203,7 @@ class Cuts:
                 "misscore this table; pass encoded=True and score through quantbin.Model, or number them from 0"
             )
         fault = "score through quantbin.Model, since the booster alone would take these categories for their codes"
-        self._warn(recoded, fault, stacklevel=4)
+        self._warn(recoded, fault, stacklevel)
 
     def _source(self, data: Any, options: FileOptions | None = None, threads: int | None = None) -> Source:
         given = checked_options(options) | {"features_only": True}

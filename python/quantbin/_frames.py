@@ -63,10 +63,14 @@ def is_sparse(data: object) -> bool:
     return _is(data, "scipy.sparse", "sparray") or _is(data, "scipy.sparse", "spmatrix")
 
 
+def is_data_frame(data: object) -> bool:
+    """Whether it is a whole table of pandas, Polars or PyArrow."""
+    return _is(data, "pandas", "DataFrame") or _is(data, "polars", "DataFrame") or _is(data, "pyarrow", "Table")
+
+
 def is_in_memory(data: object) -> bool:
     """Whether it is a frame or sparse matrix that holds its cells, so that its batches add at most a like amount."""
-    kinds = (("pandas", "DataFrame"), ("polars", "DataFrame"), ("pyarrow", "Table"), ("pyarrow", "RecordBatch"))
-    return is_sparse(data) or any(_is(data, *kind) for kind in kinds)
+    return is_sparse(data) or is_data_frame(data) or _is(data, "pyarrow", "RecordBatch")
 
 
 def _is_row(data: object) -> bool:

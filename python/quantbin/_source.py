@@ -33,6 +33,21 @@ def _locate(plan: Plan, columns: Columns) -> Requests | None:
     return plan.locate(columns.names or [], columns.width, columns.index, columns.is_matrix, columns.lists)
 
 
+def _zoned_features(cuts: Cuts) -> set[str]:
+    """Those of instants that Spark read under a zone other than UTC."""
+    zoned = set(remembered(cuts, "zoned"))
+    return zoned.intersection(cuts.names) if zoned else zoned
+
+
+def _check_zones(table: Any, zoned: set[str]) -> None:
+    """Spark gives pandas its instants as local times, which would count as UTC here."""
+    if local := zoned.intersection(columns_without_zone(table)):
+        raise DataError(
+            f"the column {min(local)!r} has no time zone, but the cuts were made in Spark under one other than "
+            "UTC; give it its zone with `dt.tz_localize`, or take Arrow from Spark in place of pandas"
+        )
+
+
 def features_as_columns(names: Sequence[str] | None) -> Columns:
     """Of a table that has only its features. Without names their number is not known."""
     return Columns(names, len(names)) if names else Columns(None, max_features, is_matrix=True)
@@ -181,19 +196,11 @@ class Source:
                 return Columns(None, columns.width)
         return columns
 
-    def _check_zones(self, table: Any) -> None:
-        """Spark gives pandas its instants as local times, which would count as UTC here."""
-        if not isinstance(cuts := self.reading.how, Cuts) or not (zoned := remembered(cuts, "zoned")):
-            return
-        if local := set(zoned).intersection(columns_without_zone(table), cuts.names):
-            raise DataError(
-                f"the column {min(local)!r} has no time zone, but the cuts were made in Spark under one other than "
-                "UTC; give it its zone with `dt.tz_localize`, or take Arrow from Spark in place of pandas"
-            )
-
     def _read_frames(self, tables: Iterable[Any]) -> Iterator[Batch]:
+        zoned = _zoned_features(self.reading.how) if isinstance(self.reading.how, Cuts) else None
         for table in tables:
-            self._check_zones(table)
+            if zoned:
+                _check_zones(table, zoned)
             frame = as_frame(table, self.reading.threads)
             self._in_memory = self._in_memory and frame.in_memory
             columns = self._as_planned(frame.columns)

@@ -12,13 +12,11 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from ._cuts import Feature, bin_type
 from ._errors import DataError, UsageError
-from ._frames import _is
+from ._frames import _is, is_data_frame
 from ._settings import whole_number
 from ._sketch import Sketch
 
 __all__ = ["QuantileBinner"]
-
-_FRAMES = (("pandas", "DataFrame"), ("polars", "DataFrame"), ("pyarrow", "Table"))
 
 
 def _edges(feature: Feature) -> NDArray[np.float64]:
@@ -120,7 +118,7 @@ class QuantileBinner(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         """A frame stays one, since scikit-learn would copy it into an array of one type."""
         if not first and not self.cuts_._core.absent_is_zero:  # Release 0.2.0 fitted it, to such an array.
             return validate_data(self, X, ensure_all_finite=False, reset=False)
-        if any(_is(X, *kind) for kind in _FRAMES):
+        if is_data_frame(X):
             if 0 in X.shape:
                 raise DataError(f"X has the shape {X.shape}, and needs at least one row and one column")
             return _by_position(validate_data(self, X, skip_check_array=True, reset=first))

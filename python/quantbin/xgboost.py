@@ -266,7 +266,13 @@ def _are_encoded_alike(first: Cuts, second: Cuts) -> bool:
 
 
 def _from_bins(
-    kind: type[_Made], quantized: QuantizedMatrix, ref: Any, max_bin: int | None, device: int, arguments: dict[str, Any]
+    kind: type[_Made],
+    quantized: QuantizedMatrix,
+    ref: Any,
+    max_bin: int | None,
+    device: int,
+    encoded: bool,
+    arguments: dict[str, Any],
 ) -> _Made:
     cuts = quantized.cuts
     if ref is not None and not _are_encoded_alike(cuts_of(ref), cuts):
@@ -275,7 +281,7 @@ def _from_bins(
         raise UsageError(f"a quantized matrix brings its own {refused.pop()}; omit it")
     if quantized.shape[0] == 0:
         raise DataError("the matrix has no rows")
-    may_misread = not arguments.pop("encoded", False) and not isinstance(ref, _OnCuts)
+    may_misread = not encoded and not isinstance(ref, _OnCuts)
     is_sparse_table = cuts._core.made_from_sparse or quantized._form == "sparse"
     if may_misread and is_sparse_table:
         _check_absent_cells(cuts, "pass encoded=True and score through quantbin.Model, or omit `absent`")
@@ -384,20 +390,24 @@ def _has_known_cache() -> bool:
 
 
 def external_matrix(
-    matrix: QuantizedMatrix, *, ref: ExtMemQuantileDMatrix | QuantileDMatrix | None = None, **arguments: Any
+    matrix: QuantizedMatrix,
+    *,
+    ref: ExtMemQuantileDMatrix | QuantileDMatrix | None = None,
+    encoded: bool = False,
+    **arguments: Any,
 ) -> ExtMemQuantileDMatrix:
     """An `ExtMemQuantileDMatrix` for the CPU, whose pages stay in the temporary folder while XGBoost trains.
 
     A dense numeric matrix's bins go straight into XGBoost's cache. That file is private, so the installed XGBoost is
     first checked on small tables, and refused if it differs. Any other matrix is handed over as `matrix` does it.
-    `ref` and the `arguments`, with `encoded`, are as for that function.
+    `ref`, `encoded` and the `arguments` are as for that function.
     """
     check_matrix(matrix)
     if not hasattr(xgboost, "ExtMemQuantileDMatrix") or not _has_known_cache():
         raise FormatError(
             f"XGBoost {xgboost.__version__} does not cache pages as quantbin does; use quantbin.xgboost.matrix instead"
         )
-    return _from_bins(ExtMemQuantileDMatrix, matrix, ref, arguments.pop("max_bin", None), -1, arguments)
+    return _from_bins(ExtMemQuantileDMatrix, matrix, ref, arguments.pop("max_bin", None), -1, encoded, arguments)
 
 
 def matrix(
@@ -437,8 +447,8 @@ def matrix(
     gpu = device_number(device, -1)
     room = free_bytes(gpu) if gpu >= 0 and not on_gpu(data) else None
     if isinstance(data, QuantizedMatrix):
-        arguments |= {"label": label, "weight": weight, "encoded": encoded}
-        return _from_bins(QuantileDMatrix, data, ref, max_bin, gpu, arguments)
+        arguments |= {"label": label, "weight": weight}
+        return _from_bins(QuantileDMatrix, data, ref, max_bin, gpu, encoded, arguments)
     arguments.pop("enable_categorical", None)  # The table's types say which features are categorical.
     given = arguments.pop("missing", None)
     missing = [value for value in numbers_of("missing", [] if given is None else given) if not np.isnan(value)]
@@ -466,14 +476,15 @@ def matrix(
     if is_sparse(rows):
         _check_absent_cells(cuts, "make the rows dense")
     if not encoded and not isinstance(ref, _OnCuts) and (names is None or is_sparse(rows)):
-        cuts._check_recoded_numbers(is_sparse(rows))
+        cuts._check_recoded_numbers(is_sparse(rows), stacklevel=4)
     names = arguments.pop("feature_names", None) or bins.ref.feature_names or names
     arguments |= {"label": label, "weight": weight, "feature_names": names}
     if room is not None and isinstance(rows, np.ndarray):
         if 2 * rows.nbytes > room:  # XGBoost's bins must fit beside it.
             own = quantize(data, ref=cuts, threads=threads)
-            arguments["encoded"] = True  # The table has been checked.
-            return _from_bins(QuantileDMatrix, own, ref if isinstance(ref, _OnCuts) else None, max_bin, gpu, arguments)
+            train = ref if isinstance(ref, _OnCuts) else None
+            # The table has been checked above.
+            return _from_bins(QuantileDMatrix, own, train, max_bin, gpu, encoded=True, arguments=arguments)
         rows = upload(rows, gpu, threads)
     if as_it_is:
         arguments["missing"] = next(iter(cuts._core.missing), None)
