@@ -13,7 +13,8 @@ dependencies:
   - ninja
   - ccache  # cuda
   # The core library
-  - tbb-devel
+  # Later builds need the C++ runtime of GCC 14, which the wheel's platform lacks.
+  - tbb-devel=2022.1
   - libhwy
   - range-v3
   - xxhash
