@@ -13,8 +13,7 @@ dependencies:
   - ninja
   - ccache  # cuda
   # The core library
-  # Later builds need the C++ runtime of GCC 14, which the wheel's platform lacks.
-  - tbb-devel=2022.1
+  - tbb-devel
   - libhwy
   - range-v3
   - xxhash
