@@ -33,15 +33,13 @@ def test_the_readme_example_runs_with_numpy_alone(tmp_path):
     subprocess.run([sys.executable, "-c", refuse_others + python_blocks("README.md")[0]], cwd=tmp_path, check=True)
 
 
-def test_the_manual_and_docstrings_run(tmp_path, monkeypatch, table):
+def test_the_manual_and_docstrings_run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     matplotlib.use("agg")
-    (tmp_path / "big").mkdir()
-    table.to_parquet("big/part.parquet")
-    exec(
-        "\n".join(python_blocks("docs/python.md") + python_blocks("docs/clusters.md")),
-        {"frame": table, "other": table[:100]},
-    )
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    exec("\n".join(python_blocks("docs/python.md")), tutorial := {})
+    for page in sorted(set(ROOT.glob("docs/*.md")) - {ROOT / "docs/python.md"}):
+        exec("\n".join(python_blocks(page)), dict(tutorial))
     names = ["quantbin", *(f"quantbin.{module.name}" for module in pkgutil.iter_modules(qb.__path__))]
     results = [doctest.testmod(importlib.import_module(name)) for name in names]
     assert sum(result.failed for result in results) == 0
