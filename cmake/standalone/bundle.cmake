@@ -5,6 +5,9 @@
 # symbol version which the named file lacks. So the copies of oneTBB and Highway are made to name libqb_cxx.so.6
 # instead. That defines every version, supplies the one function that GCC 12's runtime lacks, and loads
 # libstdc++.so.6 for the rest. The two names have the same length, so nothing else in the files moves.
+#
+# That function's version, CXXABI_1.3.15, is renamed too, since tools such as auditwheel would take it for a demand on
+# the system's runtime. The new name has the same length and the same ELF hash, which is stored beside it.
 
 cmake_path(REPLACE_FILENAME INSTALLED quantbin OUTPUT_VARIABLE folder)
 file(MAKE_DIRECTORY "${folder}")
@@ -16,8 +19,8 @@ foreach(library IN LISTS needed RUNTIME)
   message(STATUS "Installing: ${copy}")
   execute_process(COMMAND "${STRIP}" --strip-unneeded -o "${copy}" "${library}" COMMAND_ERROR_IS_FATAL ANY)
   if(name MATCHES "^lib(tbb|hwy)")
-    execute_process(COMMAND env LC_ALL=C sed -i "s/libstdc++\\.so\\.6/libqb_cxx.so.6/g" "${copy}"
-                    COMMAND_ERROR_IS_FATAL ANY)
+    execute_process(COMMAND env LC_ALL=C sed -i -e "s/libstdc++\\.so\\.6/libqb_cxx.so.6/g"
+                            -e "s/CXXABI_1\\.3\\.15/QBCXX_KDPWUEE/g" "${copy}" COMMAND_ERROR_IS_FATAL ANY)
   endif()
   string(LENGTH "$ENV{DESTDIR}" staging)
   string(SUBSTRING "${copy}" ${staging} -1 listed)
