@@ -15,6 +15,11 @@ function(quantbin_configure target)
   # Without the errors, nvcc turns a kernel that calls a host function into an empty one.
   set(cuda --expt-relaxed-constexpr --extended-lambda --fmad=false --compress-mode=size -Xfatbin=-compress-all
       --diag-error=20011,20013,20014,20015 -Xcompiler=-Wall,-Wextra)
+  # A project that adds this one, and names no build type or level of its own, should not get kernels without optimization.
+  if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES AND NOT CMAKE_CXX_FLAGS MATCHES "(^| )-O")
+    list(APPEND cxx -O2)
+    list(APPEND cuda -O2)
+  endif()
   if(QUANTBIN_WERROR)
     list(APPEND cxx -Werror)
     list(APPEND cuda --Werror=all-warnings -Xcompiler=-Werror)
