@@ -197,22 +197,25 @@ class CsvInput final : public Input {
     for (Piece& piece : pieces_) {
       const std::vector<bool>& empty = piece.empty_rows;
       auto row = empty.begin();
+      std::string place;  // Of the table's first such row, if this piece has it.
       if (!keep_empty_rows_ && !empty.empty()) {
         row = std::find(empty.begin(), empty.end(), true);
-        const std::string place =
-            text_.place(piece.text.substr(piece.block.end_of(static_cast<std::size_t>(row - empty.begin()))));
+        place = text_.place(piece.text.substr(piece.block.end_of(static_cast<std::size_t>(row - empty.begin()))));
         // A row without its label, weight or group cannot be data.
         const bool has_roles = !options_->labels.empty() || !options_->weight.empty() || !options_->group.empty();
         keep_empty_rows_ = !has_roles && width > 1 && every_column_has_gaps();
         if (!has_roles && !*keep_empty_rows_) skipped_row_ = place;
         // Rows that are read for their features alone are being scored, and the results must line up with them.
         if (!skipped_row_.empty() && width > 1 && options_->features_only) refuse_empty_rows(rows_are);
-        warn(*options_, message("{}: {} are {}", place, rows_are,
-                                *keep_empty_rows_ ? "kept as missing values; `keep_empty_rows = false` skips them"
-                                                  : "skipped; `keep_empty_rows = true` keeps them as missing values"));
       }
       const bool has_data = empty.empty() ? piece.block.rows() != 0 : std::find(row, empty.end(), false) != empty.end();
       if (has_data && !skipped_row_.empty()) refuse_empty_rows(rows_are);
+      if (!place.empty()) {
+        warn(*options_,
+             message("{}: {} are {}", place, rows_are,
+                     keep_empty_rows_ == true ? "kept as missing values; `keep_empty_rows = false` skips them"
+                                              : "skipped; `keep_empty_rows = true` keeps them as missing values"));
+      }
       if (!keep_empty_rows_.value_or(true)) piece.block.drop_rows(empty);
     }
   }
