@@ -126,7 +126,7 @@ GradientHistogram histogram_of(const Page& page, const Gradients<P>& gradients, 
 template <class Page, class P>
 std::size_t partition_on(const P& policy, const Page& page, const Split& split, std::span<std::uint64_t> rows) {
   const std::vector<std::uint8_t> sides = sides_of(split, page.cuts());
-  Histograms<P>::check_rows(policy, rows, page.first_row(), page.rows());
+  if constexpr (P::space == MemorySpace::device) Histograms<P>::check_rows(policy, rows, page.first_row(), page.rows());
   return Histograms<P>::partition(policy, page.view(), split.feature, sides, rows);
 }
 

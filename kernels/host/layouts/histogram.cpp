@@ -245,6 +245,13 @@ void with_bin_reader(const View& page, std::uint32_t feature, const Use& use) {
   use([own = page, feature](std::uint64_t row) { return own.bin(row - own.first_row, feature); });
 }
 
+/// Whether no row is below the one before, or outside the `count` from `first`.
+bool are_listed_rightly(std::span<const std::uint64_t> rows, std::uint64_t first, std::uint64_t count) {
+  const bool rise = host::count_falls<std::uint64_t>(std::as_bytes(rows).data(), rows.size()).count == 0;
+  return rows.empty() ||
+         ((rise || std::ranges::is_sorted(rows)) && rows.front() >= first && rows.back() - first < count);
+}
+
 void check_features(std::span<const std::uint32_t> listed, std::uint32_t features) {
   if (const auto fall = std::ranges::adjacent_find(listed, std::greater_equal()); fall != listed.end())
     throw UsageError(message("the list of features must rise, but {} follows {}", fall[1], fall[0]));
@@ -301,11 +308,9 @@ GradientPair Histograms<Host>::round(const Host& policy, const ArrayView& gradie
 template <>
 void Histograms<Host>::check_rows(const Host& /*policy*/, std::span<const std::uint64_t> rows, std::uint64_t first,
                                   std::uint64_t count) {
-  if (host::count_falls<std::uint64_t>(std::as_bytes(rows).data(), rows.size()).count != 0) {
-    if (const auto fall = std::ranges::adjacent_find(rows, std::greater()); fall != rows.end())
-      throw UsageError(message("the list of rows must not fall, but {} follows {}", fall[1], fall[0]));
-  }
-  if (rows.empty() || (rows.front() >= first && rows.back() - first < count)) return;
+  if (are_listed_rightly(rows, first, count)) return;
+  if (const auto fall = std::ranges::adjacent_find(rows, std::greater()); fall != rows.end())
+    throw UsageError(message("the list of rows must not fall, but {} follows {}", fall[1], fall[0]));
   throw UsageError(message("row {} is not among the {} from row {}", rows.front() < first ? rows.front() : rows.back(),
                            count, first));
 }
@@ -333,11 +338,16 @@ template <>
 template <class View>
 std::size_t Histograms<Host>::partition(const Host& policy, const View& page, std::uint32_t feature,
                                         std::span<const std::uint8_t> goes_left, std::span<std::uint64_t> rows) {
-  // Each part sets its right rows aside, and then its left ones, unless it is the first and those are in place.
+  // Each part sets its right rows aside, and then its left ones, unless it is the first and those are in place. Rows
+  // are checked on the way, since a sweep of their own would take a quarter of the time.
   const std::size_t parts =
       rows.size() < 65'536 ? 1 : std::min<std::size_t>(rows.size() / 32'768, policy.concurrency());
   const auto first_of = [&](std::size_t part) { return rows.size() * part / parts; };
+  for (std::size_t part = 1; part < parts; ++part) {
+    if (rows[first_of(part)] < rows[first_of(part) - 1]) check_rows(policy, rows, page.first_row, page.rows);
+  }
   std::vector<std::size_t> lefts_before(parts + 1);
+  std::vector<std::size_t> rights(parts);
   Buffer<std::uint64_t, Host> moved(policy, rows.size());
   policy.parallel_for(parts, [&](std::size_t part, unsigned) {
     const std::size_t end = first_of(part + 1);
@@ -346,20 +356,36 @@ std::size_t Histograms<Host>::partition(const Host& policy, const View& page, st
     std::uint64_t* right = moved.data() + first_of(part);
     with_bin_reader(page, feature, [&](const auto& bin_of) {
       std::array<std::uint8_t, block_rows> sides;  // NOLINT(*-member-init)
+      std::uint64_t last = 0;
       for (std::size_t first = first_of(part); first < end; first += sides.size()) {
         const std::span<const std::uint64_t> some = rows.subspan(first, std::min(sides.size(), end - first));
+        if (some.front() < last || !are_listed_rightly(some, page.first_row, page.rows)) return;
+        last = some.back();
+        const std::uint64_t* next = rows.data() + std::min(first + some.size(), end - some.size());
         const auto read_bin = bin_of;  // No store can change a copy.
 #pragma GCC unroll 8
-        for (std::size_t i = 0; i < some.size(); ++i)
+        for (std::size_t i = 0; i < some.size(); ++i) {
+          __builtin_prefetch(next + i);
           sides[i] = table[read_bin(some[i]) + 1];  // `missing_bin` wraps to 0.
+        }
         const std::size_t lefts = host::split_rows(some, sides.data(), left, right);
         left += lefts;
         right += some.size() - lefts;
       }
     });
     lefts_before[part + 1] = static_cast<std::size_t>(left - rows.data()) - first_of(part);
+    rights[part] = static_cast<std::size_t>(right - moved.data()) - first_of(part);
     if (part != 0) std::copy(rows.data() + first_of(part), left, right);
   });
+  if (std::reduce(lefts_before.begin(), lefts_before.end()) + std::reduce(rights.begin(), rights.end()) !=
+      rows.size()) {
+    // A part met a wrong row. The list is put back as it was, for the caller and for the message.
+    for (std::size_t part = 0; part < parts; ++part) {
+      std::uint64_t* first = rows.data() + first_of(part);
+      std::sort(first, std::copy_n(moved.data() + first_of(part), rights[part], first + lefts_before[part + 1]));
+    }
+    check_rows(policy, rows, page.first_row, page.rows);
+  }
   std::partial_sum(lefts_before.begin(), lefts_before.end(), lefts_before.begin());
   policy.parallel_for(parts, [&](std::size_t part, unsigned) {
     const std::uint64_t* first = moved.data() + first_of(part);

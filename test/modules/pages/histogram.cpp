@@ -166,6 +166,21 @@ TEST_CASE("gradients are rounded so little, and add up in any order") {
   CHECK(rest == qb::build_histogram(page, gradients, std::span(all).subspan(left)));
 }
 
+TEST_CASE("a list of rows that `partition_rows` refuses is left as it was, wherever its fault is") {
+  constexpr std::size_t rows = 98'304;
+  const std::vector<double> cells = samples::column(samples::Shape::normal, rows, 1);
+  const auto page = qb::quantize(qb::Host::with_threads(3), qb::dense(cells, rows, 1));
+  for (const std::size_t at : {std::size_t{2}, std::size_t{1024}, rows / 3, rows / 2 + 5, rows - 1}) {
+    RowIds list(rows);
+    std::iota(list.begin(), list.end(), 0U);
+    list[at] = at == rows - 1 ? rows : at - 2;
+    const RowIds before = list;
+    CHECK_REFUSED(qb::partition_rows(page, {.bin = 100}, list), qb::UsageError,
+                  at == rows - 1 ? "is not among" : "must not fall");
+    CHECK((list == before));
+  }
+}
+
 TEST_CASE_TEMPLATE("gradients, row lists and splits that do not fit are refused", P, POLICIES) {
   const P policy = make_policy<P>();
   const std::vector<float> cells{1, 2, 3};
