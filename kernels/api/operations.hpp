@@ -150,6 +150,10 @@ class Summaries {
   /// Takes in a checked batch in the policy's memory, leaving rank gaps within the allowance.
   void push(const BatchView& batch, const MissingKeys& missing, Allowance allowance, FingerprintTarget fingerprint);
 
+  /// The same for dense or columnar batches that have weights in all or none, as if they were one. Only the host has
+  /// it.
+  void push_together(std::span<const BatchView> batches, const MissingKeys& missing, Allowance allowance);
+
   /// Adopts summaries of all features as they are.
   void assign(const SummaryView& summaries);
 
@@ -176,14 +180,16 @@ class Summaries {
   std::unique_ptr<State> state_;
 };
 
-/// Cuts straight from the sorted columns of a checked batch that is the whole table. Only the host has it.
+/// Cuts straight from the sorted columns of batches, as for `push_together`, that are the whole table. Only the host
+/// has it.
 template <class P>
 struct WholeTable {
   /// Whether that is quicker than summaries and, if `exact`, the passes that refine them.
-  static bool suits(const P& policy, const BatchView& batch, std::span<const FeatureRule> rules, bool exact);
+  static bool suits(const P& policy, std::span<const BatchView> batches, std::span<const FeatureRule> rules,
+                    bool exact);
 
   /// `between_steps` is called now and then on this thread, and may throw.
-  static ChosenBins choose_bins(const P& policy, const BatchView& batch, const MissingKeys& missing,
+  static ChosenBins choose_bins(const P& policy, std::span<const BatchView> batches, const MissingKeys& missing,
                                 std::span<const FeatureRule> rules, bool exact, FunctionRef<void()> between_steps);
 };
 
@@ -200,6 +206,9 @@ class Packer {
   /// Bins a checked batch in the policy's memory. The target's format holds its longest row. The whole batch is
   /// fingerprinted even if the report says that its rows must be packed again.
   PackReport pack(const BatchView& batch, const PackTarget& target, FingerprintTarget fingerprint);
+
+  /// The same for dense or columnar batches with the same domains, as if they were one. Only the host has it.
+  PackReport pack_together(std::span<const BatchView> batches, const PackTarget& target);
 
   /// Copies `rows` rows of a page: the first ones, or those that `selection` lists in the policy's memory.
   static void recode(const P& policy, const EllpackView& source, std::uint64_t rows, const std::uint64_t* selection,
@@ -303,7 +312,7 @@ struct Histograms {
                            FeatureList features, GradientPair* sums);
 
   /// A stable partition, which returns how many rows went left. `goes_left`, in host memory, has an element for a
-  /// missing cell and then one for each of the feature's bins.
+  /// missing cell and then one for each of the feature's bins. The host does the work of `check_rows` too.
   template <class View>
   static std::size_t partition(const P& policy, const View& page, std::uint32_t feature,
                                std::span<const std::uint8_t> goes_left, std::span<std::uint64_t> rows);

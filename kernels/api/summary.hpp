@@ -1,6 +1,6 @@
 #pragma once
 
-// Weighted quantile summaries, as plain data. docs/sketch.md gives the algebra.
+// Weighted quantile summaries, as plain data. docs/algorithms.md gives the algebra.
 
 #include <cstdint>
 #include <exception>
@@ -88,12 +88,14 @@ struct Allowance {
 struct SketchRoutes {
   std::uint64_t counted_cells = 0;
   std::uint64_t sorted_cells = 0;
+  std::uint64_t selected_cells = 0;  ///< Those of the sorted ones for which bucket select sorted only a part.
   std::uint64_t fitted_counts = 0;
   std::uint64_t failed_counts = 0;  ///< Whose gaps were too wide, whether they were fitted or extended.
 
   SketchRoutes& operator+=(const SketchRoutes& other) {
     counted_cells += other.counted_cells;
     sorted_cells += other.sorted_cells;
+    selected_cells += other.selected_cells;
     fitted_counts += other.fitted_counts;
     failed_counts += other.failed_counts;
     return *this;

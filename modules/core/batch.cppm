@@ -172,6 +172,29 @@ class RowWeights {
   UploadedBatch<P> uploaded_;
 };
 
+/// Borrowed host batches that a stage holds back, so that its kernels read them as one. Each batch would otherwise
+/// cost a round of all the threads and, in a sketch, a check of every count.
+class PendingBatches {
+ public:
+  /// Whether a batch is dense or columnar, not too long, and after a stage's conversions still has the given cells.
+  [[nodiscard]] static bool can_wait(const BatchView& given, const BatchView& converted);
+
+  /// Whether such a batch is like those that are here, and there is room for it.
+  [[nodiscard]] bool can_take(const BatchView& batch) const;
+
+  /// Copies its descriptors.
+  void add(BatchView batch);
+
+  [[nodiscard]] std::span<const BatchView> views() const { return views_; }
+  [[nodiscard]] std::uint64_t rows() const { return rows_; }
+
+ private:
+  std::vector<BatchView> views_;
+  std::uint64_t rows_ = 0;
+  std::vector<std::vector<ColumnView>> columns_;
+  std::vector<std::vector<std::uint64_t>> missing_keys_;
+};
+
 template <KernelPolicy P>
 struct DeviceBatches;
 

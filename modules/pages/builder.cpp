@@ -114,6 +114,12 @@ BatchView encode_texts(const Host& policy, const BatchView& cells, const Cuts& c
   throw DataError(message("row {} has a category that the cuts lack", row_number));
 }
 
+std::uint64_t rows_in(std::span<const BatchView> batches) {
+  std::uint64_t rows = 0;
+  for (const BatchView& batch : batches) rows += batch.rows;
+  return rows;
+}
+
 void check_same_bins(const Cuts& ours, const Cuts& theirs) {
   if (!ours.same_bins(theirs)) throw UsageError("pages can only be combined if they have the same cuts");
 }
@@ -151,9 +157,10 @@ EllpackBuilder<P>::EllpackBuilder(ResidentCuts<P> cuts, PackOptions options)
 
 template <PackPolicy P>
 void EllpackBuilder<P>::append(const BatchView& batch, detail::Monitor& monitor, detail::FingerprintTarget fingerprint,
-                               bool own_cuts) {
+                               bool own_cuts, bool borrowed) {
   const Cuts& cuts = cuts_.cuts();
-  BatchView cells = detail::conform(batch, cuts, next_row());
+  const BatchView given = detail::conform(batch, cuts, next_row());
+  BatchView cells = given;
   const std::uint64_t longest_row = detail::check_cells(policy(), cells, next_row());
   cells = times_.apply(
       cells, [&](std::uint64_t col) { return detail::counts_in_ticks(cuts.view(), static_cast<std::uint32_t>(col)); });
@@ -161,11 +168,19 @@ void EllpackBuilder<P>::append(const BatchView& batch, detail::Monitor& monitor,
   cells = detail::encode_texts(detail::host_beside(policy()), cells, cuts, options_.unseen, next_row(), coder_);
   if (batch.rows == 0) return;
   demand({longest_row, false});
-  make_room(batch.rows);
   // A row of weight 0 plays no part in the cuts, so it can lie outside them.
   const bool count_outside = !own_cuts || batch.weighted() || !options_.group_weights.empty();
+  const bool waits = P::space == MemorySpace::host && borrowed && fingerprint.sum == nullptr &&
+                     options_.unseen != Unseen::error && detail::PendingBatches::can_wait(given, cells);
+  if (!waits || !pending_.can_take(cells) || count_outside != pending_counts_outside_) pack_pending();
+  if (waits) {
+    pending_.add(cells);
+    pending_counts_outside_ = count_outside;
+    return monitor.advance(batch.rows);
+  }
+  make_room(batch.rows);
   detail::BatchLoader<P>(policy()).feed(cells, [&](const BatchView& piece) {
-    pack(piece, count_outside, fingerprint);
+    pack({&piece, 1}, count_outside, fingerprint);
     fingerprint = fingerprint.from(piece.rows);
     monitor.advance(piece.rows);
   });
@@ -188,6 +203,7 @@ void EllpackBuilder<P>::append(const Ellpack<P>& page, std::span<const std::uint
 
 template <PackPolicy P>
 Ellpack<P> EllpackBuilder<P>::finish() {
+  pack_pending();
   const EllpackFormat exact = ellpack_format(cuts_.cuts(), shape_);
   if (exact != format_ || words_.size() != exact.words(extent_.rows)) reshape(exact, extent_.rows);
   extent_.outside = outside_.take();
@@ -251,35 +267,47 @@ void EllpackBuilder<P>::make_room(std::uint64_t more_rows) {
 }
 
 template <PackPolicy P>
-detail::PackReport EllpackBuilder<P>::write(const BatchView& piece, bool count_outside,
+detail::PackReport EllpackBuilder<P>::write(std::span<const BatchView> batches, bool count_outside,
                                             detail::FingerprintTarget fingerprint) {
-  clear_tail(words_, format_, extent_.rows, extent_.rows + piece.rows);
+  clear_tail(words_, format_, extent_.rows, extent_.rows + detail::rows_in(batches));
   const bool may_be_repeated = format_.layout == EllpackLayout::dense || options_.unseen == Unseen::error;
   const detail::OutsideTarget outside =
-      count_outside ? outside_.begin(piece, may_be_repeated) : detail::OutsideTarget();
-  return packer_.pack(piece, {words_.data(), format_, extent_.rows, outside}, fingerprint);
+      count_outside ? outside_.begin(batches.front(), may_be_repeated) : detail::OutsideTarget();
+  const detail::PackTarget target{words_.data(), format_, extent_.rows, outside};
+  if constexpr (P::space == MemorySpace::host) {
+    if (batches.size() > 1) return packer_.pack_together(batches, target);
+  }
+  return packer_.pack(batches.front(), target, fingerprint);
 }
 
 template <PackPolicy P>
-void EllpackBuilder<P>::pack(const BatchView& piece, bool count_outside, detail::FingerprintTarget fingerprint) {
-  make_room(piece.rows);
-  detail::PackReport report = write(piece, count_outside, fingerprint);
+void EllpackBuilder<P>::pack(std::span<const BatchView> batches, bool count_outside,
+                             detail::FingerprintTarget fingerprint) {
+  const std::uint64_t rows = detail::rows_in(batches);
+  make_room(rows);
+  detail::PackReport report = write(batches, count_outside, fingerprint);
   demand({0, report.missing || format_.is_sparse()});
   if (report.missing && format_.layout == EllpackLayout::dense) {
-    make_room(piece.rows);
-    report = write(piece, count_outside);
+    make_room(rows);
+    report = write(batches, count_outside);
   }
-  if (report.unseen != 0 && options_.unseen == Unseen::error) refuse_unseen(piece);
+  if (report.unseen != 0 && options_.unseen == Unseen::error) refuse_unseen(batches.front());
   extent_.unseen += report.unseen;
-  extent_.rows += piece.rows;
-  if (count_outside) outside_.commit(piece);
+  extent_.rows += rows;
+  if (count_outside) outside_.commit(batches.front());
+}
+
+template <PackPolicy P>
+void EllpackBuilder<P>::pack_pending() {
+  if (pending_.rows() != 0) pack(std::exchange(pending_, {}).views(), pending_counts_outside_);
 }
 
 template <PackPolicy P>
 void EllpackBuilder<P>::refuse_unseen(const BatchView& piece) {
   std::vector<ColumnView> columns;
   const std::uint64_t row = detail::first_where(0, piece.rows - 1, [&](std::uint64_t last) {
-    return write(detail::slice_rows(piece, 0, last + 1, columns), false).unseen != 0;
+    const BatchView first_rows = detail::slice_rows(piece, 0, last + 1, columns);
+    return write({&first_rows, 1}, false).unseen != 0;
   });
   detail::throw_unseen(detail::slice_rows(piece, row, 1, columns), cuts_.cuts(), next_row() + row,
                        detail::Fetcher<P>{&policy(), piece.space});

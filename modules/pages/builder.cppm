@@ -81,9 +81,10 @@ class EllpackBuilder {
   }
 
   /// For stages that drive the pass themselves. The batch has been through `check_structure`. `own_cuts` says that
-  /// the cuts were made from these rows, which then need no check against the features' ranges.
+  /// the cuts were made from these rows, which then need no check against the features' ranges. If the batch is
+  /// `borrowed`, its cells stay valid until `finish`, and the host may leave it out of `rows` and `view` until then.
   void append(const BatchView& batch, detail::Monitor& monitor, detail::FingerprintTarget fingerprint = {},
-              bool own_cuts = false);
+              bool own_cuts = false, bool borrowed = false);
 
   /// Appends all rows of a page with the same cuts.
   void append(const Ellpack<P>& page);
@@ -107,7 +108,7 @@ class EllpackBuilder {
   [[nodiscard]] PageExtent& internals() { return extent_; }
 
   [[nodiscard]] const P& policy() const { return cuts_.policy(); }
-  [[nodiscard]] std::uint64_t next_row() const { return extent_.first_row + extent_.rows; }
+  [[nodiscard]] std::uint64_t next_row() const { return extent_.first_row + extent_.rows + pending_.rows(); }
 
   void append_all(detail::SourceRef source);
 
@@ -122,9 +123,11 @@ class EllpackBuilder {
   /// Rows and sparse strides grow by a constant factor, so repacking costs constant time per cell.
   void make_room(std::uint64_t more_rows);
 
-  detail::PackReport write(const BatchView& piece, bool count_outside, detail::FingerprintTarget fingerprint = {});
-
-  void pack(const BatchView& piece, bool count_outside, detail::FingerprintTarget fingerprint);
+  /// For one batch in the policy's memory, or pending ones.
+  detail::PackReport write(std::span<const BatchView> batches, bool count_outside,
+                           detail::FingerprintTarget fingerprint = {});
+  void pack(std::span<const BatchView> batches, bool count_outside, detail::FingerprintTarget fingerprint = {});
+  void pack_pending();
 
   /// Kernels only count unseen categories, so the first is found by bisection.
   [[noreturn]] void refuse_unseen(const BatchView& piece);
@@ -138,6 +141,8 @@ class EllpackBuilder {
   detail::OutsideCounter<P> outside_;
   detail::OwnMissing<P> own_missing_;
   detail::TextCoder coder_;
+  detail::PendingBatches pending_;
+  bool pending_counts_outside_ = false;
   PageExtent extent_;
   PageShape shape_;
   std::uint64_t planned_rows_ = 0;

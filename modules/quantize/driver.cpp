@@ -81,6 +81,7 @@ class Passes {
   /// The row count if it is known yet, or 0.
   [[nodiscard]] std::uint64_t rows() const { return first_ ? first_->rows : source_.declared_rows(); }
   [[nodiscard]] bool single_batch() { return reader_.single_batch(); }
+  [[nodiscard]] bool borrowed() const { return source_.borrowed(); }
 
   /// After exact mode's first pass: whether the source is a `ResidentTable`, which costs little to read again.
   [[nodiscard]] bool is_resident() const { return resident_ && source_.stable(); }
@@ -153,7 +154,7 @@ RowStatistics sketch_pass(Sketcher<P>& sketch, Passes<P>& passes) {
   WeightRange range;
   bool weighted = !options.group_weights.empty();
   passes([&](const BatchView& batch, FingerprintTarget fingerprint) {
-    sketch.push(batch, monitor, fingerprint);
+    sketch.push(batch, monitor, fingerprint, passes.borrowed());
     if (!options.exact) return;
     weighted = weighted || batch.weighted();
     range.include(BatchLoader<P>(sketch.policy()).weight_range(weights.apply(batch, options.group_weights)));
@@ -228,6 +229,7 @@ void run(const P& policy, SourceRef source, CommunicatorRef world, CutsRequest r
   std::optional<Monitor> monitor;
   together(world, [&] {
     plan.rows = passes.rows();
+    plan.borrowed = passes.borrowed();
     monitor.emplace(plan.options.control, Stage::pack, plan.rows);
     sink.begin(plan);
     plan.keys.reset();

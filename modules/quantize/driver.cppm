@@ -36,6 +36,7 @@ struct PackPlan {
   std::optional<PageShape> shape{};        ///< Of the whole table, if an earlier pass has found it.
   std::optional<std::uint64_t> present{};  ///< The cells that are not missing, if an earlier pass has counted them.
   bool own_cuts = false;                   ///< Whether these rows are among those that the cuts were made from.
+  bool borrowed = false;                   ///< Whether each batch stays valid until the sink finishes.
   std::shared_ptr<const KeysLoan> keys{};  ///< Spares the sink an upload of cuts that a device has just chosen.
 };
 

@@ -29,10 +29,11 @@ class PageSink : public Sink {
   void begin(const PackPlan& plan) override {
     builder_.emplace(policy_, plan.cuts, plan.options).reserve(plan.rows, plan.shape.value_or(PageShape()));
     own_cuts_ = plan.own_cuts;
+    borrowed_ = plan.borrowed;
   }
 
   void append(const BatchView& batch, Monitor& monitor, FingerprintTarget fingerprint) override {
-    builder_->append(batch, monitor, fingerprint, own_cuts_);
+    builder_->append(batch, monitor, fingerprint, own_cuts_, borrowed_);
   }
 
   void finish(std::uint64_t first_row) override {
@@ -46,6 +47,7 @@ class PageSink : public Sink {
   P policy_;
   std::optional<EllpackBuilder<P>> builder_;
   bool own_cuts_ = false;
+  bool borrowed_ = false;
   std::optional<Ellpack<P>> page_;
 };
 

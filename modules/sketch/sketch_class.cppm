@@ -34,13 +34,8 @@ class Sketch {
   /// Adds every row of a source, in one pass. If that throws, the sketch is usable but may hold part of a batch.
   template <SourceFor<P> S>
   void push(S&& source) {
-    const detail::SourceRef batches(source);
-    sketcher_.take_settings(batches);
-    detail::Monitor monitor(options().control, Stage::sketch, batches.declared_rows());
-    detail::SourceReader<P>(policy(), batches, false).for_each_batch([&](const BatchView& batch) {
-      forget_answers();
-      sketcher_.push(batch, monitor);
-    });
+    forget_answers();
+    sketcher_.push(detail::SourceRef(source));
   }
 
   /// Adds another sketch's rows. The two must have the same options.

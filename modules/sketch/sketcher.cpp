@@ -23,6 +23,15 @@ module quantbin.sketch;
 import quantbin.core;
 
 namespace quantbin::detail {
+namespace {
+
+Allowance allowance_for(const Options& options, SketchUse use, double spent, bool is_whole_table) {
+  const double budget = error_budget(options);
+  return {budget / (use == SketchUse::mergeable ? 4 : 2), budget * spent, is_whole_table ? 2 * budget : 0,
+          options.exact && use != SketchUse::mergeable};
+}
+
+}  // namespace
 
 template <SketchPolicy P>
 Sketcher<P>::Sketcher(Sketcher&&) noexcept = default;
@@ -67,6 +76,7 @@ void Sketcher<P>::take_settings(SourceRef source) {
 template <SketchPolicy P>
 Summaries<P>& Sketcher<P>::settled() {
   update_rules();
+  summarize_pending();
   if (options_.absent == Absent::zero) {
     zeros_.hand_out(schema_, [this](const SummaryTable& zeros) { absorb(zeros); });
   }
@@ -119,12 +129,14 @@ ChosenBins Sketcher<P>::choose_bins(std::span<const FeatureRule> its_rules) {
     its_rules = capped;
   }
   if constexpr (P::space == MemorySpace::host) {
-    if (whole_table_) {
+    const bool holds_all = use_ != SketchUse::mergeable && pending_.rows() != 0 && pending_.rows() == rows();
+    if (holds_all && WholeTable<P>::suits(policy_, pending_.views(), summary_rules_, options_.exact)) {
       const Control untimed{options_.control.stop, options_.control.progress};
       Monitor monitor(untimed, Stage::cuts);
-      return WholeTable<P>::choose_bins(policy_, *whole_table_, missing_, its_rules, options_.exact,
+      return WholeTable<P>::choose_bins(policy_, pending_.views(), missing_, its_rules, options_.exact,
                                         [&] { monitor.advance(0); });
     }
+    summarize_pending(holds_all);
   }
   return settled().choose_bins(its_rules);
 }
@@ -204,7 +216,7 @@ Cuts Sketcher<P>::cuts(CutOptions cut_options) {
 template <SketchPolicy P>
 Schema Sketcher<P>::finish() {
   const Summaries<P> summaries = std::move(summaries_);
-  whole_table_.reset();
+  pending_ = {};
   uploaded_.memory = Buffer<std::byte, P>(policy_);
   texts_.shrink();
   slot_indices_ = SlotIndices();
@@ -226,7 +238,22 @@ Cuts Sketcher<P>::last_cuts(ChosenBins chosen) {
 }
 
 template <SketchPolicy P>
-void Sketcher<P>::push(const BatchView& batch, Monitor& monitor, FingerprintTarget fingerprint) {
+void Sketcher<P>::push(SourceRef source) {
+  take_settings(source);
+  Monitor monitor(options_.control, Stage::sketch, source.declared_rows());
+  try {
+    SourceReader<P>(policy_, source, false).for_each_batch([&](const BatchView& batch) {
+      push(batch, monitor, {}, source.borrowed());
+    });
+  } catch (...) {
+    summarize_pending();
+    throw;
+  }
+  summarize_pending();
+}
+
+template <SketchPolicy P>
+void Sketcher<P>::push(const BatchView& batch, Monitor& monitor, FingerprintTarget fingerprint, bool borrowed) {
   const std::uint64_t longest_row = check_cells(policy_, batch, schema_.rows);
   if (schema_.types.empty()) check_time_settings(batch, options_);
   const BatchView timed = times_.apply(batch, [this](std::uint64_t col) {
@@ -255,8 +282,13 @@ void Sketcher<P>::push(const BatchView& batch, Monitor& monitor, FingerprintTarg
                                      Fetcher<P>{&policy_, batch.space}, weigh_values, counts_categories_);
   weights_charge_.raise_to(weights_bytes_);
   if constexpr (P::space == MemorySpace::host) {
-    if (use_ == SketchUse::single_batch && WholeTable<P>::suits(policy_, coded, summary_rules_, options_.exact)) {
-      whole_table_ = coded;
+    const bool sorts_whole =
+        use_ == SketchUse::single_batch && WholeTable<P>::suits(policy_, {&coded, 1}, summary_rules_, options_.exact);
+    const bool waits = sorts_whole || (borrowed && fingerprint.sum == nullptr && schema_.matches_domains(coded) &&
+                                       PendingBatches::can_wait(batch, coded));
+    if (!waits || !pending_.can_take(coded)) summarize_pending();
+    if (waits) {
+      pending_.add(coded);
       schema_.rows += coded.rows;
       return monitor.advance(coded.rows);
     }
@@ -271,6 +303,19 @@ void Sketcher<P>::push(const BatchView& batch, Monitor& monitor, FingerprintTarg
     fingerprint = fingerprint.from(piece.rows);
     monitor.advance(piece.rows);
   });
+}
+
+template <SketchPolicy P>
+void Sketcher<P>::summarize_pending([[maybe_unused]] bool are_all) {
+  if constexpr (P::space == MemorySpace::host) {
+    if (pending_.rows() == 0) return;
+    const PendingBatches pending = std::exchange(pending_, {});
+    try {
+      summaries_.push_together(pending.views(), missing_, allowance_for(options_, use_, spent_, are_all));
+    } catch (const TooManyCategories& excess) {
+      schema_.refuse_categories(excess.feature);
+    }
+  }
 }
 
 template <SketchPolicy P>
@@ -311,13 +356,11 @@ bool Sketcher<P>::has_values(std::uint64_t slot) {
 
 template <SketchPolicy P>
 void Sketcher<P>::summarize(const BatchView& piece, bool is_whole_batch, FingerprintTarget fingerprint) {
-  const double budget = error_budget(options_);
-  Allowance allowance{budget / (use_ == SketchUse::mergeable ? 4 : 2), budget * spent_, 0,
-                      options_.exact && use_ != SketchUse::mergeable};
-  if (piece.layout == BatchLayout::sparse && options_.absent == Absent::zero) {
-    zeros_.push(piece, rules_);
-  } else if (use_ == SketchUse::single_batch && is_whole_batch) {
-    allowance.single_batch = 2 * budget;
+  const bool adds_zeros = piece.layout == BatchLayout::sparse && options_.absent == Absent::zero;
+  const bool is_whole_table = !adds_zeros && use_ == SketchUse::single_batch && is_whole_batch;
+  Allowance allowance = allowance_for(options_, use_, spent_, is_whole_table);
+  if (adds_zeros) zeros_.push(piece, rules_);
+  if (is_whole_table) {
     allowance.only_bins = schema_.matches_domains(piece);
     allowance.caps = sort_weighs_categories_;
   }

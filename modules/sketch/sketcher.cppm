@@ -136,8 +136,12 @@ class Sketcher {
   Sketcher& operator=(Sketcher&&) noexcept;
   ~Sketcher();
 
-  /// The batch has been through `check_structure`.
-  void push(const BatchView& batch, Monitor& monitor, FingerprintTarget fingerprint = {});
+  /// The batch has been through `check_structure`. If it is `borrowed`, its cells stay valid until the cuts are made or
+  /// `settled` is called. The host then holds it back, to read it together with the next.
+  void push(const BatchView& batch, Monitor& monitor, FingerprintTarget fingerprint = {}, bool borrowed = false);
+
+  /// Pushes each batch. It holds none afterwards, even if it throws.
+  void push(SourceRef source);
 
   /// Before the first rows, adds the source's own settings to the options. Later, throws `UsageError` if they differ.
   void take_settings(SourceRef source);
@@ -208,6 +212,9 @@ class Sketcher {
   /// Whether the batch is a whole table that a device can sort, and so weigh its categories as it chooses their bins.
   [[nodiscard]] bool can_sort_weigh_categories(const BatchView& batch) const;
 
+  /// `are_all` says that no other rows have come or will.
+  void summarize_pending(bool are_all = false);
+
   void summarize(const BatchView& piece, bool is_whole_batch, FingerprintTarget fingerprint);
   void absorb(const SummaryTable& other);
 
@@ -222,7 +229,7 @@ class Sketcher {
   std::uint64_t ruled_ = 0;                 ///< The slots that have a summary.
   Charge slots_charge_;
   Summaries<P> summaries_;
-  std::optional<BatchView> whole_table_;  ///< A single batch that is cut by sorting, and so is not in the summaries.
+  PendingBatches pending_;  ///< Their rows are in the schema, but not in the summaries.
   UploadedBatch<P> uploaded_;
   std::shared_ptr<const KeysLoan> lent_keys_;
   TextCollector texts_;

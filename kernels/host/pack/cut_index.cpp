@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <numeric>
 #include <quantbin/host/pack/cut_index.hpp>
 #include <quantbin/host/read/bucket_fit.hpp>
 #include <quantbin/host/read/tile.hpp>
@@ -12,6 +13,11 @@ constexpr std::uint64_t rows_that_repay_tables = 8192;
 
 /// A tree of one node is searched faster than a table, and a table's elements are bytes.
 bool suits_table(std::uint32_t bins) { return bins > SearchTree::fanout && bins <= 256; }
+
+/// Features in groups that are each worth a task.
+RowBlocks feature_groups(const CutsView& cuts) {
+  return {cuts.features, cuts.offsets[cuts.features] / std::max(cuts.features, 1U) + 8, 16'384};
+}
 
 }  // namespace
 
@@ -124,26 +130,34 @@ std::uint32_t CutIndex::end_of_codes(std::uint32_t feature) const {
 }
 
 void CutIndex::build_code_tables() {
+  const auto is_coded = [](FeatureType type) { return type.kind == FeatureKind::categorical && !type.text; };
+  if (std::none_of(cuts_.types, cuts_.types + cuts_.features, is_coded)) return;
+  const auto for_each_feature = [&, groups = feature_groups(cuts_)](const auto& visit) {
+    policy_.parallel_for(groups.count(), [&](std::size_t group, unsigned) {
+      for (std::size_t i = 0; i < groups.size(group); ++i) visit(static_cast<std::uint32_t>(groups.first(group) + i));
+    });
+  };
   std::pmr::vector<std::size_t> offsets(cuts_.features + 1, policy_.memory());
-  for (std::uint32_t f = 0; f < cuts_.features; ++f) {
+  for_each_feature([&](std::uint32_t f) {
     const std::uint32_t end = end_of_codes(f);
-    offsets[f + 1] = offsets[f] + (end == 0 ? 0 : end + 1);
-  }
+    offsets[f + 1] = end == 0 ? 0 : end + 1;
+  });
+  std::partial_sum(offsets.begin(), offsets.end(), offsets.begin());
   if (offsets.back() == 0) return;
   code_bins_.ensure(offsets.back());
-  for (std::uint32_t f = 0; f < cuts_.features; ++f) {
+  for_each_feature([&](std::uint32_t f) {
     const std::span<std::uint32_t> table = code_bins_.span().subspan(offsets[f], offsets[f + 1] - offsets[f]);
     std::ranges::fill(table, other_bin(f));
     for (std::uint32_t bin = 0; !table.empty() && bin < cuts_.bins(f) - (cuts_.pooled(f) ? 1 : 0); ++bin) {
       table[detail::cross(cuts_.lower[cuts_.offsets[f] + bin], cuts_.types[f].domain, Domain::u32).key] = bin;
     }
-  }
+  });
   code_offsets_ = std::move(offsets);
 }
 
 template <class Build>
-void CutIndex::for_each_feature(const Build& build) {
-  const RowBlocks groups(cuts_.features, cuts_.offsets[cuts_.features] / std::max(cuts_.features, 1U) + 8, 16'384);
+void CutIndex::for_each_cuts(const Build& build) {
+  const RowBlocks groups = feature_groups(cuts_);
   policy_.parallel_for(groups.count(), [&](std::size_t group, unsigned) {
     Buffer<std::uint64_t, Host> scratch(policy_);
     for (auto f = static_cast<std::uint32_t>(groups.first(group)); f < groups.first(group) + groups.size(group); ++f) {
@@ -165,15 +179,11 @@ void CutIndex::for_each_feature(const Build& build) {
   });
 }
 
-bool CutIndex::wants_tops(const BatchView& batch) const {
-  return batch.layout != BatchLayout::sparse && rows_ + batch.rows >= rows_that_repay_tops;
-}
-
-void CutIndex::build_trees(const BatchView& batch) {
+void CutIndex::build_trees(const BatchView& batch, bool with_tops) {
   built_ = false;
   sparse_ = batch.layout == BatchLayout::sparse;
   uniform_ = batch.layout != BatchLayout::columns;
-  with_tops_ = wants_tops(batch);
+  with_tops_ = with_tops;
   rows_ = 0;
   tables_.clear();
   code_offsets_.clear();
@@ -184,6 +194,10 @@ void CutIndex::build_trees(const BatchView& batch) {
   std::uint32_t first_uncut = tree_of_.empty() ? cuts_.features : 0;
   while (first_uncut < cuts_.features && searched_bins(first_uncut) > 1) ++first_uncut;
   const auto shares_tree = [&](std::uint32_t f) { return f > first_uncut && searched_bins(f) <= 1; };
+  const bool wide_tops = searches_in_registers();
+  const auto shape_of = [&]<class Key>(std::uint32_t f, Key) {
+    return TreeShape<Key>(searched_bins(f), with_tops_ && (sizeof(Key) == 4 || wide_tops));
+  };
   std::uint64_t bytes = 0;
   for (std::uint32_t f = 0; f < cuts_.features; ++f) {
     domains_[f] = sparse_ && f != 0 ? domains_[0] : batch.domain(f);
@@ -191,15 +205,14 @@ void CutIndex::build_trees(const BatchView& batch) {
     if (shares_tree(f)) continue;
     visit_key(domains_[f], [&]<class Key>(Key) {
       trees_.push_back({.first_separator = bytes / sizeof(Key)});
-      bytes += TreeShape<Key>(searched_bins(f), with_tops_).separators() * sizeof(Key);
+      bytes += shape_of(f, Key()).separators() * sizeof(Key);
     });
   }
   fault_in(policy_, separators_.ensure(bytes), bytes);
-  for_each_feature([&]<class Key>(std::uint32_t f, std::span<const Key> cuts) {
+  for_each_cuts([&]<class Key>(std::uint32_t f, std::span<const Key> cuts) {
     if (shares_tree(f)) return;
     SearchTree& tree = trees_[tree_of_.empty() ? f : tree_of_[f]];
-    tree = TreeShape<Key>(searched_bins(f), with_tops_)
-               .build(cuts, reinterpret_cast<Key*>(separators_.data()), tree.first_separator);
+    tree = shape_of(f, Key()).build(cuts, reinterpret_cast<Key*>(separators_.data()), tree.first_separator);
   });
   built_ = true;
 }
@@ -208,27 +221,28 @@ void CutIndex::build_tables() {
   std::pmr::vector<std::size_t> starts(cuts_.features + 1, policy_.memory());
   for (std::uint32_t f = 0; f < cuts_.features; ++f) {
     const std::size_t bytes = visit_key(domains_[f], []<class Key>(Key) { return column_pitch(sizeof(Table<Key>)); });
-    starts[f + 1] =
-        starts[f] +
-        (suits_table(searched_bins(f)) && (detail::is_wide(domains_[f]) || !searches_in_registers()) ? bytes : 0);
+    const bool tree_is_faster = searches_in_registers() && (!detail::is_wide(domains_[f]) || searched_bins(f) <= 64);
+    starts[f + 1] = starts[f] + (suits_table(searched_bins(f)) && !tree_is_faster ? bytes : 0);
   }
   table_bytes_.ensure(starts.back());
   tables_.resize(cuts_.features);
-  for_each_feature([&]<class Key>(std::uint32_t f, std::span<const Key> cuts) {
+  for_each_cuts([&]<class Key>(std::uint32_t f, std::span<const Key> cuts) {
     if (starts[f] == starts[f + 1]) return;
     auto* table = new (table_bytes_.data() + starts[f]) Table<Key>;
     if (table->build(cuts)) tables_[f] = table;
   });
 }
 
-void CutIndex::prepare(const BatchView& batch) {
-  bool current = built_ && sparse_ == (batch.layout == BatchLayout::sparse) && (with_tops_ || !wants_tops(batch));
+void CutIndex::prepare(const BatchView& batch, std::uint64_t rows) {
+  // Sparse batches and a few rows do without the trees' binary tops, which double their memory.
+  const bool wants_tops = batch.layout != BatchLayout::sparse && rows_ + rows >= rows_that_repay_tops;
+  bool current = built_ && sparse_ == (batch.layout == BatchLayout::sparse) && (with_tops_ || !wants_tops);
   for (std::uint32_t f = 0; current && f < cuts_.features; ++f) {
     current = domains_[f] == batch.domain(f);
     if (batch.layout != BatchLayout::columns && uniform_) break;
   }
-  if (!current) build_trees(batch);
-  rows_ += batch.rows;
+  if (!current) build_trees(batch, wants_tops);
+  rows_ += rows;
   if (!sparse_ && tables_.empty() && rows_ >= rows_that_repay_tables) {
     build_code_tables();
     build_tables();

@@ -30,8 +30,9 @@ class CutIndex {
         code_offsets_(policy.memory()),
         code_bins_(policy) {}
 
-  /// Call before searching a batch. It rebuilds the index if the batch's domains, layout or rows call for that.
-  void prepare(const BatchView& batch);
+  /// Call before searching so many rows that are like a batch's. It rebuilds the index if their domains, layout or
+  /// number call for that.
+  void prepare(const BatchView& batch, std::uint64_t rows);
 
   /// For a column of a dense or columnar batch.
   template <class Key>
@@ -88,12 +89,9 @@ class CutIndex {
 
   /// Calls `build(feature, cuts)` for each feature, in parallel, with a span of its cuts as keys of its domain.
   template <class Build>
-  void for_each_feature(const Build& build);
+  void for_each_cuts(const Build& build);
 
-  /// Sparse batches and a few rows do without the trees' binary tops, which double their memory.
-  [[nodiscard]] bool wants_tops(const BatchView& batch) const;
-
-  void build_trees(const BatchView& batch);
+  void build_trees(const BatchView& batch, bool with_tops);
   void build_tables();
   void build_code_tables();
 

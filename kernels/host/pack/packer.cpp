@@ -122,7 +122,7 @@ struct PackerState {
 
   /// Bins a dense or columnar batch's rows a column at a time, and then turns the columns into rows.
   template <class Symbol>
-  PackReport pack_dense(const BatchView& batch, TileRange range, const PackTarget& target,
+  PackReport pack_dense(const ChunkedBatch& batch, TileRange range, const PackTarget& target,
                         const BatchFingerprint& fingerprint, Scratch& scratch, OutsideAdder& outside) const {
     constexpr std::size_t side = symbol_block_bytes / sizeof(Symbol);
     const std::size_t rows = detail::divide_up(range.rows, side) * side;
@@ -130,10 +130,14 @@ struct PackerState {
     auto* columns = reinterpret_cast<Symbol*>(scratch.columns.ensure((range.cols + side) * pitch * sizeof(Symbol)));
     std::uint32_t* bins = scratch.bins.ensure(TileReader::piece_rows);
     PackReport report;
-    scratch.tiles.read(batch, range, *cuts.missing, fingerprint, [&](const auto& piece) {
-      report = report + bin_piece(batch, piece, target.format.null_symbol, bins, outside);
-      narrow_bins({bins, piece.keys.size()},
-                  columns + (piece.col - range.first_col) * pitch + (piece.first_row - range.first_row));
+    batch.for_each_chunk(range.first_row, range.rows, [&](ChunkRows chunk) {
+      Symbol* corner = columns + (chunk.first_of_all - range.first_row);
+      const TileRange own{chunk.first, chunk.count, range.first_col, range.cols};
+      scratch.tiles.read(*chunk.batch, own, *cuts.missing, fingerprint, [&](const auto& piece) {
+        report = report + bin_piece(*chunk.batch, piece, target.format.null_symbol, bins, outside);
+        narrow_bins({bins, piece.keys.size()},
+                    corner + (piece.col - own.first_col) * pitch + (piece.first_row - own.first_row));
+      });
     });
     if (range.cols == 1) {
       write_cells(std::span(columns, range.rows), target, range.first_row, 0);
@@ -145,7 +149,7 @@ struct PackerState {
         reinterpret_cast<Symbol*>(scratch.symbols.ensure(std::min(bands.block_rows, rows) * range.cols + side));
     for (std::size_t band = 0; band < bands.count(); ++band) {
       columns_to_rows(columns + bands.first(band), pitch, bands.size(band), range.cols, symbols);
-      const std::size_t together = range.cols == batch.cols ? bands.size(band) : 1;
+      const std::size_t together = range.cols == batch.cols() ? bands.size(band) : 1;
       for (std::size_t row = 0; row < bands.size(band); row += together) {
         write_cells(std::span(symbols + row * range.cols, together * range.cols), target,
                     range.first_row + bands.first(band) + row, range.first_col);
@@ -246,16 +250,16 @@ struct PackerState {
     return report;
   }
 
-  PackReport pack_step(const BatchView& batch, TileRange range, const PackTarget& target,
+  PackReport pack_step(const ChunkedBatch& batch, TileRange range, const PackTarget& target,
                        const BatchFingerprint& fingerprint, Scratch& scratch, OutsideAdder& outside) const {
     const EllpackFormat& format = target.format;
-    if (batch.layout != BatchLayout::sparse) {
+    if (batch.front().layout != BatchLayout::sparse) {
       if (range.cols == 0) return {};
       if (format.bits == 8) return pack_dense<std::uint8_t>(batch, range, target, fingerprint, scratch, outside);
       if (format.bits <= 16) return pack_dense<std::uint16_t>(batch, range, target, fingerprint, scratch, outside);
       return pack_dense<std::uint32_t>(batch, range, target, fingerprint, scratch, outside);
     }
-    scratch.sparse.load(batch, range.first_row, range.rows, *cuts.missing);
+    scratch.sparse.load(batch.front(), range.first_row, range.rows, *cuts.missing);
     scratch.sparse.add_to(fingerprint);
     const std::span symbols(scratch.symbols.ensure(range.rows * format.stride + spare_lanes),
                             range.rows * format.stride);
@@ -272,6 +276,8 @@ struct PackerState {
     return report;
   }
 
+  PackReport pack(const ChunkedBatch& batch, const PackTarget& target, const BatchFingerprint& fingerprint);
+
   CutsView cuts;
   CutIndex index;
   Buffer<std::uint32_t, Host> absent_bins;
@@ -283,6 +289,46 @@ struct PackerState {
     return detail::may_round_to_missing(cuts, feature, Domain::f64);
   });
 };
+
+PackReport PackerState::pack(const ChunkedBatch& batch, const PackTarget& target, const BatchFingerprint& fingerprint) {
+  index.prepare(batch.front(), batch.rows());
+  const std::uint64_t stride = target.format.stride;
+  const Host& policy = absent_bins.policy();
+  // Sparse rows go a few at a time, which leaves the cache to the trees.
+  const bool sparse = batch.front().layout == BatchLayout::sparse;
+  const std::uint64_t shared_out =
+      batch.rows() * stride <= packed_task_cells
+          ? packed_task_cells
+          : std::max(batch.rows() * stride / (2 * policy.concurrency()), packed_task_cells);
+  const std::uint64_t col_blocks =
+      sparse ? 1 : std::max<std::uint64_t>(detail::divide_up(batch.cols(), most_step_cols), 1);
+  const std::uint64_t step_cols = sparse ? stride : detail::divide_up(batch.cols(), col_blocks);
+  const std::uint64_t dense_cells =
+      std::min(std::max(TileReader::piece_rows * step_cols, packed_task_cells / 2), shared_out);
+  RowBlocks steps(batch.rows(), step_cols, sparse ? sparse_step_cells : dense_cells);
+  if (!sparse && steps.block_rows > 32 && steps.count() > 1) steps.block_rows -= steps.block_rows % 32;
+  const RowBlocks tasks(
+      steps.count(), 1,
+      sparse ? 4 * steps_in_task : std::clamp<std::uint64_t>(shared_out / dense_cells / 4, 1, steps_in_task));
+  std::atomic<bool> missing = false;
+  std::atomic<std::uint64_t> unseen = 0;
+  threads.parallel_for(col_blocks * tasks.count(), [&](std::size_t at, Scratch& scratch) {
+    const std::size_t task = at % tasks.count();
+    const std::uint64_t first_col = batch.cols() * (at / tasks.count()) / col_blocks;
+    const std::uint64_t cols = batch.cols() * (at / tasks.count() + 1) / col_blocks - first_col;
+    PackReport report;
+    OutsideAdder outside{target.outside};
+    for (std::size_t step = tasks.first(task); step < tasks.first(task) + tasks.size(task); ++step) {
+      if (missing && target.format.layout == EllpackLayout::dense && !fingerprint.is_wanted()) return;
+      report = report + pack_step(batch, {steps.first(step), steps.size(step), first_col, cols}, target, fingerprint,
+                                  scratch, outside);
+      if (report.missing && !missing) missing = true;
+    }
+    outside.cache.flush();
+    if (report.unseen != 0) unseen += report.unseen;
+  });
+  return {missing, unseen};
+}
 
 }  // namespace quantbin::host
 
@@ -310,42 +356,12 @@ Packer<Host>::~Packer() = default;
 
 template <>
 PackReport Packer<Host>::pack(const BatchView& batch, const PackTarget& target, FingerprintTarget fingerprint) {
-  state_->index.prepare(batch);
-  const BatchFingerprint its_fingerprint(fingerprint, batch);
-  const std::uint64_t stride = target.format.stride;
-  const Host& policy = state_->absent_bins.policy();
-  // Sparse rows go a few at a time, which leaves the cache to the trees.
-  const bool sparse = batch.layout == BatchLayout::sparse;
-  const std::uint64_t shared_out = batch.rows * stride <= packed_task_cells
-                                       ? packed_task_cells
-                                       : std::max(batch.rows * stride / (2 * policy.concurrency()), packed_task_cells);
-  const std::uint64_t col_blocks = sparse ? 1 : std::max<std::uint64_t>(divide_up(batch.cols, most_step_cols), 1);
-  const std::uint64_t step_cols = sparse ? stride : divide_up(batch.cols, col_blocks);
-  const std::uint64_t dense_cells =
-      std::min(std::max(TileReader::piece_rows * step_cols, packed_task_cells / 2), shared_out);
-  RowBlocks steps(batch.rows, step_cols, sparse ? sparse_step_cells : dense_cells);
-  if (!sparse && steps.block_rows > 32 && steps.count() > 1) steps.block_rows -= steps.block_rows % 32;
-  const RowBlocks tasks(
-      steps.count(), 1,
-      sparse ? 4 * steps_in_task : std::clamp<std::uint64_t>(shared_out / dense_cells / 4, 1, steps_in_task));
-  std::atomic<bool> missing = false;
-  std::atomic<std::uint64_t> unseen = 0;
-  state_->threads.parallel_for(col_blocks * tasks.count(), [&](std::size_t index, Scratch& scratch) {
-    const std::size_t task = index % tasks.count();
-    const std::uint64_t first_col = batch.cols * (index / tasks.count()) / col_blocks;
-    const std::uint64_t cols = batch.cols * (index / tasks.count() + 1) / col_blocks - first_col;
-    PackReport report;
-    OutsideAdder outside{target.outside};
-    for (std::size_t step = tasks.first(task); step < tasks.first(task) + tasks.size(task); ++step) {
-      if (missing && target.format.layout == EllpackLayout::dense && !its_fingerprint.is_wanted()) return;
-      report = report + state_->pack_step(batch, {steps.first(step), steps.size(step), first_col, cols}, target,
-                                          its_fingerprint, scratch, outside);
-      if (report.missing && !missing) missing = true;
-    }
-    outside.cache.flush();
-    if (report.unseen != 0) unseen += report.unseen;
-  });
-  return {missing, unseen};
+  return state_->pack(ChunkedBatch(batch), target, BatchFingerprint(fingerprint, batch));
+}
+
+template <>
+PackReport Packer<Host>::pack_together(std::span<const BatchView> batches, const PackTarget& target) {
+  return state_->pack(ChunkedBatch(batches), target, {});
 }
 
 template <>

@@ -81,6 +81,20 @@ struct DistinctSample {
   }
 };
 
+/// Moves the distinct keys of a sorted sample, which is not empty, to its front. `counts` has room for one of each.
+template <class Key>
+DistinctSample<Key> fold_sample(std::span<Key> sample, std::uint32_t* counts) {
+  std::size_t last = 0;
+  std::uint32_t run = counts[0] = 1;
+  for (std::size_t i = 1; i < sample.size(); ++i) {
+    const bool same = sample[i] == sample[i - 1];
+    last += same ? 0 : 1;
+    counts[last] = run = (same ? run : 0) + 1;
+    sample[last] = sample[i];
+  }
+  return {sample.first(last + 1), counts};
+}
+
 /// The mean number of keys to aim for in a bucket, so that among thousands none is likely to get over `limit`.
 /// It allows for chance, which matters in short columns, and for error in the fit, which matters in long ones.
 inline double safe_load(double limit) {

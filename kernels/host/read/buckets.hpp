@@ -43,6 +43,14 @@ struct BucketMap {
 
   bool has_splits = false;
 
+  /// For `find_buckets`, if there are fewer than 2^16 buckets.
+  [[nodiscard]] std::array<std::uint32_t, segments> divisions() const {
+    std::array<std::uint32_t, segments> all{};
+    for (std::uint32_t s = 0; s < segments; ++s)
+      all[s] = static_cast<std::uint32_t>((base[s] + s * parts[s]) << 16U | parts[s]);
+    return all;
+  }
+
   /// `Splits` may be false unless `has_splits`.
   template <bool Splits = true>
   [[nodiscard]] std::uint64_t bucket(Key key, std::uint64_t position) const {

@@ -11,7 +11,7 @@ namespace quantbin::host {
 /// A feature's cuts as a 16-way search tree in level order. Nodes hold each cut less one with the top bit
 /// flipped, so that a signed less-than counts cuts, and unused separators hold the largest signed integer.
 ///
-/// A tree of 32-bit keys with two levels or more may have a binary *top* before its first separator: its first two
+/// A tree with two levels or more may have a binary *top* before its first separator: its first two
 /// levels again, as a binary tree whose node i has children 2i and 2i + 1, for searching a vector of keys at once.
 struct SearchTree {
   static constexpr std::size_t fanout = 16;
@@ -20,7 +20,7 @@ struct SearchTree {
   std::uint64_t first_separator = 0;
   std::uint32_t bias = 0;  ///< Added, wrapping, to the number of the leaf reached to give the bin.
   std::uint8_t depth = 0;
-  std::uint8_t root_cuts = 0;  ///< How many a tree of one node stores.
+  std::uint8_t upper_cuts = 0;  ///< How many the first two levels store.
   bool has_top = false;
 };
 
@@ -54,15 +54,17 @@ class TreeShape {
       for (std::uint64_t cut = spacing - 1; cut < span && separator != last_separator; cut += spacing)
         *separator++ = stored(cut);
     }
-    return {first + top_separators(), always_passed - static_cast<std::uint32_t>(inner_nodes_ + last_level_width_),
-            depth_, static_cast<std::uint8_t>(cuts.size() - always_passed), top_separators() != 0};
+    return {
+        first + top_separators(), always_passed - static_cast<std::uint32_t>(inner_nodes_ + last_level_width_), depth_,
+        static_cast<std::uint8_t>((cuts.size() - always_passed) / detail::divide_up(span, SearchTree::top_separators)),
+        top_separators() != 0};
   }
 
  private:
   static constexpr std::uint64_t fanout = SearchTree::fanout;
 
   [[nodiscard]] std::uint64_t top_separators() const {
-    return with_top_ && sizeof(Key) == 4 && depth_ > 1 ? SearchTree::top_separators : 0;
+    return with_top_ && depth_ > 1 ? SearchTree::top_separators : 0;
   }
 
   bool with_top_;

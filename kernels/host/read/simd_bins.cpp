@@ -43,19 +43,26 @@ HWY_INLINE std::uint32_t child(Key key, const Key* separators, std::uint32_t nod
   return node * SearchTree::fanout + 1 + count_passed<SearchTree::fanout>(key, separators + node * SearchTree::fanout);
 }
 
-using Words = hn::CappedTag<std::int32_t, 16>;
-constexpr std::size_t word_lanes = hn::MaxLanes(Words());
+template <class Lane>
+using TagOf = hn::CappedTag<Lane, 64 / sizeof(Lane)>;
+template <class Lane>
+using VectorOf = hn::Vec<TagOf<Lane>>;
+template <class Lane>
+constexpr std::size_t lanes_of = hn::MaxLanes(TagOf<Lane>());
+
+using Words = TagOf<std::int32_t>;
+constexpr std::size_t word_lanes = lanes_of<std::int32_t>;
 constexpr bool searches_top = !HWY_HAVE_SCALABLE && word_lanes >= 8;
 
 /// `table[index % Size]` for each lane, by permutes and blends: gathers are several times slower. `low` is the index
 /// modulo two vectors' lanes.
-template <std::size_t Size>
-HWY_INLINE hn::Vec<Words> look_up(const std::int32_t* table, hn::Vec<Words> index, hn::Vec<Words> low) {
-  const Words tag;
-  if constexpr (Size <= word_lanes) {
+template <std::size_t Size, class Lane>
+HWY_INLINE VectorOf<Lane> look_up(const Lane* table, VectorOf<Lane> index, VectorOf<Lane> low) {
+  const TagOf<Lane> tag;
+  if constexpr (Size <= lanes_of<Lane>) {
     return hn::TableLookupLanes(hn::LoadU(tag, table), hn::IndicesFromVec(tag, low));
-  } else if constexpr (Size == 2 * word_lanes) {
-    return hn::TwoTablesLookupLanes(tag, hn::LoadU(tag, table), hn::LoadU(tag, table + word_lanes),
+  } else if constexpr (Size == 2 * lanes_of<Lane>) {
+    return hn::TwoTablesLookupLanes(tag, hn::LoadU(tag, table), hn::LoadU(tag, table + lanes_of<Lane>),
                                     hn::IndicesFromVec(tag, low));
   } else {
     return hn::IfThenElse(hn::TestBit(index, hn::Set(tag, Size / 2)), look_up<Size / 2>(table + Size / 2, index, low),
@@ -64,16 +71,16 @@ HWY_INLINE hn::Vec<Words> look_up(const std::int32_t* table, hn::Vec<Words> inde
 }
 
 /// `table[index]` for each lane. Indices are below `Size`.
-template <std::size_t Size>
-HWY_INLINE hn::Vec<Words> look_up(const std::int32_t* table, hn::Vec<Words> index) {
-  return look_up<Size>(table, index,
-                       Size <= 2 * word_lanes ? index : hn::And(index, hn::Set(Words(), 2 * word_lanes - 1)));
+template <std::size_t Size, class Lane>
+HWY_INLINE VectorOf<Lane> look_up(const Lane* table, VectorOf<Lane> index) {
+  constexpr std::size_t pair = 2 * lanes_of<Lane>;
+  return look_up<Size>(table, index, Size <= pair ? index : hn::And(index, hn::Set(TagOf<Lane>(), pair - 1)));
 }
 
 bool has_16_lanes() { return searches_top && word_lanes == 16; }
 
 void to_buckets(const std::uint32_t* HWY_RESTRICT positions, std::size_t count,
-                const std::uint32_t* HWY_RESTRICT divisions, std::uint32_t* HWY_RESTRICT buckets) {
+                const std::uint32_t* HWY_RESTRICT divisions, std::uint32_t* HWY_RESTRICT buckets, int fraction_bits) {
   using Map = detail::BucketMap<std::uint32_t>;
   constexpr int segment_bits = 32 - Map::segment_shift;
   constexpr bool permutes = searches_top && word_lanes == 16;
@@ -89,11 +96,11 @@ void to_buckets(const std::uint32_t* HWY_RESTRICT positions, std::size_t count,
       division = hn::BitCast(tag, look_up<Map::segments>(reinterpret_cast<const std::int32_t*>(divisions), segment));
     const auto within = hn::MulHigh(hn::ShiftLeft<segment_bits>(position), hn::ShiftLeft<16>(division));
     const auto first = hn::And(division, hn::Set(tag, 0xffff'0000U));
-    hn::StoreU(hn::ShiftRight<16 - bucket_fraction_bits>(hn::Add(first, within)), tag, buckets + i);
+    hn::StoreU(hn::ShiftRightSame(hn::Add(first, within), 16 - fraction_bits), tag, buckets + i);
   }
   for (std::size_t i = whole; i < count; ++i) {
     const std::uint64_t within = (std::uint64_t{positions[i] << segment_bits} * (buckets[i] << 16U)) >> 32U;
-    buckets[i] = static_cast<std::uint32_t>((buckets[i] & 0xffff'0000U) + within) >> (16 - bucket_fraction_bits);
+    buckets[i] = static_cast<std::uint32_t>((buckets[i] & 0xffff'0000U) + within) >> (16 - fraction_bits);
   }
 }
 
@@ -197,65 +204,82 @@ void spread_symbols(const std::byte* packed, std::uint32_t bits, std::uint16_t* 
   }
 }
 
-/// Takes vectors of probes from nodes on the top's level of `Width` nodes down to its level of `Last`.
-template <std::size_t Width, std::size_t Last, class Vectors>
-HWY_INLINE void descend(const std::int32_t* top, const Vectors& probes, Vectors& nodes) {
+/// Takes vectors of probes from the first `Width` nodes of one of the top's levels, which starts at `top[level]`, down
+/// to a level on which they can reach `Last` nodes.
+template <std::size_t Width, std::size_t Last, class Lane, class Vectors>
+HWY_INLINE void descend(const Lane* top, std::size_t level, const Vectors& probes, Vectors& nodes) {
   if constexpr (Width < Last) {
+    const TagOf<Lane> tag;
     HWY_UNROLL(8)
     for (std::size_t v = 0; v < nodes.size(); ++v) {
-      const auto cut = Width == 1 ? hn::Set(Words(), top[1]) : look_up<Width>(top + Width, nodes[v]);
+      const auto cut = Width == 1 ? hn::Set(tag, top[level]) : look_up<Width>(top + level, nodes[v]);
       const auto left = hn::Add(nodes[v], nodes[v]);
-      nodes[v] = hn::MaskedSubOr(left, hn::Lt(cut, probes[v]), left, hn::Set(Words(), -1));
+      nodes[v] = hn::MaskedSubOr(left, hn::Lt(cut, probes[v]), left, hn::Set(tag, -1));
     }
-    descend<2 * Width, Last>(top, probes, nodes);
+    descend<2 * Width, Last>(top, 2 * level, probes, nodes);
   }
 }
 
-/// Writes the node, plus `offset`, that each key reaches on the top's level of `Last` nodes. It takes `Together`
-/// vectors at a time, so that their steps overlap, and returns the first key that is left.
-template <std::size_t Last, std::size_t Together, class Tag = Words>
-HWY_INLINE std::size_t descend_top(const std::int32_t* HWY_RESTRICT top, const std::int32_t* HWY_RESTRICT keys,
-                                   std::size_t first, std::size_t count, std::int32_t* HWY_RESTRICT out,
-                                   std::int32_t offset) {
-  const Tag tag;
-  for (; first + Together * word_lanes <= count; first += Together * word_lanes) {
-    std::array<hn::Vec<Tag>, Together> probes;  // NOLINT(*-member-init)
-    std::array<hn::Vec<Tag>, Together> nodes;   // NOLINT(*-member-init)
+/// Writes the node, plus `offset`, that each key reaches among the `Last` below the top's node `root`. It takes
+/// `Together` vectors at a time, so that their steps overlap, and returns the first key that is left.
+template <std::size_t Last, std::size_t Together, class Lane>
+HWY_INLINE std::size_t descend_top(const Lane* HWY_RESTRICT top, std::size_t root, const Lane* HWY_RESTRICT keys,
+                                   std::size_t first, std::size_t count, std::uint32_t* HWY_RESTRICT out, Lane offset) {
+  const TagOf<Lane> tag;
+  const hn::RebindToUnsigned<decltype(tag)> unsigned_tag;
+  const hn::Rebind<std::uint32_t, decltype(tag)> narrow;
+  constexpr std::size_t lanes = lanes_of<Lane>;
+  for (; first + Together * lanes <= count; first += Together * lanes) {
+    std::array<VectorOf<Lane>, Together> probes;  // NOLINT(*-member-init)
+    std::array<VectorOf<Lane>, Together> nodes;   // NOLINT(*-member-init)
     HWY_UNROLL(8)
     for (std::size_t v = 0; v < Together; ++v) {
-      probes[v] = hn::Xor(hn::LoadU(tag, keys + first + v * word_lanes), hn::Set(tag, hwy::LimitsMin<std::int32_t>()));
+      probes[v] = hn::Xor(hn::LoadU(tag, keys + first + v * lanes), hn::Set(tag, hwy::LimitsMin<Lane>()));
       nodes[v] = hn::Zero(tag);
     }
-    descend<1, Last>(top, probes, nodes);
+    descend<1, Last>(top, root, probes, nodes);
     HWY_UNROLL(8)
-    for (std::size_t v = 0; v < Together; ++v)
-      hn::StoreU(hn::Add(nodes[v], hn::Set(tag, offset)), tag, out + first + v * word_lanes);
+    for (std::size_t v = 0; v < Together; ++v) {
+      const auto found = hn::BitCast(unsigned_tag, hn::Add(nodes[v], hn::Set(tag, offset)));
+      if constexpr (sizeof(Lane) == 4) {
+        hn::StoreU(found, narrow, out + first + v * lanes);
+      } else {
+        hn::StoreU(hn::TruncateTo(narrow, found), narrow, out + first + v * lanes);
+      }
+    }
   }
   return first;
 }
 
-/// Finds the nodes on a tree's third level for the keys that fill whole vectors, and returns their count.
-/// With 16 lanes the top does it all; with 8, its lower levels cost more than a comparison per key.
+/// Finds the nodes on a tree's third level for the keys that fill whole vectors, and returns their count. Cuts fill the
+/// top from the left, so with few of them a search starts below its root. With 256 bits to a vector, the top's lower
+/// levels cost more than a comparison for each key.
 template <class Key>
-std::size_t pass_top(const Key* HWY_RESTRICT keys, std::size_t count, const Key* separators,
+std::size_t pass_top(const Key* HWY_RESTRICT keys, std::size_t count, std::size_t cuts, const Key* separators,
                      std::uint32_t* HWY_RESTRICT nodes) {
-  constexpr std::size_t reached = word_lanes == 16 ? SearchTree::top_separators : 32;
-  constexpr std::size_t rest = SearchTree::top_separators / reached;
+  using Lane = std::make_signed_t<Key>;
+  constexpr std::size_t all = SearchTree::top_separators;
   constexpr std::uint32_t third_level = 1 + SearchTree::fanout;
-  const auto* top = reinterpret_cast<const std::int32_t*>(separators) - SearchTree::top_separators;
-  const auto* probes = reinterpret_cast<const std::int32_t*>(keys);
-  auto* out = reinterpret_cast<std::int32_t*>(nodes);
-  constexpr std::int32_t offset = rest == 1 ? third_level : 0;
-  const std::size_t most = descend_top<reached, word_lanes / 2>(top, probes, 0, count, out, offset);
-  count = descend_top<reached, 1>(top, probes, most, count, out, offset);
-  if constexpr (rest > 1) {
+  const auto descend_all = [&]<std::size_t Last>(std::size_t root, Lane offset) HWY_ATTR {
+    const auto* top = reinterpret_cast<const Lane*>(separators) - all;
+    const auto* probes = reinterpret_cast<const Lane*>(keys);
+    const std::size_t most = descend_top<Last, word_lanes / 2>(top, root, probes, 0, count, nodes, offset);
+    return descend_top<Last, 1>(top, root, probes, most, count, nodes, offset);
+  };
+  if (cuts < 32) return descend_all.template operator()<32>(all / 32, third_level);
+  if constexpr (word_lanes == 16) {
+    if (cuts < 64) return descend_all.template operator()<64>(all / 64, third_level);
+    return descend_all.template operator()<all>(1, third_level);
+  } else {
+    constexpr std::size_t rest = all / 32;
+    count = descend_all.template operator()<32>(1, 0);
     HWY_UNROLL(4)
     for (std::size_t i = 0; i < count; ++i) {
       const std::uint32_t first = nodes[i] * rest;
       nodes[i] = third_level + first + count_passed<rest>(keys[i], separators + SearchTree::fanout + first);
     }
+    return count;
   }
-  return count;
 }
 
 /// Finds the leaf that each key reaches.
@@ -263,8 +287,8 @@ template <class Key>
 void search_chunk(const Key* HWY_RESTRICT keys, std::size_t count, const SearchTree& tree, const Key* separators,
                   std::uint32_t* HWY_RESTRICT nodes) {
   std::size_t placed = 0;
-  if constexpr (searches_top && sizeof(Key) == 4) {
-    if (tree.has_top) placed = pass_top(keys, count, separators, nodes);
+  if constexpr (searches_top && (sizeof(Key) == 4 || word_lanes == 16)) {
+    if (tree.has_top) placed = pass_top(keys, count, tree.upper_cuts, separators, nodes);
   }
   for (std::size_t i = placed; i < count; ++i) nodes[i] = child(keys[i], separators, 0);
   for (std::uint32_t level = 1; level < tree.depth; ++level) {
@@ -292,7 +316,7 @@ std::size_t pass_few_cuts(const Key* HWY_RESTRICT keys, std::size_t count, const
     }
   };
   const std::size_t lanes = hn::Lanes(tag);
-  const std::uint32_t cuts = tree.root_cuts;
+  const std::uint32_t cuts = tree.upper_cuts;
   const std::uint32_t first_leaf_bin = tree.bias + 1;  // Wrapping.
   const auto first_bin = hn::Set(tag, static_cast<Signed>(first_leaf_bin));
   count -= count % (2 * lanes);
@@ -495,6 +519,14 @@ void to_rows(const Symbol* HWY_RESTRICT columns, std::size_t pitch, std::size_t 
              Symbol* HWY_RESTRICT out) {
 #if HWY_TARGET != HWY_SCALAR
   constexpr std::size_t side = symbol_block_bytes / sizeof(Symbol);
+  const hn::Full128<Symbol> tag;
+  for (std::size_t row = 0; cols >= 2 && cols <= 4 && row < rows; row += side) {
+    const auto column = [&](std::size_t col) HWY_ATTR { return hn::LoadU(tag, columns + col * pitch + row); };
+    if (cols == 2) hn::StoreInterleaved2(column(0), column(1), tag, out + row * 2);
+    if (cols == 3) hn::StoreInterleaved3(column(0), column(1), column(2), tag, out + row * 3);
+    if (cols == 4) hn::StoreInterleaved4(column(0), column(1), column(2), column(3), tag, out + row * 4);
+  }
+  if (cols >= 2 && cols <= 4) return;
   // Bands of rows keep the columns' cache lines in use. The last block of a row spills into the next row, so it goes
   // first.
   for (std::size_t band = 0; band < rows; band += 4 * side) {
@@ -557,9 +589,10 @@ bool searches_in_registers() {
   return HWY_DYNAMIC_DISPATCH_T(table)();
 }
 
-void find_buckets(std::span<const std::uint32_t> positions, const std::uint32_t* divisions, std::uint32_t* buckets) {
+void find_buckets(std::span<const std::uint32_t> positions, const std::uint32_t* divisions, std::uint32_t* buckets,
+                  int fraction_bits) {
   HWY_EXPORT_T(table, to_buckets);
-  HWY_DYNAMIC_DISPATCH_T(table)(positions.data(), positions.size(), divisions, buckets);
+  HWY_DYNAMIC_DISPATCH_T(table)(positions.data(), positions.size(), divisions, buckets, fraction_bits);
 }
 
 bool pass_splits(std::span<const std::uint32_t> keys, const std::uint32_t* positions, const std::uint32_t* before_split,

@@ -15,15 +15,17 @@ namespace quantbin::host {
 template <class Key>
 void search_column(std::span<const Key> keys, const SearchTree& tree, const Key* separators, std::uint32_t* bins);
 
-/// Whether `search_column` takes whole vectors of 32-bit keys through 256 bins, which no lookup table can beat.
+/// Whether `search_column` takes whole vectors of keys through 256 bins. With keys of 32 bits, no lookup table
+/// can beat that.
 bool searches_in_registers();
 
 inline constexpr int bucket_fraction_bits = 12;
 
-/// Writes the bucket of each position, as `BucketMap::bucket` does without splits, but in fixed point: the fraction is
+/// Writes the bucket of each position, as `BucketMap::bucket` does without splits, but in fixed point: any fraction is
 /// how far into its bucket the position lies. A segment's element of `divisions` has its first bucket in the high half
 /// and its number of buckets in the low one.
-void find_buckets(std::span<const std::uint32_t> positions, const std::uint32_t* divisions, std::uint32_t* buckets);
+void find_buckets(std::span<const std::uint32_t> positions, const std::uint32_t* divisions, std::uint32_t* buckets,
+                  int fraction_bits);
 
 /// Adds a bucket to each of those whose key is above its segment's element of `before_split`. It does nothing, and
 /// returns false, on an instruction set that is no faster at that than a plain loop.

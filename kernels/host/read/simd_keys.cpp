@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cstring>
+#include <quantbin/algebra/counting.hpp>
 #include <quantbin/algebra/fingerprint.hpp>
 #include <quantbin/api/key.hpp>
 #include <quantbin/host/read/simd_keys.hpp>
@@ -125,6 +126,33 @@ std::size_t make_keys(const std::byte* floats, Key* bits, std::size_t count) {
     nans += bits[i] == ~Key{0} ? 1 : 0;
   }
   return nans;
+}
+
+void widen(const std::byte* floats, double* doubles, std::size_t count) {
+  std::size_t i = 0;
+#if HWY_TARGET != HWY_SCALAR
+  const hn::ScalableTag<double> tag;
+  const hn::Rebind<float, decltype(tag)> narrow;
+  const hn::Repartition<std::uint8_t, decltype(narrow)> bytes;
+  for (; i + hn::Lanes(tag) <= count; i += hn::Lanes(tag)) {
+    const auto raw = hn::LoadU(bytes, reinterpret_cast<const std::uint8_t*>(floats) + i * sizeof(float));
+    hn::StoreU(hn::PromoteTo(tag, hn::BitCast(narrow, raw)), tag, doubles + i);
+  }
+#endif
+  for (; i < count; ++i) doubles[i] = detail::load<float>(floats + i * sizeof(float));
+}
+
+void to_units(const double* weights, double units_per_weight, std::uint64_t* units, std::size_t count) {
+  const hn::ScalableTag<double> tag;
+  const hn::RebindToSigned<decltype(tag)> integers;
+  std::size_t i = 0;
+  for (; i + hn::Lanes(tag) <= count; i += hn::Lanes(tag)) {
+    const auto some = hn::LoadU(tag, weights + i);
+    const auto least = hn::IfThenElseZero(hn::Gt(some, hn::Zero(tag)), hn::Set(tag, 1));  // A product may vanish.
+    const auto whole = hn::Max(hn::Ceil(hn::Mul(some, hn::Set(tag, units_per_weight))), least);
+    hn::StoreU(hn::ConvertInRangeTo(integers, whole), integers, reinterpret_cast<std::int64_t*>(units) + i);
+  }
+  for (; i < count; ++i) units[i] = detail::whole_units(weights[i], units_per_weight);
 }
 
 template <class Key>
@@ -517,6 +545,16 @@ template <class Key>
 std::size_t floats_to_keys(const void* floats, std::span<Key> keys) {
   HWY_EXPORT_T(table, make_keys<Key>);
   return HWY_DYNAMIC_DISPATCH_T(table)(static_cast<const std::byte*>(floats), keys.data(), keys.size());
+}
+
+void widen_floats(const std::byte* floats, std::span<double> doubles) {
+  HWY_EXPORT_T(table, widen);
+  HWY_DYNAMIC_DISPATCH_T(table)(floats, doubles.data(), doubles.size());
+}
+
+void round_up_to_units(const double* weights, double units_per_weight, std::span<std::uint64_t> units) {
+  HWY_EXPORT_T(table, to_units);
+  HWY_DYNAMIC_DISPATCH_T(table)(weights, units_per_weight, units.data(), units.size());
 }
 
 template <class Key>

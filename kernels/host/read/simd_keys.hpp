@@ -21,6 +21,12 @@ void transpose_cells(const std::byte* cells, std::size_t cell_bytes, std::int64_
 template <class Key>
 std::size_t floats_to_keys(const void* floats, std::span<Key> keys);
 
+/// Converts floats at any alignment.
+void widen_floats(const std::byte* floats, std::span<double> doubles);
+
+/// Writes `whole_units` of each weight.
+void round_up_to_units(const double* weights, double units_per_weight, std::span<std::uint64_t> units);
+
 /// Replaces each `key` by all ones, and returns how many there were.
 template <class Key>
 std::size_t mark_missing(std::span<Key> keys, Key key);

@@ -183,31 +183,41 @@ std::size_t load_keys(const ColumnView& column, std::uint64_t first, std::size_t
 }
 
 template <class Key>
-std::span<Key> load_sample(const ColumnView& column, std::span<const std::uint32_t> rows,
+std::span<Key> load_sample(const ChunkedBatch& batch, std::uint64_t col, std::span<const std::uint32_t> rows,
                            const detail::MissingKeys& missing, Key* keys) {
   std::size_t size = 0;
-  detail::visit_type(column.values.type, [&]<class T>(T) {
-    const ColumnView own = column;  // No store can change a copy, so it stays in registers.
-    std::size_t valid = 0;
-    for (std::size_t i = 0; i < rows.size(); ++i) {
-      __builtin_prefetch(own.values.address(rows[std::min(i + 32, rows.size() - 1)]));
-      keys[valid] = static_cast<Key>(raw_key(own.values.at<T>(rows[i])));
-      valid += own.is_valid(rows[i]) ? 1 : 0;
-    }
-    size = valid;
+  batch.for_each_chunk(0, batch.rows(), [&](ChunkRows chunk) {
+    const std::span own(rows.begin(), std::ranges::lower_bound(rows, chunk.first_of_all + chunk.count));
+    if (own.empty()) return;
+    rows = rows.subspan(own.size());
+    const ColumnView column = chunk.batch->column(col);
+    std::span<Key> sample;
+    detail::visit_type(column.values.type, [&]<class T>(T) {
+      const ColumnView cells = column;  // No store can change a copy, so it stays in registers.
+      const std::uint64_t to_chunk = chunk.first - chunk.first_of_all;  // Wrapping.
+      Key* out = keys + size;
+      std::size_t valid = 0;
+      for (std::size_t i = 0; i < own.size(); ++i) {
+        __builtin_prefetch(cells.values.address(own[std::min(i + 32, own.size() - 1)] + to_chunk));
+        out[valid] = static_cast<Key>(raw_key(cells.values.at<T>(own[i] + to_chunk)));
+        valid += cells.is_valid(own[i] + to_chunk) ? 1 : 0;
+      }
+      sample = {out, valid};
+    });
+    finish_keys({.literal = column.literal, .missing_keys = column.missing_keys}, batch.domain(col), 0, sample,
+                missing);
+    size += sample.size();
   });
-  const std::span sample(keys, size);
-  finish_keys({.literal = column.literal, .missing_keys = column.missing_keys}, detail::domain_of(column.values.type),
-              0, sample, missing);
-  return sample.first(drop_key(sample, static_cast<Key>(~Key{0})));
+  return {keys, drop_key(std::span(keys, size), static_cast<Key>(~Key{0}))};
 }
 
-template std::span<std::uint32_t> load_sample(const ColumnView&, std::span<const std::uint32_t>,
+template std::span<std::uint32_t> load_sample(const ChunkedBatch&, std::uint64_t, std::span<const std::uint32_t>,
                                               const detail::MissingKeys&, std::uint32_t*);
-template std::span<std::uint64_t> load_sample(const ColumnView&, std::span<const std::uint32_t>,
+template std::span<std::uint64_t> load_sample(const ChunkedBatch&, std::uint64_t, std::span<const std::uint32_t>,
                                               const detail::MissingKeys&, std::uint64_t*);
 
 void load_doubles(const ArrayView& array, std::uint64_t first, std::span<double> out) {
+  if (array.type == ElementType::f32 && holds_plain_floats(array)) return widen_floats(array.address(first), out);
   detail::visit_type(array.type, [&]<class T>(T) {
     convert_array<T>(array.slice(first, out.size()), out.data(),
                      [](T value) { return detail::convert_to<double>(value); });
@@ -226,13 +236,22 @@ void load_weights(const RowData& data, std::uint64_t first, std::span<double> we
   }
 }
 
-void TileReader::copy(const BatchView& batch, TileRange range, const detail::MissingKeys& missing,
+void load_weights(const ChunkedBatch& batch, std::uint64_t first, std::span<double> weights) {
+  batch.for_each_chunk(first, weights.size(), [&](ChunkRows chunk) {
+    load_weights(chunk.batch->row_data, chunk.first, weights.subspan(chunk.first_of_all - first, chunk.count));
+  });
+}
+
+void TileReader::copy(const ChunkedBatch& batch, TileRange range, const detail::MissingKeys& missing,
                       const KeyColumns& to) {
-  read(batch, range, missing, {}, [&]<class Key>(const ColumnPiece<Key>& piece) {
-    const std::size_t c = piece.col - range.first_col;
-    Host::copy(to.keys + c * to.pitch + (piece.first_row - to.first_row) * sizeof(Key), piece.keys.data(),
-               piece.keys.size_bytes());
-    if (piece.missing != 0) std::atomic_ref(to.missing_counts[c]).fetch_add(piece.missing, std::memory_order_relaxed);
+  batch.for_each_chunk(range.first_row, range.rows, [&](ChunkRows chunk) {
+    const auto write = [&]<class Key>(const ColumnPiece<Key>& piece) {
+      const std::size_t c = piece.col - range.first_col;
+      const std::uint64_t row = chunk.first_of_all + (piece.first_row - chunk.first) - to.first_row;
+      Host::copy(to.keys + c * to.pitch + row * sizeof(Key), piece.keys.data(), piece.keys.size_bytes());
+      if (piece.missing != 0) std::atomic_ref(to.missing_counts[c]).fetch_add(piece.missing, std::memory_order_relaxed);
+    };
+    read(*chunk.batch, {chunk.first, chunk.count, range.first_col, range.cols}, missing, {}, write);
   });
 }
 

@@ -9,6 +9,7 @@
 #include <quantbin/api/batch.hpp>
 #include <quantbin/api/policy.hpp>
 #include <quantbin/host/host.hpp>
+#include <quantbin/host/read/chunked_batch.hpp>
 #include <quantbin/host/read/fingerprint.hpp>
 #include <quantbin/host/read/simd_keys.hpp>
 #include <span>
@@ -34,13 +35,14 @@ struct TileRange {
 std::size_t load_keys(const ColumnView& column, std::uint64_t first, std::size_t count,
                       const detail::MissingKeys& missing, std::byte* keys);
 
-/// The same for the listed rows. It returns the present keys, less any of all ones.
+/// The same for the listed rows, which do not fall. It returns the present keys, less any of all ones.
 template <class Key>
-std::span<Key> load_sample(const ColumnView& column, std::span<const std::uint32_t> rows,
+std::span<Key> load_sample(const ChunkedBatch& batch, std::uint64_t col, std::span<const std::uint32_t> rows,
                            const detail::MissingKeys& missing, Key* keys);
 
 /// Writes `row_weight` of some rows from `first`, whose weights have been checked.
 void load_weights(const RowData& data, std::uint64_t first, std::span<double> weights);
+void load_weights(const ChunkedBatch& batch, std::uint64_t first, std::span<double> weights);
 
 /// Converts some numbers of an array from `first`.
 void load_doubles(const ArrayView& array, std::uint64_t first, std::span<double> out);
@@ -118,7 +120,7 @@ class TileReader {
   }
 
   /// Writes each column of the range as `load_keys` would.
-  void copy(const BatchView& batch, TileRange range, const detail::MissingKeys& missing, const KeyColumns& to);
+  void copy(const ChunkedBatch& batch, TileRange range, const detail::MissingKeys& missing, const KeyColumns& to);
 
  private:
   struct Visitors {

@@ -13,13 +13,14 @@ constexpr std::uint64_t most_skipped_cols = 3;
 
 constexpr Attempt next(Attempt attempt) { return static_cast<Attempt>(static_cast<int>(attempt) + 1); }
 
+/// `units` are those of the piece's rows.
 template <class Key>
 void add_weighted(ColumnCount& count, const ColumnPiece<Key>& piece, const ColumnView& column,
-                  const detail::MissingKeys& missing, const FixedWeights& all) {
+                  const detail::MissingKeys& missing, const std::uint64_t* units, bool has_zeros) {
   std::array<std::uint64_t, TileReader::piece_rows> weights;  // NOLINT(*-member-init)
-  std::copy_n(all.units() + piece.first_row, piece.keys.size(), weights.data());
+  Host::copy(weights.data(), units, piece.keys.size() * sizeof(std::uint64_t));
   const std::span<Key> keys = piece.present(column, missing, weights.data());
-  count.add(all.has_zeros() ? keys.first(drop_weightless(keys, weights.data())) : keys, weights.data(), keys.size());
+  count.add(has_zeros ? keys.first(drop_weightless(keys, weights.data())) : keys, weights.data(), keys.size());
 }
 
 }  // namespace
@@ -40,8 +41,8 @@ struct BatchCounter::Division {
 // crowd the cache with their buckets, and each part of a count must be made and added up, one part of a column at a
 // time.
 BatchCounter::Division BatchCounter::divide(std::size_t cols, BucketNumbers buckets, std::size_t threads) const {
-  const BatchView& batch = *task_.batch;
-  const ArrayView cells = batch.column(0).values;
+  const ChunkedBatch& batch = *task_.batch;
+  const ArrayView cells = batch.front().column(0).values;
   const bool apart = is_contiguous(cells);
   const auto cell_bytes = static_cast<double>(detail::size_of(cells.type));
   const double part_rows = 4.0 * static_cast<double>(buckets.mean) + 1000;
@@ -49,7 +50,7 @@ BatchCounter::Division BatchCounter::divide(std::size_t cols, BucketNumbers buck
     const auto width = static_cast<double>(detail::divide_up(cols, division.groups));
     const double bytes = std::min(std::abs(static_cast<double>(cells.stride)), (width - 1) * cell_bytes + 64) / width;
     const double cell = apart ? 1 : 1 + 0.04 * bytes + 0.01 * std::max(width - 16, 0.0) + (width < 4 ? 0.3 : 0);
-    const double rows = static_cast<double>(batch.rows) / static_cast<double>(division.parts);
+    const double rows = static_cast<double>(batch.rows()) / static_cast<double>(division.parts);
     const auto rounds = static_cast<double>(detail::divide_up(division.groups * division.parts, threads));
     // Columns differ in cost, so the last round of unlike groups ends unevenly.
     const double slack = division.groups > 1 && division.parts < threads ? 0.25 : 0;
@@ -77,29 +78,29 @@ std::span<const std::uint32_t> BatchCounter::sampled_rows(std::size_t draws, con
   samples_.push_back({weights, std::vector<std::uint32_t>(draws)});
   const std::span<std::uint32_t> rows = samples_.back().rows;
   if (weights != nullptr) {
-    weights->sample(rows);
+    weights->sample(*task_.batch, rows);
   } else {
-    for (std::size_t i = 0; i < draws; ++i) rows[i] = detail::sample_row(i, draws, task_.batch->rows, nullptr);
+    for (std::size_t i = 0; i < draws; ++i) rows[i] = detail::sample_row(i, draws, task_.batch->rows(), nullptr);
   }
   return rows;
 }
 
 template <class Key>
 void BatchCounter::fit(Pending& pending, SketchScratch& scratch) {
-  const BatchView& batch = *task_.batch;
+  const ChunkedBatch& batch = *task_.batch;
   CountedColumn& column = *pending.column;
   const FixedWeights* weights = weights_of(column);
   const bool retry = pending.attempt == Attempt::finer_count;
   const std::span<const std::uint32_t> rows =
-      sampled_rows(ColumnCount::sample_size(batch.rows, column.goal, retry), weights);
-  const std::span<Key> sample = load_sample(batch.column(column.col), rows, *task_.missing,
-                                            reinterpret_cast<Key*>(scratch.keys.ensure(rows.size())));
+      sampled_rows(ColumnCount::sample_size(batch.rows(), column.goal, retry), weights);
+  const std::span<Key> sample =
+      load_sample(batch, column.col, rows, *task_.missing, reinterpret_cast<Key*>(scratch.keys.ensure(rows.size())));
   // A sample by weight says little about how many cells are present.
-  if (weights == nullptr && !retry && sample.size() * batch.rows < task_.least_present * rows.size()) {
+  if (weights == nullptr && !retry && sample.size() * batch.rows() < task_.least_present * rows.size()) {
     pending.attempt = Attempt::wait;
     return;
   }
-  const CountOutlook outlook = weights == nullptr ? CountOutlook{static_cast<double>(batch.rows), 0, retry}
+  const CountOutlook outlook = weights == nullptr ? CountOutlook{static_cast<double>(batch.rows()), 0, retry}
                                                   : CountOutlook{weights->effective_rows(), weights->unit(), retry};
   column.count = ColumnCount::fit(scratch.policy, sample, rows.size(), outlook, column.goal);
   scratch.routes.fitted_counts += column.count ? 1 : 0;
@@ -118,7 +119,7 @@ void BatchCounter::prepare(Pending& pending, SketchScratch& scratch) {
   while (pending.attempt <= column.last) {
     if (pending.attempt == Attempt::extend_count) {
       column.count = column.earlier->copy();
-    } else if (task_.batch->rows >= least_fitted_rows) {
+    } else if (task_.batch->rows() >= least_fitted_rows) {
       visit_key(domain, [&]<class Key>(Key) { fit<Key>(pending, scratch); });
     }
     if (column.count) return column.count->share_cache();
@@ -130,7 +131,11 @@ void BatchCounter::prepare(Pending& pending, SketchScratch& scratch) {
 }
 
 // There is an element of `counts` for each column of the range, which is null if that is only read across.
-void BatchCounter::count_rows(std::span<ColumnCount* const> counts, TileRange range, SketchScratch& scratch) const {
+void BatchCounter::count_rows(std::span<ColumnCount* const> counts, const BatchView& chunk, TileRange range,
+                              SketchScratch& scratch) const {
+  // Those of a tile's rows, which its first weighted column loads.
+  std::uint64_t* units = scratch.keys.ensure(task_.weights == nullptr ? 0 : tile_rows());
+  std::uint64_t next_unloaded = range.first_row;
   const auto count_piece = [&]<class Key>(const ColumnPiece<Key>& piece) {
     const std::size_t at = piece.col - range.first_col;
     if (counts[at] == nullptr) return;
@@ -139,12 +144,18 @@ void BatchCounter::count_rows(std::span<ColumnCount* const> counts, TileRange ra
       following->prefetch((piece.first_row - range.first_row) / TileReader::piece_rows % pieces, pieces);
     }
     if (counts[at]->unit() != 0) {
-      return add_weighted(*counts[at], piece, task_.batch->column(piece.col), *task_.missing, *task_.weights);
+      const std::span own(units + (piece.first_row - range.first_row) % tile_rows(), piece.keys.size());
+      if (piece.first_row == next_unloaded) {
+        task_.weights->load(chunk, piece.first_row, own);
+        next_unloaded += own.size();
+      }
+      return add_weighted(*counts[at], piece, chunk.column(piece.col), *task_.missing, own.data(),
+                          task_.weights->has_zeros());
     }
     const std::span<Key> keys = piece.present();
     counts[at]->add(keys, nullptr, keys.size());
   };
-  scratch.tiles.read(*task_.batch, range, *task_.missing, *task_.fingerprint, count_piece, tile_rows());
+  scratch.tiles.read(chunk, range, *task_.missing, *task_.fingerprint, count_piece, tile_rows());
 }
 
 void BatchCounter::fill(std::span<const Pending> columns, Division division, ForEach for_each) {
@@ -158,7 +169,7 @@ void BatchCounter::fill(std::span<const Pending> columns, Division division, For
     }
   }
   const std::size_t parts = division.parts;
-  const std::uint64_t rows = task_.batch->rows;
+  const std::uint64_t rows = task_.batch->rows();
   const RowBlocks blocks(
       rows, 1,
       parts == 1 ? rows : std::clamp<std::uint64_t>(std::bit_floor(rows / (8 * parts)), tile_rows(), 1U << 18U));
@@ -185,7 +196,9 @@ void BatchCounter::fill(std::span<const Pending> columns, Division division, For
     });
     const std::size_t width = col_of(first + size - 1) + 1 - col_of(first);
     for (; block < blocks.count(); block = next_blocks[group]++) {
-      count_rows(counts, {blocks.first(block), blocks.size(block), col_of(first), width}, scratch);
+      task_.batch->for_each_chunk(blocks.first(block), blocks.size(block), [&](ChunkRows chunk) {
+        count_rows(counts, *chunk.batch, {chunk.first, chunk.count, col_of(first), width}, scratch);
+      });
     }
     if (parts > 1) for_each_column([&](ColumnCount& whole, std::size_t at) { whole.absorb(*own[at]); });
   });
@@ -217,7 +230,7 @@ void BatchCounter::attempt_all(std::span<CountedColumn> columns, std::size_t thr
       CountedColumn& column = *pending[c].column;
       pending[c].is_done = column.count->certify(column.goal);
       if (pending[c].is_done) {
-        scratch.routes.counted_cells += task_.batch->rows;
+        scratch.routes.counted_cells += task_.batch->rows();
         column.last = pending[c].attempt;
         done_(column, scratch);
       } else {

@@ -22,7 +22,7 @@ struct CountedColumn {
   std::unique_ptr<ColumnCount> count{};   ///< In the end, certified or null.
 };
 
-/// Counts columns of one dense or columnar batch, with finer buckets where a count fails. It changes no feature.
+/// Counts columns of one batch, with finer buckets where a count fails. It changes no feature.
 class BatchCounter {
  public:
   static constexpr std::uint64_t most_rows = std::uint64_t{1} << 31U;
@@ -31,7 +31,7 @@ class BatchCounter {
   static constexpr std::uint64_t least_fitted_rows = 16'384;
 
   struct Task {
-    const BatchView* batch;
+    const ChunkedBatch* batch;
     const detail::MissingKeys* missing;
     const FixedWeights* weights;  ///< Null if the batch has none. Categorical columns ignore them.
     BatchFingerprint* fingerprint;
@@ -65,7 +65,8 @@ class BatchCounter {
   void attempt_all(std::span<CountedColumn> columns, std::size_t threads, ForEach for_each);
   void prepare(Pending& pending, SketchScratch& scratch);
   void fill(std::span<const Pending> columns, Division division, ForEach for_each);
-  void count_rows(std::span<ColumnCount* const> counts, TileRange range, SketchScratch& scratch) const;
+  void count_rows(std::span<ColumnCount* const> counts, const BatchView& chunk, TileRange range,
+                  SketchScratch& scratch) const;
   template <class Key>
   void fit(Pending& pending, SketchScratch& scratch);
   std::span<const std::uint32_t> sampled_rows(std::size_t draws, const FixedWeights* weights);

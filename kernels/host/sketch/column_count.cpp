@@ -6,10 +6,7 @@
 #include <quantbin/host/read/tile.hpp>
 #include <quantbin/host/sketch/column_count.hpp>
 #include <quantbin/host/sketch/compact_counts.hpp>
-
-#ifdef __clang__
-#pragma clang diagnostic ignored "-Wpass-failed"  // A sanitizer's checks can keep a loop from being unrolled.
-#endif
+#include <quantbin/host/sketch/interleaved.hpp>
 
 namespace quantbin::host {
 namespace {
@@ -19,19 +16,6 @@ namespace {
 constexpr double few_values = 2048;
 constexpr std::size_t most_values = 16'384;
 constexpr double most_buckets = 1U << 17U;
-
-/// Calls `visit(i)` for each index below `size`, by turns from stretches that are far apart. In a column that is sorted
-/// or drifts, neighbours share a bucket, and each update of that would wait for the one before.
-template <class Visit>
-[[gnu::always_inline]] inline void interleaved(std::size_t size, const Visit& visit) {
-  constexpr std::size_t ways = 4;
-  const std::size_t stretch = size / ways;
-  for (std::size_t i = 0; i < stretch; ++i) {
-#pragma GCC unroll 4
-    for (std::size_t way = 0; way < ways; ++way) visit(way * stretch + i);
-  }
-  for (std::size_t i = ways * stretch; i < size; ++i) visit(i);
-}
 
 /// Values so frequent that each update of their counter would wait for the one before. They are counted in vectors.
 template <class Key>
@@ -153,13 +137,10 @@ class IntervalCount final : public CountOf<Key, Weight> {
  public:
   IntervalCount(const Host& policy, const detail::BucketMap<Key>& map, double unit, FrequentKeys<Key> frequent)
       : Base(policy, map.buckets, unit, frequent),
+        divisions_(map.divisions()),
         map_(map),
         compact_(policy.memory()),
-        has_ties_(frequent.others_repeat) {
-    for (std::uint32_t s = 0; s < map.segments; ++s) {
-      divisions_[s] = static_cast<std::uint32_t>((map.base[s] + s * map.parts[s]) << 16U | map.parts[s]);
-    }
-  }
+        has_ties_(frequent.others_repeat) {}
 
   [[nodiscard]] std::unique_ptr<ColumnCount> copy() const override { return std::make_unique<IntervalCount>(*this); }
 
@@ -215,7 +196,7 @@ class IntervalCount final : public CountOf<Key, Weight> {
         places[i] = static_cast<std::uint32_t>(scaled + (map_.base[segment] << bucket_fraction_bits));
       }
     } else {
-      find_buckets({positions.data(), keys.size()}, divisions_.data(), places);
+      find_buckets({positions.data(), keys.size()}, divisions_.data(), places, bucket_fraction_bits);
     }
     if constexpr (sizeof(Key) == 4) {
       if (splits_left) splits_left = !pass_splits(keys, positions.data(), map_.before_split, places);
@@ -252,7 +233,7 @@ class IntervalCount final : public CountOf<Key, Weight> {
                 [&](std::size_t i) { bucket_of(i).add_seldom_less(keys[i], Base::weight_at(weights, i)); });
   }
 
-  std::array<std::uint32_t, detail::BucketMap<Key>::segments> divisions_{};  ///< For `find_buckets`, if they fit.
+  std::array<std::uint32_t, detail::BucketMap<Key>::segments> divisions_;
   detail::BucketMap<Key> map_;
   CompactCounts compact_;
   bool has_ties_;  ///< Whether many keys equal others, and so their buckets' least.
@@ -397,15 +378,7 @@ std::unique_ptr<ColumnCount> ColumnCount::fit(const Host& policy, std::span<Key>
   hwy::VQSort(sample.data(), sample.size(), hwy::SortAscending());
   Buffer<std::uint32_t, Host> scratch(policy, 2 * sample.size());
   std::uint32_t* counts = scratch.data();
-  std::size_t last = 0;
-  std::uint32_t run = counts[0] = 1;
-  for (std::size_t i = 1; i < sample.size(); ++i) {
-    const bool same = sample[i] == sample[i - 1];
-    last += same ? 0 : 1;
-    counts[last] = run = (same ? run : 0) + 1;
-    sample[last] = sample[i];
-  }
-  const detail::DistinctSample<Key> distinct{sample.first(last + 1), counts};
+  const detail::DistinctSample<Key> distinct = detail::fold_sample(sample, counts);
   const FrequentKeys<Key> frequent(distinct, sample.size());
   if (!outlook.retry && distinct.likely_values() <= few_values) {
     return make_count<Histogram>(policy, distinct.keys.size(), outlook.unit, frequent);
@@ -413,7 +386,9 @@ std::unique_ptr<ColumnCount> ColumnCount::fit(const Host& policy, std::span<Key>
   const double keys_per_draw = outlook.rows / static_cast<double>(draws);
   const double limit = allowed_gap(goal) * distinct.share(goal.rule.max_bin) * keys_per_draw;
   if (limit < 4) return nullptr;
-  const double load = detail::safe_load(limit) / keys_per_draw / (outlook.retry ? 2 : 1);
+  // A sample that is mostly one value, or missing, fits the rest loosely, and uneven weights leave no room for that.
+  const bool is_loose = outlook.unit != 0 && distinct.keys.size() < draws / 4;
+  const double load = detail::safe_load(limit) / keys_per_draw / (outlook.retry ? 2 : 1) / (is_loose ? 1.5 : 1);
   const double most = std::min(keys_per_draw * static_cast<double>(sample.size()) / 2, most_buckets);
   const auto map = detail::fit_buckets(distinct, load, static_cast<std::uint32_t>(most), counts + sample.size());
   return map ? make_count<IntervalCount>(policy, *map, outlook.unit, frequent) : nullptr;

@@ -37,7 +37,8 @@ void Feature::count_buffer(CountedColumn& counted, SketchScratch& scratch) const
     return;
   }
   const ColumnView keys = buffer.as_column();
-  const BatchView batch{.layout = BatchLayout::columns, .rows = buffer.size(), .cols = 1, .columns = {&keys, 1}};
+  const BatchView column{.layout = BatchLayout::columns, .rows = buffer.size(), .cols = 1, .columns = {&keys, 1}};
+  const ChunkedBatch batch(column);
   static constexpr detail::MissingKeys none;
   BatchFingerprint unwanted;
   const auto leave = [](CountedColumn&, SketchScratch&) {};

@@ -8,10 +8,10 @@
 
 namespace quantbin::host {
 
-/// Up to this many keys are sorted and cut in less time than a count takes, if they are all that a feature has. The
-/// buckets for many bins do not fit the cache.
+/// Up to this many keys are sorted, or selected from, and cut in less time than a count takes, if they are all that a
+/// feature has. The buckets for many bins do not fit the cache.
 constexpr std::uint64_t most_sorted_keys(std::uint32_t max_bin) {
-  return std::uint64_t{max_bin <= 512 ? 160U : 256U} * std::clamp(max_bin, 256U, 4096U);
+  return std::uint64_t{256} * std::clamp(max_bin, 400U, 4096U);
 }
 
 class Feature {

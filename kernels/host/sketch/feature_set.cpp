@@ -57,41 +57,45 @@ std::size_t FeatureSet::run_rows() const {
   return std::bit_ceil(static_cast<std::size_t>(wanted));
 }
 
-void FeatureSet::push(const BatchView& batch, const detail::MissingKeys& missing, detail::Allowance allowance,
-                      detail::FingerprintTarget fingerprint) {
+void FeatureSet::push(std::span<const BatchView> batches, const detail::MissingKeys& missing,
+                      detail::Allowance allowance, detail::FingerprintTarget fingerprint) {
   allowance_ = allowance;
   buffer_rows_ = run_rows() / buffers_per_run;
-  rows_ += batch.rows;
-  gathered_bytes_ =
-      std::min({most_gathered_bytes / std::max<std::size_t>(features_.size(), 1), 2 * rows_, 8 * run_rows()});
-  if (allowance.exact) {
+  for (const BatchView& batch : batches) {
+    rows_ += batch.rows;
+    if (!allowance.exact) continue;
     weight_range_.include(detail::BatchLoader<Host>(policy_).weight_range(batch));
     held_words_ += stored_cells(batch) * (batch.weighted() ? 2 : 1);
   }
+  gathered_bytes_ =
+      std::min({most_gathered_bytes / std::max<std::size_t>(features_.size(), 1), 2 * rows_, 8 * run_rows()});
+  const BatchView& batch = batches.front();
   holds_all_ = allowance.exact && policy_.ledger() == nullptr && held_words_ <= most_held_words;
   if (batch.layout == BatchLayout::sparse) {
     const auto insert_keys = [&]<class Key>(Key) { return insert_sparse<Key>(batch, missing, {fingerprint, batch}); };
     if (!visit_key(batch.domain(0), insert_keys)) return;
   } else {
-    const RowBlocks slices(batch.rows, 1, batch.weighted() ? FixedWeights::most_rows : BatchCounter::most_rows);
+    const ChunkedBatch all(batches);
+    const RowBlocks slices(all.rows(), 1, all.weighted() ? FixedWeights::most_rows : BatchCounter::most_rows);
     if (slices.count() > 1) allowance_.single_batch = 0;
-    std::vector<ColumnView> columns;
     for (std::size_t slice = 0; slice < slices.count(); ++slice) {
-      push_dense(
-          slices.count() == 1 ? batch : detail::slice_rows(batch, slices.first(slice), slices.size(slice), columns),
-          missing, {fingerprint.from(slices.first(slice)), batch});
+      push_dense(all.slice(slices.first(slice), slices.size(slice)), missing,
+                 {fingerprint.from(slices.first(slice)), batch});
     }
   }
-  if (allowance_.single_batch != 0) return;  // No more values are to come.
+  if (allowance_.single_batch == 0) drain_full_buffers();  // Otherwise no more values are to come.
+}
+
+void FeatureSet::drain_full_buffers() {
   if (std::ranges::none_of(features_, [this](const Feature& feature) { return is_full(feature); })) return;
   for_each([this](std::size_t, Feature& feature, SketchScratch& scratch) { drain_if_full(feature, scratch); });
 }
 
-std::vector<CountedColumn> FeatureSet::count(const BatchView& batch, const detail::MissingKeys& missing,
+std::vector<CountedColumn> FeatureSet::count(const ChunkedBatch& batch, const detail::MissingKeys& missing,
                                              BatchFingerprint& fingerprint) {
-  const bool countable = !batch.weighted() || fixed_weights_.load(batch);
-  std::vector<CountedColumn> columns(batch.cols);
-  for (std::uint64_t col = 0; col < batch.cols; ++col) {
+  const bool countable = !batch.weighted() || fixed_weights_.fit(batch);
+  std::vector<CountedColumn> columns(batch.cols());
+  for (std::uint64_t col = 0; col < batch.cols(); ++col) {
     columns[col] = countable ? features_[col].begin_count(col, std::max(allowance_.running, allowance_.single_batch))
                              : CountedColumn{.col = col, .goal = {}, .last = Attempt::sort};
   }
@@ -106,15 +110,29 @@ std::vector<CountedColumn> FeatureSet::count(const BatchView& batch, const detai
   return columns;
 }
 
-void FeatureSet::push_dense(const BatchView& batch, const detail::MissingKeys& missing, BatchFingerprint fingerprint) {
-  selected_.clear();
+void FeatureSet::push_dense(const ChunkedBatch& batch, const detail::MissingKeys& missing,
+                            BatchFingerprint fingerprint) {
   // A fit or a sort, and a merge, for every batch of a column cost more than gathering the batches.
-  const bool gathers = !batch.weighted() && 2 * batch.rows * sizeof(std::uint32_t) <= gathered_bytes_ &&
+  const bool gathers = !batch.weighted() && 2 * batch.rows() * sizeof(std::uint32_t) <= gathered_bytes_ &&
                        std::ranges::any_of(features_, &Feature::has_failed);
-  if (allowance_.single_batch == 0 && (batch.rows < buffer_rows_ || holds_all_ || gathers)) {
-    return insert(batch, 0, missing, fingerprint);
-  }
-  const std::vector<CountedColumn> counted = count(batch, missing, fingerprint);
+  const bool all_wait = allowance_.single_batch == 0 && (batch.rows() < buffer_rows_ || holds_all_ || gathers);
+  const std::vector<CountedColumn> counted =
+      all_wait ? std::vector<CountedColumn>() : count(batch, missing, fingerprint);
+  const auto is_left = [](const CountedColumn& column) { return column.last >= Attempt::sort; };
+  if (!all_wait && std::ranges::none_of(counted, is_left)) return;
+  std::vector<ColumnView> columns;
+  batch.for_each_chunk(0, batch.rows(), [&](ChunkRows chunk) {
+    if (chunk.first_of_all != 0) drain_full_buffers();
+    const BatchView rows = chunk.count == chunk.batch->rows
+                               ? *chunk.batch
+                               : detail::slice_rows(*chunk.batch, chunk.first, chunk.count, columns);
+    selected_.clear();
+    all_wait ? insert(rows, 0, missing, fingerprint) : push_uncounted(rows, counted, missing, fingerprint);
+  });
+}
+
+void FeatureSet::push_uncounted(const BatchView& batch, std::span<const CountedColumn> counted,
+                                const detail::MissingKeys& missing, const BatchFingerprint& fingerprint) {
   for (const Attempt route : {Attempt::wait, Attempt::sort}) {
     selected_.clear();
     std::vector<ColumnView> columns;
@@ -180,8 +198,8 @@ void FeatureSet::load_wave(const BatchView& batch, Wave& wave, const detail::Mis
   const RowBlocks blocks(all.rows, 1, rows_per_load_task);
   threads_.parallel_for(blocks.count(), [&](std::size_t block, SketchScratch& scratch) {
     const std::size_t run = blocks.first(block) / wave.run_rows;
-    scratch.tiles.copy(batch, {all.first_row + blocks.first(block), blocks.size(block), all.first_col, all.cols},
-                       missing,
+    scratch.tiles.copy(ChunkedBatch(batch),
+                       {all.first_row + blocks.first(block), blocks.size(block), all.first_col, all.cols}, missing,
                        {keys + run * all.cols * wave.pitch, wave.pitch, all.first_row + run * wave.run_rows,
                         &wave.missing[run * all.cols]});
   });
@@ -193,14 +211,13 @@ void FeatureSet::summarize_wave(const BatchView& batch, const Wave& wave, const 
     const std::uint64_t col = all.first_col + at % all.cols;
     const std::size_t first = at / all.cols * wave.run_rows;
     return *visit_key(batch.domain(col), [&]<class Key>(Key) {
-      const RawRun<Key> run{
-          {reinterpret_cast<Key*>(wave_.data() + at * wave.pitch), std::min(wave.run_rows, all.rows - first)},
-          wave.weights == nullptr ? nullptr : wave.weights + first,
-          wave.missing[at]};
-      scratch.routes.sorted_cells += run.keys.size();
-      return &scratch.summarizer.summarize(
-          scratch.without_missing_weights(run, batch.column(col), all.first_row + first, missing), feature_of(col).rule,
-          allowance_.batch);
+      const std::span keys(reinterpret_cast<Key*>(wave_.data() + at * wave.pitch),
+                           std::min(wave.run_rows, all.rows - first));
+      scratch.routes.sorted_cells += keys.size();
+      const RawRun<Key> run = scratch.present_cells<Key>({col, all.first_row + first, keys, wave.missing[at]},
+                                                         wave.weights == nullptr ? nullptr : wave.weights + first,
+                                                         ChunkedBatch(batch), missing);
+      return &scratch.summarizer.summarize(run, feature_of(col).rule, allowance_.batch);
     });
   };
   const auto absorb = [&](std::size_t at, const Summary& of_run, SketchScratch& scratch) {
@@ -209,7 +226,7 @@ void FeatureSet::summarize_wave(const BatchView& batch, const Wave& wave, const 
     if (!feature.rule.categorical || feature.summary.entries.size() < 2 * wave.run_rows) {
       return scratch.summarizer.merge_into(feature.summary, of_run, feature.rule, allowance_.running);
     }
-    // The run is sorted, with its missing cells last.
+    // The run starts with its present keys.
     visit_key(batch.domain(col), [&]<class Key>(Key) {
       Host::copy(feature.buffer.room_for<Key>(of_run.header.present, false).first, wave_.data() + at * wave.pitch,
                  of_run.header.present * sizeof(Key));

@@ -19,7 +19,8 @@ class FeatureSet {
         fixed_weights_(policy) {}
 
   void set_rules(std::span<const detail::FeatureRule> rules);
-  void push(const BatchView& batch, const detail::MissingKeys& missing, detail::Allowance allowance,
+  /// Several batches must make a `ChunkedBatch`, and have no fingerprint.
+  void push(std::span<const BatchView> batches, const detail::MissingKeys& missing, detail::Allowance allowance,
             detail::FingerprintTarget fingerprint);
   void release_scratch();
 
@@ -47,9 +48,12 @@ class FeatureSet {
   /// The feature of a column of the batch being sorted or buffered.
   [[nodiscard]] Feature& feature_of(std::uint64_t col) { return features_[selected_.empty() ? col : selected_[col]]; }
 
-  void push_dense(const BatchView& batch, const detail::MissingKeys& missing, BatchFingerprint fingerprint);
+  void push_dense(const ChunkedBatch& batch, const detail::MissingKeys& missing, BatchFingerprint fingerprint);
+  /// Sorts or buffers the columns of a batch that are left for that.
+  void push_uncounted(const BatchView& batch, std::span<const CountedColumn> counted,
+                      const detail::MissingKeys& missing, const BatchFingerprint& fingerprint);
   /// Counts the columns of a long batch, and says what is left to do with each.
-  std::vector<CountedColumn> count(const BatchView& batch, const detail::MissingKeys& missing,
+  std::vector<CountedColumn> count(const ChunkedBatch& batch, const detail::MissingKeys& missing,
                                    BatchFingerprint& fingerprint);
   [[nodiscard]] std::size_t run_rows() const;
   const double* weights_of(const BatchView& batch, std::uint64_t first_row, std::size_t rows);
@@ -69,6 +73,7 @@ class FeatureSet {
     const std::size_t size = feature.buffer.size();  // Most of a wide table's are far from any full size.
     return size >= buffer_rows_ / 2 && !holds_all_ && size >= full_size(feature, feature.buffer.key_bytes());
   }
+  void drain_full_buffers();
   void drain_if_full(Feature& feature, SketchScratch& scratch) const;
 
   Host policy_;

@@ -21,7 +21,7 @@ std::optional<Key> frequent_key(std::span<const Key> keys) {
   std::array<Key, 12> sample{};
   if (keys.size() < 64 * sample.size()) return std::nullopt;
   for (std::size_t i = 0; i < sample.size(); ++i) sample[i] = keys[keys.size() * i / sample.size()];
-  const auto votes = [&](Key key) { return key == ~Key{0} ? 0 : std::ranges::count(sample, key); };
+  const auto votes = [&](Key key) { return std::ranges::count(sample, key); };
   const Key most = std::ranges::max(sample, {}, votes);
   return votes(most) >= 4 ? std::optional(most) : std::nullopt;
 }
@@ -76,7 +76,7 @@ template <class Key>
 detail::SortedRun<const Key*> Summarizer::sort(RawRun<Key> run, detail::FeatureRule rule) {
   if (run.weights == nullptr || rule.categorical) {
     if (!std::ranges::is_sorted(run.keys)) hwy::VQSort(run.keys.data(), run.keys.size(), hwy::SortAscending());
-    return {run.keys.data(), run.keys.size() - run.missing};
+    return {run.keys.data(), run.keys.size()};
   }
   const SortedWords sorted = sort_weighted(run);
   double* ranks = ranks_.ensure(sorted.count + 1);
@@ -120,7 +120,7 @@ ExactValues<Key> Summarizer::exact_values(RawRun<Key> run, int unit) {
           size,
           heaviest,
           {.maximum = size == 0 ? 0 : keys[sorted.count - 1],
-           .present = run.keys.size() - run.missing,
+           .present = run.keys.size(),
            .weight = std::ldexp(static_cast<double>(rank), unit),
            .is_exact = true}};
 }
@@ -135,7 +135,7 @@ DistinctValues<Key> Summarizer::distinct_values(RawRun<Key> run, detail::Feature
   const std::size_t size = find_value_starts<Key>({sorted.keys, sorted.size}, starts);
   double* ranks = sorted.ranks == nullptr ? nullptr : ranks_.data();
   DistinctValues<Key> values{
-      sorted.keys, starts, ranks, size, {.present = run.keys.size() - run.missing, .drift = sorted.rounding_error()}};
+      sorted.keys, starts, ranks, size, {.present = run.keys.size(), .drift = sorted.rounding_error()}};
   for (std::size_t i = 1; ranks != nullptr && size != sorted.size && i <= size; ++i) ranks[i] = ranks[starts[i]];
   values.most_of_others = 1;
   if (size <= rule.max_bin || rule.categorical || (ranks == nullptr && size == sorted.size)) return values;
@@ -158,7 +158,7 @@ template DistinctValues<std::uint64_t> Summarizer::distinct_values(RawRun<std::u
 
 template <class Key>
 const Summary& Summarizer::summarize(RawRun<Key> run, detail::FeatureRule rule, double allowance) {
-  const std::size_t present = run.keys.size() - run.missing;
+  const std::size_t present = run.keys.size();
   const detail::SortedRun<const Key*> sorted = sort(run, rule);
   result_.header = detail::run_header(Solo(), sorted, present, rule);
   result_.entries.clear();

@@ -28,12 +28,11 @@ struct Summary {
   SummaryHeader header;
 };
 
-/// Keys in any order. Missing cells, if any, have the key of all ones and weight 0.
+/// The keys of present cells, in any order.
 template <class Key>
 struct RawRun {
   std::span<Key> keys;
   const double* weights = nullptr;
-  std::size_t missing = 0;
 };
 
 /// All the distinct values of a sorted run, as entries for the rule for cuts. They are made on demand, since the rule

@@ -2,6 +2,7 @@
 
 #include <quantbin/host/read/tile.hpp>
 #include <quantbin/host/sketch/bin_chooser.hpp>
+#include <quantbin/host/sketch/bucket_select.hpp>
 #include <quantbin/host/sketch/feature_summary.hpp>
 
 namespace quantbin::host {
@@ -11,6 +12,7 @@ struct SketchScratch {
   explicit SketchScratch(const Host& its_policy)
       : policy(its_policy),
         summarizer(policy),
+        selector(policy),
         chooser(policy),
         tiles(policy),
         sparse(policy),
@@ -18,30 +20,38 @@ struct SketchScratch {
         weights(policy),
         entries(policy) {}
 
-  /// The run with weight 0 for its missing cells. Its keys are those of a column's rows from `first_row`.
+  /// The run of a column's present cells, given the loaded keys and any weights of its rows from `first_row`.
   template <class Key>
-  RawRun<Key> without_missing_weights(RawRun<Key> run, const ColumnView& column, std::uint64_t first_row,
-                                      const detail::MissingKeys& missing) {
-    if (run.weights == nullptr || run.missing == 0) return run;
-    double* masked = weights.ensure(run.keys.size());
-    const bool marks_are_missing = mark_missing(run.keys, static_cast<Key>(~Key{0})) == run.missing;
-    for (std::size_t i = 0; i < run.keys.size(); ++i) {
-      const bool absent =
-          marks_are_missing ? run.keys[i] == ~Key{0} : is_missing(run.keys[i], column, first_row + i, missing);
-      masked[i] = run.weights[i] * static_cast<int>(!absent);
-    }
-    run.weights = masked;
-    return run;
+  RawRun<Key> present_cells(const ColumnPiece<Key>& loaded, const double* row_weights, const ChunkedBatch& batch,
+                            const detail::MissingKeys& missing) {
+    if (row_weights == nullptr || loaded.missing == 0) return {loaded.present(), row_weights};
+    const std::span<Key> all = loaded.keys;
+    auto* words = reinterpret_cast<std::uint64_t*>(weights.ensure(all.size()));
+    Host::copy(words, row_weights, all.size() * sizeof(double));
+    if (mark_missing(all, ~Key{0}) == loaded.missing)
+      return {all.first(drop_key(all, words, ~Key{0}).kept), weights.data()};
+    std::size_t kept = 0;
+    batch.for_each_chunk(loaded.first_row, all.size(), [&](ChunkRows chunk) {
+      const ColumnView column = chunk.batch->column(loaded.col);
+      for (std::size_t row = 0, i = chunk.first_of_all - loaded.first_row; row < chunk.count; ++row, ++i) {
+        if (is_missing(all[i], column, chunk.first + row, missing)) continue;
+        all[kept] = all[i];
+        weights.data()[kept++] = row_weights[i];
+      }
+    });
+    return {all.first(kept), weights.data()};
   }
 
-  /// Sorts all the values of a feature, and applies the rule for cuts to them. In exact mode `exact` is the range of
-  /// the weights, which are then summed as integers if 128 bits hold them. Otherwise it is null.
+  /// Applies the rule for cuts to all the values of a feature, which it may reorder. In exact mode `exact` is the range
+  /// of the weights, which are then summed as integers if 128 bits hold them. Otherwise it is null.
   template <class Key>
   FeatureBins cut_run(RawRun<Key> run, detail::FeatureRule rule, const detail::WeightRange* exact) {
     const bool weighs = run.weights != nullptr && !rule.categorical;
     if (weighs && exact != nullptr && WholeRanks::hold(*exact, run.keys.size()))
       return chooser.choose_exactly(summarizer.exact_values(run, exact->lowest_place), rule);
-    const DistinctValues<Key> values = summarizer.distinct_values(run, rule);
+    const auto selected = rule.categorical ? std::nullopt : selector.select(run, rule.max_bin, summarizer);
+    if (selected) routes.selected_cells += run.keys.size();
+    const DistinctValues<Key> values = selected ? *selected : summarizer.distinct_values(run, rule);
     FeatureBins bins = chooser.choose(values, values.header, rule);
     bins.facts.is_exact = !weighs;
     return bins;
@@ -49,6 +59,7 @@ struct SketchScratch {
 
   Host policy;
   Summarizer summarizer;
+  BucketSelector selector;
   BinChooser chooser;
   TileReader tiles;
   SparseReader sparse;

@@ -65,7 +65,14 @@ template <>
 void Summaries<Host>::push(const BatchView& batch, const MissingKeys& missing, Allowance allowance,
                            FingerprintTarget fingerprint) {
   state_->drop_flat_copy();
-  state_->set.push(batch, missing, allowance, fingerprint);
+  state_->set.push({&batch, 1}, missing, allowance, fingerprint);
+}
+
+template <>
+void Summaries<Host>::push_together(std::span<const BatchView> batches, const MissingKeys& missing,
+                                    Allowance allowance) {
+  state_->drop_flat_copy();
+  state_->set.push(batches, missing, allowance, {});
 }
 
 template <>

@@ -1,5 +1,5 @@
-// A table that is one batch in memory needs no sketch if its columns are short, or wanted exactly. Each column is
-// copied, sorted and cut while it is in the cache, and nothing of it is kept.
+// A table that is all in memory needs no sketch if its columns are short, or wanted exactly. Each column is
+// copied, sorted in whole or in part, and cut while it is in the cache, and nothing of it is kept.
 
 #include <optional>
 #include <quantbin/api/operations.hpp>
@@ -27,27 +27,31 @@ std::size_t widest_key(const BatchView& batch) {
 
 class ColumnSorter {
  public:
-  ColumnSorter(const Host& policy, const BatchView& batch, const detail::MissingKeys& missing,
+  ColumnSorter(const Host& policy, const ChunkedBatch& batch, const detail::MissingKeys& missing,
                std::span<const detail::FeatureRule> rules, bool exact)
       : batch_(&batch),
         missing_(&missing),
         rules_(rules),
         threads_(policy),
-        pitch_(column_pitch(batch.rows * widest_key(batch))),
-        weights_(policy, batch.weighted() ? batch.rows : 0),
-        missing_counts_(batch.cols),
-        bins_(batch.cols) {
-    load_weights(batch.row_data, 0, weights_.span());
-    if (exact) exact_ = detail::BatchLoader<Host>(policy).weight_range(batch);
+        pitch_(column_pitch(batch.rows() * widest_key(batch.front()))),
+        weights_(policy, batch.weighted() ? batch.rows() : 0),
+        missing_counts_(batch.cols()),
+        bins_(batch.cols()) {
+    load_weights(batch, 0, weights_.span());
+    if (!exact) return;
+    exact_.emplace();
+    batch.for_each_chunk(0, batch.rows(), [&](ChunkRows chunk) {
+      exact_->include(detail::BatchLoader<Host>(policy).weight_range(*chunk.batch));
+    });
   }
 
   detail::ChosenBins run(detail::FunctionRef<void()> between_steps) {
     const Host& policy = threads_.policy();
     const std::size_t threads = policy.concurrency();
-    const std::uint64_t rows = batch_->rows;
-    const std::uint64_t cols = batch_->cols;
+    const std::uint64_t rows = batch_->rows();
+    const std::uint64_t cols = batch_->cols();
     const std::size_t cached_cols = (std::size_t{1} << 20U) / pitch_;
-    if (const bool apart = is_contiguous(batch_->column(0).values);
+    if (const bool apart = is_contiguous(batch_->front().column(0).values);
         apart || rows * cols < 16'384 || (cached_cols >= 16 && cols >= 32 * threads)) {
       const std::size_t width = std::max<std::size_t>(apart ? 1 : std::min<std::size_t>(cached_cols, 32), 8192 / rows);
       const RowBlocks steps(cols, 1, width * std::max(threads, step_cells / rows / width));
@@ -75,7 +79,7 @@ class ColumnSorter {
   /// Each thread copies some columns for itself.
   void sort_apart(std::uint64_t first_col, RowBlocks groups) {
     threads_.parallel_for(groups.count(), [&](std::size_t group, SketchScratch& scratch) {
-      const TileRange range{0, batch_->rows, first_col + groups.first(group), groups.size(group)};
+      const TileRange range{0, batch_->rows(), first_col + groups.first(group), groups.size(group)};
       auto* keys = reinterpret_cast<std::byte*>(scratch.keys.ensure(range.cols * pitch_ / sizeof(std::uint64_t)));
       scratch.tiles.copy(*batch_, range, *missing_, {keys, pitch_, 0, &missing_counts_[range.first_col]});
       for (std::size_t c = 0; c < range.cols; ++c) cut(range.first_col + c, keys + c * pitch_, scratch);
@@ -84,7 +88,7 @@ class ColumnSorter {
 
   /// Threads share out the rows to copy them, and then the columns.
   void sort_together(std::uint64_t first_col, std::size_t cols, std::byte* keys) {
-    const RowBlocks blocks(batch_->rows, 1, std::clamp<std::size_t>(std::bit_floor(65'536 / cols), 512, 8192));
+    const RowBlocks blocks(batch_->rows(), 1, std::clamp<std::size_t>(std::bit_floor(65'536 / cols), 512, 8192));
     threads_.parallel_for(blocks.count(), [&](std::size_t block, SketchScratch& scratch) {
       scratch.tiles.copy(*batch_, {blocks.first(block), blocks.size(block), first_col, cols}, *missing_,
                          {keys, pitch_, 0, &missing_counts_[first_col]});
@@ -96,13 +100,13 @@ class ColumnSorter {
   void cut(std::uint64_t col, std::byte* keys, SketchScratch& scratch) {
     if (rules_[col].unwanted) return;
     visit_key(batch_->domain(col), [&]<class Key>(Key) {
-      const RawRun<Key> run{{reinterpret_cast<Key*>(keys), batch_->rows}, weights_.data(), missing_counts_[col]};
-      bins_[col] = scratch.cut_run(scratch.without_missing_weights(run, batch_->column(col), 0, *missing_), rules_[col],
+      const ColumnPiece<Key> loaded{col, 0, {reinterpret_cast<Key*>(keys), batch_->rows()}, missing_counts_[col]};
+      bins_[col] = scratch.cut_run(scratch.present_cells(loaded, weights_.data(), *batch_, *missing_), rules_[col],
                                    exact_ ? &*exact_ : nullptr);
     });
   }
 
-  const BatchView* batch_;
+  const ChunkedBatch* batch_;
   const detail::MissingKeys* missing_;
   std::span<const detail::FeatureRule> rules_;
   PerThread<SketchScratch> threads_;
@@ -121,24 +125,26 @@ namespace quantbin::detail {
 using namespace host;
 
 template <>
-bool WholeTable<Host>::suits(const Host& policy, const BatchView& batch, std::span<const FeatureRule> rules,
+bool WholeTable<Host>::suits(const Host& policy, std::span<const BatchView> batches, std::span<const FeatureRule> rules,
                              bool exact) {
-  if (batch.layout == BatchLayout::sparse) return false;
+  if (batches.front().layout == BatchLayout::sparse) return false;
+  const ChunkedBatch batch(batches);
   std::uint32_t max_bin = 0;
   for (const FeatureRule rule : rules) max_bin = std::max(max_bin, rule.categorical ? 0 : rule.max_bin);
-  if (batch.rows <= most_sorted_keys(max_bin)) return true;
+  if (batch.rows() <= most_sorted_keys(max_bin)) return true;
   if (!exact || policy.ledger() != nullptr) return false;
   // Exact cuts are the same by any route, so this may depend on the threads. One thread sorts each column.
   const std::uint64_t threads = policy.concurrency();
   const std::uint64_t row_bytes =
-      widest_key(batch) + sizeof(std::uint32_t) + (batch.weighted() ? weighted_row_bytes : 0);
-  return 3 * batch.cols >= threads && std::min(batch.cols, threads) * batch.rows * row_bytes <= most_exact_bytes;
+      widest_key(batch.front()) + sizeof(std::uint32_t) + (batch.weighted() ? weighted_row_bytes : 0);
+  return 3 * batch.cols() >= threads && std::min(batch.cols(), threads) * batch.rows() * row_bytes <= most_exact_bytes;
 }
 
 template <>
-ChosenBins WholeTable<Host>::choose_bins(const Host& policy, const BatchView& batch, const MissingKeys& missing,
-                                         std::span<const FeatureRule> rules, bool exact,
+ChosenBins WholeTable<Host>::choose_bins(const Host& policy, std::span<const BatchView> batches,
+                                         const MissingKeys& missing, std::span<const FeatureRule> rules, bool exact,
                                          FunctionRef<void()> between_steps) {
+  const ChunkedBatch batch(batches);
   return ColumnSorter(policy, batch, missing, rules, exact).run(between_steps);
 }
 

@@ -4,6 +4,7 @@
 #include <hwy/targets.h>
 
 #include <functional>
+#include <list>
 #include <map>
 #include <quantbin/algebra/counting.hpp>
 #include <quantbin/api/operations.hpp>
@@ -87,6 +88,12 @@ auto batches_of(const std::vector<T>& cells, const std::vector<double>& weights,
   return batches;
 }
 
+/// A vector's batches are read together. These are read one at a time, as a reader's are.
+template <class Batch>
+std::list<Batch> one_by_one(const std::vector<Batch>& batches) {
+  return {batches.begin(), batches.end()};
+}
+
 /// Checks the guarantee for the table whole and in batches, and that threads and instruction sets change nothing.
 template <class T>
 void check_table(const std::vector<Column>& columns, const std::vector<double>& weights,
@@ -96,15 +103,15 @@ void check_table(const std::vector<Column>& columns, const std::vector<double>& 
   for (const std::size_t batch_rows : batch_sizes) {
     CAPTURE(batch_rows);
     const auto batches = batches_of(cells, weights, batch_rows);
-    const auto cuts_on = [&](unsigned threads) {
-      const qb::Host policy = qb::Host::with_threads(threads);
-      return (batch_rows == table_rows ? qb::quantize(policy, batches[0]) : qb::quantize(policy, batches)).cuts();
+    const auto check = [&](const auto& source) {
+      const qb::Cuts cuts = qb::quantize(qb::Host::with_threads(1), source).cuts();
+      CHECK(truth.breach(cuts) == "");
+      hwy::DisableTargets(HWY_SSE2 - 1);
+      CHECK((qb::quantize(qb::Host::with_threads(5), source).cuts() == cuts));
+      hwy::DisableTargets(0);
     };
-    const qb::Cuts cuts = cuts_on(1);
-    CHECK(truth.breach(cuts) == "");
-    hwy::DisableTargets(HWY_SSE2 - 1);
-    CHECK((cuts_on(5) == cuts));
-    hwy::DisableTargets(0);
+    batch_rows == table_rows ? check(batches[0]) : check(one_by_one(batches));
+    if (batch_rows != table_rows) check(batches);
   }
 }
 
@@ -166,9 +173,69 @@ TEST_CASE("the batches of a column that drifts are gathered, and keep the guaran
   const qb::detail::SketchRoutes routes = routes_of(batches);
   CHECK(routes.counted_cells > times.size() / 4 * 3);
   CHECK(routes.fitted_counts < batches.size() / 2);
-  const qb::Cuts cuts = qb::quantize(qb::Host::with_threads(1), batches).cuts();
+  const auto stream = one_by_one(batches);
+  const qb::Cuts cuts = qb::quantize(qb::Host::with_threads(1), stream).cuts();
   CHECK(Truth(times, 1).breach(cuts) == "");
-  CHECK((qb::quantize(qb::Host::with_threads(3), batches).cuts() == cuts));
+  CHECK((qb::quantize(qb::Host::with_threads(3), stream).cuts() == cuts));
+}
+
+TEST_CASE("batches that are all in memory are counted or sorted as one, and so get the whole table's cuts") {
+  const std::vector<double> cells = table_of<double>(ordinary_columns());
+  std::vector<double> weights(table_rows);
+  for (std::size_t row = 0; row < table_rows; ++row) weights[row] = static_cast<double>(row % 7) / 10;
+  for (const std::vector<double>& its_weights : {std::vector<double>(), weights}) {
+    for (const std::size_t batch_rows : {37, 5000}) {
+      CAPTURE(batch_rows);
+      auto batches = batches_of(cells, its_weights, batch_rows);
+      const auto page = qb::quantize(batches);
+      const auto whole = qb::quantize(batches_of(cells, its_weights, table_rows)[0]);
+      CHECK((page.cuts() == whole.cuts()));
+      CHECK((bins_of(page) == bins_of(whole)));
+      batches.erase(batches.begin() + 3, batches.end());
+      CHECK((qb::quantize(batches).cuts() == qb::quantize(batches_of(cells, its_weights, 3 * batch_rows)[0]).cuts()));
+    }
+  }
+}
+
+TEST_CASE_TEMPLATE("bucket select gives the rule's own cuts, and leaves columns with heavy values to the sort", T,
+                   float, double) {
+  constexpr std::size_t rows = 50'000;
+  std::vector<Column> columns = ordinary_columns();
+  columns.insert(columns.end(), hostile_columns().begin(), hostile_columns().end());
+  columns.emplace_back([](auto, double x, auto random) { return random % 230 == 0 ? 0.5 : x; });  // Barely heavy.
+  columns.emplace_back([](auto, double x, auto random) { return random % 300 == 0 ? 0.5 : x; });
+  columns.emplace_back([](auto, double x, auto) { return std::round(300 * x); });
+  std::vector<T> cells = table_of<T>(columns);
+  cells.resize(rows * columns.size());
+  std::vector<double> whole_weights(rows);
+  for (std::size_t row = 0; row < rows; ++row) whole_weights[row] = static_cast<double>(qb::detail::scramble(row) % 4);
+  const auto batch = qb::dense(cells, rows, columns.size());
+  const Truth truth(cells, columns.size());
+  for (const std::uint32_t max_bin : {3U, 50U, 256U}) {
+    CAPTURE(max_bin);
+    CHECK(truth.departure_from_rule(qb::quantize(batch, {.max_bin = max_bin}).cuts()) == "");
+    // With weights, exact mode sorts everything.
+    const auto weighted = batch.with_weights(whole_weights);
+    const qb::Cuts exact = qb::quantize(weighted, {.max_bin = max_bin, .exact = true}).cuts();
+    CHECK(qb::quantize(weighted, {.max_bin = max_bin}).cuts().same_bins(exact));
+  }
+  const auto routes_in = [&](std::size_t col) {
+    const std::vector<T> own = table_of<T>({columns[col]});
+    return routes_of(std::vector{qb::dense(own.data(), rows / 2, 1), qb::dense(&own[rows / 2], rows / 2, 1)});
+  };
+  CHECK(routes_in(0).selected_cells == rows);
+  CHECK(routes_in(3).selected_cells == 0);
+}
+
+TEST_CASE("a sketch keeps no batch of a list, even if a later one is refused") {
+  std::vector<float> cells{1, 2, 3, 4};
+  const std::vector batches{qb::dense(cells.data(), 2, 1), qb::dense(cells.data(), 2, 2)};
+  qb::Sketch sketch;
+  CHECK_THROWS_AS(sketch.push(batches), qb::DataError);
+  sketch.push(std::span(batches).first(1));
+  std::ranges::fill(cells, 9.0F);
+  CHECK(sketch.weight(0) == 4);
+  CHECK(sketch.quantile(0, 1).as<float>() == 2);
 }
 
 TEST_CASE("short columns with many heavy values get the rule's own cuts, on any instruction set") {

@@ -1,0 +1,147 @@
+#include <hwy/contrib/sort/vqsort.h>
+
+#include <array>
+#include <limits>
+#include <numeric>
+#include <quantbin/algebra/counting.hpp>
+#include <quantbin/algebra/sorted_run.hpp>
+#include <quantbin/host/read/bucket_fit.hpp>
+#include <quantbin/host/read/simd_bins.hpp>
+#include <quantbin/host/read/tile.hpp>
+#include <quantbin/host/sketch/bucket_select.hpp>
+#include <quantbin/host/sketch/interleaved.hpp>
+#include <utility>
+
+namespace quantbin::host {
+namespace {
+
+/// Writes the bucket of each key.
+template <class Key>
+void find_buckets_of(std::span<const Key> keys, const detail::BucketMap<Key>& map, std::uint16_t* buckets) {
+  const auto divisions = map.divisions();
+  std::array<std::uint32_t, 1024> positions;  // NOLINT(*-member-init)
+  std::array<std::uint32_t, 1024> places;     // NOLINT(*-member-init)
+  for (std::size_t done = 0; done < keys.size(); done += positions.size()) {
+    const std::size_t count = std::min(positions.size(), keys.size() - done);
+    find_positions(keys.subspan(done, count), map.ranges, 0, positions.data());
+    find_buckets({positions.data(), count}, divisions.data(), places.data(), 0);
+    narrow_bins({places.data(), count}, buckets + done);
+  }
+}
+
+}  // namespace
+
+template <class Key>
+std::optional<detail::BucketMap<Key>> BucketSelector::fit(RawRun<Key> run, std::uint32_t max_bin) {
+  constexpr std::size_t most_buckets = std::numeric_limits<std::uint16_t>::max();
+  const std::size_t size = run.keys.size();
+  const std::size_t buckets = std::min({size / 6, std::max<std::size_t>(48 * max_bin, 2048), most_buckets / 2});
+  // About three buckets are sorted for every two bins. The dearer a sort is, the sooner that pays.
+  const std::size_t least_for_bin = run.weights != nullptr ? 8 : sizeof(Key) == 8 ? 14 : 30;
+  if (buckets < least_for_bin * std::max(max_bin, 128U)) return std::nullopt;
+  const std::size_t draws = std::clamp<std::size_t>(size / 64, 768, 2048);
+  const std::span sample(reinterpret_cast<Key*>(sample_.ensure(draws)), draws);
+  for (std::size_t i = 0; i < draws; ++i) sample[i] = run.keys[detail::sample_row(i, draws, size, nullptr)];
+  if (run.weights == nullptr && std::ranges::is_sorted(sample)) return std::nullopt;
+  hwy::VQSort(sample.data(), draws, hwy::SortAscending());
+  std::uint32_t* counts = places_.ensure(2 * draws);
+  const detail::DistinctSample<Key> distinct = detail::fold_sample(sample, counts);
+  const std::uint32_t most_ties = *std::max_element(counts, counts + distinct.keys.size());
+  if (most_ties > 3 + 3 * draws / (2 * max_bin) || distinct.likely_values() < 4.0 * max_bin) return std::nullopt;
+  // The fit errs toward more buckets, by about half. Narrow clusters would need so many that a sort is quicker.
+  const double load = 1.5 * static_cast<double>(draws) / static_cast<double>(buckets);
+  return detail::fit_buckets(distinct, load, static_cast<std::uint32_t>(std::min(size / 2, most_buckets)),
+                             counts + draws);
+}
+
+// An aim in the lower half of a bucket is nearest to one of its own values. One in the upper half may be nearest to
+// the first value of the next. A bucket that weighs more than a share holds an aim, so no heavy value is missed.
+double BucketSelector::choose_buckets(std::size_t buckets, std::uint32_t max_bin) {
+  double* sums = sums_.data();
+  std::uint8_t* wanted = wanted_.ensure(buckets);
+  std::fill_n(wanted, buckets, 0);
+  double* ranks = ranks_.ensure(buckets + 1);
+  ranks[0] = 0;
+  std::partial_sum(sums, sums + buckets, ranks + 1);
+  const double total = ranks[buckets];
+  if (!(total > 1e-250 && total < 1e250)) return 0;
+  const auto want_from = [&](std::size_t bucket) {
+    while (bucket < buckets && sums[bucket] == 0) ++bucket;
+    if (bucket < buckets) wanted[bucket] = 1;
+  };
+  std::size_t at = 0;
+  for (std::uint32_t bin = 1; bin < max_bin; ++bin) {
+    const double aim = total * bin;  // Times `max_bin`, so that counts compare without rounding.
+    at = detail::gallop(at, buckets - 1, [&](std::uint64_t bucket) { return ranks[bucket + 1] * max_bin > aim; });
+    wanted[at] = 1;
+    if (2 * aim > (ranks[at] + ranks[at + 1]) * max_bin) want_from(at + 1);
+  }
+  want_from(0);
+  for (at = buckets - 1; sums[at] == 0;) --at;
+  wanted[at] = 1;
+  double left_out = 0;
+  for (std::size_t bucket = 0; bucket < buckets; ++bucket) {
+    left_out += std::exchange(sums[bucket], left_out) * (1 - wanted[bucket]);
+  }
+  sums[buckets] = left_out;
+  return total;
+}
+
+template <class Key>
+std::optional<DistinctValues<Key>> BucketSelector::select(RawRun<Key> run, std::uint32_t max_bin,
+                                                          Summarizer& summarizer) {
+  const std::optional<detail::BucketMap<Key>> map = fit(run, max_bin);
+  if (!map) return std::nullopt;
+  const std::size_t size = run.keys.size();
+  std::uint16_t* bucket_of = bucket_of_.ensure(size);
+  find_buckets_of<Key>(run.keys, *map, bucket_of);
+  double* sums = sums_.ensure(map->buckets + 1);
+  std::uint32_t* places = places_.ensure(std::max<std::size_t>(size, map->buckets));
+  if (const double* weights = run.weights) {
+    std::fill_n(sums, map->buckets, 0);
+    interleaved(size, [=](std::size_t i) { sums[bucket_of[i]] += weights[i]; });
+  } else {
+    std::fill_n(places, map->buckets, 0);
+    interleaved(size, [=](std::size_t i) { ++places[bucket_of[i]]; });
+    std::copy_n(places, map->buckets, sums);
+  }
+  const double total = choose_buckets(map->buckets, max_bin);
+  if (total == 0) return std::nullopt;
+
+  const std::uint8_t* wanted = wanted_.data();
+  std::size_t taken = 0;
+#pragma GCC unroll 8
+  for (std::size_t i = 0; i < size; ++i) {
+    places[taken] = static_cast<std::uint32_t>(i);
+    taken += wanted[bucket_of[i]];
+  }
+  if (taken > size / 4 * 3) return std::nullopt;
+  const std::span keys(reinterpret_cast<Key*>(keys_.ensure(taken)), taken);
+  double* weights = run.weights == nullptr ? nullptr : weights_.ensure(taken);
+  for (std::size_t i = 0; i < taken; ++i) keys[i] = run.keys[places[i]];
+  for (std::size_t i = 0; weights != nullptr && i < taken; ++i) weights[i] = run.weights[places[i]];
+
+  // Under a rule with no limit on bins, the summarizer seeks no heavy values.
+  DistinctValues<Key> values = summarizer.distinct_values<Key>({keys, weights}, {~std::uint32_t{0}});
+  if (values.size <= max_bin) return std::nullopt;
+  find_buckets_of<Key>(keys.first(values.starts[values.size]), *map, bucket_of);
+  double* ranks = ranks_.ensure(values.size + 1);
+  double heaviest = 0;
+  for (std::size_t i = 0; i < values.size; ++i) {
+    ranks[i] = values.rank(i) + sums[bucket_of[values.starts[i]]];
+    heaviest = std::max(heaviest, values.rank(i + 1) - values.rank(i));
+  }
+  ranks[values.size] = values.weight() + sums[map->buckets];
+  if (heaviest * max_bin > 0.99 * total) return std::nullopt;
+  values.ranks = ranks;
+  values.most_of_others = 0;
+  values.header = {.present = size, .drift = weights == nullptr ? 0 : total * static_cast<double>(size) * 0x1p-53};
+  return values;
+}
+
+template std::optional<DistinctValues<std::uint32_t>> BucketSelector::select(RawRun<std::uint32_t>, std::uint32_t,
+                                                                             Summarizer&);
+template std::optional<DistinctValues<std::uint64_t>> BucketSelector::select(RawRun<std::uint64_t>, std::uint32_t,
+                                                                             Summarizer&);
+
+}  // namespace quantbin::host
