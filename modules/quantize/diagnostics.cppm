@@ -129,131 +129,56 @@ template <class S, class P, bool Replayed>
   refuse<diagnose_source<S, P, Replayed>()>();
 }
 
+/// Whether a call with these arguments makes its own cuts, and so reads its source twice.
+template <class... Arguments>
+inline constexpr bool makes_cuts = !(std::convertible_to<const Arguments&, Cuts> || ...);
+
+/// The type of options that are written in braces after this argument.
+template <class Argument>
+using OptionsAfter = std::conditional_t<makes_cuts<Argument>, Options, PackOptions>;
+
 }  // namespace quantbin::detail
 
 export namespace quantbin {
 
-// These overloads are chosen only when a call is wrong, to say why.
+// These overloads are chosen only when a call is wrong, to say why. `A` and `B` stand for whichever of the
+// communicator, the cuts and the options it has.
 
-template <DevicePolicy P, detail::UnfitSource<P, true> S>
-Ellpack<P> quantize(const P&, S&&, CommunicatorRef, const Options& = {}) {
-  detail::refuse_source<S, P, true>();
+template <DevicePolicy P, class S, class A = Options, class B = detail::OptionsAfter<A>>
+  requires detail::UnfitSource<S, P, detail::makes_cuts<A, B>>
+Ellpack<P> quantize(const P&, S&&, const A& = {}, const B& = {}, const PackOptions& = {}) {
+  detail::refuse_source<S, P, detail::makes_cuts<A, B>>();
 }
 
-template <DevicePolicy P, detail::UnfitSource<P, true> S>
-Ellpack<P> quantize(const P&, S&&, const Options& = {}) {
-  detail::refuse_source<S, P, true>();
+template <class S, class A = Options, class B = detail::OptionsAfter<A>>
+  requires detail::UnfitSource<S, Host, detail::makes_cuts<A, B>>
+Ellpack<Host> quantize(S&&, const A& = {}, const B& = {}, const PackOptions& = {}) {
+  detail::refuse_source<S, Host, detail::makes_cuts<A, B>>();
 }
 
-template <DevicePolicy P, detail::UnfitSource<P, false> S>
-Ellpack<P> quantize(const P&, S&&, CommunicatorRef, const Cuts&, const PackOptions& = {}) {
-  detail::refuse_source<S, P, false>();
+template <DevicePolicy P, class S, class A = Options, class B = detail::OptionsAfter<A>>
+  requires detail::UnfitSource<S, P, detail::makes_cuts<A, B>>
+QuantizedMatrix<P> quantize_matrix(const P&, S&&, const A& = {}, const B& = {}, const PackOptions& = {}) {
+  detail::refuse_source<S, P, detail::makes_cuts<A, B>>();
 }
 
-template <DevicePolicy P, detail::UnfitSource<P, false> S>
-Ellpack<P> quantize(const P&, S&&, const Cuts&, const PackOptions& = {}) {
-  detail::refuse_source<S, P, false>();
+template <class S, class A = Options, class B = detail::OptionsAfter<A>>
+  requires detail::UnfitSource<S, Host, detail::makes_cuts<A, B>>
+QuantizedMatrix<Host> quantize_matrix(S&&, const A& = {}, const B& = {}, const PackOptions& = {}) {
+  detail::refuse_source<S, Host, detail::makes_cuts<A, B>>();
 }
 
-template <detail::UnfitSource<Host, true> S>
-Ellpack<Host> quantize(S&&, CommunicatorRef, const Options& = {}) {
-  detail::refuse_source<S, Host, true>();
-}
-
-template <detail::UnfitSource<Host, true> S>
-Ellpack<Host> quantize(S&&, const Options& = {}) {
-  detail::refuse_source<S, Host, true>();
-}
-
-template <detail::UnfitSource<Host, false> S>
-Ellpack<Host> quantize(S&&, CommunicatorRef, const Cuts&, const PackOptions& = {}) {
-  detail::refuse_source<S, Host, false>();
-}
-
-template <detail::UnfitSource<Host, false> S>
-Ellpack<Host> quantize(S&&, const Cuts&, const PackOptions& = {}) {
-  detail::refuse_source<S, Host, false>();
-}
-
-template <DevicePolicy P, detail::UnfitSource<P, true> S>
-QuantizedMatrix<P> quantize_matrix(const P&, S&&, CommunicatorRef, const Options& = {}) {
-  detail::refuse_source<S, P, true>();
-}
-
-template <DevicePolicy P, detail::UnfitSource<P, true> S>
-QuantizedMatrix<P> quantize_matrix(const P&, S&&, const Options& = {}) {
-  detail::refuse_source<S, P, true>();
-}
-
-template <DevicePolicy P, detail::UnfitSource<P, false> S>
-QuantizedMatrix<P> quantize_matrix(const P&, S&&, CommunicatorRef, const Cuts&, const PackOptions& = {}) {
-  detail::refuse_source<S, P, false>();
-}
-
-template <DevicePolicy P, detail::UnfitSource<P, false> S>
-QuantizedMatrix<P> quantize_matrix(const P&, S&&, const Cuts&, const PackOptions& = {}) {
-  detail::refuse_source<S, P, false>();
-}
-
-template <detail::UnfitSource<Host, true> S>
-QuantizedMatrix<Host> quantize_matrix(S&&, CommunicatorRef, const Options& = {}) {
-  detail::refuse_source<S, Host, true>();
-}
-
-template <detail::UnfitSource<Host, true> S>
-QuantizedMatrix<Host> quantize_matrix(S&&, const Options& = {}) {
-  detail::refuse_source<S, Host, true>();
-}
-
-template <detail::UnfitSource<Host, false> S>
-QuantizedMatrix<Host> quantize_matrix(S&&, CommunicatorRef, const Cuts&, const PackOptions& = {}) {
-  detail::refuse_source<S, Host, false>();
-}
-
-template <detail::UnfitSource<Host, false> S>
-QuantizedMatrix<Host> quantize_matrix(S&&, const Cuts&, const PackOptions& = {}) {
-  detail::refuse_source<S, Host, false>();
-}
-
-template <DevicePolicy P, detail::UnfitSource<P, true> S>
-PagedQuantizedMatrix quantize_paged(const P&, S&&, const StoreOptions&, CommunicatorRef, const Options& = {}) {
-  detail::refuse_source<S, P, true>();
-}
-
-template <DevicePolicy P, detail::UnfitSource<P, true> S>
-PagedQuantizedMatrix quantize_paged(const P&, S&&, const StoreOptions&, const Options& = {}) {
-  detail::refuse_source<S, P, true>();
-}
-
-template <DevicePolicy P, detail::UnfitSource<P, false> S>
-PagedQuantizedMatrix quantize_paged(const P&, S&&, const StoreOptions&, CommunicatorRef, const Cuts&,
+template <DevicePolicy P, class S, class A = Options, class B = detail::OptionsAfter<A>>
+  requires detail::UnfitSource<S, P, detail::makes_cuts<A, B>>
+PagedQuantizedMatrix quantize_paged(const P&, S&&, const StoreOptions&, const A& = {}, const B& = {},
                                     const PackOptions& = {}) {
-  detail::refuse_source<S, P, false>();
+  detail::refuse_source<S, P, detail::makes_cuts<A, B>>();
 }
 
-template <DevicePolicy P, detail::UnfitSource<P, false> S>
-PagedQuantizedMatrix quantize_paged(const P&, S&&, const StoreOptions&, const Cuts&, const PackOptions& = {}) {
-  detail::refuse_source<S, P, false>();
-}
-
-template <detail::UnfitSource<Host, true> S>
-PagedQuantizedMatrix quantize_paged(S&&, const StoreOptions&, CommunicatorRef, const Options& = {}) {
-  detail::refuse_source<S, Host, true>();
-}
-
-template <detail::UnfitSource<Host, true> S>
-PagedQuantizedMatrix quantize_paged(S&&, const StoreOptions&, const Options& = {}) {
-  detail::refuse_source<S, Host, true>();
-}
-
-template <detail::UnfitSource<Host, false> S>
-PagedQuantizedMatrix quantize_paged(S&&, const StoreOptions&, CommunicatorRef, const Cuts&, const PackOptions& = {}) {
-  detail::refuse_source<S, Host, false>();
-}
-
-template <detail::UnfitSource<Host, false> S>
-PagedQuantizedMatrix quantize_paged(S&&, const StoreOptions&, const Cuts&, const PackOptions& = {}) {
-  detail::refuse_source<S, Host, false>();
+template <class S, class A = Options, class B = detail::OptionsAfter<A>>
+  requires detail::UnfitSource<S, Host, detail::makes_cuts<A, B>>
+PagedQuantizedMatrix quantize_paged(S&&, const StoreOptions&, const A& = {}, const B& = {}, const PackOptions& = {}) {
+  detail::refuse_source<S, Host, detail::makes_cuts<A, B>>();
 }
 
 template <SketchPolicy P, detail::UnfitSource<P, false> S>

@@ -89,9 +89,6 @@ template <QuantizePolicy P>
 
 [[nodiscard]] inline detail::QuantizeStage<Host> quantize(Options options = {}) { return {Host(), std::move(options)}; }
 
-}  // namespace quantbin
-
-export namespace quantbin {
 namespace detail {
 
 class AllReduceStage : public PipeStage {
