@@ -122,6 +122,13 @@ QUANTBIN_PORTABLE inline double row_weight(const ArrayView& weights, const Array
   return usable ? product : from_key<double>(~std::uint64_t{0});
 }
 
+/// The entries of a sparse batch in host memory. It is safe before the offsets are checked.
+inline std::uint64_t entries_in(const BatchView& batch) {
+  const ArrayView& offsets = batch.sparse.offsets;
+  const std::uint64_t span = batch.rows == 0 ? 0 : offsets.as<std::uint64_t>(batch.rows) - offsets.as<std::uint64_t>(0);
+  return span < batch.sparse.values.size ? span : batch.sparse.values.size;
+}
+
 /// What a policy finds when it checks a sparse batch.
 struct SparseShape {
   enum class Fault : std::uint8_t { none, offsets, index_range, repeated_index };

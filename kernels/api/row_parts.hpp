@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <limits>
 #include <quantbin/api/batch.hpp>
+#include <span>
 
 namespace quantbin::detail {
 
@@ -29,6 +30,14 @@ inline std::array<MatrixView, row_parts> parts_of(const RowData& data) {
           data.base_margins,
           as_matrix(data.label_lower_bounds),
           as_matrix(data.label_upper_bounds)};
+}
+
+/// The inverse of `parts_of`. It reads the first `row_parts` matrices.
+inline RowData row_data_of(std::span<const MatrixView> parts) {
+  const auto array = [parts](std::size_t part) { return parts[part].first_column; };
+  return {array(row_part::weights),     array(row_part::hessians),     array(row_part::groups),
+          parts[row_part::labels],      parts[row_part::base_margins], array(row_part::lower_bounds),
+          array(row_part::upper_bounds)};
 }
 
 /// What each value of a part must be. NaN keeps no rule.

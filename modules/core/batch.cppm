@@ -27,8 +27,15 @@ Ledger* ledger_of(const P& policy) {
   return host_beside(policy).ledger();
 }
 
-/// The entries of a sparse batch in host memory. It is safe before the offsets are checked.
-std::uint64_t entries_in(const BatchView& batch);
+/// Throws `UsageError` unless each listed row is one of so many.
+void check_row_numbers(std::span<const std::uint64_t> listed, std::uint64_t rows);
+
+/// Whether the rows follow each other with no gap.
+bool is_one_piece(const MatrixView& matrix);
+
+/// Appends the cells of a host matrix, one row after another. `row_major` views such bytes.
+void append_rows(std::vector<std::byte>& to, const MatrixView& from);
+MatrixView row_major(std::span<const std::byte> bytes, ElementType type, std::uint64_t width);
 
 /// The host memory that a batch's cells and rows' metadata take, with the codes that stages make for it.
 std::uint64_t memory_of(const BatchView& batch);
@@ -51,32 +58,10 @@ struct Fetcher {
   }
 };
 
-/// An array readable on the host: the original if it is there, or else a copy.
-class HostArray {
- public:
-  HostArray(const ArrayView& array, MemorySpace space, Fetch fetch);
-  HostArray(const HostArray&) = delete;
-  HostArray& operator=(const HostArray&) = delete;
-  ~HostArray() = default;
-
-  [[nodiscard]] const ArrayView& view() const { return view_; }
-
- private:
-  std::vector<std::byte> bytes_;
-  ArrayView view_;
-};
-
-/// As `HostArray`, for a matrix. Device memory is fetched in one piece, from the lowest cell to the highest.
-class HostMatrix {
- public:
-  HostMatrix(const MatrixView& matrix, MemorySpace space, Fetch fetch);
-
-  [[nodiscard]] const MatrixView& view() const { return view_; }
-
- private:
-  std::optional<HostArray> bytes_;
-  MatrixView view_;
-};
+/// A matrix or an array that the host can read: the original if it is there, or else a view of `copy`. Device memory is
+/// fetched in one piece, from the lowest cell to the highest.
+MatrixView fetch_matrix(MatrixView matrix, MemorySpace space, Fetch fetch, std::vector<std::byte>& copy);
+ArrayView fetch_array(const ArrayView& array, MemorySpace space, Fetch fetch, std::vector<std::byte>& copy);
 
 /// The cells of a batch in either memory space, readable on the host. Device memory is fetched when it is first asked
 /// for, and what is returned lasts as long as this object.
@@ -99,10 +84,9 @@ class HostCells {
  private:
   const BatchView* batch_;
   Fetch fetch_;
-  std::optional<HostMatrix> dense_;
-  std::vector<std::unique_ptr<HostArray>> arrays_;
-  std::vector<std::unique_ptr<HostMatrix>> matrices_;  ///< These three are for `whole_batch`.
-  std::vector<ColumnView> columns_;
+  std::optional<MatrixView> dense_;
+  std::vector<std::vector<std::byte>> copies_;
+  std::vector<ColumnView> columns_;  ///< These two are for `whole_batch`.
   std::vector<std::uint64_t> offsets_;
 };
 

@@ -3,13 +3,14 @@ module;
 #include <array>
 #include <atomic>
 #include <cstdlib>
-#include <memory>
+#include <cstring>
 #include <quantbin/api/batch.hpp>
 #include <quantbin/api/error.hpp>
 #include <quantbin/api/function_ref.hpp>
 #include <quantbin/api/message.hpp>
 #include <quantbin/api/row_parts.hpp>
 #include <quantbin/host/runtime/ledger.hpp>
+#include <span>
 #include <utility>
 #include <vector>
 
@@ -110,10 +111,41 @@ void check_structure(const BatchView& batch) {
   }
 }
 
-std::uint64_t entries_in(const BatchView& batch) {
-  if (batch.rows == 0) return 0;
-  const ArrayView& offsets = batch.sparse.offsets;
-  return std::min(offsets.as<std::uint64_t>(batch.rows) - offsets.as<std::uint64_t>(0), batch.sparse.values.size);
+void check_row_numbers(std::span<const std::uint64_t> listed, std::uint64_t rows) {
+  const auto outside = std::ranges::find_if(listed, [rows](std::uint64_t row) { return row >= rows; });
+  if (outside != listed.end()) throw UsageError(message("there is no row {}; the table has {}", *outside, rows));
+}
+
+bool is_one_piece(const MatrixView& matrix) {
+  const std::size_t size = size_of(matrix.first_column.type);
+  return (matrix.columns == 1 || std::cmp_equal(matrix.column_stride, size)) &&
+         std::cmp_equal(matrix.first_column.stride, size * matrix.columns);
+}
+
+void append_rows(std::vector<std::byte>& to, const MatrixView& from) {
+  const ArrayView& first = from.first_column;
+  if (first.empty()) return;
+  const std::size_t row_bytes = size_of(first.type) * from.columns;
+  if (is_one_piece(from)) {
+    to.insert(to.end(), first.address(0), first.address(first.size));
+    return;
+  }
+  to.resize(to.size() + first.size * row_bytes);
+  std::byte* out = to.data() + to.size() - first.size * row_bytes;
+  visit_type(first.type, [&](auto zero) {
+    for (std::uint64_t row = 0; row < first.size; ++row) {
+      for (std::uint64_t col = 0; col < from.columns; ++col, out += sizeof(zero)) {
+        std::memcpy(out, from.column(col).address(row), sizeof(zero));
+      }
+    }
+  });
+}
+
+MatrixView row_major(std::span<const std::byte> bytes, ElementType type, std::uint64_t width) {
+  const std::uint64_t row_bytes = width * size_of(type);
+  return {{bytes.data(), width == 0 ? 0 : bytes.size() / row_bytes, static_cast<std::int64_t>(row_bytes), type},
+          width,
+          static_cast<std::int64_t>(size_of(type))};
 }
 
 std::uint64_t memory_of(const BatchView& batch) {
@@ -173,29 +205,25 @@ void SourceRef::for_each_batch(Ledger* ledger, BatchConsumer consume) const {
   });
 }
 
-HostArray::HostArray(const ArrayView& array, MemorySpace space, Fetch fetch) : view_(array) {
-  if (space == MemorySpace::host || array.empty()) return;
-  const std::byte* lowest = std::min(array.address(0), array.address(array.size - 1));
-  const std::byte* highest = std::max(array.address(0), array.address(array.size - 1));
-  bytes_.resize(static_cast<std::size_t>(highest - lowest) + size_of(array.type));
-  fetch(bytes_.data(), lowest, bytes_.size());
-  view_.data = bytes_.data() + (array.address(0) - lowest);
-}
-
-HostMatrix::HostMatrix(const MatrixView& matrix, MemorySpace space, Fetch fetch) : view_(matrix) {
-  const ArrayView& first = matrix.first_column;
-  if (space == MemorySpace::host || first.empty() || matrix.columns == 0) return;
+MatrixView fetch_matrix(MatrixView matrix, MemorySpace space, Fetch fetch, std::vector<std::byte>& copy) {
+  ArrayView& first = matrix.first_column;
+  if (space == MemorySpace::host || first.empty() || matrix.columns == 0) return matrix;
   const ArrayView last = matrix.column(matrix.columns - 1);
   const auto [lowest, highest] =
       std::minmax({first.address(0), first.address(first.size - 1), last.address(0), last.address(last.size - 1)});
-  const auto length = static_cast<std::uint64_t>(highest - lowest) + size_of(first.type);
-  bytes_.emplace(ArrayView{lowest, length, 1, ElementType::u8}, space, fetch);
-  view_.first_column.data = bytes_->view().address(static_cast<std::uint64_t>(first.address(0) - lowest));
+  copy.resize(static_cast<std::size_t>(highest - lowest) + size_of(first.type));
+  fetch(copy.data(), lowest, copy.size());
+  first.data = copy.data() + (first.address(0) - lowest);
+  return matrix;
+}
+
+ArrayView fetch_array(const ArrayView& array, MemorySpace space, Fetch fetch, std::vector<std::byte>& copy) {
+  return fetch_matrix(as_matrix(array), space, fetch, copy).first_column;
 }
 
 ArrayView HostCells::array(const ArrayView& values) {
   if (batch_->space == MemorySpace::host) return values;
-  return arrays_.emplace_back(std::make_unique<HostArray>(values, batch_->space, fetch_))->view();
+  return fetch_array(values, batch_->space, fetch_, copies_.emplace_back());
 }
 
 ColumnView HostCells::column(std::uint64_t col) {
@@ -203,8 +231,8 @@ ColumnView HostCells::column(std::uint64_t col) {
     const MatrixView& matrix = batch_->dense;
     // A column of a row-major matrix spans all of it, which is then fetched once for all.
     if (is_column_major(matrix)) return {.values = array(matrix.column(col))};
-    if (!dense_) dense_.emplace(batch_->dense, batch_->space, fetch_);
-    return {.values = dense_->view().column(col)};
+    if (!dense_) dense_ = fetch_matrix(matrix, batch_->space, fetch_, copies_.emplace_back());
+    return {.values = dense_->column(col)};
   }
   ColumnView cells = batch_->columns[col];
   cells.values = array(cells.values);
@@ -242,17 +270,12 @@ BatchView HostCells::whole_batch() {
     columns_.clear();
     for (std::uint64_t col = 0; col < copy.cols; ++col) columns_.push_back(column(col));
     copy.layout = dense_ ? BatchLayout::dense : BatchLayout::columns;
-    copy.dense = dense_ ? dense_->view() : MatrixView();
+    copy.dense = dense_.value_or(MatrixView());
     copy.columns = std::span(columns_).first(dense_ ? 0 : copy.cols);
   }
-  RowData& data = copy.row_data;
-  for (ArrayView* part :
-       {&data.weights, &data.hessians, &data.groups, &data.label_lower_bounds, &data.label_upper_bounds}) {
-    *part = array(*part);
-  }
-  for (MatrixView* part : {&data.labels, &data.base_margins}) {
-    *part = matrices_.emplace_back(std::make_unique<HostMatrix>(*part, batch_->space, fetch_))->view();
-  }
+  auto parts = parts_of(copy.row_data);
+  for (MatrixView& part : parts) part = fetch_matrix(part, batch_->space, fetch_, copies_.emplace_back());
+  copy.row_data = row_data_of(parts);
   return copy;
 }
 

@@ -271,10 +271,7 @@ std::vector<double> Metadata::row_weights() const {
 }
 
 Metadata Metadata::subset(std::span<const std::uint64_t> rows) const {
-  for (const std::uint64_t row : rows) {
-    if (row >= arrays_.rows)
-      throw UsageError(detail::message("there is no row {}; the table has {}", row, arrays_.rows));
-  }
+  detail::check_row_numbers(rows, arrays_.rows);
   Metadata result;
   result.arrays_ = {.rows = rows.size(),
                     .targets = targets(),

@@ -3,7 +3,6 @@ module;
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <cstring>
 #include <map>
 #include <memory>
 #include <optional>
@@ -61,18 +60,9 @@ struct BatchRun {
   MatrixView whole = parts.front();
   whole.first_column.size = rows;
   if (std::ranges::adjacent_find(parts, is_apart) == parts.end()) return whole;
-  memory.resize(matrix_bytes(whole));
-  return visit_type(whole.first_column.type, [&]<class T>(T) {
-    std::byte* to = memory.data();
-    for (const MatrixView& part : parts) {
-      for (std::uint64_t row = 0; row < part.first_column.size; ++row) {
-        for (std::uint64_t col = 0; col < part.columns; ++col, to += sizeof(T)) {
-          std::memcpy(to, part.column(col).address(row), sizeof(T));
-        }
-      }
-    }
-    return MatrixView::row_major(reinterpret_cast<const T*>(memory.data()), rows, whole.columns);
-  });
+  memory.reserve(matrix_bytes(whole));
+  for (const MatrixView& part : parts) append_rows(memory, part);
+  return row_major(memory, whole.first_column.type, whole.columns);
 }
 
 /// A run as one device batch. What kernels need not read stays on the host if it is there.
@@ -98,13 +88,7 @@ struct JoinedBatch {
     view.stream = policy.stream();
     view.rows = run.rows;
     view.dense = joined[row_parts];
-    view.row_data = {joined[row_part::weights].first_column,
-                     joined[row_part::hessians].first_column,
-                     joined[row_part::groups].first_column,
-                     joined[row_part::labels],
-                     joined[row_part::base_margins],
-                     joined[row_part::lower_bounds].first_column,
-                     joined[row_part::upper_bounds].first_column};
+    view.row_data = row_data_of(joined);
   }
 
   std::vector<Buffer<std::byte, P>> on_device;

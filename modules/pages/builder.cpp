@@ -125,11 +125,6 @@ OutsideCounts outside_under(const Cuts& ours, const Cuts& theirs, const PageExte
   return counts;
 }
 
-void check_selection(std::span<const std::uint64_t> rows, std::uint64_t row_count) {
-  const auto outside = std::ranges::find_if(rows, [row_count](std::uint64_t row) { return row >= row_count; });
-  if (outside != rows.end()) throw UsageError(message("there is no row {}; the page has {}", *outside, row_count));
-}
-
 }  // namespace
 
 }  // namespace quantbin::detail
@@ -180,7 +175,7 @@ void EllpackBuilder<P>::append(const Ellpack<P>& page) {
 
 template <PackPolicy P>
 void EllpackBuilder<P>::append(const Ellpack<P>& page, std::span<const std::uint64_t> rows) {
-  detail::check_selection(rows, page.rows());
+  detail::check_row_numbers(rows, page.rows());
   const Buffer<std::uint64_t, P> selection(policy(), rows);
   recode(page, rows.size(), selection.data());
   if (!rows.empty()) outside_.add(detail::outside_under(cuts_.cuts(), page.cuts(), page.extent()).of_part());

@@ -55,9 +55,10 @@ std::uint64_t PageSplitter::admit(const BatchView& batch, std::uint64_t first, s
   }
   // The offsets have not been checked yet: nonsense only ends a page early, and packing then reports it.
   const std::uint64_t count = std::min(scanned_rows, batch.rows - first);
-  const HostArray offsets(batch.sparse.offsets.slice(first, count + 1), batch.space, fetch);
+  std::vector<std::byte> copy;
+  const ArrayView offsets = fetch_array(batch.sparse.offsets.slice(first, count + 1), batch.space, fetch, copy);
   for (std::uint64_t row = 0; row < count; ++row, ++rows_) {
-    if (!make_room(offsets.view().as<std::uint64_t>(row + 1) - offsets.view().as<std::uint64_t>(row))) break;
+    if (!make_room(offsets.as<std::uint64_t>(row + 1) - offsets.as<std::uint64_t>(row))) break;
   }
   return rows_ - before;
 }

@@ -1,7 +1,6 @@
 module;
 #include <cstddef>
 #include <cstdint>
-#include <optional>
 #include <quantbin/api/batch.hpp>
 #include <quantbin/api/function_ref.hpp>
 #include <quantbin/api/summary.hpp>
@@ -63,7 +62,8 @@ void SortedColumns::read(const P& policy, detail::SourceRef source, const Option
 template <SketchPolicy P>
 Cuts detail::resketch_source(const P& policy, SourceRef source, const ArrayView& hessians, const Options& options) {
   refuse_exact(options);
-  std::optional<HostArray> on_host;
+  std::vector<std::byte> copy;
+  ArrayView on_host;
   Sketcher<P> sketch(policy, source.complete(options),
                      source.single_batch() ? SketchUse::single_batch : SketchUse::final);
   std::uint64_t rows = 0;
@@ -72,8 +72,9 @@ Cuts detail::resketch_source(const P& policy, SourceRef source, const ArrayView&
     source.for_each_batch([&](BatchView batch) {
       rows += batch.rows;
       if (rows > hessians.size) return;
-      if (batch.space != P::space && !on_host) on_host.emplace(hessians, P::space, Fetcher<P>{&policy, P::space});
-      batch.row_data.hessians = (batch.space == P::space ? hessians : on_host->view()).slice(sketch.rows(), batch.rows);
+      if (batch.space != P::space && on_host.empty())
+        on_host = fetch_array(hessians, P::space, Fetcher<P>{&policy, P::space}, copy);
+      batch.row_data.hessians = (batch.space == P::space ? hessians : on_host).slice(sketch.rows(), batch.rows);
       sketch.push(batch, monitor);
     });
   }

@@ -60,8 +60,9 @@ template <SketchPolicy P, SourceFor<P> S, BorrowedArray Hessians>
 template <DevicePolicy P, BorrowedArray Hessians>
 [[nodiscard]] Cuts resketch(const P& policy, const SortedColumns& columns, Hessians&& hessians,
                             const Control& control = {}) {
-  const detail::HostArray on_host(ArrayView::of(hessians), P::space, detail::Fetcher<P>{&policy, P::space});
-  return columns.cuts_for(on_host.view(), control);
+  const detail::Fetcher<P> fetch{&policy, P::space};
+  std::vector<std::byte> copy;
+  return columns.cuts_for(detail::fetch_array(ArrayView::of(hessians), P::space, fetch, copy), control);
 }
 
 template <SourceFor<Host> S, BorrowedArray Hessians>

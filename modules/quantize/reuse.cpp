@@ -255,10 +255,7 @@ PagedQuantizedMatrix select_features(const MatrixRef& matrix, std::span<const st
 
 PagedQuantizedMatrix take_rows(const MatrixRef& matrix, std::span<const std::uint64_t> rows, const StoreOptions& store,
                                const Control& control) {
-  for (const std::uint64_t row : rows) {
-    if (row >= matrix.rows())
-      throw UsageError(detail::message("there is no row {}; the table has {}", row, matrix.rows()));
-  }
+  detail::check_row_numbers(rows, matrix.rows());
   const PageExtent extent{
       .rows = rows.size(),
       .outside = std::make_shared<const OutsideCounts>(detail::outside_of(matrix.extent()).of_part())};

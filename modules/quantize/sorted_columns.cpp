@@ -38,14 +38,7 @@ void SortedColumns::collect(const BatchView& batch, std::uint64_t first_row, det
     return;
   }
   detail::TextCoder coder;
-  BatchView cells = coder.with_zeros(batch);
-  const detail::HostMatrix dense(cells.dense, batch.space, fetch);
-  const detail::HostArray offsets(cells.sparse.offsets, batch.space, fetch);
-  const detail::HostArray indices(cells.sparse.indices, batch.space, fetch);
-  const detail::HostArray values(cells.sparse.values, batch.space, fetch);
-  cells.dense = dense.view();
-  cells.sparse = {offsets.view(), indices.view(), values.view()};
-  add(0, cells);
+  add(0, batch.space == MemorySpace::host ? coder.with_zeros(batch) : detail::HostCells(batch, fetch).whole_batch());
 }
 
 Cuts SortedColumns::cuts_for(const ArrayView& hessians, const Control& control) const {

@@ -22,8 +22,10 @@ namespace {
 /// Calls `visit(page, its_rows)` for each page up to that of the last listed row.
 template <class P, class Row, class Visit>
 void visit_listed(const P& policy, const PagedQuantizedMatrix& matrix, std::span<Row> rows, const Visit& visit) {
-  const detail::HostArray copy(ArrayView::of(rows), P::space, detail::Fetcher<P>{&policy, P::space});
-  const std::span on_host(static_cast<const std::uint64_t*>(copy.view().data), rows.size());
+  std::vector<std::byte> copy;
+  const ArrayView listed =
+      detail::fetch_array(ArrayView::of(rows), P::space, detail::Fetcher<P>{&policy, P::space}, copy);
+  const std::span on_host(static_cast<const std::uint64_t*>(listed.data), rows.size());
   detail::Histograms<Host>::check_rows(Host(), on_host, matrix.first_row(), matrix.rows());
   std::size_t first = 0;
   for (const auto& page : matrix.pages(policy)) {

@@ -144,17 +144,13 @@ void RawPager::take_columns(const BatchView& batch) {
 }
 
 void RawPager::flush(Emit emit) {
-  const auto rows_of = [this](std::size_t index) {
-    const Strip& strip = strips_[index];
-    return row_major(strip.values, strip.form.type, strip.form.width);
-  };
-  const auto array_of = [&](std::size_t index) { return rows_of(index).first_column; };
-  BatchView page{.layout = layout_,
-                 .rows = rows_,
-                 .row_data = {array_of(0), array_of(1), array_of(2), rows_of(3), rows_of(4), array_of(5), array_of(6)}};
-  if (layout_ == BatchLayout::dense) page.dense = rows_of(row_parts);
+  std::vector<MatrixView> parts;
+  parts.reserve(strips_.size());
+  for (const Strip& strip : strips_) parts.push_back(row_major(strip.values, strip.form.type, strip.form.width));
+  BatchView page{.layout = layout_, .rows = rows_, .row_data = row_data_of(parts)};
+  if (layout_ == BatchLayout::dense) page.dense = parts.back();
   if (layout_ == BatchLayout::sparse)
-    page.sparse = {ArrayView::of(offsets_), ArrayView::of(indices_), array_of(row_parts)};
+    page.sparse = {ArrayView::of(offsets_), ArrayView::of(indices_), parts.back().first_column};
   std::vector<ColumnView> columns;
   std::vector<std::vector<std::string_view>> dictionaries;
   for (std::size_t index = row_parts; layout_ == BatchLayout::columns && index < strips_.size(); ++index) {
@@ -163,7 +159,7 @@ void RawPager::flush(Emit emit) {
     // A column is text only if its dictionary has an entry, even when every cell is null.
     auto& dictionary = dictionaries.emplace_back(form.text ? std::max<std::size_t>(codes.size(), 1) : 0);
     for (const auto& [text, code] : codes) dictionary[code] = text;
-    columns.push_back({.values = array_of(index),
+    columns.push_back({.values = parts[index].first_column,
                        .validity = validity.empty() ? nullptr : validity.data(),
                        .dictionary = dictionary,
                        .categorical = form.categorical,

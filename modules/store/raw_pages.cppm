@@ -22,10 +22,6 @@ std::span<const T> get_aligned_as(ByteReader& in) {
   return {reinterpret_cast<const T*>(bytes.data()), bytes.size() / sizeof(T)};
 }
 
-/// Appends the rows' cells, one row after another. `row_major` views such bytes.
-void append_rows(std::vector<std::byte>& to, const MatrixView& from);
-MatrixView row_major(std::span<const std::byte> bytes, ElementType type, std::uint64_t width);
-
 /// Writes a host batch, whose text has dictionaries, for this process to read back. Its names and kept columns are left
 /// out. With `narrow`, integers take as few bytes as hold them, which saves more in writing than it costs in reading.
 void put_batch(ByteWriter& out, const BatchView& batch, bool narrow);

@@ -11,20 +11,14 @@ module;
 #include <quantbin/api/row_parts.hpp>
 #include <span>
 #include <string_view>
-#include <utility>
 #include <vector>
 
 module quantbin.store;
 
+import quantbin.core;
+
 namespace quantbin::detail {
 namespace {
-
-/// Whether the rows follow each other with no gap.
-bool is_one_piece(const MatrixView& matrix) {
-  const std::size_t size = size_of(matrix.first_column.type);
-  return (matrix.columns == 1 || std::cmp_equal(matrix.column_stride, size)) &&
-         std::cmp_equal(matrix.first_column.stride, size * matrix.columns);
-}
 
 /// The size of the narrowest signed integer that holds each `T` in the bytes.
 template <class T>
@@ -67,32 +61,6 @@ void put_aligned(ByteWriter& out, std::span<const std::byte> bytes) {
 std::span<const std::byte> get_aligned(ByteReader& in) {
   in.get_bytes(in.get_count(1));
   return in.get_bytes(in.get_count(1));
-}
-
-void append_rows(std::vector<std::byte>& to, const MatrixView& from) {
-  const ArrayView& first = from.first_column;
-  if (first.empty()) return;
-  const std::size_t row_bytes = size_of(first.type) * from.columns;
-  if (is_one_piece(from)) {
-    to.insert(to.end(), first.address(0), first.address(first.size));
-    return;
-  }
-  to.resize(to.size() + first.size * row_bytes);
-  std::byte* out = to.data() + to.size() - first.size * row_bytes;
-  visit_type(first.type, [&](auto zero) {
-    for (std::uint64_t row = 0; row < first.size; ++row) {
-      for (std::uint64_t col = 0; col < from.columns; ++col, out += sizeof(zero)) {
-        std::memcpy(out, from.column(col).address(row), sizeof(zero));
-      }
-    }
-  });
-}
-
-MatrixView row_major(std::span<const std::byte> bytes, ElementType type, std::uint64_t width) {
-  const std::uint64_t row_bytes = width * size_of(type);
-  return {{bytes.data(), width == 0 ? 0 : bytes.size() / row_bytes, static_cast<std::int64_t>(row_bytes), type},
-          width,
-          static_cast<std::int64_t>(size_of(type))};
 }
 
 void put_batch(ByteWriter& out, const BatchView& batch, bool narrow) {
@@ -151,7 +119,9 @@ BatchView ScratchBatch::read(ByteReader& in) {
   BatchView batch{.layout = in.get<BatchLayout>(), .rows = in.get<std::uint64_t>(), .cols = in.get<std::uint64_t>()};
   columns_.assign(in.get<std::uint64_t>(), {});
   dictionaries_.clear();
-  batch.row_data = {array(), array(), array(), rows(), rows(), array(), array()};
+  std::array<MatrixView, row_parts> parts;
+  std::ranges::generate(parts, rows);
+  batch.row_data = row_data_of(parts);
   batch.dense = rows();
   batch.sparse = {array(), array(), array()};
   for (ColumnView& column : columns_) {

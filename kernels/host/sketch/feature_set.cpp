@@ -23,11 +23,6 @@ constexpr std::size_t most_gathered_bytes = std::size_t{12} << 20U;
 /// Exact mode keeps up to this many keys and weights of a table, whose cuts then need no further pass.
 constexpr std::size_t most_held_words = std::size_t{1} << 24U;
 
-std::uint64_t stored_cells(const BatchView& batch) {
-  if (batch.layout != BatchLayout::sparse) return batch.rows * batch.cols;
-  return batch.sparse.offsets.as<std::uint64_t>(batch.rows) - batch.sparse.offsets.as<std::uint64_t>(0);
-}
-
 }  // namespace
 
 struct FeatureSet::Wave {
@@ -66,7 +61,9 @@ void FeatureSet::push(const BatchView& batch, const detail::MissingKeys& missing
       std::min({most_gathered_bytes / std::max<std::size_t>(features_.size(), 1), 2 * rows_, 8 * run_rows()});
   if (allowance.exact) {
     weight_range_.include(detail::BatchLoader<Host>(policy_).weight_range(batch));
-    held_words_ += stored_cells(batch) * (batch.weighted() ? 2 : 1);
+    const std::uint64_t cells =
+        batch.layout == BatchLayout::sparse ? detail::entries_in(batch) : batch.rows * batch.cols;
+    held_words_ += cells * (batch.weighted() ? 2 : 1);
   }
   holds_all_ = allowance.exact && policy_.ledger() == nullptr && held_words_ <= most_held_words;
   if (batch.layout == BatchLayout::sparse) {
