@@ -96,6 +96,10 @@ concept HostPage =
 
 namespace detail {
 
+/// A page in any layout that the policy has.
+template <class Page, class P>
+concept PageOn = std::same_as<Page, Ellpack<P>> || (HostPage<Page> && std::same_as<P, Host>);
+
 /// Throws `UsageError` unless gradients for `count` rows from `first` cover the page's rows.
 void check_covers(std::uint64_t first, std::uint64_t count, const PageExtent& page);
 
@@ -123,25 +127,18 @@ GradientHistogram histogram_of(const Page& page, const Gradients<P>& gradients, 
   return histogram;
 }
 
-template <class Page, class P>
-std::size_t partition_on(const P& policy, const Page& page, const Split& split, std::span<std::uint64_t> rows) {
-  const std::vector<std::uint8_t> sides = sides_of(split, page.cuts());
-  Histograms<P>::check_rows(policy, rows, page.first_row(), page.rows());
-  return Histograms<P>::partition(policy, page.view(), split.feature, sides, rows);
-}
-
 }  // namespace detail
 
 /// Over all the page's rows, or the listed ones, on the page's own policy. A row counts as often as it is listed.
 /// Throws `UsageError` if the gradients lack a row of the page, or if the list falls, leaves the page or outnumbers the
 /// gradients.
-template <HostPage Page>
-[[nodiscard]] GradientHistogram build_histogram(const Page& page, const Gradients<Host>& gradients) {
+template <PackPolicy P, detail::PageOn<P> Page>
+[[nodiscard]] GradientHistogram build_histogram(const Page& page, const Gradients<P>& gradients) {
   return detail::histogram_of(page, gradients, std::nullopt);
 }
 
-template <HostPage Page>
-[[nodiscard]] GradientHistogram build_histogram(const Page& page, const Gradients<Host>& gradients,
+template <PackPolicy P, detail::PageOn<P> Page>
+[[nodiscard]] GradientHistogram build_histogram(const Page& page, const Gradients<P>& gradients,
                                                 std::span<const std::uint64_t> rows) {
   return detail::histogram_of(page, gradients, rows);
 }
@@ -157,30 +154,13 @@ template <HostPage Page>
 
 /// Moves the listed rows that go left to the front, and returns their count. Both parts keep their order. A
 /// `ColumnMatrix` is the quickest. Throws `UsageError` for such a list as above, or a feature or bin that the cuts
-/// lack.
-template <HostPage Page>
+/// lack. The split's categories are in host memory, wherever the page is.
+template <BinnedPage Page>
 std::size_t partition_rows(const Page& page, const Split& split, std::span<std::uint64_t> rows) {
-  return detail::partition_on(page.policy(), page, split, rows);
-}
-
-/// The same for a page on a device. The split's categories stay in host memory.
-template <PackPolicy P>
-  requires(P::space == MemorySpace::device)
-[[nodiscard]] GradientHistogram build_histogram(const Ellpack<P>& page, const Gradients<P>& gradients) {
-  return detail::histogram_of(page, gradients, std::nullopt);
-}
-
-template <PackPolicy P>
-  requires(P::space == MemorySpace::device)
-[[nodiscard]] GradientHistogram build_histogram(const Ellpack<P>& page, const Gradients<P>& gradients,
-                                                std::span<const std::uint64_t> rows) {
-  return detail::histogram_of(page, gradients, rows);
-}
-
-template <PackPolicy P>
-  requires(P::space == MemorySpace::device)
-std::size_t partition_rows(const Ellpack<P>& page, const Split& split, std::span<std::uint64_t> rows) {
-  return detail::partition_on(page.policy(), page, split, rows);
+  using Kernels = detail::Histograms<std::remove_cvref_t<decltype(page.policy())>>;
+  const std::vector<std::uint8_t> sides = detail::sides_of(split, page.cuts());
+  Kernels::check_rows(page.policy(), rows, page.first_row(), page.rows());
+  return Kernels::partition(page.policy(), page.view(), split.feature, sides, rows);
 }
 
 }  // namespace quantbin

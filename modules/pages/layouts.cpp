@@ -5,7 +5,6 @@ module;
 #include <numeric>
 #include <quantbin/api/internals.hpp>
 #include <quantbin/api/message.hpp>
-#include <quantbin/api/portable.hpp>
 #include <quantbin/host/host.hpp>
 #include <quantbin/host/layouts/layouts.hpp>
 #include <quantbin/host/layouts/slots.hpp>
@@ -18,26 +17,6 @@ import quantbin.core;
 import quantbin.sketch;
 
 namespace quantbin {
-namespace {
-
-bool fits(const detail::GradientIndexParts& parts, const Cuts& cuts, std::uint64_t rows) {
-  const IndexLayout sparse = cuts.absent() == Absent::zero ? IndexLayout::sparse_zero : IndexLayout::sparse;
-  const std::uint32_t width = detail::bin_width(cuts.view(), parts.layout);
-  const std::uint64_t slots = parts.words.size() != 0 ? rows * cuts.features() : parts.bins.size() / width;
-  if (parts.bins.size() % width != 0 || parts.hits.size() != cuts.total_bins()) return false;
-  if (parts.missing.size() != 0 && parts.missing.size() != detail::divide_up(slots, 32)) return false;
-  const std::span<const std::uint64_t> offsets = parts.row_offsets.span();
-  if (parts.layout == IndexLayout::dense) {
-    return offsets.empty() && slots / cuts.features() == rows && slots % cuts.features() == 0;
-  }
-  const auto disordered = [&](std::uint64_t first, std::uint64_t end) {
-    return end < first || end - first > cuts.features();
-  };
-  return parts.layout == sparse && !offsets.empty() && offsets.size() - 1 == rows && offsets.front() == 0 &&
-         offsets.back() == slots && std::ranges::adjacent_find(offsets, disordered) == offsets.end();
-}
-
-}  // namespace
 
 GradientIndex::GradientIndex(Cuts cuts, PageExtent extent, detail::GradientIndexParts parts)
     : cuts_(std::move(cuts)),
@@ -51,12 +30,7 @@ GradientIndex::GradientIndex(Cuts cuts, PageExtent extent, detail::GradientIndex
             .row_offsets = parts_.row_offsets.data(),
             .missing = {parts_.missing.data()},
             .hits = parts_.hits.data(),
-            .cuts = cuts_.view()} {
-  if (!fits(parts_, cuts_, rows())) throw DataError("the parts of the gradient index do not fit its rows and cuts");
-  for (std::uint32_t feature = 0; feature < features(); ++feature) {
-    if (present(feature) > rows()) throw DataError("the gradient index counts more hits in a feature than it has rows");
-  }
-}
+            .cuts = cuts_.view()} {}
 
 std::size_t GradientIndex::bytes() const {
   return parts_.bins.bytes() + parts_.words.bytes() + parts_.row_offsets.bytes() + parts_.missing.bytes() +
@@ -71,23 +45,6 @@ std::uint64_t GradientIndex::present(std::uint64_t feature) const {
   return std::reduce(own.begin(), own.end());
 }
 
-namespace {
-
-bool fits(const detail::ColumnMatrixParts& parts, const ColumnMatrixView& view) {
-  const std::uint32_t features = view.cuts.features;
-  if (parts.slot_offsets.size() != features + 1 || parts.row_id_offsets.size() != features + 1) return false;
-  const std::uint64_t slots = parts.bins.size() / view.bins.width;
-  for (std::uint32_t f = 0; f < features; ++f) {
-    if (view.slot_offsets[f + 1] < view.slot_offsets[f] || view.slots(f) > view.rows) return false;
-    if (view.row_id_offsets[f + 1] - view.row_id_offsets[f] != (view.is_sparse(f) ? view.slots(f) : 0)) return false;
-  }
-  return view.slot_offsets[0] == 0 && view.slot_offsets[features] == slots && view.row_id_offsets[0] == 0 &&
-         view.row_id_offsets[features] == parts.row_ids.size() / view.row_ids.width &&
-         (parts.missing.size() == 0 || parts.missing.size() == detail::divide_up(slots, 32));
-}
-
-}  // namespace
-
 ColumnMatrix::ColumnMatrix(Cuts cuts, PageExtent extent, detail::ColumnMatrixParts parts)
     : cuts_(std::move(cuts)),
       extent_(std::move(extent)),
@@ -100,9 +57,7 @@ ColumnMatrix::ColumnMatrix(Cuts cuts, PageExtent extent, detail::ColumnMatrixPar
             .missing = {parts_.missing.data()},
             .row_id_offsets = parts_.row_id_offsets.data(),
             .row_ids = {parts_.row_ids.data(), detail::width_for(extent_.rows)},
-            .cuts = cuts_.view()} {
-  if (!fits(parts_, view_)) throw DataError("the parts of the column matrix do not fit its rows and cuts");
-}
+            .cuts = cuts_.view()} {}
 
 std::size_t ColumnMatrix::bytes() const {
   return parts_.slot_offsets.bytes() + parts_.bins.bytes() + parts_.missing.bytes() + parts_.row_id_offsets.bytes() +

@@ -17,7 +17,7 @@ using quantbin::ColumnMatrixView, quantbin::GradientIndexView, quantbin::IndexLa
 /// Rows of 8, 16 or 32-bit bins in host memory, for building histograms. Move-only and immutable.
 class GradientIndex {
  public:
-  /// Adopts the parts. Throws `DataError` unless sizes, offsets and hits agree; the bins themselves are trusted.
+  /// Adopts the parts that a conversion has made.
   GradientIndex(Cuts cuts, PageExtent extent, detail::GradientIndexParts parts);
 
   /// Valid while the index lives, even if it is moved.
@@ -51,7 +51,7 @@ class GradientIndex {
 /// Columns of bins in host memory, for partitioning rows by a split. Move-only and immutable.
 class ColumnMatrix {
  public:
-  /// Adopts the parts. Throws `DataError` unless sizes and offsets agree; bins and row ids are trusted.
+  /// Adopts the parts that a conversion has made.
   ColumnMatrix(Cuts cuts, PageExtent extent, detail::ColumnMatrixParts parts);
 
   /// Valid while the matrix lives, even if it is moved.

@@ -3,12 +3,12 @@ module;
 #include <cstdint>
 #include <memory>
 #include <mutex>
+#include <numeric>
 #include <optional>
 #include <quantbin/api/ellpack_view.hpp>
 #include <quantbin/api/internals.hpp>
 #include <quantbin/api/message.hpp>
 #include <quantbin/host/host.hpp>
-#include <quantbin/host/layouts/layouts.hpp>
 #include <span>
 #include <string>
 #include <utility>
@@ -21,6 +21,7 @@ module quantbin.quantize;
 import quantbin.core;
 import quantbin.sketch;
 import quantbin.pages;
+import quantbin.store;
 
 namespace quantbin {
 
@@ -63,14 +64,8 @@ struct QuantizedMatrix<P>::Layouts {
 
   [[nodiscard]] std::uint64_t count_present() const {
     if (index) return index->present();
-    const auto count = [](const Ellpack<Host>& page) {
-      return detail::count_present(page.policy(), page.view(), page.cuts().absent());
-    };
-    if constexpr (P::space == MemorySpace::host) {
-      return count(*ellpack);
-    } else {
-      return count(ellpack->to(Host()));
-    }
+    const BinCounts table = count_bins(*ellpack);
+    return std::reduce(table.counts.begin(), table.counts.end());
   }
 
   std::recursive_mutex converting;

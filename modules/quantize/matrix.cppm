@@ -44,7 +44,7 @@ class QuantizedMatrix {
   [[nodiscard]] std::uint64_t unseen() const { return extent_.unseen; }
   [[nodiscard]] std::uint32_t features() const { return cuts_.features(); }
 
-  /// The cells that are not missing. If the metadata does not know, the first call counts them on the host.
+  /// The cells that are not missing. If the metadata does not know, the first call counts them.
   [[nodiscard]] std::uint64_t present() const;
 
   [[nodiscard]] double density() const;

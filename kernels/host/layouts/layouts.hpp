@@ -36,9 +36,6 @@ struct ColumnMatrixParts {
 GradientIndexParts make_gradient_index(const Host& policy, const EllpackView& page, Absent absent,
                                        Buffer<std::uint32_t, Host>* words = nullptr);
 
-/// The page's cells that are not missing.
-std::uint64_t count_present(const Host& policy, const EllpackView& page, Absent absent);
-
 /// A column is sparse if less than `sparse_threshold` of its cells differ from an absent one.
 ColumnMatrixParts make_column_matrix(const Host& policy, const GradientIndexView& index, Absent absent,
                                      double sparse_threshold);

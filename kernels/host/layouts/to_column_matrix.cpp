@@ -93,7 +93,6 @@ class Transposer {
   template <class Bin>
   void put_sparse(Bin* bins, std::size_t run, std::uint64_t row, std::uint32_t feature, std::uint32_t bin) {
     const std::uint64_t at = cursors_.data()[run * features_ + feature]++;
-    if (first_slot(feature) + at >= first_slot(feature + 1)) throw DataError("the index's hits do not match its bins");
     put(bins, first_slot(feature) + at, bin);
     visit_width(id_width_, [&](auto zero) {
       using Id = decltype(zero);

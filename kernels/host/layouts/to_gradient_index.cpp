@@ -46,13 +46,12 @@ class IndexMaker {
     count();
   }
 
-  [[nodiscard]] std::uint64_t present() const { return std::reduce(hits_.span().begin(), hits_.span().end()); }
-
   GradientIndexParts make(Buffer<std::uint32_t, Host>* words) {
     const std::uint64_t cells = page_.rows * cuts_.features;
     const std::uint64_t non_default = first_slots_.back();
     const IndexLayout sparse = sparse_layout_;
-    const std::uint64_t dense_words = present() < cells ? divide_up(cells, 32) : 0;
+    const std::uint64_t present = std::reduce(hits_.span().begin(), hits_.span().end());
+    const std::uint64_t dense_words = present < cells ? divide_up(cells, 32) : 0;
     const std::uint64_t sparse_words = stores_missing_ ? divide_up(non_default, 32) : 0;
     const std::uint64_t dense_bytes = cells * bin_width(cuts_, IndexLayout::dense);
     const std::uint64_t sparse_bytes = non_default * bin_width(cuts_, sparse);
@@ -224,10 +223,6 @@ class IndexMaker {
 GradientIndexParts make_gradient_index(const Host& policy, const EllpackView& page, Absent absent,
                                        Buffer<std::uint32_t, Host>* words) {
   return IndexMaker(policy, page, absent).make(words);
-}
-
-std::uint64_t count_present(const Host& policy, const EllpackView& page, Absent absent) {
-  return IndexMaker(policy, page, absent).present();
 }
 
 }  // namespace quantbin::detail

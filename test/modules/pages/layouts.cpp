@@ -222,24 +222,6 @@ TEST_CASE_TEMPLATE("bins decode to their values, in a type that can tell them ap
   CHECK((bins_of(qb::quantize(qb::dense(narrowed, 3, 1), page.cuts())) == Bins{0, 1, 2}));
 }
 
-TEST_CASE("parts that do not fit are not adopted") {
-  const qb::Cuts cuts = qb::Cuts::from_values({{1.0}});
-  const auto parts = [](qb::IndexLayout layout, const std::vector<std::uint64_t>& offsets,
-                        const std::vector<std::uint64_t>& hits) {
-    return qb::detail::GradientIndexParts{.layout = layout,
-                                          .bins = place(qb::Host(), std::vector{std::byte{1}, std::byte{0}}),
-                                          .row_offsets = place(qb::Host(), offsets),
-                                          .hits = place(qb::Host(), hits)};
-  };
-  const qb::GradientIndex index(cuts, {.rows = 3}, parts(qb::IndexLayout::sparse, {0, 1, 1, 2}, {1, 1}));
-  CHECK((looked_up(index.view()) == Bins{1, M, 0}));
-  CHECK_REFUSED(qb::GradientIndex(cuts, {.rows = 3}, parts(qb::IndexLayout::dense, {}, {1, 1})), qb::DataError, "fit");
-  CHECK_REFUSED(qb::GradientIndex(cuts, {.rows = 3}, parts(qb::IndexLayout::sparse, {0, 9, 1, 2}, {1, 1})),
-                qb::DataError, "fit");
-  CHECK_REFUSED(qb::GradientIndex(cuts, {.rows = 2}, parts(qb::IndexLayout::dense, {}, {2, 1})), qb::DataError, "hits");
-  CHECK_REFUSED(qb::ColumnMatrix(cuts, {.rows = 2}, {}), qb::DataError, "fit");
-}
-
 TEST_CASE("a page that is given away becomes the gradient index, without a copy if its bins are bytes") {
   for (const std::uint32_t max_bin : {256U, 100U}) {
     const std::vector<double> cells = samples::column(samples::Shape::normal, 21'000, 4);
