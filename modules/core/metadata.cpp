@@ -71,9 +71,7 @@ void check_groups(const RowArrays& arrays) {
                       std::ranges::adjacent_find(offsets, std::greater_equal()) != offsets.end())) {
     throw DataError(message("group offsets must rise strictly from 0 to the {} rows", arrays.rows));
   }
-  if (!arrays.group_weights.empty() && arrays.group_weights.size() != groups) {
-    throw DataError(message("{} group weights were given for {} groups", arrays.group_weights.size(), groups));
-  }
+  check_group_count(arrays.group_weights, groups);
   for (std::size_t group = 0; group < arrays.group_weights.size(); ++group) {
     if (is_weight(arrays.group_weights[group])) continue;
     throw DataError(message("the group with id {} has weight {}; weights must be finite and >= 0",
@@ -129,6 +127,11 @@ std::string describe_parts(const RowArrays& arrays) {
   add(!arrays.label_lower_bounds.empty(), "label bounds");
   add(!arrays.group_ids.empty(), arrays.group_weights.empty() ? "a group" : "a weighted group");
   return parts.empty() ? "no metadata" : parts;
+}
+
+void check_same_rows(std::uint64_t rows, const Metadata& metadata) {
+  if (metadata.rows() != rows)
+    throw DataError(message("there are {} rows but the metadata has {}", rows, metadata.rows()));
 }
 
 void check_same_parts(const std::string& earlier, const std::string& later, std::uint64_t first_row) {

@@ -132,6 +132,9 @@ void check_arrays(const RowArrays& arrays, std::uint64_t first_row);
 
 /// Which parts some rows have, in words: "2 labels, weights".
 std::string describe_parts(const RowArrays& arrays);
+/// Throws `DataError` unless the metadata has as many rows as its bins.
+void check_same_rows(std::uint64_t rows, const Metadata& metadata);
+
 void check_same_parts(const std::string& earlier, const std::string& later, std::uint64_t first_row);
 
 }  // namespace detail

@@ -7,10 +7,8 @@ module;
 #include <optional>
 #include <quantbin/api/ellpack_view.hpp>
 #include <quantbin/api/internals.hpp>
-#include <quantbin/api/message.hpp>
 #include <quantbin/host/host.hpp>
 #include <span>
-#include <string>
 #include <utility>
 #include <vector>
 
@@ -28,17 +26,6 @@ namespace quantbin {
 namespace {
 
 using MadeColumns = std::pair<ColumnMatrix, ColumnMatrixOptions>;
-
-/// Gives the metadata the cuts' names and kinds. Throws `DataError` unless it has `rows` rows.
-Metadata described(Metadata metadata, const Cuts& cuts, std::uint64_t rows, std::optional<std::uint64_t> present) {
-  if (metadata.rows() != rows) {
-    throw DataError(detail::message("the page has {} rows but its metadata has {}", rows, metadata.rows()));
-  }
-  FeatureInfo info{.names = detail::internals(cuts).names, .present = present};
-  for (const FeatureType& type : detail::internals(cuts).types) info.kinds.push_back(type.kind);
-  metadata.set_feature_info(std::move(info));
-  return metadata;
-}
 
 }  // namespace
 
@@ -94,7 +81,11 @@ QuantizedMatrix<P>::QuantizedMatrix(std::shared_ptr<const Ellpack<P>> page, Meta
     : policy_(page->policy()), cuts_(page->cuts()), extent_(page->extent()), layouts_(std::make_unique<Layouts>()) {
   const bool full = page->format().layout == EllpackLayout::dense;
   layouts_->present = full ? std::optional(rows() * features()) : metadata.present();
-  metadata_ = described(std::move(metadata), cuts_, rows(), layouts_->present);
+  detail::check_same_rows(rows(), metadata);
+  FeatureInfo info = detail::feature_info(detail::internals(cuts_).types, detail::internals(cuts_).names);
+  info.present = layouts_->present;
+  metadata_ = std::move(metadata);
+  metadata_.set_feature_info(std::move(info));
   layouts_->ellpack = std::move(page);
 }
 

@@ -20,65 +20,44 @@ namespace quantbin::detail {
 
 namespace {
 
-/// Packs all rows into one page.
+/// Packs all rows into one page, and may keep their metadata beside it.
 template <PackPolicy P>
-class PageSink : public Sink {
+class MemorySink : public Sink {
  public:
-  explicit PageSink(const P& policy) : policy_(policy) {}
+  MemorySink(const P& policy, bool keeps_metadata) : policy_(policy), keeps_metadata_(keeps_metadata) {}
 
   void begin(const PackPlan& plan) override {
     builder_.emplace(policy_, plan.cuts, plan.options).reserve(plan.rows, plan.shape.value_or(PageShape()));
     own_cuts_ = plan.own_cuts;
+    present_ = plan.present;
+    if (keeps_metadata_) metadata_ = MetadataBuilder(plan.options.group_weights);
   }
 
   void append(const BatchView& batch, Monitor& monitor, FingerprintTarget fingerprint) override {
+    if (keeps_metadata_) metadata_.push(policy_, batch);
     builder_->append(batch, monitor, fingerprint, own_cuts_);
   }
 
   void finish(std::uint64_t first_row) override {
     internals(*builder_).first_row = first_row;
     page_.emplace(builder_->finish());
-  }
-
-  [[nodiscard]] Ellpack<P> take() { return std::move(*page_); }
-
- private:
-  P policy_;
-  std::optional<EllpackBuilder<P>> builder_;
-  bool own_cuts_ = false;
-  std::optional<Ellpack<P>> page_;
-};
-
-/// Packs all rows into one page, and keeps their metadata beside it.
-template <PackPolicy P>
-class MatrixSink : public Sink {
- public:
-  explicit MatrixSink(const P& policy) : policy_(policy), page_(policy) {}
-
-  void begin(const PackPlan& plan) override {
-    page_.begin(plan);
-    metadata_ = MetadataBuilder(plan.options.group_weights);
+    if (!keeps_metadata_) return;
     // The matrix fills in the features' kinds and names.
-    features_ = {.kinds = std::vector<FeatureKind>(plan.cuts.features()), .present = plan.present};
+    FeatureInfo features{.kinds = std::vector<FeatureKind>(page_->features()), .present = present_};
+    matrix_.emplace(take_page(), metadata_.finish_in_place(std::move(features)));
   }
 
-  void append(const BatchView& batch, Monitor& monitor, FingerprintTarget fingerprint) override {
-    metadata_.push(policy_, batch);
-    page_.append(batch, monitor, fingerprint);
-  }
-
-  void finish(std::uint64_t first_row) override {
-    page_.finish(first_row);
-    matrix_.emplace(page_.take(), metadata_.finish_in_place(std::move(features_)));
-  }
-
-  [[nodiscard]] QuantizedMatrix<P> take() { return std::move(*matrix_); }
+  [[nodiscard]] Ellpack<P> take_page() { return std::move(*page_); }
+  [[nodiscard]] QuantizedMatrix<P> take_matrix() { return std::move(*matrix_); }
 
  private:
   P policy_;
-  PageSink<P> page_;
+  bool keeps_metadata_;
+  bool own_cuts_ = false;
+  std::optional<std::uint64_t> present_;
+  std::optional<EllpackBuilder<P>> builder_;
   MetadataBuilder metadata_;
-  FeatureInfo features_;
+  std::optional<Ellpack<P>> page_;
   std::optional<QuantizedMatrix<P>> matrix_;
 };
 
@@ -86,16 +65,16 @@ class MatrixSink : public Sink {
 
 template <QuantizePolicy P>
 Ellpack<P> run_to_page(const P& policy, SourceRef source, CommunicatorRef world, CutsRequest request) {
-  PageSink<P> sink(policy);
+  MemorySink<P> sink(policy, false);
   run(policy, source, world, request, sink);
-  return sink.take();
+  return sink.take_page();
 }
 
 template <QuantizePolicy P>
 QuantizedMatrix<P> run_to_matrix(const P& policy, SourceRef source, CommunicatorRef world, CutsRequest request) {
-  MatrixSink<P> sink(policy);
+  MemorySink<P> sink(policy, true);
   run(policy, source, world, request, sink);
-  return sink.take();
+  return sink.take_matrix();
 }
 
 template Ellpack<QUANTBIN_POLICY> run_to_page(const QUANTBIN_POLICY&, SourceRef, CommunicatorRef, CutsRequest);

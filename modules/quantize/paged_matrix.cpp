@@ -3,7 +3,6 @@ module;
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <functional>
 #include <iterator>
 #include <memory>
 #include <mutex>
@@ -77,15 +76,6 @@ class Spill {
   std::vector<Block> blocks_;
 };
 
-/// `read(index)` gives a shared pointer to the page, on any thread.
-template <class Page>
-Pages<Page> pages_from(std::uint64_t count, std::function<detail::AnyPage(std::uint64_t)> read) {
-  auto shared = std::make_shared<const decltype(read)>(std::move(read));
-  return Pages<Page>({count, prefetch, [shared](std::uint64_t index) -> detail::PageJob {
-                        return [shared, index] { return (*shared)(index); };
-                      }});
-}
-
 Pages<GradientIndex> derive_gradient_index(const Host& policy, const PagedQuantizedMatrix& binned,
                                            const std::string& folder, const Control& control) {
   const auto spill = std::make_shared<Spill>(folder);
@@ -101,14 +91,16 @@ Pages<GradientIndex> derive_gradient_index(const Host& policy, const PagedQuanti
     spill->write(std::as_bytes(parts.hits.span()));
     monitor.advance(index.rows());
   }
-  return pages_from<GradientIndex>(layouts.size(), [policy, binned, spill, layouts](std::uint64_t index) {
-    detail::GradientIndexParts parts{.layout = layouts[index]};
-    spill->read(4 * index, policy, parts.bins);
-    spill->read(4 * index + 1, policy, parts.row_offsets);
-    spill->read(4 * index + 2, policy, parts.missing);
-    spill->read(4 * index + 3, policy, parts.hits);
-    return std::make_shared<const GradientIndex>(binned.cuts(), binned.page_infos()[index].extent, std::move(parts));
-  });
+  return Pages<GradientIndex>(
+      detail::feed_of(layouts.size(), prefetch, [policy, binned, spill, layouts](std::uint64_t index) {
+        detail::GradientIndexParts parts{.layout = layouts[index]};
+        spill->read(4 * index, policy, parts.bins);
+        spill->read(4 * index + 1, policy, parts.row_offsets);
+        spill->read(4 * index + 2, policy, parts.missing);
+        spill->read(4 * index + 3, policy, parts.hits);
+        return std::make_shared<const GradientIndex>(binned.cuts(), binned.page_infos()[index].extent,
+                                                     std::move(parts));
+      }));
 }
 
 std::uint64_t fingerprint_of(const ArrayView& values) {
@@ -218,19 +210,21 @@ std::uint64_t PagedMatrix::pages_written() const {
 }
 
 Pages<RawPage> PagedMatrix::raw_pages() const {
-  return pages_from<RawPage>(state_->raw->size(), [spill = state_->raw, schema = state_->schema](std::uint64_t index) {
-    return std::make_shared<const RawPage>(spill->blob(index), schema);
-  });
+  return Pages<RawPage>(detail::feed_of(state_->raw->size(), prefetch,
+                                        [spill = state_->raw, schema = state_->schema](std::uint64_t index) {
+                                          return std::make_shared<const RawPage>(spill->blob(index), schema);
+                                        }));
 }
 
 Pages<Metadata> PagedMatrix::metadata_pages() const {
-  return pages_from<Metadata>(state_->metadata->size(), [spill = state_->metadata](std::uint64_t index) {
-    return std::make_shared<const Metadata>(detail::decode_metadata(*spill->blob(index)));
-  });
+  return Pages<Metadata>(
+      detail::feed_of(state_->metadata->size(), prefetch, [spill = state_->metadata](std::uint64_t index) {
+        return std::make_shared<const Metadata>(detail::decode_metadata(*spill->blob(index)));
+      }));
 }
 
 Metadata PagedMatrix::metadata() const {
-  return detail::join_metadata(metadata_pages(), state_->schema->types, state_->schema->names);
+  return detail::join_metadata(metadata_pages(), detail::feature_info(state_->schema->types, state_->schema->names));
 }
 
 Pages<ColumnPage> PagedMatrix::columns(bool sorted) const {
@@ -243,9 +237,9 @@ Pages<ColumnPage> PagedMatrix::columns(bool sorted) const {
     state_->pages_written += spill->written();
     kept = spill;
   }
-  return pages_from<ColumnPage>(kept->size(), [spill = kept](std::uint64_t index) {
+  return Pages<ColumnPage>(detail::feed_of(kept->size(), prefetch, [spill = kept](std::uint64_t index) {
     return std::make_shared<const ColumnPage>(spill->blob(index));
-  });
+  }));
 }
 
 Pages<ColumnPage> PagedMatrix::column_pages() const { return columns(false); }

@@ -293,8 +293,7 @@ PagedQuantizedMatrix concat(std::span<const MatrixRef> parts, const StoreOptions
 
 PagedQuantizedMatrix with_metadata(const MatrixRef& matrix, const Metadata& metadata, const StoreOptions& store,
                                    const Control& control) {
-  if (metadata.rows() != matrix.rows())
-    throw DataError(detail::message("the matrix has {} rows but the metadata has {}", matrix.rows(), metadata.rows()));
+  detail::check_same_rows(matrix.rows(), metadata);
   CopyPlan plan = plan_for({&matrix, 1}, matrix.cuts(), matrix.extent(), store);
   plan.labels = {};
   PageCopier copier(plan, store, control);

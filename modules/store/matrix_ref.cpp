@@ -2,14 +2,10 @@ module;
 #include <algorithm>
 #include <cstdint>
 #include <memory>
-#include <optional>
 #include <quantbin/api/ellpack_view.hpp>
-#include <quantbin/api/error.hpp>
 #include <quantbin/api/internals.hpp>
-#include <quantbin/api/message.hpp>
 #include <quantbin/host/host.hpp>
 #include <span>
-#include <utility>
 #include <vector>
 
 module quantbin.store;
@@ -26,58 +22,36 @@ std::shared_ptr<const T> unowned(const T& object) {
   return {std::shared_ptr<void>(), &object};
 }
 
-/// A range of one page, or of none.
+/// A range of one page, or of none if there are no rows.
 template <class Page>
-Pages<Page> only_page(std::uint64_t count, const std::shared_ptr<const Page>& page) {
-  return Pages<Page>({count, 0, [page](std::uint64_t) -> detail::PageJob { return [page] { return page; }; }});
+Pages<Page> only_page(std::uint64_t rows, const std::shared_ptr<const Page>& page) {
+  return Pages<Page>(detail::feed_of(rows == 0 ? 0 : 1, 0, [page](std::uint64_t) { return page; }));
 }
 
 }  // namespace
 
 MatrixRef::MatrixRef(const PagedQuantizedMatrix& matrix)
-    : cuts_(matrix.cuts()), extent_(detail::internals(matrix).extent()), file_(matrix) {}
+    : extent_(detail::internals(matrix).extent()),
+      directory_(unowned(detail::internals(matrix).directory())),
+      pages_(matrix.pages({.prefetch = 1})),
+      metadata_(matrix.metadata_pages()),
+      kept_(matrix.kept_pages()) {}
 
 MatrixRef::MatrixRef(const Ellpack<Host>& page, const Metadata& metadata) : MatrixRef(unowned(page), metadata) {}
 
-MatrixRef::MatrixRef(std::shared_ptr<const Ellpack<Host>> page, const Metadata& metadata)
-    : cuts_(page->cuts()),
-      extent_(page->extent()),
-      page_(std::move(page)),
-      metadata_(&metadata),
-      info_{.extent = extent_, .format = page_->format(), .bytes = page_->bytes()} {
-  if (metadata.rows() != rows())
-    throw DataError(detail::message("the page has {} rows but its metadata has {}", rows(), metadata.rows()));
-}
-
-std::span<const PageInfo> MatrixRef::page_infos() const {
-  return file_ ? file_->page_infos() : std::span(&info_, rows() == 0 ? 0 : 1);
-}
-
-std::span<const LabelInfo> MatrixRef::label_infos() const {
-  return file_ ? file_->label_infos() : std::span<const LabelInfo>();
-}
-
-std::span<const KeptInfo> MatrixRef::kept_infos() const {
-  return file_ ? file_->kept_infos() : std::span<const KeptInfo>();
+MatrixRef::MatrixRef(const std::shared_ptr<const Ellpack<Host>>& page, const Metadata& metadata)
+    : extent_(page->extent()),
+      pages_(only_page(rows(), page)),
+      metadata_(only_page(rows(), unowned(metadata))),
+      kept_(only_page(rows(), std::make_shared<const std::vector<KeptColumn>>())) {
+  detail::check_same_rows(rows(), metadata);
+  const PageInfo info{.extent = extent_, .format = page->format(), .bytes = page->bytes()};
+  directory_ = std::make_shared<const detail::Directory>(
+      detail::Directory{.cuts = page->cuts(), .pages = std::vector(pages_.size(), info)});
 }
 
 bool MatrixRef::has_sparse_pages() const {
   return std::ranges::any_of(page_infos(), [](const PageInfo& page) { return page.format.is_sparse(); });
-}
-
-bool MatrixRef::is_share() const { return file_ && detail::internals(*file_).directory().is_share; }
-
-Pages<Ellpack<Host>> MatrixRef::pages() const {
-  return file_ ? file_->pages({.prefetch = 1}) : only_page(page_infos().size(), page_);
-}
-
-Pages<Metadata> MatrixRef::metadata_pages() const {
-  return file_ ? file_->metadata_pages() : only_page(page_infos().size(), unowned(*metadata_));
-}
-
-Pages<std::vector<KeptColumn>> MatrixRef::kept_pages() const {
-  return file_ ? file_->kept_pages()
-               : only_page(page_infos().size(), std::make_shared<const std::vector<KeptColumn>>());
 }
 
 }  // namespace quantbin

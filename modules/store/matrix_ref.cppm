@@ -31,24 +31,24 @@ class MatrixRef {
   MatrixRef(const M& matrix)  // NOLINT(google-explicit-constructor)
       : MatrixRef(on_host(matrix.ellpack()), matrix.metadata()) {}
 
-  [[nodiscard]] const Cuts& cuts() const { return cuts_; }
+  [[nodiscard]] const Cuts& cuts() const { return directory_->cuts; }
   [[nodiscard]] const PageExtent& extent() const { return extent_; }
   [[nodiscard]] std::uint64_t rows() const { return extent_.rows; }
-  [[nodiscard]] std::span<const PageInfo> page_infos() const;
-  [[nodiscard]] std::span<const LabelInfo> label_infos() const;
-  [[nodiscard]] std::span<const KeptInfo> kept_infos() const;
+  [[nodiscard]] std::span<const PageInfo> page_infos() const { return directory_->pages; }
+  [[nodiscard]] std::span<const LabelInfo> label_infos() const { return directory_->labels; }
+  [[nodiscard]] std::span<const KeptInfo> kept_infos() const { return directory_->kept; }
   [[nodiscard]] bool has_sparse_pages() const;
 
   /// Whether it was opened as one of several `OpenOptions::parts`.
-  [[nodiscard]] bool is_share() const;
+  [[nodiscard]] bool is_share() const { return directory_->is_share; }
 
   /// A sweep reads one page ahead.
-  [[nodiscard]] Pages<Ellpack<Host>> pages() const;
-  [[nodiscard]] Pages<Metadata> metadata_pages() const;
-  [[nodiscard]] Pages<std::vector<KeptColumn>> kept_pages() const;
+  [[nodiscard]] Pages<Ellpack<Host>> pages() const { return pages_; }
+  [[nodiscard]] Pages<Metadata> metadata_pages() const { return metadata_; }
+  [[nodiscard]] Pages<std::vector<KeptColumn>> kept_pages() const { return kept_; }
 
  private:
-  MatrixRef(std::shared_ptr<const Ellpack<Host>> page, const Metadata& metadata);
+  MatrixRef(const std::shared_ptr<const Ellpack<Host>>& page, const Metadata& metadata);
 
   template <DevicePolicy P>
   static std::shared_ptr<const Ellpack<Host>> on_host(const std::shared_ptr<const Ellpack<P>>& page) {
@@ -59,12 +59,11 @@ class MatrixRef {
     }
   }
 
-  Cuts cuts_;
   PageExtent extent_;
-  std::optional<PagedQuantizedMatrix> file_;  ///< Or else the next three.
-  std::shared_ptr<const Ellpack<Host>> page_;
-  const Metadata* metadata_ = nullptr;
-  PageInfo info_;
+  std::shared_ptr<const detail::Directory> directory_;  ///< That of a file is kept alive by its pages.
+  Pages<Ellpack<Host>> pages_;
+  Pages<Metadata> metadata_;
+  Pages<std::vector<KeptColumn>> kept_;
 };
 
 }  // namespace quantbin

@@ -3,6 +3,7 @@ module;
 #include <cstdint>
 #include <deque>
 #include <exception>
+#include <functional>
 #include <future>
 #include <memory>
 #include <memory_resource>
@@ -27,8 +28,22 @@ import quantbin.pages;
 
 namespace quantbin::detail {
 
+namespace {
+
 void check_page_index(std::uint64_t index, std::uint64_t count) {
   if (index >= count) throw UsageError(message("there is no page {}; the matrix has {}", index, count));
+}
+
+/// About what the cuts take in memory; no less than they take on a device.
+std::uint64_t cuts_bytes(const Cuts& cuts) {
+  return gathered_size(cuts) + std::uint64_t{cuts.total_bins()} * 2 * sizeof(std::uint64_t);
+}
+
+}  // namespace
+
+PageFeed feed_of(std::uint64_t count, unsigned prefetch, std::function<AnyPage(std::uint64_t)> read) {
+  const auto shared = std::make_shared<const decltype(read)>(std::move(read));
+  return {count, prefetch, [shared](std::uint64_t index) { return [shared, index] { return (*shared)(index); }; }};
 }
 
 PageJob ready_page(AnyPage page) {
@@ -89,25 +104,16 @@ void PageCursor::advance() {
 
 bool PageCursor::done() const { return state_->current == state_->feed.count; }
 
-}  // namespace quantbin::detail
-
-namespace quantbin {
-namespace detail {
-
-std::uint64_t cuts_bytes(const Cuts& cuts) {
-  const std::size_t settings = internals(cuts).settings.size();
-  return (settings == 0 ? 0 : (settings + 1) * sizeof(BinSettings)) +
-         (settings == 0 ? 0 : std::uint64_t{cuts.features()} * 4) + std::uint64_t{cuts.total_bins()} * 16 +
-         (std::uint64_t{cuts.features()} + 1) * 8 + sizeof(MissingKeys);
-}
-
-Metadata join_metadata(const Pages<Metadata>& pages, const std::vector<FeatureType>& types,
-                       const std::vector<std::string>& names) {
-  Metadata all;
-  for (const auto& page : pages) all.append(*page);
+FeatureInfo feature_info(const std::vector<FeatureType>& types, const std::vector<std::string>& names) {
   FeatureInfo info{.names = names};
   for (const FeatureType type : types) info.kinds.push_back(type.kind);
-  all.set_feature_info(std::move(info));
+  return info;
+}
+
+Metadata join_metadata(const Pages<Metadata>& pages, FeatureInfo features) {
+  Metadata all;
+  for (const auto& page : pages) all.append(*page);
+  all.set_feature_info(std::move(features));
   return all;
 }
 
@@ -143,7 +149,9 @@ void WordSource::lend(std::uint64_t page, FunctionRef<void(const std::uint32_t*)
   staging_->idle.push_back(std::move(buffer));
 }
 
-}  // namespace detail
+}  // namespace quantbin::detail
+
+namespace quantbin {
 
 PagedQuantizedMatrix PagedQuantizedMatrix::open(const std::string& path, const OpenOptions& options) {
   PagedQuantizedMatrix matrix(
@@ -166,23 +174,21 @@ unsigned PagedQuantizedMatrix::affordable_prefetch(const ReadOptions& options) c
 Pages<Ellpack<Host>> PagedQuantizedMatrix::pages(const ReadOptions& options) const { return pages(Host(), options); }
 
 Pages<Metadata> PagedQuantizedMatrix::metadata_pages() const {
-  return Pages<Metadata>({page_infos().size(), 1, [file = file_](std::uint64_t index) -> detail::PageJob {
-                            return
-                                [file, index] { return std::make_shared<const Metadata>(file->read_metadata(index)); };
-                          }});
+  return Pages<Metadata>(detail::feed_of(page_infos().size(), 1, [file = file_](std::uint64_t index) {
+    return std::make_shared<const Metadata>(file->read_metadata(index));
+  }));
 }
 
 Pages<std::vector<KeptColumn>> PagedQuantizedMatrix::kept_pages() const {
-  const auto prepare = [file = file_](std::uint64_t index) -> detail::PageJob {
-    return [file, index] { return std::make_shared<const std::vector<KeptColumn>>(file->read_kept(index)); };
-  };
-  return Pages<std::vector<KeptColumn>>({page_infos().size(), 1, prepare});
+  return Pages<std::vector<KeptColumn>>(detail::feed_of(page_infos().size(), 1, [file = file_](std::uint64_t index) {
+    return std::make_shared<const std::vector<KeptColumn>>(file->read_kept(index));
+  }));
 }
 
 Metadata PagedQuantizedMatrix::metadata() const {
   const detail::CutsData& data = detail::internals(cuts());
   try {
-    return detail::join_metadata(metadata_pages(), data.types, data.names);
+    return detail::join_metadata(metadata_pages(), detail::feature_info(data.types, data.names));
   } catch (const DataError& error) {
     throw FormatError(detail::message("the stored pages contradict each other: {}", error.what()));
   }

@@ -45,7 +45,8 @@ class PageCursor {
   std::unique_ptr<State> state_;
 };
 
-void check_page_index(std::uint64_t index, std::uint64_t count);
+/// For pages that need no preparing. `read` is called on any thread.
+PageFeed feed_of(std::uint64_t count, unsigned prefetch, std::function<AnyPage(std::uint64_t)> read);
 
 /// The job for a page that need not be read.
 PageJob ready_page(AnyPage page);
@@ -300,11 +301,8 @@ inline std::size_t partition_rows(const PagedQuantizedMatrix& matrix, const Spli
 
 namespace detail {
 
-/// About what the cuts take in memory; no less than they take on a device.
-std::uint64_t cuts_bytes(const Cuts& cuts);
-
-Metadata join_metadata(const Pages<Metadata>& pages, const std::vector<FeatureType>& types,
-                       const std::vector<std::string>& names);
+FeatureInfo feature_info(const std::vector<FeatureType>& types, const std::vector<std::string>& names);
+Metadata join_metadata(const Pages<Metadata>& pages, FeatureInfo features);
 
 }  // namespace detail
 }  // namespace quantbin
