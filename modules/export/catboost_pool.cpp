@@ -215,9 +215,9 @@ class PoolFeatures {
 
  private:
   static std::vector<std::uint64_t> count_cells(const MatrixRef& matrix) {
-    detail::BinTally tally(Host(), matrix.cuts());
-    for (const auto& page : matrix.pages()) tally.add(page->view());
-    return tally.counts();
+    detail::BinCounter counter(Host(), matrix.cuts());
+    for (const auto& page : matrix.pages()) counter.add(page->view());
+    return counter.counts();
   }
 
   void add_column(std::uint32_t feature, std::vector<std::uint32_t> codes, std::size_t distinct) {

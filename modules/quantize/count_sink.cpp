@@ -38,7 +38,7 @@ class CountSink : public Sink {
     // Closing a page visits every feature, so a wide table gets larger ones.
     std::uint64_t wanted = std::max<std::uint64_t>(1U << 20U, std::uint64_t{16} * plan.cuts.features());
     if constexpr (P::space == MemorySpace::host) {
-      tally_.emplace(policy_, plan.cuts);
+      counter_.emplace(policy_, plan.cuts);
     } else {
       wanted = std::max<std::uint64_t>(wanted, policy_.options().scratch_bytes / 2);
     }
@@ -67,9 +67,9 @@ class CountSink : public Sink {
   void finish(std::uint64_t /*first_row*/) override { close_page(); }
 
   [[nodiscard]] BinCounts take(const Cuts& cuts) {
-    if (!tally_) counts_.resize(cuts.total_bins());  // There may have been no page.
+    if (!counter_) counts_.resize(cuts.total_bins());  // There may have been no page.
     return complete_counts(cuts, {.rows = rows_, .outside = new_shared<const OutsideCounts>(std::move(outside_))},
-                           tally_ ? tally_->counts() : std::move(counts_));
+                           counter_ ? counter_->counts() : std::move(counts_));
   }
 
  private:
@@ -77,7 +77,7 @@ class CountSink : public Sink {
     if (builder_->rows() == 0) return;
     const Ellpack<P> page = builder_->finish();
     if constexpr (P::space == MemorySpace::host) {
-      tally_->add(page.view());
+      counter_->add(page.view());
     } else {
       std::vector<std::uint64_t> counts = DeviceOperations<P>::count_bins(policy_, page.view(), page.cuts().view());
       for (std::size_t bin = 0; bin < counts_.size(); ++bin) counts[bin] += counts_[bin];
@@ -91,7 +91,7 @@ class CountSink : public Sink {
   P policy_;
   std::optional<EllpackBuilder<P>> builder_;
   std::optional<PageSplitter> splitter_;
-  std::optional<BinTally> tally_;      ///< On the host.
+  std::optional<BinCounter> counter_;  ///< On the host.
   std::vector<std::uint64_t> counts_;  ///< On a device.
   std::uint64_t rows_ = 0;
   OutsideCounts outside_;

@@ -28,29 +28,11 @@ namespace quantbin::detail {
 
 namespace {
 
-template <class T>
-void put_items(ByteWriter& out, const std::vector<T>& items) {
-  out.put<std::uint64_t>(items.size());
-  out.put_bytes(std::as_bytes(std::span(items)));
-}
-
-template <class T>
-void get_into(ByteReader& in, std::span<T> items) {
-  std::ranges::copy(in.get_bytes(items.size_bytes()), std::as_writable_bytes(items).begin());
-}
-
-template <class T>
-std::vector<T> get_items(ByteReader& in) {
-  std::vector<T> items(in.get_count(sizeof(T)));
-  get_into(in, std::span(items));
-  return items;
-}
-
 Payload encode(const CountPlan& plan) {
   ByteWriter out;
-  put_items(out, plan.offsets);
-  put_items(out, plan.windows);
-  put_items(out, plan.types);
+  out.put_array(plan.offsets);
+  out.put_array(plan.windows);
+  out.put_array(plan.types);
   out.put(plan.scale.unit);
   out.put(plan.scale.limbs);
   for (const std::uint64_t count : {plan.records, plan.buckets, plan.row_buckets}) out.put(count);
@@ -60,9 +42,9 @@ Payload encode(const CountPlan& plan) {
 CountPlan decode_plan(std::span<const std::byte> bytes) {
   ByteReader in(bytes);
   CountPlan plan;
-  plan.offsets = get_items<std::uint32_t>(in);
-  plan.windows = get_items<Window>(in);
-  plan.types = get_items<FeatureType>(in);
+  plan.offsets = in.get_array<std::uint32_t>();
+  plan.windows = in.get_array<Window>();
+  plan.types = in.get_array<FeatureType>();
   plan.scale.unit = in.get<std::int32_t>();
   plan.scale.limbs = in.get<std::uint32_t>();
   for (std::uint64_t* count : {&plan.records, &plan.buckets, &plan.row_buckets}) *count = in.get<std::uint64_t>();
@@ -90,13 +72,13 @@ Payload encode(const CountPlan& plan, const BucketCounts& counts) {
 void absorb(const CountPlan& plan, BucketCounts& counts, std::span<const std::byte> bytes) {
   ByteReader in(bytes);
   std::vector<std::uint64_t> buckets(plan.words());
-  get_into(in, std::span(buckets));
+  in.get_into(std::span(buckets));
   for (const Window& window : plan.windows) {
     if (window.room == 0) continue;
     const std::uint64_t ours = counts.buckets.data()[count_word(plan, window)];
     const std::uint64_t theirs = buckets[count_word(plan, window)];
     if (ours + theirs > window.room) host::throw_changed_source();
-    get_into(in, counts.records.span().subspan(window.first_record + ours, theirs));
+    in.get_into(counts.records.span().subspan(window.first_record + ours, theirs));
   }
   for (std::uint64_t word = 0; word < buckets.size(); word += plan.scale.bucket_words()) {
     add_bucket(counts.buckets.data() + word, plan.scale, &buckets[word]);

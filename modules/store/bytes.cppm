@@ -13,6 +13,11 @@ export namespace quantbin::detail {
 template <class T>
 concept PlainValue = (std::is_arithmetic_v<T> || std::is_enum_v<T>) && !std::is_same_v<T, bool>;
 
+/// The same for an array, whose elements may also be structs of those. Padding would make equal values differ, so a
+/// struct that goes to a file has none.
+template <class T>
+concept PlainElement = std::is_trivially_copyable_v<T> && !std::is_same_v<T, bool>;
+
 /// XXH3, 64 bits.
 std::uint64_t checksum(std::span<const std::byte> bytes, std::uint64_t seed = 0);
 
@@ -59,7 +64,7 @@ class ByteWriter {
 
   /// A 64-bit count, then the elements.
   template <std::ranges::contiguous_range R>
-    requires PlainValue<std::ranges::range_value_t<R>>
+    requires PlainElement<std::ranges::range_value_t<R>>
   void put_array(const R& values) {
     put<std::uint64_t>(std::ranges::size(values));
     put_bytes(std::as_bytes(std::span(values)));
@@ -125,12 +130,18 @@ class ByteReader {
     return value;
   }
 
-  template <PlainValue T>
+  template <PlainElement T>
   std::vector<T> get_array() {
     std::vector<T> values(get_count(sizeof(T)));
-    const std::span<const std::byte> bytes = get_bytes(values.size() * sizeof(T));
-    if (!bytes.empty()) std::memcpy(values.data(), bytes.data(), bytes.size());
+    get_into(std::span(values));
     return values;
+  }
+
+  /// Elements with no count before them.
+  template <PlainElement T>
+  void get_into(std::span<T> values) {
+    const std::span<const std::byte> bytes = get_bytes(values.size_bytes());
+    if (!bytes.empty()) std::memcpy(static_cast<void*>(values.data()), bytes.data(), bytes.size());
   }
 
   /// What `put_each` wrote, each element taking at least `least_bytes`.

@@ -78,9 +78,9 @@ BinCounts detail::complete_counts(const Cuts& cuts, const PageExtent& extent, st
 }
 
 BinCounts detail::count_page(const Ellpack<Host>& page) {
-  BinTally tally(page.policy(), page.cuts());
-  tally.add(page.view());
-  return complete_counts(page.cuts(), page.extent(), tally.counts());
+  BinCounter counter(page.policy(), page.cuts());
+  counter.add(page.view());
+  return complete_counts(page.cuts(), page.extent(), counter.counts());
 }
 
 BinCounts count_bins(const PagedQuantizedMatrix& matrix, const Control& control) {
@@ -88,12 +88,12 @@ BinCounts count_bins(const PagedQuantizedMatrix& matrix, const Control& control)
   std::vector<std::uint64_t> counts = file.bin_counts();
   if (counts.empty()) {
     detail::Monitor monitor(control, Stage::pack, matrix.rows());
-    detail::BinTally tally(Host(), matrix.cuts());
+    detail::BinCounter counter(Host(), matrix.cuts());
     for (const auto& page : matrix.pages()) {
-      tally.add(page->view());
+      counter.add(page->view());
       monitor.advance(page->rows());
     }
-    counts = tally.counts();
+    counts = counter.counts();
   }
   BinCounts table = detail::naming_file(
       file.name(), [&] { return detail::complete_counts(matrix.cuts(), file.extent(), std::move(counts)); });

@@ -224,17 +224,18 @@ PagedQuantizedMatrix PagedQuantizedMatrix::cached_beside(detail::DevicePages kep
 
 void PagedQuantizedMatrix::verify() const {
   Buffer<std::uint32_t, Host> words(Host(), file_->largest_page() / sizeof(std::uint32_t));
-  std::optional<detail::BinTally> tally;
-  if (!file_->bin_counts().empty()) tally.emplace(Host(), cuts());
+  std::optional<detail::BinCounter> counter;
+  if (!file_->bin_counts().empty()) counter.emplace(Host(), cuts());
   for (std::uint64_t index = 0; index < page_infos().size(); ++index) {
     const PageInfo& info = page_infos()[index];
     file_->read_words(index, words.data());
-    if (tally) tally->add({words.data(), info.format, info.extent.rows, 0, cuts().view()});
+    if (counter) counter->add({words.data(), info.format, info.extent.rows, 0, cuts().view()});
     static_cast<void>(file_->read_metadata(index));
     static_cast<void>(file_->read_kept(index));
   }
   detail::naming_file(file_->name(), [&] {
-    detail::require_sound(!tally || tally->counts() == file_->bin_counts(), "its counts are not those of its pages");
+    detail::require_sound(!counter || counter->counts() == file_->bin_counts(),
+                          "its counts are not those of its pages");
   });
 }
 

@@ -36,6 +36,9 @@ constexpr std::size_t least_label_bytes = 16;
 constexpr std::size_t least_part_bytes = 24;
 constexpr std::uint32_t manifest_version = 3;
 
+/// The place of `group_ids` in `parts_in`. The format fixes that order.
+constexpr std::size_t groups_part = 4;
+
 std::vector<std::uint64_t> parts_in(const RowArrays& arrays) {
   const auto has = [](const auto& part) -> std::uint64_t { return part.empty() ? 0 : 1; };
   return {arrays.targets,        arrays.outputs,           has(arrays.weights), has(arrays.label_lower_bounds),
@@ -330,8 +333,7 @@ QuantizedFile::QuantizedFile(PageStores its_stores, std::vector<Block> its_block
 }
 
 bool QuantizedFile::has_groups() const {
-  constexpr std::size_t place = 4;  // In `parts_in`.
-  return directory_.parts.size() > place && directory_.parts[place] != 0;
+  return directory_.parts.size() > groups_part && directory_.parts[groups_part] != 0;
 }
 
 void QuantizedFile::read_words(std::uint64_t page, std::uint32_t* words) const {
@@ -410,18 +412,18 @@ struct QuantizedWriter::State {
     const std::uint64_t count_bytes = std::uint64_t{page.cuts().total_bins()} * sizeof(std::uint64_t);
     bytes_of_bins += page.words().size_bytes();
     if (bytes_of_bins < std::max<std::uint64_t>(8 * count_bytes, 65'536)) return;
-    if (!tally) {
-      tally.emplace(page.policy(), page.cuts());
+    if (!counter) {
+      counter.emplace(page.policy(), page.cuts());
       Buffer<std::uint32_t, Host> words(page.policy());
       for (std::size_t index = 0; index + 1 < directory->pages.size(); ++index) {
         const Block& block = blocks[2 * index];
         const PageInfo& info = directory->pages[index];
         store->read(block,
                     {reinterpret_cast<std::byte*>(words.ensure(block.size / sizeof(std::uint32_t))), block.size});
-        tally->add({words.data(), info.format, info.extent.rows, 0, page.cuts().view()});
+        counter->add({words.data(), info.format, info.extent.rows, 0, page.cuts().view()});
       }
     }
-    tally->add(page.view());
+    counter->add(page.view());
   }
 
   std::unique_ptr<OutputFile> output;
@@ -431,7 +433,7 @@ struct QuantizedWriter::State {
   std::optional<Directory> directory;
   std::vector<Block> blocks;
   std::uint64_t bytes_of_bins = 0;
-  std::optional<BinTally> tally;
+  std::optional<BinCounter> counter;
   std::future<void> pending;  ///< Last, so that it is waited for first.
 };
 
@@ -455,7 +457,7 @@ void QuantizedWriter::finish(std::uint64_t first_row, std::vector<KeptInfo> kept
   PageStore& store = *state_->store;
   directory.first_row = first_row;
   directory.kept = std::move(kept);
-  if (state_->tally) directory.bin_counts = state_->tally->counts();
+  if (state_->counter) directory.bin_counts = state_->counter->counts();
   store.finish(state_->blocks, [&](ByteWriter& out) { put_directory(out, directory, store.version()); });
 }
 

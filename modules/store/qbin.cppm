@@ -131,9 +131,9 @@ Metadata decode_metadata(std::span<const std::byte> bytes);
 void check_symbols(const EllpackView& page);
 
 /// Counts the rows in each bin over host pages with sound symbols, at a cost that follows the cells that are stored.
-class BinTally {
+class BinCounter {
  public:
-  BinTally(const Host& policy, Cuts cuts);
+  BinCounter(const Host& policy, Cuts cuts);
 
   void add(const EllpackView& page);
 

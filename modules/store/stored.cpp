@@ -204,26 +204,17 @@ void get_sketch_settings(ByteReader& in, detail::SketchData& sketch) {
 void put_summaries(ByteWriter& out, const SummaryTable& table) {
   out.put_array(table.offsets);
   out.put_array(table.domains);
-  out.put_each(table.headers, [&](const SummaryHeader& header) {
-    out.put(header.present);
-    out.put(header.share);
-    out.put(header.drift);
-    out.put(header.lossy);
-  });
-  static_assert(sizeof(SummaryEntry) == 32, "entries have no padding, so they are written in one piece");
-  out.put<std::uint64_t>(table.entries.size());
-  out.put_bytes(std::as_bytes(std::span(table.entries)));
+  static_assert(sizeof(SummaryHeader) == 32 && sizeof(SummaryEntry) == 32, "these have no padding");
+  out.put_array(table.headers);
+  out.put_array(table.entries);
 }
 
 SummaryTable get_summaries(ByteReader& in) {
   SummaryTable table;
   table.offsets = in.get_array<std::uint64_t>();
   table.domains = in.get_array<Domain>();
-  table.headers = in.get_each(32, [&] {
-    return SummaryHeader{in.get<std::uint64_t>(), in.get<double>(), in.get<double>(), in.get<std::uint64_t>()};
-  });
-  table.entries = in.get_each(sizeof(SummaryEntry),
-                              [&] { return detail::load<SummaryEntry>(in.get_bytes(sizeof(SummaryEntry)).data()); });
+  table.headers = in.get_array<SummaryHeader>();
+  table.entries = in.get_array<SummaryEntry>();
   as_format_error([&] { table.validate(); });
   return table;
 }

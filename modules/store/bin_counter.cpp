@@ -21,7 +21,7 @@ std::size_t first_symbol_of(const CutsView& cuts, std::uint32_t feature, bool ze
 }
 
 template <class Read>
-void tally_dense(const EllpackView& page, bool zeros, std::uint64_t* tally, const Read& read) {
+void count_dense(const EllpackView& page, bool zeros, std::uint64_t* counters, const Read& read) {
   const CutsView cuts = page.cuts;
   const std::uint64_t null_symbol = page.format.null_symbol;
   // A block of rows is read a feature at a time, so that the counts in use fit the fastest cache.
@@ -29,7 +29,7 @@ void tally_dense(const EllpackView& page, bool zeros, std::uint64_t* tally, cons
   for (std::uint64_t first = 0; first < page.rows; first += block_rows) {
     const std::uint64_t end = std::min(first + block_rows, page.rows) * cuts.features;
     for (std::uint32_t f = 0; f < cuts.features; ++f) {
-      std::uint64_t* own = tally + first_symbol_of(cuts, f, zeros);
+      std::uint64_t* own = counters + first_symbol_of(cuts, f, zeros);
       const std::uint64_t missing = zeros ? cuts.bins(f) : cuts.offsets[cuts.features] - cuts.offsets[f];
       for (std::uint64_t at = first * cuts.features + f; at < end; at += cuts.features) {
         const std::uint64_t symbol = read(at);
@@ -41,13 +41,13 @@ void tally_dense(const EllpackView& page, bool zeros, std::uint64_t* tally, cons
 
 }  // namespace
 
-BinTally::BinTally(const Host& policy, Cuts cuts)
+BinCounter::BinCounter(const Host& policy, Cuts cuts)
     : cuts_(std::move(cuts)),
       by_symbol_(policy, first_symbol_of(cuts_.view(), cuts_.features(), cuts_.absent() == Absent::zero) + 1) {
   Host::zero(by_symbol_.data(), by_symbol_.bytes());
 }
 
-void BinTally::add(const EllpackView& page) {
+void BinCounter::add(const EllpackView& page) {
   const bool zeros = cuts_.absent() == Absent::zero;
   const std::uint64_t bits = page.format.bits;
   const auto* bytes = reinterpret_cast<const std::uint8_t*>(page.words);
@@ -56,18 +56,18 @@ void BinTally::add(const EllpackView& page) {
   const auto read = [words = page.words, bits, mask = (std::uint64_t{1} << bits) - 1](std::uint64_t at) {
     return static_cast<std::uint32_t>((load<std::uint64_t>(words + at * bits / 32) >> (at * bits % 32)) & mask);
   };
-  std::uint64_t* tally = by_symbol_.data();
+  std::uint64_t* counters = by_symbol_.data();
   if (page.format.is_sparse()) {
-    for (std::uint64_t at = 0, symbols = page.rows * page.format.stride; at < symbols; ++at) ++tally[read(at)];
+    for (std::uint64_t at = 0, symbols = page.rows * page.format.stride; at < symbols; ++at) ++counters[read(at)];
   } else if (bits == 8) {
-    tally_dense(page, zeros, tally, read_byte);
+    count_dense(page, zeros, counters, read_byte);
   } else {
-    tally_dense(page, zeros, tally, read);
+    count_dense(page, zeros, counters, read);
   }
   rows_ += page.rows;
 }
 
-std::vector<std::uint64_t> BinTally::counts() const {
+std::vector<std::uint64_t> BinCounter::counts() const {
   const CutsView& cuts = cuts_.view();
   const bool zeros = cuts_.absent() == Absent::zero;
   std::vector<std::uint64_t> result(cuts_.total_bins());
