@@ -5,8 +5,9 @@ find_path(UTF8PROC_INCLUDE_DIR utf8proc.h REQUIRED)
 find_library(UTF8PROC_LIBRARY utf8proc REQUIRED)
 
 # A file that imports quantbin takes seconds to compile before its first line, so those that need not do not.
-set(importing column_file.cpp compare.cpp export.cpp inputs.cpp inspect.cpp json.cpp passes.cpp table_writer.cpp)
-set(plain command.cpp ending.cpp paths.cpp progress.cpp text.cpp)
+set(importing column_file.cpp compare.cpp export.cpp inputs.cpp inspect.cpp json.cpp passes.cpp paths.cpp
+    table_writer.cpp)
+set(plain command.cpp ending.cpp progress.cpp text.cpp)
 set_source_files_properties(${plain} PROPERTIES CXX_SCAN_FOR_MODULES OFF)
 # Optimizing these would only lengthen the build. A file may be listed only if it shares no hot inline function with
 # the library, such as a comparison of Scalars: the linker would keep the slow copy for both.

@@ -11,7 +11,6 @@ module;
 
 #include "command.hpp"
 #include "ending.hpp"
-#include "paths.hpp"
 #include "progress.hpp"
 #include "text.hpp"
 

@@ -15,7 +15,6 @@ module;
 
 #include "command.hpp"
 #include "ending.hpp"
-#include "paths.hpp"
 #include "progress.hpp"
 #include "text.hpp"
 
@@ -29,17 +28,6 @@ namespace {
 std::uint64_t machine_memory() { return static_cast<std::uint64_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE)); }
 
 }  // namespace
-
-std::optional<StoredKind> own_kind(const std::string& path) {
-  // A folder of tables may have any other file, so only a manifest of ours makes it a matrix.
-  if (!is_regular_file(path) && !is_regular_file(path + "/manifest")) return std::nullopt;
-  try {
-    return stored_kind(path);
-  } catch (const FormatError&) {
-    if (path.ends_with(".qsk") || path.ends_with(".qbin")) throw;
-    return std::nullopt;
-  }
-}
 
 FileSource open_table(const Command& command, const Components& components, const std::vector<std::string>& paths,
                       CommunicatorRef world, const std::optional<Cuts>& reference, ProgressBar& bar) {

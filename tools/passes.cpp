@@ -5,6 +5,7 @@ module;
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <filesystem>
 #include <optional>
 #include <span>
 #include <string>
@@ -14,7 +15,6 @@ module;
 
 #include "command.hpp"
 #include "ending.hpp"
-#include "paths.hpp"
 #include "progress.hpp"
 #include "text.hpp"
 
@@ -167,7 +167,7 @@ Sketch<Host> sketch_share(const Command& command, const Components& components, 
     } catch (const DataError& error) {
       throw DataError(formatted("{}: {}", sketches[at], error.what()));
     }
-    bytes_in += file_size(sketches[at]);
+    bytes_in += std::filesystem::file_size(sketches[at]);
   }
   if (source) {
     options.control = watched(*source, bar);

@@ -1,5 +1,6 @@
-#include "paths.hpp"
+// The files that a command names.
 
+module;
 #include <unistd.h>
 
 #include <algorithm>
@@ -9,12 +10,20 @@
 #include <cstring>
 #include <filesystem>
 #include <memory>
-#include <quantbin/api/error.hpp>
+#include <optional>
+#include <span>
+#include <string>
 #include <string_view>
 #include <system_error>
+#include <vector>
 
+#include "command.hpp"
 #include "ending.hpp"
 #include "text.hpp"
+
+module quantbin.tool;
+
+import quantbin;
 
 namespace quantbin::tool {
 namespace {
@@ -62,6 +71,18 @@ std::vector<std::string> named_inputs(const Command& command) {
 
 }  // namespace
 
+std::optional<StoredKind> own_kind(const std::string& path) {
+  std::error_code unreadable;
+  const bool is_file = fs::is_regular_file(path, unreadable);
+  if (!is_file && !fs::is_directory(path, unreadable)) return std::nullopt;
+  try {
+    return stored_kind(path);
+  } catch (const FormatError&) {
+    if (is_file && (path.ends_with(".qsk") || path.ends_with(".qbin"))) throw;
+    return std::nullopt;
+  }
+}
+
 std::vector<std::string> input_paths(const Command& command) {
   std::vector<std::string> paths = named_inputs(command);
   const bool piped = std::ranges::count(paths, standard_input) != 0;
@@ -97,19 +118,11 @@ void refuse_overwrite(const std::string& output, std::span<const std::string> in
   std::error_code absent;
   if (!fs::exists(output, absent)) return;
   for (const std::string& input : inputs) {
-    const bool holds_parts = fs::exists(fs::path(input) / "manifest", absent) &&
-                             fs::equivalent(input, fs::absolute(output).parent_path(), absent);
+    const bool holds_parts = fs::equivalent(input, fs::absolute(output).parent_path(), absent) && own_kind(input);
     if (holds_parts || fs::equivalent(input, output, absent)) {
       throw UsageError(formatted("writing {} would overwrite the input {}; give another path to -o", output, input));
     }
   }
 }
-
-bool is_regular_file(const std::string& path) {
-  std::error_code unreadable;
-  return fs::is_regular_file(path, unreadable);
-}
-
-std::uint64_t file_size(const std::string& path) { return fs::file_size(path); }
 
 }  // namespace quantbin::tool

@@ -87,10 +87,22 @@ BinCounts count_inputs(const Command& command, const Components& components, con
 /// The JSON file of `--columns`. Throws `IoError` if it cannot be read, and `UsageError` for anything wrong in it.
 export std::vector<ColumnOptions> read_column_file(const std::string& path);
 
-// inputs.cpp
+// paths.cpp
 
-/// What a file holds, if quantbin wrote it.
+/// What a file or a folder of parts holds, if quantbin wrote it.
 std::optional<StoredKind> own_kind(const std::string& path);
+
+/// The command's inputs. Standard input, which can be read only once, is first copied to a scratch file.
+std::vector<std::string> input_paths(const Command& command);
+
+/// Where this rank writes a `.qbin` or `.qsk` file. Throws `UsageError` if that is one of the inputs.
+std::string output_path(const Command& command, int rank);
+
+/// These throw `UsageError` if `output` is, under any name, one of the inputs.
+void refuse_overwrite(const std::string& output, const Command& command);
+void refuse_overwrite(const std::string& output, std::span<const std::string> inputs);
+
+// inputs.cpp
 
 /// This rank's share of the files, read as the command says. Each warning comes from one rank.
 FileSource open_table(const Command& command, const Components& components, const std::vector<std::string>& paths,

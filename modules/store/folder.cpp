@@ -283,7 +283,8 @@ File open_stored(const std::string& path) {
   std::error_code unreadable;
   if (!fs::is_directory(path, unreadable)) return File::open(path);
   const fs::path manifest = fs::path(path) / manifest_name;
-  if (fs::exists(manifest, unreadable) || unreadable) return File::open(manifest);
+  const fs::file_status status = fs::status(manifest, unreadable);
+  if (fs::is_regular_file(status) || !fs::status_known(status)) return File::open(manifest);
   throw FormatError(message("the folder {} has no manifest, so it is unfinished or holds no quantized table", path));
 }
 
