@@ -13,12 +13,6 @@ inline constexpr std::size_t longest_line = std::size_t{64} << 20U;
 /// About how much of a batch's text one task parses: little enough to stay in cache.
 inline constexpr std::size_t piece_bytes = std::size_t{256} << 10U;
 
-/// A cell of a column that holds text.
-inline std::string_view text_at(const ColumnView& column, std::uint64_t row) {
-  return column.dictionary.empty() ? column.values.at<std::string_view>(row)
-                                   : column.dictionary[column.values.as<std::size_t>(row)];
-}
-
 /// Keeps alive the memory that a batch views.
 struct Arena {
   template <class T>

@@ -229,6 +229,12 @@ class GroupIds {
   bool all_rise_ = true;  ///< Whether `ids_` is sorted as a whole, so that no runs need merging.
 };
 
+/// A cell of a column that holds text. Its code is trusted.
+inline std::string_view text_at(const ColumnView& column, std::uint64_t row) {
+  return column.dictionary.empty() ? column.values.at<std::string_view>(row)
+                                   : column.dictionary[column.values.as<std::size_t>(row)];
+}
+
 /// Whether a column of a host batch says nothing of its feature's kind: whatever its type, every cell is null or NaN.
 bool is_untyped(const BatchView& batch, std::uint64_t col);
 

@@ -64,10 +64,7 @@ void refuse_unseen_text(const Cuts& cuts, std::uint64_t col, const ColumnView& t
                         std::uint64_t first_row) {
   for (std::uint64_t row = 0; row < codes.size; ++row) {
     if (codes.at<std::uint32_t>(row) != host::StringIndex::absent) continue;
-    const std::string_view text = texts.values.type == ElementType::string
-                                      ? texts.values.at<std::string_view>(row)
-                                      : texts.dictionary[texts.values.as<std::size_t>(row)];
-    refuse_category(cuts, col, first_row + row, message("\"{}\"", text));
+    refuse_category(cuts, col, first_row + row, message("\"{}\"", text_at(texts, row)));
   }
 }
 

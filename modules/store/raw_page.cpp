@@ -34,7 +34,7 @@ std::vector<std::uint32_t> codes_among(const std::vector<std::string>& declared,
   std::vector<std::uint32_t> codes(column.holds_text() ? column.values.size : 0);
   for (std::uint64_t row = 0; row < codes.size(); ++row) {
     if (!column.is_valid(row)) continue;
-    const auto found = places.find(column.dictionary[column.values.at<std::uint32_t>(row)]);
+    const auto found = places.find(text_at(column, row));
     if (found == places.end()) return {};
     codes[row] = found->second;
   }
