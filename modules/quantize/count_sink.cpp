@@ -79,7 +79,7 @@ class CountSink : public Sink {
     if constexpr (P::space == MemorySpace::host) {
       counter_->add(page.view());
     } else {
-      std::vector<std::uint64_t> counts = DeviceOperations<P>::count_bins(policy_, page.view(), page.cuts().view());
+      std::vector<std::uint64_t> counts = count_page(page);
       for (std::size_t bin = 0; bin < counts_.size(); ++bin) counts[bin] += counts_[bin];
       counts_ = std::move(counts);
     }

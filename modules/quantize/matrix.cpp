@@ -51,8 +51,8 @@ struct QuantizedMatrix<P>::Layouts {
 
   [[nodiscard]] std::uint64_t count_present() const {
     if (index) return index->present();
-    const BinCounts table = count_bins(*ellpack);
-    return std::reduce(table.counts.begin(), table.counts.end());
+    const std::vector<std::uint64_t> counts = detail::count_page(*ellpack);
+    return std::reduce(counts.begin(), counts.end());
   }
 
   std::recursive_mutex converting;

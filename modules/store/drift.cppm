@@ -5,6 +5,7 @@ import quantbin.base;
 import quantbin.core;
 import quantbin.sketch;
 import quantbin.pages;
+import :qbin;
 import :paged_quantized;
 
 export namespace quantbin {
@@ -29,7 +30,19 @@ namespace detail {
 /// Completes the rows in each global bin with what packing recorded of those rows.
 BinCounts complete_counts(const Cuts& cuts, const PageExtent& extent, std::vector<std::uint64_t> counts);
 
-BinCounts count_page(const Ellpack<Host>& page);
+/// A page's rows in each global bin.
+template <DevicePolicy P>
+std::vector<std::uint64_t> count_page(const Ellpack<P>& page) {
+  if constexpr (P::space == MemorySpace::host) {
+    BinCounter counter(page.policy(), page.cuts());
+    counter.add(page.view());
+    return counter.counts();
+  } else if constexpr (KernelPolicy<P>) {
+    return DeviceOperations<P>::count_bins(page.policy(), page.view(), page.cuts().view());
+  } else {
+    return count_page(page.to(Host()));
+  }
+}
 
 }  // namespace detail
 
@@ -39,15 +52,7 @@ BinCounts count_page(const Ellpack<Host>& page);
 /// A page on a GPU is counted there.
 template <DevicePolicy P>
 [[nodiscard]] BinCounts count_bins(const Ellpack<P>& page) {
-  if constexpr (P::space == MemorySpace::host) {
-    return detail::count_page(page);
-  } else if constexpr (detail::KernelPolicy<P>) {
-    return detail::complete_counts(
-        page.cuts(), page.extent(),
-        detail::DeviceOperations<P>::count_bins(page.policy(), page.view(), page.cuts().view()));
-  } else {
-    return detail::count_page(page.to(Host()));
-  }
+  return detail::complete_counts(page.cuts(), page.extent(), detail::count_page(page));
 }
 
 /// Each feature's population stability index: the sum of (q - p) ln(q / p) over the two tables' shares of rows in at

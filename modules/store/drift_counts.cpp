@@ -77,12 +77,6 @@ BinCounts detail::complete_counts(const Cuts& cuts, const PageExtent& extent, st
   return table;
 }
 
-BinCounts detail::count_page(const Ellpack<Host>& page) {
-  BinCounter counter(page.policy(), page.cuts());
-  counter.add(page.view());
-  return complete_counts(page.cuts(), page.extent(), counter.counts());
-}
-
 BinCounts count_bins(const PagedQuantizedMatrix& matrix, const Control& control) {
   const detail::QuantizedFile& file = detail::internals(matrix);
   std::vector<std::uint64_t> counts = file.bin_counts();
