@@ -61,6 +61,11 @@ AnyPolicy Settings::policy() const {
 }
 
 Options Settings::options() const {
+  if (reference() != nullptr &&
+      (given_.exact != 0 || given_.max_error != 0 || given_.per_feature_count != 0 || given_.max_categories != 0)) {
+    throw UsageError(
+        "exact, max_error, per_feature and max_categories make cuts, and a reference brings its own; leave them 0");
+  }
   Options result{.missing = scalars(given_.missing, given_.missing_type, given_.missing_count, "missing"),
                  .absent = given_.absent_is_zero != 0 ? Absent::zero : Absent::missing,
                  .categorical = copy_of(given_.categorical, given_.categorical_count, "categorical"),

@@ -87,7 +87,10 @@ Measurement time_c_api(const Workload& workload, const Table& table, std::span<c
     qb_cuts* found = nullptr;
     require_ok(qb_matrix_get_cuts(made, &found));
     cuts.reset(found);
-    if (workload.cuts_given) options.reference = found;
+    if (!workload.cuts_given) continue;
+    options.reference = found;
+    options.max_error = 0;
+    options.exact = 0;
   }
   std::sort(seconds.begin() + 1, seconds.end());  // The first run warms up.
   Measurement result{.seconds = seconds[1 + effort.repeats / 2]};

@@ -65,6 +65,9 @@ TEST_CASE_TEMPLATE("saved cuts bin a source that can be read only once", P, POLI
   options.max_bin = 16;
   check_failure(qb_matrix_create(&source.calls, &options, &none), QB_ERROR_USAGE, "made with 256");
   options.max_bin = 0;
+  options.exact = 1;
+  check_failure(qb_matrix_create(&source.calls, &options, &none), QB_ERROR_USAGE, "a reference brings its own");
+  options.exact = 0;
   CHECK((index_bins(create(source, options).get()) == expected_bins(Truth(valid.cells, valid.cols), cuts.get())));
   qb_cuts_free(loaded);
 }

@@ -50,7 +50,7 @@ TEST_CASE_TEMPLATE("two workers get the exact cuts of all rows, or the same erro
     qb_options options = options_for(policies[rank]);
     options.max_bin = reference == nullptr ? 16 : 0;
     options.reference = reference;
-    options.exact = 1;
+    options.exact = reference == nullptr ? 1 : 0;
     options.communicator = &world;
     const Source source({batch});
     if (qb_matrix_create(&source.calls, &options, &parts[rank]) != QB_OK) errors[rank] = qb_last_error();
