@@ -281,7 +281,7 @@ class Cuts:
         return parts[0] if len(parts) == 1 else scipy.sparse.vstack(parts, format="csr")
 
     def encode(
-        self, data: Any, dtype: DTypeLike = np.float64, **options: Unpack[FileOptions]
+        self, data: Any, dtype: DTypeLike = np.float64, *, threads: int | None = None, **options: Unpack[FileOptions]
     ) -> NDArray[np.floating[Any]]:
         """Raw rows as a model trained on these cuts takes them: float64 for LightGBM, and float32 for XGBoost.
 
@@ -290,11 +290,12 @@ class Cuts:
         """
         if np.dtype(dtype).kind != "f":
             raise UsageError(f"dtype is {np.dtype(dtype)}; only floats have a NaN for missing cells")
+        real: Real = np.float32 if np.dtype(dtype).itemsize <= 4 else np.float64
         parts = []
-        for batch in self._source(data, options).batches():
+        for batch in self._source(data, options, threads).batches():
             if batch.is_sparse:
                 raise UsageError("sparse rows would become dense; score them with quantbin.Model, or make them dense")
-            parts.append(self._encode(batch, np.float32 if np.dtype(dtype).itemsize <= 4 else np.float64))
+            parts.append(self._encode(batch, real, thread_count(threads)))
         return (parts[0] if len(parts) == 1 else np.concatenate(parts)).astype(dtype, copy=False)
 
     def _encoder(self, real: Real) -> _core.FloatEncoder:

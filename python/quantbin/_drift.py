@@ -1,5 +1,6 @@
 """Drift: how differently two tables fall into the same bins."""
 
+import contextlib
 import os
 import warnings
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _core
-from ._errors import UsageError
+from ._errors import FormatError, UsageError
 from ._frames import is_path
 from ._matrix import QuantizedMatrix, open
 from ._reading import FileOptions
@@ -76,7 +77,8 @@ def compare(
 
     Args:
         reference: A quantized matrix, or the path of one.
-        data: Any table that `quantize` takes, with named columns matched by name, or a matrix with the same cuts.
+        data: Any table that `quantize` takes, with named columns matched by name, or a matrix with the same cuts,
+            or the path of one.
         groups: The most groups of bins in an index, or 0 for every bin. By default 10, and fewer for small tables.
         options: How files are read, where that differs from the reference's own.
 
@@ -93,6 +95,9 @@ def compare(
     cuts = before.cuts
     if is_path(data) and os.fspath(data).endswith(".qbin"):
         data = open(data)
+    elif is_path(data) and os.path.isdir(data):
+        with contextlib.suppress(FormatError):  # It may be a folder of tables, and not of parts.
+            data = open(data)
     if isinstance(data, QuantizedMatrix):
         new = _core.BinCounts.of_matrix(data._core)
     else:

@@ -151,6 +151,7 @@ def test_a_folder_is_the_single_table(engine, table, tmp_path, tool):
         tool("export", "bins", "--to", "csv", "-o", "bins/manifest")
     drift = subprocess.check_output([os.environ["QUANTBIN_TOOL"], "compare", "bins", "bins", "--json"], cwd=tmp_path)
     assert json.loads(drift)["rows"] == len(table)
+    assert {own.psi for own in qb.compare(made, tmp_path / "bins")} == {0}
 
     valid = engine.module.quantize(engine.frame([table[-100:]]), tmp_path / "valid", ref=tmp_path / "bins")
     assert contents(valid) == contents(qb.quantize(table[-100:], ref=made))
