@@ -62,7 +62,7 @@ qb_status qb_cuts_get_time(const qb_cuts* cuts, uint32_t feature, qb_time* out) 
   return guard([&] { required(out, "out") = static_cast<qb_time>(required(cuts, "cuts").cuts.time_kind(feature)); });
 }
 
-qb_status qb_cuts_encode(const qb_cuts* cuts, const qb_source* source, qb_type type, void* out, uint64_t capacity,
+qb_status qb_cuts_encode(const qb_cuts* cuts, const qb_source* source, void* out, qb_type type, uint64_t capacity,
                          uint64_t* rows) {
   return guard([&] {
     const Cuts& own = required(cuts, "cuts").cuts;

@@ -146,7 +146,7 @@ qb_status qb_matrix_get_ellpack(const qb_matrix* matrix, qb_ellpack_view* out) {
 
 qb_status qb_matrix_unpack(const qb_matrix* matrix, void* bins, qb_type type, uint64_t count) {
   return with_matrix(matrix, [&](const auto& own) {
-    unpack(*own.ellpack(), bins, count, typed_array(bins, type, count, "bins").type);
+    unpack(*own.ellpack(), bins, typed_array(bins, type, count, "bins").type, count);
   });
 }
 

@@ -206,6 +206,7 @@ typedef struct qb_options {
   const double* group_weights;  ///< One for each ranking group, in order of appearance.
   uint64_t group_weight_count;
   /// Cuts to bin under, in one pass. They bring their own missing values, categories and meaning of absent cells.
+  /// `exact`, `max_error`, `per_feature` and `max_categories` must then be 0.
   const qb_cuts* reference;
   /// Every worker makes the same call on its own rows, and all get the cuts of all rows.
   const qb_communicator* communicator;
@@ -309,7 +310,7 @@ qb_status qb_cuts_get_time(const qb_cuts* cuts, uint32_t feature, qb_time* out);
 /// Writes the source's rows, row-major, as a model of these cuts takes them: QB_FLOAT64 for LightGBM, or QB_FLOAT32 for
 /// XGBoost and CatBoost. A category becomes its code, a time nanoseconds, and what is missing NaN. The source is in
 /// host memory, and `capacity` counts values. Sets `rows`.
-qb_status qb_cuts_encode(const qb_cuts* cuts, const qb_source* source, qb_type type, void* out, uint64_t capacity,
+qb_status qb_cuts_encode(const qb_cuts* cuts, const qb_source* source, void* out, qb_type type, uint64_t capacity,
                          uint64_t* rows);
 
 typedef struct qb_sql_options {
@@ -356,7 +357,7 @@ void qb_sketch_free(qb_sketch* sketch);
 qb_status qb_resketch(const qb_source* source, const void* hessians, qb_type type, uint64_t rows,
                       const qb_options* options, qb_cuts** out);
 
-/// Reads the source once, and keeps 16 bytes a cell in host memory. New cuts then cost one scan and no sort.
+/// Reads the source once, and keeps 18 bytes a cell in host memory. New cuts then cost one scan and no sort.
 qb_status qb_sorted_columns_create(const qb_source* source, const qb_options* options, qb_sorted_columns** out);
 
 /// The hessians are in host memory. Of `options`, which may be null, `progress` is used.

@@ -291,7 +291,7 @@ std::vector<FeatureGroup> group_features(const MatrixRef& table, std::vector<Lig
       if (std::ranges::binary_search(trimming.missing_bins, own.feature)) own.leave_out_missing_bin();
     }
   };
-  const bool distributed = options.distributed || table.is_share();
+  const bool distributed = options.distributed || detail::internals(table).is_share;
   if (!options.min_data_in_leaf) trimming = options.trimming;
   leave_out_missing_bins();  // A given trimming moves this table's missing cells, and so comes before they are counted.
   std::vector<detail::ColumnUse> uses = measure_use(table, features, distributed, options.control);

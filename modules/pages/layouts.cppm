@@ -122,7 +122,7 @@ std::uint32_t check_bin_array(const Cuts& cuts, const EllpackFormat& format, std
 /// cell has all bits set, which is -1 in a signed type. Throws `UsageError` unless there is an integer for each cell,
 /// and the type holds every bin. An unsigned one needs a value to spare, unless the page's layout is `dense`.
 template <detail::KernelPolicy P>
-void unpack(const Ellpack<P>& page, void* out, std::uint64_t count, ElementType type) {
+void unpack(const Ellpack<P>& page, void* out, ElementType type, std::uint64_t count) {
   const std::uint32_t width = detail::check_bin_array(page.cuts(), page.format(), page.rows(), {out, count, 0, type});
   detail::Unpacker<P>::unpack(page.policy(), page.view(), out, width);
 }
@@ -131,7 +131,7 @@ void unpack(const Ellpack<P>& page, void* out, std::uint64_t count, ElementType 
 template <detail::KernelPolicy P, BorrowedArray R>
   requires std::integral<std::ranges::range_value_t<R>> && (!std::same_as<std::ranges::range_value_t<R>, bool>)
 void unpack(const Ellpack<P>& page, R&& out) {
-  unpack(page, std::ranges::data(out), std::ranges::size(out), ArrayView::of(out).type);
+  unpack(page, std::ranges::data(out), ArrayView::of(out).type, std::ranges::size(out));
 }
 
 /// A type that has a NaN for missing cells. `Scalar` holds every representative exactly.

@@ -11,12 +11,16 @@ import :paged_quantized;
 
 export namespace quantbin {
 
+namespace detail {
+
 /// A matrix with one page and its metadata: a `QuantizedMatrix` of any policy.
 template <class M>
 concept InMemoryMatrix = requires(const M& matrix) {
   { matrix.ellpack()->view() } -> std::same_as<EllpackView>;
   { matrix.metadata() } -> std::same_as<const Metadata&>;
 };
+
+}  // namespace detail
 
 /// A matrix in memory or in a file, as pages on the host. It borrows the metadata of one in memory, and holds a copy of
 /// bins that are on a device. The members are those of `PagedQuantizedMatrix`.
@@ -27,7 +31,7 @@ class MatrixRef {
   /// Borrows both. Throws `DataError` unless they have as many rows.
   MatrixRef(const Ellpack<Host>& page, const Metadata& metadata);
 
-  template <InMemoryMatrix M>
+  template <detail::InMemoryMatrix M>
   MatrixRef(const M& matrix)  // NOLINT(google-explicit-constructor)
       : MatrixRef(on_host(matrix.ellpack()), matrix.metadata()) {}
 
@@ -39,15 +43,15 @@ class MatrixRef {
   [[nodiscard]] std::span<const KeptInfo> kept_infos() const { return directory_->kept; }
   [[nodiscard]] bool has_sparse_pages() const;
 
-  /// Whether it was opened as one of several `OpenOptions::parts`.
-  [[nodiscard]] bool is_share() const { return directory_->is_share; }
-
   /// A sweep reads one page ahead.
   [[nodiscard]] Pages<Ellpack<Host>> pages() const { return pages_; }
   [[nodiscard]] Pages<Metadata> metadata_pages() const { return metadata_; }
   [[nodiscard]] Pages<std::vector<KeptColumn>> kept_pages() const { return kept_; }
 
  private:
+  friend detail::Access;
+  [[nodiscard]] const detail::Directory& internals() const { return *directory_; }
+
   MatrixRef(const std::shared_ptr<const Ellpack<Host>>& page, const Metadata& metadata);
 
   template <DevicePolicy P>

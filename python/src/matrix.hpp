@@ -9,7 +9,7 @@ void unpack_on(int device, const qb::Ellpack<P>& page, void* out, qb::ElementTyp
   const auto unpack = [&]<class Policy>(const qb::Ellpack<Policy>& there) {
     // The package has made the array ready on CUDA's default stream.
     if constexpr (Policy::space == qb::MemorySpace::device) there.policy().wait_for(nullptr);
-    qb::unpack(there, out, page.rows() * page.features(), type);
+    qb::unpack(there, out, type, page.rows() * page.features());
   };
   int page_device = -1;
   if constexpr (P::space == qb::MemorySpace::device) page_device = page.policy().options().device;

@@ -121,6 +121,6 @@ TEST_CASE("api: a folder of parts, and a share of it") {
   qb::quantize_paged(table(), {.path = folder / "b"}, cuts);
   qb::finish_folder(folder.path(), std::vector<std::string>{"a", "b"});
   const auto share = qb::PagedQuantizedMatrix::open(folder.path(), qb::OpenOptions{.part = 2, .parts = 3});
-  CHECK((share.first_row() == 5 && share.rows() == 3 && qb::MatrixRef(share).is_share()));
+  CHECK((share.first_row() == 5 && share.rows() == 3));
   CHECK(qb::save_lightgbm_dataset(folder / "c", share, qb::LightgbmOptions{.distributed = true}).renamed.empty());
 }

@@ -160,7 +160,7 @@ TEST_CASE("api: bins as an array") {
   std::vector<std::int16_t> bins(page.rows() * page.features());
   qb::unpack(page, bins);
   CHECK((bins[2] == 1 && bins[3] == -1));
-  qb::unpack(page, bins.data(), bins.size(), qb::ElementType::u16);
+  qb::unpack(page, bins.data(), qb::ElementType::u16, bins.size());
   CHECK(bins[3] == -1);
 }
 

@@ -36,7 +36,7 @@ TEST_CASE("a column of times has a unit, is refused under other cuts, and is enc
   std::array<double, 2> rows{};
   std::uint64_t count = 0;
   const auto encode = [&](const Source& source, qb_type type, std::uint64_t room) {
-    return qb_cuts_encode(cuts.get(), &source.calls, type, rows.data(), room, &count);
+    return qb_cuts_encode(cuts.get(), &source.calls, rows.data(), type, room, &count);
   };
   REQUIRE_OK(encode(fine, QB_FLOAT64, 2));
   CHECK((count == 2 && rows == std::array{19'999e6, 20e9}));

@@ -264,13 +264,13 @@ TEST_CASE_TEMPLATE("a page is unpacked into any integers that hold its bins, whe
   check_unpacked<std::int16_t>(full, expected, 3);
   qb::Buffer<std::int32_t, P> room(policy, rows * cols);
   using enum qb::ElementType;
-  CHECK_REFUSED(qb::unpack(full, room.data(), room.size(), i8), qb::UsageError,
+  CHECK_REFUSED(qb::unpack(full, room.data(), i8, room.size()), qb::UsageError,
                 "feature 0 has 256 bins, but signed 8-bit integers hold only 128");
-  CHECK_REFUSED(qb::unpack(table(256, true, expected), room.data(), room.size(), u8), qb::UsageError,
+  CHECK_REFUSED(qb::unpack(table(256, true, expected), room.data(), u8, room.size()), qb::UsageError,
                 "only 255 besides the mark of a missing cell");
-  CHECK_REFUSED(qb::unpack(full, room.data(), room.size(), f32), qb::UsageError, "must hold integers");
+  CHECK_REFUSED(qb::unpack(full, room.data(), f32, room.size()), qb::UsageError, "must hold integers");
   CHECK_REFUSED(qb::unpack(full, room.span().first(5)), qb::UsageError, "has 5 elements");
-  CHECK_REFUSED(qb::unpack(full, reinterpret_cast<char*>(room.data()) + 1, room.size(), i16), qb::UsageError,
+  CHECK_REFUSED(qb::unpack(full, reinterpret_cast<char*>(room.data()) + 1, i16, room.size()), qb::UsageError,
                 "aligned");
   if constexpr (P::space == qb::MemorySpace::device) {
     CHECK_REFUSED(qb::unpack(full, expected), qb::UsageError, "in host memory");
