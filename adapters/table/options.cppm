@@ -88,6 +88,8 @@ struct FileOptions {
   /// left out.
   bool may_widen = false;
 
+  // The next two serve Python, and are not part of the API.
+
   /// Roles whose values the caller has apart from the table, such as `labels`. A reference brings no column for them.
   std::vector<std::string> given_apart{};
 
