@@ -71,6 +71,19 @@ std::uint64_t rows_to_a_page(std::span<const MatrixRef> parts, const Cuts& cuts,
   return std::clamp<std::uint64_t>(rows, 1, detail::max_page_rows);
 }
 
+/// The cells that can be unseen categories: those without a bin, in categorical features.
+std::uint64_t most_unseen(const Ellpack<Host>& page) {
+  const Cuts& cuts = page.cuts();
+  const std::vector<std::uint64_t> counts = detail::count_page(page);
+  std::uint64_t cells = 0;
+  for (std::uint32_t f = 0; f < cuts.features(); ++f) {
+    const auto own = std::span(counts).subspan(cuts.offsets()[f], cuts.bins(f));
+    if (cuts.kind(f) == FeatureKind::categorical && !cuts.pooled(f))
+      cells += page.rows() - std::reduce(own.begin(), own.end());
+  }
+  return cells;
+}
+
 /// What is known of a file before its rows are gathered.
 struct CopyPlan {
   Cuts cuts;
@@ -129,10 +142,12 @@ class PageCopier {
   }
 
  private:
-  /// Bins do not tell which cells were outside the cuts, so the table's counts go with its first pages.
+  /// Bins do not tell which cells were outside the cuts, so the table's counts go with the first pages that can have
+  /// them.
   void close_page() {
     Ellpack<Host> page = bins_.finish();
-    const PageExtent extent{page.rows(), page.first_row(), std::min(left_.unseen, page.rows() * page.features()),
+    const std::uint64_t unseen = left_.unseen == 0 ? 0 : std::min(left_.unseen, most_unseen(page));
+    const PageExtent extent{page.rows(), page.first_row(), unseen,
                             std::exchange(left_.outside, std::make_shared<const OutsideCounts>())};
     left_.rows -= extent.rows;
     left_.unseen -= extent.unseen;

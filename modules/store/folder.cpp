@@ -145,6 +145,7 @@ class PageJoiner {
     if (!is_whole || file->bin_counts().empty()) counts.clear();
     for (std::size_t bin = 0; bin < counts.size(); ++bin) counts[bin] += file->bin_counts()[bin];
     bytes_ += file->size();
+    unseen_counted_ = unseen_counted_ && (is_whole || file->extent().unseen == 0);
     for (std::uint64_t page = 0; page < file->pages().size(); ++page) {
       const PageExtent& extent = file->pages()[page].extent;
       const std::uint64_t start = first_row_of(*file, page);
@@ -155,7 +156,6 @@ class PageJoiner {
       } else if (from != to) {
         const SharedFile copy = copy_of_rows(file, page, from, to);
         add_page(*copy, 0, copy->stores().of_page);
-        unseen_counted_ = unseen_counted_ && extent.unseen == 0;
       }
     }
   }
@@ -179,7 +179,7 @@ class PageJoiner {
   std::uint64_t bytes_ = 0;
   std::vector<Block> blocks_;
   std::vector<PageStores::OfPage> stores_;  ///< For each page, that of the one file that it is in.
-  bool unseen_counted_ = true;              ///< Bins do not tell which rows of a page had its unseen cells.
+  bool unseen_counted_ = true;              ///< Bins do not tell which rows of a file had its unseen cells.
 };
 
 /// A column without a cell is described as one of text is.

@@ -5,7 +5,6 @@ module;
 #include <quantbin/api/ellpack_view.hpp>
 #include <quantbin/api/internals.hpp>
 #include <quantbin/host/host.hpp>
-#include <span>
 #include <vector>
 
 module quantbin.store;

@@ -1,3 +1,5 @@
+#include <algorithm>
+#include <limits>
 #include <numeric>
 
 #include "tables.hpp"
@@ -65,4 +67,21 @@ TEST_CASE("matrices in memory and in files are saved, joined, narrowed and relab
   const qb::Metadata weighted(qb::RowArrays{.rows = 701, .weights = table.weights});
   CHECK((qb::with_metadata(in_file, weighted, {}).metadata().arrays() == weighted.arrays()));
   CHECK_REFUSED(qb::with_metadata(saved, qb::Metadata(), {}), qb::DataError, "701 rows");
+}
+
+TEST_CASE("the pages and shares of a saved matrix are not given unseen cells that they cannot have") {
+  const TempFolder folder;
+  const std::vector<float> known{0, 1};
+  const qb::Cuts cuts = qb::quantize(qb::dense(known, 2, 1), {.categorical = {0}}).cuts();
+  std::vector<float> cells(1000);
+  std::fill_n(cells.begin(), 10, std::numeric_limits<float>::quiet_NaN());
+  std::fill_n(cells.end() - 30, 30, 7);
+  const auto whole = qb::quantize_matrix(qb::dense(cells, 1000, 1), cuts);
+  const qb::MatrixRef ref = whole;
+  const auto saved = qb::concat({&ref, 1}, {.path = folder / "a.qbin", .page_bytes = 3230});
+  REQUIRE(saved.page_infos()[0].extent.rows == 100);
+  CHECK(qb::count_bins(saved).unseen[0] == 30);
+  for (const auto& page : saved.pages()) CHECK_NOTHROW(static_cast<void>(qb::count_bins(*page)));
+  const qb::BinCounts first = qb::count_bins(qb::PagedQuantizedMatrix::open(folder / "a.qbin", {.parts = 2}));
+  CHECK((first.unseen[0] == 0 && first.missing[0] == 10));
 }
