@@ -64,10 +64,7 @@ void refuse_unseen_text(const Cuts& cuts, std::uint64_t col, const ColumnView& t
                         std::uint64_t first_row) {
   for (std::uint64_t row = 0; row < codes.size; ++row) {
     if (codes.at<std::uint32_t>(row) != host::StringIndex::absent) continue;
-    const std::string_view text = texts.values.type == ElementType::string
-                                      ? texts.values.at<std::string_view>(row)
-                                      : texts.dictionary[texts.values.as<std::size_t>(row)];
-    refuse_category(cuts, col, first_row + row, message("\"{}\"", text));
+    refuse_category(cuts, col, first_row + row, message("\"{}\"", text_at(texts, row)));
   }
 }
 
@@ -131,11 +128,6 @@ OutsideCounts outside_under(const Cuts& ours, const Cuts& theirs, const PageExte
   return counts;
 }
 
-void check_selection(std::span<const std::uint64_t> rows, std::uint64_t row_count) {
-  const auto outside = std::ranges::find_if(rows, [row_count](std::uint64_t row) { return row >= row_count; });
-  if (outside != rows.end()) throw UsageError(message("there is no row {}; the page has {}", *outside, row_count));
-}
-
 }  // namespace
 
 }  // namespace quantbin::detail
@@ -195,7 +187,7 @@ void EllpackBuilder<P>::append(const Ellpack<P>& page) {
 
 template <PackPolicy P>
 void EllpackBuilder<P>::append(const Ellpack<P>& page, std::span<const std::uint64_t> rows) {
-  detail::check_selection(rows, page.rows());
+  detail::check_row_numbers(rows, page.rows());
   const Buffer<std::uint64_t, P> selection(policy(), rows);
   recode(page, rows.size(), selection.data());
   if (!rows.empty()) outside_.add(detail::outside_under(cuts_.cuts(), page.cuts(), page.extent()).of_part());

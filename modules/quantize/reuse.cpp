@@ -71,6 +71,19 @@ std::uint64_t rows_to_a_page(std::span<const MatrixRef> parts, const Cuts& cuts,
   return std::clamp<std::uint64_t>(rows, 1, detail::max_page_rows);
 }
 
+/// The cells that can be unseen categories: those without a bin, in categorical features.
+std::uint64_t most_unseen(const Ellpack<Host>& page) {
+  const Cuts& cuts = page.cuts();
+  const std::vector<std::uint64_t> counts = detail::count_page(page);
+  std::uint64_t cells = 0;
+  for (std::uint32_t f = 0; f < cuts.features(); ++f) {
+    const auto own = std::span(counts).subspan(cuts.offsets()[f], cuts.bins(f));
+    if (cuts.kind(f) == FeatureKind::categorical && !cuts.pooled(f))
+      cells += page.rows() - std::reduce(own.begin(), own.end());
+  }
+  return cells;
+}
+
 /// What is known of a file before its rows are gathered.
 struct CopyPlan {
   Cuts cuts;
@@ -129,10 +142,12 @@ class PageCopier {
   }
 
  private:
-  /// Bins do not tell which cells were outside the cuts, so the table's counts go with its first pages.
+  /// Bins do not tell which cells were outside the cuts, so the table's counts go with the first pages that can have
+  /// them.
   void close_page() {
     Ellpack<Host> page = bins_.finish();
-    const PageExtent extent{page.rows(), page.first_row(), std::min(left_.unseen, page.rows() * page.features()),
+    const std::uint64_t unseen = left_.unseen == 0 ? 0 : std::min(left_.unseen, most_unseen(page));
+    const PageExtent extent{page.rows(), page.first_row(), unseen,
                             std::exchange(left_.outside, std::make_shared<const OutsideCounts>())};
     left_.rows -= extent.rows;
     left_.unseen -= extent.unseen;
@@ -255,10 +270,7 @@ PagedQuantizedMatrix select_features(const MatrixRef& matrix, std::span<const st
 
 PagedQuantizedMatrix take_rows(const MatrixRef& matrix, std::span<const std::uint64_t> rows, const StoreOptions& store,
                                const Control& control) {
-  for (const std::uint64_t row : rows) {
-    if (row >= matrix.rows())
-      throw UsageError(detail::message("there is no row {}; the table has {}", row, matrix.rows()));
-  }
+  detail::check_row_numbers(rows, matrix.rows());
   const PageExtent extent{
       .rows = rows.size(),
       .outside = std::make_shared<const OutsideCounts>(detail::outside_of(matrix.extent()).of_part())};
@@ -296,8 +308,7 @@ PagedQuantizedMatrix concat(std::span<const MatrixRef> parts, const StoreOptions
 
 PagedQuantizedMatrix with_metadata(const MatrixRef& matrix, const Metadata& metadata, const StoreOptions& store,
                                    const Control& control) {
-  if (metadata.rows() != matrix.rows())
-    throw DataError(detail::message("the matrix has {} rows but the metadata has {}", matrix.rows(), metadata.rows()));
+  detail::check_same_rows(matrix.rows(), metadata);
   CopyPlan plan = plan_for({&matrix, 1}, matrix.cuts(), matrix.extent(), store);
   plan.labels = {};
   PageCopier copier(plan, store, control);

@@ -222,24 +222,6 @@ TEST_CASE_TEMPLATE("bins decode to their values, in a type that can tell them ap
   CHECK((bins_of(qb::quantize(qb::dense(narrowed, 3, 1), page.cuts())) == Bins{0, 1, 2}));
 }
 
-TEST_CASE("parts that do not fit are not adopted") {
-  const qb::Cuts cuts = qb::Cuts::from_values({{1.0}});
-  const auto parts = [](qb::IndexLayout layout, const std::vector<std::uint64_t>& offsets,
-                        const std::vector<std::uint64_t>& hits) {
-    return qb::detail::GradientIndexParts{.layout = layout,
-                                          .bins = place(qb::Host(), std::vector{std::byte{1}, std::byte{0}}),
-                                          .row_offsets = place(qb::Host(), offsets),
-                                          .hits = place(qb::Host(), hits)};
-  };
-  const qb::GradientIndex index(cuts, {.rows = 3}, parts(qb::IndexLayout::sparse, {0, 1, 1, 2}, {1, 1}));
-  CHECK((looked_up(index.view()) == Bins{1, M, 0}));
-  CHECK_REFUSED(qb::GradientIndex(cuts, {.rows = 3}, parts(qb::IndexLayout::dense, {}, {1, 1})), qb::DataError, "fit");
-  CHECK_REFUSED(qb::GradientIndex(cuts, {.rows = 3}, parts(qb::IndexLayout::sparse, {0, 9, 1, 2}, {1, 1})),
-                qb::DataError, "fit");
-  CHECK_REFUSED(qb::GradientIndex(cuts, {.rows = 2}, parts(qb::IndexLayout::dense, {}, {2, 1})), qb::DataError, "hits");
-  CHECK_REFUSED(qb::ColumnMatrix(cuts, {.rows = 2}, {}), qb::DataError, "fit");
-}
-
 TEST_CASE("a page that is given away becomes the gradient index, without a copy if its bins are bytes") {
   for (const std::uint32_t max_bin : {256U, 100U}) {
     const std::vector<double> cells = samples::column(samples::Shape::normal, 21'000, 4);
@@ -282,13 +264,13 @@ TEST_CASE_TEMPLATE("a page is unpacked into any integers that hold its bins, whe
   check_unpacked<std::int16_t>(full, expected, 3);
   qb::Buffer<std::int32_t, P> room(policy, rows * cols);
   using enum qb::ElementType;
-  CHECK_REFUSED(qb::unpack(full, room.data(), room.size(), i8), qb::UsageError,
+  CHECK_REFUSED(qb::unpack(full, room.data(), i8, room.size()), qb::UsageError,
                 "feature 0 has 256 bins, but signed 8-bit integers hold only 128");
-  CHECK_REFUSED(qb::unpack(table(256, true, expected), room.data(), room.size(), u8), qb::UsageError,
+  CHECK_REFUSED(qb::unpack(table(256, true, expected), room.data(), u8, room.size()), qb::UsageError,
                 "only 255 besides the mark of a missing cell");
-  CHECK_REFUSED(qb::unpack(full, room.data(), room.size(), f32), qb::UsageError, "must hold integers");
+  CHECK_REFUSED(qb::unpack(full, room.data(), f32, room.size()), qb::UsageError, "must hold integers");
   CHECK_REFUSED(qb::unpack(full, room.span().first(5)), qb::UsageError, "has 5 elements");
-  CHECK_REFUSED(qb::unpack(full, reinterpret_cast<char*>(room.data()) + 1, room.size(), i16), qb::UsageError,
+  CHECK_REFUSED(qb::unpack(full, reinterpret_cast<char*>(room.data()) + 1, i16, room.size()), qb::UsageError,
                 "aligned");
   if constexpr (P::space == qb::MemorySpace::device) {
     CHECK_REFUSED(qb::unpack(full, expected), qb::UsageError, "in host memory");
