@@ -121,6 +121,7 @@ class ArrowInput final : public Input {
     width = is_table_ ? static_cast<std::size_t>(std::max<std::int64_t>(schema.n_children, 0)) : 1;
     PandasColumns pandas = pandas_columns(schema.metadata);
     categories_ = std::move(pandas.categories);
+    names.reserve(width);
     for (std::size_t position = 0; position < width; ++position) {
       const char* name = field(position).name;
       if (pandas.index.contains(names.emplace_back(name == nullptr ? "" : name))) index_columns.push_back(position);
@@ -203,7 +204,8 @@ class ArrowInput final : public Input {
     const auto [known, is_new] = list_lengths_.try_emplace(position);
     if (!is_new) return known->second;
     const bool is_selected = batches_->select({&position, 1}, piece_bytes);
-    places_ = {{position, is_selected ? 0 : position}};
+    places_.resize(width);
+    places_[position] = is_selected ? 0 : position;
     bool has_rows = false;
     for (std::size_t at = 0;; ++at) {
       if (!is_selected && at == peeked_.size()) peeked_.push_back(batches_->next());
@@ -258,15 +260,17 @@ class ArrowInput final : public Input {
 
   void start(std::span<const ColumnRequest> requests) {
     std::vector<std::size_t> positions;
-    places_.clear();
+    places_.assign(width, nowhere);
     for (const ColumnRequest& request : requests) {
       const CSchema& type = checked_type(field(request.position), request);
       converts_ = converts_ || arrow_kind(type, request) != CellKind::number || request.list_length != 0 ||
                   type.dictionary != nullptr || type.format[0] == 'd';
-      if (places_.try_emplace(request.position, positions.size()).second) positions.push_back(request.position);
+      if (places_[request.position] != nowhere) continue;
+      places_[request.position] = positions.size();
+      positions.push_back(request.position);
     }
     if (batches_->select(positions, plain_.batch_bytes)) return;
-    for (auto& [in_table, in_batch] : places_) in_batch = in_table;
+    for (const std::size_t position : positions) places_[position] = position;
   }
 
   [[nodiscard]] ArrowRows column_of(ArrowRows table, std::size_t at) const {
@@ -309,8 +313,8 @@ class ArrowInput final : public Input {
   std::map<std::size_t, std::size_t> list_lengths_;
   std::deque<ArrowData> peeked_;  ///< A stream's batches that were read for the lengths of its lists.
   bool started_ = false;
-  bool converts_ = false;                      ///< Whether any column takes work for each row.
-  std::map<std::size_t, std::size_t> places_;  ///< Where each column that is read is in a batch.
+  bool converts_ = false;            ///< Whether any column takes work for each row.
+  std::vector<std::size_t> places_;  ///< Where each column that is read is in a batch.
   std::uint64_t done_ = 0;
 };
 

@@ -36,12 +36,9 @@ class ColumnNames {
   [[nodiscard]] std::size_t find(std::string_view column) const;
 
  private:
-  struct Place {
-    std::size_t first = 0;
-    std::size_t count = 0;
-  };
-
-  std::unordered_map<std::string_view, Place> places_;
+  std::span<const std::string> names_;
+  host::StringIndex index_;
+  std::vector<std::uint32_t> counts_;  ///< Of each name, at its first column.
   std::size_t width_;
 };
 
@@ -160,7 +157,7 @@ struct PlannedTable::State {
   KnownFeatures known;
   CellParser parser;
   std::shared_ptr<const TablePlan> plan{};
-  std::set<std::uint64_t> categorical{};  ///< The features that the plan makes so.
+  std::vector<std::uint64_t> categorical{};  ///< The features that the plan makes so, rising.
   std::unique_ptr<RoleReader> roles{};
   Header located{};
   std::vector<ColumnRequest> requests{};  ///< For that header.

@@ -2,6 +2,7 @@
 
 module;
 #include <algorithm>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -59,6 +60,12 @@ std::optional<Scalar> as_number(const std::string& text, char decimal) {
 
 /// Adds the plan's settings to the options, unless they are there already. Those of a reference give way to any others.
 void add_settings(Options& options, const TablePlan& plan, const FileOptions& given) {
+  if (options.per_feature.empty() && given.missing.empty() &&
+      std::ranges::adjacent_find(plan.settings, std::greater_equal(), &FeatureOptions::feature) ==
+          plan.settings.end()) {
+    options.per_feature = plan.settings;
+    return;
+  }
   std::map<std::uint64_t, std::size_t> listed;
   for (std::size_t at = 0; at < options.per_feature.size(); ++at) listed.emplace(options.per_feature[at].feature, at);
   const auto with_table_words = [&](FeatureOptions own) {
@@ -82,6 +89,13 @@ void add_settings(Options& options, const TablePlan& plan, const FileOptions& gi
     if (listed.emplace(f, options.per_feature.size()).second) options.per_feature.push_back({.feature = f});
     options.per_feature[listed[f]] = with_table_words(options.per_feature[listed[f]]);
   }
+}
+
+/// Leaves `features` strictly rising.
+void add_features(std::vector<std::uint64_t>& features, std::span<const std::uint64_t> more) {
+  features.insert(features.end(), more.begin(), more.end());
+  if (!std::ranges::is_sorted(features)) std::ranges::sort(features);
+  features.erase(std::ranges::unique(features).begin(), features.end());
 }
 
 /// Makes missing the cells of text that are among the words, and the times that those spell.
@@ -122,17 +136,15 @@ void PlannedTable::adopt(TablePlan made) {
   state_->plan = std::make_shared<const TablePlan>(std::move(made));
   if (state_->roles) return;
   state_->roles = std::make_unique<RoleReader>(options_);
+  if (plan().whole) add_features(state_->categorical, SparseSelection(options_).categorical());
   for (std::size_t f = 0; f < plan().features; ++f) {
-    if (plan().categorical[f]) state_->categorical.insert(f);
+    if (plan().categorical[f]) state_->categorical.push_back(f);
   }
-  if (!plan().whole) return;
-  const SparseSelection selection(options_);
-  state_->categorical.insert(selection.categorical().begin(), selection.categorical().end());
 }
 
 void PlannedTable::warn_if_categorical(const FeatureOptions& own, bool by_type) const {
   if (options_.columns.empty() || (own.max_bin == 0 && own.forced_cuts.empty())) return;
-  if (!by_type && !state_->categorical.contains(own.feature)) return;
+  if (!by_type && !std::ranges::binary_search(state_->categorical, own.feature)) return;
   warn(options_, message("{} is categorical, so its max_bin and cuts in `columns` are not used; max_categories caps it",
                          describe_column(plan().names, own.feature)));
 }
@@ -221,9 +233,7 @@ Options PlannedTable::complete(Options given) const {
       given.missing.push_back(*number);
   }
   add_settings(given, plan(), options_);
-  std::set<std::uint64_t> categorical = state_->categorical;
-  categorical.insert(given.categorical.begin(), given.categorical.end());
-  given.categorical.assign(categorical.begin(), categorical.end());
+  add_features(given.categorical, state_->categorical);
   if (plan().header.sparse) given.index_base = options_.index_base.value_or(given.index_base);
   given.reading = record_reading(plan(), options_, state_->roles->classes(), given);
   return given;

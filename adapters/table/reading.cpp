@@ -95,7 +95,7 @@ std::string stored_one(const Cuts& reference, const std::string& name) {
 
 /// A feature goes by its name if it has one, so that its settings follow it when features are reordered.
 std::string setting_name(std::string_view setting, std::span<const std::string> names, std::uint64_t feature) {
-  return message("{}/{}", setting, feature < names.size() ? names[feature] : std::to_string(feature));
+  return std::string(setting) + '/' + (feature < names.size() ? names[feature] : std::to_string(feature));
 }
 
 Words scalar_texts(std::span<const Scalar> values) {
@@ -146,9 +146,11 @@ TableReading record_reading(const TablePlan& plan, const FileOptions& options,
                             std::span<const std::vector<std::string>> classes, const Options& completed) {
   TableReading reading;
   const auto put = [&](const std::string& name, Words values) {
-    if (!values.empty() && values != Words{""}) reading[name] = std::move(values);
+    if (values.size() > 1 || (values.size() == 1 && !values[0].empty())) reading[name] = std::move(values);
   };
-  for_each_text_option(options, [&](const char* name, const auto& field) { put(name, {option_text(field)}); });
+  for_each_text_option(options, [&](const char* name, const auto& field) {
+    if (const std::string text = option_text(field); !text.empty()) put(name, {text});
+  });
   put("missing", options.missing);
 
   const Words& names = plan.header.names;
@@ -171,14 +173,13 @@ TableReading record_reading(const TablePlan& plan, const FileOptions& options,
   if (!plan.names.empty()) reading.erase("features");  // The cuts have their names.
   for (std::size_t label = 0; label < classes.size(); ++label) put(message("classes/{}", label), classes[label]);
 
-  const auto count_text = [](std::uint32_t count) { return Words{count == 0 ? "" : std::to_string(count)}; };
   for (const FeatureOptions& own : completed.per_feature) {
     const auto name = [&](const char* setting) { return setting_name(setting, plan.names, own.feature); };
-    put(name("max_bin"), count_text(own.max_bin == completed.max_bin ? 0 : own.max_bin));
-    put(name("max_categories"), count_text(own.max_categories));
-    put(name("cuts"), scalar_texts(own.forced_cuts));
-    put(name("special"), scalar_texts(own.special));
-    put(name("special_words"), own.special_words);
+    if (own.max_bin != 0 && own.max_bin != completed.max_bin) put(name("max_bin"), {std::to_string(own.max_bin)});
+    if (own.max_categories != 0) put(name("max_categories"), {std::to_string(own.max_categories)});
+    if (!own.forced_cuts.empty()) put(name("cuts"), scalar_texts(own.forced_cuts));
+    if (!own.special.empty()) put(name("special"), scalar_texts(own.special));
+    if (!own.special_words.empty()) put(name("special_words"), own.special_words);
   }
   return reading;
 }
@@ -276,9 +277,16 @@ void replay_columns(FileOptions& options, const Header& header) {
 std::vector<FeatureOptions> replay_settings(const Cuts& reference) {
   std::vector<FeatureOptions> settings;
   const TableReading& reading = internals(reference).notes.reading;
-  const auto is_setting = [](const auto& entry) { return entry.first.find('/') != std::string::npos; };
-  if (internals(reference).settings.empty() && std::ranges::none_of(reading, is_setting)) return settings;
+  std::set<std::string_view> named;
+  for (const auto& [name, values] : reading) {
+    if (const std::size_t slash = name.find('/'); slash != std::string::npos && !name.starts_with("classes/"))
+      named.insert(std::string_view(name).substr(slash + 1));
+  }
+  if (internals(reference).settings.empty() && named.empty()) return settings;
   for (std::uint32_t f = 0; f < reference.features(); ++f) {
+    if (internals(reference).settings_of(f) == nullptr &&
+        !named.contains(reference.names().empty() ? std::to_string(f) : reference.names()[f]))
+      continue;
     const auto name = [&](const char* setting) { return setting_name(setting, reference.names(), f); };
     const std::span<const std::string> special_words = stored_option(reference, name("special_words"));
     FeatureOptions own{.feature = f,

@@ -11,6 +11,7 @@ module;
 #include <quantbin/api/error.hpp>
 #include <quantbin/api/function_ref.hpp>
 #include <quantbin/api/message.hpp>
+#include <quantbin/host/runtime/strings.hpp>
 #include <range/v3/range/conversion.hpp>
 #include <range/v3/view/join.hpp>
 #include <range/v3/view/take.hpp>
@@ -19,6 +20,7 @@ module;
 #include <span>
 #include <string>
 #include <string_view>
+#include <tuple>
 #include <unordered_map>
 #include <utility>
 #include <vector>
@@ -38,12 +40,14 @@ namespace views = ranges::views;
 
 /// Where each wanted name is among `names`, or `nowhere`. Repeats of a name pair off in order.
 std::vector<std::size_t> match_names(std::span<const std::string> wanted, std::span<const std::string> names) {
+  std::vector<std::size_t> found(wanted.size());
+  std::iota(found.begin(), found.end(), std::size_t{0});
+  if (std::ranges::mismatch(wanted, names).in1 == wanted.end()) return found;
   std::unordered_map<std::string_view, std::vector<std::size_t>> places(names.size());
   for (std::size_t position = names.size(); position-- > 0;) places[names[position]].push_back(position);
-  std::vector<std::size_t> found;
-  for (const std::string& name : wanted) {
-    std::vector<std::size_t>& left = places[name];
-    found.push_back(left.empty() ? nowhere : left.back());
+  for (std::size_t& position : found) {
+    std::vector<std::size_t>& left = places[wanted[position]];
+    position = left.empty() ? nowhere : left.back();
     if (!left.empty()) left.pop_back();
   }
   return found;
@@ -98,6 +102,7 @@ class Selection {
     for (const std::string& name : options.base_margins)
       others.push_back({.position = claim("`base_margins`", name), .domain = Domain::f64});
     for (const std::string& name : options.ignore) ignore(name);
+    plan_.columns.reserve(header().width);
     for (const std::string& name : options.features) add_listed(name);
     for (const std::string& name : options.keep) others.push_back(keep(name));
     if (const KnownFeatures& known = *known_; known && !known->empty() && !header().names.empty()) {
@@ -115,6 +120,9 @@ class Selection {
   }
 
  private:
+  /// A position in the file, an element of its lists, and the plan's column that reads it.
+  using Cell = std::tuple<std::size_t, std::size_t, std::size_t>;
+
   [[nodiscard]] const Header& header() const { return plan_.header; }
 
   /// Where the cells do not show it, the known features may.
@@ -203,7 +211,8 @@ class Selection {
   void add_known(std::span<const std::string> wanted) {
     const char* owner = options_->reference ? "the reference" : "an earlier table";
     const std::vector<std::size_t> positions = match_names(wanted, header().names);
-    const std::vector<ColumnRequest> listed = std::exchange(plan_.columns, {});
+    const std::vector<ColumnRequest> listed = plan_.columns;
+    plan_.columns.clear();
     for (std::size_t feature = 0; feature < wanted.size(); ++feature) {
       const std::optional<ColumnRequest> found =
           positions[feature] == nowhere ? find_element(wanted[feature]) : ColumnRequest{.position = positions[feature]};
@@ -242,10 +251,11 @@ class Selection {
 
   /// The parts of one table must agree, as its files must.
   void refuse_other_columns() const {
-    std::set<std::size_t> read(header().index_columns.begin(), header().index_columns.end());
-    for (const ColumnRequest& feature : plan_.columns) read.insert(feature.position);
+    std::vector<bool> read(header().width);
+    for (const std::size_t position : header().index_columns) read[position] = true;
+    for (const ColumnRequest& feature : plan_.columns) read[feature.position] = true;
     for (const std::size_t position : free_columns()) {
-      if (read.contains(position) || header().names[position].empty()) continue;
+      if (read[position] || header().names[position].empty()) continue;
       throw DataError(message("{} has a {} that the first part lacks; choose among them with `features`", *path_,
                               describe_column(header().names, position)));
     }
@@ -267,6 +277,7 @@ class Selection {
                               *path_, plan_.features, reference_types(*options_).size()));
     }
     if (header().names.empty()) return;
+    plan_.names.reserve(plan_.features);
     for (const ColumnRequest& feature : plan_.columns) {
       const std::string& name = header().names[feature.position];
       plan_.names.push_back(feature.list_length == 0 ? name : element_name(name, feature.element));
@@ -279,9 +290,10 @@ class Selection {
     const std::optional<ColumnRequest> element = find_element(name);
     const std::size_t position = element ? element->position : find(option, name);
     std::vector<std::size_t> found;
-    const auto end = planned_.upper_bound({position, element ? element->element : nowhere});
-    for (auto entry = planned_.lower_bound({position, element ? element->element : 0}); entry != end; ++entry)
-      found.push_back(entry->second);
+    const Cell last{position, element ? element->element : nowhere, nowhere};
+    for (auto cell = std::ranges::lower_bound(planned_, Cell{position, element ? element->element : 0, 0});
+         cell != planned_.end() && *cell < last; ++cell)
+      found.push_back(std::get<2>(*cell));
     return found;
   }
 
@@ -295,7 +307,8 @@ class Selection {
 
   void apply_types() {
     for (std::size_t column = 0; column < plan_.columns.size(); ++column)
-      planned_.emplace(std::pair(plan_.columns[column].position, plan_.columns[column].element), column);
+      planned_.emplace_back(plan_.columns[column].position, plan_.columns[column].element, column);
+    if (!std::ranges::is_sorted(planned_)) std::ranges::sort(planned_);
     plan_.categorical.resize(plan_.columns.size());
     for (std::size_t f = 0; const FeatureType type : reference_types(*options_)) {
       if (!has_kind(*options_, f++)) continue;
@@ -325,6 +338,7 @@ class Selection {
       for (const FeatureOptions& own : plan_.settings) plan_.columns[own.feature].missing = own.missing_words;
     }
     std::vector<bool> has_settings(plan_.features);
+    plan_.settings.reserve(options_->columns.size());
     for (const ColumnOptions& own : options_->columns) {
       std::vector<std::size_t> features = named("`columns`", own.column);
       std::erase_if(features, [this](std::size_t column) { return column >= plan_.features; });
@@ -347,26 +361,27 @@ class Selection {
   std::set<std::pair<std::size_t, std::size_t>> ignored_elements_;  ///< By their column's position.
   ColumnNames columns_{plan_.header};
   std::map<std::string_view, std::size_t> known_lists_;  ///< The length of each.
-  /// The plan's columns, by their position in the file and their element.
-  std::multimap<std::pair<std::size_t, std::size_t>, std::size_t> planned_;
-  std::vector<std::string_view> roles_;  ///< The option that has claimed each column, if any.
+  std::vector<Cell> planned_;                            ///< Rising.
+  std::vector<std::string_view> roles_;                  ///< The option that has claimed each column, if any.
 };
 
 }  // namespace
 
-ColumnNames::ColumnNames(const Header& header) : width_(header.sparse ? max_features : header.width) {
-  for (std::size_t position = 0; position < header.names.size(); ++position) {
-    ++places_.try_emplace(header.names[position], Place{position, 0}).first->second.count;
-  }
+ColumnNames::ColumnNames(const Header& header)
+    : names_(header.names),
+      index_(names_),
+      counts_(names_.size()),
+      width_(header.sparse ? max_features : header.width) {
+  for (const std::string& name : names_) ++counts_[index_.position_of(names_, name)];
 }
 
 std::size_t ColumnNames::count(std::string_view name) const {
-  const auto found = places_.find(name);
-  return found == places_.end() ? 0 : found->second.count;
+  const std::uint32_t found = index_.position_of(names_, name);
+  return found == host::StringIndex::absent ? 0 : counts_[found];
 }
 
 std::size_t ColumnNames::find(std::string_view column) const {
-  if (const auto found = places_.find(column); found != places_.end()) return found->second.first;
+  if (const std::uint32_t found = index_.position_of(names_, column); found != host::StringIndex::absent) return found;
   std::uint64_t position = 0;
   return parse_number(column, position) && position < width_ ? position : nowhere;
 }
@@ -437,6 +452,7 @@ SparseSelection::SparseSelection(const FileOptions& options) {
     if (const auto found = feature(sparse_position("`categorical`", column))) categorical_.push_back(*found);
   }
   for (const std::string& column : options.doubles) doubles_.insert(sparse_position("`doubles`", column));
+  settings_.reserve(options.columns.size());
   for (const ColumnOptions& own : options.columns) {
     const std::optional<std::uint32_t> found = feature(sparse_position("`columns`", own.column));
     if (!found) throw UsageError(message("`columns`: column {} is not a feature", own.column));

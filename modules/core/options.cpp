@@ -18,9 +18,13 @@ module quantbin.core;
 namespace quantbin {
 
 std::string to_string(Scalar value) {
+  std::array<char, 32> text{};
+  const auto shortest = [&](auto number) {
+    return std::string(text.data(), std::to_chars(text.data(), text.data() + text.size(), number).ptr);
+  };
   switch (value.domain) {
-    case Domain::f32: return value.is_nan() ? "nan" : detail::message("{}", value.as<float>());
-    case Domain::f64: return value.is_nan() ? "nan" : detail::message("{}", value.as<double>());
+    case Domain::f32: return value.is_nan() ? "nan" : shortest(value.as<float>());
+    case Domain::f64: return value.is_nan() ? "nan" : shortest(value.as<double>());
     case Domain::u64: return std::to_string(value.as<std::uint64_t>());
     default: return std::to_string(value.as<std::int64_t>());
   }
@@ -35,8 +39,14 @@ void check_category_cap(std::uint32_t cap) {
   }
 }
 
+void check_missing_count(std::size_t count) {
+  if (count > max_missing_values)
+    throw UsageError(message("{} missing values were given; the limit is {}", count, max_missing_values));
+}
+
 template <class T>
 void sort_distinct(std::vector<T>& values) {
+  if (values.size() < 2) return;
   std::stable_sort(values.begin(), values.end());  // NOLINT(modernize-use-ranges): Scalar has only < and ==.
   values.erase(std::ranges::unique(values).begin(), values.end());
 }
@@ -45,11 +55,15 @@ void check_special_values(const FeatureOptions& own, const Options& options) {
   const auto refuse = [&](const std::string& value) {
     throw UsageError(message("{} is both special and missing in feature {}", value, own.feature));
   };
-  std::vector<Scalar> all_missing = options.missing;
-  all_missing.insert(all_missing.end(), own.missing.begin(), own.missing.end());
-  const MissingKeys missing = missing_keys(all_missing);
-  for (const Scalar& value : own.special) {
-    if (missing.holds(value.key, value.domain)) refuse(to_string(value));
+  const std::size_t count = options.missing.size() + own.missing.size();
+  check_missing_count(count);
+  if (count != 0 && !own.special.empty()) {
+    const MissingKeys of_table = missing_keys(options.missing);
+    const MissingKeys of_feature = missing_keys(own.missing);
+    for (const Scalar& value : own.special) {
+      if (of_table.holds(value.key, value.domain) || of_feature.holds(value.key, value.domain))
+        refuse(to_string(value));
+    }
   }
   for (const std::string& word : own.special_words) {
     if (std::ranges::binary_search(own.missing_words, word)) refuse('"' + word + '"');
@@ -79,7 +93,7 @@ void check_feature_options(FeatureOptions& own, const Options& options) {
     throw UsageError(message("feature {} has {} forced cuts, but its max_bin of {} allows {}", own.feature,
                              forced.size(), own.max_bin, own.max_bin - 1));
   }
-  if (!own.special.empty() || !own.special_words.empty() || !own.missing.empty()) check_special_values(own, options);
+  check_special_values(own, options);
   check_own_missing(own, options.absent);
 }
 
@@ -104,8 +118,9 @@ Options checked(Options options) {
     throw UsageError(message("max_error is {}; it must be a number of bins, 0 or more", options.max_error));
   }
   if (missing_keys(options.missing).holds(zero_key(Domain::f64), Domain::f64)) options.absent = Absent::missing;
-  std::ranges::sort(options.categorical);
-  std::ranges::sort(options.per_feature, {}, &FeatureOptions::feature);
+  if (!std::ranges::is_sorted(options.categorical)) std::ranges::sort(options.categorical);
+  if (!std::ranges::is_sorted(options.per_feature, {}, &FeatureOptions::feature))
+    std::ranges::sort(options.per_feature, {}, &FeatureOptions::feature);
   const auto twice = std::ranges::adjacent_find(options.per_feature, {}, &FeatureOptions::feature);
   if (twice != options.per_feature.end()) {
     throw UsageError(message("per_feature names feature {} twice", twice->feature));
@@ -121,9 +136,7 @@ Options checked(Options options) {
 }
 
 MissingKeys missing_keys(std::span<const Scalar> values) {
-  if (values.size() > max_missing_values) {
-    throw UsageError(message("{} missing values were given; the limit is {}", values.size(), max_missing_values));
-  }
+  check_missing_count(values.size());
   MissingKeys missing;
   for (const Scalar& value : values) {
     for (int index = 0; index < domain_count && !value.is_nan(); ++index) {

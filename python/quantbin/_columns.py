@@ -23,7 +23,6 @@ AS_DOUBLES = 2  # Even integers that this rounds.
 WITHOUT_ORDER = 4  # Ordered categories of numbers stay numbers.
 
 _FEW_ROWS = 64  # Up to here, a loop in Python costs less than a call of `factorize`.
-_PLAIN_TYPES = frozenset(map(np.dtype, ("f4", "f8", "i4", "i8")))
 
 # For each list of pandas categories that is still alive, by its identity. Slices of a frame share it.
 _decoders: dict[tuple[int, bool, int], Decoder] = {}
@@ -31,12 +30,21 @@ _decoders: dict[tuple[int, bool, int], Decoder] = {}
 
 def in_native_order(array: NDArray[Any]) -> NDArray[Any]:
     """The same array if DLPack can describe it, and otherwise a copy that it can."""
-    fits = array.dtype.isnative and all(stride % array.itemsize == 0 for stride in array.strides)
+    fits = array.dtype.isnative and (array.flags.forc or all(stride % array.itemsize == 0 for stride in array.strides))
     return array if fits else np.array(array, array.dtype.newbyteorder("="), order="C")
 
 
 def _validity(present: NDArray[np.bool_]) -> NDArray[np.uint8] | None:
     return None if present.all() else np.packbits(present, bitorder="little")
+
+
+def _validity_of_codes(codes: NDArray[Any]) -> NDArray[np.uint8] | None:
+    return _validity(codes >= 0) if len(codes) and codes[codes.argmin()] < 0 else None  # Far quicker than `min`.
+
+
+def holds_numbers(array: Any) -> bool:
+    """Whether it is a NumPy array whose cells the library reads as they are."""
+    return type(array) is np.ndarray and array.dtype.kind in "biuf" and array.itemsize <= 8
 
 
 def nanoseconds(times: NDArray[Any]) -> NDArray[Any]:
@@ -123,16 +131,16 @@ def _decoder(values: list[Any], name: str, read_as: int, categorical: bool = Fal
         values = [format(value, "f") for value in values]
     if read_as & AS_TEXT and all(isinstance(value, uuid.UUID) for value in values):
         values = list(map(str, values))
-    if not all(isinstance(value, str | bytes) for value in values):
+    if not all(issubclass(kind, str | bytes) for kind in set(map(type, values))):
         cells = _typed(values, name, read_as)
         time = "time_of_day" if isinstance(values[0], datetime.time) else _time_kind(cells)
         cells = nanoseconds(cells) if time else cells
         if not ordered or read_as & WITHOUT_ORDER or (cells[:-1] <= cells[1:]).all():
-            return lambda codes: Batch.column(cells[codes], _validity(codes >= 0), None, categorical, time)
+            return lambda codes: Batch.column(cells[codes], _validity_of_codes(codes), None, categorical, time)
         # The bins of numbers always rise, so numbers in another order are read as text, as they are from Arrow.
         values = [scalar_text(cell, time) for cell in cells.tolist()]
     dictionary = Dictionary(values, ordered)
-    return lambda codes: Batch.column(codes, _validity(codes >= 0), dictionary)
+    return lambda codes: Batch.column(codes, _validity_of_codes(codes), dictionary)
 
 
 def from_numpy(cells: NDArray[Any], name: str, read_as: int = 0) -> Batch:
@@ -158,7 +166,8 @@ def from_numpy(cells: NDArray[Any], name: str, read_as: int = 0) -> Batch:
 
 
 def _from_categorical(cells: Any, name: str, read_as: int) -> Batch:
-    categories, ordered = cells.categories, bool(cells.ordered)
+    dtype = cells.dtype
+    categories, ordered = dtype.categories, bool(dtype.ordered)
     key = (id(categories), ordered, read_as)
     if (decode := _decoders.get(key)) is None:
         decode = _decoders[key] = _decoder(categories.tolist(), name, read_as, categorical=True, ordered=ordered)
@@ -184,13 +193,11 @@ def from_arrow(cells: Any, name: str, read_as: int) -> Batch:
 def from_pandas(cells: Any, name: str, read_as: int = 0) -> Batch:
     """Takes a column's values: a NumPy array, or one of pandas' extension arrays."""
     dtype = cells.dtype
-    if type(cells) is np.ndarray and dtype in _PLAIN_TYPES and cells.strides[0] % dtype.itemsize == 0:
-        return Batch.column(cells)  # The usual column, which for one row costs only its calls.
     if isinstance(dtype, np.dtype) and (dtype.kind != "O" or len(cells) <= _FEW_ROWS):
         return from_numpy(np.asarray(cells), name, read_as)
     if dtype.name == "category":
         return _from_categorical(cells, name, read_as)
-    if hasattr(dtype, "pyarrow_dtype"):
+    if hasattr(dtype, "pyarrow_dtype") or getattr(dtype, "storage", None) == "pyarrow":
         return from_arrow(cells.__arrow_array__(), name, read_as)
     if getattr(dtype, "tz", None) is not None:
         return from_numpy(cells.tz_convert(None).to_numpy(), name)

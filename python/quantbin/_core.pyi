@@ -50,21 +50,15 @@ class ReadingOptions:
     @staticmethod
     def make(reference: Cuts | None, threads: int, memory: int, /) -> ReadingOptions: ...
     def set(self, name: str, values: Iterable[str | bytes], /) -> None: ...
-    def add_column(
-        self,
-        column: str,
-        max_bin: int,
-        max_categories: int,
-        cuts: Sequence[float],
-        special: Sequence[float],
-        special_words: Iterable[str],
-        missing: Sequence[float],
-        missing_words: Iterable[str],
-        /,
+    def add_columns(
+        self, columns: list[str], settings: list[Any], to_plain: Callable[[str, Any], dict[str, Any]], /
     ) -> None: ...
 
 class Requests:
     def listed(self) -> list[tuple[int, int]]: ...
+    def pick(
+        self, blocks: list[Batch | None], block_of: Any, place_in: Any, convert: Callable[[int, int], Batch], /
+    ) -> Batch: ...
 
 class ArrowFrame:
     names: list[str]

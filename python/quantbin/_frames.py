@@ -9,7 +9,7 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from ._columns import from_arrow, from_numpy, from_pandas, in_native_order, is_arrow_column
+from ._columns import from_arrow, from_numpy, from_pandas, holds_numbers, in_native_order, is_arrow_column
 from ._core import ArrowFrame, Batch, Requests, max_features
 from ._cuda import capsule_of, on_gpu
 from ._errors import DataError, LimitError
@@ -35,11 +35,27 @@ def is_path(data: object) -> bool:
     return isinstance(data, str | os.PathLike)
 
 
+def _blocks_of(data: Any) -> tuple[list[Any], Any, Any]:
+    """The arrays that a pandas frame keeps, and for each column which one it is in, and in which row of that.
+
+    pandas' public calls make a series of each column, which costs far more than binning a few rows of it.
+    """
+    if hasattr(manager := getattr(data, "_mgr", None), "blklocs") and manager is not None:
+        return [block.values for block in manager.blocks], manager.blknos, manager.blklocs
+    width = data.shape[1]
+    return [data.iloc[:, at].array for at in range(width)], np.arange(width), np.zeros(width, np.int64)
+
+
 def declared_categories(data: Any) -> dict[str, Any]:
     """If it is a pandas frame: the categories of each column of that type, as its own objects."""
     if not _is(data, "pandas", "DataFrame"):
         return {}
-    return {str(name): dtype.categories for name, dtype in data.dtypes.items() if hasattr(dtype, "categories")}
+    blocks, block_of, _ = _blocks_of(data)
+    declared = [getattr(block.dtype, "categories", None) for block in blocks]
+    if all(own is None for own in declared):
+        return {}
+    of_columns = zip(data.columns.tolist(), map(declared.__getitem__, block_of.tolist()), strict=True)
+    return {str(name): own for name, own in of_columns if own is not None}
 
 
 def columns_without_zone(data: Any) -> list[str]:
@@ -135,24 +151,32 @@ def _by_column(columns: Columns, cells: Callable[[int], Any], convert: Callable[
 
 
 def _labelled(labels: list[Any]) -> Columns:
-    integers = any(isinstance(label, int | np.integer) and not isinstance(label, bool) for label in labels)
+    if (types := set(map(type, labels))) <= {str}:
+        return Columns(labels, len(labels))
+    integers = any(issubclass(kind, int | np.integer) and kind is not bool for kind in types)
     return Columns(list(map(str, labels)), len(labels), integers)
 
 
 def _from_pandas(data: Any) -> Frame:
-    columns, width = _labelled(data.columns.tolist()), data.shape[1]
+    columns = _labelled(data.columns.tolist())
+    width = columns.width
     # The named levels of the index follow the columns, as they do in Arrow.
     levels = [name for name in data.index.names if isinstance(name, str) and not columns.has(name)]
+    names = [*(columns.names or []), *levels]
     if levels:
-        names = [*(columns.names or []), *levels]
         columns = Columns(names, len(names), columns.integer_labels, range(width, len(names)))
-    # pandas' public calls make a series of each column, which costs far more than binning a few rows of it.
-    own = getattr(data, "_get_column_array", lambda at: data.iloc[:, at].array)
+    blocks, block_of, place_in = _blocks_of(data)
 
-    def cells(at: int) -> Any:
-        return own(at) if at < width else data.index.get_level_values(levels[at - width]).array
+    def convert(at: int, read_as: int) -> Batch:
+        cells = blocks[block_of[at]] if at < width else data.index.get_level_values(levels[at - width]).array
+        return from_pandas(cells if cells.ndim == 1 else cells[place_in[at]], repr(names[at]), read_as)
 
-    return _by_column(columns, cells, from_pandas)
+    def read(wanted: Requests | None) -> Iterator[Batch]:
+        assert wanted is not None
+        numbers = [Batch.dense(in_native_order(block.T)) if holds_numbers(block) else None for block in blocks]
+        yield wanted.pick(numbers, block_of, place_in, convert)
+
+    return Frame(columns, read)
 
 
 def _from_sequence(cells: Any, name: str, read_as: int) -> Batch:

@@ -2,7 +2,7 @@
 
 import functools
 import operator
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -45,14 +45,17 @@ class Columns:
     """The position of each column of lists, and their length."""
 
     @functools.cached_property
-    def _by_name(self) -> dict[str, list[int]]:
-        places = defaultdict(list)
-        for at, name in enumerate(self.names or []):
-            places[name].append(at)
-        return dict(places)
+    def _places(self) -> dict[str, int]:
+        return dict(zip(self.names or [], range(self.width), strict=False))
+
+    @functools.cached_property
+    def _repeats(self) -> dict[str, int]:
+        """How many columns have each name that several have."""
+        counts = Counter(self.names if len(self._places) < len(self.names or []) else None)
+        return {name: count for name, count in counts.items() if count > 1}
 
     def has(self, name: str) -> bool:
-        return name in self._by_name
+        return name in self._places
 
     def position(self, column: Column, role: str) -> int:
         if not isinstance(column, str):
@@ -63,12 +66,12 @@ class Columns:
                 if not 0 <= column < self.width:
                     raise UsageError(f"{role}: the table has no column {column}")
                 return column
-        if len(found := self._by_name.get(str(column), [])) == 1:
-            return found[0]
+        if (found := self._repeats.get(str(column), int(self.has(str(column))))) == 1:
+            return self._places[str(column)]
         known = "they have no names"
         if self.names is not None:
             known = "they are " + ", ".join(map(repr, self.names[:12])) + ", ..." * (len(self.names) > 12)
-        raise UsageError(f"{role}: the table has {len(found)} columns named {column!r}; {known}")
+        raise UsageError(f"{role}: the table has {found} columns named {column!r}; {known}")
 
     def positions(self, columns: Any, role: str) -> list[int]:
         """Of one column, several, or those that a mask flags."""
@@ -80,19 +83,28 @@ class Columns:
     def spelled(self, columns: Any, role: str) -> list[str]:
         """One column, several, or a flag for each, as the library takes them: by name, or else by position."""
         listed = as_list(columns)
-        if not self.names and all(type(own) is int and 0 <= own < self.width for own in listed):
-            return list(map(str, listed))  # A wide array may have thousands listed.
         if _is_mask(listed):
-            return [self._name_or_position(at) for at in self._flagged(columns, listed, role)]
+            return self._names_or_positions(self._flagged(columns, listed, role))
+        return self.each_spelled(listed, role)
+
+    def each_spelled(self, listed: list[Any], role: str) -> list[str]:
+        """The same for a list that is no mask. A wide table may have thousands listed."""
+        types, texts = set(map(type, listed)), list(map(str, listed))
+        if types <= {str}:
+            return texts
+        are_positions = types == {int} and not self.integer_labels and min(listed) >= 0 and max(listed) < self.width
+        if are_positions and self._places.keys().isdisjoint(texts):
+            return self._names_or_positions(listed) if self.names else texts
         # As in a file, a column that is named by an integer comes before the one in that position.
         named = [isinstance(own, str) or (isinstance(own, int | np.integer) and self.has(str(own))) for own in listed]
         return [
-            str(own) if is_name else self._name_or_position(self.position(own, role))
-            for own, is_name in zip(listed, named, strict=True)
+            text if is_name else self._names_or_positions([self.position(own, role)])[0]
+            for own, text, is_name in zip(listed, texts, named, strict=True)
         ]
 
-    def _name_or_position(self, at: int) -> str:
-        return self.names[at] if self.names and len(self._by_name[self.names[at]]) == 1 else str(at)
+    def _names_or_positions(self, positions: list[int]) -> list[str]:
+        names, repeats = self.names, self._repeats
+        return [names[at] if names and names[at] not in repeats else str(at) for at in positions]
 
     def _flagged(self, mask: Any, flags: Sequence[object], role: str) -> list[int]:
         if hasattr(mask, "iloc") and mask.index.dtype.kind not in "iu":  # A pandas series says whose each flag is.

@@ -13,7 +13,7 @@ import numpy as np
 from . import _core
 from ._errors import Error, UsageError
 from ._names import Columns, as_list
-from ._settings import CutSettings, add_column, numbers_and_words
+from ._settings import CutSettings, numbers_and_words, plain_settings
 
 
 class FileOptions(TypedDict, total=False):
@@ -154,8 +154,10 @@ class Reading:
             options.set(
                 "missing", [*words, *(str(own) for own in numbers if not settings or not hasattr(own, "dtype"))]
             )
-        for column, own in (settings.columns or {}).items() if settings and with_settings else ():
-            add_column(options, str(column) if columns is None else columns.spelled(column, "columns")[0], own)
+        if settings and with_settings and settings.columns:
+            listed = list(settings.columns)
+            named = list(map(str, listed)) if columns is None else columns.each_spelled(listed, "columns")
+            options.add_columns(named, list(settings.columns.values()), plain_settings)
         return options
 
     def refuse_options_for_files(self) -> None:

@@ -3,6 +3,7 @@
 import contextlib
 import datetime
 import decimal
+import itertools
 import operator
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -65,21 +66,22 @@ def numbers_and_words(name: str, values: Any) -> tuple[list[float], list[str]]:
     return numbers_of(name, [value for value in items if not isinstance(value, str)]), words
 
 
-def add_column(options: _core.ReadingOptions, column: str, own: Mapping[str, Any]) -> None:
-    """Takes an entry of `columns`."""
+def plain_settings(column: str, own: Mapping[str, Any]) -> dict[str, Any]:
+    """An entry of `columns` in the types that the extension reads, which asks for this of any that it cannot."""
     settings = ("max_bin", "cuts", "special", "missing", "max_categories")
     if not isinstance(own, Mapping):
         raise UsageError(f"columns: {column!r} needs a dict, such as {{'max_bin': 10}}")
     if unknown := [key for key in own if key not in settings]:
         raise UsageError(f"columns: {column!r} has the unknown setting {unknown[0]!r}; there are {', '.join(settings)}")
-    options.add_column(
-        column,
-        whole_number("max_bin", own["max_bin"], 2, 65_536) if "max_bin" in own else 0,
-        _category_cap(own.get("max_categories")),
-        _cuts(own.get("cuts", [])),
-        *numbers_and_words("special", own.get("special", [])),
-        *numbers_and_words("missing", own.get("missing", [])),
-    )
+    plain: dict[str, Any] = {}
+    if "max_bin" in own:
+        plain["max_bin"] = whole_number("max_bin", own["max_bin"], 2, 65_536)
+    if cap := _category_cap(own.get("max_categories")):
+        plain["max_categories"] = cap
+    plain["cuts"] = _cuts(own.get("cuts", []))
+    for name in ("special", "missing"):
+        plain[name] = [*itertools.chain(*numbers_and_words(name, own.get(name, [])))]
+    return plain
 
 
 def _category_cap(given: int | None) -> int:

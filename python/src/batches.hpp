@@ -88,11 +88,13 @@ class Batch {
                  .rows = first.view_.rows,
                  .cols = picks.size()});
     batch.device_ = first.device_;
+    batch.columns_.reserve(picks.size());
+    std::vector<std::shared_ptr<const void>> owners;
     for (const Batch* last = nullptr; const auto& [part, position] : picks) {
       batch.columns_.push_back(part->column_at(position));
-      if (std::exchange(last, part) != part)
-        batch.owners_.insert(batch.owners_.end(), part->owners_.begin(), part->owners_.end());
+      if (std::exchange(last, part) != part) owners.insert(owners.end(), part->owners_.begin(), part->owners_.end());
     }
+    batch.keep(std::move(owners));
     return batch;
   }
 
@@ -133,7 +135,7 @@ class Batch {
   [[nodiscard]] qb::ColumnView column_at(std::uint64_t position) const {
     if (view_.layout == qb::BatchLayout::sparse || position >= view_.cols)
       throw qb::UsageError("the batch has no such column");
-    return view().column(position);
+    return columns_.empty() ? view_.column(position) : columns_[position];
   }
 
  private:

@@ -8,20 +8,45 @@ namespace bindings {
 /// Flags for what the plan wants of a column's cells. `_columns.py` has the same.
 inline constexpr unsigned as_text = 1, as_doubles = 2, without_order = 4;
 
+inline unsigned flags_of(const files::ColumnRequest& own) {
+  const bool rounds = own.domain == qb::Domain::f64 || own.domain == qb::Domain::f32;
+  return (own.kind == files::CellKind::text ? as_text : 0U) | (rounds ? as_doubles : 0U) |
+         (own.keeps_order ? 0U : without_order);
+}
+
 /// Columns to read of a table in memory.
 struct Requests {
+  using Positions = nb::ndarray<const std::int64_t, nb::ndim<1>>;
+
   std::vector<files::ColumnRequest> columns;
 
   /// Each one's position and flags.
   [[nodiscard]] nb::list listed() const {
     nb::list result;
-    for (const files::ColumnRequest& own : columns) {
-      const bool rounds = own.domain == qb::Domain::f64 || own.domain == qb::Domain::f32;
-      result.append(nb::make_tuple(own.position, (own.kind == files::CellKind::text ? as_text : 0U) |
-                                                     (rounds ? as_doubles : 0U) |
-                                                     (own.keeps_order ? 0U : without_order)));
-    }
+    for (const files::ColumnRequest& own : columns) result.append(nb::make_tuple(own.position, flags_of(own)));
     return result;
+  }
+
+  /// Reads them from a frame that keeps its columns in blocks. `convert` is given the position and flags of each that
+  /// is in no block, or in one that is None.
+  [[nodiscard]] Batch pick(const nb::list& blocks, const Positions& block_of, const Positions& place_in,
+                           const nb::callable& convert) const {
+    std::vector<const Batch*> borrowed;
+    for (const nb::handle block : blocks) borrowed.push_back(block.is_none() ? nullptr : nb::cast<const Batch*>(block));
+    std::vector<std::pair<const Batch*, std::uint64_t>> picks;
+    picks.reserve(columns.size());
+    nb::list converted;
+    for (const files::ColumnRequest& own : columns) {
+      const bool is_in_block = own.position < std::min(block_of.size(), place_in.size());
+      if (const Batch* block = is_in_block ? borrowed.at(static_cast<std::size_t>(block_of(own.position))) : nullptr) {
+        picks.emplace_back(block, place_in(own.position));
+      } else {
+        const nb::object column = convert(own.position, flags_of(own));
+        converted.append(column);
+        picks.emplace_back(nb::cast<const Batch*>(column), 0);
+      }
+    }
+    return Batch::join(picks);
   }
 };
 
@@ -118,6 +143,52 @@ inline qb::FileOptions reading_options(std::optional<qb::Cuts> reference, unsign
   return options;
 }
 
+/// Reads a list of Python's own numbers and, if they may be there, words. Unless it is `checked`, it is false for
+/// anything else.
+inline bool read_values(nb::handle list, bool checked, std::vector<qb::Scalar>& numbers,
+                        std::vector<std::string>* words) {
+  if (!nb::isinstance<nb::list>(list)) return false;
+  for (const nb::handle value : nb::borrow<nb::list>(list)) {
+    if (words != nullptr && nb::isinstance<nb::str>(value)) {
+      words->push_back(from_text(value));
+    } else if (checked || is_plain_number(value)) {
+      numbers.push_back(to_scalar(value));
+    } else {
+      return false;
+    }
+  }
+  return true;
+}
+
+/// The same for an entry of `columns`.
+inline bool read_settings(nb::handle given, bool checked, qb::FeatureOptions& own) {
+  if (!PyDict_CheckExact(given.ptr())) return false;
+  for (const auto [key, value] : nb::borrow<nb::dict>(given)) {
+    const auto read_count = [count = value](std::uint32_t& field, std::uint32_t most) {
+      return nb::try_cast(count, field, false) && field >= 2 && field <= most;
+    };
+    const std::string name = nb::isinstance<nb::str>(key) ? from_text(key) : "";
+    const bool is_read = name == "max_bin"          ? read_count(own.max_bin, qb::largest_max_bin)
+                         : name == "max_categories" ? read_count(own.max_categories, qb::max_categories)
+                         : name == "cuts"           ? read_values(value, checked, own.forced_cuts, nullptr)
+                         : name == "special"
+                             ? read_values(value, checked, own.special, &own.special_words)
+                             : name == "missing" && read_values(value, checked, own.missing, &own.missing_words);
+    if (!is_read) return false;
+  }
+  return true;
+}
+
+/// A table may have settings for thousands of columns, so only the unusual ones go through `to_plain`, in Python.
+inline void add_columns(qb::FileOptions& options, const nb::list& columns, const nb::list& settings,
+                        const nb::callable& to_plain) {
+  options.columns.reserve(columns.size());
+  for (std::size_t i = 0; i < columns.size(); ++i) {
+    qb::FeatureOptions& own = options.columns.emplace_back(from_text(columns[i])).settings;
+    if (!read_settings(settings[i], false, own)) read_settings(to_plain(columns[i], settings[i]), true, own = {});
+  }
+}
+
 /// Nothing if the table is wanted as it is.
 inline std::optional<Requests> locate(files::PlannedTable& table, const nb::iterable& names, std::size_t width,
                                       std::vector<std::size_t> index, bool is_matrix,
@@ -181,15 +252,8 @@ inline void bind_tables(nb::module_& core) {
            [](qb::FileOptions& options, const std::string& name, const nb::iterable& values) {
              for (const nb::handle value : values) options.set(name, from_text(value));
            })
-      .def("add_column",
-           [](qb::FileOptions& options, nb::handle column, std::uint32_t max_bin, std::uint32_t max_categories,
-              const nb::iterable& cuts, const nb::iterable& special, const nb::iterable& special_words,
-              const nb::iterable& missing, const nb::iterable& missing_words) {
-             options.columns.push_back({from_text(column),
-                                        {0, max_bin, to_scalars(cuts), to_scalars(special), to_scalars(missing),
-                                         max_categories, from_texts(special_words), from_texts(missing_words)}});
-           });
-  nb::class_<Requests>(core, "Requests").def("listed", &Requests::listed);
+      .def("add_columns", &add_columns);
+  nb::class_<Requests>(core, "Requests").def("listed", &Requests::listed).def("pick", &Requests::pick);
   nb::class_<ArrowFrame>(core, "ArrowFrame")
       .def(nb::init<nb::handle, unsigned>())
       .def_prop_ro("names", [](const ArrowFrame& frame) { return to_texts(frame.header().names); })

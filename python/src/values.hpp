@@ -31,13 +31,18 @@ inline std::string from_text(nb::handle text) {
 
 inline std::vector<std::string> from_texts(const nb::iterable& texts) {
   std::vector<std::string> result;
+  result.reserve(nb::len_hint(texts));
   for (const nb::handle text : texts) result.push_back(from_text(text));
   return result;
 }
 
+inline bool is_plain_number(nb::handle value) {
+  return PyFloat_CheckExact(value.ptr()) || PyLong_CheckExact(value.ptr());
+}
+
 /// Takes a Python number, or a NumPy float32, whose width decides what doubles it matches.
 inline qb::Scalar to_scalar(nb::handle number) {
-  if (nb::hasattr(number, "dtype")) return nb::cast<float>(number.attr("item")());
+  if (!is_plain_number(number) && nb::hasattr(number, "dtype")) return nb::cast<float>(number.attr("item")());
   return std::visit([](auto value) { return qb::Scalar(value); }, nb::cast<Number>(number));
 }
 
