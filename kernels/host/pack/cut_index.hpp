@@ -37,17 +37,13 @@ class CutIndex {
   template <class Key>
   void search(std::uint64_t feature, std::span<const Key> keys, std::uint32_t* bins) const;
 
-  /// For the entries of a sparse batch.
+  /// For at most `scattered_keys` entries of a sparse batch.
   template <class Key>
   void search(const std::uint32_t* features, std::span<const Key> keys, std::uint32_t* bins) const {
-    if (tree_of_.empty())
-      return search_scattered(keys.data(), features, keys.size(), trees_.data(), separators<Key>(), bins);
-    std::array<std::uint32_t, 1024> trees;  // NOLINT(*-member-init)
-    for (std::size_t done = 0; done < keys.size(); done += trees.size()) {
-      const std::size_t count = std::min(trees.size(), keys.size() - done);
-      for (std::size_t i = 0; i < count; ++i) trees[i] = tree_of_[features[done + i]];
-      search_scattered(keys.data() + done, trees.data(), count, trees_.data(), separators<Key>(), bins + done);
-    }
+    std::array<std::uint32_t, scattered_keys> trees;  // NOLINT(*-member-init)
+    for (std::size_t i = 0; !tree_of_.empty() && i < keys.size(); ++i) trees[i] = tree_of_[features[i]];
+    search_scattered<Key>(keys.data(), tree_of_.empty() ? features : trees.data(), keys.size(), trees_.data(),
+                          {separators<Key>(), separators_.size() / sizeof(Key)}, bins);
   }
 
   /// `category_bin` of each key of a column, as if none were missing.

@@ -84,14 +84,33 @@ struct OutsideAdder {
                         const std::uint64_t* zero) {
     if (!is_wanted()) return;
     const detail::KeyRange* ranges = target.ranges;
-    const auto holds = [](detail::KeyRange range, std::uint64_t key) {
-      return !range.is_below(key) && !range.is_above(key);
-    };
-    for (std::size_t i = 0; i < keys.size(); ++i) {
-      const detail::KeyRange range = ranges[features[i]];
-      if (holds(range, keys[i]) && (zero == nullptr || holds(range, *zero))) [[likely]]
-        continue;
-      detail::count_cell(target, features[i], bins[i] != missing_bin, keys[i], zero, adding());
+    if (zero != nullptr) {
+      const auto holds = [](detail::KeyRange range, std::uint64_t key) {
+        return !range.is_below(key) && !range.is_above(key);
+      };
+      for (std::size_t i = 0; i < keys.size(); ++i) {
+        if (!holds(ranges[features[i]], keys[i]) || !holds(ranges[features[i]], *zero)) [[unlikely]]
+          detail::count_cell(target, features[i], bins[i] != missing_bin, keys[i], zero, adding());
+      }
+      return;
+    }
+    // Those to count are listed first, since a rare feature's cells are often outside, and would be mispredicted.
+    std::array<std::uint16_t, 512> listed;  // NOLINT(*-member-init)
+    for (std::size_t size = 0; !keys.empty(); keys = keys.subspan(size), features += size, bins += size) {
+      size = std::min(listed.size(), keys.size());
+      std::size_t count = 0;
+#pragma GCC unroll 4
+      for (std::size_t i = 0; i < size; ++i) {
+        const detail::KeyRange& range = ranges[features[i]];
+        listed[count] = static_cast<std::uint16_t>(i);
+        count += std::size_t{range.is_below(keys[i])} | std::size_t{range.is_above(keys[i])};
+      }
+      for (const std::size_t i : std::span(listed).first(count)) {
+        const std::size_t side = ranges[features[i]].is_above(keys[i]) ? 1 : 0;
+        std::uint64_t& counter = target.counters[detail::first_counter(features[i]) + side];
+        __builtin_prefetch(&counter, 1);
+        cache.add(counter, bins[i] == missing_bin ? 0 : 1);
+      }
     }
   }
 

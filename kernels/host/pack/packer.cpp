@@ -159,7 +159,11 @@ struct PackerState {
   std::uint64_t bin_entries(const SparseReader& reader, Domain domain, std::size_t rows, std::uint32_t* bins,
                             OutsideAdder& outside) const {
     const std::size_t entries = reader.row_start(rows);
-    index.search(reader.features(), std::span(reader.keys<Key>(), entries), bins);
+    for (std::size_t first = 0; first < entries; first += scattered_keys) {
+      const std::span keys(reader.keys<Key>() + first, std::min(scattered_keys, entries - first));
+      reader.prefetch_next(first, first + keys.size());
+      index.search(reader.features() + first, keys, bins + first);
+    }
     std::uint64_t unseen = rows * lacking_zero;
     const auto add_unseen = [&](std::uint32_t feature, std::uint64_t amount) {
       unseen += amount;
@@ -193,10 +197,8 @@ struct PackerState {
     const EllpackView page = target;  // No store can change a copy, so it stays in registers.
     const std::uint32_t* features = reader.features();
     const std::size_t entries = reader.row_start(rows);
-    reader.prefetch_next(0, entries);
     std::uint64_t* offsets = scratch.offsets.ensure(entries + rows + 2);
     for (std::size_t row = 0; row <= rows; ++row) offsets[row] = reader.row_start(row);
-    std::uint64_t kept = entries;
     if (page.format.layout == EllpackLayout::sparse_zero) {
       for (std::size_t i = 0; i < entries; ++i) bins[i] = detail::sparse_symbol(page, features[i], bins[i]);
     } else if (all_within<std::uint32_t>({bins, entries}, 0, missing_bin - 1)) {
@@ -204,7 +206,7 @@ struct PackerState {
       for (std::size_t i = 0; i < entries; ++i) bins[i] += page.cuts.offsets[features[i]];
     } else {
       std::uint64_t* kept_before = offsets + rows + 1;
-      kept = 0;
+      std::uint64_t kept = 0;
 #pragma GCC unroll 4
       for (std::size_t i = 0; i < entries; ++i) {
         const std::uint32_t bin = bins[i];
@@ -215,11 +217,9 @@ struct PackerState {
       kept_before[entries] = kept;
       for (std::size_t row = 0; row <= rows; ++row) offsets[row] = kept_before[offsets[row]];
     }
-    const auto* bytes = reinterpret_cast<const std::byte*>(bins);
-    if (!rows_rise(bytes, {offsets, rows + 1}, count_falls<std::uint32_t>(bytes, kept))) {
-      for (std::size_t row = 0; row < rows; ++row) std::sort(bins + offsets[row], bins + offsets[row + 1]);
-    }
-    pad_rows(bins, {offsets, rows + 1}, page.format.stride, page.format.null_symbol, out);
+    if (pad_rows(bins, {offsets, rows + 1}, page.format.stride, page.format.null_symbol, out)) return;
+    for (std::size_t row = 0; row < rows; ++row, out += page.format.stride)
+      std::sort(out, out + (offsets[row + 1] - offsets[row]));
   }
 
   /// Writes the symbols of the loaded rows.
@@ -236,7 +236,6 @@ struct PackerState {
     }
     for (std::size_t row = 0; row < range.rows; ++row) {
       const std::span symbols(out + row * format.stride, format.stride);
-      reader.prefetch_next(reader.row_start(row), reader.row_start(row + 1));
       detail::RowWriter writer(target, absent_bins.data(), symbols.data());
       for (std::size_t i = reader.row_start(row), last = reader.row_start(row + 1); i < last; ++i) {
         writer.put(reader.features()[i], bins[i]);

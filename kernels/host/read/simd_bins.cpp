@@ -158,17 +158,23 @@ void whole_numbers(const Key* HWY_RESTRICT keys, std::size_t count, Domain domai
   if (i < count) hn::StoreN(convert(hn::LoadN(tag, keys + i, count - i)), narrow, out + i, count - i);
 }
 
-void fill_rows(const std::uint32_t* HWY_RESTRICT symbols, const std::uint64_t* HWY_RESTRICT offsets, std::size_t rows,
+bool fill_rows(const std::uint32_t* HWY_RESTRICT symbols, const std::uint64_t* HWY_RESTRICT offsets, std::size_t rows,
                std::size_t stride, std::uint32_t filler, std::uint32_t* HWY_RESTRICT out) {
   const hn::CappedTag<std::uint32_t, 16> tag;
+  auto falls = hn::MaskFalse(tag);
   for (std::size_t row = 0; row < rows; ++row, out += stride) {
     const auto length = hn::Set(tag, static_cast<std::uint32_t>(offsets[row + 1] - offsets[row]));
+    const std::uint32_t* own = symbols + offsets[row];
+    auto places = hn::Iota(tag, 0);
     for (std::size_t i = 0; i < stride; i += hn::Lanes(tag)) {
-      const auto stored = hn::Lt(hn::Iota(tag, static_cast<std::uint32_t>(i)), length);
-      hn::StoreU(hn::IfThenElse(stored, hn::LoadU(tag, symbols + offsets[row] + i), hn::Set(tag, filler)), tag,
-                 out + i);
+      const auto some = hn::LoadU(tag, own + i);
+      hn::StoreU(hn::IfThenElse(hn::Lt(places, length), some, hn::Set(tag, filler)), tag, out + i);
+      const auto has_next = hn::Lt(hn::Add(places, hn::Set(tag, 1)), length);
+      falls = hn::Or(falls, hn::And(has_next, hn::Lt(hn::LoadU(tag, own + i + 1), some)));
+      places = hn::Add(places, hn::Set(tag, static_cast<std::uint32_t>(hn::Lanes(tag))));
     }
   }
+  return hn::AllFalse(tag, falls);
 }
 
 void spread_symbols(const std::byte* packed, std::uint32_t bits, std::uint16_t* symbols, std::size_t count) {
@@ -330,42 +336,64 @@ void search_one(const Key* keys, std::size_t count, const SearchTree& tree, cons
   }
 }
 
-/// Many trees do not fit the cache. So keys go down a level at a time, and each one's next node is fetched while the
-/// others take their step. A key that has reached its tree's last level stays there, which takes no branch.
+/// Counts the separators that each key passes in its own node. Unless `Ahead` is 0, it fetches nodes so far ahead.
+template <std::size_t Ahead, class Key>
+HWY_INLINE void pass_nodes(const Key* HWY_RESTRICT keys, const std::uint32_t* HWY_RESTRICT nodes, std::size_t count,
+                           const Key* HWY_RESTRICT separators, std::uint32_t* HWY_RESTRICT passed) {
+  const auto node = [=](std::size_t i) { return separators + nodes[i] * SearchTree::fanout; };
+  const auto fetch = [&](std::size_t i) HWY_ATTR {
+    hwy::Prefetch(node(i));
+    if constexpr (sizeof(Key) == 8) hwy::Prefetch(node(i) + SearchTree::fanout / 2);
+  };
+  std::size_t i = 0;
+  if constexpr (Ahead != 0) {
+    for (std::size_t first = 0; first < std::min(Ahead, count); ++first) fetch(first);
+    HWY_UNROLL(4)
+    for (; i + Ahead < count; ++i) {
+      fetch(i + Ahead);
+      passed[i] = count_passed<SearchTree::fanout>(keys[i], node(i));
+    }
+  }
+  HWY_UNROLL(4)
+  for (; i < count; ++i) passed[i] = count_passed<SearchTree::fanout>(keys[i], node(i));
+}
+
+/// Keys go down their trees a level at a time. One that has reached its tree's last level stays there, which takes no
+/// branch.
 template <class Key>
 void search_many(const Key* HWY_RESTRICT keys, const std::uint32_t* HWY_RESTRICT features, std::size_t count,
-                 const SearchTree* HWY_RESTRICT trees, const Key* HWY_RESTRICT separators,
+                 const SearchTree* HWY_RESTRICT trees, const Key* HWY_RESTRICT separators, bool fit_cache,
                  std::uint32_t* HWY_RESTRICT out) {
-  const auto fetch = [](const Key* node) HWY_ATTR {
-    hwy::Prefetch(node);
-    if constexpr (sizeof(Key) == 8) hwy::Prefetch(node + SearchTree::fanout / 2);
-  };
-  constexpr std::uint32_t fanout = SearchTree::fanout;
-  std::array<const Key*, 128> nodes;  // NOLINT(*-member-init)
+  const hn::CappedTag<std::uint32_t, 16> tag;
+  // For each key: its node among those of all trees and of its own, its tree's, and what it passes in the node.
+  HWY_ALIGN std::array<std::uint32_t, scattered_keys + 16> nodes, places, depths, biases, passed;  // NOLINT
   for (std::size_t size = 0; count != 0; count -= size, keys += size, features += size, out += size) {
-    size = std::min(nodes.size(), count);
-    // Until the last level, `out` is the bin of the node's first child, if that were a leaf.
-    const auto go_down = [&](std::size_t i, const Key* node, std::uint32_t place, std::uint32_t level) HWY_ATTR {
-      const SearchTree& tree = trees[features[i]];
-      const std::uint32_t to_child = place * (fanout - 1) + (1 + count_passed<fanout>(keys[i], node)) * fanout;
-      const std::uint32_t step = to_child & (0 - std::uint32_t{level < tree.depth});
-      fetch(nodes[i] = node + step);
-      out[i] = tree.bias + 1 + place + step;
-    };
-    std::uint32_t depths = 0;  // A bit for each.
-    HWY_UNROLL(4)
-    for (std::size_t i = 0; i < size; ++i) fetch(nodes[i] = separators + trees[features[i]].first_separator);
+    size = std::min(scattered_keys, count);
     HWY_UNROLL(4)
     for (std::size_t i = 0; i < size; ++i) {
-      depths |= 1U << trees[features[i]].depth;
-      go_down(i, nodes[i], 0, 1);
+      const SearchTree& tree = trees[features[i]];
+      nodes[i] = static_cast<std::uint32_t>(tree.first_separator / SearchTree::fanout);
+      depths[i] = tree.depth;
+      biases[i] = tree.bias;
     }
-    for (std::uint32_t level = 2; depths >> level > 1; ++level) {
-      HWY_UNROLL(4)
-      for (std::size_t i = 0; i < size; ++i) go_down(i, nodes[i], out[i] - 1 - trees[features[i]].bias, level);
+    for (auto* lanes : {&nodes, &depths, &biases, &passed}) hn::StoreU(hn::Zero(tag), tag, lanes->data() + size);
+    for (std::uint32_t level = 1, more = 1; more != 0; ++level) {
+      fit_cache ? pass_nodes<0>(keys, nodes.data(), size, separators, passed.data())
+                : pass_nodes<64>(keys, nodes.data(), size, separators, passed.data());
+      auto steps = hn::Zero(tag);
+      for (std::size_t i = 0; i < size; i += hn::Lanes(tag)) {
+        const auto place = level == 1 ? hn::Zero(tag) : hn::Load(tag, &places[i]);
+        const auto next = hn::Add(hn::ShiftLeft<4>(place), hn::Add(hn::Load(tag, &passed[i]), hn::Set(tag, 1)));
+        const auto step =
+            hn::IfThenElseZero(hn::Lt(hn::Set(tag, level), hn::Load(tag, &depths[i])), hn::Sub(next, place));
+        hn::Store(hn::Add(place, step), tag, &places[i]);
+        hn::Store(hn::Add(hn::Load(tag, &nodes[i]), step), tag, &nodes[i]);
+        hn::Store(hn::Add(hn::Load(tag, &biases[i]), next), tag, &passed[i]);
+        steps = hn::Or(steps, step);
+      }
+      more = hn::ReduceMax(tag, steps);
     }
-    HWY_UNROLL(4)
-    for (std::size_t i = 0; i < size; ++i) out[i] += count_passed<fanout>(keys[i], nodes[i]);
+    std::memcpy(out, passed.data(), size * sizeof(std::uint32_t));
   }
 }
 
@@ -575,10 +603,10 @@ void find_whole_numbers(std::span<const Key> keys, Domain domain, std::uint32_t 
   HWY_DYNAMIC_DISPATCH_T(table)(keys.data(), keys.size(), domain, end, other, out);
 }
 
-void pad_rows(const std::uint32_t* symbols, std::span<const std::uint64_t> offsets, std::size_t stride,
+bool pad_rows(const std::uint32_t* symbols, std::span<const std::uint64_t> offsets, std::size_t stride,
               std::uint32_t filler, std::uint32_t* out) {
   HWY_EXPORT_T(table, fill_rows);
-  HWY_DYNAMIC_DISPATCH_T(table)(symbols, offsets.data(), offsets.size() - 1, stride, filler, out);
+  return HWY_DYNAMIC_DISPATCH_T(table)(symbols, offsets.data(), offsets.size() - 1, stride, filler, out);
 }
 
 void unpack_symbols(const std::byte* packed, std::uint32_t bits, std::span<std::uint16_t> symbols) {
@@ -588,9 +616,10 @@ void unpack_symbols(const std::byte* packed, std::uint32_t bits, std::span<std::
 
 template <class Key>
 void search_scattered(const Key* keys, const std::uint32_t* features, std::size_t count, const SearchTree* trees,
-                      const Key* separators, std::uint32_t* bins) {
+                      std::span<const Key> separators, std::uint32_t* bins) {
+  const bool fit_cache = separators.size_bytes() <= std::size_t{1} << 19U;
   HWY_EXPORT_T(table, search_many<Key>);
-  HWY_DYNAMIC_DISPATCH_T(table)(keys, features, count, trees, separators, bins);
+  HWY_DYNAMIC_DISPATCH_T(table)(keys, features, count, trees, separators.data(), fit_cache, bins);
 }
 
 template <class Key>
@@ -631,8 +660,10 @@ void pack_in_place(std::span<std::uint16_t> symbols, std::uint32_t bits) {
 using std::size_t, std::span, std::uint16_t, std::uint32_t, std::uint64_t, std::uint8_t;
 template void search_column(span<const uint32_t>, const SearchTree&, const uint32_t*, uint32_t*);
 template void search_column(span<const uint64_t>, const SearchTree&, const uint64_t*, uint32_t*);
-template void search_scattered(const uint32_t*, const uint32_t*, size_t, const SearchTree*, const uint32_t*, uint32_t*);
-template void search_scattered(const uint64_t*, const uint32_t*, size_t, const SearchTree*, const uint64_t*, uint32_t*);
+template void search_scattered(const uint32_t*, const uint32_t*, size_t, const SearchTree*, span<const uint32_t>,
+                               uint32_t*);
+template void search_scattered(const uint64_t*, const uint32_t*, size_t, const SearchTree*, span<const uint64_t>,
+                               uint32_t*);
 template void find_whole_numbers(span<const uint32_t>, Domain, uint32_t, uint32_t, uint32_t*);
 template void find_whole_numbers(span<const uint64_t>, Domain, uint32_t, uint32_t, uint32_t*);
 template size_t overwrite_marked(span<const uint32_t>, uint32_t, uint32_t*);

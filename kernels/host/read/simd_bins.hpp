@@ -36,10 +36,13 @@ template <class Key>
 void find_whole_numbers(std::span<const Key> keys, Domain domain, std::uint32_t end, std::uint32_t other,
                         std::uint32_t* out);
 
-/// Writes the bin of each key in the tree of its own feature.
+/// How many keys `search_scattered` takes at a time.
+inline constexpr std::size_t scattered_keys = 512;
+
+/// Writes the bin of each key in the tree of its own feature. The trees have no tops.
 template <class Key>
 void search_scattered(const Key* keys, const std::uint32_t* features, std::size_t count, const SearchTree* trees,
-                      const Key* separators, std::uint32_t* bins);
+                      std::span<const Key> separators, std::uint32_t* bins);
 
 /// Gives `bin` to each key of all ones, and returns how many there are.
 template <class Key>
@@ -71,7 +74,8 @@ void columns_to_rows(const Symbol* columns, std::size_t pitch, std::size_t rows,
 
 /// Lays out rows of `stride` symbols, each filled up with `filler`. Row r has the symbols from `offsets[r]` up to the
 /// next offset. It reads up to `stride` + `spare_lanes` past the last, and writes up to `spare_lanes` past the end.
-void pad_rows(const std::uint32_t* symbols, std::span<const std::uint64_t> offsets, std::size_t stride,
+/// Returns whether no row has a symbol below the one before it.
+bool pad_rows(const std::uint32_t* symbols, std::span<const std::uint64_t> offsets, std::size_t stride,
               std::uint32_t filler, std::uint32_t* out);
 
 /// The reverse of `pack_in_place`, for `bits` of at most 14. It reads up to 8 bytes past the last symbol.

@@ -318,6 +318,21 @@ void SparseReader::add_to(const BatchFingerprint& fingerprint) const {
   });
 }
 
+std::span<const std::uint32_t> SparseReader::load_features(const BatchView& batch, std::uint64_t first_row,
+                                                           std::size_t rows) {
+  const ArrayView& indices = batch.sparse.indices;
+  const auto first = batch.sparse.offsets.as<std::uint64_t>(first_row);
+  const std::size_t entries = batch.sparse.offsets.as<std::uint64_t>(first_row + rows) - first;
+  if (detail::size_of(indices.type) == 4 && indices.stride == 4 &&
+      reinterpret_cast<std::uintptr_t>(indices.data) % 4 == 0) {
+    features_ = reinterpret_cast<const std::uint32_t*>(indices.address(first));
+  } else {
+    load_integers(indices, first, entries, converted_.ensure(entries));
+    features_ = converted_.data();
+  }
+  return {features_, entries};
+}
+
 void SparseReader::load(const BatchView& batch, std::uint64_t first_row, std::size_t rows,
                         const detail::MissingKeys& missing) {
   values_ = {.values = batch.sparse.values};
@@ -330,7 +345,9 @@ void SparseReader::load(const BatchView& batch, std::uint64_t first_row, std::si
   const std::uint64_t first = offsets_.data()[0];
   const std::size_t entries = row_start(rows);
   next_entry_ = first + entries;
-  load_integers(batch.sparse.indices, first, entries, features_.ensure(entries));
+  for (std::uint64_t row = first_row + rows; row < std::min(first_row + 2 * rows, batch.rows); row += 16)
+    __builtin_prefetch(batch.sparse.offsets.address(row), 0, 2);
+  load_features(batch, first_row, rows);
   has_missing_ = load_keys(values_, first, entries, missing, reinterpret_cast<std::byte*>(keys_.ensure(entries))) != 0;
 }
 

@@ -140,16 +140,19 @@ void sweep_fingerprint(const Host& policy, const BatchView& batch, std::uint64_t
 /// Rows of a checked sparse batch, unpacked into plain arrays.
 class SparseReader {
  public:
-  explicit SparseReader(const Host& policy) : offsets_(policy), features_(policy), keys_(policy) {}
+  explicit SparseReader(const Host& policy) : offsets_(policy), converted_(policy), keys_(policy) {}
 
   void load(const BatchView& batch, std::uint64_t first_row, std::size_t rows, const detail::MissingKeys& missing);
+
+  /// Loads only the feature of each of those rows' entries.
+  std::span<const std::uint32_t> load_features(const BatchView& batch, std::uint64_t first_row, std::size_t rows);
 
   /// Adds the loaded rows to the batch's fingerprint.
   void add_to(const BatchFingerprint& fingerprint) const;
 
   /// The first entry of a loaded row; `rows` gives the count of entries.
   [[nodiscard]] std::size_t row_start(std::size_t row) const { return offsets_.data()[row] - offsets_.data()[0]; }
-  [[nodiscard]] const std::uint32_t* features() const { return features_.data(); }
+  [[nodiscard]] const std::uint32_t* features() const { return features_; }
 
   template <class Key>
   [[nodiscard]] const Key* keys() const {
@@ -174,9 +177,22 @@ class SparseReader {
            (only_missing_are_marked_ || host::is_missing(~Key{0}, values_, offsets_.data()[0] + entry, *missing_));
   }
 
+  /// Writes those of some entries that are not missing, and returns their count.
+  template <class Key>
+  std::size_t list_present(std::size_t first, std::size_t last, std::size_t* present) const {
+    const Key* own = keys<Key>();
+    std::size_t count = 0;
+    for (std::size_t i = first; i < last; ++i) {
+      present[count] = i;
+      count += (only_missing_are_marked_ ? own[i] == ~Key{0} : is_missing<Key>(i)) ? 0 : 1;
+    }
+    return count;
+  }
+
  private:
   Buffer<std::uint64_t, Host> offsets_;
-  Buffer<std::uint32_t, Host> features_;
+  Buffer<std::uint32_t, Host> converted_;
+  const std::uint32_t* features_ = nullptr;  ///< The batch's own indices, unless they had to be converted.
   Buffer<std::uint64_t, Host> keys_;
   ArrayView indices_;
   ColumnView values_;

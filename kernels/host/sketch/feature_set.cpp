@@ -70,9 +70,9 @@ void FeatureSet::push(const BatchView& batch, const detail::MissingKeys& missing
   }
   holds_all_ = allowance.exact && policy_.ledger() == nullptr && held_words_ <= most_held_words;
   if (batch.layout == BatchLayout::sparse) {
-    const auto insert_keys = [&]<class Key>(Key) { return insert_sparse<Key>(batch, missing, {fingerprint, batch}); };
-    if (!visit_key(batch.domain(0), insert_keys)) return;
+    if (!push_sparse(batch, missing, {fingerprint, batch})) return;
   } else {
+    drain_sparse();
     const RowBlocks slices(batch.rows, 1, batch.weighted() ? FixedWeights::most_rows : BatchCounter::most_rows);
     if (slices.count() > 1) allowance_.single_batch = 0;
     std::vector<ColumnView> columns;

@@ -4,6 +4,7 @@
 
 #include <quantbin/api/batch.hpp>
 #include <quantbin/host/sketch/feature.hpp>
+#include <quantbin/host/sketch/sparse_buffer.hpp>
 
 namespace quantbin::host {
 
@@ -15,6 +16,7 @@ class FeatureSet {
         threads_(policy),
         wave_(policy),
         lent_(policy),
+        sparse_(policy),
         weights_(policy),
         fixed_weights_(policy) {}
 
@@ -26,9 +28,10 @@ class FeatureSet {
   [[nodiscard]] detail::ChosenBins choose_bins(std::span<const detail::FeatureRule> rules);
   [[nodiscard]] detail::SketchRoutes routes() const;
 
-  /// Calls `task(index, feature, scratch)` for every feature, in parallel.
+  /// Calls `task(index, feature, scratch)` for every feature, in parallel, once each has all its values.
   template <class Task>
   void for_each(const Task& task) {
+    drain_sparse();
     const std::size_t group = features_.size() / 1024 + 1;
     threads_.parallel_for(detail::divide_up(features_.size(), group), [&](std::size_t index, SketchScratch& scratch) {
       for (std::size_t f = index * group; f < std::min((index + 1) * group, features_.size()); ++f) {
@@ -58,11 +61,15 @@ class FeatureSet {
   void summarize_wave(const BatchView& batch, const Wave& wave, const detail::MissingKeys& missing);
   void insert(const BatchView& batch, std::uint64_t first_row, const detail::MissingKeys& missing,
               const BatchFingerprint& fingerprint);
-  /// False if it has filled no buffer.
-  template <class Key>
-  bool insert_sparse(const BatchView& batch, const detail::MissingKeys& missing, const BatchFingerprint& fingerprint);
-  /// Gives the empty buffers of a whole sparse table room for so many keys, in one allocation that can have huge pages.
-  void lend_blocks(std::span<const std::size_t> sizes, InsertBuffer::Block block);
+  /// False if it has filled no insert buffer.
+  bool push_sparse(const BatchView& batch, const detail::MissingKeys& missing, const BatchFingerprint& fingerprint);
+  /// Moves the rows of `sparse_` to the insert buffers, and after them those of `batch`, unless that is null.
+  void insert_sparse(const BatchView* batch, const detail::MissingKeys& missing, const BatchFingerprint& fingerprint);
+  void drain_sparse();
+  /// The fingerprint is for the last batch. `is_last` says that no more rows are expected.
+  template <class Key, bool Weighted>
+  void scatter(std::span<const BatchView> batches, const detail::MissingKeys& missing,
+               const BatchFingerprint& fingerprint, bool is_last);
   /// The size at which a feature's insert buffer is drained.
   [[nodiscard]] std::size_t full_size(const Feature& feature, std::size_t key_bytes) const;
   [[nodiscard]] bool is_full(const Feature& feature) const {
@@ -76,6 +83,7 @@ class FeatureSet {
   PerThread<SketchScratch> threads_;
   Buffer<std::byte, Host> wave_;
   Buffer<std::byte, Host> lent_;
+  SparseBuffer sparse_;
   Buffer<double, Host> weights_;
   FixedWeights fixed_weights_;
   std::vector<std::uint32_t> selected_;  ///< Empty unless only some of a batch's columns are being sorted or buffered.
