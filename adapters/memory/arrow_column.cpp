@@ -7,10 +7,13 @@ module;
 #include <cstring>
 #include <limits>
 #include <memory>
+#include <memory_resource>
 #include <optional>
 #include <quantbin/api/arrow_batches.hpp>
 #include <quantbin/api/message.hpp>
 #include <quantbin/api/source.hpp>
+#include <quantbin/host/host.hpp>
+#include <quantbin/host/runtime/strings.hpp>
 #include <span>
 #include <string>
 #include <string_view>
@@ -80,7 +83,7 @@ class ColumnImport : ArrowRows {
   ColumnImport(const ArrowRows& cells, const ColumnRequest& request, const BatchPlace& place, Arena& arena)
       : ArrowRows(cells), request_(&request), place_(place), arena_(&arena) {}
 
-  [[nodiscard]] ColumnView read() const {
+  [[nodiscard]] ColumnView read(const Host* coders = nullptr) const {
     ColumnView column = format == "n" ? nulls() : validity();
     if (const std::optional<ElementType> type = number_type(format)) {
       const auto stride = static_cast<std::int64_t>(size_of(*type));
@@ -96,7 +99,8 @@ class ColumnImport : ArrowRows {
                             .validity_offset = first};
       column.values = each_valid<std::uint8_t>(column, [&](std::uint64_t row) { return bits.is_valid(row) ? 1 : 0; });
     } else if (const TextLayout layout = text_layout(format); layout != TextLayout::none) {
-      column.values = each_valid<std::string_view>(column, [&](std::uint64_t row) { return text(layout, row); });
+      if (coders == nullptr || !code_text(column, layout, *coders))
+        column.values = each_valid<std::string_view>(column, [&](std::uint64_t row) { return text(layout, row); });
     } else if (format.starts_with("d:")) {
       column.values = digits(column);
       ColumnRequest number{.position = request_->position, .domain = request_->domain};
@@ -134,8 +138,79 @@ class ColumnImport : ArrowRows {
     });
   }
 
+  /// The distinct strings of some rows.
+  struct Distinct {
+    std::vector<std::string> strings;
+    host::StringIndex index;
+  };
+
+  /// Writes the positions of some rows' strings among `distinct`, and 0 for a null. Returns how many are not null.
+  std::uint64_t code_rows(const ColumnView& column, TextLayout layout, std::uint64_t from, std::uint64_t to,
+                          Distinct& distinct, std::uint32_t* codes) const {
+    std::array<std::string_view, host::StringIndex::block_size> texts;
+    std::uint64_t valid = 0;
+    for (std::uint64_t end = 0; from < to; from = end) {
+      end = std::min<std::uint64_t>(from + texts.size(), to);
+      std::size_t count = 0;
+      for (std::uint64_t row = from; row < end; ++row) {
+        if (column.validity == nullptr || column.is_valid(row)) texts[count++] = text(layout, row);
+      }
+      distinct.index.add(distinct.strings, std::span(texts).first(count), host::StringIndex::absent, codes + from);
+      valid += count;
+      for (std::uint64_t row = end; from + count < row; --row)
+        codes[row - 1] = column.is_valid(row - 1) ? codes[from + --count] : 0;
+    }
+    return valid;
+  }
+
+  /// Makes the column one of codes, unless a sample shows that its strings seldom repeat. Each part of the rows has
+  /// entries of its own in the dictionary, so that threads share nothing. The parts do not depend on the threads.
+  bool code_text(ColumnView& column, TextLayout layout, const Host& coders) const {
+    if (rows < 512 || rows > std::numeric_limits<std::int32_t>::max()) return false;
+    const std::uint64_t part_rows = divide_up(rows, std::clamp<std::uint64_t>(rows >> 16U, 1, 32));
+    const std::uint64_t sampled = std::min<std::uint64_t>(rows / 8, 1024);
+    std::array<std::uint32_t, 1024> unused;  // NOLINT(*-member-init)
+    Distinct sample;
+    const std::uint64_t valid = code_rows(column, layout, 0, sampled, sample, unused.data());
+    // Of n draws from k strings, about n * n / 2k repeat. This asks that k be below an eighth of a part's rows.
+    if ((valid - sample.strings.size()) * part_rows <= 4 * valid * valid) return false;
+    const auto parts = arena_->make<Distinct>(divide_up(rows, part_rows));
+    const auto memory = std::make_shared<Buffer<std::uint32_t, Host>>(Host(std::pmr::new_delete_resource()), rows);
+    arena_->owned.push_back(memory);
+    const auto codes_of = [&](std::size_t part) {
+      return memory->span().subspan(part * part_rows, std::min(part_rows, rows - part * part_rows));
+    };
+    coders.parallel_for(parts.size(), [&](std::size_t part, unsigned) {
+      code_rows(column, layout, part * part_rows, part * part_rows + codes_of(part).size(), parts[part],
+                memory->data());
+      parts[part].index = {};
+    });
+    std::vector<std::uint32_t> starts{0};
+    for (const Distinct& part : parts)
+      starts.push_back(starts.back() + static_cast<std::uint32_t>(part.strings.size()));
+    const auto dictionary = arena_->make<std::string_view>(starts.back());
+    coders.parallel_for(parts.size(), [&](std::size_t part, unsigned) {
+      const std::uint32_t start = starts[part];
+      std::ranges::copy(parts[part].strings, dictionary.begin() + start);
+#pragma GCC unroll 8
+      for (std::uint32_t& code : start == 0 ? std::span<std::uint32_t>() : codes_of(part)) code += start;
+    });
+    column.values = ArrayView::of(memory->data(), rows);
+    column.dictionary = dictionary;
+    return true;
+  }
+
+  [[noreturn]] void refuse_offsets(std::uint64_t row, std::int64_t begin, std::int64_t end) const {
+    refuse_malformed(name,
+                     message("the string offsets of row {} run from {} to {}", place_.first_row + row, begin, end));
+  }
+
+  [[noreturn]] void refuse_view(std::uint64_t row) const {
+    refuse_malformed(name, message("the string of row {} lies outside its buffers", place_.first_row + row));
+  }
+
   /// For a row that is not null.
-  [[nodiscard]] std::string_view text(TextLayout layout, std::uint64_t row) const {
+  [[nodiscard, gnu::always_inline]] inline std::string_view text(TextLayout layout, std::uint64_t row) const {
     if (layout == TextLayout::views) return viewed_text(row);
     const std::uint64_t at = first + row;
     std::array<std::int64_t, 2> ends{};
@@ -149,9 +224,7 @@ class ColumnImport : ArrowRows {
       ends = {narrow[0], narrow[1]};
     }
     const auto [begin, end] = ends;
-    if (begin < 0 || end < begin)
-      refuse_malformed(name,
-                       message("the string offsets of row {} run from {} to {}", place_.first_row + row, begin, end));
+    if (begin < 0 || end < begin) refuse_offsets(row, begin, end);
     if (end == begin) return "";
     return {static_cast<const char*>(buffer(layout == TextLayout::fixed ? 1 : 2, true)) + begin,
             static_cast<std::size_t>(end - begin)};
@@ -159,14 +232,14 @@ class ColumnImport : ArrowRows {
 
   /// A view is a length, then up to 12 bytes of text or else a prefix, a buffer number and an offset.
   /// The last buffer lists the sizes of the text buffers.
-  [[nodiscard]] std::string_view viewed_text(std::uint64_t row) const {
+  [[nodiscard, gnu::always_inline]] inline std::string_view viewed_text(std::uint64_t row) const {
     const char* view = static_cast<const char*>(buffer(1, true)) + 16 * (first + row);
     const auto [length, prefix, index, offset] = load<std::array<std::int32_t, 4>>(view);
     if (length >= 0 && length <= 12) return {view + 4, static_cast<std::size_t>(length)};
     if (length < 0 || offset < 0 || index < 0 || index >= array->n_buffers - 3 ||
         std::int64_t{offset} + length >
             static_cast<const std::int64_t*>(buffer(static_cast<std::size_t>(array->n_buffers - 1), true))[index]) {
-      refuse_malformed(name, message("the string of row {} lies outside its buffers", place_.first_row + row));
+      refuse_view(row);
     }
     return {static_cast<const char*>(buffer(2 + static_cast<std::size_t>(index), true)) + offset,
             static_cast<std::size_t>(length)};
@@ -263,10 +336,8 @@ ArrowRows::ArrowRows(ArrowRows parent, std::int64_t child, std::uint64_t skip, s
   rows = count;
 }
 
-const void* ArrowRows::buffer(std::size_t index, bool needed) const {
-  const void* data = std::cmp_less(index, array->n_buffers) ? array->buffers[index] : nullptr;
-  if (data == nullptr && needed) refuse_malformed(name, message("buffer {} is absent", index));
-  return data;
+void ArrowRows::refuse_buffer(std::size_t index) const {
+  refuse_malformed(name, message("buffer {} is absent", index));
 }
 
 ColumnView ArrowRows::validity() const {
@@ -287,8 +358,8 @@ std::optional<CellKind> arrow_kind(const CSchema& schema, const ColumnRequest& r
 }
 
 ColumnView read_arrow_column(const ArrowRows& cells, const ColumnRequest& request, const BatchPlace& place,
-                             Arena& arena) {
-  return ColumnImport(cells, request, place, arena).read();
+                             Arena& arena, const Host* coders) {
+  return ColumnImport(cells, request, place, arena).read(coders);
 }
 
 ColumnView gather(const ColumnView& from, const ColumnView& rows, std::uint64_t offset, Arena& arena) {

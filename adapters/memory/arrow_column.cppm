@@ -21,7 +21,13 @@ struct ArrowRows {
   /// All of its rows.
   ArrowRows(const CSchema* its_schema, const CArray* its_array, std::string_view column);
 
-  [[nodiscard]] const void* buffer(std::size_t index, bool needed) const;
+  [[nodiscard]] inline const void* buffer(std::size_t index, bool needed) const {
+    const void* data = static_cast<std::int64_t>(index) < array->n_buffers ? array->buffers[index] : nullptr;
+    if (data == nullptr && needed) refuse_buffer(index);
+    return data;
+  }
+
+  [[noreturn]] void refuse_buffer(std::size_t index) const;
 
   /// A column that has only the rows' validity.
   [[nodiscard]] ColumnView validity() const;
@@ -38,9 +44,10 @@ struct ArrowRows {
 /// is text if the request is, and so are decimals, which are then their digits.
 std::optional<CellKind> arrow_kind(const CSchema& schema, const ColumnRequest& request);
 
-/// For a type that has a kind. Numbers are not copied. Messages say that the first row is at `place`.
+/// For a type that has a kind. Numbers are not copied. Messages say that the first row is at `place`. Unless
+/// `coders` is null, strings that repeat often are given a dictionary on its threads, so that no pass hashes each row.
 ColumnView read_arrow_column(const ArrowRows& cells, const ColumnRequest& request, const BatchPlace& place,
-                             Arena& arena);
+                             Arena& arena, const Host* coders);
 
 /// The cell of `from` at each row's index, or a missing one where `rows` is not valid.
 ColumnView gather(const ColumnView& from, const ColumnView& rows, std::uint64_t offset, Arena& arena);

@@ -282,7 +282,8 @@ class ArrowInput final : public Input {
   }
 
   ColumnView read(const ArrowRows& cells, const ColumnRequest& request, Arena& arena) const {
-    return read_arrow_column(cells, request, {path_, done_}, arena);
+    return read_arrow_column(cells, request, {path_, done_}, arena,
+                             in_memory && request.list_length == 0 ? &host_ : nullptr);
   }
 
   ListColumn read_lists(const ArrowRows& cells, const ColumnRequest& request, Arena& arena) const {

@@ -98,11 +98,6 @@ struct RowValues {
 
   /// Writes 1 for each row whose `row_weight` is 0 and 0 for the others, and says whether there is a 1.
   static bool mark_weightless(const P& policy, const BatchView& batch, float* out);
-
-  /// Adds up checked weights, or 1 for each row if there are none, by the present values of a column of numbers. The
-  /// result may have a key several times. Only the host has it; see `DeviceOperations`.
-  static std::vector<KeyWeight> weigh_values(const P& policy, const ColumnView& column, const ArrayView& weights,
-                                             const MissingKeys& missing);
 };
 
 /// What is missing in one feature alone.
@@ -261,7 +256,8 @@ struct DeviceOperations {
   /// The last of some group ids, unless one is below `least` or below the one before it.
   static std::optional<std::int64_t> last_of_rising(const P& policy, const ArrayView& ids, std::int64_t least);
 
-  /// `RowValues::weigh_values` for some rising columns of a batch, by its weights without its hessians.
+  /// For some rising columns of numbers: adds up the batch's checked weights, without its hessians, or 1 for each row
+  /// if it has none, by their present values. A result may have a key several times.
   static std::vector<std::vector<KeyWeight>> weigh_values(const P& policy, const BatchView& batch,
                                                           std::span<const std::uint32_t> columns,
                                                           const MissingKeys& missing);

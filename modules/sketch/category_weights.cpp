@@ -6,13 +6,14 @@ module;
 #include <array>
 #include <cstdint>
 #include <map>
-#include <numeric>
 #include <quantbin/api/batch.hpp>
 #include <quantbin/api/cuts_view.hpp>
 #include <quantbin/api/function_ref.hpp>
 #include <quantbin/api/operations.hpp>
+#include <quantbin/api/slice.hpp>
 #include <quantbin/api/summary.hpp>
 #include <quantbin/host/host.hpp>
+#include <quantbin/host/read/tile.hpp>
 #include <quantbin/host/runtime/strings.hpp>
 #include <span>
 #include <string>
@@ -28,7 +29,7 @@ import quantbin.core;
 namespace quantbin::detail {
 namespace {
 
-/// Adds weights to a feature's a block at a time, so that the cache misses of their categories overlap.
+/// Adds weights to a feature's strings a block at a time, so that their cache misses overlap.
 class WeightAdder {
  public:
   explicit WeightAdder(CategoryWeights& weights) : weights_(&weights) {}
@@ -40,30 +41,32 @@ class WeightAdder {
     if (++size_ == capacity) finish();
   }
 
-  void add(Scalar category, WeightSum weight) {
-    add(std::string_view(numbers_[size_].data(), category_key(category).copy(numbers_[size_].data(), key_bytes)),
-        weight);
-  }
-
-  /// Returns the memory that all of them have added.
-  std::uint64_t finish() {
-    return bytes_ += weights_->add(std::span(categories_).first(std::exchange(size_, 0)), sums_.data());
-  }
+  void finish() { weights_->add(std::span(categories_).first(std::exchange(size_, 0)), sums_.data()); }
 
  private:
-  static constexpr std::size_t capacity = 32;
-  static constexpr std::size_t key_bytes = 9;
+  static constexpr std::size_t capacity = 64;
 
   CategoryWeights* weights_;
   std::array<std::string_view, capacity> categories_{};
   std::array<WeightSum, capacity> sums_{};
-  std::array<std::array<char, key_bytes>, capacity> numbers_{};
   std::size_t size_ = 0;
-  std::uint64_t bytes_ = 0;
 };
 
+/// The same bytes for equal numbers of any type.
+std::string category_key(Scalar value) {
+  for (const Domain domain : {Domain::i64, Domain::u64, Domain::f64}) {
+    const Crossing crossed = cross(value.key, value.domain, domain);
+    if (!crossed.exact) continue;
+    value = {crossed.key, domain};
+    break;
+  }
+  return std::string(reinterpret_cast<const char*>(&value.key), sizeof(value.key)) + static_cast<char>(value.domain);
+}
+
+constexpr std::size_t weighed_rows = 512;
+
 /// Its codes have been checked.
-std::uint64_t weigh_text(CategoryWeights& weights, const ColumnView& column, const ArrayView& row_weights) {
+void weigh_text(CategoryWeights& weights, const ColumnView& column, const ArrayView& row_weights) {
   WeightAdder adder(weights);
   const bool has_codes = column.values.type != ElementType::string;
   if (!has_codes || column.dictionary.size() > 16 * column.values.size) {
@@ -77,26 +80,67 @@ std::uint64_t weigh_text(CategoryWeights& weights, const ColumnView& column, con
   }
   std::vector<WeightSum> sums(column.dictionary.size());
   visit_type(column.values.type, [&, own = column]<class Code>(Code) {
-    const auto sum_of = [&](std::uint64_t row) -> WeightSum& {
-      return sums[convert_to<std::uint64_t>(own.values.at<Code>(row))];
-    };
-    for (std::uint64_t row = 0; row_weights.empty() && row < own.values.size; ++row) {
-      if (own.is_valid(row)) sum_of(row).high += 1;  // Counts are exact as they are.
-    }
-    for (std::uint64_t row = 0; row < row_weights.size; ++row) {
-      if (own.is_valid(row)) sum_of(row).add(row_weights.as<double>(row));
+    std::array<double, weighed_rows> amounts;  // NOLINT(*-member-init)
+    for (std::uint64_t first = 0; first < own.values.size; first += amounts.size()) {
+      const std::size_t count = std::min<std::uint64_t>(amounts.size(), own.values.size - first);
+      if (!row_weights.empty()) host::load_doubles(row_weights, first, {amounts.data(), count});
+      for (std::size_t i = 0; i < count; ++i) {
+        if (own.validity != nullptr && !own.is_valid(first + i)) continue;
+        WeightSum& sum = sums[convert_to<std::uint64_t>(own.values.at<Code>(first + i))];
+        row_weights.empty() ? void(sum.high += 1) : sum.add(amounts[i]);  // Counts are exact as they are.
+      }
     }
   });
   for (std::size_t code = 0; code < sums.size(); ++code) {
     if (sums[code].high != 0) adder.add(column.dictionary[code], sums[code]);
   }
-  return adder.finish();
+  adder.finish();
+}
+
+/// For some columns of a host batch. Those of numbers take turns, since they may share cache lines.
+void weigh_columns(const BatchView& batch, std::span<const std::uint32_t> columns, const MissingKeys& missing,
+                   CategoryWeights* const* weights) {
+  for (std::uint64_t first = 0; first < batch.rows; first += weighed_rows) {
+    for (std::size_t i = 0; i < columns.size(); ++i) {
+      const ColumnView column = batch.column(columns[i]);
+      if (!column.holds_text()) {
+        weights[i]
+            ->numbers(batch.domain(columns[i]))
+            .add(column, batch.row_data.weights, first, std::min(first + weighed_rows, batch.rows), missing);
+      } else if (first == 0) {
+        weigh_text(*weights[i], column, batch.row_data.weights);
+      }
+    }
+  }
+}
+
+/// The same on all threads. A long batch with few such columns is cut into stripes of rows, whatever the threads.
+void weigh_columns(const Host& policy, const BatchView& batch, std::span<const std::uint32_t> columns,
+                   const MissingKeys& missing, std::vector<CategoryWeights*> weights) {
+  const std::size_t count = columns.size();
+  const std::size_t stripes = std::max<std::uint64_t>(std::min<std::uint64_t>(16 / count, batch.rows >> 18U), 1);
+  std::vector<CategoryWeights> later((stripes - 1) * count);
+  for (CategoryWeights& own : later) weights.push_back(&own);
+  const std::uint64_t shared_out = std::clamp<std::uint64_t>(count / policy.concurrency() / 2, 1, 8);
+  const host::RowBlocks groups(count, 1, std::max(shared_out, 4096 / batch.rows));
+  policy.parallel_for(stripes * groups.count(), [&](std::size_t task, unsigned) {
+    const std::size_t stripe = task / groups.count();
+    const std::size_t group = task % groups.count();
+    const std::uint64_t first = batch.rows * stripe / stripes;
+    std::vector<ColumnView> sliced;
+    weigh_columns(stripes == 1 ? batch : slice_rows(batch, first, batch.rows * (stripe + 1) / stripes - first, sliced),
+                  columns.subspan(groups.first(group), groups.size(group)), missing,
+                  &weights[stripe * count + groups.first(group)]);
+  });
+  policy.parallel_for(later.empty() ? 0 : count, [&](std::size_t i, unsigned) {
+    for (std::size_t at = i; at < later.size(); at += count) weights[i]->add(later[at]);
+  });
 }
 
 std::uint64_t weigh_entries(Schema& schema, const Options& options, const SparseView& cells,
                             const ArrayView& row_weights) {
   struct Sums {
-    std::unordered_map<std::uint64_t, WeightSum> present;  ///< By key.
+    KeyWeights present;
     WeightSum stored;
   };
   std::unordered_map<std::uint64_t, Sums> features;
@@ -127,37 +171,124 @@ std::uint64_t weigh_entries(Schema& schema, const Options& options, const Sparse
       sums.present[zero_key(domain)].add({-sums.stored.high, -sums.stored.low});
     }
     CategoryWeights& weights = schema.category_weights[feature];
-    for (const auto& [key, sum] : sums.present) bytes += weights.add(category_key({key, domain}), sum);
+    bytes -= weights.bytes();
+    for (const auto& [key, sum] : sums.present.entries()) weights.numbers(domain)[key].add(sum);
+    bytes += weights.bytes();
   }
   return bytes;
 }
 
 }  // namespace
 
-std::uint64_t CategoryWeights::add(std::span<const std::string_view> some, const WeightSum* their_weights) {
-  const std::size_t known = categories_.size();
+inline std::size_t KeyWeights::home_of(std::uint64_t key) const { return (key * 0x9e3779b97f4a7c15U) >> shift_; }
+
+inline std::size_t KeyWeights::place_of(std::uint64_t key) const {
+  std::size_t at = home_of(key);
+  while (table_[at] != 0 && entries_[table_[at] - 1].key != key) at = (at + 1) & (table_.size() - 1);
+  return at;
+}
+
+// A collision costs a mispredicted branch, so a table that fits the cache is emptier.
+WeightSum& KeyWeights::insert(std::uint64_t key) {
+  if (const bool is_small = table_.size() < 65'536; (is_small ? 4 : 2) * entries_.size() >= table_.size()) {
+    table_ = std::vector<std::uint32_t>((is_small ? 4 : 2) * table_.size());
+    shift_ -= is_small ? 2 : 1;
+    for (std::size_t i = 0; i < entries_.size(); ++i)
+      table_[place_of(entries_[i].key)] = static_cast<std::uint32_t>(i + 1);
+  }
+  if (entries_.empty()) entries_.reserve(32);
+  entries_.push_back({key});
+  table_[place_of(key)] = static_cast<std::uint32_t>(entries_.size());
+  return entries_.back().weight;
+}
+
+WeightSum& KeyWeights::operator[](std::uint64_t key) {
+  const std::uint32_t found = table_[place_of(key)];
+  return found == 0 ? insert(key) : entries_[found - 1].weight;
+}
+
+WeightSum KeyWeights::of(std::uint64_t key) const {
+  const std::uint32_t found = table_[place_of(key)];
+  return found == 0 ? WeightSum() : entries_[found - 1].weight;
+}
+
+void KeyWeights::add(const ColumnView& column, const ArrayView& weights, std::uint64_t first, std::uint64_t last,
+                     const MissingKeys& missing) {
+  visit_key(domain_of(column.values.type), [&]<class Key>(Key) {
+    std::array<Key, weighed_rows> keys;        // NOLINT(*-member-init)
+    std::array<double, weighed_rows> amounts;  // NOLINT(*-member-init)
+    const std::size_t count = last - first;
+    host::load_keys(column, first, count, missing, reinterpret_cast<std::byte*>(keys.data()));
+    weights.empty() ? amounts.fill(1) : host::load_doubles(weights, first, {amounts.data(), count});
+    if (entries_.size() > 8192) {
+      for (const Key key : std::span(keys).first(count)) __builtin_prefetch(&table_[home_of(key)]);
+      for (const Key key : std::span(keys).first(count))
+        __builtin_prefetch(&entries_[std::max(table_[home_of(key)], 1U) - 1]);
+    }
+    for (std::size_t i = 0; i < count; ++i) {
+      if (keys[i] == ~Key{0} && host::is_missing(keys[i], column, first + i, missing)) continue;
+      (*this)[keys[i]].add(amounts[i]);
+    }
+  });
+}
+
+void CategoryWeights::add(std::span<const std::string_view> some, const WeightSum* their_weights) {
+  const std::size_t known = texts_.size();
   std::array<std::uint32_t, host::StringIndex::block_size> places;  // NOLINT(*-member-init)
   if (weights_.size() < known + some.size()) weights_.resize(known + some.size());
-  index_.add(categories_, some, host::StringIndex::absent, places.data());
+  index_.add(texts_, some, host::StringIndex::absent, places.data());
   for (std::size_t i = 0; i < some.size(); ++i) weights_[places[i]].add(their_weights[i]);
-  std::uint64_t bytes = 0;
-  for (const std::string& category : categories().subspan(known)) bytes += host::category_bytes(category.size());
-  return bytes;
+  for (const std::string& text : std::span(texts_).subspan(known)) text_bytes_ += host::category_bytes(text.size());
+}
+
+void CategoryWeights::add(const CategoryWeights& other) {
+  WeightAdder adder(*this);
+  for (std::size_t i = 0; i < other.texts_.size(); ++i) adder.add(other.texts_[i], other.weights_[i]);
+  adder.finish();
+  for (const auto& [domain, theirs] : other.numbers_) {
+    KeyWeights& ours = numbers(domain);
+    for (const KeyWeight& entry : theirs.entries()) ours[entry.key].add(entry.weight);
+  }
+}
+
+KeyWeights& CategoryWeights::numbers(Domain domain) {
+  for (auto& [its_domain, weights] : numbers_) {
+    if (its_domain == domain) return weights;
+  }
+  return numbers_.emplace_back(domain, KeyWeights()).second;
 }
 
 WeightSum CategoryWeights::of(std::string_view category) const {
-  const std::uint32_t place = index_.position_of(categories_, category);
+  const std::uint32_t place = index_.position_of(texts_, category);
   return place == host::StringIndex::absent ? WeightSum() : weights_[place];
 }
 
-std::string category_key(Scalar value) {
-  for (const Domain domain : {Domain::i64, Domain::u64, Domain::f64}) {
-    const Crossing crossed = cross(value.key, value.domain, domain);
-    if (!crossed.exact) continue;
-    value = {crossed.key, domain};
-    break;
+WeightSum CategoryWeights::of(Scalar category) const {
+  WeightSum sum = texts_.empty() ? WeightSum() : of(category_key(category));
+  for (const auto& [domain, weights] : numbers_) {
+    if (const Crossing crossed = cross(category.key, category.domain, domain); crossed.exact)
+      sum.add(weights.of(crossed.key));
   }
-  return std::string(reinterpret_cast<const char*>(&value.key), sizeof(value.key)) + static_cast<char>(value.domain);
+  return sum;
+}
+
+std::vector<std::pair<std::string, WeightSum>> CategoryWeights::listed() const {
+  CategoryWeights all;
+  for (std::size_t i = 0; i < texts_.size(); ++i) all.add(texts_[i], weights_[i]);
+  for (const auto& [domain, weights] : numbers_) {
+    for (const KeyWeight& entry : weights.entries()) all.add(category_key({entry.key, domain}), entry.weight);
+  }
+  std::vector<std::pair<std::string, WeightSum>> result;
+  result.reserve(all.texts_.size());
+  for (std::string& text : all.texts_) result.emplace_back(std::move(text), all.weights_[result.size()]);
+  std::ranges::sort(result, {}, &std::pair<std::string, WeightSum>::first);
+  return result;
+}
+
+std::uint64_t CategoryWeights::bytes() const {
+  std::uint64_t total = text_bytes_;
+  for (const auto& own : numbers_) total += 1024 + own.second.entries().size() * host::category_bytes(0);
+  return total;
 }
 
 std::uint64_t weigh_categories(const Host& policy, Schema& schema, const Options& options, const BatchView& batch,
@@ -169,34 +300,27 @@ std::uint64_t weigh_categories(const Host& policy, Schema& schema, const Options
     return options.categorical.empty() ? 0 : weigh_entries(schema, options, cells.sparse(), cells.array(row_weights));
   }
   std::vector<std::uint32_t> capped;
-  std::vector<ColumnView> columns;
   std::vector<CategoryWeights*> weights;
   for (std::uint64_t col = 0; col < batch.cols; ++col) {
     if (schema.types[col].kind != FeatureKind::categorical || category_cap(options, col) == 0) continue;
     if (only_text && !schema.types[col].text) continue;
     capped.push_back(static_cast<std::uint32_t>(col));
-    columns.push_back(batch.column(col));
     weights.push_back(&schema.category_weights[col]);
   }
-  // Only the calling thread uses the device.
-  const bool on_host = batch.space == MemorySpace::host;
-  std::vector<std::vector<KeyWeight>> device_sums;
-  if (!on_host) device_sums = on_device(capped);
-  const MissingKeys missing = missing_keys(options.missing);
-  std::vector<std::uint64_t> bytes(columns.size());
-  policy.parallel_for(columns.size(), [&](std::size_t i, unsigned) {
-    if (columns[i].holds_text()) {
-      bytes[i] = weigh_text(*weights[i], columns[i], row_weights);
-      return;
-    }
-    const std::vector<KeyWeight> sums =
-        on_host ? RowValues<Host>::weigh_values(policy, columns[i], row_weights, missing) : std::move(device_sums[i]);
-    const Domain domain = domain_of(columns[i].values.type);
-    WeightAdder adder(*weights[i]);
-    for (const KeyWeight& sum : sums) adder.add(Scalar(sum.key, domain), sum.weight);
-    bytes[i] = adder.finish();
-  });
-  return std::reduce(bytes.begin(), bytes.end());
+  if (capped.empty()) return 0;
+  std::uint64_t bytes = 0;  // Wrapping.
+  for (const CategoryWeights* own : weights) bytes -= own->bytes();
+  if (batch.space == MemorySpace::host) {
+    weigh_columns(policy, batch, capped, missing_keys(options.missing), weights);
+  } else {
+    const std::vector<std::vector<KeyWeight>> sums = on_device(capped);
+    policy.parallel_for(capped.size(), [&](std::size_t i, unsigned) {
+      KeyWeights& own = weights[i]->numbers(batch.domain(capped[i]));
+      for (const KeyWeight& sum : sums[i]) own[sum.key].add(sum.weight);
+    });
+  }
+  for (const CategoryWeights* own : weights) bytes += own->bytes();
+  return bytes;
 }
 
 std::uint64_t weigh_categories(Schema& schema, const Options& options, const SummaryView& summaries) {
@@ -204,10 +328,11 @@ std::uint64_t weigh_categories(Schema& schema, const Options& options, const Sum
   for (std::uint64_t f = 0; f < summaries.features; ++f) {
     const FeatureType type = schema.types[f];
     if (type.kind != FeatureKind::categorical || type.text || category_cap(options, f) == 0) continue;
-    WeightAdder adder(schema.category_weights[f] = {});
+    CategoryWeights& weights = schema.category_weights[f] = {};
+    KeyWeights& own = weights.numbers(type.domain);
     for (std::uint64_t at = summaries.offsets[f]; at < summaries.offsets[f + 1]; ++at)
-      adder.add(Scalar(summaries.entries[at].key, type.domain), {summaries.entries[at].wmin});
-    bytes += adder.finish();
+      own[summaries.entries[at].key].add(summaries.entries[at].wmin);
+    bytes += weights.bytes();
   }
   return bytes;
 }
@@ -216,7 +341,9 @@ std::uint64_t weigh_categories(Schema& schema, const Schema& other) {
   std::uint64_t bytes = 0;
   for (const auto& [feature, weights] : other.category_weights) {
     CategoryWeights& ours = schema.category_weights[feature];
-    for (const std::string& category : weights.categories()) bytes += ours.add(category, weights.of(category));
+    bytes -= ours.bytes();
+    ours.add(weights);
+    bytes += ours.bytes();
   }
   return bytes;
 }

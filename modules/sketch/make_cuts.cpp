@@ -74,7 +74,7 @@ bool append_categories(CutsData& data, const Schema& schema, const Options& opti
   const std::uint64_t feature = schema.feature_in(slot);
   const FeatureType type = schema.types[slot];
   const auto weights = schema.category_weights.find(feature);
-  const auto weight_of = [&](const std::string& category) {
+  const auto weight_of = [&](const auto& category) {
     if (weights == schema.category_weights.end()) return WeightSum();
     const WeightSum weight = weights->second.of(category);
     if (!(weight.high < most_weight)) refuse_weights(schema, slot);
@@ -100,7 +100,7 @@ bool append_categories(CutsData& data, const Schema& schema, const Options& opti
     const auto found = chosen.heaviest.find(slot);
     const auto heaviest = found == chosen.heaviest.end() ? std::span<const KeyWeight>() : std::span(found->second);
     pooled = choose_categories(keys, special, cap, [&](std::uint64_t key) {
-      if (heaviest.empty()) return weight_of(category_key({key, type.domain}));
+      if (heaviest.empty()) return weight_of(Scalar(key, type.domain));
       const auto entry = std::ranges::lower_bound(heaviest, key, {}, &KeyWeight::key);
       return entry != heaviest.end() && entry->key == key ? entry->weight : WeightSum();
     });

@@ -414,7 +414,7 @@ Schema schema_of(const SummaryTable& table, const Options& options) {
     schema.rows = std::max(schema.rows, table.headers[f].present);
     if (schema.types[f].kind == FeatureKind::numeric || category_cap(options, f) == 0) continue;
     for (const SummaryEntry& entry : table.of(f))
-      schema.category_weights[f].add(category_key({entry.key, table.domains[f]}), {entry.wmin});
+      schema.category_weights[f].numbers(table.domains[f])[entry.key].add(entry.wmin);
   }
   schema.longest_row = table.features();
   return schema;

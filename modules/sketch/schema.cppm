@@ -27,27 +27,59 @@ struct FeatureSlots {
 /// Whether a host batch makes a sparse table so much wider than `width` that most new features will stay blank.
 bool calls_for_slots(const BatchView& batch, std::uint64_t width);
 
-/// The weight of each category of a feature that has a cap on them. A number goes by its `category_key`.
-class CategoryWeights {
+/// A hash table of the weight of each key.
+class KeyWeights {
  public:
-  /// Takes at most `host::StringIndex::block_size`, which may repeat. Returns the memory that this has added.
-  std::uint64_t add(std::span<const std::string_view> some, const WeightSum* their_weights);
-  std::uint64_t add(std::string_view category, WeightSum weight) { return add({&category, 1}, &weight); }
+  /// Adds up to 512 rows of a host column of numbers, by their checked weights, or 1 for each if there are none.
+  void add(const ColumnView& column, const ArrayView& weights, std::uint64_t first, std::uint64_t last,
+           const MissingKeys& missing);
 
-  /// 0 for one that it has not been given.
-  [[nodiscard]] WeightSum of(std::string_view category) const;
+  /// It is 0 for a new key, and valid until the next.
+  WeightSum& operator[](std::uint64_t key);
 
-  /// In no particular order.
-  [[nodiscard]] std::span<const std::string> categories() const { return categories_; }
+  [[nodiscard]] WeightSum of(std::uint64_t key) const;
+
+  /// In the order in which they came.
+  [[nodiscard]] std::span<const KeyWeight> entries() const { return entries_; }
 
  private:
-  std::vector<std::string> categories_;
-  std::vector<WeightSum> weights_;  ///< For each of those, and perhaps more.
-  host::StringIndex index_;
+  [[nodiscard]] std::size_t home_of(std::uint64_t key) const;
+  [[nodiscard]] std::size_t place_of(std::uint64_t key) const;
+  WeightSum& insert(std::uint64_t key);
+
+  std::vector<KeyWeight> entries_;
+  std::vector<std::uint32_t> table_ = std::vector<std::uint32_t>(64);  ///< Positions plus 1, probed linearly.
+  int shift_ = 58;                                                     ///< Leaves of a hash a place in the table.
 };
 
-/// The same bytes for equal numbers of any type.
-std::string category_key(Scalar value);
+/// The weight of each category of a feature that has a cap on them.
+class CategoryWeights {
+ public:
+  /// Takes at most `host::StringIndex::block_size`, which may repeat. A number may come as `listed` gives it.
+  void add(std::span<const std::string_view> some, const WeightSum* their_weights);
+  void add(std::string_view category, WeightSum weight) { add({&category, 1}, &weight); }
+  void add(const CategoryWeights& other);
+
+  /// Those of the numbers that have come in this domain.
+  KeyWeights& numbers(Domain domain);
+
+  /// 0 for one that it has not been given. Equal numbers of any type are one category.
+  [[nodiscard]] WeightSum of(std::string_view category) const;
+  [[nodiscard]] WeightSum of(Scalar category) const;
+
+  /// As they are stored: in byte order, and each number as the same bytes whatever its type.
+  [[nodiscard]] std::vector<std::pair<std::string, WeightSum>> listed() const;
+
+  /// The most memory that its categories take.
+  [[nodiscard]] std::uint64_t bytes() const;
+
+ private:
+  std::vector<std::string> texts_;
+  std::vector<WeightSum> weights_;  ///< For each of those, and perhaps more.
+  host::StringIndex index_;
+  std::uint64_t text_bytes_ = 0;
+  std::vector<std::pair<Domain, KeyWeights>> numbers_;
+};
 
 /// What a sketch has learnt of its table, apart from the numbers. Its batches have a column for each slot.
 struct Schema {

@@ -172,11 +172,9 @@ void put_sketch_settings(ByteWriter& out, const detail::SketchData& sketch) {
   }
   out.put_each(sketch.schema.category_weights, [&](const auto& feature) {
     out.put(feature.first);
-    std::vector<std::string_view> in_order(feature.second.categories().begin(), feature.second.categories().end());
-    std::ranges::sort(in_order);
-    out.put_each(in_order, [&](std::string_view category) {
-      const detail::WeightSum sum = feature.second.of(category);
-      out.put_array(category);
+    out.put_each(feature.second.listed(), [&](const auto& entry) {
+      const auto& [category, sum] = entry;
+      out.put_array(std::string_view(category));
       out.put(sum.high);
       out.put(sum.low);
     });

@@ -98,6 +98,14 @@ class Batch {
     return batch;
   }
 
+  /// Makes a column of integers one of positions among `words`, which is one column of distinct strings.
+  void set_dictionary(std::size_t position, const Batch& words) {
+    const qb::ArrayView entries = keep(words).column_at(0).values;
+    if (entries.type != qb::ElementType::string || entries.stride == 0) throw qb::UsageError("those are not strings");
+    columns_.at(position).dictionary = {static_cast<const std::string_view*>(entries.data), entries.size};
+    columns_[position].categorical = true;
+  }
+
   /// Some rows of a sparse batch, without their labels and weights.
   [[nodiscard]] Batch sparse_rows(std::uint64_t first, std::uint64_t count) const {
     if (view_.layout != qb::BatchLayout::sparse || first > view_.rows)
@@ -183,6 +191,7 @@ inline void bind_batches(nb::module_& core) {
              const qb::ColumnView column = batch.column_at(position);
              return column.categorical || column.holds_text();
            })
+      .def("set_dictionary", &Batch::set_dictionary)
       .def("sparse_rows", &Batch::sparse_rows)
       .def_static("row_data", &Batch::row_data)
       .def("add_row_data", &Batch::add_row_data);

@@ -13,14 +13,18 @@ namespace {
 /// Most categories are short, and are read by a few loads that may overlap, where a call would cost more than the work.
 constexpr std::size_t short_bytes = 16;
 
+/// It takes no branch, since the lengths of a column's strings vary. Loads that a string is too short for read zeros.
 [[gnu::always_inline]] inline std::pair<std::uint64_t, std::uint64_t> words_of(const char* text, std::size_t size) {
-  const auto four = [text](std::size_t at) { return std::uint64_t{detail::load<std::uint32_t>(text + at)}; };
-  const auto one = [text](std::size_t at) { return std::uint64_t{static_cast<unsigned char>(text[at])}; };
-  if (size >= 4) {
-    const std::size_t inner = size / 8 * 4;
-    return {four(0) << 32U | four(inner), four(size - 4) << 32U | four(size - 4 - inner)};
-  }
-  return {size == 0 ? 0 : one(0) << 16U | one(size / 2) << 8U | one(size - 1), 0};
+  static constexpr std::array<char, short_bytes> zeros{};
+  const std::array<const char*, 2> sources{zeros.data(), text};
+  const char* fours = sources[size >= 4 ? 1 : 0];
+  const char* ones = sources[size - 1 < 3 ? 1 : 0];
+  const auto four = [fours](std::size_t at) { return std::uint64_t{detail::load<std::uint32_t>(fours + at)}; };
+  const auto one = [ones](std::size_t at) { return std::uint64_t{static_cast<unsigned char>(ones[at])}; };
+  const std::size_t inner = size / 8 * 4;
+  const std::size_t last = std::max<std::size_t>(size, 4) - 4;
+  return {four(0) << 32U | four(inner) | one(0) << 16U | one(size / 2 % 2) << 8U | one((size - 1) % 4),
+          four(last) << 32U | four(last - inner)};
 }
 
 /// Folds the halves of a 128-bit product together.
@@ -77,15 +81,22 @@ void StringIndex::enter(Entry entry) {
   table_[at] = entry;
 }
 
-void StringIndex::cover(std::span<const std::string> strings, std::size_t more) {
-  // A text that is not where its hash points costs a mispredicted branch, so a table that fits the cache is emptier.
-  const std::size_t count = strings.size() + more;
-  if (const std::size_t wanted = std::max(std::min<std::size_t>(4 * count, 8192), 2 * count + 1);
-      table_.size() < wanted) {
-    for (const Entry& entry : std::exchange(table_, std::vector<Entry>(std::bit_ceil(wanted)))) {
-      if (entry.position != absent) enter(entry);
-    }
+// A text that is not where its hash points costs a mispredicted branch, so a table that fits the cache is emptier.
+void StringIndex::make_room(std::size_t count) {
+  const std::size_t wanted = std::max(std::min<std::size_t>(4 * count, 8192), 2 * count + 1);
+  if (table_.size() >= wanted) return;
+  std::vector<Entry> old = std::exchange(table_, std::vector<Entry>(std::bit_ceil(std::max<std::size_t>(wanted, 32))));
+  std::size_t used = 0;
+  for (const Entry entry : old) {
+    old[used] = entry;
+    used += entry.position == absent ? 0 : 1;
   }
+  for (const Entry entry : std::span(old).first(used)) enter(entry);
+}
+
+void StringIndex::cover(std::span<const std::string> strings, std::size_t more) {
+  const std::size_t count = strings.size() + more;
+  make_room(count);
   if (words_.empty()) words_.reserve(count);
   while (words_.size() < strings.size()) {
     std::array<Probe, block_size> probes;  // NOLINT(*-member-init)
@@ -143,6 +154,10 @@ void StringIndex::fetch(std::span<const std::string> strings, std::span<const st
 bool StringIndex::add(std::vector<std::string>& strings, std::span<const std::string_view> texts, std::size_t most,
                       std::uint32_t* positions) {
   std::array<Probe, block_size> probes;  // NOLINT(*-member-init)
+  if (strings.empty()) {
+    strings.reserve(std::min<std::size_t>(texts.size(), 16));
+    words_.reserve(strings.capacity());
+  }
   cover(strings, 1);
   fetch(strings, texts, probes.data());
   for (std::size_t i = 0; i < texts.size(); ++i) {
@@ -153,7 +168,7 @@ bool StringIndex::add(std::vector<std::string>& strings, std::span<const std::st
     strings.emplace_back(texts[i]);
     words_.push_back(probes[i].words);
     entry = {probes[i].hash, static_cast<std::uint32_t>(words_.size() - 1)};
-    cover(strings, 0);
+    make_room(strings.size());
   }
   return true;
 }

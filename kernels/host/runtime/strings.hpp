@@ -61,6 +61,7 @@ class StringIndex {
 
   /// Enters the strings that are new, and leaves room for `more`.
   void cover(std::span<const std::string> strings, std::size_t more);
+  void make_room(std::size_t count);
   void enter(Entry entry);
 
   /// Hashes at most `block_size` texts, and brings what they will be compared with into the cache.
