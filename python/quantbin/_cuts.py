@@ -51,7 +51,7 @@ class Feature:
 
 
 def bin_type(cuts: _core.Cuts) -> np.dtype[Any]:
-    return np.min_scalar_type(-int(np.diff(cuts.offsets).max(initial=1)))
+    return np.min_scalar_type(-max(cuts.most_bins, 1))
 
 
 def read_bins(matrix: _core.Matrix, out: Any = None) -> Any:

@@ -1,7 +1,6 @@
 """What a user's object is as a table: its columns' names, and batches of any of those columns."""
 
 import array
-import os
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -32,7 +31,7 @@ def _is(data: object, module: str, name: str) -> bool:
 
 
 def is_path(data: object) -> bool:
-    return isinstance(data, str | os.PathLike)
+    return isinstance(data, str) or hasattr(type(data), "__fspath__")
 
 
 def _blocks_of(data: Any) -> tuple[list[Any], Any, Any]:
@@ -68,6 +67,8 @@ def columns_without_zone(data: Any) -> list[str]:
 def form_of(data: object) -> Form:
     """That of a table, or of the first in a list. Polars' frames count as Arrow's."""
     first = data[0] if isinstance(data, list | tuple) and data else data
+    if type(first) is np.ndarray:
+        return "other"
     if _is(first, "pandas", "DataFrame"):
         return "pandas"
     if hasattr(first, "__arrow_c_stream__") or _is(first, "polars", "LazyFrame"):
@@ -107,6 +108,8 @@ def _is_table(data: object) -> bool:
 
 def is_frame(data: object) -> bool:
     """Whether it is one table, and not a collection of them."""
+    if type(data) is np.ndarray:
+        return True
     if isinstance(data, list | tuple):
         return not data or not _is_table(data[0])
     ways = ("__arrow_c_stream__", "__array__", "__dlpack__", "__cuda_array_interface__", "__array_interface__")
@@ -121,6 +124,8 @@ def is_frame(data: object) -> bool:
 
 def on_host(values: Any) -> Any:
     """A NumPy array of anything in host memory, without a copy where it can be lent."""
+    if type(values) is np.ndarray:
+        return values
     values = values.detach() if hasattr(values, "detach") else values
     only_dlpack = hasattr(values, "__dlpack__") and not hasattr(values, "__array__")
     return np.from_dlpack(values) if only_dlpack else np.asanyarray(values)
@@ -245,7 +250,34 @@ def _from_sparse(matrix: Any) -> Frame:
     return Frame(Columns(None, matrix.shape[1], is_matrix=True), read)
 
 
+def _few_categories(dtype: Any, most: int) -> Any:
+    """A series of them, or None. Polars' columns may share their categories with others that have far more."""
+    try:
+        dtype.categories[most]
+    except IndexError:
+        return words if len(words := dtype.categories.to_series()) else None
+    except (AttributeError, TypeError):  # Older releases do not list them.
+        pass
+    return None
+
+
+def _with_polars_codes(data: Any) -> tuple[Any, dict[int, Batch]]:
+    """A long Polars frame with codes in place of its categories, and the strings of each such column, by position.
+
+    Its own export to Arrow hashes every cell, on one thread.
+    """
+    dictionaries: dict[int, Batch] = {}
+    if not _is(data, "polars", "DataFrame") or data.height < 2048:
+        return data, dictionaries
+    for at, dtype in enumerate(data.dtypes):
+        if _is(dtype, "polars", "Categorical") and (words := _few_categories(dtype, data.height)) is not None:
+            data = (data if dictionaries else data.clone()).replace_column(at, data.to_series(at).to_physical())
+            dictionaries[at] = from_arrow(words, "categories", 0)
+    return data, dictionaries
+
+
 def _from_arrow(data: Any, threads: int) -> Frame:
+    data, dictionaries = _with_polars_codes(data)
     arrow = ArrowFrame(data, threads)
 
     def read(wanted: Requests | None) -> Iterator[Batch]:
@@ -253,6 +285,9 @@ def _from_arrow(data: Any, threads: int) -> Frame:
         # A stream with no rows may have no batch either.
         batch: Batch | None = arrow.next(wanted) or Batch.dense(np.empty((0, len(wanted.listed())), np.float32))
         while batch is not None:
+            for column, (at, _) in enumerate(wanted.listed() if dictionaries else ()):
+                if at in dictionaries:
+                    batch.set_dictionary(column, dictionaries[at])
             yield batch
             batch = arrow.next(wanted)
 
@@ -262,6 +297,8 @@ def _from_arrow(data: Any, threads: int) -> Frame:
 
 
 def as_frame(data: Any, threads: int) -> Frame:
+    if holds_numbers(data) and data.ndim in (1, 2):  # The commonest, which for a few rows costs only these steps.
+        return _whole(Batch.dense(in_native_order(data)))
     if not hasattr(data, "__arrow_c_stream__") and on_gpu(data):  # First, since a GPU may be given many short batches.
         return _whole(Batch.dense(capsule_of(data)))
     if _is(data, "pandas", "Series"):

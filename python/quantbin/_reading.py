@@ -1,10 +1,9 @@
 """Python's arguments as the options of the library's table plan, and that plan's messages in Python's words."""
 
-import contextlib
 import os
 import re
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypedDict
 
@@ -49,7 +48,7 @@ _NAMING_COLUMNS = (
     "text",
     "doubles",
 )
-_FOR_ANY_TABLE = (*_NAMING_COLUMNS, "weight_file", "group_file")
+_FOR_FILES = frozenset(FileOptions.__annotations__) - {*_NAMING_COLUMNS, "weight_file", "group_file"}
 
 _ARGUMENTS = {
     "labels": "label",
@@ -60,8 +59,11 @@ _ARGUMENTS = {
 }
 
 
+_LIBRARY_NAMES = {"label": "labels", "base_margin": "base_margins", "classes": "classes/0"}
+
+
 def library_name(argument: str) -> str:
-    return {"label": "labels", "base_margin": "base_margins", "classes": "classes/0"}.get(argument, argument)
+    return _LIBRARY_NAMES.get(argument, argument)
 
 
 def _in_python(message: str) -> str:
@@ -79,12 +81,15 @@ def warn(message: str) -> None:
     warnings.warn(_in_python(message), stacklevel=2)
 
 
-@contextlib.contextmanager
-def errors_in_python() -> Iterator[None]:
-    try:
-        yield
-    except Error as error:
-        raise type(error)(_in_python(str(error))) from None
+class errors_in_python:
+    """A context that rewords the library's errors."""
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, Error):
+            raise type(error)(_in_python(str(error))) from None
 
 
 def _texts(name: str, value: Any, columns: Columns | None) -> list[str | bytes]:
@@ -119,9 +124,11 @@ def _check_categorical(given: Mapping[str, Any], columns: Columns) -> None:
 
 def checked_options(options: Mapping[str, Any] | None) -> dict[str, Any]:
     """Those of a call's keyword arguments that are set."""
-    if unknown := [name for name in options or () if name not in FileOptions.__annotations__]:
+    if not options:
+        return {}
+    if unknown := [name for name in options if name not in FileOptions.__annotations__]:
         raise TypeError(f"unexpected keyword argument {unknown[0]!r}")
-    return {name: value for name, value in (options or {}).items() if value is not None}
+    return {name: value for name, value in options.items() if value is not None}
 
 
 @dataclass
@@ -143,7 +150,7 @@ class Reading:
         reference = None if isinstance(self.how, CutSettings) else self.how
         options = _core.ReadingOptions.make(reference, self.threads, self.memory)
         given = self.given | more | ({"categorical": settings.categorical} if settings and with_settings else {})
-        if columns is not None:
+        if columns is not None and given.get("categorical") is not None:
             _check_categorical(given, columns)
         for name, value in given.items():
             if value is not None:
@@ -161,7 +168,6 @@ class Reading:
         return options
 
     def refuse_options_for_files(self) -> None:
-        if unused := [
-            name for name in self.given if name in FileOptions.__annotations__ and name not in _FOR_ANY_TABLE
-        ]:
-            raise UsageError(f"`{unused[0]}` says how to read files, but the table is not given by path")
+        for name in self.given:
+            if name in _FOR_FILES:
+                raise UsageError(f"`{name}` says how to read files, but the table is not given by path")

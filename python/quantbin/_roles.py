@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ._columns import AS_TEXT, WITHOUT_ORDER, from_arrow, from_numpy, is_arrow_column
+from ._columns import AS_TEXT, WITHOUT_ORDER, from_arrow, from_numpy, holds_numbers, in_native_order, is_arrow_column
 from ._core import Batch, Plan, ReadingOptions
 from ._cuda import on_gpu
 from ._errors import DataError
@@ -24,6 +24,8 @@ def row_data(role: str, value: Any, classes: Sequence[str] | None, may_number: b
 
     Without `classes`, a label of text is numbered only if `may_number`.
     """
+    if holds_numbers(value) and value.ndim == 1 and not classes and role != "group":  # The commonest.
+        return Batch.row_data(role, in_native_order(value)), []
     refuse_masked(role, value)
     read_as = WITHOUT_ORDER | (AS_TEXT if role == "group" else 0)
     classes = classes if role == "label" else None

@@ -23,9 +23,9 @@ _BAR_LABELS = {"sketch": "sketching", "reduce": "merging", "cuts": "cutting", "r
 
 
 def whole_number(name: str, value: Any, least: int, most: int) -> int:
-    if not hasattr(value, "__index__") or not least <= operator.index(value) <= most:
+    if not hasattr(value, "__index__") or not least <= (number := operator.index(value)) <= most:
         raise UsageError(f"{name} is {value!r}; it must be a whole number from {least} to {most}")
-    return operator.index(value)
+    return number
 
 
 def numbers_of(name: str, values: Any) -> list[Any]:
@@ -88,7 +88,7 @@ def _category_cap(given: int | None) -> int:
     return 0 if given is None else whole_number("max_categories", given, 2, 2**24)
 
 
-@dataclass(frozen=True)
+@dataclass
 class CutSettings:
     max_bin: int
     max_error: float
@@ -108,7 +108,8 @@ class CutSettings:
         options.max_error = float(self.max_error)
         options.exact = bool(self.exact)
         options.max_categories = _category_cap(self.max_categories)
-        options.set_missing(numbers_and_words("missing", as_list(self.missing))[0], self.absent == "zero")
+        numbers = [] if self.missing is None else numbers_and_words("missing", as_list(self.missing))[0]
+        options.set_missing(numbers, self.absent == "zero")
         return options
 
 
@@ -136,11 +137,12 @@ def byte_count(size: int | str | None) -> int:
     return int(float(parts[1]) * 1024 ** " KMGT".index(parts[2] or " "))
 
 
+def progress_callback(progress: bool | Progress) -> contextlib.AbstractContextManager[Progress | None]:
+    return _progress_bar() if progress is True else contextlib.nullcontext(progress or None)
+
+
 @contextlib.contextmanager
-def progress_callback(progress: bool | Progress) -> Iterator[Progress | None]:
-    if not isinstance(progress, bool) or not progress:
-        yield progress or None
-        return
+def _progress_bar() -> Iterator[Progress]:
     from tqdm.auto import tqdm
 
     with tqdm(unit=" rows", unit_scale=True, leave=False) as bar:

@@ -3,7 +3,6 @@
 import itertools
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -83,16 +82,16 @@ class Source:
         self._replayed = replayed
         self._arrays: dict[str, Batch] = {}
         self._array_classes: list[str] = []
-        given = {name: list(own) if isinstance(own, Iterator) else own for name, own in reading.given.items()}
+        given = {name: list(own) if hasattr(own, "__next__") else own for name, own in reading.given.items()}
         for role, value in roles.items():
-            if _names_columns(role, value):
+            if value is not None and _names_columns(role, value):
                 given[role] = value
             elif value is not None:
                 self._arrays[role], found = row_data(role, value, classes, replayed)
                 self._array_classes += found
         # Without them, a reference's label has the classes that its cuts remember.
         self._classes = classes if "label" in given else None
-        self.reading = replace(reading, given=given)
+        self.reading = Reading(reading.how, given, reading.missing, reading.threads, reading.memory)
         self.columns: Columns | None = None
         """Those of the first part, if that is in memory."""
         self._plan: Plan | None = None  # The first part's, which has the settings.
@@ -102,7 +101,7 @@ class Source:
         if not is_one and not isinstance(data, Iterable):
             raise UsageError(f"a {type(data).__name__} is not a table, a path, or an iterable of those")
         self._parts = [data] if is_one else data
-        if replayed and (isinstance(data, Iterator) or hasattr(data, "read_next_batch")):
+        if replayed and (hasattr(data, "__next__") or hasattr(data, "read_next_batch")):
             raise UsageError(
                 "making cuts reads the table twice, and an iterator is spent after once; "
                 "give an object whose __iter__ starts again, or a list, or make the cuts with a Sketch"

@@ -20,6 +20,7 @@
 #include <memory>
 #include <optional>
 #include <quantbin/api/arrow_batches.hpp>
+#include <quantbin/api/internals.hpp>
 #include <span>
 #include <string>
 #include <string_view>

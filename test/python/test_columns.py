@@ -3,6 +3,7 @@
 import datetime
 import decimal
 import json
+import types
 
 import lightgbm
 import numpy as np
@@ -119,3 +120,45 @@ def test_trainers_keep_a_special_value_apart(dtype, special):
         matrix = qb.xgboost.matrix(rows.astype(dtype), ref=train)
         theirs = np.searchsorted(matrix.get_quantile_cut()[1], rows.astype(np.float32).ravel(), side="right")
         assert len(set(zip(theirs, bins, strict=True))) == len(set(theirs)) == len(set(bins))
+
+
+def test_settings_mean_the_same_in_python_types_and_in_others():
+    rows = np.random.default_rng(7).integers(0, 40, (500, 3)).astype(np.float32)
+    plain = {0: {"max_bin": 5, "cuts": [9.5]}, 1: {"special": [3], "missing": [4.0, "5"]}, 2: {"max_categories": 4}}
+    other = {
+        np.int8(0): {"cuts": 9.5, "max_bin": np.int64(5), "max_categories": None},
+        1: types.MappingProxyType({"special": np.array([3]), "missing": (np.float64(4), "5")}),
+        2: {"max_categories": np.uint8(4)},
+    }
+    cuts = qb.quantize(rows, categorical=2, columns=plain).cuts
+    assert [own.bins for own in cuts] == [5, 39, 4] and 9.5 in cuts[0].values
+    assert qb.quantize(rows, categorical=2, columns=other).cuts.to_bytes() == cuts.to_bytes()
+    for wrong in (
+        {"max_bin": 1},
+        {"max_bin": 2**32 + 5},
+        {"max_bin": 5.0},
+        {"cuts": ["x"]},
+        {"special": [None]},
+        {1: 2},
+    ):
+        with pytest.raises(qb.UsageError):
+            qb.quantize(rows, columns={0: wrong})
+
+
+@pytest.mark.parametrize("rows", [900, 600_000])
+def test_a_cap_keeps_the_heaviest_categories_though_their_type_changes(rows):
+    chance = np.random.default_rng(8)
+    codes, weight = (chance.random(rows) ** 2 * rows / 20).astype(np.int32), chance.integers(0, 1000, rows) / 8
+    heaviest = np.sort(np.argsort(-np.bincount(codes, weight), kind="stable")[:19]).tolist()
+    settings = {"categorical": 0, "max_categories": 20}
+    parts = [codes[:200, None], codes[200:400, None].astype("f4"), codes[400:, None].astype("f8")]
+    stored = qb.Sketch.from_bytes(qb.Sketch(**settings).push(parts[:2], weight=weight[:400]).to_bytes())
+    for cuts in (
+        qb.quantize(codes, weight=weight, **settings).cuts,
+        qb.quantize(parts, weight=weight, **settings).cuts,
+        stored.push(parts[2], weight=weight[400:]).cuts(),
+    ):
+        assert cuts[0].values[:19].tolist() == heaviest
+    text = pd.Categorical.from_codes(codes, [f"{n:06}" for n in range(rows // 20)])
+    cuts = qb.quantize(pd.Series(text), weight=weight, max_categories=20).cuts
+    assert list(map(int, cuts[0].values[:19])) == heaviest

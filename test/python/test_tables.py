@@ -1,6 +1,7 @@
 """Every form of a table, and what is wrong with some."""
 
 import datetime
+import itertools
 import tracemalloc
 
 import numpy as np
@@ -87,6 +88,77 @@ def test_sparse_tables(tmp_path):
     (tmp_path / "a.svm").write_text("1 1:3\n0 0:-1\n1 1:4\n")
     assert bins(tmp_path / "a.svm") == bins(rows)
     assert qb.quantize(tmp_path / "a.svm").label.tolist() == [1, 0, 1]
+
+
+@pytest.mark.parametrize("dtype, missing", [("f4", np.nan), ("f8", 7), ("u4", 7), ("u8", 2**64 - 1)])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_sparse_batches_of_any_length_give_the_cuts_of_their_dense_form(dtype, missing, weighted):
+    chance = np.random.default_rng(4)
+    stored = chance.random((60_000, 40)) < 0.9 / np.arange(1, 41) ** 0.3
+    stored[100:200] = False
+    dense = chance.integers(1, 50, stored.shape).astype(dtype)
+    dense[chance.random(stored.shape) < 0.05] = np.iinfo(dtype).max if dtype[0] == "u" else 1e30
+    dense[absent := chance.random(stored.shape) < 0.1] = missing
+    rows = scipy.sparse.csr_array((dense[stored], stored.nonzero()[1], np.r_[0, stored.sum(1).cumsum()]), stored.shape)
+    settings = {"max_bin": 16, "missing": missing, "weight": chance.integers(0, 4, len(dense)) if weighted else None}
+    right = qb.quantize(np.ma.masked_array(dense, ~stored | absent), **settings)
+    # Short batches wait, a long one takes them along, and the last wait until the cuts are made.
+    ends = [0, 1, 150, 170, 3000, 9000, 50_000, 50_001, 60_000]
+    parts = [rows[first:last] for first, last in itertools.pairwise(ends)]
+    for form, threads in itertools.product((rows, parts, Batches(parts.__iter__)), (1, 5)):
+        matrix = qb.quantize(form, threads=threads, exact=threads == 1, **settings)
+        assert np.array_equal(matrix.bins(), right.bins())
+        assert [own.present for own in matrix.cuts] == [own.present for own in right.cuts]
+
+
+def test_a_sketch_holds_sparse_batches_of_changing_type_width_and_weights():
+    parts = [([[1, 2]], "f4", None), ([[3, 0, 4]], "f4", None), ([[5]], "f4", [2]), ([[6, 7]], "i2", [1])]
+    sketch = qb.Sketch()
+    for cells, dtype, weight in [*parts, ([[8, 9]], "f8", None)]:
+        sketch.push(scipy.sparse.csr_array(np.array(cells, dtype)), weight=weight)
+    sketch.push(np.array([[10.0, 11, 12]]))
+    for cuts in (sketch.cuts(), qb.Sketch.from_bytes(sketch.to_bytes()).cuts()):
+        assert [own.representatives.tolist() for own in cuts] == [[1, 3, 5, 6, 8, 10], [2, 7, 9, 11], [4, 12]]
+
+
+@pytest.mark.parametrize("rows, words", [(600, 9), (140_000, 700), (5000, 4000)])
+def test_strings_get_the_bins_of_their_sorted_values_in_every_frame(rows, words):
+    chance = np.random.default_rng(5)
+    values = np.array(sorted({"", "\0", "a", "a\0", *(str(n) * (n % 7) for n in range(words))}), object)
+    codes = np.where(chance.random(rows) < 0.1, -1, chance.integers(0, len(values), rows))
+    codes[70_000:139_990] = -1
+    text = pa.array(values[codes], mask=codes < 0)
+    used, right = np.unique(codes, return_inverse=True)
+    shared = pl.Categorical(pl.Categories.random())
+    others = pl.Series(["unused", "zz"], dtype=shared)
+    forms = [pa.table({"s": text.cast(kind)}) for kind in (pa.string(), pa.large_string(), pa.string_view())]
+    forms += [forms[0].to_pandas(), pl.DataFrame(forms[0]), pl.DataFrame(forms[0]).cast(others.dtype)]
+    for form in forms:
+        matrix = qb.quantize(form, threads=3)
+        assert matrix.cuts["s"].values == values[used[1:]].tolist()
+        assert np.array_equal(matrix.bins()[:, 0], right - 1)
+        assert np.array_equal(matrix.cuts.transform(form[7:])[:, 0], right[7:] - 1)
+    assert forms[-1].dtypes == [shared]
+
+
+def test_a_long_polars_category_takes_any_role():
+    frame = pl.DataFrame({"x": np.arange(3000), "y": ["b", "a", "c"] * 1000}).cast({"y": pl.Categorical})
+    matrix = qb.quantize(frame, label="y", keep="y")
+    assert matrix.classes == ("a", "b", "c") and matrix.label.tolist() == [1, 0, 2] * 1000
+    assert matrix.kept["y"].tolist() == frame["y"].to_list()
+
+
+def test_a_pandas_frame_is_read_alike_whatever_blocks_it_has():
+    chance = np.random.default_rng(6)
+    types = ["f4", "i8", "f8", "?", "M8[s]", "category", "Int64", "f4", "i8", ">f8", "M8[s]", "u1", "f8"]
+    cells = chance.integers(0, 2, (90, len(types)))
+    joined = pd.DataFrame({f"x{at}": pd.Series(cells[:, at]).astype(kind) for at, kind in enumerate(types)})
+    apart = pd.concat([joined[[name]] for name in joined], axis=1)
+    order = chance.permutation(len(types))
+    for frame in (joined, apart, joined.copy()):
+        assert bins(frame) == cells.tolist()
+        assert bins(frame.iloc[::-2, order]) == cells[::-2, order].tolist()
+        assert bins(frame, label="x7", ignore="x1") == np.delete(cells, [1, 7], 1).tolist()
 
 
 def test_odd_columns():
