@@ -219,11 +219,12 @@ TEST_CASE_TEMPLATE("bucket select gives the rule's own cuts, and leaves columns 
     const qb::Cuts exact = qb::quantize(weighted, {.max_bin = max_bin, .exact = true}).cuts();
     CHECK(qb::quantize(weighted, {.max_bin = max_bin}).cuts().same_bins(exact));
   }
+  constexpr std::size_t half = 100'000 / sizeof(T);  // Two such batches stay in the insert buffer.
   const auto routes_in = [&](std::size_t col) {
     const std::vector<T> own = table_of<T>({columns[col]});
-    return routes_of(std::vector{qb::dense(own.data(), rows / 2, 1), qb::dense(&own[rows / 2], rows / 2, 1)});
+    return routes_of(std::vector{qb::dense(own.data(), half, 1), qb::dense(&own[half], half, 1)});
   };
-  CHECK(routes_in(0).selected_cells == rows);
+  CHECK(routes_in(0).selected_cells == 2 * half);
   CHECK(routes_in(3).selected_cells == 0);
 }
 

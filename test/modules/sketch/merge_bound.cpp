@@ -1,5 +1,6 @@
 // The guarantee under any merge tree and any batching.
 
+#include <list>
 #include "support/watched.hpp"
 
 using namespace testing;
@@ -51,7 +52,7 @@ TEST_CASE_TEMPLATE("10,000 batches take no more memory than 10", P, POLICIES) {
   const std::size_t cols = thinned(50);
   const std::vector<float> cells = samples::table<float>(rows, cols, 10);
   const auto peak_with = [&](std::size_t batch_rows) {
-    std::vector<qb::TypedBatch<qb::BatchLayout::dense>> batches;
+    std::list<qb::TypedBatch<qb::BatchLayout::dense>> batches;  // A vector would be read as one table.
     for (std::size_t row = 0; row < rows; row += batch_rows)
       batches.push_back(qb::dense(&cells[row * cols], std::min(batch_rows, rows - row), cols));
     Watched<P> watched;

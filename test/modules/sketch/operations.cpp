@@ -79,6 +79,7 @@ TEST_CASE_TEMPLATE("pruning bounds the size, and the certificate owns up to it",
   const std::vector<double> values = samples::column(Shape::normal, 50'000, 5);
   const oracle::Distribution data(Truth(values, 1).cells);
   auto sketch = sketch_of(make_policy<P>(), values, {.max_bin = 16});
+  sketch.shrink();  // Until then it holds every value, and has no error.
   const double before = sketch.rank_error(0);
   sketch.prune(41);
   sketch.shrink();
