@@ -3,6 +3,7 @@
 #include <quantbin/host/read/bucket_fit.hpp>
 #include <quantbin/host/read/tile.hpp>
 #include <quantbin/host/runtime/huge_pages.hpp>
+#include <utility>
 
 namespace quantbin::host {
 namespace {
@@ -201,7 +202,23 @@ void CutIndex::build_trees(const BatchView& batch) {
     tree = TreeShape<Key>(searched_bins(f), with_tops_)
                .build(cuts, reinterpret_cast<Key*>(separators_.data()), tree.first_separator);
   });
+  if (sparse_) list_roots();
   built_ = true;
+}
+
+void CutIndex::list_roots() {
+  const bool share_trees = !tree_of_.empty();
+  roots_ = std::exchange(tree_of_, std::pmr::vector<std::uint32_t>(policy_.memory()));
+  roots_.resize(cuts_.features);
+  first_bins_.clear();
+  for (std::uint32_t f = 0; f < cuts_.features; ++f) {
+    const SearchTree& tree = trees_[share_trees ? roots_[f] : f];
+    roots_[f] = root_word(tree);
+    const std::uint32_t first_bin = tree.bias + (0x1111'1111U >> (32 - 4 * tree.depth));
+    if (first_bin == 0) continue;
+    first_bins_.resize(cuts_.features);
+    first_bins_[f] = first_bin;
+  }
 }
 
 void CutIndex::build_tables() {

@@ -24,6 +24,8 @@ class CutIndex {
         domains_(policy.memory()),
         trees_(policy.memory()),
         tree_of_(policy.memory()),
+        roots_(policy.memory()),
+        first_bins_(policy.memory()),
         separators_(policy),
         tables_(policy.memory()),
         table_bytes_(policy),
@@ -40,10 +42,9 @@ class CutIndex {
   /// For at most `scattered_keys` entries of a sparse batch.
   template <class Key>
   void search(const std::uint32_t* features, std::span<const Key> keys, std::uint32_t* bins) const {
-    std::array<std::uint32_t, scattered_keys> trees;  // NOLINT(*-member-init)
-    for (std::size_t i = 0; !tree_of_.empty() && i < keys.size(); ++i) trees[i] = tree_of_[features[i]];
-    search_scattered<Key>(keys.data(), tree_of_.empty() ? features : trees.data(), keys.size(), trees_.data(),
+    search_scattered<Key>(keys.data(), features, keys.size(), roots_.data(),
                           {separators<Key>(), separators_.size() / sizeof(Key)}, bins);
+    for (std::size_t i = 0; !first_bins_.empty() && i < keys.size(); ++i) bins[i] += first_bins_[features[i]];
   }
 
   /// `category_bin` of each key of a column, as if none were missing.
@@ -92,6 +93,7 @@ class CutIndex {
   void build_trees(const BatchView& batch);
   void build_tables();
   void build_code_tables();
+  void list_roots();
 
   Host policy_;
   CutsView cuts_;
@@ -104,6 +106,8 @@ class CutIndex {
   std::pmr::vector<SearchTree> trees_;
   /// Each feature's tree in a wide sparse table, whose features without cuts share one. Otherwise empty.
   std::pmr::vector<std::uint32_t> tree_of_;
+  std::pmr::vector<std::uint32_t> roots_;       ///< For sparse batches: each feature's `root_word`.
+  std::pmr::vector<std::uint32_t> first_bins_;  ///< The bin of each one's first leaf. Empty if all are 0.
   Buffer<std::byte, Host> separators_;
   std::pmr::vector<const void*> tables_;  ///< Each feature's `Table` or null; empty until they are built.
   Buffer<std::byte, Host> table_bytes_;

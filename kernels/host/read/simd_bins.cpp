@@ -336,25 +336,54 @@ void search_one(const Key* keys, std::size_t count, const SearchTree& tree, cons
   }
 }
 
-/// Counts the separators that each key passes in its own node. Unless `Ahead` is 0, it fetches nodes so far ahead.
+constexpr std::size_t keys_in_step = 8;
+
+/// Counts the separators that each of `keys_in_step` keys passes in its own node.
+template <class Key>
+HWY_INLINE void pass_own_nodes(const Key* HWY_RESTRICT keys, const std::uint32_t* HWY_RESTRICT nodes,
+                               const Key* HWY_RESTRICT separators, std::uint32_t* HWY_RESTRICT passed) {
+  if constexpr (!HWY_HAVE_SCALABLE && HWY_MAX_BYTES == 64) {
+    // No key passes a node's last separator, so each count fits 4 bits, and one sum of lanes gives them all.
+    using Signed = std::make_signed_t<Key>;
+    const hn::CappedTag<Signed, SearchTree::fanout> tag;
+    auto counts = hn::Zero(tag);
+    HWY_UNROLL(8)
+    for (std::size_t i = 0; i < keys_in_step; ++i) {
+      const auto probe = hn::Xor(hn::Set(tag, static_cast<Signed>(keys[i])), hn::Set(tag, hwy::LimitsMin<Signed>()));
+      const auto* node = reinterpret_cast<const Signed*>(separators) + nodes[i] * SearchTree::fanout;
+      HWY_UNROLL(2)
+      for (std::size_t lane = 0; lane < SearchTree::fanout; lane += hn::Lanes(tag)) {
+        counts = hn::MaskedAddOr(counts, hn::Lt(hn::LoadU(tag, node + lane), probe), counts,
+                                 hn::Set(tag, Signed{1} << (4 * i)));
+      }
+    }
+    const hn::CappedTag<std::uint32_t, keys_in_step> narrow;
+    const auto all = hn::Set(narrow, static_cast<std::uint32_t>(hn::ReduceSum(tag, counts)));
+    hn::StoreU(hn::And(hn::Shr(all, hn::ShiftLeft<2>(hn::Iota(narrow, 0))), hn::Set(narrow, 15)), narrow, passed);
+  } else {
+    HWY_UNROLL(8)
+    for (std::size_t i = 0; i < keys_in_step; ++i)
+      passed[i] = count_passed<SearchTree::fanout>(keys[i], separators + nodes[i] * SearchTree::fanout);
+  }
+}
+
+/// The same for any number. Unless `Ahead` is 0, it fetches nodes so far ahead.
 template <std::size_t Ahead, class Key>
 HWY_INLINE void pass_nodes(const Key* HWY_RESTRICT keys, const std::uint32_t* HWY_RESTRICT nodes, std::size_t count,
                            const Key* HWY_RESTRICT separators, std::uint32_t* HWY_RESTRICT passed) {
   const auto node = [=](std::size_t i) { return separators + nodes[i] * SearchTree::fanout; };
-  const auto fetch = [&](std::size_t i) HWY_ATTR {
-    hwy::Prefetch(node(i));
-    if constexpr (sizeof(Key) == 8) hwy::Prefetch(node(i) + SearchTree::fanout / 2);
-  };
+  std::size_t fetched = 0;
   std::size_t i = 0;
-  if constexpr (Ahead != 0) {
-    for (std::size_t first = 0; first < std::min(Ahead, count); ++first) fetch(first);
-    HWY_UNROLL(4)
-    for (; i + Ahead < count; ++i) {
-      fetch(i + Ahead);
-      passed[i] = count_passed<SearchTree::fanout>(keys[i], node(i));
+  for (; i + keys_in_step <= count; i += keys_in_step) {
+    for (; Ahead != 0 && fetched < i + Ahead && fetched + keys_in_step <= count; fetched += keys_in_step) {
+      HWY_UNROLL(8)
+      for (std::size_t k = 0; k < keys_in_step; ++k) {
+        hwy::Prefetch(node(fetched + k));
+        if constexpr (sizeof(Key) == 8) hwy::Prefetch(node(fetched + k) + SearchTree::fanout / 2);
+      }
     }
+    pass_own_nodes(keys + i, nodes + i, separators, passed + i);
   }
-  HWY_UNROLL(4)
   for (; i < count; ++i) passed[i] = count_passed<SearchTree::fanout>(keys[i], node(i));
 }
 
@@ -362,39 +391,38 @@ HWY_INLINE void pass_nodes(const Key* HWY_RESTRICT keys, const std::uint32_t* HW
 /// branch.
 template <class Key>
 void search_many(const Key* HWY_RESTRICT keys, const std::uint32_t* HWY_RESTRICT features, std::size_t count,
-                 const SearchTree* HWY_RESTRICT trees, const Key* HWY_RESTRICT separators, bool fit_cache,
+                 const std::uint32_t* HWY_RESTRICT roots, const Key* HWY_RESTRICT separators, bool fit_cache,
                  std::uint32_t* HWY_RESTRICT out) {
   const hn::CappedTag<std::uint32_t, 16> tag;
-  // For each key: its node among those of all trees and of its own, its tree's, and what it passes in the node.
-  HWY_ALIGN std::array<std::uint32_t, scattered_keys + 16> nodes, places, depths, biases, passed;  // NOLINT
-  for (std::size_t size = 0; count != 0; count -= size, keys += size, features += size, out += size) {
-    size = std::min(scattered_keys, count);
-    HWY_UNROLL(4)
-    for (std::size_t i = 0; i < size; ++i) {
-      const SearchTree& tree = trees[features[i]];
-      nodes[i] = static_cast<std::uint32_t>(tree.first_separator / SearchTree::fanout);
-      depths[i] = tree.depth;
-      biases[i] = tree.bias;
+  // For each key: its tree's `root_word`, its node among those of all trees, and what it passes there.
+  HWY_ALIGN std::array<std::uint32_t, scattered_keys + 16> trees;   // NOLINT(*-member-init)
+  HWY_ALIGN std::array<std::uint32_t, scattered_keys + 16> nodes;   // NOLINT(*-member-init)
+  HWY_ALIGN std::array<std::uint32_t, scattered_keys + 16> passed;  // NOLINT(*-member-init)
+  HWY_UNROLL(8)
+  for (std::size_t i = 0; i < count; ++i) trees[i] = roots[features[i]];
+  hn::StoreU(hn::Set(tag, 1), tag, &trees[count]);
+  hn::StoreU(hn::Zero(tag), tag, &passed[count]);
+  for (std::size_t i = 0; i < count; i += hn::Lanes(tag))
+    hn::Store(hn::ShiftRight<3>(hn::Load(tag, &trees[i])), tag, &nodes[i]);
+  for (std::uint32_t level = 1, more = 1; more != 0; ++level) {
+    fit_cache ? pass_nodes<0>(keys, nodes.data(), count, separators, passed.data())
+              : pass_nodes<64>(keys, nodes.data(), count, separators, passed.data());
+    auto steps = hn::Zero(tag);
+    for (std::size_t i = 0; i < count; i += hn::Lanes(tag)) {
+      const auto depth = hn::And(hn::Load(tag, &trees[i]), hn::Set(tag, 7));
+      const auto node = hn::Load(tag, &nodes[i]);
+      const auto place = hn::Sub(node, hn::ShiftRight<3>(hn::Load(tag, &trees[i])));  // Within its own tree.
+      const auto next = hn::Add(hn::ShiftLeft<4>(place), hn::Add(hn::Load(tag, &passed[i]), hn::Set(tag, 1)));
+      const auto step = hn::IfThenElseZero(hn::Lt(hn::Set(tag, level), depth), hn::Sub(next, place));
+      hn::Store(hn::Add(node, step), tag, &nodes[i]);
+      steps = hn::Or(steps, step);
+      // The first leaf comes after 1 + 16 + 256 + ... nodes.
+      const auto first_leaf = hn::Shr(hn::Set(tag, 0x1111'1111U), hn::Sub(hn::Set(tag, 32), hn::ShiftLeft<2>(depth)));
+      hn::Store(hn::Sub(next, first_leaf), tag, &passed[i]);
     }
-    for (auto* lanes : {&nodes, &depths, &biases, &passed}) hn::StoreU(hn::Zero(tag), tag, lanes->data() + size);
-    for (std::uint32_t level = 1, more = 1; more != 0; ++level) {
-      fit_cache ? pass_nodes<0>(keys, nodes.data(), size, separators, passed.data())
-                : pass_nodes<64>(keys, nodes.data(), size, separators, passed.data());
-      auto steps = hn::Zero(tag);
-      for (std::size_t i = 0; i < size; i += hn::Lanes(tag)) {
-        const auto place = level == 1 ? hn::Zero(tag) : hn::Load(tag, &places[i]);
-        const auto next = hn::Add(hn::ShiftLeft<4>(place), hn::Add(hn::Load(tag, &passed[i]), hn::Set(tag, 1)));
-        const auto step =
-            hn::IfThenElseZero(hn::Lt(hn::Set(tag, level), hn::Load(tag, &depths[i])), hn::Sub(next, place));
-        hn::Store(hn::Add(place, step), tag, &places[i]);
-        hn::Store(hn::Add(hn::Load(tag, &nodes[i]), step), tag, &nodes[i]);
-        hn::Store(hn::Add(hn::Load(tag, &biases[i]), next), tag, &passed[i]);
-        steps = hn::Or(steps, step);
-      }
-      more = hn::ReduceMax(tag, steps);
-    }
-    std::memcpy(out, passed.data(), size * sizeof(std::uint32_t));
+    more = hn::ReduceMax(tag, steps);
   }
+  std::memcpy(out, passed.data(), count * sizeof(std::uint32_t));
 }
 
 template <class Key>
@@ -615,11 +643,11 @@ void unpack_symbols(const std::byte* packed, std::uint32_t bits, std::span<std::
 }
 
 template <class Key>
-void search_scattered(const Key* keys, const std::uint32_t* features, std::size_t count, const SearchTree* trees,
+void search_scattered(const Key* keys, const std::uint32_t* features, std::size_t count, const std::uint32_t* roots,
                       std::span<const Key> separators, std::uint32_t* bins) {
   const bool fit_cache = separators.size_bytes() <= std::size_t{1} << 19U;
   HWY_EXPORT_T(table, search_many<Key>);
-  HWY_DYNAMIC_DISPATCH_T(table)(keys, features, count, trees, separators.data(), fit_cache, bins);
+  HWY_DYNAMIC_DISPATCH_T(table)(keys, features, count, roots, separators.data(), fit_cache, bins);
 }
 
 template <class Key>
@@ -660,9 +688,9 @@ void pack_in_place(std::span<std::uint16_t> symbols, std::uint32_t bits) {
 using std::size_t, std::span, std::uint16_t, std::uint32_t, std::uint64_t, std::uint8_t;
 template void search_column(span<const uint32_t>, const SearchTree&, const uint32_t*, uint32_t*);
 template void search_column(span<const uint64_t>, const SearchTree&, const uint64_t*, uint32_t*);
-template void search_scattered(const uint32_t*, const uint32_t*, size_t, const SearchTree*, span<const uint32_t>,
+template void search_scattered(const uint32_t*, const uint32_t*, size_t, const uint32_t*, span<const uint32_t>,
                                uint32_t*);
-template void search_scattered(const uint64_t*, const uint32_t*, size_t, const SearchTree*, span<const uint64_t>,
+template void search_scattered(const uint64_t*, const uint32_t*, size_t, const uint32_t*, span<const uint64_t>,
                                uint32_t*);
 template void find_whole_numbers(span<const uint32_t>, Domain, uint32_t, uint32_t, uint32_t*);
 template void find_whole_numbers(span<const uint64_t>, Domain, uint32_t, uint32_t, uint32_t*);

@@ -36,12 +36,17 @@ template <class Key>
 void find_whole_numbers(std::span<const Key> keys, Domain domain, std::uint32_t end, std::uint32_t other,
                         std::uint32_t* out);
 
-/// How many keys `search_scattered` takes at a time.
+/// The most keys that `search_scattered` takes.
 inline constexpr std::size_t scattered_keys = 512;
 
-/// Writes the bin of each key in the tree of its own feature. The trees have no tops.
+/// A tree without a top in 32 bits, so that those of a wide table stay in the cache: its first node, and its depth.
+inline std::uint32_t root_word(const SearchTree& tree) {
+  return static_cast<std::uint32_t>(tree.first_separator / SearchTree::fanout * 8 + tree.depth);
+}
+
+/// Writes the leaf that each key reaches, from 0, in the tree of its own feature. `roots` has their `root_word`s.
 template <class Key>
-void search_scattered(const Key* keys, const std::uint32_t* features, std::size_t count, const SearchTree* trees,
+void search_scattered(const Key* keys, const std::uint32_t* features, std::size_t count, const std::uint32_t* roots,
                       std::span<const Key> separators, std::uint32_t* bins);
 
 /// Gives `bin` to each key of all ones, and returns how many there are.
