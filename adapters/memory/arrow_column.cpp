@@ -10,15 +10,18 @@ module;
 #include <memory_resource>
 #include <optional>
 #include <quantbin/api/arrow_batches.hpp>
+#include <quantbin/api/key.hpp>
 #include <quantbin/api/message.hpp>
 #include <quantbin/api/source.hpp>
 #include <quantbin/host/host.hpp>
-#include <quantbin/host/runtime/strings.hpp>
 #include <span>
 #include <string>
 #include <string_view>
+#include <type_traits>
 #include <utility>
 #include <vector>
+
+#include "distinct_strings.hpp"
 
 module quantbin.frames;
 
@@ -138,43 +141,53 @@ class ColumnImport : ArrowRows {
     });
   }
 
-  /// The distinct strings of some rows.
-  struct Distinct {
-    std::vector<std::string> strings;
-    host::StringIndex index;
-  };
-
-  /// Writes the positions of some rows' strings among `distinct`, and 0 for a null. Returns how many are not null.
-  std::uint64_t code_rows(const ColumnView& column, TextLayout layout, std::uint64_t from, std::uint64_t to,
-                          Distinct& distinct, std::uint32_t* codes) const {
-    std::array<std::string_view, host::StringIndex::block_size> texts;
-    std::uint64_t valid = 0;
-    for (std::uint64_t end = 0; from < to; from = end) {
-      end = std::min<std::uint64_t>(from + texts.size(), to);
-      std::size_t count = 0;
-      for (std::uint64_t row = from; row < end; ++row) {
-        if (column.validity == nullptr || column.is_valid(row)) texts[count++] = text(layout, row);
-      }
-      distinct.index.add(distinct.strings, std::span(texts).first(count), host::StringIndex::absent, codes + from);
-      valid += count;
-      for (std::uint64_t row = end; from + count < row; --row)
-        codes[row - 1] = column.is_valid(row - 1) ? codes[from + --count] : 0;
+  /// Writes the positions of some rows' strings among `distinct`, and any position for a null.
+  void code_rows(const ColumnView& column, TextLayout layout, std::uint64_t from, std::uint64_t to,
+                 DistinctStrings& distinct, std::uint32_t* codes) const {
+    const auto* slots = static_cast<const char*>(buffer(1, true));
+    const auto code = [&](const auto& short_form) {
+      distinct.code(
+          from, to, short_form,
+          [&](std::uint64_t row) { return column.is_valid(row) ? std::optional(text(layout, row)) : std::nullopt; },
+          codes);
+    };
+    if (layout == TextLayout::views) {
+      return code([views = slots + 16 * first](std::uint64_t row) {
+        __builtin_prefetch(views + 16 * (row + 128));
+        const auto view = load<ShortString>(views + 16 * row);  // A short string is in its view, after its length.
+        return static_cast<std::uint32_t>(view.low) <= 12 ? view : ShortString::none();
+      });
     }
-    return valid;
+    visit_key(layout == TextLayout::offsets64, [&]<class Offset>(Offset) {
+      const char* offsets = slots + sizeof(Offset) * first;
+      const auto end = static_cast<std::make_signed_t<Offset>>(load<Offset>(offsets + sizeof(Offset) * rows));
+      const auto* bytes = static_cast<const char*>(buffer(2, false));
+      const std::uint64_t starts = bytes == nullptr || end < 16 ? 0 : static_cast<std::uint64_t>(end) - 15;
+      code([=](std::uint64_t row) {
+        const std::uint64_t start = load<Offset>(offsets + sizeof(Offset) * row);
+        const std::uint64_t size = load<Offset>(offsets + sizeof(Offset) * (row + 1)) - start;
+        return size < 16 && start < starts ? ShortString::read(bytes + start, size) : ShortString::none();
+      });
+    });
   }
 
   /// Makes the column one of codes, unless a sample shows that its strings seldom repeat. Each part of the rows has
   /// entries of its own in the dictionary, so that threads share nothing. The parts do not depend on the threads.
   bool code_text(ColumnView& column, TextLayout layout, const Host& coders) const {
-    if (rows < 512 || rows > std::numeric_limits<std::int32_t>::max()) return false;
+    if (layout == TextLayout::fixed || rows < 256 || rows > std::numeric_limits<std::int32_t>::max() ||
+        buffer(1, false) == nullptr) {
+      return false;
+    }
     const std::uint64_t part_rows = divide_up(rows, std::clamp<std::uint64_t>(rows >> 16U, 1, 32));
     const std::uint64_t sampled = std::min<std::uint64_t>(rows / 8, 1024);
     std::array<std::uint32_t, 1024> unused;  // NOLINT(*-member-init)
-    Distinct sample;
-    const std::uint64_t valid = code_rows(column, layout, 0, sampled, sample, unused.data());
-    // Of n draws from k strings, about n * n / 2k repeat. This asks that k be below an eighth of a part's rows.
-    if ((valid - sample.strings.size()) * part_rows <= 4 * valid * valid) return false;
-    const auto parts = arena_->make<Distinct>(divide_up(rows, part_rows));
+    DistinctStrings sample;
+    code_rows(column, layout, 0, sampled, sample, unused.data());
+    std::uint64_t valid = 0;
+    for (std::uint64_t row = 0; row < sampled; ++row) valid += column.is_valid(row) ? 1 : 0;
+    // Of n draws from k strings, about n * n / 2k repeat. This asks that k be below a quarter of a part's rows.
+    if ((valid - sample.strings.size()) * part_rows <= 2 * valid * valid) return false;
+    const auto parts = arena_->make<DistinctStrings>(divide_up(rows, part_rows));
     const auto memory = std::make_shared<Buffer<std::uint32_t, Host>>(Host(std::pmr::new_delete_resource()), rows);
     arena_->owned.push_back(memory);
     const auto codes_of = [&](std::size_t part) {
@@ -183,10 +196,9 @@ class ColumnImport : ArrowRows {
     coders.parallel_for(parts.size(), [&](std::size_t part, unsigned) {
       code_rows(column, layout, part * part_rows, part * part_rows + codes_of(part).size(), parts[part],
                 memory->data());
-      parts[part].index = {};
     });
     std::vector<std::uint32_t> starts{0};
-    for (const Distinct& part : parts)
+    for (const DistinctStrings& part : parts)
       starts.push_back(starts.back() + static_cast<std::uint32_t>(part.strings.size()));
     const auto dictionary = arena_->make<std::string_view>(starts.back());
     coders.parallel_for(parts.size(), [&](std::size_t part, unsigned) {
