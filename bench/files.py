@@ -89,6 +89,7 @@ def main(tool: str) -> None:
                 f"| {second[0] / first[0]:.1f} | {second[1] / first[1]:.2f} |"
             )
 
+        print("| table | first | second | times the time | times the memory |")
         for file in ("mixed.csv", "mixed.parquet"):
             compare(
                 f"{file}: Polars, quantbin", measure([sys.executable, "-c", POLARS_READ, folder / file]), quantize(file)

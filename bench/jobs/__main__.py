@@ -45,7 +45,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--list", action="store_true", help="name the jobs, and run none")
     add("--save", type=Path, metavar="FILE", help="add each timing to this file as a line of JSON")
     add("--load", type=Path, nargs="+", metavar="FILE", help="report on saved timings, and run nothing")
-    add("--manual", type=Path, metavar="PAGE", help="write the tables into this page, such as docs/performance.md")
+    add("--table", choices=["main", "other"], help="with --load, print only this table of the manual")
     return parser.parse_args()
 
 
@@ -165,10 +165,7 @@ def main() -> None:
                     print(json.dumps(dataclasses.asdict(timing)), file=saved)
     places = {job.title: at for at, job in enumerate(catalog.listed(1, cuda=False))}
     timings.sort(key=lambda timing: places.get(timing.name, len(places)))  # Parts may be loaded in any order.
-    show(*report.summary(timings), sep="\n")
-    if options.manual:
-        report.write_manual(options.manual, timings)
-    return None
+    return show(report.tables(timings)[options.table] if options.table else "\n".join(report.summary(timings)))
 
 
 if __name__ == "__main__":

@@ -1,10 +1,9 @@
-"""Timings as tables, with the worst first, and those tables in the manual."""
+"""Timings as tables, with the worst first, and as the manual has them."""
 
 import re
 import statistics
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -103,23 +102,16 @@ def tables(timings: Sequence[Timing]) -> dict[str, str]:
 
     listed = {timing.name: timing for timing in timings if timing.is_listed}
     main = [[name, *(cell(name, machine) for machine in machines)] for name, own in listed.items() if own.is_main]
-    main += [
+    totals = [
         ["**these jobs: geometric mean; worst**", *means(True, "XGBoost")],
         ["**drawn jobs: geometric mean; worst**", *means(False, "XGBoost")],
         ["these jobs against Polars", *means(True, "Polars")],
         ["drawn jobs against Polars", *means(False, "Polars")],
     ]
+    main += [row for row in totals if any(row[1:])]
     others = [
         [name, own.peer, *(cell(name, machine) for machine in machines)]
         for name, own in listed.items()
         if not own.is_main
     ]
-    return {"jobs": _table(["job", *machines], main), "other jobs": _table(["job", "against", *machines], others)}
-
-
-def write_manual(page: Path, timings: Sequence[Timing]) -> None:
-    """Replaces the table that follows each `<!-- NAME -->`."""
-    text = page.read_text(encoding="utf-8")
-    for name, table in tables(timings).items():
-        text = re.sub(rf"(?<=<!-- {name} -->\n)(\|.*\n)*", table.replace("\\", r"\\") + "\n", text, count=1)
-    page.write_text(text, encoding="utf-8")
+    return {"main": _table(["job", *machines], main), "other": _table(["job", "against", *machines], others)}

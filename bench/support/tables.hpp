@@ -18,7 +18,7 @@ enum class Values : std::uint8_t {
   periodic,  ///< A sawtooth of period 4,096, with noise.
   drifting,  ///< Random walks, with a rising timestamp in every fourth column.
 
-  // Shaped like the field's public benchmarks. docs/performance.md describes the columns.
+  // Shaped like the field's public benchmarks.
   normal,
   normal_and_skewed,
   higgs,
