@@ -6,6 +6,7 @@ fewer cores. Each trainer is imported only where it is used, so that a job's pea
 
 import argparse
 import multiprocessing
+import os
 import re
 import resource
 import statistics
@@ -54,15 +55,19 @@ def sparse_table(kind: str) -> tuple[Any, Any]:
 def seconds(job: Callable[[], object], runs: int = 3) -> float:
     def once() -> float:
         start = clock()
-        job()
+        _held = job()  # It is freed after the clock is read.
         return clock() - start
 
     return statistics.median(once() for _ in range(runs))
 
 
-def compare(title: str, alone: Callable[[], object], with_ours: Callable[[], object], runs: int = 3) -> None:
+def compare(
+    title: str, alone: Callable[[], object], with_ours: Callable[[], object], runs: int = 3, floor: float | None = None
+) -> None:
+    """With a floor, it says whether that holds."""
     theirs, ours = seconds(alone, runs), seconds(with_ours, runs)
-    print(f"| {title} | {theirs:.3g} | {ours:.3g} | {theirs / ours:.1f} |", flush=True)
+    verdict = "" if floor is None else f" {floor:g}: {'holds' if theirs / ours >= floor else 'MISSED'} |"
+    print(f"| {title} | {theirs:.3g} | {ours:.3g} | {theirs / ours:.3g} |{verdict}", flush=True)
 
 
 def compare_binners(rows: Any) -> None:
@@ -80,46 +85,63 @@ def compare_binners(rows: Any) -> None:
     case("the last with float64", rows.astype(np.float64))
 
 
-def compare_datasets(rows: Any, labels: Any) -> None:
-    """From an array to what each trainer trains on."""
-    import catboost
+def compare_lightgbm(rows: Any, labels: Any) -> None:
     import lightgbm
-    import xgboost
 
-    def for_lightgbm(title: str, table: Any, label: Any, runs: int = 3) -> None:
+    def case(title: str, table: Any, label: Any, runs: int, floor: float) -> None:
         compare(
             f"{title} to a LightGBM `Dataset`",
             lambda: lightgbm.Dataset(table, label, params=QUIET).construct(),
             lambda: qb.lightgbm.dataset(qb.quantize(table, label=label, max_bin=255), params=QUIET),
             runs,
+            floor,
         )
 
-    def for_xgboost(title: str, table: Any, label: Any, runs: int = 3) -> None:
+    case("array", rows, labels, 5, 8 if len(os.sched_getaffinity(0)) <= 2 else 6)
+    case("100 x 20", rows[:100, :20].copy(), labels[:100], 201, 0.5)
+    case("hashed text", *sparse_table("hashed text"), 3, 1)
+
+
+def compare_xgboost(rows: Any, labels: Any) -> None:
+    import xgboost
+
+    def case(title: str, table: Any, label: Any, runs: int, floor: float | None) -> None:
         compare(
             f"{title} to a `QuantileDMatrix`",
             lambda: xgboost.QuantileDMatrix(table, label),
             lambda: qb.xgboost.matrix(table, label),
             runs,
+            floor,
         )
 
-    def for_its_cache(title: str, table: Any) -> None:
+    def pages(title: str, table: Any, floor: float) -> None:
         compare(
             f"{title} to XGBoost's pages, against that",
             lambda: xgboost.QuantileDMatrix(table, labels),
             lambda: qb.xgboost.external_matrix(qb.quantize(table, label=labels)),
+            3,
+            floor,
         )
 
-    for bridge in (for_lightgbm, for_xgboost):
-        bridge("array", rows, labels)
-        bridge("100 x 20", rows[:100, :20].copy(), labels[:100], 51)
-        bridge("hashed text", *sparse_table("hashed text"))
-    for_its_cache("array", rows)
-    for_its_cache("array with 10% NaN", np.where(np.random.default_rng(2).random(rows.shape) < 0.1, np.nan, rows))
-    compare(
-        "array to a CatBoost pool",
-        lambda: catboost.Pool(rows, labels).quantize(),
-        lambda: qb.catboost.pool(qb.quantize(rows, label=labels, max_bin=255)),
-    )
+    case("100 x 20", rows[:100, :20].copy(), labels[:100], 201, 0.4)
+    case("hashed text", *sparse_table("hashed text"), 7, 0.8)
+    case("array", rows, labels, 1, None)
+    pages("array", rows, 12)
+    pages("array with 10% NaN", np.where(np.random.default_rng(2).random(rows.shape) < 0.1, np.nan, rows), 8)
+
+
+def compare_catboost(rows: Any, labels: Any) -> None:
+    import catboost
+
+    def alone() -> object:
+        pool = catboost.Pool(rows, labels)
+        pool.quantize()
+        return pool
+
+    def with_ours() -> object:
+        return qb.catboost.pool(qb.quantize(rows, label=labels, max_bin=255))
+
+    compare("array to a CatBoost pool", alone, with_ours, 5, 15)
 
 
 def compare_sparse_training(kind: str) -> None:
@@ -130,7 +152,7 @@ def compare_sparse_training(kind: str) -> None:
     ours = qb.lightgbm.dataset(qb.quantize(rows, label=labels, max_bin=255), params=QUIET)
     binary = QUIET | {"objective": "binary"}
     title = f"LightGBM's 100 trees on {kind}, from its `Dataset`"
-    compare(title, lambda: lightgbm.train(binary, theirs), lambda: lightgbm.train(binary, ours), 1)
+    compare(title, lambda: lightgbm.train(binary, theirs), lambda: lightgbm.train(binary, ours), 3, 0.9)
 
 
 def train_from(parquet: Path, trainer: str, route: str, own_clock: Callable[[], float]) -> tuple[float, float]:
@@ -186,6 +208,7 @@ def compare_on_gpu() -> None:
         lambda: alone.fit(rows, labels),
         lambda: ours(rows, labels),
         1,
+        6,
     )
 
 
@@ -213,18 +236,21 @@ def compare_trainers(rows: Any, labels: Any, trainer: str, npy: Path) -> None:
 def main() -> None:
     global clock
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="+", choices=["binners", "datasets", "sparse", "jobs", "gpu", "trainer"])
+    choices = ["binners", "lightgbm", "xgboost", "catboost", "sparse", "jobs", "gpu", "trainer"]
+    parser.add_argument("parts", nargs="+", choices=choices)
     parser.add_argument("--rows", type=int, default=2_000_000, help="of the dense table, which has 32 columns")
     parser.add_argument("--trainer", default="build/bin/example_trainer", help="the example, for the part `trainer`")
     parser.add_argument("--cpu-time", action="store_true", help="for one core of a busy machine")
     options = parser.parse_args()
     clock = time.process_time if options.cpu_time else clock
     rows, labels = dense_table(options.rows)
-    print("| job | alone, s | with quantbin, s | times as fast |")
+    print("| job | alone, s | with quantbin, s | times as fast | floor |")
     with tempfile.TemporaryDirectory() as folder:
         parts: dict[str, Callable[[], object]] = {
             "binners": lambda: compare_binners(rows),
-            "datasets": lambda: compare_datasets(rows, labels),
+            "lightgbm": lambda: compare_lightgbm(rows, labels),
+            "xgboost": lambda: compare_xgboost(rows, labels),
+            "catboost": lambda: compare_catboost(rows, labels),
             "sparse": lambda: list(map(compare_sparse_training, ["one-hot rows", "hashed text"])),
             "jobs": lambda: compare_jobs(rows, labels, Path(folder)),
             "gpu": compare_on_gpu,

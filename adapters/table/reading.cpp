@@ -138,7 +138,8 @@ std::span<const std::string> stored_option(const Cuts& reference, std::string_vi
 
 Cuts with_stored_option(const Cuts& cuts, const std::string& name, std::vector<std::string> values) {
   TableNotes notes = internals(cuts).notes;
-  notes.reading[name] = std::move(values);
+  notes.reading.erase(name);
+  if (!values.empty()) notes.reading[name] = std::move(values);
   return with_notes(cuts, std::move(notes));
 }
 

@@ -112,10 +112,10 @@ class PoolWriter {
   template <class T>
   void add_columns(PoolColumn kind, std::span<const T> values, std::uint64_t count = 1) {
     for (std::uint64_t column = 0; !values.empty() && column < count; ++column) {
-      std::vector<T> own;
-      own.reserve(values.size() / count);
-      for (std::uint64_t at = column; at < values.size(); at += count) own.push_back(values[at]);
-      file_->write(add_chunk(kind, "", own.size(), 8 * sizeof(T)), std::as_bytes(std::span(own)));
+      std::vector<T> gathered;
+      for (std::uint64_t at = column; count > 1 && at < values.size(); at += count) gathered.push_back(values[at]);
+      const std::span<const T> own = count > 1 ? std::span<const T>(gathered) : values;
+      file_->write(add_chunk(kind, "", own.size(), 8 * sizeof(T)), std::as_bytes(own));
     }
   }
 
@@ -315,7 +315,9 @@ BridgeLosses save_catboost_pool(const std::string& path, const MatrixRef& matrix
     }
     detail::DenseColumns(features.columns)
         .add(page->policy(), page->view(),
-             [&](std::uint64_t offset, std::span<const std::byte> bytes) { file.write(offset, bytes); });
+             [&](const detail::CodedColumn&, std::uint64_t offset, std::span<const std::byte> bytes) {
+               file.write(offset, bytes);
+             });
     metadata.add(*matrix.metadata_pages()[index++], out);
     out.close_page(page->rows());
     monitor.advance(page->rows());

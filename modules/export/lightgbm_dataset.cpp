@@ -55,6 +55,12 @@ class PaddedFields {
     bytes.resize(bytes.size() + padded(more.size()) - more.size());
   }
 
+  /// Led by its size, which counts so many bytes that are yet to follow.
+  void put_block(const PaddedFields& block, std::uint64_t more = 0) {
+    put(std::uint64_t{block.bytes.size() + more});
+    put_array(block.bytes);
+  }
+
   std::vector<std::byte> bytes;
 };
 
@@ -93,6 +99,7 @@ struct LightgbmFeature {
     } else {
       bin_of_zero = static_cast<std::uint32_t>(std::ranges::upper_bound(theirs.cuts, 0.0) - theirs.cuts.begin());
     }
+    bounds.reserve(theirs.cuts.size() + 3);
     for (const double cut : theirs.cuts) bounds.push_back(detail::step(cut, -1));  // Its bins are closed on the right.
     bounds.push_back(std::numeric_limits<double>::infinity());
     if (missing == LightgbmMissing::as_nan) bounds.emplace_back();
@@ -122,10 +129,16 @@ struct LightgbmFeature {
 
   /// In a column whose codes up to `last_code` belong to other features.
   [[nodiscard]] detail::CodedFeature coded(std::uint32_t last_code = 0) const {
-    detail::CodedFeature result{.feature = feature};
-    for (const std::uint32_t bin : bin_of)
-      result.codes.push_back(bin == usual_bin ? 0 : last_code + bin + codes() - bins);
+    detail::CodedFeature result{feature, bin_of};
+    for (std::uint32_t& code : result.codes) code = code == usual_bin ? 0 : last_code + code + codes() - bins;
     return result;
+  }
+
+  /// A number that LightGBM puts in this bin of its own.
+  [[nodiscard]] double value_in(std::uint32_t bin) const {
+    if (bounds.empty()) return categories[bin];
+    if (bin + 1 < bins) return bounds[bin];
+    return has_missing_bin() ? std::numeric_limits<double>::quiet_NaN() : std::numeric_limits<double>::infinity();
   }
 
   /// A sparse column has its number of entries, a step in rows for each and one more, and then their codes.
@@ -281,6 +294,14 @@ void count_sparse_entries(const MatrixRef& table, std::span<LightgbmFeature> fea
 struct FeatureGroup {
   FeatureSpan features;
   bool multi_value;
+
+  /// How its block starts, after the block's size.
+  [[nodiscard]] PaddedFields definition(const Cuts& cuts) const {
+    PaddedFields out;
+    out.put(multi_value, false, false, static_cast<std::int32_t>(features.size()));
+    for (const LightgbmFeature& own : features) own.put_definition(out, cuts);
+    return out;
+  }
 };
 
 /// Trims the features, and says how. Those that are left keep their order, which a validation set must share.
@@ -338,10 +359,12 @@ std::vector<std::string> lightgbm_names(const Cuts& cuts, std::vector<std::uint3
   return names;
 }
 
-PaddedFields header_of(const MatrixRef& table, FeatureSpan features, std::span<const FeatureGroup> groups,
+/// Of a file with the features from `first_feature` on that have these names.
+PaddedFields header_of(const MatrixRef& table, std::span<const FeatureGroup> groups, std::uint32_t first_feature,
                        std::span<const std::string> names) {
   const auto width = static_cast<std::uint32_t>(names.size());
-  const auto used = static_cast<std::int32_t>(features.size());
+  std::int32_t used = 0;
+  for (const FeatureGroup& group : groups) used += static_cast<std::int32_t>(group.features.size());
   PaddedFields out;
   out.put(static_cast<std::int32_t>(table.rows()), used, width, std::int32_t{0});
   // LightGBM refuses a file unless its max_bin, bin_construct_sample_cnt, min_data_in_bin, use_missing and
@@ -359,8 +382,8 @@ PaddedFields header_of(const MatrixRef& table, FeatureSpan features, std::span<c
     group_sizes.push_back(0);
     first_codes.push_back(first_codes.back() + 1);  // A group's features share the code 0.
     for (const LightgbmFeature& own : group.features) {
-      place_of[own.feature] = static_cast<std::int32_t>(feature_in.size());
-      feature_in.push_back(own.feature);
+      place_of[own.feature - first_feature] = static_cast<std::int32_t>(feature_in.size());
+      feature_in.push_back(own.feature - first_feature);
       group_of.push_back(static_cast<std::int32_t>(group_starts.size() - 1));
       place_in_group.push_back(group_sizes.back()++);
       first_codes.back() += own.codes() - 1;
@@ -445,41 +468,64 @@ std::uint64_t write_lightgbm_metadata(const MatrixRef& table, const detail::File
   return end;
 }
 
-/// Writes each group's block from `start` on.
-void write_lightgbm_columns(const MatrixRef& table, std::span<const FeatureGroup> groups, const detail::File& file,
-                            std::uint64_t start, const LightgbmOptions& options) {
+/// Writes all of a file that comes before its groups, and returns where that ends.
+std::uint64_t write_lightgbm_front(const MatrixRef& table, const PaddedFields& header, bool with_metadata,
+                                   const detail::File& file) {
+  PaddedFields front;
+  front.put_array(std::string_view("______LightGBM_Binary_File_Token______\n"));
+  front.put_block(header);
+  if (!with_metadata) front.put(std::uint64_t{3 * sizeof(std::uint64_t)}, 0, 0, 0);  // No labels, weights or groups.
+  file.write(0, front.bytes);
+  return with_metadata ? write_lightgbm_metadata(table, file, front.bytes.size()) : front.bytes.size();
+}
+
+struct LightgbmColumns {
   std::vector<CodedColumn> dense;
   std::vector<CodedColumn> sparse;
-  for (const auto& [features, multi_value] : groups) {
-    PaddedFields fields;
-    fields.put(std::uint64_t{0}, multi_value, false, false, static_cast<std::int32_t>(features.size()));
-    for (const LightgbmFeature& own : features) own.put_definition(fields, table.cuts());
-    std::uint64_t end = start + fields.bytes.size();
-    const std::size_t members = multi_value ? 1 : features.size();
+};
+
+/// Writes each group's block from `start` on, but for its columns, and adds those with their places.
+void write_lightgbm_groups(const MatrixRef& table, std::span<const FeatureGroup> groups, const detail::File& file,
+                           std::size_t output, std::uint64_t start, LightgbmColumns& columns) {
+  for (const FeatureGroup& group : groups) {
+    const FeatureSpan features = group.features;
+    const PaddedFields definition = group.definition(table.cuts());
+    const std::uint64_t columns_at = start + sizeof(std::uint64_t) + definition.bytes.size();
+    std::uint64_t end = columns_at;
+    const std::size_t members = group.multi_value ? 1 : features.size();
     for (std::size_t first = 0; first < features.size(); first += members) {
       const LightgbmFeature& own = features[first];
-      CodedColumn& column = (own.entries ? sparse : dense).emplace_back(column_of(features.subspan(first, members)));
+      CodedColumn& column =
+          (own.entries ? columns.sparse : columns.dense).emplace_back(column_of(features.subspan(first, members)));
+      column.output = output;
       if (own.entries) file.write(end, std::as_bytes(std::span(&*own.entries, 1)));
       column.steps_at = end + sizeof(std::uint64_t);
       column.codes_at = end + own.steps_bytes();
       end = column.codes_at + padded(detail::divide_up(own.entries.value_or(table.rows()) * column.bits, 8));
     }
-    const std::uint64_t size = end - start - sizeof(size);
-    std::ranges::copy(std::as_bytes(std::span(&size, 1)), fields.bytes.begin());
+    PaddedFields fields;
+    fields.put_block(definition, end - columns_at);
     file.write(std::exchange(start, end), fields.bytes);
   }
   if (::ftruncate(file.descriptor(), static_cast<off_t>(start)) != 0)
     throw IoError("cannot make room for " + file.name());
-  detail::DenseColumns dense_columns(dense);
-  detail::SparseColumns sparse_columns(sparse);
+}
+
+void write_lightgbm_columns(const MatrixRef& table, const LightgbmColumns& columns, std::span<const detail::File> files,
+                            const LightgbmOptions& options) {
+  detail::DenseColumns dense_columns(columns.dense);
+  detail::SparseColumns sparse_columns(columns.sparse);
   detail::Monitor monitor(options.control, Stage::pack, table.rows());
   for (const auto& held : table.pages()) {
     const Ellpack<Host>& page = *held;
     dense_columns.add(page.policy(), page.view(),
-                      [&](std::uint64_t offset, std::span<const std::byte> bytes) { file.write(offset, bytes); });
+                      [&](const CodedColumn& column, std::uint64_t offset, std::span<const std::byte> bytes) {
+                        files[column.output].write(offset, bytes);
+                      });
     sparse_columns.add(page.policy(), page.view(),
                        [&](const CodedColumn& column, std::uint64_t first, std::span<const std::uint8_t> steps,
                            std::span<const std::uint32_t> codes) {
+                         const detail::File& file = files[column.output];
                          file.write(column.steps_at + first, std::as_bytes(steps));
                          std::vector<std::byte> bytes;
                          for (const std::uint32_t& code : codes) {
@@ -488,39 +534,102 @@ void write_lightgbm_columns(const MatrixRef& table, std::span<const FeatureGroup
                          }
                          file.write(column.codes_at + first * column.bits / 8, bytes);
                        });
-    if (options.durability == Durability::synced) file.start_sync();
+    if (options.durability == Durability::synced) std::ranges::for_each(files, &detail::File::start_sync);
     monitor.advance(page.rows());
   }
 }
 
-LightgbmDatasetReport write_lightgbm_file(const detail::File& file, const MatrixRef& table,
-                                          const LightgbmOptions& options) {
-  if (table.rows() == 0 || table.rows() > std::numeric_limits<std::int32_t>::max()) {
-    throw LimitError(detail::message("a LightGBM dataset has 1 to 2^31 - 1 rows, but the table has {}", table.rows()));
+/// All that is chosen before a dataset is written. Its groups point into its features.
+struct LightgbmPlan {
+  LightgbmPlan(const MatrixRef& table, const LightgbmOptions& options) {
+    if (table.rows() == 0 || table.rows() > std::numeric_limits<std::int32_t>::max()) {
+      throw LimitError(
+          detail::message("a LightGBM dataset has 1 to 2^31 - 1 rows, but the table has {}", table.rows()));
+    }
+    features = used_features(table.cuts(), report.losses);
+    groups = group_features(table, features, options, report.trimming);
+    for (const LightgbmFeature& own : features) {
+      if (own.codes() > 256) report.over_256_bins.push_back(own.feature);
+    }
+    names = lightgbm_names(table.cuts(), report.renamed);
   }
+
   LightgbmDatasetReport report;
-  std::vector<LightgbmFeature> features = used_features(table.cuts(), report.losses);
-  const std::vector<FeatureGroup> groups = group_features(table, features, options, report.trimming);
-  for (const LightgbmFeature& own : features) {
-    if (own.codes() > 256) report.over_256_bins.push_back(own.feature);
+  std::vector<LightgbmFeature> features;
+  std::vector<FeatureGroup> groups;
+  std::vector<std::string> names;
+};
+
+LightgbmDatasetReport write_lightgbm_files(std::span<const detail::File> files, const MatrixRef& table,
+                                           const LightgbmOptions& options) {
+  const LightgbmPlan plan(table, options);
+  const std::span<const FeatureGroup> groups = plan.groups;
+  // Nearly all of a sparse table is its one multi-value group.
+  const bool is_divided = !groups.empty() && std::ranges::none_of(groups, &FeatureGroup::multi_value);
+  const std::size_t parts = is_divided ? std::min(files.size(), groups.size()) : 1;
+  LightgbmColumns columns;
+  std::uint32_t first_feature = 0;
+  for (std::size_t part = 0; part < parts; ++part) {
+    const std::size_t first = groups.size() * part / parts;
+    const std::size_t end = groups.size() * (part + 1) / parts;
+    const std::uint32_t end_feature = end < groups.size() ? groups[end].features[0].feature : table.cuts().features();
+    const std::span<const FeatureGroup> own = groups.subspan(first, end - first);
+    const PaddedFields header =
+        header_of(table, own, first_feature, std::span(plan.names).subspan(first_feature, end_feature - first_feature));
+    write_lightgbm_groups(table, own, files[part], part, write_lightgbm_front(table, header, part == 0, files[part]),
+                          columns);
+    first_feature = end_feature;
   }
-  const PaddedFields header = header_of(table, features, groups, lightgbm_names(table.cuts(), report.renamed));
-  PaddedFields front;
-  front.put_array(std::string_view("______LightGBM_Binary_File_Token______\n"));
-  front.put(std::uint64_t{header.bytes.size()});
-  file.write(0, front.bytes);
-  file.write(front.bytes.size(), header.bytes);
-  const std::uint64_t columns_at = write_lightgbm_metadata(table, file, front.bytes.size() + header.bytes.size());
-  write_lightgbm_columns(table, groups, file, columns_at, options);
-  return report;
+  write_lightgbm_columns(table, columns, files, options);
+  return plan.report;
 }
 
 }  // namespace
 
+std::optional<LightgbmRows> to_lightgbm_rows(const MatrixRef& table, const LightgbmOptions& options) {
+  if (table.page_infos().size() != 1) return std::nullopt;
+  const auto metadata = table.metadata_pages()[0];
+  if (metadata->targets() > 1 || !metadata->label_lower_bounds().empty()) return std::nullopt;
+  const LightgbmPlan plan(table, options);
+  const auto page = table.pages()[0];
+  const EllpackView view = page->view();
+  LightgbmRows rows{.values = std::vector<double>(view.rows * view.cuts.features), .report = plan.report};
+  for (const LightgbmFeature& own : plan.features) {
+    if (own.bounds.size() > 2 && own.bounds[0] >= own.bounds[1]) return std::nullopt;  // No number is in bin 1.
+    for (std::uint64_t row = 0; row < view.rows; ++row) {
+      const std::size_t bin = std::min<std::size_t>(view.bin(row, own.feature), own.bin_of.size() - 1);
+      rows.values[row * view.cuts.features + own.feature] = own.value_in(own.bin_of[bin]);
+    }
+  }
+  PaddedFields reference;
+  reference.put_array(std::string_view("______LightGBM_Binary_Serialized_Token______\n"));
+  reference.put_array(std::string_view("v1"));
+  reference.put_block(header_of(table, plan.groups, 0, plan.names));
+  for (const FeatureGroup& group : plan.groups) reference.put_block(group.definition(table.cuts()));
+  rows.reference = std::move(reference.bytes);
+  rows.labels = detail::as_floats(metadata->labels(), "label", "LightGBM");
+  if (!metadata->weights().empty() || !metadata->group_weights().empty())
+    rows.weights = detail::as_floats(metadata->row_weights(), "weight", "LightGBM");
+  const std::span<const std::uint64_t> starts = metadata->group_offsets();
+  for (std::size_t group = 0; group < metadata->groups(); ++group)
+    rows.group_sizes.push_back(static_cast<std::int32_t>(starts[group + 1] - starts[group]));
+  return rows;
+}
+
+LightgbmDatasetReport write_lightgbm_dataset(std::span<const int> descriptors, const MatrixRef& table,
+                                             const LightgbmOptions& options) {
+  if (descriptors.empty()) throw UsageError("there is no file for LightGBM's dataset");
+  std::vector<detail::File> files;
+  for (const int descriptor : descriptors) {
+    const detail::File& file =
+        files.emplace_back(::fcntl(descriptor, F_DUPFD_CLOEXEC, 0), "the file for LightGBM's dataset");
+    if (file.descriptor() < 0) throw IoError("cannot open " + file.name());
+  }
+  return write_lightgbm_files(files, table, options);
+}
+
 LightgbmDatasetReport write_lightgbm_dataset(int descriptor, const MatrixRef& table, const LightgbmOptions& options) {
-  const detail::File file(::fcntl(descriptor, F_DUPFD_CLOEXEC, 0), "the file for LightGBM's dataset");
-  if (file.descriptor() < 0) throw IoError("cannot open " + file.name());
-  return write_lightgbm_file(file, table, options);
+  return write_lightgbm_dataset(std::span(&descriptor, 1), table, options);
 }
 
 LightgbmDatasetReport save_lightgbm_dataset(const std::string& path, const MatrixRef& table,
@@ -535,7 +644,7 @@ LightgbmDatasetReport save_lightgbm_dataset(const std::string& path, const Matri
     throw IoError(
         detail::message("LightGBM would take base margins from {}, but the table has none; remove it", margins_path));
   }
-  LightgbmDatasetReport report = write_lightgbm_file(detail::internals(output), table, options);
+  LightgbmDatasetReport report = write_lightgbm_files({&detail::internals(output), 1}, table, options);
   if (margins) margins->commit();
   output.commit();
   return report;

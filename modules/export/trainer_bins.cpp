@@ -89,6 +89,8 @@ TrainerBins<Real>::TrainerBins(const Cuts& our_cuts, std::uint32_t feature, Brid
   const double room = has_decimals ? room_between_decimals(view, feature) : 0;
   std::vector<std::uint32_t> near_zero;  // Our bins whose every value LightGBM takes as zero.
   bool last_was_near_zero = false;
+  cuts.reserve(view.bins(feature));
+  bin_of.reserve(view.bins(feature) + 1);  // Callers add that of a missing cell.
   for (std::uint32_t bin = 1; bin < view.bins(feature); ++bin) {
     Real cut = rounded_cut<Real>(view, feature, bin);
     if (!std::isfinite(cut) || cut <= std::numeric_limits<Real>::lowest()) {

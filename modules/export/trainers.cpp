@@ -44,17 +44,35 @@ std::vector<bool> may_be_missing(const Cuts& cuts, const BridgeOptions& options)
   return result;
 }
 
-/// One value below the cuts, the cuts, and one above all data, which XGBoost needs to place its own last cut.
-std::vector<float> anchor_column(const std::vector<float>& cuts, Scalar maximum) {
-  constexpr float usual_top = 1e38F;  // XGBoost doubles it.
-  const bool huge = nearest<float>(maximum) >= usual_top || (!cuts.empty() && cuts.back() >= usual_top);
-  const float top = huge ? Limits<float>::max() : usual_top;
-  std::vector<float> column;
-  if (!cuts.empty()) column.push_back(std::min(step(cuts.front(), -1), cuts.front() - 1));
-  column.insert(column.end(), cuts.begin(), cuts.end());
-  if (column.empty() || column.back() < top) column.push_back(top);
-  return column;
-}
+/// A feature's values in an anchor. Those of a numeric one are one below its cuts, the cuts, and one above all data,
+/// which XGBoost needs to place its own last cut.
+class AnchorColumn {
+ public:
+  AnchorColumn(const Cuts& all, std::uint32_t its_feature, std::span<const float> cuts)
+      : feature(its_feature), cuts_(cuts) {
+    constexpr float usual_top = 1e38F;  // XGBoost doubles it.
+    if (all.kind(feature) == FeatureKind::categorical) {
+      top_ = all.bins(feature) == 0 ? 0 : static_cast<float>(category_codes(all, feature).back());
+    } else {
+      const bool huge =
+          (!cuts.empty() && cuts.back() >= usual_top) || nearest<float>(all.stats(feature).maximum) >= usual_top;
+      top_ = huge ? Limits<float>::max() : usual_top;
+    }
+  }
+
+  [[nodiscard]] std::size_t size() const { return cuts_.empty() ? 1 : cuts_.size() + (cuts_.back() < top_ ? 2 : 1); }
+
+  [[nodiscard]] float operator[](std::size_t row) const {
+    if (cuts_.empty() || row > cuts_.size()) return top_;
+    return row == 0 ? std::min(step(cuts_.front(), -1), cuts_.front() - 1) : cuts_[row - 1];
+  }
+
+  std::uint32_t feature;
+
+ private:
+  float top_ = 0;
+  std::span<const float> cuts_;
+};
 
 constexpr double zero_range = detail::lightgbm_zero_range;
 
@@ -68,35 +86,35 @@ std::vector<float> detail::as_floats(std::span<const double> values, const char*
 }
 
 Float32Cuts float32_cuts(const Cuts& cuts) {
-  Float32Cuts result;
+  Float32Cuts result{.values = std::vector<std::vector<float>>(cuts.features())};
   for (std::uint32_t f = 0; f < cuts.features(); ++f) {
-    std::vector<float>& own = result.values.emplace_back();
-    if (cuts.kind(f) == FeatureKind::numeric) own = detail::TrainerBins<float>(cuts, f, result.losses).cuts;
+    if (cuts.kind(f) == FeatureKind::numeric && cuts.bins(f) > 1)
+      result.values[f] = detail::TrainerBins<float>(cuts, f, result.losses).cuts;
   }
   return result;
 }
 
 SparseXgboostAnchor to_sparse_xgboost(const Cuts& cuts) {
   SparseXgboostAnchor anchor{.max_bin = cuts.max_bin(), .cuts = float32_cuts(cuts)};
-  std::vector<std::pair<std::uint32_t, std::vector<float>>> columns;
+  std::vector<AnchorColumn> columns;
+  columns.reserve(cuts.features());
+  std::size_t cells = 0;
   for (std::uint32_t f = 0; f < cuts.features(); ++f) {
     const std::vector<float>& own = anchor.cuts.values[f];
     anchor.max_bin = std::max(anchor.max_bin, static_cast<std::uint32_t>(own.size() + 1));
-    if (cuts.kind(f) == FeatureKind::numeric) {
-      columns.emplace_back(f, anchor_column(own, cuts.stats(f).maximum));
-    } else {
-      columns.emplace_back(f, std::vector{cuts.bins(f) == 0 ? 0 : static_cast<float>(category_codes(cuts, f).back())});
-    }
+    cells += columns.emplace_back(cuts, f, own).size();
   }
   SparseValues<float>& table = anchor.table;
+  table.indices.reserve(cells);
+  table.values.reserve(cells);
   table.offsets.push_back(0);
   for (std::size_t row = 0; !columns.empty(); ++row) {
-    for (const auto& [feature, column] : columns) {
-      table.indices.push_back(feature);
+    for (const AnchorColumn& column : columns) {
+      table.indices.push_back(column.feature);
       table.values.push_back(column[row]);
     }
     table.offsets.push_back(table.values.size());
-    std::erase_if(columns, [row](const auto& own) { return own.second.size() == row + 1; });
+    std::erase_if(columns, [row](const AnchorColumn& column) { return column.size() == row + 1; });
   }
   return anchor;
 }

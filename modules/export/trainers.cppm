@@ -117,6 +117,26 @@ LightgbmDatasetReport save_lightgbm_dataset(const std::string& path, const Ellpa
 /// The same without the base margins, into an empty file that the caller has opened, such as one with no name.
 LightgbmDatasetReport write_lightgbm_dataset(int descriptor, const MatrixRef& table, const LightgbmOptions& options);
 
+/// The same with a run of the features in each file, so that LightGBM can load them on as many threads, and join them
+/// in order with `LGBM_DatasetAddFeaturesFrom`. Only the first has labels. Files that are not needed, the last, stay
+/// empty.
+LightgbmDatasetReport write_lightgbm_dataset(std::span<const int> descriptors, const MatrixRef& table,
+                                             const LightgbmOptions& options);
+
+/// The same dataset for LightGBM's calls that take no file. They search for each cell's bin, and so suit only a small
+/// table, but its loader of files first clears 16 MiB.
+struct LightgbmRows {
+  std::vector<std::byte> reference{};  ///< For `LGBM_DatasetCreateFromSerializedReference`.
+  std::vector<double> values{};        ///< Row-major, for `LGBM_DatasetPushRows`. Each is a number in its cell's bin.
+  std::vector<float> labels{};         ///< This and the next two are for `LGBM_DatasetSetField`, and may be empty.
+  std::vector<float> weights{};
+  std::vector<std::int32_t> group_sizes{};
+  LightgbmDatasetReport report{};
+};
+
+/// Empty if the table has several pages, or labels that LightGBM refuses, or a bin that only a file can fill.
+[[nodiscard]] std::optional<LightgbmRows> to_lightgbm_rows(const MatrixRef& table, const LightgbmOptions& options);
+
 struct CatboostBorders {
   std::string borders{};  ///< The contents of the file named by `input_borders`, for `nan_mode` "Min".
   Float32Cuts cuts{};

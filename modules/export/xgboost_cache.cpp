@@ -8,7 +8,6 @@ module;
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <cstring>
 #include <limits>
 #include <quantbin/api/ellpack_view.hpp>
 #include <quantbin/api/error.hpp>
@@ -17,7 +16,7 @@ module;
 #include <quantbin/api/policy.hpp>
 #include <quantbin/host/host.hpp>
 #include <quantbin/host/layouts/coded_columns.hpp>
-#include <quantbin/host/layouts/rows_and_columns.hpp>
+#include <quantbin/host/layouts/coded_rows.hpp>
 #include <span>
 #include <string>
 #include <vector>
@@ -85,15 +84,15 @@ class CacheLayout {
       const detail::TrainerBins<float> theirs(cuts, f, losses);
       if (theirs.cuts.size() >= std::min(bins.offsets[f + 1] - bins.offsets[f], bins.max_bin))
         throw UsageError(detail::describe_feature(cuts.names(), f) + " has more bins than XGBoost has for it");
-      features_.push_back({f, theirs.bin_of});
-      features_.back().codes.push_back(0);
+      columns_.push_back({{{f, theirs.bin_of}}, 8 * width_});
+      columns_.back().members[0].codes.push_back(0);
     }
     complete_ = std::ranges::all_of(matrix.page_infos(),
                                     [](const PageInfo& page) { return page.format.layout == EllpackLayout::dense; });
   }
 
   [[nodiscard]] CacheNumbers numbers(std::uint64_t first_row, std::uint64_t rows, std::uint64_t present) const {
-    const std::uint64_t cells = rows * features_.size();
+    const std::uint64_t cells = rows * columns_.size();
     CacheNumbers numbers{};
     numbers[row_starts] = rows + 1;
     numbers[row_width] = complete_ ? width_ : 4;
@@ -103,39 +102,50 @@ class CacheLayout {
     numbers[base_row] = first_row;
     numbers[is_complete] = complete_ ? 1 : 0;
     numbers[column_bytes] = cells * width_;
-    numbers[column_kinds] = features_.size();
-    numbers[column_starts] = features_.size() + 1;
+    numbers[column_kinds] = columns_.size();
+    numbers[column_starts] = columns_.size() + 1;
     numbers[missing_bits] = detail::divide_up(cells, 32);
     numbers[column_width] = width_;
     numbers[any_missing] = complete_ ? 0 : 1;
     return numbers;
   }
 
-  [[nodiscard]] Buffer<std::uint64_t, Host> lay_out(const Ellpack<Host>& page, std::uint64_t first_row) const {
-    std::vector<std::uint64_t> starts(page.rows() + 1);
-    detail::find_row_starts(page.policy(), page.view(), starts);
-    const CacheNumbers own = numbers(first_row, page.rows(), starts.back());
-    Buffer<std::uint64_t, Host> words(page.policy(), field_start(own, cache_fields) / 8);
-    Host::zero(words.data(), words.bytes());
-    for (std::size_t field = 0; field < cache_fields; ++field) words.data()[field_start(own, field) / 8] = own[field];
-    const auto array = [&](CacheField field) { return words.data() + field_start(own, field) / 8 + 1; };
-    std::ranges::copy(starts, array(row_starts));
-    for (std::uint64_t f = 0; f <= features_.size(); ++f) array(column_starts)[f] = f * page.rows();
-    auto* missing = reinterpret_cast<std::uint32_t*>(array(missing_bits));
-    if (const std::uint64_t cells = page.rows() * features_.size(); !complete_ && cells % 32 != 0) {
-      const std::uint32_t beyond_the_cells = std::numeric_limits<std::uint32_t>::max() >> (cells % 32);
-      std::memcpy(missing + cells / 32, &beyond_the_cells, sizeof(beyond_the_cells));
+  /// False if the page needs more than `room` bytes from `start`.
+  [[nodiscard]] bool write(const Ellpack<Host>& page, std::uint64_t first_row, const detail::File& file,
+                           std::uint64_t start, std::uint64_t room) {
+    const detail::CodedRows rows(page.policy(), page.view(), {columns_, bins_.offsets, complete_});
+    const CacheNumbers own = numbers(first_row, page.rows(), rows.present());
+    if (field_start(own, cache_fields) > room) return false;
+    const auto write_at = [&](std::uint64_t offset, std::span<const std::byte> bytes) { file.write(offset, bytes); };
+    const auto put = [&](std::uint64_t offset, const auto& values) {
+      write_at(offset, std::as_bytes(std::span(values)));
+    };
+    const auto array = [&](CacheField field) { return start + field_start(own, field) + 8; };
+    for (std::size_t field = 0; field < cache_fields; ++field)
+      put(start + field_start(own, field), std::array{own[field]});
+    put(array(row_starts), std::array{std::uint64_t{0}});
+    detail::CellCounts counts = rows.write(array(row_starts) + 8, array(row_bytes), write_at);
+    put(array(bin_counts), counts.by_code);
+    if (const std::uint64_t cells = page.rows() * columns_.size(); !complete_ && cells % 32 != 0)
+      counts.missing.back() |= std::numeric_limits<std::uint32_t>::max() >> (cells % 32);  // Beyond the cells.
+    put(array(missing_bits), counts.missing);
+    std::vector<std::uint64_t> starts{0};
+    for (detail::CodedColumn& column : columns_) {
+      column.codes_at = array(column_bytes) + starts.back() * width_;
+      starts.push_back(starts.back() + page.rows());
     }
-    detail::write_rows_and_columns(page.policy(), page.view(),
-                                   {features_, bins_.offsets, width_, complete_, starts, array(row_bytes),
-                                    std::span(array(bin_counts), own[bin_counts]), array(column_bytes), missing});
-    return words;
+    put(array(column_starts), starts);
+    put(array(column_kinds), std::vector<std::uint8_t>(columns_.size()));
+    detail::DenseColumns(columns_).add(page.policy(), page.view(),
+                                       [&](const detail::CodedColumn&, std::uint64_t offset,
+                                           std::span<const std::byte> bytes) { file.write(offset, bytes); });
+    return true;
   }
 
  private:
   XgboostBins bins_;
   std::uint32_t width_;
-  std::vector<detail::CodedFeature> features_;
+  std::vector<detail::CodedColumn> columns_;  ///< A missing cell has the code 0.
   bool complete_ = true;
 };
 
@@ -177,7 +187,7 @@ std::vector<std::uint32_t> xgboost_placeholders(const MatrixRef& matrix, const X
 
 void fill_xgboost_cache(const std::string& path, const MatrixRef& matrix, const XgboostBins& bins,
                         const Control& control) {
-  const CacheLayout layout(matrix, bins);
+  CacheLayout layout(matrix, bins);
   const int descriptor = ::open(path.c_str(), O_RDWR | O_CLOEXEC);  // NOLINT(cppcoreguidelines-pro-type-vararg)
   if (descriptor < 0) throw IoError("cannot open " + path);
   const detail::File file(descriptor, path);
@@ -186,13 +196,12 @@ void fill_xgboost_cache(const std::string& path, const MatrixRef& matrix, const 
   std::uint64_t first_row = 0;
   for (const auto& page : matrix.pages()) {
     const CacheNumbers theirs = read_cache_numbers(file, start);
-    const Buffer<std::uint64_t, Host> ours = layout.lay_out(*page, first_row);
+    const std::uint64_t room = field_start(theirs, cache_fields);
     if (theirs[row_starts] != page->rows() + 1 || theirs[base_row] != first_row ||
-        theirs[bin_counts] != bins.offsets.back() || field_start(theirs, cache_fields) < ours.bytes()) {
+        theirs[bin_counts] != bins.offsets.back() || !layout.write(*page, first_row, file, start, room)) {
       throw FormatError(detail::message("{} has no place for the page at row {}", path, first_row));
     }
-    file.write(start, std::as_bytes(ours.span()));
-    start += field_start(theirs, cache_fields);
+    start += room;
     first_row += page->rows();
     monitor.advance(page->rows());
   }

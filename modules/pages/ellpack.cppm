@@ -72,9 +72,17 @@ class Ellpack {
       throw UsageError("the words do not fit the page's format and rows");
   }
 
+  /// Shares another page's bins, under cuts that differ from its own only in their notes. Not part of the API.
+  Ellpack(std::shared_ptr<const Ellpack> page, Cuts cuts)
+      : cuts_(page->policy(), std::move(cuts)),
+        format_(page->format_),
+        extent_(page->extent_),
+        words_(page->policy()),
+        owner_(std::move(page)) {}
+
   /// In the policy's memory; valid while the page lives, even if it is moved.
   [[nodiscard]] EllpackView view() const {
-    return {words_.data(), format_, extent_.rows, extent_.first_row, cuts_.view()};
+    return {words().data(), format_, extent_.rows, extent_.first_row, cuts_.view()};
   }
 
   [[nodiscard]] const Cuts& cuts() const { return cuts_.cuts(); }
@@ -85,20 +93,20 @@ class Ellpack {
   [[nodiscard]] std::uint64_t first_row() const { return extent_.first_row; }
   [[nodiscard]] std::uint64_t unseen() const { return extent_.unseen; }
   [[nodiscard]] std::uint32_t features() const { return cuts().features(); }
-  [[nodiscard]] std::span<const std::uint32_t> words() const { return words_.span(); }
-  [[nodiscard]] std::size_t bytes() const { return words_.bytes(); }
+  [[nodiscard]] std::span<const std::uint32_t> words() const { return owner_ ? owner_->words() : words_.span(); }
+  [[nodiscard]] std::size_t bytes() const { return words().size_bytes(); }
   [[nodiscard]] const P& policy() const { return cuts_.policy(); }
 
   /// A copy in another policy's memory. Waits for both.
   template <DevicePolicy Other>
   [[nodiscard]] Ellpack<Other> to(const Other& other) const {
-    Buffer<std::uint32_t, Other> copy(other, words_.size());
+    Buffer<std::uint32_t, Other> copy(other, words().size());
     other.wait();
     if constexpr (P::space == MemorySpace::device) {
-      policy().copy(copy.data(), words_.data(), bytes());
+      policy().copy(copy.data(), words().data(), bytes());
       policy().wait();
     } else {
-      other.copy(copy.data(), words_.data(), bytes());
+      other.copy(copy.data(), words().data(), bytes());
       other.wait();
     }
     return {ResidentCuts<Other>(other, cuts()), format_, extent_, std::move(copy)};
@@ -112,6 +120,7 @@ class Ellpack {
   EllpackFormat format_;
   PageExtent extent_;
   Buffer<std::uint32_t, P> words_;
+  std::shared_ptr<const Ellpack> owner_;  ///< Of the words, if they are another page's.
 };
 
 }  // namespace quantbin

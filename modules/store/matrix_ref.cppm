@@ -42,6 +42,13 @@ class MatrixRef {
   /// Whether it was opened as one of several `OpenOptions::parts`.
   [[nodiscard]] bool is_share() const;
 
+  /// The same under cuts that differ only in their notes. Not part of the API.
+  [[nodiscard]] MatrixRef under(const Cuts& noted) const {
+    MatrixRef result = *this;
+    result.cuts_ = noted;
+    return result;
+  }
+
   /// A sweep reads one page ahead.
   [[nodiscard]] Pages<Ellpack<Host>> pages() const;
   [[nodiscard]] Pages<Metadata> metadata_pages() const;

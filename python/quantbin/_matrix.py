@@ -18,7 +18,7 @@ from ._errors import DataError, FormatError, UsageError
 from ._frames import Form, borrowed, declared_categories, form_of, is_path
 from ._names import Column
 from ._reading import FileOptions, Reading, checked_options
-from ._reuse import Histogram, Lazy, per_row, row_numbers
+from ._reuse import Histogram, Lazy, per_row, row_numbers, without_roles
 from ._settings import CutSettings, Progress, byte_count, device_number, progress_callback, thread_count, whole_number
 from ._source import Source
 
@@ -170,7 +170,7 @@ class QuantizedMatrix:
         """The same bins and cuts with other values for the rows, as arrays. None removes a role.
 
         A label of text is numbered by `classes`, or else as this matrix's is. Bins in memory are shared, not copied.
-        As a `ref` it still reads the table's own columns, so replace a validation set's values too.
+        As a `ref`, the result ignores the columns that these roles were read from.
         """
         roles = {"label": label, "weight": weight, "group": group, "base_margin": base_margin}
         roles = {role: values for role, values in roles.items() if values is not _UNCHANGED}
@@ -187,7 +187,8 @@ class QuantizedMatrix:
                 f"the values have the shape {tuple(table.shape)}, but the matrix has {self._core.rows} rows"
             )
         donor = quantize(table, classes=classes, **roles)
-        result = self._like_this(_core.replace_roles(self._core, donor._core, list(roles)))
+        cuts = without_roles(self.cuts._core, roles, donor.classes or ())
+        result = self._like_this(_core.replace_roles(self._core, donor._core, list(roles), cuts))
         if "label" in roles:
             result.classes = donor.classes
         return result

@@ -1,15 +1,17 @@
 """What a matrix's rows are chosen by, and what is made of them."""
 
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from . import _core
 from ._cuts import Cuts
 from ._errors import DataError, UsageError
 from ._names import Column
+from ._reading import library_name
 from ._roles import refuse_masked
 
 Item = TypeVar("Item")
@@ -37,6 +39,21 @@ def per_row(name: str, values: Any, count: int) -> NDArray[np.float64]:
     if array.shape != (count,):
         raise DataError(f"`{name}` has the shape {array.shape}, but the matrix has {count} rows")
     return array
+
+
+def without_roles(cuts: _core.Cuts, roles: Iterable[str], classes: Sequence[str]) -> _core.Cuts:
+    """Cuts under which a table's columns for these roles are ignored. `classes` are those of a new label."""
+    changes = {"ignore": _core.remembered(cuts, "ignore")}
+    for role in map(library_name, roles):
+        columns = _core.remembered(cuts, role)
+        changes[role] = []
+        changes["ignore"] += [column for column in columns if column not in changes["ignore"]]
+        if role == "labels":
+            changes |= {f"classes/{at}": [] for at in range(len(columns))} | {"classes/0": list(classes)}
+    for option, values in changes.items():
+        if values != _core.remembered(cuts, option):
+            cuts = _core.with_remembered(cuts, option, values)
+    return cuts
 
 
 class Lazy(Sequence[Item]):

@@ -1,5 +1,7 @@
 """LightGBM datasets with no second binning."""
 
+import contextlib
+import math
 import os
 import re
 import tempfile
@@ -13,6 +15,7 @@ from . import _core
 from ._blocks import Blocks, check_matrix
 from ._cuts import Cuts
 from ._errors import UsageError
+from ._lightgbm_loading import LaterParts, from_rows, path_of
 from ._matrix import QuantizedMatrix
 
 __all__ = ["dataset", "save_dataset"]
@@ -26,6 +29,12 @@ _BINNING = (
     *("feature_pre_filter", "pre_partition", "is_pre_partition"),
 )
 _TREE_LEARNER = ("tree_learner", "tree", "tree_type", "tree_learner_type")
+_THREADS = ("num_threads", "num_thread", "nthread", "nthreads", "n_jobs")
+_VERBOSITY = ("verbosity", "verbose")
+
+_PUSHED_CELLS = 2**15  # The most that are quicker without a file.
+_PART_CELLS = 2**23  # The least that are worth a file and a thread of their own.
+_MOST_PARTS = 8  # LightGBM takes 16 MiB to load each.
 
 _Trimming: TypeAlias = tuple[list[int], list[int]]
 """The features that a file leaves out, and those whose bin for missing cells it does."""
@@ -120,6 +129,15 @@ def _first_given(params: dict[str, Any], names: tuple[str, ...], default: Any) -
     return next((params[name] for name in names if params.get(name) is not None), default)
 
 
+def _count_parts(matrix: QuantizedMatrix, num_threads: int) -> int:
+    """The files to load at once. Several take more memory than one, which a matrix in a file may not have to spare."""
+    worthwhile = math.prod(matrix.shape) // _PART_CELLS
+    if worthwhile < 2 or matrix._core.in_file or matrix._form == "sparse":
+        return 1
+    threads = num_threads if num_threads > 0 else len(os.sched_getaffinity(0))
+    return max(min(worthwhile, threads // 2, _MOST_PARTS), 1)
+
+
 def _raw_scores(matrix: QuantizedMatrix, predictor: Any) -> NDArray[np.float64]:
     """A leaf is a box. So if it holds the lowest and the highest corner of a row's bins, it holds the row."""
     if not _has_our_categories(predictor, matrix.cuts):
@@ -147,7 +165,7 @@ class _Subset(lightgbm.Dataset):
 
 
 class _Dataset(lightgbm.Dataset):
-    """One that is loaded from a file of ours, which lasts only so long.
+    """One that is loaded from files of ours, which last only so long.
 
     That is done again when its reference or its init_model changes, or if it lacks a feature that training could use,
     has columns that a GPU cannot take, or has a layout that other machines might not share.
@@ -155,6 +173,7 @@ class _Dataset(lightgbm.Dataset):
 
     _predictor: Any
     init_score: Any
+    _later_parts: LaterParts | None = None
 
     def __init__(self, matrix: QuantizedMatrix, params: dict[str, Any]) -> None:
         self._handle = None  # LightGBM frees it even if the parameters are refused.
@@ -190,25 +209,72 @@ class _Dataset(lightgbm.Dataset):
             self._free_handle()
         return super().set_reference(reference)
 
+    def _take(self, renamed: list[int], trimming: _Trimming, has_margins: bool, depth: int) -> None:
+        """`depth` counts the calls between this one and `dataset`."""
+        if self._trimming is None:
+            _warn_of_renamed(self._matrix.cuts, renamed, stacklevel=5 + depth)
+        self._trimming = trimming
+        if has_margins and self.init_score is None and self._predictor is None:
+            self.init_score = self._matrix.base_margin
+
+    def construct_first(self) -> Any:
+        """Nothing has been set yet, so a small table can do without LightGBM's own construction, and its file."""
+        matrix = self._matrix
+        is_small = self._cpu_only and math.prod(matrix.shape) <= _PUSHED_CELLS
+        if not is_small or not (rows := _core.lightgbm_rows(matrix._core, self._distributed, self._leaf_rows)):
+            return self.construct()
+        report, reference, values, fields = rows
+        self._take(*report, depth=1)
+        heeded = {
+            name: value
+            for name, value in (self.params or {}).items()
+            if name in (*_THREADS, *_VERBOSITY) and value is not None
+        }
+        self._handle = from_rows(reference, values, matrix.shape, heeded)
+        for name, field in fields.items():
+            super().set_field(name, field)
+        self.feature_name = self.get_feature_name()
+        return self.set_init_score(self.init_score)
+
     def construct(self) -> Any:
         if self._handle is not None:
             return self
-        is_new = self._trimming is None
-        if (first := _first_reference(self.reference)) is not None:
-            self._trimming = first.construct()._trimming
-        with tempfile.TemporaryFile(buffering=0) as file:
-            renamed, self._trimming, has_margins = _core.write_lightgbm_dataset(
-                self._matrix._core, file.fileno(), self._cpu_only, self._distributed, self._trimming or self._leaf_rows
+        first = _first_reference(self.reference)
+        num_threads = int(_first_given(self.params or {}, _THREADS, 0))
+        parts = _count_parts(self._matrix, num_threads) if self._cpu_only else 1
+        with contextlib.ExitStack() as stack:
+            files = [stack.enter_context(tempfile.TemporaryFile(buffering=0)) for _ in range(parts)]
+            report = _core.write_lightgbm_dataset(
+                self._matrix._core,
+                [file.fileno() for file in files],
+                self._cpu_only,
+                self._distributed,
+                (self._trimming if first is None else first.construct()._trimming) or self._leaf_rows,
             )
-            if is_new:
-                _warn_of_renamed(self._matrix.cuts, renamed, stacklevel=5)
-            if has_margins and self.init_score is None and self._predictor is None:
-                self.init_score = self._matrix.base_margin
-            self.data = f"/proc/self/fd/{file.fileno()}"
+            self._take(*report, depth=2)
+            if later := [file for file in files[1:] if os.fstat(file.fileno()).st_size]:
+                self._later_parts = stack.enter_context(contextlib.closing(LaterParts(later, num_threads)))
+            self.data = path_of(files[0])
             try:
-                return super().construct()
+                super().construct()
+                self._join_parts()
+            except BaseException:
+                stack.close()  # No thread is then using the handle, which may lack features.
+                self._free_handle()
+                raise
             finally:
-                self.data = ""
+                self.data, self._later_parts = "", None
+        return self
+
+    def _join_parts(self) -> None:
+        if (parts := self._later_parts) is not None and self._handle is not None:
+            self._later_parts = None
+            parts.add_to(self._handle)
+
+    def set_feature_name(self, feature_name: Any) -> Any:
+        """This is the first step of LightGBM's load that needs all the features."""
+        self._join_parts()
+        return super().set_feature_name(feature_name)
 
     def _update_params(self, params: dict[str, Any] | None) -> Any:
         """Training hands its parameters over here."""
@@ -306,4 +372,4 @@ def dataset(
     check_matrix(matrix)
     if not encoded:
         _check_booster_reads_table(matrix)
-    return _Dataset(matrix, params or {}).construct()
+    return _Dataset(matrix, params or {}).construct_first()

@@ -352,15 +352,21 @@ def _with_our_pages(quantized: QuantizedMatrix, bins: _Bins, described: dict[str
     if not (filled := _core.xgboost_placeholders(quantized._core, *layout)):
         return None
 
+    @functools.lru_cache(1)  # XGBoost makes two passes.
+    def placeholder(rows: int, columns: int) -> Any:
+        """Every fifth row is filled, which shares them out among XGBoost's threads."""
+        count = rows // 5 + 1
+        index = np.int32 if count * columns < 2**31 else np.int64
+        offsets = np.repeat(np.arange(count + 1, dtype=index) * columns, 5)[4 : rows + 5]
+        offsets[-1] = count * columns
+        indices = np.tile(np.arange(columns, dtype=index), count)
+        return scipy.sparse.csr_matrix((np.zeros(len(indices), np.float32), indices, offsets), (rows, len(bins.cuts)))
+
     def placeholders() -> Iterator[Any]:
-        for rows, columns in zip(Blocks(quantized, np.float32, _PAGE_CELLS).page_rows, filled, strict=True):
-            offsets = np.minimum(np.arange(rows + 1), rows // 5 + 1) * columns
-            indices = np.tile(np.arange(columns, dtype=np.int32), rows // 5 + 1)
-            yield scipy.sparse.csr_matrix(
-                (np.zeros(len(indices), np.float32), indices, offsets), (rows, len(bins.cuts))
-            )
+        return map(placeholder, Blocks(quantized, np.float32, _PAGE_CELLS).page_rows, filled)
 
     result = _external(placeholders, described, bins, threads)
+    placeholder.cache_clear()
     _core.fill_xgboost_cache(quantized._core, os.fsencode(_cache_file(result)), *layout)
     return result
 

@@ -53,8 +53,10 @@ inline qb::RowArrays row_arrays_of(const Matrix& matrix) {
   return matrix.visit([](const auto& held) { return qb::RowArrays(held.metadata().arrays()); });
 }
 
-/// Takes the named roles from `donor`, which has as many rows.
-inline Matrix replace_roles(const Matrix& matrix, const Matrix& donor, const std::vector<std::string>& roles) {
+/// Takes the named roles from `donor`, which has as many rows. `cuts` are the matrix's, and say how to read a table
+/// now.
+inline Matrix replace_roles(const Matrix& matrix, const Matrix& donor, const std::vector<std::string>& roles,
+                            const qb::Cuts& cuts) {
   const auto replaces = [&](std::string_view role) { return std::ranges::find(roles, role) != roles.end(); };
   qb::RowArrays rows = row_arrays_of(matrix);
   qb::RowArrays given = row_arrays_of(donor);
@@ -83,9 +85,10 @@ inline Matrix replace_roles(const Matrix& matrix, const Matrix& donor, const std
     if constexpr (std::is_same_v<Held, qb::PagedQuantizedMatrix>) {
       qb::StoreOptions store;
       if (!replaces("label")) store.labels.assign(held.label_infos().begin(), held.label_infos().end());
-      return Matrix{qb::with_metadata(held, metadata, store, interruptible())};
+      return Matrix{qb::with_metadata(qb::MatrixRef(held).under(cuts), metadata, store, interruptible())};
     } else {
-      return Matrix{Held(held.ellpack(), std::move(metadata))};
+      using Page = std::remove_cvref_t<decltype(*held.ellpack())>;
+      return Matrix{Held(std::make_shared<const Page>(held.ellpack(), cuts), std::move(metadata))};
     }
   });
 }

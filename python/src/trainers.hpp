@@ -62,20 +62,42 @@ inline std::vector<std::uint32_t> save_lightgbm_dataset(const Matrix& matrix, co
 
 using Trimming = std::pair<std::vector<std::uint32_t>, std::vector<std::uint32_t>>;
 
-/// Takes a trimming, or the rows in a leaf to choose one for. Returns the features that were renamed, the trimming, and
-/// whether the matrix has base margins, which the file leaves out.
-inline nb::tuple write_lightgbm_dataset(const Matrix& matrix, int descriptor, bool cpu_only, bool distributed,
-                                        const std::variant<std::uint64_t, Trimming>& trim) {
+/// Takes a trimming, or the rows in a leaf to choose one for.
+inline qb::LightgbmOptions lightgbm_options(bool cpu_only, bool distributed,
+                                            const std::variant<std::uint64_t, Trimming>& trim) {
   qb::LightgbmOptions options{.cpu_only = cpu_only,
                               .distributed = distributed,
                               .control = interruptible(),
                               .durability = qb::Durability::cached};
   if (const auto* leaf_rows = std::get_if<std::uint64_t>(&trim)) options.min_data_in_leaf = *leaf_rows;
   if (const auto* given = std::get_if<Trimming>(&trim)) options.trimming = {given->first, given->second};
-  const qb::MatrixRef ref = matrix.ref();
-  const auto report = without_gil([&] { return qb::write_lightgbm_dataset(descriptor, ref, options); });
+  return options;
+}
+
+/// The features that were renamed, the trimming, and whether the matrix has base margins, which a dataset leaves out.
+inline nb::tuple lightgbm_report(const qb::MatrixRef& ref, const qb::LightgbmDatasetReport& report) {
   return nb::make_tuple(report.renamed, Trimming(report.trimming.features, report.trimming.missing_bins),
                         ref.metadata_pages()[0]->outputs() != 0);
+}
+
+inline nb::tuple write_lightgbm_dataset(const Matrix& matrix, const std::vector<int>& descriptors, bool cpu_only,
+                                        bool distributed, const std::variant<std::uint64_t, Trimming>& trim) {
+  const qb::LightgbmOptions options = lightgbm_options(cpu_only, distributed, trim);
+  const qb::MatrixRef ref = matrix.ref();
+  return lightgbm_report(ref, without_gil([&] { return qb::write_lightgbm_dataset(descriptors, ref, options); }));
+}
+
+/// For the CPU. Returns the report, the reference, the values, and the fields by their names; or else None.
+inline nb::object lightgbm_rows(const Matrix& matrix, bool distributed, std::uint64_t leaf_rows) {
+  const qb::MatrixRef ref = matrix.ref();
+  std::optional<qb::LightgbmRows> rows = qb::to_lightgbm_rows(ref, lightgbm_options(true, distributed, leaf_rows));
+  if (!rows) return nb::none();
+  nb::dict fields;
+  if (!rows->labels.empty()) fields["label"] = to_array(std::move(rows->labels));
+  if (!rows->weights.empty()) fields["weight"] = to_array(std::move(rows->weights));
+  if (!rows->group_sizes.empty()) fields["group"] = to_array(std::move(rows->group_sizes));
+  return nb::make_tuple(lightgbm_report(ref, rows->report), to_bytes(rows->reference),
+                        to_bytes(std::as_bytes(std::span(rows->values))), fields);
 }
 
 /// Returns the features whose bins merge.
@@ -100,6 +122,7 @@ inline void bind_trainers(nb::module_& core) {
   bind_blocks<double>(core, "DoubleBlocks");
   core.def("save_lightgbm_dataset", &save_lightgbm_dataset);
   core.def("write_lightgbm_dataset", &write_lightgbm_dataset);
+  core.def("lightgbm_rows", &lightgbm_rows);
   core.def("save_catboost_pool", &save_catboost_pool);
   core.def("xgboost_anchor", &xgboost_anchor);
   core.def("xgboost_placeholders", [](const Matrix& matrix, const Offsets& offsets, std::uint32_t max_bin) {

@@ -232,6 +232,8 @@ TEST_CASE("api: histograms, partitions and LightGBM's dataset") {
   REQUIRE(opened != nullptr);
   qb::write_lightgbm_dataset(fileno(opened), paged, {});
   CHECK((std::fclose(opened) == 0 && testing::read_file(folder / "a.bin") == testing::read_file(folder / "d.bin")));
+  const std::optional<qb::LightgbmRows> pushed = qb::to_lightgbm_rows(paged, {});
+  CHECK((pushed && pushed->values.size() == paged.rows() * paged.features()));
   qb::OutputFile emptied(folder / "c.bin", qb::Durability::cached);
   emptied.commit();
   CHECK(testing::read_file(folder / "c.bin").empty());

@@ -284,3 +284,49 @@ def test_lightgbm_refuses_a_validation_set_that_leaves_out_other_features():
     booster = lgb.Booster(QUIET, qb.lightgbm.dataset(train, params=QUIET))
     with pytest.raises(lgb.basic.LightGBMError, match="different bin mappers"):
         booster.add_valid(qb.lightgbm.dataset(valid, params=QUIET), "valid")
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_lightgbm_joins_several_files_into_the_dataset_that_one_gives(case, monkeypatch, tmp_path):
+    table, roles = draw(case)
+    table = table.toarray() if case == "sparse" else table
+    if case == "dense":  # Bundles, and features that are left out, at the files' edges too.
+        table = np.column_stack([np.zeros(ROWS), table, np.zeros(ROWS), np.eye(9)[np.arange(ROWS) % 9], np.zeros(ROWS)])
+    matrix = qb.quantize(table, **roles)
+    monkeypatch.setattr(qb.lightgbm, "_PART_CELLS", 1)
+    calls, call = [], qb._lightgbm_loading._call
+    monkeypatch.setattr(qb._lightgbm_loading, "_call", lambda name, *given: (calls.append(name), call(name, *given)))
+    saved, names = set(), [f"n{at}" for at in range(matrix.shape[1])]
+    for threads in (1, 6, 99):
+        dataset = qb.lightgbm.dataset(matrix, params={"verbose": -1, "num_threads": threads})
+        assert len(dataset.feature_name) == dataset.num_feature() == len(names)
+        dataset.set_feature_name(names).set_categorical_feature([names[at] for at in matrix.cuts.categorical])
+        saved.add(dataset.construct().save_binary(tmp_path / f"{threads}") and (tmp_path / f"{threads}").read_bytes())
+    assert len(saved) == 1
+    assert calls.count("LGBM_DatasetAddFeaturesFrom") == (0 if case == "sparse" else 2 * (2 + 7))
+    valid = qb.lightgbm.dataset(matrix.take(slice(999)), params={"verbose": -1, "num_threads": 4})
+    assert lgb.train(QUIET, dataset, 1, valid_sets=[valid]).feature_name() == names
+
+
+def test_a_lightgbm_dataset_whose_load_fails_keeps_no_part(monkeypatch):
+    monkeypatch.setattr(qb.lightgbm, "_PART_CELLS", 1)
+    matrix = qb.quantize(draw("dense")[0], label=np.arange(ROWS))
+    dataset = qb.lightgbm.dataset(matrix, params={"verbose": -1, "num_threads": 8})
+    dataset._free_handle().set_weight([1, 2])
+    with pytest.raises(lgb.basic.LightGBMError, match="weights"):
+        dataset.construct()
+    assert dataset.set_weight(None).construct().num_feature() == 12
+
+
+@pytest.mark.parametrize(("width", "max_bin", "missing"), [(1, 256, 0), (37, 255, 0.1), (37, 256, 0.1), (21, 256, 0)])
+def test_xgboosts_cache_is_written_as_xgboost_writes_it(width, max_bin, missing):
+    """Past the blocks of rows and tiles of features that are written at a time."""
+    random = np.random.default_rng(width)
+    rows = random.random((9001, width), np.float32)
+    rows[random.random(rows.shape) < missing] = np.nan
+    matrix = qb.quantize(rows, max_bin=max_bin)
+    bins = qb.xgboost._bins_of(matrix.cuts, None, None, {})
+    theirs, other = (qb.xgboost._external(lambda own=own: [own], {}, bins, 1) for own in (rows, rows[::-1].copy()))
+    cache = qb.xgboost._cache_file(other)
+    qb._core.fill_xgboost_cache(matrix._core, bytes(cache), qb.xgboost._bin_offsets(bins), max_bin)
+    assert cache.read_bytes() == qb.xgboost._cache_file(theirs).read_bytes()

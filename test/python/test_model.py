@@ -542,6 +542,24 @@ def test_drawn_tables_score_as_their_bins_do(trainer, draw, seeds=range(80)):
     assert scored_bare >= len(seeds) // 10
 
 
+@pytest.mark.parametrize("draw", [draw_frame, draw_columnar, draw_sparse])
+def test_a_small_table_gives_lightgbm_the_dataset_that_its_file_does(draw, tmp_path, seeds=range(40)):
+    pushed = 0
+    for seed in seeds:
+        random = np.random.default_rng(seed)
+        table, settings, _ = draw(random, 601, False)
+        matrix = qb.quantize(table, max_bin=int(random.choice([12, 255, 300])), **settings)
+        roles = {"label": random.random(601), "weight": random.random(601), "group": np.arange(601) // 9}
+        matrix = matrix.replace(**{role: own for role, own in roles.items() if random.random() < 0.7})
+        params = {"verbose": -1, "tree_learner": "data" if seed % 5 == 0 else "serial"}
+        dataset = qb.lightgbm.dataset(matrix, params=params, encoded=True)
+        pushed += dataset.label is None  # LightGBM's own construction reads the labels back.
+        dataset.save_binary(first := tmp_path / f"{seed}.pushed")
+        dataset._free_handle().save_binary(second := tmp_path / f"{seed}.loaded")
+        assert first.read_bytes() == second.read_bytes(), seed
+    assert pushed > len(seeds) // 2
+
+
 @pytest.mark.filterwarnings("ignore:.* reads float32")
 @pytest.mark.parametrize("draw", [draw_frame, draw_sparse])
 def test_drawn_tables_score_as_their_bins_do_by_the_routes_from_bins(draw, seeds=range(25)):

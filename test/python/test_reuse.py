@@ -113,6 +113,26 @@ def test_roles_are_replaced_or_removed(matrix):
         matrix.take(np.ma.array([0, 1], mask=[False, True]))
 
 
+@pytest.mark.parametrize("memory", [None, "8M"])
+@pytest.mark.parametrize("header", [True, False])
+def test_a_reference_ignores_the_columns_of_replaced_roles(header, memory, tmp_path):
+    frame = pd.DataFrame({"y": ["no", "yes"] * 5, "x": np.arange(10.0), "w": 2.0, "m": 0.5})
+    frame.to_csv(path := tmp_path / "a.csv", index=False, header=header)
+    y, _, w, m = frame.columns if header else "0123"
+    first = qb.quantize(path, label=y, weight=w, base_margin=m, header=header, memory=memory)
+    replaced = first.replace(label=["up", "down"] * 5, weight=None)
+    replaced.save(tmp_path / "a.qbin")
+    for ref in (replaced, replaced.cuts, replaced.take([0]), qb.concat([replaced] * 2), tmp_path / "a.qbin"):
+        valid = qb.quantize(path, ref=ref)
+        assert valid.label is None and valid.weight is None and set(valid.base_margin) == {0.5}
+        assert np.array_equal(valid.bins(), first.bins())
+        assert qb.quantize(path, ref=ref, label=["up"] * 10).label.tolist() == [1] * 10
+    assert qb.quantize(path, ref=first).classes == ("no", "yes")
+    numbered = first.replace(label=np.arange(10))
+    assert qb.quantize(path, ref=numbered, label=w).label.tolist() == [2] * 10
+    assert pickle.loads(pickle.dumps(numbered)).classes is None
+
+
 def test_folds_hold_out_each_group_once(matrix):
     numbered = matrix.replace(label=np.arange(ROWS))
     folds = numbered.folds(3, seed=1)

@@ -63,6 +63,47 @@ void read_codes(const EllpackView& page, const CodedColumn& column, const Symbol
   }
 }
 
+/// A block of rows of 16 neighbouring features, from a dense page of bytes. Its loops are vectorized.
+class ByteTile {
+ public:
+  /// False if the page is of another kind, or ends before the block or with it.
+  bool load(const EllpackView& page, std::uint64_t first_row, std::uint32_t first_feature) {
+    const std::uint64_t stride = page.format.stride;
+    const std::uint64_t start = first_row * stride + first_feature;
+    if (page.format.is_sparse() || page.format.bits != 8 ||
+        start + coded_block_rows * stride + features > page.rows * stride) {
+      return false;
+    }
+    first_feature_ = first_feature;
+    host::transpose_cells(reinterpret_cast<const std::byte*>(page.words) + start, sizeof(std::uint32_t),
+                          static_cast<std::int64_t>(stride), coded_block_rows, words_.size(),
+                          reinterpret_cast<std::byte*>(words_.data()), sizeof(words_[0]));
+    return true;
+  }
+
+  [[nodiscard]] bool has(const CodedFeature& own) const { return own.feature - first_feature_ < features; }
+
+  /// For a feature whose codes exceed its bins by a constant.
+  void read(const CodedFeature& own, std::uint8_t* __restrict out) const {
+    const std::uint32_t* __restrict words = words_[(own.feature - first_feature_) / 4].data();
+    const std::uint32_t low_bit = (own.feature - first_feature_) % 4 * 8;
+    const auto last_bin = static_cast<std::uint8_t>(own.codes.size() - 2);
+    const auto shift = static_cast<std::uint8_t>(own.codes.front());
+    const auto missing = static_cast<std::uint8_t>(own.codes.back());
+    for (std::size_t i = 0; i < coded_block_rows; ++i) {
+      const auto symbol = static_cast<std::uint8_t>(words[i] >> low_bit);
+      const auto code = static_cast<std::uint8_t>(symbol + shift);
+      out[i] = symbol <= last_bin ? code : missing;
+    }
+  }
+
+ private:
+  static constexpr std::uint32_t features = 16;
+
+  std::array<std::array<std::uint32_t, coded_block_rows>, features / 4> words_{};
+  std::uint32_t first_feature_ = 0;
+};
+
 }  // namespace
 
 void SymbolCodes::prepare(const EllpackView& page) {
@@ -74,6 +115,16 @@ void SymbolCodes::prepare(const EllpackView& page) {
       for (std::uint32_t symbol = first; symbol < page.first_symbol(own.feature + 1); ++symbol)
         entries_[symbol] = {column, own.codes[symbol - first]};
     }
+  }
+}
+
+DenseColumns::DenseColumns(std::span<const CodedColumn> columns)
+    : columns_(columns), symbols_(columns), last_codes_(columns.size()) {
+  for (const CodedColumn& column : columns) {
+    const auto codes = std::span(column.members[0].codes).first(column.members[0].codes.size() - 1);
+    const auto jumps = [](std::uint32_t code, std::uint32_t next) { return next != code + 1; };
+    is_shifted_.push_back(column.bits <= 8 && column.members.size() == 1 && !codes.empty() &&
+                          std::ranges::adjacent_find(codes, jumps) == codes.end());
   }
 }
 
@@ -94,13 +145,18 @@ void DenseColumns::add(const Host& policy, const EllpackView& page, Write write)
     const std::size_t carried = stripe == 0 ? rows_ % 2 : 0;  // The last row of the page before.
     const std::size_t rows = stripes.size(stripe);
     std::byte* bytes = scratch.ensure(groups.size(0) * pitch);
+    ByteTile tile;
     for (std::size_t done = carried; done < rows; done += coded_block_rows) {
+      const std::uint64_t first = stripes.first(stripe) + done - rows_ % 2;
+      const std::size_t count = std::min(coded_block_rows, rows - done);
+      const bool has_tile = count == coded_block_rows && tile.load(page, first, group[0].members[0].feature);
       for (std::size_t c = 0; c < group.size(); ++c) {
         visit_width(std::max(group[c].bits / 8, 1U), [&]<class Code>(Code) {
           auto* codes = reinterpret_cast<Code*>(bytes + c * pitch);
           if (done == 1) codes[0] = static_cast<Code>(last_codes_[first_column + c]);
-          read_codes(page, group[c], symbols_, stripes.first(stripe) + done - rows_ % 2,
-                     std::min(coded_block_rows, rows - done), codes + done);
+          if (has_tile && is_shifted_[first_column + c] && tile.has(group[c].members[0]))
+            return tile.read(group[c].members[0], reinterpret_cast<std::uint8_t*>(codes + done));
+          read_codes(page, group[c], symbols_, first, count, codes + done);
         });
       }
     }
@@ -110,7 +166,7 @@ void DenseColumns::add(const Host& policy, const EllpackView& page, Write write)
         codes[rows] = {};
         for (std::size_t i = 0; i < rows; i += 2) codes[i / 2] = codes[i] | (codes[i + 1] << 4U);
       }
-      write(group[c].codes_at + (rows_ - rows_ % 2 + stripes.first(stripe)) * group[c].bits / 8,
+      write(group[c], group[c].codes_at + (rows_ - rows_ % 2 + stripes.first(stripe)) * group[c].bits / 8,
             {codes, divide_up(rows * group[c].bits, 8)});
     }
   });

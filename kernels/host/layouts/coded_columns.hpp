@@ -26,6 +26,7 @@ struct CodedColumn {
   std::uint32_t bits = 8;      ///< 4, 8, 16 or 32. The first of two nibbles is the low one.
   std::uint64_t codes_at = 0;  ///< Places in the output.
   std::uint64_t steps_at = 0;
+  std::size_t output = 0;  ///< Which one, if there are several.
 };
 
 /// The column and code of each symbol of a sparse page, so that a stored cell costs no search. It borrows the columns.
@@ -70,10 +71,9 @@ class SymbolCodes {
 /// Columns with a code for every row. It borrows their descriptions.
 class DenseColumns {
  public:
-  using Write = FunctionRef<void(std::uint64_t offset, std::span<const std::byte> bytes)>;
+  using Write = FunctionRef<void(const CodedColumn&, std::uint64_t offset, std::span<const std::byte> bytes)>;
 
-  explicit DenseColumns(std::span<const CodedColumn> columns)
-      : columns_(columns), symbols_(columns), last_codes_(columns.size()) {}
+  explicit DenseColumns(std::span<const CodedColumn> columns);
 
   /// Threads call `write` at once, for different bytes. A byte that two pages share is written again by the second.
   void add(const Host& policy, const EllpackView& page, Write write);
@@ -82,6 +82,7 @@ class DenseColumns {
   std::span<const CodedColumn> columns_;
   SymbolCodes symbols_;
   std::vector<std::uint32_t> last_codes_;
+  std::vector<bool> is_shifted_;  ///< Whether a column's codes are bytes that exceed one feature's bins by a constant.
   std::uint64_t rows_ = 0;
 };
 

@@ -1,0 +1,125 @@
+#include <algorithm>
+#include <atomic>
+#include <cstddef>
+#include <numeric>
+#include <quantbin/algebra/unpack.hpp>
+#include <quantbin/api/layout_views.hpp>
+#include <quantbin/host/layouts/coded_rows.hpp>
+#include <quantbin/host/read/tile.hpp>
+#include <vector>
+
+namespace quantbin::detail {
+namespace {
+
+/// Long enough for a write to a file, and short enough to stay in the cache.
+host::RowBlocks cached_rows(const EllpackView& page) {
+  return {page.rows, 1, 32 * divide_up(4096, page.cuts.features)};
+}
+
+/// Each bin's place among all codes, by its global bin. A missing cell's is the last, and is beyond all others.
+std::vector<std::uint32_t> code_places(const CutsView& cuts, const RowCoding& coding) {
+  std::vector<std::uint32_t> places;
+  for (std::uint32_t f = 0; f < cuts.features; ++f) {
+    const std::vector<std::uint32_t>& codes = coding.columns[f].members[0].codes;
+    for (std::size_t bin = 0; bin < cuts.bins(f); ++bin) places.push_back(coding.offsets[f] + codes[bin]);
+  }
+  places.push_back(coding.offsets.back());
+  return places;
+}
+
+/// What one thread needs to code rows.
+struct RowCoder {
+  explicit RowCoder(const Host& policy) : cells(policy) {}
+
+  /// Appends a row's cells, with no branch that depends on them, and returns where they end.
+  template <bool Complete, class Code>
+  Code* code(const EllpackView& page, std::uint64_t row, std::span<const std::uint32_t> places,
+             const std::uint32_t* offsets, Code* __restrict out) {
+    const std::uint32_t* words = page.words;
+    const std::uint32_t* first_bins = page.cuts.offsets;
+    const std::uint64_t bits = page.format.bits;
+    const std::uint64_t mask = (std::uint64_t{1} << bits) - 1;
+    const std::uint64_t null_symbol = page.format.layout == EllpackLayout::dense ? mask + 1 : page.format.null_symbol;
+    const std::uint32_t features = page.cuts.features;
+    std::uint64_t* __restrict own_counts = counts.data();
+    std::uint32_t* __restrict own_missing = missing.data();
+    std::uint64_t bit = row * features * bits;
+    for (std::uint32_t f = 0; f < features; ++f, bit += bits) {
+      const std::uint64_t symbol = (load<std::uint64_t>(words + bit / 32) >> (bit % 32)) & mask;
+      const std::uint64_t is_missing = !Complete && symbol == null_symbol ? 1 : 0;
+      const std::uint64_t bin = first_bins[f] + symbol;
+      const std::uint32_t place = places[Complete ? bin : std::min(bin | -is_missing, places.size() - 1)];
+      ++own_counts[place];
+      *out = static_cast<Code>(Complete ? place - offsets[f] : place);
+      out += 1 - is_missing;
+      if constexpr (!Complete) own_missing[f] = 2 * own_missing[f] + static_cast<std::uint32_t>(is_missing);
+    }
+    return out;
+  }
+
+  /// Sets the bits of the last `count` rows, which start at `first`.
+  void mark_missing(std::uint64_t first, std::uint64_t count, std::uint64_t page_rows, std::uint32_t* bitmap) {
+    for (std::uint64_t f = 0, bit = first; f < missing.size(); ++f, bit += page_rows) {
+      const std::uint64_t pair = std::uint64_t{missing[f]} << (64 - count) >> (bit % 32);
+      if (const auto high = static_cast<std::uint32_t>(pair >> 32U); high != 0)
+        std::atomic_ref(bitmap[bit / 32]).fetch_or(high, std::memory_order_relaxed);
+      if (const auto low = static_cast<std::uint32_t>(pair); low != 0)
+        std::atomic_ref(bitmap[bit / 32 + 1]).fetch_or(low, std::memory_order_relaxed);
+    }
+  }
+
+  Buffer<std::uint32_t, Host> cells;
+  std::vector<std::uint64_t> ends;
+  std::vector<std::uint64_t> counts;
+  std::vector<std::uint32_t> missing;  ///< For each feature, a bit for each of the last 32 rows.
+};
+
+}  // namespace
+
+CodedRows::CodedRows(const Host& policy, const EllpackView& page, const RowCoding& coding)
+    : policy_(policy), page_(page), coding_(coding), block_starts_(cached_rows(page).count() + 1) {
+  const host::RowBlocks blocks = cached_rows(page);
+  policy.parallel_for(blocks.count(), [&](std::size_t block, unsigned) {
+    const DenseCells cells(page);
+    const std::uint64_t first = blocks.first(block) * page.cuts.features;
+    const std::uint64_t count = blocks.size(block) * page.cuts.features;
+    const std::uint64_t end = page.format.layout == EllpackLayout::dense ? first : first + count;
+    std::uint64_t missing = 0;
+    for (std::uint64_t cell = first; cell < end; ++cell) missing += cells.bin(cell) == missing_bin ? 1 : 0;
+    block_starts_[block + 1] = count - missing;
+  });
+  std::partial_sum(block_starts_.begin(), block_starts_.end(), block_starts_.begin());
+}
+
+CellCounts CodedRows::write(std::uint64_t ends_at, std::uint64_t cells_at, Write write) const {
+  const host::RowBlocks blocks = cached_rows(page_);
+  const std::uint64_t features = page_.cuts.features;
+  const std::vector<std::uint32_t> places = code_places(page_.cuts, coding_);
+  CellCounts result{std::vector<std::uint64_t>(coding_.offsets.back()),
+                    std::vector<std::uint32_t>(divide_up(page_.rows * features, 32))};
+  host::PerThread<RowCoder> coders(policy_);
+  coders.parallel_for(blocks.count(), [&](std::size_t block, RowCoder& coder) {
+    coder.counts.resize(result.by_code.size() + 1);
+    coder.missing.resize(features);
+    coder.ends.resize(blocks.size(block));
+    visit_width(coding_.complete ? coding_.columns[0].bits / 8 : 4, [&]<class Code>(Code) {
+      auto* const start = reinterpret_cast<Code*>(coder.cells.ensure(blocks.size(0) * features));
+      Code* end = start;
+      for (std::uint64_t at = 0, row = blocks.first(block); at < coder.ends.size(); ++at, ++row) {
+        end = coding_.complete ? coder.code<true>(page_, row, places, coding_.offsets.data(), end)
+                               : coder.code<false>(page_, row, places, coding_.offsets.data(), end);
+        coder.ends[at] = block_starts_[block] + static_cast<std::uint64_t>(end - start);
+        if (!coding_.complete && (at % 32 == 31 || at + 1 == coder.ends.size()))
+          coder.mark_missing(row - at % 32, at % 32 + 1, page_.rows, result.missing.data());
+      }
+      write(cells_at + block_starts_[block] * sizeof(Code), std::as_bytes(std::span(start, end)));
+    });
+    write(ends_at + blocks.first(block) * sizeof(std::uint64_t), std::as_bytes(std::span(coder.ends)));
+  });
+  coders.for_each_made([&](const RowCoder& coder) {
+    for (std::size_t at = 0; at < result.by_code.size(); ++at) result.by_code[at] += coder.counts[at];
+  });
+  return result;
+}
+
+}  // namespace quantbin::detail
