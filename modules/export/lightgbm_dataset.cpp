@@ -55,10 +55,10 @@ class PaddedFields {
     bytes.resize(bytes.size() + padded(more.size()) - more.size());
   }
 
-  /// Led by its size, which counts so many bytes that are yet to follow.
+  /// Not padded, and led by its size, which counts so many bytes that are yet to follow.
   void put_block(const PaddedFields& block, std::uint64_t more = 0) {
     put(std::uint64_t{block.bytes.size() + more});
-    put_array(block.bytes);
+    bytes.insert(bytes.end(), block.bytes.begin(), block.bytes.end());
   }
 
   std::vector<std::byte> bytes;
@@ -612,7 +612,7 @@ std::optional<LightgbmRows> to_lightgbm_rows(const MatrixRef& table, const Light
     rows.weights = detail::as_floats(metadata->row_weights(), "weight", "LightGBM");
   const std::span<const std::uint64_t> starts = metadata->group_offsets();
   for (std::size_t group = 0; group < metadata->groups(); ++group)
-    rows.group_sizes.push_back(static_cast<std::int32_t>(starts[group + 1] - starts[group]));
+    rows.group_sizes.push_back(static_cast<std::uint32_t>(starts[group + 1] - starts[group]));
   return rows;
 }
 

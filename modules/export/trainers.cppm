@@ -130,7 +130,7 @@ struct LightgbmRows {
   std::vector<double> values{};        ///< Row-major, for `LGBM_DatasetPushRows`. Each is a number in its cell's bin.
   std::vector<float> labels{};         ///< This and the next two are for `LGBM_DatasetSetField`, and may be empty.
   std::vector<float> weights{};
-  std::vector<std::int32_t> group_sizes{};
+  std::vector<std::uint32_t> group_sizes{};
   LightgbmDatasetReport report{};
 };
 

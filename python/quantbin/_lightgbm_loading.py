@@ -24,22 +24,21 @@ def _call(function: str, *arguments: Any) -> None:
         raise lightgbm.basic.LightGBMError(library.LGBM_GetLastError().decode())
 
 
-def from_rows(reference: bytes, values: bytes, shape: tuple[int, int], params: dict[str, Any]) -> ctypes.c_void_p:
-    """The handle of a dataset with these bins and rows of doubles. `params` have only plain numbers."""
-    handle, float64 = ctypes.c_void_p(), 1
+def from_rows(
+    reference: bytes, values: bytes, rows: int, fields: dict[str, bytes], params: dict[str, Any]
+) -> ctypes.c_void_p:
+    """The handle of a dataset, from what `_core.lightgbm_rows` gives. `params` have only plain numbers."""
+    float32, float64, int32 = range(3)  # LightGBM's numbers for them.
+    handle = ctypes.c_void_p()
     parameters = " ".join(f"{name}={value}" for name, value in params.items()).encode()
-    rows = ctypes.c_int64(shape[0])
-    _call(
-        "LGBM_DatasetCreateFromSerializedReference",
-        reference,
-        len(reference),
-        rows,
-        0,
-        parameters,
-        ctypes.byref(handle),
-    )
+    arguments = reference, len(reference), ctypes.c_int64(rows), 0, parameters, ctypes.byref(handle)
+    _call("LGBM_DatasetCreateFromSerializedReference", *arguments)
     try:
-        _call("LGBM_DatasetPushRows", handle, values, float64, *shape, 0)
+        _call("LGBM_DatasetPushRows", handle, values, float64, rows, len(values) // 8 // rows, 0)
+        for name, field in fields.items():
+            if field:
+                kind = int32 if name == "group" else float32
+                _call("LGBM_DatasetSetField", handle, name.encode(), field, len(field) // 4, kind)
     except BaseException:
         _call("LGBM_DatasetFree", handle)
         raise

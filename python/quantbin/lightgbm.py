@@ -34,7 +34,7 @@ _VERBOSITY = ("verbosity", "verbose")
 
 _PUSHED_CELLS = 2**15  # The most that are quicker without a file.
 _PART_CELLS = 2**23  # The least that are worth a file and a thread of their own.
-_MOST_PARTS = 8  # LightGBM takes 16 MiB to load each.
+_MOST_PARTS = 4  # LightGBM takes 16 MiB to load each, which the C library then keeps.
 
 _Trimming: TypeAlias = tuple[list[int], list[int]]
 """The features that a file leaves out, and those whose bin for missing cells it does."""
@@ -55,7 +55,9 @@ _REFUSED = {
 
 
 def _is_set(value: Any) -> bool:
-    return value.lower() not in ("", "false", "-") if isinstance(value, str) else bool(np.any(value))
+    if isinstance(value, str):
+        return value.lower() not in ("", "false", "-")
+    return value if isinstance(value, bool) else bool(np.any(value))
 
 
 def _loading_parameters(params: dict[str, Any], cuts: Cuts) -> dict[str, Any]:
@@ -230,9 +232,7 @@ class _Dataset(lightgbm.Dataset):
             for name, value in (self.params or {}).items()
             if name in (*_THREADS, *_VERBOSITY) and value is not None
         }
-        self._handle = from_rows(reference, values, matrix.shape, heeded)
-        for name, field in fields.items():
-            super().set_field(name, field)
+        self._handle = from_rows(reference, values, matrix.shape[0], fields, heeded)
         self.feature_name = self.get_feature_name()
         return self.set_init_score(self.init_score)
 

@@ -31,6 +31,7 @@ from ._upload import free_bytes, upload
 __all__ = ["ExtMemQuantileDMatrix", "QuantileDMatrix", "external_matrix", "matrix"]
 
 _DEFAULT_MAX_BIN = 256
+_SMALL_ANCHOR_CELLS = 2**13  # Up to which XGBoost is quicker with a dense anchor and one thread.
 _BLOCK_CELLS = 2**22
 _PAGE_CELLS = 2**26  # At a time, where each batch becomes a page or crosses to a GPU.
 
@@ -223,8 +224,14 @@ def _bins_of(cuts: Cuts, ref: object, max_bin: int | None, declared: dict[str, A
     if merged:
         sizes = np.diff(cuts._core.offsets)
         cuts._warn_of_merged_bins(dict(merged), "XGBoost", {at for at, left in merged if 2 * left < sizes[at]})
-    rows = scipy.sparse.csr_matrix(table, shape=(len(table[2]) - 1, len(cuts)))
-    anchor = xgboost.QuantileDMatrix(rows, max_bin=max_bin, feature_types=types, enable_categorical=True)
+    values, indices, offsets = table
+    shape, threads = (len(offsets) - 1, len(cuts)), None
+    if shape[0] * shape[1] > _SMALL_ANCHOR_CELLS:
+        rows = scipy.sparse.csr_matrix(table, shape)
+    else:
+        rows, threads = np.full(shape, np.nan, np.float32), 1
+        rows[np.repeat(np.arange(shape[0]), np.diff(offsets).astype(np.intp)), indices] = values
+    anchor = xgboost.QuantileDMatrix(rows, max_bin=max_bin, nthread=threads, feature_types=types, enable_categorical=True)
     return _Bins(cuts, anchor, _categories_for(declared, cuts), types)
 
 

@@ -92,12 +92,12 @@ inline nb::object lightgbm_rows(const Matrix& matrix, bool distributed, std::uin
   const qb::MatrixRef ref = matrix.ref();
   std::optional<qb::LightgbmRows> rows = qb::to_lightgbm_rows(ref, lightgbm_options(true, distributed, leaf_rows));
   if (!rows) return nb::none();
+  const auto bytes = [](const auto& values) { return to_bytes(std::as_bytes(std::span(values))); };
   nb::dict fields;
-  if (!rows->labels.empty()) fields["label"] = to_array(std::move(rows->labels));
-  if (!rows->weights.empty()) fields["weight"] = to_array(std::move(rows->weights));
-  if (!rows->group_sizes.empty()) fields["group"] = to_array(std::move(rows->group_sizes));
-  return nb::make_tuple(lightgbm_report(ref, rows->report), to_bytes(rows->reference),
-                        to_bytes(std::as_bytes(std::span(rows->values))), fields);
+  fields["label"] = bytes(rows->labels);
+  fields["weight"] = bytes(rows->weights);
+  fields["group"] = bytes(rows->group_sizes);
+  return nb::make_tuple(lightgbm_report(ref, rows->report), bytes(rows->reference), bytes(rows->values), fields);
 }
 
 /// Returns the features whose bins merge.

@@ -303,7 +303,7 @@ def test_lightgbm_joins_several_files_into_the_dataset_that_one_gives(case, monk
         dataset.set_feature_name(names).set_categorical_feature([names[at] for at in matrix.cuts.categorical])
         saved.add(dataset.construct().save_binary(tmp_path / f"{threads}") and (tmp_path / f"{threads}").read_bytes())
     assert len(saved) == 1
-    assert calls.count("LGBM_DatasetAddFeaturesFrom") == (0 if case == "sparse" else 2 * (2 + 7))
+    assert calls.count("LGBM_DatasetAddFeaturesFrom") == (0 if case == "sparse" else 2 * (2 + 3))
     valid = qb.lightgbm.dataset(matrix.take(slice(999)), params={"verbose": -1, "num_threads": 4})
     assert lgb.train(QUIET, dataset, 1, valid_sets=[valid]).feature_name() == names
 

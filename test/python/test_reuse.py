@@ -119,8 +119,8 @@ def test_a_reference_ignores_the_columns_of_replaced_roles(header, memory, tmp_p
     frame = pd.DataFrame({"y": ["no", "yes"] * 5, "x": np.arange(10.0), "w": 2.0, "m": 0.5})
     frame.to_csv(path := tmp_path / "a.csv", index=False, header=header)
     y, _, w, m = frame.columns if header else "0123"
-    first = qb.quantize(path, label=y, weight=w, base_margin=m, header=header, memory=memory)
-    replaced = first.replace(label=["up", "down"] * 5, weight=None)
+    first = qb.quantize(path, label=y, weight=w, base_margin=m, classes=["no", "yes"], header=header, memory=memory)
+    replaced = first.replace(label=["up", "down"] * 5, classes=["down", "up"], weight=None)
     replaced.save(tmp_path / "a.qbin")
     for ref in (replaced, replaced.cuts, replaced.take([0]), qb.concat([replaced] * 2), tmp_path / "a.qbin"):
         valid = qb.quantize(path, ref=ref)
