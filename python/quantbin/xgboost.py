@@ -231,7 +231,9 @@ def _bins_of(cuts: Cuts, ref: object, max_bin: int | None, declared: dict[str, A
     else:
         rows, threads = np.full(shape, np.nan, np.float32), 1
         rows[np.repeat(np.arange(shape[0]), np.diff(offsets).astype(np.intp)), indices] = values
-    anchor = xgboost.QuantileDMatrix(rows, max_bin=max_bin, nthread=threads, feature_types=types, enable_categorical=True)
+    anchor = xgboost.QuantileDMatrix(
+        rows, max_bin=max_bin, nthread=threads, feature_types=types, enable_categorical=True
+    )
     return _Bins(cuts, anchor, _categories_for(declared, cuts), types)
 
 

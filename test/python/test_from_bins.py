@@ -324,6 +324,7 @@ def test_xgboosts_cache_is_written_as_xgboost_writes_it(width, max_bin, missing)
     random = np.random.default_rng(width)
     rows = random.random((9001, width), np.float32)
     rows[random.random(rows.shape) < missing] = np.nan
+    rows[:, 3:4] //= 0.25  # Few bins.
     matrix = qb.quantize(rows, max_bin=max_bin)
     bins = qb.xgboost._bins_of(matrix.cuts, None, None, {})
     theirs, other = (qb.xgboost._external(lambda own=own: [own], {}, bins, 1) for own in (rows, rows[::-1].copy()))

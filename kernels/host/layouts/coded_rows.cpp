@@ -16,16 +16,20 @@ host::RowBlocks cached_rows(const EllpackView& page) {
   return {page.rows, 1, 32 * divide_up(4096, page.cuts.features)};
 }
 
-/// Each bin's place among all codes, by its global bin. A missing cell's is the last, and is beyond all others.
-std::vector<std::uint32_t> code_places(const CutsView& cuts, const RowCoding& coding) {
-  std::vector<std::uint32_t> places;
-  for (std::uint32_t f = 0; f < cuts.features; ++f) {
-    const std::vector<std::uint32_t>& codes = coding.columns[f].members[0].codes;
-    for (std::size_t bin = 0; bin < cuts.bins(f); ++bin) places.push_back(coding.offsets[f] + codes[bin]);
+/// An entry for each bin of each feature, and after those one for its missing cells.
+struct CellTable {
+  CellTable(const CutsView& cuts, const RowCoding& coding) {
+    for (std::uint32_t f = 0; f < cuts.features; ++f) {
+      const std::vector<std::uint32_t>& codes = coding.columns[f].members[0].codes;
+      for (std::size_t bin = 0; bin <= cuts.bins(f); ++bin)
+        cells.push_back(codes[bin] + (coding.complete ? 0 : coding.offsets[f]));
+      starts.push_back(cells.size());
+    }
   }
-  places.push_back(coding.offsets.back());
-  return places;
-}
+
+  std::vector<std::uint64_t> starts{0};  ///< Of each feature's entries, and then their total.
+  std::vector<std::uint32_t> cells;      ///< What a row holds.
+};
 
 /// What one thread needs to code rows.
 struct RowCoder {
@@ -33,26 +37,27 @@ struct RowCoder {
 
   /// Appends a row's cells, with no branch that depends on them, and returns where they end.
   template <bool Complete, class Code>
-  Code* code(const EllpackView& page, std::uint64_t row, std::span<const std::uint32_t> places,
-             const std::uint32_t* offsets, Code* __restrict out) {
+  Code* code(const EllpackView& page, std::uint64_t row, const CellTable& table, Code* __restrict out) {
     const std::uint32_t* words = page.words;
-    const std::uint32_t* first_bins = page.cuts.offsets;
+    const std::uint64_t* starts = table.starts.data();
+    const std::uint32_t* table_cells = table.cells.data();
     const std::uint64_t bits = page.format.bits;
     const std::uint64_t mask = (std::uint64_t{1} << bits) - 1;
-    const std::uint64_t null_symbol = page.format.layout == EllpackLayout::dense ? mask + 1 : page.format.null_symbol;
-    const std::uint32_t features = page.cuts.features;
+    const std::uint64_t features = page.cuts.features;
     std::uint64_t* __restrict own_counts = counts.data();
     std::uint32_t* __restrict own_missing = missing.data();
-    std::uint64_t bit = row * features * bits;
-    for (std::uint32_t f = 0; f < features; ++f, bit += bits) {
-      const std::uint64_t symbol = (load<std::uint64_t>(words + bit / 32) >> (bit % 32)) & mask;
-      const std::uint64_t is_missing = !Complete && symbol == null_symbol ? 1 : 0;
-      const std::uint64_t bin = first_bins[f] + symbol;
-      const std::uint32_t place = places[Complete ? bin : std::min(bin | -is_missing, places.size() - 1)];
-      ++own_counts[place];
-      *out = static_cast<Code>(Complete ? place - offsets[f] : place);
+    for (std::uint64_t f = 0, bit = row * features * bits; f < features; ++f, bit += bits) {
+      std::uint64_t entry = starts[f] + ((load<std::uint64_t>(words + bit / 32) >> (bit % 32)) & mask);
+      std::uint32_t is_missing = 0;
+      if constexpr (!Complete) {
+        const std::uint64_t last = starts[f + 1] - 1;  // The null symbol is beyond every feature's bins.
+        entry = std::min(entry, last);
+        is_missing = entry == last ? 1 : 0;
+        own_missing[f] = 2 * own_missing[f] + is_missing;
+      }
+      ++own_counts[entry];
+      *out = static_cast<Code>(table_cells[entry]);
       out += 1 - is_missing;
-      if constexpr (!Complete) own_missing[f] = 2 * own_missing[f] + static_cast<std::uint32_t>(is_missing);
     }
     return out;
   }
@@ -70,7 +75,7 @@ struct RowCoder {
 
   Buffer<std::uint32_t, Host> cells;
   std::vector<std::uint64_t> ends;
-  std::vector<std::uint64_t> counts;
+  std::vector<std::uint64_t> counts;   ///< For each entry of the table.
   std::vector<std::uint32_t> missing;  ///< For each feature, a bit for each of the last 32 rows.
 };
 
@@ -94,20 +99,19 @@ CodedRows::CodedRows(const Host& policy, const EllpackView& page, const RowCodin
 CellCounts CodedRows::write(std::uint64_t ends_at, std::uint64_t cells_at, Write write) const {
   const host::RowBlocks blocks = cached_rows(page_);
   const std::uint64_t features = page_.cuts.features;
-  const std::vector<std::uint32_t> places = code_places(page_.cuts, coding_);
+  const CellTable table(page_.cuts, coding_);
   CellCounts result{std::vector<std::uint64_t>(coding_.offsets.back()),
                     std::vector<std::uint32_t>(divide_up(page_.rows * features, 32))};
   host::PerThread<RowCoder> coders(policy_);
   coders.parallel_for(blocks.count(), [&](std::size_t block, RowCoder& coder) {
-    coder.counts.resize(result.by_code.size() + 1);
+    coder.counts.resize(table.cells.size());
     coder.missing.resize(features);
     coder.ends.resize(blocks.size(block));
     visit_width(coding_.complete ? coding_.columns[0].bits / 8 : 4, [&]<class Code>(Code) {
       auto* const start = reinterpret_cast<Code*>(coder.cells.ensure(blocks.size(0) * features));
       Code* end = start;
       for (std::uint64_t at = 0, row = blocks.first(block); at < coder.ends.size(); ++at, ++row) {
-        end = coding_.complete ? coder.code<true>(page_, row, places, coding_.offsets.data(), end)
-                               : coder.code<false>(page_, row, places, coding_.offsets.data(), end);
+        end = coding_.complete ? coder.code<true>(page_, row, table, end) : coder.code<false>(page_, row, table, end);
         coder.ends[at] = block_starts_[block] + static_cast<std::uint64_t>(end - start);
         if (!coding_.complete && (at % 32 == 31 || at + 1 == coder.ends.size()))
           coder.mark_missing(row - at % 32, at % 32 + 1, page_.rows, result.missing.data());
@@ -117,7 +121,10 @@ CellCounts CodedRows::write(std::uint64_t ends_at, std::uint64_t cells_at, Write
     write(ends_at + blocks.first(block) * sizeof(std::uint64_t), std::as_bytes(std::span(coder.ends)));
   });
   coders.for_each_made([&](const RowCoder& coder) {
-    for (std::size_t at = 0; at < result.by_code.size(); ++at) result.by_code[at] += coder.counts[at];
+    for (std::size_t f = 0; f < features; ++f) {
+      for (std::uint64_t entry = table.starts[f]; entry + 1 < table.starts[f + 1]; ++entry)
+        result.by_code[table.cells[entry] + (coding_.complete ? coding_.offsets[f] : 0)] += coder.counts[entry];
+    }
   });
   return result;
 }
