@@ -31,7 +31,7 @@ from ._upload import free_bytes, upload
 __all__ = ["ExtMemQuantileDMatrix", "QuantileDMatrix", "external_matrix", "matrix"]
 
 _DEFAULT_MAX_BIN = 256
-_SMALL_ANCHOR_CELLS = 2**13  # Up to which XGBoost is quicker with a dense anchor and one thread.
+_SMALL_ANCHOR_CELLS = 2**15  # Up to which a `QuantileDMatrix` of one would be mostly calls in XGBoost's Python.
 _BLOCK_CELLS = 2**22
 _PAGE_CELLS = 2**26  # At a time, where each batch becomes a page or crosses to a GPU.
 
@@ -195,26 +195,28 @@ class _Bins:
 
     cuts: Cuts
     ref: Any
-    """A matrix with those bins: a training set, or a small one from which XGBoost has derived exactly them."""
+    """A matrix with those bins: a training set, or a small one from which XGBoost derives exactly them."""
+    max_bin: int
     labels: dict[int, Any]
     types: list[str] | None
 
     @property
     def arguments(self) -> dict[str, Any]:
-        return {"ref": self.ref, "max_bin": self.ref.max_bin, "enable_categorical": True}
+        return {"ref": self.ref, "max_bin": self.max_bin, "enable_categorical": True}
 
     def mark(self, result: _Made) -> _Made:
         result.cuts, result._categories = self.cuts, self.labels
         return result
 
 
-def _bins_of(cuts: Cuts, ref: object, max_bin: int | None, declared: dict[str, Any]) -> _Bins:
+def _bins_of(cuts: Cuts, ref: object, max_bin: int | None, declared: dict[str, Any], *, lazy: bool = False) -> _Bins:
+    """`lazy` lets XGBoost derive them only when it needs them. That must be on the CPU, as a GPU's sketch differs."""
     categorical = set(cuts.categorical)
     types = ["c" if at in categorical else "q" for at in range(len(cuts))] if categorical else None
     if isinstance(ref, _OnCuts):
         if max_bin not in (None, ref.max_bin):
             raise UsageError(f"max_bin is {max_bin!r}, but `ref` brings its own, {ref.max_bin}; omit it")
-        return _Bins(cuts, ref, ref._categories, types)
+        return _Bins(cuts, ref, ref.max_bin, ref._categories, types)
     table, needed, merged = _core.xgboost_anchor(cuts._core)
     if max_bin in (None, cuts.max_bin):
         # Where a column has more bins than the table's max_bin, the default still lets training go without a parameter.
@@ -225,16 +227,16 @@ def _bins_of(cuts: Cuts, ref: object, max_bin: int | None, declared: dict[str, A
         sizes = np.diff(cuts._core.offsets)
         cuts._warn_of_merged_bins(dict(merged), "XGBoost", {at for at, left in merged if 2 * left < sizes[at]})
     values, indices, offsets = table
-    shape, threads = (len(offsets) - 1, len(cuts)), None
-    if shape[0] * shape[1] > _SMALL_ANCHOR_CELLS:
-        rows = scipy.sparse.csr_matrix(table, shape)
-    else:
-        rows, threads = np.full(shape, np.nan, np.float32), 1
+    shape = len(offsets) - 1, len(cuts)
+    anchor: xgboost.DMatrix
+    if lazy and shape[0] * shape[1] <= _SMALL_ANCHOR_CELLS:
+        rows = np.full(shape, np.nan, np.float32)
         rows[np.repeat(np.arange(shape[0]), np.diff(offsets).astype(np.intp)), indices] = values
-    anchor = xgboost.QuantileDMatrix(
-        rows, max_bin=max_bin, nthread=threads, feature_types=types, enable_categorical=True
-    )
-    return _Bins(cuts, anchor, _categories_for(declared, cuts), types)
+        anchor = xgboost.DMatrix(rows, nthread=1, feature_types=types, enable_categorical=True)
+    else:
+        rows = scipy.sparse.csr_matrix(table, shape)
+        anchor = xgboost.QuantileDMatrix(rows, max_bin=max_bin, feature_types=types, enable_categorical=True)
+    return _Bins(cuts, anchor, max_bin, _categories_for(declared, cuts), types)
 
 
 class _Batches(xgboost.DataIter):
@@ -297,7 +299,8 @@ def _from_bins(
     arguments.pop("enable_categorical", None)
     threads = arguments.pop("nthread", None)
     declared = quantized._declared_categories
-    bins = _bins_of(cuts, ref, max_bin, declared)
+    in_memory = kind is QuantileDMatrix
+    bins = _bins_of(cuts, ref, max_bin, declared, lazy=in_memory and device < 0)
     described = {"feature_names": arguments.pop("feature_names", None), "feature_types": bins.types}
     row_data = _row_data(quantized, {role: values for role, values in arguments.items() if values is not None})
     texts = {at for at in cuts.categorical if isinstance(cuts._core.values(at), list)}
@@ -311,7 +314,6 @@ def _from_bins(
     if may_misread and not from_frame:
         cuts._check_recoded_numbers(is_sparse_table)
     described["feature_names"] = described["feature_names"] or bins.ref.feature_names or _feature_names(cuts, misread)
-    in_memory = kind is QuantileDMatrix
 
     def batches() -> Iterator[Any]:
         for block in Blocks(quantized, np.float32, _BLOCK_CELLS if in_memory and device < 0 else _PAGE_CELLS):
@@ -357,7 +359,7 @@ def _with_our_pages(quantized: QuantizedMatrix, bins: _Bins, described: dict[str
     """Has XGBoost cache rows that cost it little, and writes our pages over those. None if the matrix does not suit."""
     if bins.types is not None:
         return None
-    layout = _bin_offsets(bins), bins.ref.max_bin
+    layout = _bin_offsets(bins), bins.max_bin
     if not (filled := _core.xgboost_placeholders(quantized._core, *layout)):
         return None
 
@@ -482,7 +484,7 @@ def matrix(
             cuts = Cuts(cuts._core.with_missing(value))
     if declared is not None and (len(declared) != len(cuts) or categorical != cuts.categorical):
         raise UsageError(f"feature_types must have {len(cuts)} types, with 'c' at the positions {cuts.categorical}")
-    bins = _bins_of(cuts, ref, max_bin, declared_categories(data))
+    bins = _bins_of(cuts, ref, max_bin, declared_categories(data), lazy=gpu < 0 and not on_gpu(data))
     as_it_is = _is_read_as_it_is(data, cuts)
     if as_it_is:
         rows, names = data, _feature_names(cuts, None)
