@@ -175,6 +175,7 @@ class _Dataset(lightgbm.Dataset):
 
     _predictor: Any
     init_score: Any
+    _handle: Any
     _later_parts: LaterParts | None = None
 
     def __init__(self, matrix: QuantizedMatrix, params: dict[str, Any]) -> None:
