@@ -175,6 +175,7 @@ std::vector<LightgbmFeature> used_features(const Cuts& cuts, BridgeLosses& losse
   for (const FeatureStats& stats : detail::internals(cuts).stats.values)
     most_present = std::max(most_present, stats.present);
   std::vector<LightgbmFeature> used;
+  used.reserve(std::min(cuts.features(), cuts.total_bins()));
   for (std::uint32_t f = 0; f < cuts.features(); ++f) {
     const std::uint64_t present = cuts.stats(f).present;
     const bool constant = present == 0 || (cuts.absent() == Absent::zero && present == most_present);
@@ -312,7 +313,7 @@ std::vector<FeatureGroup> group_features(const MatrixRef& table, std::vector<Lig
       if (std::ranges::binary_search(trimming.missing_bins, own.feature)) own.leave_out_missing_bin();
     }
   };
-  const bool distributed = options.distributed || table.is_share();
+  const bool distributed = options.distributed || detail::internals(table).is_share;
   if (!options.min_data_in_leaf) trimming = options.trimming;
   leave_out_missing_bins();  // A given trimming moves this table's missing cells, and so comes before they are counted.
   std::vector<detail::ColumnUse> uses = measure_use(table, features, distributed, options.control);

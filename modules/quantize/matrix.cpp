@@ -3,14 +3,12 @@ module;
 #include <cstdint>
 #include <memory>
 #include <mutex>
+#include <numeric>
 #include <optional>
 #include <quantbin/api/ellpack_view.hpp>
 #include <quantbin/api/internals.hpp>
-#include <quantbin/api/message.hpp>
 #include <quantbin/host/host.hpp>
-#include <quantbin/host/layouts/layouts.hpp>
 #include <span>
-#include <string>
 #include <utility>
 #include <vector>
 
@@ -21,23 +19,13 @@ module quantbin.quantize;
 import quantbin.core;
 import quantbin.sketch;
 import quantbin.pages;
+import quantbin.store;
 
 namespace quantbin {
 
 namespace {
 
 using MadeColumns = std::pair<ColumnMatrix, ColumnMatrixOptions>;
-
-/// Gives the metadata the cuts' names and kinds. Throws `DataError` unless it has `rows` rows.
-Metadata described(Metadata metadata, const Cuts& cuts, std::uint64_t rows, std::optional<std::uint64_t> present) {
-  if (metadata.rows() != rows) {
-    throw DataError(detail::message("the page has {} rows but its metadata has {}", rows, metadata.rows()));
-  }
-  FeatureInfo info{.names = detail::internals(cuts).names, .present = present};
-  for (const FeatureType& type : detail::internals(cuts).types) info.kinds.push_back(type.kind);
-  metadata.set_feature_info(std::move(info));
-  return metadata;
-}
 
 }  // namespace
 
@@ -63,14 +51,8 @@ struct QuantizedMatrix<P>::Layouts {
 
   [[nodiscard]] std::uint64_t count_present() const {
     if (index) return index->present();
-    const auto count = [](const Ellpack<Host>& page) {
-      return detail::count_present(page.policy(), page.view(), page.cuts().absent());
-    };
-    if constexpr (P::space == MemorySpace::host) {
-      return count(*ellpack);
-    } else {
-      return count(ellpack->to(Host()));
-    }
+    const std::vector<std::uint64_t> counts = detail::count_page(*ellpack);
+    return std::reduce(counts.begin(), counts.end());
   }
 
   std::recursive_mutex converting;
@@ -99,7 +81,11 @@ QuantizedMatrix<P>::QuantizedMatrix(std::shared_ptr<const Ellpack<P>> page, Meta
     : policy_(page->policy()), cuts_(page->cuts()), extent_(page->extent()), layouts_(std::make_unique<Layouts>()) {
   const bool full = page->format().layout == EllpackLayout::dense;
   layouts_->present = full ? std::optional(rows() * features()) : metadata.present();
-  metadata_ = described(std::move(metadata), cuts_, rows(), layouts_->present);
+  detail::check_same_rows(rows(), metadata);
+  FeatureInfo info = detail::feature_info(detail::internals(cuts_).types, detail::internals(cuts_).names);
+  info.present = layouts_->present;
+  metadata_ = std::move(metadata);
+  metadata_.set_feature_info(std::move(info));
   layouts_->ellpack = std::move(page);
 }
 

@@ -1,7 +1,6 @@
 """What a user's object is as a table: its columns' names, and batches of any of those columns."""
 
 import array
-import os
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -9,7 +8,7 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from ._columns import from_arrow, from_numpy, from_pandas, in_native_order, is_arrow_column
+from ._columns import from_arrow, from_numpy, from_pandas, holds_numbers, in_native_order, is_arrow_column
 from ._core import ArrowFrame, Batch, Requests, max_features
 from ._cuda import capsule_of, on_gpu
 from ._errors import DataError, LimitError
@@ -32,14 +31,30 @@ def _is(data: object, module: str, name: str) -> bool:
 
 
 def is_path(data: object) -> bool:
-    return isinstance(data, str | os.PathLike)
+    return isinstance(data, str) or hasattr(type(data), "__fspath__")
+
+
+def _blocks_of(data: Any) -> tuple[list[Any], Any, Any]:
+    """The arrays that a pandas frame keeps, and for each column which one it is in, and in which row of that.
+
+    pandas' public calls make a series of each column, which costs far more than binning a few rows of it.
+    """
+    if hasattr(manager := getattr(data, "_mgr", None), "blklocs") and manager is not None:
+        return [block.values for block in manager.blocks], manager.blknos, manager.blklocs
+    width = data.shape[1]
+    return [data.iloc[:, at].array for at in range(width)], np.arange(width), np.zeros(width, np.int64)
 
 
 def declared_categories(data: Any) -> dict[str, Any]:
     """If it is a pandas frame: the categories of each column of that type, as its own objects."""
     if not _is(data, "pandas", "DataFrame"):
         return {}
-    return {str(name): dtype.categories for name, dtype in data.dtypes.items() if hasattr(dtype, "categories")}
+    blocks, block_of, _ = _blocks_of(data)
+    declared = [getattr(block.dtype, "categories", None) for block in blocks]
+    if all(own is None for own in declared):
+        return {}
+    of_columns = zip(data.columns.tolist(), map(declared.__getitem__, block_of.tolist()), strict=True)
+    return {str(name): own for name, own in of_columns if own is not None}
 
 
 def columns_without_zone(data: Any) -> list[str]:
@@ -52,6 +67,8 @@ def columns_without_zone(data: Any) -> list[str]:
 def form_of(data: object) -> Form:
     """That of a table, or of the first in a list. Polars' frames count as Arrow's."""
     first = data[0] if isinstance(data, list | tuple) and data else data
+    if type(first) is np.ndarray:
+        return "other"
     if _is(first, "pandas", "DataFrame"):
         return "pandas"
     if hasattr(first, "__arrow_c_stream__") or _is(first, "polars", "LazyFrame"):
@@ -91,6 +108,8 @@ def _is_table(data: object) -> bool:
 
 def is_frame(data: object) -> bool:
     """Whether it is one table, and not a collection of them."""
+    if type(data) is np.ndarray:
+        return True
     if isinstance(data, list | tuple):
         return not data or not _is_table(data[0])
     ways = ("__arrow_c_stream__", "__array__", "__dlpack__", "__cuda_array_interface__", "__array_interface__")
@@ -105,6 +124,8 @@ def is_frame(data: object) -> bool:
 
 def on_host(values: Any) -> Any:
     """A NumPy array of anything in host memory, without a copy where it can be lent."""
+    if type(values) is np.ndarray:
+        return values
     values = values.detach() if hasattr(values, "detach") else values
     only_dlpack = hasattr(values, "__dlpack__") and not hasattr(values, "__array__")
     return np.from_dlpack(values) if only_dlpack else np.asanyarray(values)
@@ -135,24 +156,32 @@ def _by_column(columns: Columns, cells: Callable[[int], Any], convert: Callable[
 
 
 def _labelled(labels: list[Any]) -> Columns:
-    integers = any(isinstance(label, int | np.integer) and not isinstance(label, bool) for label in labels)
+    if (types := set(map(type, labels))) <= {str}:
+        return Columns(labels, len(labels))
+    integers = any(issubclass(kind, int | np.integer) and kind is not bool for kind in types)
     return Columns(list(map(str, labels)), len(labels), integers)
 
 
 def _from_pandas(data: Any) -> Frame:
-    columns, width = _labelled(data.columns.tolist()), data.shape[1]
+    columns = _labelled(data.columns.tolist())
+    width = columns.width
     # The named levels of the index follow the columns, as they do in Arrow.
     levels = [name for name in data.index.names if isinstance(name, str) and not columns.has(name)]
+    names = [*(columns.names or []), *levels]
     if levels:
-        names = [*(columns.names or []), *levels]
         columns = Columns(names, len(names), columns.integer_labels, range(width, len(names)))
-    # pandas' public calls make a series of each column, which costs far more than binning a few rows of it.
-    own = getattr(data, "_get_column_array", lambda at: data.iloc[:, at].array)
+    blocks, block_of, place_in = _blocks_of(data)
 
-    def cells(at: int) -> Any:
-        return own(at) if at < width else data.index.get_level_values(levels[at - width]).array
+    def convert(at: int, read_as: int) -> Batch:
+        cells = blocks[block_of[at]] if at < width else data.index.get_level_values(levels[at - width]).array
+        return from_pandas(cells if cells.ndim == 1 else cells[place_in[at]], repr(names[at]), read_as)
 
-    return _by_column(columns, cells, from_pandas)
+    def read(wanted: Requests | None) -> Iterator[Batch]:
+        assert wanted is not None
+        numbers = [Batch.dense(in_native_order(block.T)) if holds_numbers(block) else None for block in blocks]
+        yield wanted.pick(numbers, block_of, place_in, convert)
+
+    return Frame(columns, read)
 
 
 def _from_sequence(cells: Any, name: str, read_as: int) -> Batch:
@@ -221,7 +250,34 @@ def _from_sparse(matrix: Any) -> Frame:
     return Frame(Columns(None, matrix.shape[1], is_matrix=True), read)
 
 
+def _few_categories(dtype: Any, most: int) -> Any:
+    """A series of them, or None. Polars' columns may share their categories with others that have far more."""
+    try:
+        dtype.categories[most]
+    except IndexError:
+        return words if len(words := dtype.categories.to_series()) else None
+    except (AttributeError, TypeError):  # Older releases do not list them.
+        pass
+    return None
+
+
+def _with_polars_codes(data: Any) -> tuple[Any, dict[int, Batch]]:
+    """A long Polars frame with codes in place of its categories, and the strings of each such column, by position.
+
+    Its own export to Arrow hashes every cell, on one thread.
+    """
+    dictionaries: dict[int, Batch] = {}
+    if not _is(data, "polars", "DataFrame") or data.height < 2048:
+        return data, dictionaries
+    for at, dtype in enumerate(data.dtypes):
+        if _is(dtype, "polars", "Categorical") and (words := _few_categories(dtype, data.height)) is not None:
+            data = (data if dictionaries else data.clone()).replace_column(at, data.to_series(at).to_physical())
+            dictionaries[at] = from_arrow(words, "categories", 0)
+    return data, dictionaries
+
+
 def _from_arrow(data: Any, threads: int) -> Frame:
+    data, dictionaries = _with_polars_codes(data)
     arrow = ArrowFrame(data, threads)
 
     def read(wanted: Requests | None) -> Iterator[Batch]:
@@ -229,6 +285,9 @@ def _from_arrow(data: Any, threads: int) -> Frame:
         # A stream with no rows may have no batch either.
         batch: Batch | None = arrow.next(wanted) or Batch.dense(np.empty((0, len(wanted.listed())), np.float32))
         while batch is not None:
+            for column, (at, _) in enumerate(wanted.listed() if dictionaries else ()):
+                if at in dictionaries:
+                    batch.set_dictionary(column, dictionaries[at])
             yield batch
             batch = arrow.next(wanted)
 
@@ -238,6 +297,8 @@ def _from_arrow(data: Any, threads: int) -> Frame:
 
 
 def as_frame(data: Any, threads: int) -> Frame:
+    if holds_numbers(data) and data.ndim in (1, 2):  # The commonest, which for a few rows costs only these steps.
+        return _whole(Batch.dense(in_native_order(data)))
     if not hasattr(data, "__arrow_c_stream__") and on_gpu(data):  # First, since a GPU may be given many short batches.
         return _whole(Batch.dense(capsule_of(data)))
     if _is(data, "pandas", "Series"):

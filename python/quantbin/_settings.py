@@ -3,6 +3,7 @@
 import contextlib
 import datetime
 import decimal
+import itertools
 import operator
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -22,9 +23,9 @@ _BAR_LABELS = {"sketch": "sketching", "reduce": "merging", "cuts": "cutting", "r
 
 
 def whole_number(name: str, value: Any, least: int, most: int) -> int:
-    if not hasattr(value, "__index__") or not least <= operator.index(value) <= most:
+    if not hasattr(value, "__index__") or not least <= (number := operator.index(value)) <= most:
         raise UsageError(f"{name} is {value!r}; it must be a whole number from {least} to {most}")
-    return operator.index(value)
+    return number
 
 
 def numbers_of(name: str, values: Any) -> list[Any]:
@@ -65,28 +66,29 @@ def numbers_and_words(name: str, values: Any) -> tuple[list[float], list[str]]:
     return numbers_of(name, [value for value in items if not isinstance(value, str)]), words
 
 
-def add_column(options: _core.ReadingOptions, column: str, own: Mapping[str, Any]) -> None:
-    """Takes an entry of `columns`."""
+def plain_settings(column: str, own: Mapping[str, Any]) -> dict[str, Any]:
+    """An entry of `columns` in the types that the extension reads, which asks for this of any that it cannot."""
     settings = ("max_bin", "cuts", "special", "missing", "max_categories")
     if not isinstance(own, Mapping):
         raise UsageError(f"columns: {column!r} needs a dict, such as {{'max_bin': 10}}")
     if unknown := [key for key in own if key not in settings]:
         raise UsageError(f"columns: {column!r} has the unknown setting {unknown[0]!r}; there are {', '.join(settings)}")
-    options.add_column(
-        column,
-        whole_number("max_bin", own["max_bin"], 2, 65_536) if "max_bin" in own else 0,
-        _category_cap(own.get("max_categories")),
-        _cuts(own.get("cuts", [])),
-        *numbers_and_words("special", own.get("special", [])),
-        *numbers_and_words("missing", own.get("missing", [])),
-    )
+    plain: dict[str, Any] = {}
+    if "max_bin" in own:
+        plain["max_bin"] = whole_number("max_bin", own["max_bin"], 2, 65_536)
+    if cap := _category_cap(own.get("max_categories")):
+        plain["max_categories"] = cap
+    plain["cuts"] = _cuts(own.get("cuts", []))
+    for name in ("special", "missing"):
+        plain[name] = [*itertools.chain(*numbers_and_words(name, own.get(name, [])))]
+    return plain
 
 
 def _category_cap(given: int | None) -> int:
     return 0 if given is None else whole_number("max_categories", given, 2, 2**24)
 
 
-@dataclass(frozen=True)
+@dataclass
 class CutSettings:
     max_bin: int
     max_error: float
@@ -106,7 +108,8 @@ class CutSettings:
         options.max_error = float(self.max_error)
         options.exact = bool(self.exact)
         options.max_categories = _category_cap(self.max_categories)
-        options.set_missing(numbers_and_words("missing", as_list(self.missing))[0], self.absent == "zero")
+        numbers = [] if self.missing is None else numbers_and_words("missing", as_list(self.missing))[0]
+        options.set_missing(numbers, self.absent == "zero")
         return options
 
 
@@ -134,11 +137,12 @@ def byte_count(size: int | str | None) -> int:
     return int(float(parts[1]) * 1024 ** " KMGT".index(parts[2] or " "))
 
 
+def progress_callback(progress: bool | Progress) -> contextlib.AbstractContextManager[Progress | None]:
+    return _progress_bar() if progress is True else contextlib.nullcontext(progress or None)
+
+
 @contextlib.contextmanager
-def progress_callback(progress: bool | Progress) -> Iterator[Progress | None]:
-    if not isinstance(progress, bool) or not progress:
-        yield progress or None
-        return
+def _progress_bar() -> Iterator[Progress]:
     from tqdm.auto import tqdm
 
     with tqdm(unit=" rows", unit_scale=True, leave=False) as bar:

@@ -88,12 +88,22 @@ class Batch {
                  .rows = first.view_.rows,
                  .cols = picks.size()});
     batch.device_ = first.device_;
+    batch.columns_.reserve(picks.size());
+    std::vector<std::shared_ptr<const void>> owners;
     for (const Batch* last = nullptr; const auto& [part, position] : picks) {
       batch.columns_.push_back(part->column_at(position));
-      if (std::exchange(last, part) != part)
-        batch.owners_.insert(batch.owners_.end(), part->owners_.begin(), part->owners_.end());
+      if (std::exchange(last, part) != part) owners.insert(owners.end(), part->owners_.begin(), part->owners_.end());
     }
+    batch.keep(std::move(owners));
     return batch;
+  }
+
+  /// Makes a column of integers one of positions among `words`, which is one column of distinct strings.
+  void set_dictionary(std::size_t position, const Batch& words) {
+    const qb::ArrayView entries = keep(words).column_at(0).values;
+    if (entries.type != qb::ElementType::string || entries.stride == 0) throw qb::UsageError("those are not strings");
+    columns_.at(position).dictionary = {static_cast<const std::string_view*>(entries.data), entries.size};
+    columns_[position].categorical = true;
   }
 
   /// Some rows of a sparse batch, without their labels and weights.
@@ -133,7 +143,7 @@ class Batch {
   [[nodiscard]] qb::ColumnView column_at(std::uint64_t position) const {
     if (view_.layout == qb::BatchLayout::sparse || position >= view_.cols)
       throw qb::UsageError("the batch has no such column");
-    return view().column(position);
+    return columns_.empty() ? view_.column(position) : columns_[position];
   }
 
  private:
@@ -181,6 +191,7 @@ inline void bind_batches(nb::module_& core) {
              const qb::ColumnView column = batch.column_at(position);
              return column.categorical || column.holds_text();
            })
+      .def("set_dictionary", &Batch::set_dictionary)
       .def("sparse_rows", &Batch::sparse_rows)
       .def_static("row_data", &Batch::row_data)
       .def("add_row_data", &Batch::add_row_data);

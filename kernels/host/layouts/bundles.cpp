@@ -47,11 +47,13 @@ void UseCounter::add(const Host& policy, const EllpackView& page) {
   const host::RowBlocks blocks(page.rows, 1, page.format.is_sparse() ? page.rows : 4096);
   policy.parallel_for(blocks.count(), [&](std::size_t block, unsigned thread) {
     std::vector<Count>& counts = counts_[page.format.is_sparse() ? 0 : thread];
-    counts.resize(columns_.size());
+    counts.reserve(columns_.size());
+    for (const CodedColumn& column : columns_.subspan(counts.size()))
+      counts.push_back({.missing_code = column.members[0].codes.back()});
     for (std::uint64_t row = blocks.first(block); row < blocks.first(block) + blocks.size(block); ++row) {
       std::size_t after_last = 0;
       symbols_.for_each_code(page, row, 0, columns_.size(), [&](std::size_t column, std::uint32_t code) {
-        counts[column].missing |= code == columns_[column].members[0].codes.back();
+        counts[column].missing |= code == counts[column].missing_code;
         ++counts[column].rows;
         counts[column].exclusive_from = std::max(counts[column].exclusive_from, after_last);
         after_last = column + 1;

@@ -30,24 +30,21 @@ class CutIndex {
         code_offsets_(policy.memory()),
         code_bins_(policy) {}
 
-  /// Call before searching a batch. It rebuilds the index if the batch's domains, layout or rows call for that.
-  void prepare(const BatchView& batch);
+  /// Call before searching so many rows that are like a batch's. It rebuilds the index if their domains, layout or
+  /// number call for that.
+  void prepare(const BatchView& batch, std::uint64_t rows);
 
   /// For a column of a dense or columnar batch.
   template <class Key>
   void search(std::uint64_t feature, std::span<const Key> keys, std::uint32_t* bins) const;
 
-  /// For the entries of a sparse batch.
+  /// For at most `scattered_keys` entries of a sparse batch.
   template <class Key>
   void search(const std::uint32_t* features, std::span<const Key> keys, std::uint32_t* bins) const {
-    if (tree_of_.empty())
-      return search_scattered(keys.data(), features, keys.size(), trees_.data(), separators<Key>(), bins);
-    std::array<std::uint32_t, 1024> trees;  // NOLINT(*-member-init)
-    for (std::size_t done = 0; done < keys.size(); done += trees.size()) {
-      const std::size_t count = std::min(trees.size(), keys.size() - done);
-      for (std::size_t i = 0; i < count; ++i) trees[i] = tree_of_[features[done + i]];
-      search_scattered(keys.data() + done, trees.data(), count, trees_.data(), separators<Key>(), bins + done);
-    }
+    std::array<std::uint32_t, scattered_keys> trees;  // NOLINT(*-member-init)
+    for (std::size_t i = 0; !tree_of_.empty() && i < keys.size(); ++i) trees[i] = tree_of_[features[i]];
+    search_scattered<Key>(keys.data(), tree_of_.empty() ? features : trees.data(), keys.size(), trees_.data(),
+                          {separators<Key>(), separators_.size() / sizeof(Key)}, bins);
   }
 
   /// `category_bin` of each key of a column, as if none were missing.
@@ -88,12 +85,9 @@ class CutIndex {
 
   /// Calls `build(feature, cuts)` for each feature, in parallel, with a span of its cuts as keys of its domain.
   template <class Build>
-  void for_each_feature(const Build& build);
+  void for_each_cuts(const Build& build);
 
-  /// Sparse batches and a few rows do without the trees' binary tops, which double their memory.
-  [[nodiscard]] bool wants_tops(const BatchView& batch) const;
-
-  void build_trees(const BatchView& batch);
+  void build_trees(const BatchView& batch, bool with_tops);
   void build_tables();
   void build_code_tables();
 

@@ -15,15 +15,17 @@ namespace quantbin::host {
 template <class Key>
 void search_column(std::span<const Key> keys, const SearchTree& tree, const Key* separators, std::uint32_t* bins);
 
-/// Whether `search_column` takes whole vectors of 32-bit keys through 256 bins, which no lookup table can beat.
+/// Whether `search_column` takes whole vectors of keys through 256 bins. With keys of 32 bits, no lookup table
+/// can beat that.
 bool searches_in_registers();
 
 inline constexpr int bucket_fraction_bits = 12;
 
-/// Writes the bucket of each position, as `BucketMap::bucket` does without splits, but in fixed point: the fraction is
+/// Writes the bucket of each position, as `BucketMap::bucket` does without splits, but in fixed point: any fraction is
 /// how far into its bucket the position lies. A segment's element of `divisions` has its first bucket in the high half
 /// and its number of buckets in the low one.
-void find_buckets(std::span<const std::uint32_t> positions, const std::uint32_t* divisions, std::uint32_t* buckets);
+void find_buckets(std::span<const std::uint32_t> positions, const std::uint32_t* divisions, std::uint32_t* buckets,
+                  int fraction_bits);
 
 /// Adds a bucket to each of those whose key is above its segment's element of `before_split`. It does nothing, and
 /// returns false, on an instruction set that is no faster at that than a plain loop.
@@ -36,10 +38,13 @@ template <class Key>
 void find_whole_numbers(std::span<const Key> keys, Domain domain, std::uint32_t end, std::uint32_t other,
                         std::uint32_t* out);
 
-/// Writes the bin of each key in the tree of its own feature.
+/// How many keys `search_scattered` takes at a time.
+inline constexpr std::size_t scattered_keys = 512;
+
+/// Writes the bin of each key in the tree of its own feature. The trees have no tops.
 template <class Key>
 void search_scattered(const Key* keys, const std::uint32_t* features, std::size_t count, const SearchTree* trees,
-                      const Key* separators, std::uint32_t* bins);
+                      std::span<const Key> separators, std::uint32_t* bins);
 
 /// Gives `bin` to each key of all ones, and returns how many there are.
 template <class Key>
@@ -71,7 +76,8 @@ void columns_to_rows(const Symbol* columns, std::size_t pitch, std::size_t rows,
 
 /// Lays out rows of `stride` symbols, each filled up with `filler`. Row r has the symbols from `offsets[r]` up to the
 /// next offset. It reads up to `stride` + `spare_lanes` past the last, and writes up to `spare_lanes` past the end.
-void pad_rows(const std::uint32_t* symbols, std::span<const std::uint64_t> offsets, std::size_t stride,
+/// Returns whether no row has a symbol below the one before it.
+bool pad_rows(const std::uint32_t* symbols, std::span<const std::uint64_t> offsets, std::size_t stride,
               std::uint32_t filler, std::uint32_t* out);
 
 /// The reverse of `pack_in_place`, for `bits` of at most 14. It reads up to 8 bytes past the last symbol.

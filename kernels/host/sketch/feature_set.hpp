@@ -4,6 +4,7 @@
 
 #include <quantbin/api/batch.hpp>
 #include <quantbin/host/sketch/feature.hpp>
+#include <quantbin/host/sketch/sparse_buffer.hpp>
 
 namespace quantbin::host {
 
@@ -15,20 +16,23 @@ class FeatureSet {
         threads_(policy),
         wave_(policy),
         lent_(policy),
+        sparse_(policy),
         weights_(policy),
         fixed_weights_(policy) {}
 
   void set_rules(std::span<const detail::FeatureRule> rules);
-  void push(const BatchView& batch, const detail::MissingKeys& missing, detail::Allowance allowance,
+  /// Several batches must make a `ChunkedBatch`, and have no fingerprint.
+  void push(std::span<const BatchView> batches, const detail::MissingKeys& missing, detail::Allowance allowance,
             detail::FingerprintTarget fingerprint);
   void release_scratch();
 
   [[nodiscard]] detail::ChosenBins choose_bins(std::span<const detail::FeatureRule> rules);
   [[nodiscard]] detail::SketchRoutes routes() const;
 
-  /// Calls `task(index, feature, scratch)` for every feature, in parallel.
+  /// Calls `task(index, feature, scratch)` for every feature, in parallel, once each has all its values.
   template <class Task>
   void for_each(const Task& task) {
+    drain_sparse();
     const std::size_t group = features_.size() / 1024 + 1;
     threads_.parallel_for(detail::divide_up(features_.size(), group), [&](std::size_t index, SketchScratch& scratch) {
       for (std::size_t f = index * group; f < std::min((index + 1) * group, features_.size()); ++f) {
@@ -47,9 +51,12 @@ class FeatureSet {
   /// The feature of a column of the batch being sorted or buffered.
   [[nodiscard]] Feature& feature_of(std::uint64_t col) { return features_[selected_.empty() ? col : selected_[col]]; }
 
-  void push_dense(const BatchView& batch, const detail::MissingKeys& missing, BatchFingerprint fingerprint);
+  void push_dense(const ChunkedBatch& batch, const detail::MissingKeys& missing, BatchFingerprint fingerprint);
+  /// Sorts or buffers the columns of a batch that are left for that.
+  void push_uncounted(const BatchView& batch, std::span<const CountedColumn> counted,
+                      const detail::MissingKeys& missing, const BatchFingerprint& fingerprint);
   /// Counts the columns of a long batch, and says what is left to do with each.
-  std::vector<CountedColumn> count(const BatchView& batch, const detail::MissingKeys& missing,
+  std::vector<CountedColumn> count(const ChunkedBatch& batch, const detail::MissingKeys& missing,
                                    BatchFingerprint& fingerprint);
   [[nodiscard]] std::size_t run_rows() const;
   const double* weights_of(const BatchView& batch, std::uint64_t first_row, std::size_t rows);
@@ -58,17 +65,22 @@ class FeatureSet {
   void summarize_wave(const BatchView& batch, const Wave& wave, const detail::MissingKeys& missing);
   void insert(const BatchView& batch, std::uint64_t first_row, const detail::MissingKeys& missing,
               const BatchFingerprint& fingerprint);
-  /// False if it has filled no buffer.
-  template <class Key>
-  bool insert_sparse(const BatchView& batch, const detail::MissingKeys& missing, const BatchFingerprint& fingerprint);
-  /// Gives the empty buffers of a whole sparse table room for so many keys, in one allocation that can have huge pages.
-  void lend_blocks(std::span<const std::size_t> sizes, InsertBuffer::Block block);
+  /// False if it has filled no insert buffer.
+  bool push_sparse(const BatchView& batch, const detail::MissingKeys& missing, const BatchFingerprint& fingerprint);
+  /// Moves the rows of `sparse_` to the insert buffers, and after them those of `batch`, unless that is null.
+  void insert_sparse(const BatchView* batch, const detail::MissingKeys& missing, const BatchFingerprint& fingerprint);
+  void drain_sparse();
+  /// The fingerprint is for the last batch. `is_last` says that no more rows are expected.
+  template <class Key, bool Weighted>
+  void scatter(std::span<const BatchView> batches, const detail::MissingKeys& missing,
+               const BatchFingerprint& fingerprint, bool is_last);
   /// The size at which a feature's insert buffer is drained.
   [[nodiscard]] std::size_t full_size(const Feature& feature, std::size_t key_bytes) const;
   [[nodiscard]] bool is_full(const Feature& feature) const {
     const std::size_t size = feature.buffer.size();  // Most of a wide table's are far from any full size.
     return size >= buffer_rows_ / 2 && !holds_all_ && size >= full_size(feature, feature.buffer.key_bytes());
   }
+  void drain_full_buffers();
   void drain_if_full(Feature& feature, SketchScratch& scratch) const;
 
   Host policy_;
@@ -76,6 +88,7 @@ class FeatureSet {
   PerThread<SketchScratch> threads_;
   Buffer<std::byte, Host> wave_;
   Buffer<std::byte, Host> lent_;
+  SparseBuffer sparse_;
   Buffer<double, Host> weights_;
   FixedWeights fixed_weights_;
   std::vector<std::uint32_t> selected_;  ///< Empty unless only some of a batch's columns are being sorted or buffered.
