@@ -43,6 +43,9 @@ class MatrixRef {
   [[nodiscard]] std::span<const KeptInfo> kept_infos() const { return directory_->kept; }
   [[nodiscard]] bool has_sparse_pages() const;
 
+  /// The same under cuts that differ only in their notes. Not part of the API.
+  [[nodiscard]] MatrixRef under(const Cuts& noted) const;
+
   /// A sweep reads one page ahead.
   [[nodiscard]] Pages<Ellpack<Host>> pages() const { return pages_; }
   [[nodiscard]] Pages<Metadata> metadata_pages() const { return metadata_; }
