@@ -145,8 +145,8 @@ class Summaries {
   /// Takes in a checked batch in the policy's memory, leaving rank gaps within the allowance.
   void push(const BatchView& batch, const MissingKeys& missing, Allowance allowance, FingerprintTarget fingerprint);
 
-  /// The same for dense or columnar batches that have weights in all or none, as if they were one. Only the host has
-  /// it.
+  /// The same for several batches, as if they were one. They have weights in all or none, and all or none are sparse.
+  /// Only the host has it.
   void push_together(std::span<const BatchView> batches, const MissingKeys& missing, Allowance allowance);
 
   /// Adopts summaries of all features as they are.
@@ -202,7 +202,7 @@ class Packer {
   /// fingerprinted even if the report says that its rows must be packed again.
   PackReport pack(const BatchView& batch, const PackTarget& target, FingerprintTarget fingerprint);
 
-  /// The same for dense or columnar batches with the same domains, as if they were one. Only the host has it.
+  /// The same for batches with the same domains, all sparse or none, as if they were one. Only the host has it.
   PackReport pack_together(std::span<const BatchView> batches, const PackTarget& target);
 
   /// Copies `rows` rows of a page: the first ones, or those that `selection` lists in the policy's memory.

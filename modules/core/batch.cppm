@@ -160,7 +160,7 @@ class RowWeights {
 /// cost a round of all the threads and, in a sketch, a check of every count.
 class PendingBatches {
  public:
-  /// Whether a batch is dense or columnar, not too long, and after a stage's conversions still has the given cells.
+  /// Whether a batch is not too long, and after a stage's conversions still has the given cells.
   [[nodiscard]] static bool can_wait(const BatchView& given, const BatchView& converted);
 
   /// Whether such a batch is like those that are here, and there is room for it.
@@ -175,6 +175,7 @@ class PendingBatches {
  private:
   std::vector<BatchView> views_;
   std::uint64_t rows_ = 0;
+  std::uint64_t size_ = 0;  ///< With their entries, if they are sparse.
   std::vector<std::vector<ColumnView>> columns_;
   std::vector<std::vector<std::uint64_t>> missing_keys_;
 };

@@ -10,18 +10,27 @@ module quantbin.core;
 namespace quantbin::detail {
 namespace {
 
-/// About as many as `BatchLoader::feed` gives at once, which bounds the time that a call takes to stop.
-std::uint64_t most_pending_rows(const BatchView& batch) {
+/// Its rows and, if it is sparse, its entries.
+std::uint64_t pending_size(const BatchView& batch) {
+  return batch.rows + (batch.layout == BatchLayout::sparse ? entries_in(batch) : 0);
+}
+
+/// About as much as `BatchLoader::feed` gives at once, which bounds the time that a call takes to stop. A sketch copies
+/// sparse entries, so those are bounded by the memory that their features may take.
+std::uint64_t most_pending(const BatchView& batch) {
+  if (batch.layout == BatchLayout::sparse) return std::clamp<std::uint64_t>(batch.cols << 13U, 1U << 21U, 1U << 27U);
   return std::max<std::uint64_t>((5U << 25U) / batch.cols, 1U << 18U);
 }
 
 }  // namespace
 
 bool PendingBatches::can_wait(const BatchView& given, const BatchView& converted) {
-  if (converted.layout == BatchLayout::sparse || converted.cols == 0 || converted.rows > most_pending_rows(converted) ||
+  if (converted.cols == 0 || pending_size(converted) > most_pending(converted) ||
       converted.row_data.weights.data != given.row_data.weights.data) {
     return false;
   }
+  // Any conversion of sparse rows makes new offsets.
+  if (converted.layout == BatchLayout::sparse) return converted.sparse.offsets.data == given.sparse.offsets.data;
   for (std::uint64_t col = 0; col < converted.columns.size(); ++col) {
     const ColumnView own = given.column(col);
     const ColumnView& read = converted.columns[col];
@@ -35,11 +44,12 @@ bool PendingBatches::can_wait(const BatchView& given, const BatchView& converted
 bool PendingBatches::can_take(const BatchView& batch) const {
   if (views_.empty()) return true;
   const BatchView& first = views_.front();
-  const bool both_dense = first.layout == BatchLayout::dense && batch.layout == BatchLayout::dense;
-  for (std::uint64_t col = 0; col < (both_dense ? 1 : batch.cols); ++col) {
+  if ((first.layout == BatchLayout::sparse) != (batch.layout == BatchLayout::sparse)) return false;
+  const bool has_columns = first.layout == BatchLayout::columns || batch.layout == BatchLayout::columns;
+  for (std::uint64_t col = 0; col < (has_columns ? batch.cols : 1); ++col) {
     if (batch.domain(col) != first.domain(col)) return false;
   }
-  return batch.weighted() == first.weighted() && rows_ + batch.rows <= most_pending_rows(batch);
+  return batch.weighted() == first.weighted() && size_ + pending_size(batch) <= most_pending(batch);
 }
 
 void PendingBatches::add(BatchView batch) {
@@ -51,6 +61,7 @@ void PendingBatches::add(BatchView batch) {
   batch.columns = columns;
   views_.push_back(batch);
   rows_ += batch.rows;
+  size_ += pending_size(batch);
 }
 
 }  // namespace quantbin::detail

@@ -286,7 +286,7 @@ void EllpackBuilder<P>::pack(std::span<const BatchView> batches, bool count_outs
   if (report.unseen != 0 && options_.unseen == Unseen::error) refuse_unseen(batches.front());
   extent_.unseen += report.unseen;
   extent_.rows += rows;
-  if (count_outside) outside_.commit(batches.front());
+  for (const BatchView& batch : batches.first(count_outside ? batches.size() : 0)) outside_.commit(batch);
 }
 
 template <PackPolicy P>

@@ -115,12 +115,14 @@ void OutsideCounter<P>::collect() {
   const std::vector<std::uint64_t> counters = counters_.to_vector();
   const AbsentBins absent(cuts_.view(), zero_rows_ == 0 ? Absent::missing : Absent::zero);
   OutsideCounts found;
-  for (std::uint32_t f = 0; f < cuts_.features(); ++f) {
+  const StatsRuns& stats = internals(cuts_).stats;
+  for (std::uint32_t f = 0, run = 0; f < cuts_.features(); ++f) {
+    while (f == stats.ends[run]) ++run;
     std::uint64_t first = counters[first_counter(f)];
     std::uint64_t second = counters[first_counter(f) + 1];
     if (first == 0 && second == 0 && zero_rows_ == 0) continue;
     const Domain domain = domain_among(domains_, f);
-    const CarriedRange range(cuts_.stats(f), cuts_.kind(f), domain);
+    const CarriedRange range(stats.values[run], cuts_.kind(f), domain);
     if (range.keys.is_below(zero_key(domain)) || (absent.unseen != 0 && absent.bins[f] == missing_bin))
       first += zero_rows_;
     if (range.keys.is_above(zero_key(domain))) second += zero_rows_;

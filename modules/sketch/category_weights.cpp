@@ -264,6 +264,8 @@ WeightSum CategoryWeights::of(std::string_view category) const {
 }
 
 WeightSum CategoryWeights::of(Scalar category) const {
+  if (texts_.empty() && numbers_.size() == 1 && numbers_[0].first == category.domain)
+    return numbers_[0].second.of(category.key);
   WeightSum sum = texts_.empty() ? WeightSum() : of(category_key(category));
   for (const auto& [domain, weights] : numbers_) {
     if (const Crossing crossed = cross(category.key, category.domain, domain); crossed.exact)

@@ -284,8 +284,11 @@ void Sketcher<P>::push(const BatchView& batch, Monitor& monitor, FingerprintTarg
   if constexpr (P::space == MemorySpace::host) {
     const bool sorts_whole =
         use_ == SketchUse::single_batch && WholeTable<P>::suits(policy_, {&coded, 1}, summary_rules_, options_.exact);
-    const bool waits = sorts_whole || (borrowed && fingerprint.sum == nullptr && schema_.matches_domains(coded) &&
-                                       PendingBatches::can_wait(batch, coded));
+    // Absent zeros are counted batch by batch, and a budget may have no room for the entries of many.
+    const bool goes_alone =
+        coded.layout == BatchLayout::sparse && (options_.absent == Absent::zero || ledger_of(policy_) != nullptr);
+    const bool waits = sorts_whole || (borrowed && !goes_alone && fingerprint.sum == nullptr &&
+                                       schema_.matches_domains(coded) && PendingBatches::can_wait(batch, coded));
     if (!waits || !pending_.can_take(coded)) summarize_pending();
     if (waits) {
       pending_.add(coded);

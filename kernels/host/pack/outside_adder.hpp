@@ -46,6 +46,42 @@ class CounterCache {
   bool holds_any_ = false;
 };
 
+/// One thread's copy of all the counters. A sparse table's rare features add to too many for a `CounterCache`.
+class OwnCounters {
+ public:
+  static constexpr std::uint32_t most_features = 1U << 18U;
+
+  explicit OwnCounters(const Host& policy) : amounts_(policy), used_(policy) {}
+
+  OwnCounters& cover(std::uint32_t features) {
+    if (amounts_.size() != 0) return *this;
+    used_.ensure(detail::first_counter(features) + 1);
+    std::fill_n(amounts_.ensure(detail::first_counter(features)), detail::first_counter(features), 0);
+    return *this;
+  }
+
+  /// `amount` is 0 or 1. A call has fewer than 2^32 rows.
+  void add(std::size_t counter, std::uint32_t amount) {
+    std::uint32_t& own = amounts_.data()[counter];
+    used_.data()[count_] = static_cast<std::uint32_t>(counter);
+    count_ += own == 0 ? amount : 0;
+    own += amount;
+  }
+
+  /// Adds the amounts to `counters`, unless that is null, and starts again.
+  void move_to(std::uint64_t* counters) {
+    for (const std::uint32_t counter : used_.span().first(std::exchange(count_, 0))) {
+      const std::uint32_t amount = std::exchange(amounts_.data()[counter], 0);
+      if (counters != nullptr) counters[counter] += amount;
+    }
+  }
+
+ private:
+  Buffer<std::uint32_t, Host> amounts_;
+  Buffer<std::uint32_t, Host> used_;  ///< The `count_` whose amounts are not 0.
+  std::size_t count_ = 0;
+};
+
 /// One task's way to an `OutsideTarget`. The task flushes `cache` as it ends.
 struct OutsideAdder {
   [[nodiscard]] bool is_wanted() const { return target.counters != nullptr; }
@@ -107,14 +143,15 @@ struct OutsideAdder {
       }
       for (const std::size_t i : std::span(listed).first(count)) {
         const std::size_t side = ranges[features[i]].is_above(keys[i]) ? 1 : 0;
-        std::uint64_t& counter = target.counters[detail::first_counter(features[i]) + side];
-        __builtin_prefetch(&counter, 1);
-        cache.add(counter, bins[i] == missing_bin ? 0 : 1);
+        const std::size_t counter = detail::first_counter(features[i]) + side;
+        const std::uint32_t amount = bins[i] == missing_bin ? 0 : 1;
+        own_counters != nullptr ? own_counters->add(counter, amount) : cache.add(target.counters[counter], amount);
       }
     }
   }
 
   detail::OutsideTarget target;
+  OwnCounters* own_counters = nullptr;  ///< If there are any, sparse entries go there.
   CounterCache cache{};
 };
 

@@ -27,13 +27,20 @@ constexpr std::uint64_t steps_in_task = 8;
 
 struct Scratch {
   explicit Scratch(const Host& policy)
-      : tiles(policy), sparse(policy), columns(policy), symbols(policy), bins(policy), offsets(policy) {}
+      : tiles(policy),
+        sparse(policy),
+        columns(policy),
+        symbols(policy),
+        bins(policy),
+        offsets(policy),
+        counters(policy) {}
   TileReader tiles;
   SparseReader sparse;
   Buffer<std::byte, Host> columns;
   Buffer<std::uint32_t, Host> symbols;
   Buffer<std::uint32_t, Host> bins;
   Buffer<std::uint64_t, Host> offsets;
+  OwnCounters counters;
 };
 
 /// `write_symbols` for narrower types, which it overwrites. The symbols start at this cell, and may go on to later
@@ -228,17 +235,17 @@ struct PackerState {
 
   /// Writes the symbols of the loaded rows.
   template <class Key>
-  PackReport bin_sparse(TileRange range, Domain domain, const EllpackFormat& format, std::uint32_t* out,
+  PackReport bin_sparse(std::size_t rows, Domain domain, const EllpackFormat& format, std::uint32_t* out,
                         Scratch& scratch, OutsideAdder& outside) const {
     const SparseReader& reader = scratch.sparse;
-    std::uint32_t* bins = scratch.bins.ensure(reader.row_start(range.rows) + format.stride + spare_lanes);
-    PackReport report{.unseen = bin_entries<Key>(reader, domain, range.rows, bins, outside)};
+    std::uint32_t* bins = scratch.bins.ensure(reader.row_start(rows) + format.stride + spare_lanes);
+    PackReport report{.unseen = bin_entries<Key>(reader, domain, rows, bins, outside)};
     const EllpackView target{.format = format, .cuts = cuts};
     if (format.is_sparse()) {
-      lay_out_sparse(range.rows, target, bins, out, scratch);
+      lay_out_sparse(rows, target, bins, out, scratch);
       return report;
     }
-    for (std::size_t row = 0; row < range.rows; ++row) {
+    for (std::size_t row = 0; row < rows; ++row) {
       const std::span symbols(out + row * format.stride, format.stride);
       detail::RowWriter writer(target, absent_bins.data(), symbols.data());
       for (std::size_t i = reader.row_start(row), last = reader.row_start(row + 1); i < last; ++i) {
@@ -258,12 +265,16 @@ struct PackerState {
       if (format.bits <= 16) return pack_dense<std::uint16_t>(batch, range, target, fingerprint, scratch, outside);
       return pack_dense<std::uint32_t>(batch, range, target, fingerprint, scratch, outside);
     }
-    scratch.sparse.load(batch.front(), range.first_row, range.rows, *cuts.missing);
-    scratch.sparse.add_to(fingerprint);
     const std::span symbols(scratch.symbols.ensure(range.rows * format.stride + spare_lanes),
                             range.rows * format.stride);
-    const PackReport report = visit_key(batch.domain(0), [&]<class Key>(Key) {
-      return bin_sparse<Key>(range, batch.domain(0), format, symbols.data(), scratch, outside);
+    PackReport report;
+    batch.for_each_chunk(range.first_row, range.rows, [&](ChunkRows rows) {
+      scratch.sparse.load(*rows.batch, rows.first, rows.count, *cuts.missing);
+      scratch.sparse.add_to(fingerprint);
+      std::uint32_t* out = symbols.data() + (rows.first_of_all - range.first_row) * format.stride;
+      report = report + visit_key(batch.domain(0), [&]<class Key>(Key) {
+                 return bin_sparse<Key>(rows.count, batch.domain(0), format, out, scratch, outside);
+               });
     });
     if (format.bits <= 8 || format.bits > 16) {
       write_symbols(symbols, target, range.first_row);
@@ -306,17 +317,21 @@ PackReport PackerState::pack(const ChunkedBatch& batch, const PackTarget& target
       std::min(std::max(TileReader::piece_rows * step_cols, packed_task_cells / 2), shared_out);
   RowBlocks steps(batch.rows(), step_cols, sparse ? sparse_step_cells : dense_cells);
   if (!sparse && steps.block_rows > 32 && steps.count() > 1) steps.block_rows -= steps.block_rows % 32;
-  const RowBlocks tasks(
-      steps.count(), 1,
-      sparse ? 4 * steps_in_task : std::clamp<std::uint64_t>(shared_out / dense_cells / 4, 1, steps_in_task));
+  const RowBlocks tasks(steps.count(), 1,
+                        sparse ? std::clamp<std::uint64_t>(steps.count() / (2 * policy.concurrency()),
+                                                           steps_in_task / 2, 4 * steps_in_task)
+                               : std::clamp<std::uint64_t>(shared_out / dense_cells / 4, 1, steps_in_task));
   std::atomic<bool> missing = false;
   std::atomic<std::uint64_t> unseen = 0;
+  const bool counts_apart = sparse && target.outside.counters != nullptr && policy.ledger() == nullptr &&
+                            cuts.features <= OwnCounters::most_features;
+  threads.for_each_made([](Scratch& scratch) { scratch.counters.move_to(nullptr); });  // Those of a call that failed.
   threads.parallel_for(col_blocks * tasks.count(), [&](std::size_t at, Scratch& scratch) {
     const std::size_t task = at % tasks.count();
     const std::uint64_t first_col = batch.cols() * (at / tasks.count()) / col_blocks;
     const std::uint64_t cols = batch.cols() * (at / tasks.count() + 1) / col_blocks - first_col;
     PackReport report;
-    OutsideAdder outside{target.outside};
+    OutsideAdder outside{target.outside, counts_apart ? &scratch.counters.cover(cuts.features) : nullptr};
     for (std::size_t step = tasks.first(task); step < tasks.first(task) + tasks.size(task); ++step) {
       if (missing && target.format.layout == EllpackLayout::dense && !fingerprint.is_wanted()) return;
       report = report + pack_step(batch, {steps.first(step), steps.size(step), first_col, cols}, target, fingerprint,
@@ -326,6 +341,7 @@ PackReport PackerState::pack(const ChunkedBatch& batch, const PackTarget& target
     outside.cache.flush();
     if (report.unseen != 0) unseen += report.unseen;
   });
+  threads.for_each_made([&](Scratch& scratch) { scratch.counters.move_to(target.outside.counters); });
   return {missing, unseen};
 }
 

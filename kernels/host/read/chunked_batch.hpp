@@ -16,7 +16,7 @@ struct ChunkRows {
   std::uint64_t first_of_all;  ///< The same row in the chunked batch.
 };
 
-/// Borrowed dense or columnar batches, read as one. They have the same domains, and either all or none have weights.
+/// Borrowed batches, read as one. They have the same domains. All or none have weights, and all or none are sparse.
 class ChunkedBatch {
  public:
   explicit ChunkedBatch(std::span<const BatchView> chunks) : chunks_(chunks), rows_(chunks.front().rows) {

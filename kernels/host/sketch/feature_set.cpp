@@ -69,7 +69,7 @@ void FeatureSet::push(std::span<const BatchView> batches, const detail::MissingK
   const BatchView& batch = batches.front();
   holds_all_ = allowance.exact && policy_.ledger() == nullptr && held_words_ <= most_held_words;
   if (batch.layout == BatchLayout::sparse) {
-    if (!push_sparse(batch, missing, {fingerprint, batch})) return;
+    if (!push_sparse(batches, missing, {fingerprint, batch})) return;
   } else {
     drain_sparse();
     const ChunkedBatch all(batches);

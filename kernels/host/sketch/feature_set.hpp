@@ -66,9 +66,11 @@ class FeatureSet {
   void insert(const BatchView& batch, std::uint64_t first_row, const detail::MissingKeys& missing,
               const BatchFingerprint& fingerprint);
   /// False if it has filled no insert buffer.
-  bool push_sparse(const BatchView& batch, const detail::MissingKeys& missing, const BatchFingerprint& fingerprint);
-  /// Moves the rows of `sparse_` to the insert buffers, and after them those of `batch`, unless that is null.
-  void insert_sparse(const BatchView* batch, const detail::MissingKeys& missing, const BatchFingerprint& fingerprint);
+  bool push_sparse(std::span<const BatchView> batches, const detail::MissingKeys& missing,
+                   const BatchFingerprint& fingerprint);
+  /// Moves the rows of `sparse_` to the insert buffers, and after them any `later` ones.
+  void insert_sparse(std::span<const BatchView> later, const detail::MissingKeys& missing,
+                     const BatchFingerprint& fingerprint);
   void drain_sparse();
   /// The fingerprint is for the last batch. `is_last` says that no more rows are expected.
   template <class Key, bool Weighted>

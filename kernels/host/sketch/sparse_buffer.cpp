@@ -4,11 +4,6 @@
 
 namespace quantbin::host {
 
-std::uint64_t SparseBuffer::size_of(const BatchView& batch) {
-  const ArrayView& offsets = batch.sparse.offsets;
-  return batch.rows + (batch.rows == 0 ? 0 : offsets.as<std::uint64_t>(batch.rows) - offsets.as<std::uint64_t>(0));
-}
-
 bool SparseBuffer::suits(const BatchView& batch) const {
   return chunks_.empty() || (batch.sparse.values.type == type_ && batch.weighted() == weighted_);
 }
@@ -39,7 +34,7 @@ void SparseBuffer::append(const BatchView& batch, const detail::MissingKeys& its
   }
   const SparseView& given = batch.sparse;
   const auto first = given.offsets.as<std::uint64_t>(0);
-  const std::uint64_t entries = size_of(batch) - batch.rows;
+  const std::uint64_t entries = detail::entries_in(batch);
   Chunk& chunk = chunk_for(batch.rows, entries);
   const auto shift = static_cast<std::uint32_t>(chunk.entries - first);  // Wrapping.
   const RowBlocks blocks(batch.rows, entries / batch.rows + 1, std::uint64_t{1} << 15U);

@@ -13,8 +13,7 @@ class SparseBuffer {
  public:
   explicit SparseBuffer(const Host& policy) : policy_(policy) {}
 
-  /// What a batch adds to `size`: its rows and its entries.
-  static std::uint64_t size_of(const BatchView& batch);
+  /// Its rows and their entries.
   [[nodiscard]] std::uint64_t size() const { return size_; }
 
   /// Whether the batch has the same type of values as those held, and weights only if they do.

@@ -178,11 +178,11 @@ void FeatureSet::scatter(std::span<const BatchView> batches, const detail::Missi
   });
 }
 
-void FeatureSet::insert_sparse(const BatchView* batch, const detail::MissingKeys& missing,
+void FeatureSet::insert_sparse(std::span<const BatchView> later, const detail::MissingKeys& missing,
                                const BatchFingerprint& fingerprint) {
   std::vector<BatchView> batches = sparse_.batches();
-  if (batch != nullptr) batches.push_back(*batch);
-  const bool is_last = batch == nullptr || allowance_.single_batch != 0;
+  batches.insert(batches.end(), later.begin(), later.end());
+  const bool is_last = later.empty() || allowance_.single_batch != 0;
   visit_key(batches.back().domain(0), [&]<class Key>(Key) {
     batches.back().weighted() ? scatter<Key, true>(batches, missing, fingerprint, is_last)
                               : scatter<Key, false>(batches, missing, fingerprint, is_last);
@@ -191,23 +191,29 @@ void FeatureSet::insert_sparse(const BatchView* batch, const detail::MissingKeys
 }
 
 void FeatureSet::drain_sparse() {
-  if (sparse_.size() != 0) insert_sparse(nullptr, sparse_.missing(), {});
+  if (sparse_.size() != 0) insert_sparse({}, sparse_.missing(), {});
 }
 
-bool FeatureSet::push_sparse(const BatchView& batch, const detail::MissingKeys& missing,
+bool FeatureSet::push_sparse(std::span<const BatchView> batches, const detail::MissingKeys& missing,
                              const BatchFingerprint& fingerprint) {
-  const bool drains = !sparse_.suits(batch);
+  const bool drains = !sparse_.suits(batches.front());
   if (drains) drain_sparse();
+  const std::uint64_t cols = features_.size();
   const std::uint64_t most = policy_.ledger() != nullptr
-                                 ? 16 * features_.size()
-                                 : std::clamp<std::uint64_t>(256 * features_.size(), 1U << 20U, 1U << 26U);
-  const std::uint64_t size = SparseBuffer::size_of(batch);
-  if (allowance_.single_batch != 0 || 4 * size >= most || sparse_.size() + size >= most) {
-    insert_sparse(&batch, missing, fingerprint);
+                                 ? 16 * cols
+                                 : std::max(std::clamp<std::uint64_t>(2048 * cols, 1U << 20U, 1U << 24U), 64 * cols);
+  std::uint64_t size = 0;
+  for (const BatchView& batch : batches) size += batch.rows + detail::entries_in(batch);
+  const auto differs = [&](const BatchView& batch) {
+    return batch.sparse.values.type != batches[0].sparse.values.type;
+  };
+  if (allowance_.single_batch != 0 || 4 * size >= most || sparse_.size() + size >= most ||
+      std::ranges::any_of(batches, differs)) {
+    insert_sparse(batches, missing, fingerprint);
     return true;
   }
-  sweep_fingerprint(policy_, batch, batch.rows, missing, fingerprint);
-  sparse_.append(batch, missing);
+  sweep_fingerprint(policy_, batches.front(), batches.front().rows, missing, fingerprint);
+  for (const BatchView& batch : batches) sparse_.append(batch, missing);
   return drains;
 }
 
