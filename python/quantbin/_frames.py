@@ -162,7 +162,18 @@ def _labelled(labels: list[Any]) -> Columns:
     return Columns(list(map(str, labels)), len(labels), integers)
 
 
-def _from_pandas(data: Any) -> Frame:
+def _holds_arrow_strings(block: Any) -> bool:
+    return type(block.dtype).__name__ == "StringDtype" and block.dtype.storage == "pyarrow" and len(block) > 0
+
+
+def _read_strings(blocks: list[Any], names: list[str], threads: int) -> Batch | None:
+    """As one Arrow table, so that threads share out the columns."""
+    table = sys.modules["pyarrow"].Table.from_arrays([block.__arrow_array__() for block in blocks], names)
+    arrow = ArrowFrame(table.combine_chunks(), threads)
+    return arrow.next(arrow.all())
+
+
+def _from_pandas(data: Any, threads: int) -> Frame:
     columns = _labelled(data.columns.tolist())
     width = columns.width
     # The named levels of the index follow the columns, as they do in Arrow.
@@ -178,8 +189,15 @@ def _from_pandas(data: Any) -> Frame:
 
     def read(wanted: Requests | None) -> Iterator[Batch]:
         assert wanted is not None
-        numbers = [Batch.dense(in_native_order(block.T)) if holds_numbers(block) else None for block in blocks]
-        yield wanted.pick(numbers, block_of, place_in, convert)
+        ready = [Batch.dense(in_native_order(block.T)) if holds_numbers(block) else None for block in blocks]
+        places = place_in
+        if None in ready and any(are_strings := list(map(_holds_arrow_strings, blocks))):
+            text = list({at: None for at, _ in wanted.listed() if at < width and are_strings[block_of[at]]})
+            strings = _read_strings([blocks[block_of[at]] for at in text], [names[at] for at in text], threads)
+            places = place_in.copy()
+            for place, at in enumerate(text):
+                ready[block_of[at]], places[at] = strings, place
+        yield wanted.pick(ready, block_of, places, convert)
 
     return Frame(columns, read)
 
@@ -304,7 +322,7 @@ def as_frame(data: Any, threads: int) -> Frame:
     if _is(data, "pandas", "Series"):
         data = data.to_frame()
     if _is(data, "pandas", "DataFrame"):
-        return _from_pandas(data)
+        return _from_pandas(data, threads)
     if _is(data, "polars", "LazyFrame"):
         data = data.collect()
     if is_sparse(data):

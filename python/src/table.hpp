@@ -71,6 +71,14 @@ class ArrowFrame {
     return read ? std::optional(Batch(*read, std::move(input_->memory))) : std::nullopt;
   }
 
+  /// Every column, as it is.
+  [[nodiscard]] Requests all() const {
+    Requests requests;
+    for (std::size_t position = 0; position < input_->width; ++position)
+      requests.columns.push_back({.position = position});
+    return requests;
+  }
+
   std::vector<std::pair<std::size_t, std::size_t>> lists;  ///< The position and length of each column of them.
 
  private:
@@ -93,7 +101,8 @@ inline Batch arrow_column(nb::handle exporter, nb::handle name, unsigned read_as
   const std::string title = from_text(name);
   data->second = *data->first.schema;
   data->second.name = title.c_str();
-  const auto input = files::open_arrow(files::one_batch(&data->second, data->first.array.get(), data), "", {});
+  const auto input =
+      files::open_arrow(files::one_batch(&data->second, data->first.array.get(), data), "", {.threads = 1});
   files::ColumnRequest request{.kind = (read_as & as_text) != 0 ? files::CellKind::text : files::CellKind::number,
                                .keeps_order = (read_as & without_order) == 0};
   if ((read_as & as_doubles) != 0) request.domain = qb::Domain::f64;
@@ -260,6 +269,7 @@ inline void bind_tables(nb::module_& core) {
       .def_prop_ro("width", [](const ArrowFrame& frame) { return frame.header().width; })
       .def_prop_ro("index", [](const ArrowFrame& frame) { return frame.header().index_columns; })
       .def_ro("lists", &ArrowFrame::lists)
+      .def("all", &ArrowFrame::all)
       .def("next", &ArrowFrame::next);
   bind_plan(core);
   nb::class_<FileReader>(core, "FileReader")

@@ -81,3 +81,18 @@ def test_a_file_without_counts_beyond_the_range_says_so():
 def test_bad_groups_are_refused(groups):
     with pytest.raises(qb.UsageError, match="groups is"):
         qb.compare(qb.quantize([[1], [2]]), [[1]], groups=groups)
+
+
+@pytest.mark.parametrize("absent", ["missing", "zero"])
+def test_a_list_of_sparse_batches_counts_every_cell_outside_the_range(absent):
+    chance = np.random.default_rng(11)
+    reference = qb.quantize(chance.integers(3, 8, (400, 30)).astype("f4"), absent=absent)
+    dense = (chance.integers(1, 10, (9000, 30)) * (chance.random((9000, 30)) < 0.3)).astype("f4")
+    dense[chance.random(dense.shape) < 0.02] = np.nan
+    rows = scipy.sparse.csr_array(dense)
+    counted = dense if absent == "zero" else np.where(dense == 0, np.nan, dense)
+    parts = [rows[:5], rows[5:4000], rows[4000:]]
+    for data in (parts, qb.quantize(parts, ref=reference, threads=3)):
+        drifts = qb.compare(reference, data)
+        assert [own.below for own in drifts] == (counted < 3).sum(0).tolist()
+        assert [own.above for own in drifts] == (counted > 7).sum(0).tolist()

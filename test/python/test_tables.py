@@ -111,6 +111,19 @@ def test_sparse_batches_of_any_length_give_the_cuts_of_their_dense_form(dtype, m
         assert [own.present for own in matrix.cuts] == [own.present for own in right.cuts]
 
 
+@pytest.mark.parametrize("dtype", ["f4", "f8", "u4", "u8"])
+def test_sparse_rows_get_the_bins_of_a_search_in_trees_of_any_depth(dtype):
+    chance = np.random.default_rng(9)
+    known = chance.integers(-500, 9000, (20_000, 6)).astype("f8")  # Some cuts are below every unsigned number.
+    cuts = qb.quantize(
+        known, columns={at: {"max_bin": most} for at, most in enumerate([2, 16, 17, 257, 4096, 5000])}
+    ).cuts
+    dense = chance.integers(1, 9500, (3001, 6)) * (chance.random((3001, 6)) < 0.4)
+    rows = scipy.sparse.csr_array(dense.astype(dtype))
+    for form in (rows, [rows[:1], rows[1:700], rows[700:]]):
+        assert np.array_equal(cuts.transform(form), searched(np.where(dense == 0, np.nan, dense), cuts))
+
+
 def test_a_sketch_holds_sparse_batches_of_changing_type_width_and_weights():
     parts = [([[1, 2]], "f4", None), ([[3, 0, 4]], "f4", None), ([[5]], "f4", [2]), ([[6, 7]], "i2", [1])]
     sketch = qb.Sketch()
@@ -150,7 +163,7 @@ def test_a_long_polars_category_takes_any_role():
 
 def test_a_pandas_frame_is_read_alike_whatever_blocks_it_has():
     chance = np.random.default_rng(6)
-    types = ["f4", "i8", "f8", "?", "M8[s]", "category", "Int64", "f4", "i8", ">f8", "M8[s]", "u1", "f8"]
+    types = ["f4", "i8", "f8", "?", "M8[s]", "category", "Int64", "f4", "str", ">f8", "M8[s]", "u1", "str"]
     cells = chance.integers(0, 2, (90, len(types)))
     joined = pd.DataFrame({f"x{at}": pd.Series(cells[:, at]).astype(kind) for at, kind in enumerate(types)})
     apart = pd.concat([joined[[name]] for name in joined], axis=1)
@@ -158,7 +171,8 @@ def test_a_pandas_frame_is_read_alike_whatever_blocks_it_has():
     for frame in (joined, apart, joined.copy()):
         assert bins(frame) == cells.tolist()
         assert bins(frame.iloc[::-2, order]) == cells[::-2, order].tolist()
-        assert bins(frame, label="x7", ignore="x1") == np.delete(cells, [1, 7], 1).tolist()
+        for ignored in ([1], [8], [8, 12]):
+            assert bins(frame, label="x7", ignore=ignored) == np.delete(cells, [7, *ignored], 1).tolist()
 
 
 def test_odd_columns():
