@@ -40,11 +40,13 @@ class CutIndex {
   template <class Key>
   void search(std::uint64_t feature, std::span<const Key> keys, std::uint32_t* bins) const;
 
-  /// For at most `scattered_keys` entries of a sparse batch.
+  /// For the entries of a sparse batch.
   template <class Key>
   void search(const std::uint32_t* features, std::span<const Key> keys, std::uint32_t* bins) const {
-    search_scattered<Key>(keys.data(), features, keys.size(), roots_.data(),
-                          {separators<Key>(), separators_.size() / sizeof(Key)}, bins);
+    for (std::size_t done = 0; done < keys.size(); done += scattered_keys) {
+      search_scattered<Key>(keys.data() + done, features + done, std::min(scattered_keys, keys.size() - done),
+                            roots_.data(), {separators<Key>(), separators_.size() / sizeof(Key)}, bins + done);
+    }
     for (std::size_t i = 0; !first_bins_.empty() && i < keys.size(); ++i) bins[i] += first_bins_[features[i]];
   }
 
