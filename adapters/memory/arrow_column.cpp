@@ -179,14 +179,14 @@ class ColumnImport : ArrowRows {
       return false;
     }
     const std::uint64_t part_rows = divide_up(rows, std::clamp<std::uint64_t>(rows >> 16U, 1, 32));
-    const std::uint64_t sampled = std::min<std::uint64_t>(rows / 8, 1024);
+    const std::uint64_t sampled = std::min<std::uint64_t>(rows / 32, 1024);
     std::array<std::uint32_t, 1024> unused;  // NOLINT(*-member-init)
     DistinctStrings sample;
     code_rows(column, layout, 0, sampled, sample, unused.data());
     std::uint64_t valid = 0;
     for (std::uint64_t row = 0; row < sampled; ++row) valid += column.is_valid(row) ? 1 : 0;
-    // Of n draws from k strings, about n * n / 2k repeat. This asks that k be below a quarter of a part's rows.
-    if ((valid - sample.strings.size()) * part_rows <= 2 * valid * valid) return false;
+    // Of n draws from k strings, about n * n / 2k repeat. This asks that k be below a sixteenth of a part's rows.
+    if ((valid - sample.strings.size()) * part_rows <= 8 * valid * valid) return false;
     const auto parts = arena_->make<DistinctStrings>(divide_up(rows, part_rows));
     const auto memory = std::make_shared<Buffer<std::uint32_t, Host>>(Host(std::pmr::new_delete_resource()), rows);
     arena_->owned.push_back(memory);
