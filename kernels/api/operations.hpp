@@ -98,6 +98,14 @@ struct RowValues {
 
   /// Writes 1 for each row whose `row_weight` is 0 and 0 for the others, and says whether there is a 1.
   static bool mark_weightless(const P& policy, const BatchView& batch, float* out);
+
+  /// Writes the weights of some rows from `first`, or ones if there are none. Only the host has it, and the next.
+  static void load_weights(const ArrayView& weights, std::uint64_t first, std::span<double> out);
+
+  /// For as many rows of a column of numbers as there are `weights`, and at most 512: writes the keys of the present
+  /// cells, moves their weights to the front, and returns their count.
+  static std::size_t load_present(const ColumnView& column, std::uint64_t first, const MissingKeys& missing,
+                                  std::uint64_t* keys, std::span<double> weights);
 };
 
 /// What is missing in one feature alone.

@@ -13,7 +13,6 @@ module;
 #include <quantbin/api/slice.hpp>
 #include <quantbin/api/summary.hpp>
 #include <quantbin/host/host.hpp>
-#include <quantbin/host/read/tile.hpp>
 #include <quantbin/host/runtime/strings.hpp>
 #include <span>
 #include <string>
@@ -83,7 +82,7 @@ void weigh_text(CategoryWeights& weights, const ColumnView& column, const ArrayV
     std::array<double, weighed_rows> amounts;  // NOLINT(*-member-init)
     for (std::uint64_t first = 0; first < own.values.size; first += amounts.size()) {
       const std::size_t count = std::min<std::uint64_t>(amounts.size(), own.values.size - first);
-      if (!row_weights.empty()) host::load_doubles(row_weights, first, {amounts.data(), count});
+      if (!row_weights.empty()) RowValues<Host>::load_weights(row_weights, first, {amounts.data(), count});
       for (std::size_t i = 0; i < count; ++i) {
         if (own.validity != nullptr && !own.is_valid(first + i)) continue;
         WeightSum& sum = sums[convert_to<std::uint64_t>(own.values.at<Code>(first + i))];
@@ -122,15 +121,16 @@ void weigh_columns(const Host& policy, const BatchView& batch, std::span<const s
   std::vector<CategoryWeights> later((stripes - 1) * count);
   for (CategoryWeights& own : later) weights.push_back(&own);
   const std::uint64_t shared_out = std::clamp<std::uint64_t>(count / policy.concurrency() / 2, 1, 8);
-  const host::RowBlocks groups(count, 1, std::max(shared_out, 4096 / batch.rows));
-  policy.parallel_for(stripes * groups.count(), [&](std::size_t task, unsigned) {
-    const std::size_t stripe = task / groups.count();
-    const std::size_t group = task % groups.count();
+  const std::size_t group_size = std::max(shared_out, 4096 / batch.rows);
+  const std::size_t groups = divide_up(count, group_size);
+  policy.parallel_for(stripes * groups, [&](std::size_t task, unsigned) {
+    const std::size_t stripe = task / groups;
+    const std::size_t first_column = task % groups * group_size;
     const std::uint64_t first = batch.rows * stripe / stripes;
     std::vector<ColumnView> sliced;
     weigh_columns(stripes == 1 ? batch : slice_rows(batch, first, batch.rows * (stripe + 1) / stripes - first, sliced),
-                  columns.subspan(groups.first(group), groups.size(group)), missing,
-                  &weights[stripe * count + groups.first(group)]);
+                  columns.subspan(first_column, std::min(group_size, count - first_column)), missing,
+                  &weights[stripe * count + first_column]);
   });
   policy.parallel_for(later.empty() ? 0 : count, [&](std::size_t i, unsigned) {
     for (std::size_t at = i; at < later.size(); at += count) weights[i]->add(later[at]);
@@ -214,22 +214,16 @@ WeightSum KeyWeights::of(std::uint64_t key) const {
 
 void KeyWeights::add(const ColumnView& column, const ArrayView& weights, std::uint64_t first, std::uint64_t last,
                      const MissingKeys& missing) {
-  visit_key(domain_of(column.values.type), [&]<class Key>(Key) {
-    std::array<Key, weighed_rows> keys;        // NOLINT(*-member-init)
-    std::array<double, weighed_rows> amounts;  // NOLINT(*-member-init)
-    const std::size_t count = last - first;
-    host::load_keys(column, first, count, missing, reinterpret_cast<std::byte*>(keys.data()));
-    weights.empty() ? amounts.fill(1) : host::load_doubles(weights, first, {amounts.data(), count});
-    if (entries_.size() > 8192) {
-      for (const Key key : std::span(keys).first(count)) __builtin_prefetch(&table_[home_of(key)]);
-      for (const Key key : std::span(keys).first(count))
-        __builtin_prefetch(&entries_[std::max(table_[home_of(key)], 1U) - 1]);
-    }
-    for (std::size_t i = 0; i < count; ++i) {
-      if (keys[i] == ~Key{0} && host::is_missing(keys[i], column, first + i, missing)) continue;
-      (*this)[keys[i]].add(amounts[i]);
-    }
-  });
+  std::array<std::uint64_t, weighed_rows> loaded;  // NOLINT(*-member-init)
+  std::array<double, weighed_rows> all_amounts;    // NOLINT(*-member-init)
+  const std::span amounts(all_amounts.data(), last - first);
+  RowValues<Host>::load_weights(weights, first, amounts);
+  const std::span keys(loaded.data(), RowValues<Host>::load_present(column, first, missing, loaded.data(), amounts));
+  if (entries_.size() > 8192) {
+    for (const std::uint64_t key : keys) __builtin_prefetch(&table_[home_of(key)]);
+    for (const std::uint64_t key : keys) __builtin_prefetch(&entries_[std::max(table_[home_of(key)], 1U) - 1]);
+  }
+  for (std::size_t i = 0; i < keys.size(); ++i) (*this)[keys[i]].add(amounts[i]);
 }
 
 void CategoryWeights::add(std::span<const std::string_view> some, const WeightSum* their_weights) {

@@ -20,7 +20,6 @@
 #include <memory>
 #include <optional>
 #include <quantbin/api/arrow_batches.hpp>
-#include <quantbin/api/internals.hpp>
 #include <span>
 #include <string>
 #include <string_view>

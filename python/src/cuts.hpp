@@ -57,7 +57,13 @@ inline void bind_cuts(nb::module_& core) {
           [](const Cuts& cuts) { return features_where(cuts, [&](auto f) { return !cuts.missing(f).empty(); }); })
       .def_prop_ro("features", &Cuts::features)
       .def_prop_ro("max_bin", &Cuts::max_bin)
-      .def_prop_ro("most_bins", [](const Cuts& cuts) { return qb::detail::internals(cuts).most_bins; })
+      .def_prop_ro("most_bins",
+                   [](const Cuts& cuts) {
+                     const qb::CutsView view = cuts.view();
+                     std::uint32_t most = 0;
+                     for (std::uint32_t f = 0; f < view.features; ++f) most = std::max(most, view.bins(f));
+                     return most;
+                   })
       .def_prop_ro("names", [](const Cuts& cuts) { return to_texts(cuts.names()); })
       .def_prop_ro("offsets", [](const Cuts& cuts) { return to_array(cuts.offsets()); })
       .def_prop_ro("missing", [](const Cuts& cuts) { return to_numbers(cuts.missing()); })

@@ -59,7 +59,7 @@ allow(modules/mpi/* api/)
 
 allow(adapters/table/* api/ host/ host/runtime/ base core sketch store)
 allow(adapters/formats/* api/ host/ base core)
-allow(adapters/memory/* api/ host/ base core adapters files)
+allow(adapters/memory/* api/ host/ host/runtime/ base core adapters files)
 allow(adapters/formats/arrow/* api/ host/ base core files frames)
 allow(modules/quantbin.cppm core sketch pages store exports quantize adapters files frames)
 

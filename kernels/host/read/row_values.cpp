@@ -47,4 +47,26 @@ bool RowValues<Host>::mark_weightless(const Host& policy, const BatchView& batch
   return host::find_row(policy, batch.rows, MarkWeightless{data.weights, data.hessians, out}).has_value();
 }
 
+template <>
+void RowValues<Host>::load_weights(const ArrayView& weights, std::uint64_t first, std::span<double> out) {
+  weights.empty() ? void(std::ranges::fill(out, 1.0)) : host::load_doubles(weights, first, out);
+}
+
+template <>
+std::size_t RowValues<Host>::load_present(const ColumnView& column, std::uint64_t first, const MissingKeys& missing,
+                                          std::uint64_t* keys, std::span<double> weights) {
+  return visit_key(domain_of(column.values.type), [&]<class Key>(Key) {
+    std::array<Key, host::TileReader::piece_rows> loaded;  // NOLINT(*-member-init)
+    if (host::load_keys(column, first, weights.size(), missing, reinterpret_cast<std::byte*>(loaded.data())) == 0)
+      return static_cast<std::size_t>(std::copy_n(loaded.begin(), weights.size(), keys) - keys);
+    std::size_t present = 0;
+    for (std::size_t i = 0; i < weights.size(); ++i) {
+      if (host::is_missing(loaded[i], column, first + i, missing)) continue;
+      keys[present] = loaded[i];
+      weights[present++] = weights[i];
+    }
+    return present;
+  });
+}
+
 }  // namespace quantbin::detail
