@@ -100,6 +100,19 @@ struct SketchRoutes {
   }
 };
 
+/// Leaves new elements uninitialised, so that the threads that fill an array are the first to touch it.
+template <class T>
+struct UninitializedAllocator : std::allocator<T> {
+  UninitializedAllocator() = default;
+  template <class Other>
+  explicit UninitializedAllocator(const UninitializedAllocator<Other>& /*other*/) {}
+
+  static void construct(T* /*element*/) {}
+};
+
+/// A key for each bin. A wide table has many millions.
+using KeyVector = std::vector<std::uint64_t, UninitializedAllocator<std::uint64_t>>;
+
 /// Where a device has each bin's least key and representative.
 struct DeviceKeys {
   int device;
@@ -109,9 +122,9 @@ struct DeviceKeys {
 
 /// The bins that the rule for cuts chose, for every feature.
 struct ChosenBins {
-  std::vector<std::uint64_t> offsets;          ///< Per feature, plus one. A feature with no values has none.
-  std::vector<std::uint64_t> lower;            ///< Per bin: the least key in it.
-  std::vector<std::uint64_t> representatives;  ///< Per bin.
+  std::vector<std::uint64_t> offsets;  ///< Per feature, plus one. A feature with no values has none.
+  KeyVector lower;                     ///< Per bin: the least key in it.
+  KeyVector representatives;           ///< Per bin.
   struct Feature {
     std::uint64_t maximum = 0;  ///< A key.
     std::uint64_t present = 0;

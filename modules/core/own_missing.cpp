@@ -19,18 +19,8 @@ module quantbin.core;
 namespace quantbin::detail {
 namespace {
 
-/// The settings that apply to some column of the batch.
-std::vector<OwnMissingValues> own_values_in(const BatchView& batch, std::span<const FeatureOptions> settings) {
-  const bool sparse = batch.layout == BatchLayout::sparse;
-  std::vector<OwnMissingValues> values;
-  for (const FeatureOptions& own : settings) {
-    // Every sparse batch is converted, however narrow, so that a table has the same type however it is batched.
-    if (!sparse && own.feature >= batch.cols) break;
-    const bool text = !sparse && batch.column(own.feature).holds_text();
-    if (text ? own.missing_words.empty() : own.missing.empty()) continue;
-    values.push_back({own.feature, missing_keys(own.missing), own.missing_words});
-  }
-  return values;
+OwnMissingValues values_of(const FeatureOptions& own) {
+  return {own.feature, missing_keys(own.missing), own.missing_words};
 }
 
 /// The same cells as columns that can be changed. The result borrows from `columns`.
@@ -52,12 +42,6 @@ void add_nulls(const Host& policy, const BatchView& batch, std::span<const OwnMi
     columns[own[i].feature].validity = reinterpret_cast<const std::uint8_t*>(memory.data()) + i * pitch;
     columns[own[i].feature].validity_offset = 0;
   }
-}
-
-/// The keys that a column of numbers is to be compared with.
-std::span<const std::uint64_t> own_keys(const OwnMissingValues& own, const ColumnView& column) {
-  const auto domain = static_cast<int>(domain_of(column.values.type));
-  return std::span(own.keys.keys[domain]).first(column.literal ? 0 : own.keys.counts[domain]);
 }
 
 /// For a sparse batch in the memory of `policy`. The result borrows from `memory`.
@@ -95,32 +79,46 @@ OwnMissing<P>::OwnMissing(const P& policy)
 
 template <KernelPolicy P>
 BatchView OwnMissing<P>::apply(const BatchView& batch, std::span<const FeatureOptions> settings) {
-  std::vector<OwnMissingValues> own = own_values_in(batch, settings);
-  if (own.empty() || batch.rows == 0) return batch;
+  if (batch.rows == 0) return batch;
   const P policy = on_device_.policy();
   const bool on_host = batch.space == MemorySpace::host;
+  std::vector<OwnMissingValues> swept;
+  // Every sparse batch is converted, however narrow, so that a table has the same type however it is batched.
   if (batch.layout == BatchLayout::sparse) {
-    return on_host ? with_nans(host_beside(policy), batch, own, on_host_) : with_nans(policy, batch, own, on_device_);
+    for (const FeatureOptions& own : settings) {
+      if (!own.missing.empty()) swept.push_back(values_of(own));
+    }
+    if (swept.empty()) return batch;
+    return on_host ? with_nans(host_beside(policy), batch, swept, on_host_)
+                   : with_nans(policy, batch, swept, on_device_);
   }
-  const BatchView coded = in_columns(batch, columns_);
-  const auto swept = std::ranges::stable_partition(own, [&](const OwnMissingValues& values) {
-    return batch.space == P::space && !columns_[values.feature].holds_text();
-  });
-  add_nulls(host_beside(policy), batch, swept, on_host_, columns_);
-  own.erase(swept.begin(), swept.end());
   std::vector<std::uint64_t> keys;
-  for (const OwnMissingValues& values : own) {
-    for (const std::uint64_t key : own_keys(values, columns_[values.feature])) keys.push_back(key);
+  std::vector<std::pair<std::uint64_t, std::size_t>> key_counts;  // By feature.
+  for (const FeatureOptions& own : settings) {
+    if (own.feature >= batch.cols) break;
+    const ColumnView column = batch.column(own.feature);
+    if (column.holds_text() ? own.missing_words.empty() : own.missing.empty()) continue;
+    if (batch.space != P::space || column.holds_text()) {
+      swept.push_back(values_of(own));
+      continue;
+    }
+    const MissingKeys all = missing_keys(own.missing);
+    const auto domain = static_cast<int>(domain_of(column.values.type));
+    const std::size_t count = column.literal ? 0 : all.counts[domain];
+    keys.insert(keys.end(), all.keys[domain], all.keys[domain] + count);
+    key_counts.emplace_back(own.feature, count);
   }
-  if (!own.empty() && keys != keys_) {
+  if (swept.empty() && key_counts.empty()) return batch;
+  const BatchView coded = in_columns(batch, columns_);
+  add_nulls(host_beside(policy), batch, swept, on_host_, columns_);
+  if (!key_counts.empty() && keys != keys_) {
     if (!on_host) keys_on_device_ = Buffer<std::uint64_t, P>(policy, std::span<const std::uint64_t>(keys));
     keys_ = std::move(keys);
   }
   const std::uint64_t* next = on_host ? keys_.data() : keys_on_device_.data();
-  for (const OwnMissingValues& values : own) {
-    ColumnView& column = columns_[values.feature];
-    column.missing_keys = {next, own_keys(values, column).size()};
-    next += column.missing_keys.size();
+  for (const auto& [feature, count] : key_counts) {
+    columns_[feature].missing_keys = {next, count};
+    next += count;
   }
   return coded;
 }

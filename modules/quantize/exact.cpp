@@ -170,7 +170,7 @@ Cuts exact_cuts(CommunicatorRef world, Sketcher<P>& sketch, const WeightScale& s
       refiner->learn(std::move(*counts));
     } else {
       if (world.size() > 1) sketch.drop_slots();  // The other workers do not know them.
-      budget.emplace(sketch.schema(), options, cut_rules(sketch.schema(), options, {}));
+      budget.emplace(planner, sketch.schema(), options, cut_rules(sketch.schema(), options, {}));
       const ChosenBins approximate = sketch.choose_bins(budget->first_rules());
       if (budget->has_forced_cuts()) second_guess = sketch.choose_bins(budget->second_rules());
       schema = sketch.finish();
@@ -194,7 +194,7 @@ Cuts exact_cuts(CommunicatorRef world, Sketcher<P>& sketch, const WeightScale& s
   }
   return share_cuts(world, [&] {
     ChosenBins chosen = first_choice ? budget->fill(*first_choice, refiner->bins()) : refiner->bins();
-    return assemble_cuts(std::move(schema), options, {}, std::move(chosen), planner.ledger());
+    return assemble_cuts(planner, std::move(schema), options, {}, std::move(chosen));
   });
 }
 
@@ -228,7 +228,8 @@ Cuts exact_cuts_by_sorting(Sketcher<P>& sketch, const WeightRange* weights, Repl
     DeviceOperations<P>::choose_exact_bins(policy, table, rules, bins);
     return bins;
   };
-  ChosenBins chosen = BinBudget(sketch.schema(), options, cut_rules(sketch.schema(), options, {})).choose(choose_bins);
+  ChosenBins chosen = BinBudget(host_beside(policy), sketch.schema(), options, cut_rules(sketch.schema(), options, {}))
+                          .choose(choose_bins);
   const Monitor monitor(options.control, Stage::cuts);
   return sketch.last_cuts(std::move(chosen));
 }

@@ -53,7 +53,7 @@ Cuts SortedColumns::cuts_for(const ArrayView& hessians, const Control& control) 
   detail::Monitor monitor(control, Stage::sketch, rows());
   const RowData data{.weights = ArrayView::of(weights_), .hessians = hessians};
   detail::check_weights(host_, BatchView{.rows = rows(), .row_data = data}, 0);
-  const detail::BinBudget budget(schema_, options_, detail::cut_rules(schema_, options_, {}));
+  const detail::BinBudget budget(host_, schema_, options_, detail::cut_rules(schema_, options_, {}));
   std::uint64_t rows_done = 0;
   const auto progress = [&](std::size_t features_done) {
     const std::uint64_t before = std::exchange(rows_done, std::max(rows_done, rows() * features_done / features()));
@@ -64,7 +64,7 @@ Cuts SortedColumns::cuts_for(const ArrayView& hessians, const Control& control) 
         schema_.types, rules, rows(), data.weights, hessians, options_.absent, detail::error_budget(options_)};
     return detail::choose_sorted_bins(host_, columns_, request, progress);
   };
-  return detail::assemble_cuts(schema_, options_, {}, budget.choose(choose));
+  return detail::assemble_cuts(host_, schema_, options_, {}, budget.choose(choose));
 }
 
 }  // namespace quantbin

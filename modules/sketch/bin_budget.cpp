@@ -6,8 +6,10 @@ module;
 #include <quantbin/api/message.hpp>
 #include <quantbin/api/scalar.hpp>
 #include <quantbin/api/summary.hpp>
+#include <quantbin/host/runtime/bin_keys.hpp>
 #include <queue>
 #include <span>
+#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -23,6 +25,7 @@ using BinList = std::vector<std::pair<std::uint64_t, std::uint64_t>>;
 
 BinList bins_in(const ChosenBins& chosen, std::uint64_t slot) {
   BinList bins;
+  bins.reserve(chosen.offsets[slot + 1] - chosen.offsets[slot]);
   for (std::uint64_t at = chosen.offsets[slot]; at < chosen.offsets[slot + 1]; ++at)
     bins.emplace_back(chosen.lower[at], chosen.representatives[at]);
   return bins;
@@ -60,11 +63,13 @@ void split_heaviest(BinList& bins, const BinList& finer, std::span<const std::ui
 
 }  // namespace
 
-BinBudget::BinBudget(const Schema& schema, const Options& options, std::vector<FeatureRule> rules)
-    : whole_(std::move(rules)) {
+BinBudget::BinBudget(Host policy, const Schema& schema, const Options& options, std::vector<FeatureRule> rules)
+    : policy_(std::move(policy)), whole_(std::move(rules)) {
   for (const FeatureOptions& listed : options.per_feature) {
     const std::uint64_t slot = schema.slot_of(listed.feature);
-    if (whole_[slot].categorical) continue;
+    if (whole_[slot].categorical ||
+        (listed.forced_cuts.empty() && listed.special.empty() && listed.special_words.empty()))
+      continue;
     const FeatureOptions own = settings_for(schema, options, slot);
     const Domain domain = schema.types[slot].domain;
     const Domain of_cuts = cuts_domain(own, domain);
@@ -89,10 +94,10 @@ BinBudget::BinBudget(const Schema& schema, const Options& options, std::vector<F
 
 std::size_t BinBudget::bins_with_forced(const ChosenBins& chosen, std::uint64_t slot) const {
   const auto& [count, keys] = forced_.at(slot);
-  std::size_t bins = 1 + count;
-  for (std::uint64_t at = chosen.offsets[slot] + 1; at < chosen.offsets[slot + 1]; ++at)
-    bins += std::ranges::binary_search(keys, chosen.lower[at]) ? 0 : 1;
-  return bins;
+  const std::span lower = host::keys_of(chosen, slot).lower;
+  const std::span cuts = lower.subspan(lower.empty() ? 0 : 1);
+  const auto is_cut = [cuts](std::uint64_t key) { return std::ranges::binary_search(cuts, key); };
+  return 1 + count + cuts.size() - static_cast<std::size_t>(std::ranges::count_if(keys, is_cut));
 }
 
 std::size_t BinBudget::spare_bins(const ChosenBins& first, std::uint64_t slot) const {
@@ -108,28 +113,34 @@ bool BinBudget::has_spare_bins(const ChosenBins& first) const {
 ChosenBins BinBudget::fill(const ChosenBins& first, const ChosenBins& second) const {
   ChosenBins filled{
       .offsets = {0}, .lower = {}, .representatives = {}, .features = first.features, .heaviest = first.heaviest};
-  for (std::uint64_t slot = 0; slot < whole_.size(); ++slot) {
-    BinList bins = bins_in(first, slot);
-    if (const std::size_t spare = spare_bins(first, slot); spare != 0) {
-      if (bins_with_forced(second, slot) <= whole_[slot].max_bin) {
-        bins = bins_in(second, slot);
-      } else {
-        split_heaviest(bins, bins_in(second, slot), forced_.at(slot).second, spare);
-      }
-      filled.features[slot].rank_error = std::max(first.features[slot].rank_error, second.features[slot].rank_error);
-    }
-    for (const auto& [lower, representative] : bins) {
-      filled.lower.push_back(lower);
-      filled.representatives.push_back(representative);
-    }
-    filled.offsets.push_back(filled.lower.size());
-  }
+  std::vector<BinKeys> refilled(whole_.size());
+  const auto refill = [&](std::uint64_t slot) {
+    const std::size_t spare = spare_bins(first, slot);
+    if (spare == 0) return;
+    const bool second_fits = bins_with_forced(second, slot) <= whole_[slot].max_bin;
+    BinList bins = bins_in(second_fits ? second : first, slot);
+    if (!second_fits) split_heaviest(bins, bins_in(second, slot), forced_.at(slot).second, spare);
+    BinKeys& own = refilled[slot] = {KeyVector(bins.size()), KeyVector(bins.size())};
+    for (std::size_t bin = 0; bin < bins.size(); ++bin) std::tie(own.lower[bin], own.representatives[bin]) = bins[bin];
+    filled.features[slot].rank_error = std::max(first.features[slot].rank_error, second.features[slot].rank_error);
+  };
+  host::for_each_index(policy_, whole_.size(), 16 * second.lower.size(), refill);
+  const auto keys_of = [&](std::uint64_t slot) {
+    const BinKeys& own = refilled[slot];
+    return own.lower.empty() ? host::keys_of(first, slot) : host::KeySpans{own.lower, own.representatives};
+  };
+  for (std::uint64_t slot = 0; slot < whole_.size(); ++slot)
+    filled.offsets.push_back(filled.offsets.back() + keys_of(slot).lower.size());
+  host::join_keys(policy_, filled, keys_of);
   return filled;
 }
 
 ChosenBins BinBudget::choose(FunctionRef<ChosenBins(std::span<const FeatureRule>)> choose_bins) const {
   ChosenBins first = choose_bins(first_rules());
-  return has_spare_bins(first) ? fill(first, choose_bins(second_rules())) : std::move(first);
+  if (!has_spare_bins(first)) return first;
+  std::vector<FeatureRule> rules = whole_;
+  for (const auto& [slot, forced] : forced_) rules[slot].unwanted = spare_bins(first, slot) == 0;
+  return fill(first, choose_bins(rules));
 }
 
 }  // namespace quantbin::detail

@@ -1,6 +1,7 @@
 module;
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <charconv>
 #include <cstring>
 #include <functional>
@@ -13,7 +14,7 @@ module;
 #include <quantbin/api/internals.hpp>
 #include <quantbin/api/message.hpp>
 #include <quantbin/api/summary.hpp>
-#include <quantbin/host/runtime/huge_pages.hpp>
+#include <quantbin/host/runtime/bin_keys.hpp>
 #include <quantbin/host/runtime/strings.hpp>
 #include <set>
 #include <span>
@@ -40,6 +41,12 @@ bool are_ordered(std::span<const std::uint64_t> items, bool pooled) {
   return rises(others) && !std::ranges::binary_search(others, items.back());
 }
 
+template <class Visit>
+void for_each_feature(const CutsData& data, const Host* policy, const Visit& visit) {
+  if (policy != nullptr) return host::for_each_index(*policy, data.types.size(), data.lower.size(), visit);
+  for (std::uint64_t feature = 0; feature < data.types.size(); ++feature) visit(feature);
+}
+
 bool is_consistent(const CutsData& data, std::uint64_t feature) {
   const FeatureType type = data.types[feature];
   const auto keys =
@@ -55,11 +62,12 @@ bool is_consistent(const CutsData& data, std::uint64_t feature) {
     if (strings == data.texts.end() || strings->second.size() != keys.size()) return false;
     if (type.domain != Domain::u32 || !rises(keys) || (!keys.empty() && keys.back() != keys.size() - 1)) return false;
   }
+  if (data.keys_rise) return true;
   const auto used = keys.subspan(numeric ? 1 : 0);
   const auto fits = [&](std::uint64_t key) {
     return key >= detail::lowest_key(type.domain) && key <= detail::highest_key(type.domain);
   };
-  return (data.keys_rise || are_ordered(used, pooled)) &&
+  return are_ordered(used, pooled) &&
          (used.empty() || (fits(used.front()) && fits(used.back()) && (!pooled || fits(used[used.size() - 2]))));
 }
 
@@ -88,7 +96,7 @@ std::vector<detail::CategoryIndex> index_strings(CutsData& data) {
   return indexes;
 }
 
-void validate(const CutsData& data) {
+void validate(const CutsData& data, const Host* policy) {
   const std::size_t features = data.types.size();
   if (features == 0) throw DataError("the table has no columns");
   if (features > max_features || data.offsets.size() != features + 1 || data.offsets.front() != 0 ||
@@ -106,9 +114,9 @@ void validate(const CutsData& data) {
   }
   if (!data.notes.times.empty() && data.notes.times.rbegin()->first >= features)
     throw DataError("a feature of times does not exist");
-  for (std::uint64_t feature = 0; feature < features; ++feature) {
+  for_each_feature(data, policy, [&](std::uint64_t feature) {
     if (!is_consistent(data, feature)) refuse_feature(data, feature);
-  }
+  });
 }
 
 /// The cuts' common domain, or else the first wide one that holds them all.
@@ -140,31 +148,52 @@ std::uint64_t float_cut(std::uint64_t below, std::uint64_t cut, std::uint64_t in
   return follows_value ? detail::nearest_float(cut - 1) + 1 : nearest;
 }
 
+/// A quick test that nearly all cuts pass, and after which `float_cut` is sure to be the nearest: the cut is a value of
+/// the data, and the one below it is no float32 or is more than one float32 away.
+bool is_plain_cut(std::uint64_t below, std::uint64_t cut, std::uint64_t inside) {
+  constexpr std::uint64_t float_step = std::uint64_t{1} << 29U;  // In keys of doubles, where float32 is normal.
+  constexpr std::uint64_t zero = detail::zero_key(Domain::f64);
+  const std::uint64_t exponent = (cut < zero ? zero - cut : cut - zero) >> 52U;
+  const bool is_normal_float = exponent >= 1023 - 126 && exponent <= 1023 + 126;
+  return cut >= inside && (below % float_step != 0 || (is_normal_float && cut - below > float_step));
+}
+
 /// `CutsView::float_cuts`, or nothing.
-std::vector<std::uint32_t> float_cuts_of(const CutsData& data) {
+std::vector<std::uint32_t> float_cuts_of(const CutsData& data, const Host* policy) {
+  if (std::ranges::find(data.types, FeatureType{Domain::f64}) == data.types.end()) return {};
   const auto for_each_cut = [&](const auto& visit) {
-    for (std::size_t f = 0; f < data.types.size(); ++f) {
-      if (data.types[f] != FeatureType{Domain::f64}) continue;
-      for (std::uint32_t bin = data.offsets[f] + 1; bin < data.offsets[f + 1]; ++bin) visit(bin);
-    }
+    for_each_feature(data, policy, [&](std::uint64_t f) {
+      if (data.types[f] != FeatureType{Domain::f64}) return;
+      for (std::uint32_t bin = data.offsets[f] + 1, last = data.offsets[f + 1]; bin < last; ++bin)
+        visit(bin, data.representatives[bin - 1], data.lower[bin], data.representatives[bin]);
+    });
   };
-  const auto key_of = [&](std::uint32_t bin) {
-    return float_cut(data.representatives[bin - 1], data.lower[bin], data.representatives[bin]);
+  std::atomic<bool> all_nearest = true;
+  const auto compare = [&](std::uint32_t, std::uint64_t below, std::uint64_t cut, std::uint64_t inside) {
+    if (is_plain_cut(below, cut, inside) || !all_nearest) return;
+    if (float_cut(below, cut, inside) != detail::nearest_float(cut)) all_nearest = false;
   };
-  bool all_nearest = true;
-  for_each_cut([&](std::uint32_t bin) {
-    // Most cuts are values of the data above one that is no float32, as its lowest bits show.
-    constexpr std::uint64_t beyond_float = (std::uint64_t{1} << 29U) - 1;
-    if (data.lower[bin] >= data.representatives[bin] && (data.representatives[bin - 1] & beyond_float) != 0) return;
-    all_nearest = all_nearest && key_of(bin) == detail::nearest_float(data.lower[bin]);
-  });
+  for_each_cut(compare);
   std::vector<std::uint32_t> keys(all_nearest ? 0 : data.lower.size());
   if (all_nearest) return keys;
   // The element of a feature's first bin stays 0.
-  for_each_cut(
-      [&](std::uint32_t bin) { keys[bin] = std::max(keys[bin - 1], static_cast<std::uint32_t>(key_of(bin))); });
+  const auto write = [&](std::uint32_t bin, std::uint64_t below, std::uint64_t cut, std::uint64_t inside) {
+    const std::uint64_t key =
+        is_plain_cut(below, cut, inside) ? detail::nearest_float(cut) : float_cut(below, cut, inside);
+    keys[bin] = std::max(keys[bin - 1], static_cast<std::uint32_t>(key));
+  };
+  for_each_cut(write);
   return keys;
 }
+
+/// Orders features by what their `BinSettings` are made from.
+struct BinSettingsOrder {
+  bool operator()(const FeatureOptions* one, const FeatureOptions* two) const {
+    if ((one->max_categories != 0) != (two->max_categories != 0)) return one->max_categories == 0;
+    const auto bits = [](Scalar value) { return std::pair(value.key, value.domain); };
+    return std::ranges::lexicographical_compare(one->missing, two->missing, {}, bits, bits);
+  }
+};
 
 /// Calls `visit(pointer, bytes, place)` for the arrays of `gather_arrays` in a copy of the cuts' view. Returns their
 /// size.
@@ -179,7 +208,8 @@ std::size_t for_each_gathered(const Cuts& cuts, CutsView& view, const Visit& vis
   take(view.offsets, std::size_t{view.features} + 1);
   take(view.types, view.features);
   take(view.missing, 1);
-  take(view.settings, view.settings_of == nullptr ? 0 : detail::internals(cuts).settings.size() + 1);
+  take(view.settings,
+       view.settings_of == nullptr ? 0 : std::ranges::max(std::span(view.settings_of, view.features)) + 1);
   take(view.settings_of, view.features);
   take(view.float_cuts, cuts.total_bins());
   take(view.times, view.features);
@@ -214,13 +244,6 @@ TimeKind detail::TableNotes::time_kind(std::uint64_t feature) const {
 
 void detail::check_total_bins(std::uint64_t bins) {
   if (bins > max_total_bins) throw LimitError(message("the table needs more than {} bins", max_total_bins));
-}
-
-void CutsData::close_feature(FeatureType type, FeatureStats feature_stats) {
-  check_total_bins(lower.size());
-  offsets.push_back(static_cast<std::uint32_t>(lower.size()));
-  types.push_back(type);
-  stats.append(feature_stats);
 }
 
 const FeatureOptions* CutsData::settings_of(std::uint64_t feature) const {
@@ -339,8 +362,8 @@ Cuts& Cuts::operator=(const Cuts& other) = default;
 Cuts& Cuts::operator=(Cuts&& other) noexcept = default;
 Cuts::~Cuts() = default;
 
-Cuts::Cuts(CutsData data) {
-  validate(data);
+Cuts::Cuts(CutsData data, const Host* policy) {
+  validate(data, policy);
   data.keys_rise = false;
   data.most_bins = 0;
   for (std::size_t f = 0; f < data.types.size(); ++f) {
@@ -349,11 +372,13 @@ Cuts::Cuts(CutsData data) {
   const detail::MissingKeys missing = detail::missing_keys(data.missing);
   std::vector<detail::BinSettings> settings(data.settings.empty() ? 0 : 1);
   std::vector<std::uint32_t> settings_of(data.settings.empty() ? 0 : data.types.size());
+  std::map<const FeatureOptions*, std::uint32_t, BinSettingsOrder> places;
   for (const FeatureOptions& own : data.settings) {
-    settings_of[own.feature] = static_cast<std::uint32_t>(settings.size());
-    settings.push_back({detail::missing_keys(own.missing), own.max_categories != 0});
+    const auto [place, is_new] = places.try_emplace(&own, static_cast<std::uint32_t>(settings.size()));
+    if (is_new) settings.push_back({detail::missing_keys(own.missing), own.max_categories != 0});
+    settings_of[own.feature] = place->second;
   }
-  std::vector<std::uint32_t> float_cuts = float_cuts_of(data);
+  std::vector<std::uint32_t> float_cuts = float_cuts_of(data, policy);
   std::vector<TimeKind> times(data.notes.times.empty() ? 0 : data.types.size());
   for (const auto& [feature, time] : data.notes.times) times[feature] = time;
   const auto contents = std::make_shared<Contents>(Contents{
@@ -397,7 +422,10 @@ Cuts Cuts::from_values(const std::vector<std::vector<Scalar>>& cuts, const Optio
       data.representatives.push_back(missing.first_present(key_of(own[i]), last, domain));
     }
     data.max_bin = std::max(data.max_bin, static_cast<std::uint32_t>(own.size() + 1));
-    data.close_feature({.domain = domain}, {});
+    detail::check_total_bins(data.lower.size());
+    data.offsets.push_back(static_cast<std::uint32_t>(data.lower.size()));
+    data.types.push_back({.domain = domain});
+    data.stats.append({});
   }
   return Cuts(std::move(data));
 }

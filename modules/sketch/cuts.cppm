@@ -56,8 +56,8 @@ struct TableNotes {
 struct CutsData {
   std::vector<std::uint32_t> offsets{0};
   std::vector<FeatureType> types;
-  std::vector<std::uint64_t> lower;
-  std::vector<std::uint64_t> representatives;
+  KeyVector lower;
+  KeyVector representatives;
   StatsRuns stats;
   std::vector<std::string> names;                           ///< Empty, or one per feature.
   std::map<std::uint64_t, std::vector<std::string>> texts;  ///< Each text feature's categories, by bin.
@@ -82,9 +82,6 @@ struct CutsData {
 
   /// Null if the feature has none.
   [[nodiscard]] const FeatureOptions* settings_of(std::uint64_t feature) const;
-
-  /// Appends a feature whose bins have been added to `lower` and `representatives`.
-  void close_feature(FeatureType type, FeatureStats feature_stats);
 
   /// Apart from `notes`, which older files lack.
   bool operator==(const CutsData& other) const;
@@ -112,8 +109,8 @@ void find_categories(const Cuts& cuts, const TextBlock& block);
 /// A feature or bin that does not exist is a `UsageError`.
 class Cuts {
  public:
-  /// Throws `DataError` if the contents contradict each other.
-  explicit Cuts(detail::CutsData data);
+  /// Throws `DataError` if the contents contradict each other. It uses the threads of `policy`, if there is one.
+  explicit Cuts(detail::CutsData data, const Host* policy = nullptr);
 
   // GCC would otherwise define these in each module that holds cuts, and can fail to merge those definitions.
   Cuts(const Cuts& other);
@@ -220,7 +217,7 @@ class Cuts {
   struct Contents {
     detail::CutsData data;
     detail::MissingKeys missing;
-    std::vector<detail::BinSettings> settings;  ///< These four are those of the view.
+    std::vector<detail::BinSettings> settings;  ///< These four are those of the view. Features share equal settings.
     std::vector<std::uint32_t> settings_of;
     std::vector<std::uint32_t> float_cuts;
     std::vector<TimeKind> times;

@@ -7,11 +7,7 @@ module;
 #include <quantbin/api/batch.hpp>
 #include <quantbin/api/message.hpp>
 #include <quantbin/api/scalar.hpp>
-#include <range/v3/algorithm/copy.hpp>
-#include <range/v3/iterator/insert_iterators.hpp>
-#include <range/v3/view/set_algorithm.hpp>
-#include <range/v3/view/subrange.hpp>
-#include <range/v3/view/unique.hpp>
+#include <quantbin/api/summary.hpp>
 #include <span>
 #include <string>
 #include <utility>
@@ -23,6 +19,12 @@ import quantbin.core;
 
 namespace quantbin::detail {
 namespace {
+
+/// The key that a special value has in the domain, if it has one.
+std::optional<std::uint64_t> special_key(Scalar value, Domain domain) {
+  const MissingKeys keys = missing_keys({&value, 1});
+  return keys.count(domain) == 0 ? std::nullopt : std::optional(keys.keys[static_cast<int>(domain)][0]);
+}
 
 /// A number with few digits, well inside a bin of floats that no known value is in. Trainers that read another type
 /// would take one at the bin's very edge for a value of its neighbour.
@@ -79,15 +81,16 @@ void check_time_settings(const BatchView& batch, const Options& options) {
   }
 }
 
-std::optional<std::uint64_t> special_key(Scalar value, Domain domain) {
-  const MissingKeys keys = missing_keys({&value, 1});
-  return keys.count(domain) == 0 ? std::nullopt : std::optional(keys.keys[static_cast<int>(domain)][0]);
+std::vector<std::uint64_t> special_keys(const FeatureOptions& own, Domain domain) {
+  std::vector<std::uint64_t> keys;
+  for (const Scalar& value : own.special) {
+    if (const std::optional<std::uint64_t> key = special_key(value, domain)) keys.push_back(*key);
+  }
+  return keys;
 }
 
 Domain cuts_domain(const FeatureOptions& own, Domain domain) {
-  const bool holds_all =
-      std::ranges::all_of(own.special, [domain](Scalar value) { return special_key(value, domain).has_value(); });
-  return holds_all || is_floating(domain) ? domain : Domain::f64;
+  return is_floating(domain) || special_keys(own, domain).size() == own.special.size() ? domain : Domain::f64;
 }
 
 std::vector<std::uint64_t> forced_keys(const FeatureOptions& own, Domain domain) {
@@ -108,33 +111,33 @@ std::vector<std::uint64_t> forced_keys(const FeatureOptions& own, Domain domain)
   return keys;
 }
 
-void append_forced_bins(CutsData& data, std::span<const std::uint64_t> lower,
-                        std::span<const std::uint64_t> representatives, const FeatureOptions& own, Domain domain) {
+BinKeys with_forced_cuts(std::span<const std::uint64_t> lower, std::span<const std::uint64_t> representatives,
+                         const FeatureOptions& own, std::span<const Scalar> missing, Domain domain) {
   const std::vector<std::uint64_t> keys = forced_keys(own, domain);
-  std::vector<Scalar> all_missing = data.missing;
+  std::vector<Scalar> all_missing(missing.begin(), missing.end());
   all_missing.insert(all_missing.end(), own.missing.begin(), own.missing.end());
-  const MissingKeys missing = missing_keys(all_missing);
-  std::vector<std::uint64_t> special;
-  for (const Scalar& value : own.special) {
-    if (const std::optional<std::uint64_t> key = special_key(value, domain)) special.push_back(*key);
-  }
+  const MissingKeys skipped = missing_keys(all_missing);
+  std::vector<std::uint64_t> special = special_keys(own, domain);
   std::ranges::sort(special);
-  const std::size_t first = data.lower.size();
-  data.lower.push_back(0);
-  ranges::copy(ranges::views::set_union(ranges::subrange(lower.begin() + 1, lower.end()), keys) | ranges::views::unique,
-               ranges::back_inserter(data.lower));
-  for (std::size_t bin = first; bin < data.lower.size(); ++bin) {
-    const std::uint64_t last_key = bin + 1 < data.lower.size() ? data.lower[bin + 1] - 1 : highest_key(domain);
-    const auto old = std::ranges::lower_bound(representatives, data.lower[bin]);
+  BinKeys bins{KeyVector(lower.size() + keys.size()), {}};
+  bins.lower.front() = 0;
+  const auto end = std::ranges::set_union(lower.subspan(1), keys, bins.lower.begin() + 1).out;
+  bins.lower.erase(std::unique(bins.lower.begin() + 1, end), bins.lower.end());
+  bins.representatives.reserve(bins.lower.size());
+  auto old = representatives.begin();
+  for (std::size_t bin = 0; bin < bins.lower.size(); ++bin) {
+    const std::uint64_t last_key = bin + 1 < bins.lower.size() ? bins.lower[bin + 1] - 1 : highest_key(domain);
+    while (old != representatives.end() && *old < bins.lower[bin]) ++old;
     const bool inside = old != representatives.end() && *old <= last_key;
-    const std::uint64_t first_key = bin == first ? lowest_key(domain) : data.lower[bin];
-    std::uint64_t from = bin == first ? last_key : first_key;
-    if (!inside && is_floating(domain) && (bin == first || std::ranges::binary_search(special, first_key - 1))) {
+    const std::uint64_t first_key = bin == 0 ? lowest_key(domain) : bins.lower[bin];
+    std::uint64_t from = bin == 0 ? last_key : first_key;
+    if (!inside && is_floating(domain) && (bin == 0 || std::ranges::binary_search(special, first_key - 1))) {
       from = round_key_within(first_key, last_key, domain).value_or(from);
     }
-    data.representatives.push_back(inside ? *old
-                                          : missing.first_present(from, bin == first ? first_key : last_key, domain));
+    bins.representatives.push_back(inside ? *old
+                                          : skipped.first_present(from, bin == 0 ? first_key : last_key, domain));
   }
+  return bins;
 }
 
 }  // namespace quantbin::detail

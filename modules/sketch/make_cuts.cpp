@@ -7,6 +7,7 @@ module;
 #include <quantbin/api/message.hpp>
 #include <quantbin/api/scalar.hpp>
 #include <quantbin/api/summary.hpp>
+#include <quantbin/host/runtime/bin_keys.hpp>
 #include <quantbin/host/runtime/strings.hpp>
 #include <span>
 #include <string>
@@ -22,18 +23,15 @@ import quantbin.core;
 namespace quantbin::detail {
 namespace {
 
-using Keys = std::span<const std::uint64_t>;
-
 [[noreturn]] void refuse_weights(const Schema& schema, std::uint64_t slot) {
   throw DataError(message("the weights of {} add up to more than {}", schema.describe(slot), most_weight));
 }
 
-void append(std::vector<std::uint64_t>& to, Keys keys) { to.insert(to.end(), keys.begin(), keys.end()); }
-
 /// Adds the special categories to those of the data; both rise. If there are then more than `cap`, it keeps the special
-/// ones and the heaviest, in order, follows them with the heaviest of the rest, and returns true.
-template <class Category, class WeightOf>
-bool choose_categories(std::vector<Category>& categories, const std::vector<Category>& special, std::uint32_t cap,
+/// ones and the heaviest, in order, follows them with the heaviest of the rest, and returns true. It asks for their
+/// weights in order.
+template <class Categories, class Category, class WeightOf>
+bool choose_categories(Categories& categories, const std::vector<Category>& special, std::uint32_t cap,
                        const WeightOf& weight_of) {
   const auto added = categories.insert(categories.end(), special.begin(), special.end());
   std::ranges::inplace_merge(categories, added);
@@ -48,7 +46,8 @@ bool choose_categories(std::vector<Category>& categories, const std::vector<Cate
   const auto pooled = order.begin() + cap - 1;
   std::ranges::nth_element(order, pooled);
   std::ranges::sort(order.begin(), pooled, {}, [](const auto& entry) { return std::get<3>(entry); });
-  std::vector<Category> kept;
+  Categories kept;
+  kept.reserve(cap);
   for (const auto& entry : std::span(order).first(cap)) kept.push_back(std::move(categories[std::get<3>(entry)]));
   categories = std::move(kept);
   return true;
@@ -68,9 +67,18 @@ void follow_order(std::span<std::string> categories, const std::vector<std::stri
   std::ranges::move(ordered, categories.begin());
 }
 
-/// Returns whether its last bin is pooled.
-bool append_categories(CutsData& data, const Schema& schema, const Options& options, const FeatureOptions& own,
-                       const ChosenBins& chosen, Keys seen, std::uint64_t slot) {
+/// A slot whose bins may be other than those that the rule chose, or that has settings to record.
+struct Revision {
+  std::uint64_t slot;
+  FeatureType type;
+  FeatureOptions settings{};
+  std::optional<BinKeys> keys{};  ///< Nothing if the chosen ones stay.
+};
+
+/// Rearranges a text feature's strings in the schema, and changes nothing else of that.
+void revise_categories(Revision& revision, Schema& schema, const Options& options, const FeatureOptions& own,
+                       const ChosenBins& chosen) {
+  const std::uint64_t slot = revision.slot;
   const std::uint64_t feature = schema.feature_in(slot);
   const FeatureType type = schema.types[slot];
   const auto weights = schema.category_weights.find(feature);
@@ -81,10 +89,10 @@ bool append_categories(CutsData& data, const Schema& schema, const Options& opti
     return weight;
   };
   const std::uint32_t cap = category_cap(options, feature);
-  std::vector<std::uint64_t> keys;
+  KeyVector keys;
   bool pooled = false;
   if (type.text) {
-    std::vector<std::string>& strings = data.texts[slot];
+    std::vector<std::string>& strings = schema.texts.at(slot);
     host::sort_strings(strings);
     pooled = choose_categories(strings, own.special_words, cap, weight_of);
     if (const auto declared = schema.orders.find(slot); declared != schema.orders.end())
@@ -92,22 +100,19 @@ bool append_categories(CutsData& data, const Schema& schema, const Options& opti
     keys.resize(strings.size());
     std::iota(keys.begin(), keys.end(), std::uint64_t{0});
   } else {
-    std::vector<std::uint64_t> special;
-    for (const Scalar& value : own.special) {
-      if (const std::optional<std::uint64_t> key = special_key(value, type.domain)) special.push_back(*key);
-    }
+    const std::span seen = host::keys_of(chosen, slot).lower;
     keys.assign(seen.begin(), seen.end());
     const auto found = chosen.heaviest.find(slot);
     const auto heaviest = found == chosen.heaviest.end() ? std::span<const KeyWeight>() : std::span(found->second);
-    pooled = choose_categories(keys, special, cap, [&](std::uint64_t key) {
+    auto entry = heaviest.begin();
+    pooled = choose_categories(keys, special_keys(own, type.domain), cap, [&](std::uint64_t key) {
       if (heaviest.empty()) return weight_of(category_key({key, type.domain}));
-      const auto entry = std::ranges::lower_bound(heaviest, key, {}, &KeyWeight::key);
+      while (entry != heaviest.end() && entry->key < key) ++entry;
       return entry != heaviest.end() && entry->key == key ? entry->weight : WeightSum();
     });
   }
-  append(data.lower, keys);
-  append(data.representatives, keys);
-  return pooled;
+  if (!std::ranges::equal(keys, host::keys_of(chosen, slot).lower)) revision.keys = BinKeys{keys, std::move(keys)};
+  revision.settings.max_categories = pooled ? cap : 0;
 }
 
 /// Throws `UsageError` for a setting that the feature's kind has no use for, or that leaves it too few bins.
@@ -147,86 +152,118 @@ FeatureStats checked_stats(const Schema& schema, const ChosenBins& chosen, std::
   return stats;
 }
 
-void adopt_bins(CutsData& data, const Schema& schema, ChosenBins chosen) {
-  data.types = schema.types;
-  for (std::uint64_t f = 0; f < schema.types.size(); ++f) {
-    data.stats.append(checked_stats(schema, chosen, f));
-    data.offsets.push_back(static_cast<std::uint32_t>(chosen.offsets[f + 1]));
-    if (schema.types[f].kind == FeatureKind::numeric) chosen.lower[chosen.offsets[f]] = 0;
-  }
-  data.lower = std::move(chosen.lower);
-  data.representatives = std::move(chosen.representatives);
+/// The chosen bins of a numeric feature. One with no values gets a bin all the same.
+host::KeySpans numeric_keys(const ChosenBins& chosen, std::uint64_t slot) {
+  static constexpr std::uint64_t nan = Scalar().key;
+  const host::KeySpans keys = host::keys_of(chosen, slot);
+  return keys.lower.empty() ? host::KeySpans{{&nan, 1}, {&nan, 1}} : keys;
 }
 
-void append_feature(CutsData& data, const Schema& schema, const Options& options, const ChosenBins& chosen,
-                    std::uint64_t f) {
-  const FeatureStats stats = checked_stats(schema, chosen, f);
-  const std::size_t bins = chosen.offsets[f + 1] - chosen.offsets[f];
-  Keys lower = std::span(chosen.lower).subspan(chosen.offsets[f], bins);
-  Keys representatives = std::span(chosen.representatives).subspan(chosen.offsets[f], bins);
-  FeatureType type = schema.types[f];
-  const Scalar nan;
-  FeatureOptions own = settings_for(schema, options, f);
-  // A column with no values passes for one of numbers, whatever it was meant to hold.
-  if (bins != 0 || type.kind == FeatureKind::categorical) check_settings(schema, options, own, f);
+void revise_numbers(Revision& revision, const Schema& schema, const Options& options, const FeatureOptions& own,
+                    const ChosenBins& chosen) {
+  const bool has_values = !host::keys_of(chosen, revision.slot).lower.empty();
+  const Domain given = revision.type.domain;
+  // The cuts around special values were counted in this domain.
+  const Domain domain = revision.type.domain =
+      has_values || !own.special.empty() ? cuts_domain(own, given) : Scalar().domain;
+  if (own.forced_cuts.empty() && own.special.empty()) return;
+  host::KeySpans keys = numeric_keys(chosen, revision.slot);
   std::vector<std::uint64_t> widened;
-  if (bins == 0 && type.kind == FeatureKind::numeric) {
-    // The cuts around special values were counted in this domain.
-    type.domain = own.special.empty() ? nan.domain : cuts_domain(own, type.domain);
-    lower = representatives = {&nan.key, 1};
-  } else if (type.kind == FeatureKind::numeric && cuts_domain(own, type.domain) != type.domain) {
-    for (const Keys keys : {lower, representatives}) {
-      for (const std::uint64_t key : keys) {
-        const Crossing crossed = cross(key, type.domain, Domain::f64);
+  if (has_values && domain != given) {
+    for (const std::span half : {keys.lower, keys.representatives}) {
+      for (const std::uint64_t key : half) {
+        const Crossing crossed = cross(key, given, domain);
         if (!crossed.exact)
           throw DataError(message("{} has integers that no double holds, and a special value that only one does",
-                                  schema.describe(f)));
+                                  schema.describe(revision.slot)));
         widened.push_back(crossed.key);
       }
     }
-    type.domain = Domain::f64;
-    lower = std::span(widened).first(bins);
-    representatives = std::span(widened).last(bins);
+    keys = {std::span(widened).first(widened.size() / 2), std::span(widened).last(widened.size() / 2)};
   }
-  FeatureOptions settings{.feature = data.types.size()};
-  if (type.kind == FeatureKind::categorical) {
-    if (append_categories(data, schema, options, own, chosen, lower, f))
-      settings.max_categories = category_cap(options, settings.feature);
-  } else if (!own.forced_cuts.empty() || !own.special.empty()) {
-    append_forced_bins(data, lower, representatives, own, type.domain);
-  } else {
-    append(data.lower, lower);
-    append(data.representatives, representatives);
-    data.lower[data.offsets.back()] = 0;
-  }
-  settings.missing = std::move(own.missing);
-  settings.missing_words = std::move(own.missing_words);
-  if (settings != FeatureOptions{settings.feature}) data.settings.push_back(std::move(settings));
-  data.close_feature(type, stats);
+  revision.keys = with_forced_cuts(keys.lower, keys.representatives, own, options.missing, domain);
 }
 
-/// At least as many as `append_feature` gives all the features.
-std::uint64_t most_bins_of(const Schema& schema, const Options& options, const ChosenBins& chosen) {
-  std::uint64_t bins = chosen.offsets.back() + schema.width();
-  for (const auto& [feature, strings] : schema.texts) bins += strings.size();
-  for (const FeatureOptions& own : options.per_feature)
-    bins += own.forced_cuts.size() + 2 * (own.special.size() + own.special_words.size());
-  return std::min(bins, max_total_bins);
+/// Rising by slot.
+std::vector<Revision> revisions_of(const Host& policy, Schema& schema, const Options& options,
+                                   const ChosenBins& chosen) {
+  std::vector<Revision> revisions;
+  std::uint64_t work = 0;
+  for (std::uint64_t slot = 0; slot < schema.types.size(); ++slot) {
+    const FeatureType type = schema.types[slot];
+    const std::uint64_t bins = chosen.offsets[slot + 1] - chosen.offsets[slot];
+    const bool over_cap =
+        type.kind == FeatureKind::categorical && options.max_categories != 0 && bins > options.max_categories;
+    if (!type.text && !over_cap && options_of(options.per_feature, schema.feature_in(slot)) == nullptr) continue;
+    revisions.push_back({slot, type});
+    work += 512 + 8 * (type.text ? schema.texts[slot].size() : bins);
+  }
+  host::for_each_index(policy, revisions.size(), work, [&](std::uint64_t index) {
+    Revision& revision = revisions[index];
+    const bool categorical = revision.type.kind == FeatureKind::categorical;
+    FeatureOptions own = settings_for(schema, options, revision.slot);
+    // A column with no values passes for one of numbers, whatever it was meant to hold.
+    if (categorical || !host::keys_of(chosen, revision.slot).lower.empty())
+      check_settings(schema, options, own, revision.slot);
+    categorical ? revise_categories(revision, schema, options, own, chosen)
+                : revise_numbers(revision, schema, options, own, chosen);
+    revision.settings.feature = schema.feature_in(revision.slot);
+    revision.settings.missing = std::move(own.missing);
+    revision.settings.missing_words = std::move(own.missing_words);
+  });
+  return revisions;
 }
 
-void append_features(CutsData& data, const Schema& schema, const Options& options, const ChosenBins& chosen) {
-  const FeatureSlots& slots = schema.slots;
-  CutsData blank;
-  for (std::uint64_t f = 0, width = schema.width(); f < width;) {
-    const std::uint64_t first = f;
-    while (slots.in_use() && f < width && slots.slot_of[f] == slots.blank) ++f;
-    if (f == first) {
-      append_feature(data, schema, options, chosen, schema.slot_of(f++));
-      continue;
+void add_stats(CutsData& data, const Schema& schema, const ChosenBins& chosen) {
+  const std::uint64_t width = schema.width();
+  if (!schema.slots.in_use()) data.stats.values.reserve(width);
+  for (std::uint64_t first = 0, last = 0; first < width; first = last) {
+    const std::uint64_t slot = schema.slot_of(first);
+    while (last < width && schema.slot_of(last) == slot) ++last;
+    // Each feature's least key is a cache miss.
+    __builtin_prefetch(chosen.representatives.data() + chosen.offsets[std::min(slot + 16, schema.types.size())]);
+    data.stats.append(checked_stats(schema, chosen, slot), last - first);
+  }
+}
+
+/// Adds the features' types, keys and settings.
+void add_bins(const Host& policy, CutsData& data, const Schema& schema, ChosenBins& chosen,
+              std::span<Revision> revisions) {
+  std::vector<Revision*> revision_of(revisions.empty() ? 0 : schema.types.size());
+  for (Revision& revision : revisions) revision_of[revision.slot] = &revision;
+  const auto revision_in = [&](std::uint64_t slot) { return revisions.empty() ? nullptr : revision_of[slot]; };
+  const auto keys_of = [&](std::uint64_t feature) -> host::KeySpans {
+    const std::uint64_t slot = schema.slot_of(feature);
+    if (const Revision* own = revision_in(slot); own != nullptr && own->keys)
+      return {own->keys->lower, own->keys->representatives};
+    return schema.types[slot].kind == FeatureKind::numeric ? numeric_keys(chosen, slot) : host::keys_of(chosen, slot);
+  };
+  const std::uint64_t width = schema.width();
+  data.reserve(width, 0);
+  std::uint64_t bins = 0;
+  for (std::uint64_t feature = 0; feature < width; ++feature) {
+    const std::uint64_t slot = schema.slot_of(feature);
+    check_total_bins(bins += keys_of(feature).lower.size());
+    data.offsets.push_back(static_cast<std::uint32_t>(bins));
+    FeatureType& type = data.types.emplace_back(schema.types[slot]);
+    if (Revision* own = revision_in(slot)) {
+      type = own->type;
+      if (own->settings != FeatureOptions{feature}) data.settings.push_back(std::move(own->settings));
+    } else if (type.kind == FeatureKind::numeric && chosen.offsets[slot] == chosen.offsets[slot + 1]) {
+      type.domain = Scalar().domain;
     }
-    if (blank.types.empty()) append_feature(blank, schema, options, chosen, slots.blank);
-    data.append_copies(blank, 0, f - first);
   }
+  const auto has_keys = [](const Revision& own) { return own.keys.has_value(); };
+  if (schema.slots.in_use() || bins != chosen.offsets.back() || std::ranges::any_of(revisions, has_keys)) {
+    host::join_keys(policy, data, keys_of);
+  } else {
+    data.keys_rise = std::ranges::all_of(chosen.features, &ChosenBins::Feature::is_exact);
+    data.lower = std::move(chosen.lower);
+    data.representatives = std::move(chosen.representatives);
+  }
+  host::for_each_index(policy, width, 16 * width, [&](std::uint64_t feature) {
+    if (data.types[feature].kind == FeatureKind::numeric) data.lower[data.offsets[feature]] = 0;
+  });
 }
 
 }  // namespace
@@ -247,17 +284,11 @@ std::vector<FeatureRule> cut_rules(const Schema& schema, const Options& options,
   return rules;
 }
 
-bool needs_no_additions(const Schema& schema, const Options& options, const ChosenBins& chosen) {
-  return !schema.slots.in_use() && std::ranges::none_of(schema.types, &FeatureType::text) &&
-         std::ranges::adjacent_find(chosen.offsets) == chosen.offsets.end() && !caps_categories(options) &&
-         std::ranges::all_of(options.per_feature,
-                             [](const FeatureOptions& own) { return own == FeatureOptions{own.feature, own.max_bin}; });
-}
-
-Cuts assemble_cuts(Schema schema, const Options& options, CutOptions cut_options, ChosenBins chosen, Ledger* ledger) {
+Cuts assemble_cuts(const Host& policy, Schema schema, const Options& options, CutOptions cut_options,
+                   ChosenBins chosen) {
   check_total_bins(chosen.offsets.back());
   // The chosen bins and the cuts. Strings are on their sketch's account.
-  Charge charge(ledger);
+  Charge charge(policy.ledger());
   charge.raise_to(cuts_memory(schema.width(), 3 * schema.types.size(), 2 * chosen.offsets.back() + schema.width()));
   CutsData data;
   data.names = schema.names;
@@ -265,16 +296,12 @@ Cuts assemble_cuts(Schema schema, const Options& options, CutOptions cut_options
   data.absent = options.absent;
   data.index_base = options.index_base;
   data.max_bin = cut_options.max_bin == 0 ? options.max_bin : cut_options.max_bin;
-  if (needs_no_additions(schema, options, chosen)) {
-    data.keys_rise = std::ranges::all_of(chosen.features, &ChosenBins::Feature::is_exact);
-    adopt_bins(data, schema, std::move(chosen));
-  } else {
-    data.reserve(schema.width(), most_bins_of(schema, options, chosen));
-    data.texts = std::move(schema.texts);
-    append_features(data, schema, options, chosen);
-  }
+  add_stats(data, schema, chosen);
+  std::vector<Revision> revisions = revisions_of(policy, schema, options, chosen);
+  add_bins(policy, data, schema, chosen, revisions);
+  data.texts = std::move(schema.texts);
   data.notes = std::move(schema.notes);
-  return Cuts(std::move(data));
+  return Cuts(std::move(data), &policy);
 }
 
 }  // namespace quantbin::detail

@@ -131,7 +131,7 @@ ChosenBins Sketcher<P>::choose_bins(std::span<const FeatureRule> its_rules) {
 
 template <SketchPolicy P>
 ChosenBins Sketcher<P>::choose_bins(CutOptions cut_options) {
-  return BinBudget(schema_, options_, cut_rules(schema_, options_, cut_options))
+  return BinBudget(host_beside(policy_), schema_, options_, cut_rules(schema_, options_, cut_options))
       .choose([this](std::span<const FeatureRule> its_rules) { return choose_bins(its_rules); });
 }
 
@@ -198,7 +198,7 @@ template <SketchPolicy P>
 Cuts Sketcher<P>::cuts(CutOptions cut_options) {
   const Monitor monitor(options_.control, Stage::cuts);
   ChosenBins chosen = choose_bins(cut_options);
-  return assemble_cuts(schema_, options_, cut_options, std::move(chosen), ledger_of(policy_));
+  return assemble_cuts(host_beside(policy_), schema_, options_, cut_options, std::move(chosen));
 }
 
 template <SketchPolicy P>
@@ -219,9 +219,10 @@ Cuts Sketcher<P>::last_cuts() {
 
 template <SketchPolicy P>
 Cuts Sketcher<P>::last_cuts(ChosenBins chosen) {
-  const auto keys = chosen.resident && needs_no_additions(schema_, options_, chosen) ? chosen.resident : nullptr;
-  Cuts made = assemble_cuts(finish(), options_, {}, std::move(chosen), ledger_of(policy_));
-  if (keys) lent_keys_ = std::make_shared<const KeysLoan>(made, *keys, keys);
+  const std::shared_ptr<const DeviceKeys> keys = chosen.resident;
+  const std::uint64_t* on_host = chosen.lower.data();
+  Cuts made = assemble_cuts(host_beside(policy_), finish(), options_, {}, std::move(chosen));
+  if (keys && made.view().lower == on_host) lent_keys_ = std::make_shared<const KeysLoan>(made, *keys, keys);
   return made;
 }
 

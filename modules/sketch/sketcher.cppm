@@ -57,8 +57,8 @@ class AbsentZeros {
 /// are no numbers stay, since they may be cells of a text file.
 FeatureOptions settings_for(const Schema& schema, const Options& options, std::uint64_t slot);
 
-/// The key that a special value has in the domain, if it has one.
-std::optional<std::uint64_t> special_key(Scalar value, Domain domain);
+/// The keys of those of the feature's special values that the domain has.
+std::vector<std::uint64_t> special_keys(const FeatureOptions& own, Domain domain);
 
 /// That of the feature, or doubles for a feature of integers with a special value that is none.
 Domain cuts_domain(const FeatureOptions& own, Domain domain);
@@ -70,9 +70,15 @@ std::vector<std::uint64_t> forced_keys(const FeatureOptions& own, Domain domain)
 /// which could be meant in either unit.
 void check_time_settings(const BatchView& batch, const Options& options);
 
-/// A forced cut splits a bin. The part that holds the old representative keeps it.
-void append_forced_bins(CutsData& data, std::span<const std::uint64_t> lower,
-                        std::span<const std::uint64_t> representatives, const FeatureOptions& own, Domain domain);
+/// One feature's part of `ChosenBins`.
+struct BinKeys {
+  KeyVector lower;
+  KeyVector representatives;
+};
+
+/// A forced cut splits a bin. The part that holds the old representative keeps it. `missing` are the table's values.
+BinKeys with_forced_cuts(std::span<const std::uint64_t> lower, std::span<const std::uint64_t> representatives,
+                         const FeatureOptions& own, std::span<const Scalar> missing, Domain domain);
 
 /// Ranks are multiplied by bin counts twice over, which must not overflow.
 inline constexpr double most_weight = 1e290;
@@ -86,7 +92,7 @@ std::vector<FeatureRule> cut_rules(const Schema& schema, const Options& options,
 class BinBudget {
  public:
   /// Throws `UsageError` if a feature has too many forced cuts for its rule.
-  BinBudget(const Schema& schema, const Options& options, std::vector<FeatureRule> rules);
+  BinBudget(Host policy, const Schema& schema, const Options& options, std::vector<FeatureRule> rules);
 
   [[nodiscard]] bool has_forced_cuts() const { return !forced_.empty(); }
   [[nodiscard]] std::span<const FeatureRule> first_rules() const { return has_forced_cuts() ? reduced_ : whole_; }
@@ -99,6 +105,7 @@ class BinBudget {
   [[nodiscard]] ChosenBins choose(FunctionRef<ChosenBins(std::span<const FeatureRule>)> choose_bins) const;
 
  private:
+  Host policy_;
   /// For each slot that has forced cuts: how many, and those that are keys of its domain.
   std::map<std::uint64_t, std::pair<std::size_t, std::vector<std::uint64_t>>> forced_;
   std::vector<FeatureRule> whole_;
@@ -108,12 +115,10 @@ class BinBudget {
   [[nodiscard]] std::size_t spare_bins(const ChosenBins& first, std::uint64_t slot) const;
 };
 
-/// Whether the chosen bins are the final ones, so that a wide table's need not be copied.
-bool needs_no_additions(const Schema& schema, const Options& options, const ChosenBins& chosen);
-
-/// Adds names, strings and each feature's own settings to the bins that the rule chose.
-Cuts assemble_cuts(Schema schema, const Options& options, CutOptions cut_options, ChosenBins chosen,
-                   Ledger* ledger = nullptr);
+/// Adds names, strings and each feature's own settings to the bins that the rule chose. If that changes no key, the
+/// cuts take over the arrays of `chosen`.
+Cuts assemble_cuts(const Host& policy, Schema schema, const Options& options, CutOptions cut_options,
+                   ChosenBins chosen);
 
 /// What is to become of a sketch, which decides how much of its error budget pushes may spend.
 enum class SketchUse : std::uint8_t {

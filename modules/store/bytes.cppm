@@ -125,9 +125,9 @@ class ByteReader {
     return value;
   }
 
-  template <PlainValue T>
-  std::vector<T> get_array() {
-    std::vector<T> values(get_count(sizeof(T)));
+  template <PlainValue T, class Vector = std::vector<T>>
+  Vector get_array() {
+    Vector values(get_count(sizeof(T)));
     const std::span<const std::byte> bytes = get_bytes(values.size() * sizeof(T));
     if (!bytes.empty()) std::memcpy(values.data(), bytes.data(), bytes.size());
     return values;

@@ -396,8 +396,8 @@ CutsData get_cut_fields(ByteReader& in) {
   CutsData data;
   get_features(in, data);
   data.offsets = in.get_array<std::uint32_t>();
-  data.lower = in.get_array<std::uint64_t>();
-  data.representatives = in.get_array<std::uint64_t>();
+  data.lower = in.get_array<std::uint64_t, detail::KeyVector>();
+  data.representatives = in.get_array<std::uint64_t, detail::KeyVector>();
   const std::size_t features = in.get_count(2 * scalar_bytes + 16);
   require_sound(features == data.types.size(), "the statistics do not match the features");
   for (std::size_t f = 0; f < features; ++f) {

@@ -87,7 +87,7 @@ TEST_CASE("2^32 bins are refused before they are copied, under a memory cap") {
   qb::detail::ChosenBins chosen;
   for (std::uint64_t f = 0; f <= features; ++f) chosen.offsets.push_back(f * 65'536);
   const MemoryCap cap;
-  CHECK_REFUSED(qb::detail::assemble_cuts(schema, {.max_bin = 65'536}, {}, chosen), qb::LimitError,
+  CHECK_REFUSED(qb::detail::assemble_cuts(qb::Host(), schema, {.max_bin = 65'536}, {}, chosen), qb::LimitError,
                 "more than 4294967295 bins");
   CHECK_NOTHROW(qb::detail::check_total_bins(chosen.offsets.back() - 1));
 }

@@ -1,5 +1,6 @@
 // Each byte takes two kernels, with a block to each part of a segment. The first counts the part's digits. The second
-// learns from all the segment's counts where its items go, and moves them a tile at a time.
+// learns from all the segment's counts where its items go, and moves them a tile at a time. A segment of one tile is
+// sorted by one kernel, in shared memory.
 
 #include <cub/block/block_radix_rank.cuh>
 #include <cub/device/device_radix_sort.cuh>
@@ -84,11 +85,51 @@ __device__ std::uint32_t first_place(const SortPass& pass) {
   return pass.segment_start() + BlockTeam::sum_before(total) + earlier;
 }
 
+using Ranking = cub::BlockRadixRankMatch<block_threads, 8, false>;
+
+/// The place in a tile of this thread's first item. Its others are 32 apart, as `Ranking` wants them.
+template <int PerThread>
+__device__ std::uint32_t first_in_tile() {
+  return threadIdx.x / 32 * 32 * PerThread + threadIdx.x % 32;
+}
+
+/// The end of a short tile is filled with items that stay last.
+template <class Item, int PerThread>
+__device__ void load_tile(const Item* from, std::uint32_t length, Item (&items)[PerThread]) {
+#pragma unroll
+  for (int i = 0; i < PerThread; ++i) {
+    for (std::uint32_t& word : items[i].words) word = ~0U;
+    if (const std::uint32_t at = first_in_tile<PerThread>() + 32 * i; at < length) items[i] = from[at];
+  }
+}
+
+/// A block sorts a segment in place.
+template <std::uint32_t Words, int PerThread>
+__global__ void __launch_bounds__(block_threads, 3)
+    sort_tile(std::uint32_t* words, Segments segments, std::uint32_t key_bytes) {
+  using Item = SortItem<Words>;
+  __shared__ Ranking::TempStorage ranking;
+  __shared__ Item tile[block_threads * PerThread];
+  Item* segment = reinterpret_cast<Item*>(words) + std::uint64_t{blockIdx.x} * segments.pitch;
+  Item items[PerThread];
+  load_tile(segment, segments.length, items);
+#pragma unroll 1
+  for (std::uint32_t byte = 0; byte < key_bytes; ++byte) {
+    int ranks[PerThread];
+    Ranking(ranking).RankKeys(items, ranks, ByteOfItem{byte});
+#pragma unroll
+    for (int i = 0; i < PerThread; ++i) tile[ranks[i]] = items[i];
+    __syncthreads();
+#pragma unroll
+    for (int i = 0; i < PerThread; ++i) items[i] = tile[first_in_tile<PerThread>() + 32 * i];
+  }
+  for (std::uint32_t at = threadIdx.x; at < segments.length; at += block_threads) segment[at] = tile[at];
+}
+
 /// A tile is put in order in shared memory, so that items with one digit are written together.
 template <std::uint32_t Words, int PerThread>
 __global__ void __launch_bounds__(block_threads, 3) move_by_digit(const __grid_constant__ SortPass pass) {
   using Item = SortItem<Words>;
-  using Ranking = cub::BlockRadixRankMatch<block_threads, 8, false>;
   constexpr std::uint32_t tile_items = block_threads * PerThread;
   __shared__ Ranking::TempStorage ranking;
   __shared__ Item tile[tile_items];
@@ -98,14 +139,8 @@ __global__ void __launch_bounds__(block_threads, 3) move_by_digit(const __grid_c
   const std::uint32_t last = pass.last();
   std::uint32_t next_place = first_place(pass);
   for (std::uint32_t first = pass.first(); first < last; first += tile_items) {
-    const std::uint32_t own_first = first + threadIdx.x / 32 * 32 * PerThread + threadIdx.x % 32;
     Item items[PerThread];
-#pragma unroll
-    for (int i = 0; i < PerThread; ++i) {
-      // The end of a short tile is filled with items that stay last.
-      for (std::uint32_t& word : items[i].words) word = ~0U;
-      if (own_first + 32 * i < last) items[i] = reinterpret_cast<const Item*>(pass.from)[own_first + 32 * i];
-    }
+    load_tile(reinterpret_cast<const Item*>(pass.from) + first, last - first, items);
     int ranks[PerThread];
     int start[1];
     Ranking(ranking).RankKeys(items, ranks, extractor, start);
@@ -125,16 +160,32 @@ __global__ void __launch_bounds__(block_threads, 3) move_by_digit(const __grid_c
   }
 }
 
-struct Mover {
-  void (*kernel)(SortPass);
-  std::uint32_t tile_items;
-};
-
-/// Short segments get short tiles.
-template <std::uint32_t Words, int MostPerThread>
-Mover mover_for(std::uint32_t length) {
-  if (length <= 4 * block_threads) return {move_by_digit<Words, 2>, 2 * block_threads};
-  return {move_by_digit<Words, MostPerThread>, MostPerThread * block_threads};
+template <std::uint32_t Words, int PerThread>
+void sort_items(DeviceBuffer<std::uint32_t>& words, DeviceBuffer<std::uint32_t>& spare, Segments segments,
+                std::uint32_t key_bytes) {
+  const Cuda policy = words.policy();
+  constexpr std::uint32_t tile_items = block_threads * PerThread;
+  if (segments.length <= tile_items) {
+    const auto kernel = segments.length <= 2 * block_threads ? sort_tile<Words, 2>
+                        : segments.length <= tile_items / 2  ? sort_tile<Words, PerThread / 2>
+                                                             : sort_tile<Words, PerThread>;
+    return launch(policy, kernel, {segments.count}, words.data(), segments, key_bytes);
+  }
+  const auto move = move_by_digit<Words, PerThread>;
+  const std::uint64_t tiles = detail::divide_up(segments.length, tile_items);
+  const std::uint64_t resident = resident_blocks(policy, move, block_threads, 0);
+  const std::uint64_t part_tiles = detail::divide_up(tiles, row_splits(segments.count, resident, tiles));
+  const std::uint64_t parts = detail::divide_up(tiles, part_tiles);
+  DeviceBuffer<std::uint32_t> counts(policy, segments.count * parts * digit_count);
+  SortPass pass{segments, static_cast<std::uint32_t>(parts), static_cast<std::uint32_t>(part_tiles * tile_items),
+                counts.data()};
+  for (; pass.byte < key_bytes; ++pass.byte) {
+    pass.from = words.data();
+    pass.to = spare.data();
+    launch(policy, count_digits, {segments.count * parts}, pass);
+    launch(policy, move, {segments.count * parts}, pass);
+    std::swap(words, spare);
+  }
 }
 
 /// One array of 64-bit items, as a sparse table of floats makes. CUB's own sort reads them half as often.
@@ -155,26 +206,10 @@ void sort_one_segment(DeviceBuffer<std::uint32_t>& words, DeviceBuffer<std::uint
 void sort_segments(DeviceBuffer<std::uint32_t>& words, DeviceBuffer<std::uint32_t>& spare, Segments segments,
                    std::uint32_t key_bytes) {
   if (segments.length <= 1) return;
-  if (segments.count == 1 && segments.item_words == 2)
-    return sort_one_segment(words, spare, segments.length, key_bytes);
-  const Cuda policy = words.policy();
-  const Mover mover = segments.item_words == 1   ? mover_for<1, 16>(segments.length)
-                      : segments.item_words == 2 ? mover_for<2, 12>(segments.length)
-                                                 : mover_for<4, 8>(segments.length);
-  const std::uint64_t tiles = detail::divide_up(segments.length, mover.tile_items);
-  const std::uint64_t resident = resident_blocks(policy, mover.kernel, block_threads, 0);
-  const std::uint64_t part_tiles = detail::divide_up(tiles, row_splits(segments.count, resident, tiles));
-  const std::uint64_t parts = detail::divide_up(tiles, part_tiles);
-  DeviceBuffer<std::uint32_t> counts(policy, segments.count * parts * digit_count);
-  SortPass pass{segments, static_cast<std::uint32_t>(parts), static_cast<std::uint32_t>(part_tiles * mover.tile_items),
-                counts.data()};
-  for (; pass.byte < key_bytes; ++pass.byte) {
-    pass.from = words.data();
-    pass.to = spare.data();
-    launch(policy, count_digits, {segments.count * parts}, pass);
-    launch(policy, mover.kernel, {segments.count * parts}, pass);
-    std::swap(words, spare);
-  }
+  if (segments.item_words == 1) return sort_items<1, 16>(words, spare, segments, key_bytes);
+  if (segments.item_words == 4) return sort_items<4, 8>(words, spare, segments, key_bytes);
+  if (segments.count == 1) return sort_one_segment(words, spare, segments.length, key_bytes);
+  sort_items<2, 12>(words, spare, segments, key_bytes);
 }
 
 }  // namespace quantbin::gpu

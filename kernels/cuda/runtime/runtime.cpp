@@ -36,6 +36,9 @@ cudaPointerAttributes attributes_of(const Cuda& policy, const void* data) {
   return attributes;
 }
 
+/// More than this is page-locked anew each time, which takes milliseconds.
+constexpr std::size_t most_pooled_bytes = std::size_t{4} << 20U;
+
 std::mutex mapped_mutex;
 
 /// Never destroyed, as CUDA may have shut down by then. A synchronized pool would pin memory for each thread.
@@ -287,7 +290,10 @@ void Cuda::copy(void* to, const void* from, std::size_t bytes) const {
     return stager.flush();
   }
   if (bytes >= least_staged_bytes && is(cudaMemoryTypeDevice, from) && is(cudaMemoryTypeUnregistered, to)) {
-    return gpu::Stager(*this).download(static_cast<std::byte*>(to), static_cast<const std::byte*>(from), bytes);
+    const auto take = [to](std::size_t first, std::span<const std::byte> piece) {
+      std::ranges::copy(piece, static_cast<std::byte*>(to) + first);
+    };
+    return gpu::Stager(*this).download(static_cast<const std::byte*>(from), bytes, take);
   }
   if (bytes != 0) check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream()), "copying");
 }

@@ -88,9 +88,6 @@ struct MappedMemory {
   void deallocate(void* data, std::size_t bytes) const noexcept;
 };
 
-/// More than this is page-locked anew each time, which takes milliseconds.
-inline constexpr std::size_t most_pooled_bytes = std::size_t{4} << 20U;
-
 template <class T>
 using MappedBuffer = Buffer<T, MappedMemory>;
 

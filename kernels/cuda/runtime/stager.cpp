@@ -109,7 +109,8 @@ void Stager::flush() {
   tasks_.clear();
 }
 
-void Stager::download(std::byte* to, const std::byte* from, std::size_t bytes) {
+void Stager::download(const std::byte* from, std::size_t bytes,
+                      detail::FunctionRef<void(std::size_t, std::span<const std::byte>)> take) {
   const std::size_t pieces = detail::divide_up(bytes, staging_bytes);
   const auto length = [bytes](std::size_t piece) { return std::min(staging_bytes, bytes - piece * staging_bytes); };
   for (std::size_t piece = 0, asked = 0; piece < pieces; ++piece) {
@@ -121,8 +122,7 @@ void Stager::download(std::byte* to, const std::byte* from, std::size_t bytes) {
     const std::byte* arrived = ready_buffer(piece).memory;
     Host().parallel_for(detail::divide_up(length(piece), staging_task_bytes), [&](std::size_t task, unsigned) {
       const std::size_t first = task * staging_task_bytes;
-      std::memcpy(to + piece * staging_bytes + first, arrived + first,
-                  std::min(staging_task_bytes, length(piece) - first));
+      take(piece * staging_bytes + first, {arrived + first, std::min(staging_task_bytes, length(piece) - first)});
     });
   }
 }

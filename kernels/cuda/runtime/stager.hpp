@@ -3,6 +3,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <quantbin/api/function_ref.hpp>
 #include <quantbin/cuda/runtime/runtime.hpp>
 #include <vector>
 
@@ -39,8 +40,10 @@ class Stager {
   /// Queues what is left on the copier's stream.
   void flush();
 
-  /// Copies from the device to the host, and waits. Nothing is left to flush.
-  void download(std::byte* to, const std::byte* from, std::size_t bytes);
+  /// Copies from the device to the host, and waits. Nothing is left to flush. Several threads give `take` the pieces,
+  /// each with its first byte's place among all.
+  void download(const std::byte* from, std::size_t bytes,
+                detail::FunctionRef<void(std::size_t, std::span<const std::byte>)> take);
 
  private:
   /// Some of the bytes that items have once they are next to each other, and their place in the buffer.

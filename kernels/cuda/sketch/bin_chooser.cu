@@ -3,14 +3,14 @@
 #include <thrust/iterator/transform_iterator.h>
 #include <thrust/scan.h>
 
-#include <array>
+#include <cstring>
 #include <numeric>
 #include <quantbin/algebra/cut_rule.hpp>
+#include <quantbin/cuda/runtime/stager.hpp>
 #include <quantbin/cuda/sketch/bin_chooser.hpp>
 #include <quantbin/cuda/sketch/heaviest.cuh>
 #include <quantbin/cuda/sketch/sorted_columns.cuh>
-#include <quantbin/host/host.hpp>
-#include <quantbin/host/runtime/huge_pages.hpp>
+#include <quantbin/host/runtime/bin_keys.hpp>
 
 namespace quantbin::gpu {
 namespace {
@@ -115,6 +115,7 @@ struct ChooseBins {
     __shared__ std::uint32_t queue[most_shared_bins];
     __shared__ std::uint64_t starts[most_shared_bins];
     const BinSlot own = slots[slot];
+    if (own.rule.unwanted) return;
     const std::uint64_t first = own.first_bin;
     detail::CutWork<Rank> work{runs, queue, starts, all.lower + first};
     if (own.bins > most_shared_bins) work = {all.runs + first, all.queue + first, all.starts + first, work.lower};
@@ -155,39 +156,23 @@ struct OwnedKeys : detail::DeviceKeys {
   DeviceBuffer<std::uint64_t> memory;
 };
 
-/// Fewer keys than this come to the host through one mapped buffer.
-constexpr std::size_t few_keys = most_pooled_bytes / sizeof(std::uint64_t);
-
-/// The first touch of fresh memory takes longer than the device does over a wide table, so threads share it.
-void resize_keys(ChosenBins& chosen, std::size_t bins, std::size_t expected) {
-  constexpr std::size_t page_keys = host::huge_page / sizeof(std::uint64_t);
-  const std::array vectors{&chosen.lower, &chosen.representatives};
-  for (std::vector<std::uint64_t>* own : vectors) {
-    // With spare capacity, the keys end within a huge page.
-    if (own->capacity() < bins) host::reserve_huge(*own, expected + page_keys);
-    const std::size_t touched = std::min(bins + page_keys, own->capacity());
-    if (own->size() < bins) host::fault_in(Host(), own->data(), touched * sizeof(std::uint64_t));
-  }
-  Host().parallel_for(2, [&](std::size_t half, unsigned) { vectors[half]->resize(bins); });
-}
-
 /// Waits. Unless the two halves of the keys `differ`, only one need cross the link.
 void download_keys(const DeviceBuffer<std::uint64_t>& keys, bool differ, ChosenBins& chosen) {
-  const Cuda& policy = keys.policy();
-  const std::size_t bins = keys.size() / 2;
-  if (const std::size_t crossing = differ ? 2 * bins : bins; crossing < few_keys) {
-    MappedBuffer<std::uint64_t> landed = mapped<std::uint64_t>(policy, crossing);
-    policy.copy(landed.data(), keys.data(), landed.bytes());
-    policy.wait();
-    chosen.lower.assign(landed.data(), landed.data() + bins);
-    chosen.representatives.assign(landed.data() + crossing - bins, landed.data() + crossing);
-    return;
-  }
-  resize_keys(chosen, bins, bins);
-  policy.copy(chosen.lower.data(), keys.data(), keys.bytes() / 2);
-  if (differ) policy.copy(chosen.representatives.data(), keys.data() + bins, keys.bytes() / 2);
-  policy.wait();
-  if (!differ) host::copy_pages(Host(), chosen.representatives.data(), chosen.lower.data(), keys.bytes() / 2);
+  const std::size_t half = keys.bytes() / 2;
+  chosen.lower = host::room_for_keys(Host(), keys.size() / 2);
+  chosen.representatives = host::room_for_keys(Host(), keys.size() / 2);
+  const auto take = [&](std::size_t first, std::span<const std::byte> piece) {
+    const auto fill = [&](detail::KeyVector& to, std::size_t start) {
+      const std::size_t begin = std::max(first, start);
+      const std::size_t end = std::min(first + piece.size(), start + half);
+      if (begin >= end) return;
+      std::memcpy(reinterpret_cast<std::byte*>(to.data()) + (begin - start), &piece[begin - first], end - begin);
+    };
+    fill(chosen.lower, 0);
+    fill(chosen.representatives, differ ? half : 0);
+  };
+  const DeviceScope scope(keys.policy());
+  Stager(keys.policy()).download(reinterpret_cast<const std::byte*>(keys.data()), differ ? 2 * half : half, take);
 }
 
 }  // namespace
@@ -211,7 +196,7 @@ void BinChooser::add(const Source& source, std::span<const std::uint32_t> column
   bool fit_shared = true;
   for (std::size_t i = 0; i < columns.size(); ++i) {
     const detail::FeatureRule rule = rules_[columns[i]];
-    const auto own = static_cast<std::uint32_t>(std::min<std::uint64_t>(sizes[i], rule.max_bin));
+    const auto own = static_cast<std::uint32_t>(std::min<std::uint64_t>(sizes[i], rule.unwanted ? 0 : rule.max_bin));
     slots.push_back({rule, columns[i], own, bins, weights});
     bins += own;
     weights += rule.capped ? own : 0;
@@ -245,25 +230,11 @@ void BinChooser::add_summaries(const SummaryView& table) {
   add(SummarySource{table}, column_range(0, rules_.size()), std::span(sizes).subspan(1));
 }
 
-void BinChooser::prepare_host_memory() {
-  std::uint64_t bins = 0;
-  std::uint64_t columns = 0;
-  for (const Part& part : parts_) {
-    bins += part.keys.size() / 2;
-    columns += part.slots.size();
-  }
-  if (2 * bins < few_keys || columns >= rules_.size()) return;
-  // Only what is touched takes memory, and that is at most half more than is sure to be needed.
-  const std::uint64_t expected = detail::divide_up(bins, columns) * rules_.size();
-  resize_keys(chosen_, std::min(expected, bins + bins / 2), expected);
-}
-
 void BinChooser::add_sorted(SortedColumns sorted, std::span<const std::uint32_t> columns,
                             const detail::WeightRange* weights) {
   const int unit = weights != nullptr && weights->greatest > 0 ? weights->lowest_place : 0;
   const DeviceBuffer<WholeWeight> running =
       weights != nullptr ? running_whole_weights(sorted, unit) : DeviceBuffer<WholeWeight>(policy_);
-  prepare_host_memory();
   std::vector<std::uint64_t> sizes;
   for (const SlotExtent& extent : sorted.extents.to_vector()) sizes.push_back(extent.values);
   if (weights != nullptr) {
@@ -280,7 +251,7 @@ void BinChooser::add_columns(const detail::ResidentTable& table, const Columns& 
     Columns alike;
     std::uint64_t most_bins = 1;
     for (const std::uint32_t col : columns) {
-      if (detail::is_wide(table.domains[col]) != wide) continue;
+      if (detail::is_wide(table.domains[col]) != wide || rules_[col].unwanted) continue;
       alike.push_back(col);
       const std::uint64_t max_bin = rules_[col].max_bin;
       if (max_bin > most_shared_bins && max_bin < table.rows) most_bins = std::max(most_bins, max_bin);
@@ -314,7 +285,7 @@ DeviceBuffer<std::uint64_t> BinChooser::joined_keys(std::span<const std::uint64_
 }
 
 ChosenBins BinChooser::finish() {
-  ChosenBins chosen = std::move(chosen_);
+  ChosenBins chosen;
   chosen.offsets.resize(rules_.size() + 1);
   for (const Part& part : parts_) {
     for (const BinSlot& slot : part.slots) chosen.offsets[slot.column + 1] += slot.bins;
@@ -329,10 +300,10 @@ ChosenBins BinChooser::finish() {
     const std::vector<detail::WeightSum> weights = part.weights.to_vector();
     for (const BinSlot& slot : part.slots) {
       if (!slot.rule.capped) continue;
-      std::vector<detail::KeyWeight>& own = chosen.heaviest[slot.column];
-      for (std::uint32_t bin = 0; bin < slot.bins; ++bin) {
-        own.push_back({chosen.lower[chosen.offsets[slot.column] + bin], weights[slot.first_weight + bin]});
-      }
+      const std::uint64_t* categories = chosen.lower.data() + chosen.offsets[slot.column];
+      auto& own = chosen.heaviest.try_emplace(chosen.heaviest.end(), slot.column, slot.bins)->second;
+      for (std::uint32_t bin = 0; bin < slot.bins; ++bin)
+        own[bin] = {categories[bin], weights[slot.first_weight + bin]};
     }
   }
   return chosen;

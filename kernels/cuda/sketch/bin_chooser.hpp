@@ -47,9 +47,6 @@ class BinChooser {
     DeviceBuffer<detail::WeightSum> weights;
   };
 
-  /// While a sort runs, makes room for the keys of the parts so far and of some of those to come.
-  void prepare_host_memory();
-
   void add_sorted(SortedColumns sorted, std::span<const std::uint32_t> columns, const detail::WeightRange* weights);
 
   /// `sizes` are the entries or distinct values that `source` has for each of the columns.
@@ -64,7 +61,6 @@ class BinChooser {
   bool weighs_categories_;
   MappedBuffer<detail::ChosenBins::Feature> features_;
   std::list<Part> parts_;
-  detail::ChosenBins chosen_;
   bool has_summaries_ = false;  ///< If not, each bin's least key is its representative.
   Drain drain_{policy_};
 };

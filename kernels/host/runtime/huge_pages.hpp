@@ -24,10 +24,10 @@ inline void ask_for_huge_pages([[maybe_unused]] void* data, [[maybe_unused]] std
 }
 
 /// `items.reserve(count)`, in huge pages.
-template <class T>
-void reserve_huge(std::vector<T>& items, std::size_t count) {
+template <class T, class Allocator>
+void reserve_huge(std::vector<T, Allocator>& items, std::size_t count) {
   if (count <= items.capacity()) return;
-  std::vector<T> larger;
+  std::vector<T, Allocator> larger;
   larger.reserve(count);
   ask_for_huge_pages(larger.data(), count * sizeof(T));
   larger.assign(items.begin(), items.end());

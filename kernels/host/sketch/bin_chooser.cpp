@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <quantbin/api/cuts_view.hpp>
-#include <quantbin/host/runtime/huge_pages.hpp>
+#include <quantbin/host/runtime/bin_keys.hpp>
 #include <quantbin/host/sketch/bin_chooser.hpp>
 
 namespace quantbin::host {
@@ -96,24 +96,9 @@ detail::ChosenBins join_bins(const Host& policy, std::span<const FeatureBins> fe
     chosen.offsets.push_back(chosen.offsets.back() + own.lower.size());
     chosen.features.push_back(own.facts);
   }
-  const std::size_t bins = chosen.offsets.back();
-  for (std::vector<std::uint64_t>* keys : {&chosen.lower, &chosen.representatives}) {
-    reserve_huge(*keys, bins);
-    fault_in(policy, keys->data(), bins * sizeof(std::uint64_t));
-  }
-  const auto join = [&](std::size_t which, unsigned) {
-    std::vector<std::uint64_t>& keys = which == 0 ? chosen.lower : chosen.representatives;
-    for (const FeatureBins& own : features) {
-      const std::uint64_t* first = which == 0 ? own.lower.data() : own.representatives;
-      keys.insert(keys.end(), first, first + own.lower.size());
-    }
-  };
-  if (bins > 65'536) {
-    policy.parallel_for(2, join);
-  } else {
-    join(0, 0);
-    join(1, 0);
-  }
+  join_keys(policy, chosen, [&](std::uint64_t f) {
+    return KeySpans{features[f].lower, {features[f].representatives, features[f].lower.size()}};
+  });
   return chosen;
 }
 
