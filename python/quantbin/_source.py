@@ -11,7 +11,7 @@ import numpy as np
 from ._core import Batch, Cuts, FileReader, Options, Plan, Requests, Store, max_features, remembered
 from ._cuda import on_gpu
 from ._errors import DataError, UsageError
-from ._frames import as_frame, columns_without_zone, is_frame, is_in_memory, is_path
+from ._frames import as_frame, borrowed, columns_without_zone, is_frame, is_in_memory, is_path
 from ._names import Columns, numbered
 from ._reading import Reading, errors_in_python
 from ._roles import row_data
@@ -26,7 +26,9 @@ def _names_columns(role: str, value: object) -> bool:
 
 
 def _is_borrowed(part: Any) -> bool:
-    return on_gpu(part) or (type(part) is np.ndarray and part.dtype.kind in "biuf" and part.dtype.isnative)
+    if type(part) is np.ndarray:
+        return part.dtype.kind in "biuf" and part.dtype.isnative and part.itemsize <= 8
+    return on_gpu(part)
 
 
 def _locate(plan: Plan, columns: Columns) -> Requests | None:
@@ -198,7 +200,13 @@ class Source:
 
     def _read_frames(self, tables: Iterable[Any]) -> Iterator[Batch]:
         zoned = _zoned_features(self.reading.how) if isinstance(self.reading.how, Cuts) else None
+        plain_type, plain_width = None, 0  # Of the last table, if that is an array that the plan takes as it is.
         for table in tables:
+            # A list may hold thousands of short arrays, which take a GPU less time than the steps below do.
+            is_alike = type(table) is plain_type and table.ndim == 2 and _is_borrowed(table)
+            if is_alike and self._frames_plan and (read := Batch.dense(borrowed(table))).cols == plain_width:
+                yield self._frames_plan.assemble(read)
+                continue
             if zoned:
                 _check_zones(table, zoned)
             frame = as_frame(table, self.reading.threads)
@@ -210,7 +218,10 @@ class Source:
             plan = self._frames_plan
             if self._plan is None:
                 self._plan, self.columns = plan, columns
-            for read in frame.read(_locate(plan, columns)):
+            wanted = _locate(plan, columns)
+            is_plain = wanted is None and hasattr(table, "ndim") and _is_borrowed(table)
+            plain_type, plain_width = type(table) if is_plain else None, columns.width
+            for read in frame.read(wanted):
                 if self._replayed and plan.lacks_classes(read):
                     self._find_classes(plan)
                 batch = plan.assemble(read)
