@@ -4,7 +4,6 @@
 
 #include <cstdint>
 #include <exception>
-#include <map>
 #include <memory>
 #include <quantbin/api/key.hpp>
 #include <quantbin/api/weight_sum.hpp>
@@ -64,7 +63,8 @@ struct FeatureRule {
   bool categorical = false;
   /// Only for choosing bins: they are the least category and the heaviest others, by their number of rows.
   bool capped = false;
-  bool unwanted = false;  ///< Only for choosing bins: a policy may give the feature none.
+  bool has_special = false;  ///< With `capped`. If not, a policy need not weigh `max_bin` - 2 categories or fewer.
+  bool unwanted = false;     ///< Only for choosing bins: a policy may give the feature none.
 };
 
 /// Thrown by a push, to stop a column of identifiers before it fills the memory. The stage knows the feature's name.
@@ -131,10 +131,12 @@ struct ChosenBins {
     double rank_error = 0;  ///< As a share of `weight`.
     double weight = 0;
     bool is_exact = false;  ///< The rule was applied to the values themselves, and nothing was rounded.
+    bool is_weighed = false;
+    std::uint32_t first_weight = 0;  ///< If so, its first bin's place in `weights`.
   };
   std::vector<Feature> features;
-  std::map<std::uint64_t, std::vector<KeyWeight>> heaviest{};  ///< The bins of each `capped` feature, with weights.
-  std::shared_ptr<const DeviceKeys> resident{};                ///< The keys as a device chose them, if one did.
+  std::vector<WeightSum> weights{};              ///< Of the bins of `capped` features.
+  std::shared_ptr<const DeviceKeys> resident{};  ///< The keys as a device chose them, if one did.
 };
 
 }  // namespace detail

@@ -5,6 +5,7 @@ module;
 #include <chrono>
 #include <cmath>
 #include <optional>
+#include <quantbin/algebra/sorted_run.hpp>
 #include <quantbin/api/cuts_view.hpp>
 #include <quantbin/api/error.hpp>
 #include <quantbin/api/message.hpp>
@@ -32,6 +33,17 @@ std::string to_string(Scalar value) {
 
 namespace detail {
 namespace {
+
+/// In a list that rises by feature, or null. A wide table asks for each of its columns several times, so the search
+/// starts where an even spread would have it.
+template <class Item, class FeatureOf>
+const Item* find_feature(std::span<const Item> items, std::uint64_t feature, const FeatureOf& feature_of) {
+  if (items.empty() || feature > feature_of(items.back())) return nullptr;
+  const std::uint64_t guess = feature * items.size() / std::max<std::uint64_t>(feature_of(items.back()), 1);
+  const Item& found = items[search_near(0, items.size() - 1, guess,
+                                        [&](std::uint64_t at) { return feature_of(items[at]) >= feature; })];
+  return feature_of(found) == feature ? &found : nullptr;
+}
 
 void check_category_cap(std::uint32_t cap) {
   if (cap == 1 || cap > max_categories) {
@@ -163,8 +175,11 @@ MissingKeys missing_keys(std::span<const Scalar> values) {
 }
 
 const FeatureOptions* options_of(std::span<const FeatureOptions> settings, std::uint64_t feature) {
-  const auto found = std::ranges::lower_bound(settings, feature, {}, &FeatureOptions::feature);
-  return found != settings.end() && found->feature == feature ? &*found : nullptr;
+  return find_feature(settings, feature, [](const FeatureOptions& own) { return own.feature; });
+}
+
+bool lists_categorical(const Options& options, std::uint64_t feature) {
+  return find_feature(std::span(options.categorical), feature, [](std::uint64_t own) { return own; }) != nullptr;
 }
 
 std::uint32_t category_cap(const Options& options, std::uint64_t feature) {

@@ -159,6 +159,9 @@ MissingKeys missing_keys(std::span<const Scalar> values);
 /// The feature's own settings in a list that rises by feature, as that of checked options does, or null.
 const FeatureOptions* options_of(std::span<const FeatureOptions> settings, std::uint64_t feature);
 
+/// Whether checked options have the feature in `categorical`.
+bool lists_categorical(const Options& options, std::uint64_t feature);
+
 /// The most bins that the feature may have if it is categorical, or 0.
 std::uint32_t category_cap(const Options& options, std::uint64_t feature);
 

@@ -112,7 +112,7 @@ bool BinBudget::has_spare_bins(const ChosenBins& first) const {
 
 ChosenBins BinBudget::fill(const ChosenBins& first, const ChosenBins& second) const {
   ChosenBins filled{
-      .offsets = {0}, .lower = {}, .representatives = {}, .features = first.features, .heaviest = first.heaviest};
+      .offsets = {0}, .lower = {}, .representatives = {}, .features = first.features, .weights = first.weights};
   std::vector<BinKeys> refilled(whole_.size());
   const auto refill = [&](std::uint64_t slot) {
     const std::size_t spare = spare_bins(first, slot);

@@ -102,13 +102,12 @@ void revise_categories(Revision& revision, Schema& schema, const Options& option
   } else {
     const std::span seen = host::keys_of(chosen, slot).lower;
     keys.assign(seen.begin(), seen.end());
-    const auto found = chosen.heaviest.find(slot);
-    const auto heaviest = found == chosen.heaviest.end() ? std::span<const KeyWeight>() : std::span(found->second);
-    auto entry = heaviest.begin();
+    const ChosenBins::Feature& facts = chosen.features[slot];
+    std::size_t bin = 0;
     pooled = choose_categories(keys, special_keys(own, type.domain), cap, [&](std::uint64_t key) {
-      if (heaviest.empty()) return weight_of(category_key({key, type.domain}));
-      while (entry != heaviest.end() && entry->key < key) ++entry;
-      return entry != heaviest.end() && entry->key == key ? entry->weight : WeightSum();
+      if (!facts.is_weighed) return weight_of(category_key({key, type.domain}));
+      while (bin < seen.size() && seen[bin] < key) ++bin;
+      return bin < seen.size() && seen[bin] == key ? chosen.weights[facts.first_weight + bin] : WeightSum();
     });
   }
   if (!std::ranges::equal(keys, host::keys_of(chosen, slot).lower)) revision.keys = BinKeys{keys, std::move(keys)};

@@ -27,8 +27,7 @@ namespace quantbin::detail {
 namespace {
 
 FeatureKind kind_of(std::uint64_t feature, bool marked, const Options& options) {
-  return marked || std::ranges::binary_search(options.categorical, feature) ? FeatureKind::categorical
-                                                                            : FeatureKind::numeric;
+  return marked || lists_categorical(options, feature) ? FeatureKind::categorical : FeatureKind::numeric;
 }
 
 FeatureType type_in(const BatchView& batch, std::uint64_t col, std::uint64_t feature, const Options& options) {

@@ -112,9 +112,11 @@ ChosenBins Sketcher<P>::choose_bins(std::span<const FeatureRule> its_rules) {
   if (counts_categories_ && caps_categories(options_)) {
     capped.assign(its_rules.begin(), its_rules.end());
     for (std::uint64_t f = 0; f < capped.size(); ++f) {
+      const std::uint32_t cap = capped[f].categorical && !schema_.types[f].text ? category_cap(options_, f) : 0;
+      if (cap == 0) continue;
+      const FeatureOptions* own = options_of(options_.per_feature, f);
       // One more shows that the cap is exceeded, and the least is wanted for the statistics.
-      if (capped[f].categorical && !schema_.types[f].text && category_cap(options_, f) != 0)
-        capped[f] = {category_cap(options_, f) + 2, true, true};
+      capped[f] = {cap + 2, true, true, own != nullptr && !(own->special.empty() && own->special_words.empty())};
     }
     its_rules = capped;
   }

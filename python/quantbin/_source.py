@@ -243,13 +243,12 @@ class Source:
                 self._frames_plan.reset()
             for are_paths, parts in itertools.groupby(self._parts, is_path):
                 for batch in self._read_files(parts) if are_paths else self._read_frames(parts):
+                    end = rows + batch.rows
                     for role, whole in self._arrays.items():
-                        if whole.rows < rows + batch.rows:
-                            raise DataError(
-                                f"`{role}` has {whole.rows} values, but the table has at least {rows + batch.rows} rows"
-                            )
+                        if whole.rows < end:
+                            raise DataError(f"`{role}` has {whole.rows} values, but the table has at least {end} rows")
                         batch.add_row_data(whole, rows)
-                    rows, count = rows + batch.rows, count + 1
+                    rows, count = end, count + 1
                     yield batch
             if self._frames_plan is not None:
                 self._frames_plan.finish()

@@ -68,9 +68,13 @@ class SharedSums {
     __syncthreads();
   }
 
+  __device__ void count(std::uint32_t bin) const {
+    if (bin >= task_.shared_bins) return add_to_device(sums_[bin], {1, 0});
+    atomicAdd(words_ + bin * columns_, 1U);
+  }
+
   __device__ void add(std::uint32_t bin, GradientPair pair) const {
     if (bin >= task_.shared_bins) return add_to_device(sums_[bin], pair);
-    if (task_.gradients.pairs == nullptr) return static_cast<void>(atomicAdd(words_ + bin * columns_, 1U));
     add_units(words_ + bin * columns_, pair.gradient, task_.gradients.shifts.gradient);
     add_units(words_ + bin * columns_ + 2 * plane_, pair.hessian, task_.gradients.shifts.hessian);
   }
@@ -106,38 +110,84 @@ class SharedSums {
   std::uint32_t* words_ = nullptr;
 };
 
-/// A block takes some rows of a few neighbouring features, and a thread keeps to one of those.
+/// How a dense page is dealt out: a block takes some rows of a few neighbouring features, and a thread keeps to one.
+struct DenseLane {
+  __device__ explicit DenseLane(const HistogramTask& task) {
+    const CutsView& cuts = task.page.cuts;
+    const std::uint32_t groups = (cuts.features + task.width - 1) / task.width;
+    const std::uint32_t lane = threadIdx.x % task.lanes;
+    const std::uint32_t block_rows = histogram_threads / task.lanes;
+    feature = blockIdx.x % groups * task.width + lane;
+    bins = lane < task.width && feature < cuts.features ? cuts.bins(feature) : 0;
+    first_row = std::uint64_t{blockIdx.x / groups} * block_rows + threadIdx.x / task.lanes;
+    row_step = std::uint64_t{gridDim.x / groups} * block_rows;
+    sums = task.sums + (bins != 0 ? cuts.offsets[feature] : 0);
+  }
+
+  std::uint32_t feature;
+  std::uint32_t bins;  ///< 0 for a lane that is left over. The null symbol is beyond every feature's bins.
+  std::uint64_t first_row;
+  std::uint64_t row_step;
+  GradientPair* sums;
+};
+
 __global__ void __launch_bounds__(histogram_threads) sum_dense_rows(const __grid_constant__ HistogramTask task) {
-  const CutsView& cuts = task.page.cuts;
-  const std::uint32_t groups = (cuts.features + task.width - 1) / task.width;
-  const std::uint32_t lane = threadIdx.x % task.lanes;
-  const std::uint32_t feature = blockIdx.x % groups * task.width + lane;
-  const std::uint32_t bins = lane < task.width && feature < cuts.features ? cuts.bins(feature) : 0;
-  const SharedSums sums(task, task.lanes, task.sums + (bins != 0 ? cuts.offsets[feature] : 0));
-  const bool adds_total = blockIdx.x % groups == 0 && lane == 0;
-  const std::uint32_t block_rows = histogram_threads / task.lanes;
-  const std::uint64_t step = std::uint64_t{gridDim.x / groups} * block_rows;
-  const std::uint64_t rows = bins != 0 || adds_total ? task.rows : 0;
+  const DenseLane own(task);
+  const SharedSums sums(task, task.lanes, own.sums);
+  const bool adds_total = own.feature == 0;
+  const std::uint64_t rows = own.bins != 0 || adds_total ? task.rows : 0;
   GradientPair total;
-  for (std::uint64_t first = std::uint64_t{blockIdx.x / groups} * block_rows + threadIdx.x / task.lanes; first < rows;
-       first += rows_in_flight * step) {
+  for (std::uint64_t first = own.first_row; first < rows; first += rows_in_flight * own.row_step) {
     GradientPair pairs[rows_in_flight];
     std::uint32_t symbols[rows_in_flight];
 #pragma unroll
     for (int i = 0; i < rows_in_flight; ++i) {
-      const std::uint64_t row = task.row(min(first + i * step, rows - 1));
-      pairs[i] = task.pair(row);
-      symbols[i] = task.page.symbol(row, feature);
+      const std::uint64_t row = task.row(min(first + i * own.row_step, rows - 1));
+      pairs[i] = task.gradients.pairs[row];
+      symbols[i] = task.page.symbol(row, own.feature);
     }
 #pragma unroll
     for (int i = 0; i < rows_in_flight; ++i) {
-      if (first + i * step >= rows) break;
-      if (symbols[i] < bins) sums.add(symbols[i], pairs[i]);  // The null symbol is beyond every feature's bins.
+      if (first + i * own.row_step >= rows) break;
+      if (symbols[i] < own.bins) sums.add(symbols[i], pairs[i]);
       if (adds_total) total += pairs[i];
     }
   }
-  sums.flush(bins);
+  sums.flush(own.bins);
   add_warp_total(*task.total, total);
+}
+
+/// The same for all rows without gradients, and with no total. A thread's rows are a whole number of words apart, which
+/// leaves a third of the instructions.
+__global__ void __launch_bounds__(histogram_threads) count_dense_rows(const __grid_constant__ HistogramTask task) {
+  constexpr int in_flight = 2 * rows_in_flight;
+  static_assert(histogram_threads / 32 % 32 == 0, "a block takes a multiple of 32 rows at once");
+  const DenseLane own(task);
+  const SharedSums sums(task, task.lanes, own.sums);
+  const EllpackFormat& format = task.page.format;
+  const std::uint64_t bit = (own.first_row * format.stride + own.feature) * format.bits;
+  const std::uint64_t word_step = own.row_step / 32 * format.stride * format.bits;
+  const std::uint32_t mask = ~0U >> (32 - format.bits);
+  const std::uint32_t* word = task.page.words + bit / 32;
+  const auto next_symbol = [&] {
+    const std::uint32_t symbol = __funnelshift_r(__ldg(word), __ldg(word + 1), static_cast<std::uint32_t>(bit)) & mask;
+    word += word_step;
+    return symbol;
+  };
+  std::uint64_t row = own.bins != 0 ? own.first_row : task.rows;
+  for (; row + (in_flight - 1) * own.row_step < task.rows; row += in_flight * own.row_step) {
+    std::uint32_t symbols[in_flight];
+#pragma unroll
+    for (std::uint32_t& symbol : symbols) symbol = next_symbol();
+#pragma unroll
+    for (const std::uint32_t symbol : symbols) {
+      if (symbol < own.bins) sums.count(symbol);
+    }
+  }
+  for (; row < task.rows; row += own.row_step) {
+    if (const std::uint32_t symbol = next_symbol(); symbol < own.bins) sums.count(symbol);
+  }
+  sums.flush(own.bins);
 }
 
 /// The symbols of all features are one column.
@@ -153,7 +203,7 @@ __global__ void __launch_bounds__(histogram_threads) sum_sparse_rows(const __gri
     for (std::uint32_t slot = lane; slot < task.page.format.stride; slot += task.lanes) {
       const std::uint32_t symbol = task.page.symbol(row, slot);
       if (symbol == task.page.format.null_symbol) break;
-      sums.add(symbol, pair);
+      task.gradients.pairs != nullptr ? sums.add(symbol, pair) : sums.count(symbol);
     }
     if (lane == 0) total += pair;
   }
@@ -178,7 +228,7 @@ void launch_sums(const Cuda& policy, HistogramTask task, const CutsView& on_host
     task.lanes = std::bit_ceil(task.width);
     task.shared_bins = std::min(most_bins, room / task.lanes);
   }
-  const auto kernel = sparse ? sum_sparse_rows : sum_dense_rows;
+  const auto kernel = sparse ? sum_sparse_rows : task.gradients.pairs != nullptr ? sum_dense_rows : count_dense_rows;
   const std::size_t bytes = std::size_t{task.shared_bins} * (sparse ? 1 : task.lanes) * sizeof(GradientPair);
   // A block should read a few cells for each sum that it must clear and flush.
   const std::uint64_t most_splits = task.rows * task.lanes / (4 * (bytes / sizeof(GradientPair) + histogram_threads));

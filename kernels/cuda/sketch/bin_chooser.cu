@@ -62,6 +62,24 @@ DeviceBuffer<WholeWeight> running_whole_weights(SortedColumns& sorted, int unit)
   return running;
 }
 
+/// Gives each value a bin. A column may have a million categories, so several loads are kept in flight.
+template <class Team, class Rank>
+__device__ void list_values(Team team, const DistinctValues<Rank>& values, const detail::CutWork<Rank>& work) {
+  constexpr std::uint32_t in_flight = 8;
+  for (std::uint64_t first = team.member(); first < values.size; first += in_flight * Team::size) {
+    std::uint64_t keys[in_flight];
+#pragma unroll
+    for (std::uint32_t i = 0; i < in_flight; ++i) {
+      keys[i] = values.items.key(values.firsts[min(first + i * Team::size, values.size - 1)]);
+    }
+#pragma unroll
+    for (std::uint32_t i = 0; i < in_flight; ++i) {
+      if (const std::uint64_t bin = first + i * Team::size; bin < values.size)
+        work.starts[bin] = work.lower[bin] = keys[i];
+    }
+  }
+}
+
 template <class WholeRank>
 struct SortedSource {
   using Rank = WholeRank;
@@ -83,6 +101,8 @@ struct SortedSource {
     if (values.running != nullptr && slot != 0) values.base = running[values.extent.first_item - 1];
     if (rule.capped) {
       choose_heaviest<Rank>(team, values, weighs ? unit : 0, rule.max_bin, work, weights);
+    } else if (values.size <= rule.max_bin) {
+      list_values(team, values, work);
     } else {
       const std::uint32_t bins = detail::plan_cuts(team, values, rule.max_bin, work).bins;
       for (std::uint32_t bin = team.member(); bin < bins; bin += Team::size) work.starts[bin] = work.lower[bin];
@@ -120,9 +140,9 @@ struct ChooseBins {
     detail::CutWork<Rank> work{runs, queue, starts, all.lower + first};
     if (own.bins > most_shared_bins) work = {all.runs + first, all.queue + first, all.starts + first, work.lower};
     const ChosenBins::Feature chosen = source(team, slot, own.rule, work, weights + own.first_weight);
-    for (std::uint32_t bin = team.member(); bin < own.bins; bin += Team::size) {
-      all.starts[first + bin] = work.starts[bin];
-    }
+    static_assert(Team::size >= most_shared_bins);
+    if (own.bins <= most_shared_bins && team.member() < own.bins)
+      all.starts[first + team.member()] = starts[team.member()];
     if (team.member() == 0) features[own.column] = chosen;
   }
 };
@@ -195,7 +215,8 @@ void BinChooser::add(const Source& source, std::span<const std::uint32_t> column
   std::uint64_t reads = 0;
   bool fit_shared = true;
   for (std::size_t i = 0; i < columns.size(); ++i) {
-    const detail::FeatureRule rule = rules_[columns[i]];
+    detail::FeatureRule rule = rules_[columns[i]];
+    rule.capped = rule.capped && (rule.has_special || sizes[i] + 2 > rule.max_bin);
     const auto own = static_cast<std::uint32_t>(std::min<std::uint64_t>(sizes[i], rule.unwanted ? 0 : rule.max_bin));
     slots.push_back({rule, columns[i], own, bins, weights});
     bins += own;
@@ -235,8 +256,8 @@ void BinChooser::add_sorted(SortedColumns sorted, std::span<const std::uint32_t>
   const int unit = weights != nullptr && weights->greatest > 0 ? weights->lowest_place : 0;
   const DeviceBuffer<WholeWeight> running =
       weights != nullptr ? running_whole_weights(sorted, unit) : DeviceBuffer<WholeWeight>(policy_);
-  std::vector<std::uint64_t> sizes;
-  for (const SlotExtent& extent : sorted.extents.to_vector()) sizes.push_back(extent.values);
+  std::vector<std::uint64_t> sizes(sorted.extents.size());
+  std::ranges::transform(sorted.extents.to_vector(), sizes.begin(), &SlotExtent::values);
   if (weights != nullptr) {
     add(SortedSource<WholeWeight>{sorted.view(), running.data(), unit, weighs_categories_}, columns, sizes);
   } else {
@@ -297,13 +318,14 @@ ChosenBins BinChooser::finish() {
   chosen.features.assign(features_.data(), features_.data() + features_.size());
   for (const Part& part : parts_) {
     if (part.weights.size() == 0) continue;
-    const std::vector<detail::WeightSum> weights = part.weights.to_vector();
+    const std::size_t first = chosen.weights.size();
+    chosen.weights.resize(first + part.weights.size());
+    policy_.copy(&chosen.weights[first], part.weights.data(), part.weights.bytes());
+    policy_.wait();
     for (const BinSlot& slot : part.slots) {
       if (!slot.rule.capped) continue;
-      const std::uint64_t* categories = chosen.lower.data() + chosen.offsets[slot.column];
-      auto& own = chosen.heaviest.try_emplace(chosen.heaviest.end(), slot.column, slot.bins)->second;
-      for (std::uint32_t bin = 0; bin < slot.bins; ++bin)
-        own[bin] = {categories[bin], weights[slot.first_weight + bin]};
+      chosen.features[slot.column].is_weighed = true;
+      chosen.features[slot.column].first_weight = static_cast<std::uint32_t>(first + slot.first_weight);
     }
   }
   return chosen;

@@ -193,11 +193,11 @@ struct Refiner::State {
   Host policy;
   CountPlan plan;
   std::vector<Feature> features;
-  std::map<std::uint64_t, std::vector<detail::KeyWeight>> heaviest;
+  std::vector<detail::WeightSum> weights;
 };
 
 Refiner::Refiner(const Host& policy, const RefinerStart& start)
-    : state_(std::make_unique<State>(State{policy, {}, {}, start.approximate->heaviest})) {
+    : state_(std::make_unique<State>(State{policy, {}, {}, start.approximate->weights})) {
   const detail::ChosenBins& chosen = *start.approximate;
   const bool zeros = start.absent == Absent::zero;
   CountPlan& first = state_->plan;
@@ -244,7 +244,7 @@ detail::ChosenBins Refiner::bins() const {
     chosen.features.push_back(feature.facts);
   }
   chosen.representatives = chosen.lower;
-  chosen.heaviest = state_->heaviest;
+  chosen.weights = state_->weights;
   return chosen;
 }
 

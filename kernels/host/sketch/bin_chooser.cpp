@@ -87,14 +87,13 @@ detail::ChosenBins join_bins(const Host& policy, std::span<const FeatureBins> fe
   chosen.features.reserve(features.size());
   chosen.offsets.push_back(0);
   for (const FeatureBins& own : features) {
-    if (own.rows != nullptr) {
-      std::vector<detail::KeyWeight>& heaviest = chosen.heaviest[chosen.features.size()];
-      heaviest.resize(own.lower.size());
-      for (std::size_t i = 0; i < heaviest.size(); ++i)
-        heaviest[i] = {own.lower[i], {static_cast<double>(own.rows[i])}};
-    }
     chosen.offsets.push_back(chosen.offsets.back() + own.lower.size());
-    chosen.features.push_back(own.facts);
+    detail::ChosenBins::Feature& facts = chosen.features.emplace_back(own.facts);
+    if (own.rows == nullptr) continue;
+    facts.is_weighed = true;
+    facts.first_weight = static_cast<std::uint32_t>(chosen.weights.size());
+    for (const std::uint64_t rows : std::span(own.rows, own.lower.size()))
+      chosen.weights.push_back({static_cast<double>(rows)});
   }
   join_keys(policy, chosen, [&](std::uint64_t f) {
     return KeySpans{features[f].lower, {features[f].representatives, features[f].lower.size()}};

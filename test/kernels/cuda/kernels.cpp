@@ -194,7 +194,7 @@ TEST_CASE("streams of any width, type and batching keep their gaps and fingerpri
 
 TEST_CASE("a sort gives every value its ranks, at any length, with weights and with the greatest key<Cuda>") {
   const Cuda policy = Cuda::with_own_stream();
-  for (const std::size_t rows : {1, 2, 513, 1025, 4097, 13'001}) {
+  for (const std::size_t rows : {1, 2, 512, 513, 1025, 2048, 3072, 4096, 4097, 13'001}) {
     INFO(rows, " rows");
     std::vector<std::uint32_t> integers;
     for (const std::uint64_t i : samples::permutation(2 * rows, rows)) {

@@ -246,6 +246,49 @@ TEST_CASE_TEMPLATE("text takes a cap, special words and missing words, plain or 
   }
 }
 
+TEST_CASE_TEMPLATE("each column of a wide table gets the bins that it would alone, whatever its settings", P,
+                   POLICIES) {
+  constexpr std::size_t rows = 90;
+  constexpr std::size_t cols = 3001;  // Enough for several threads.
+  const std::vector<qb::FeatureOptions> kinds{{},
+                                              {.missing = {3}},
+                                              {.missing = {4}},
+                                              {.special = {5}},
+                                              {.forced_cuts = {2.5, 1000}},
+                                              {.special = {200}, .max_categories = 9},
+                                              {.max_categories = 60},
+                                              {},
+                                              {.missing = {3}}};
+  const auto is_categorical = [](std::size_t kind) { return kind >= 5; };
+  std::mt19937 random(5);
+  std::vector<double> cells(rows * cols);
+  for (std::size_t i = 0; i < cells.size(); ++i)
+    cells[i] = i % cols % 50 == 49 ? cases::nan : static_cast<double>(random() % (i % cols % 41 + 6));
+  qb::Options options{.max_bin = 16, .max_categories = 12};
+  for (std::size_t col = 0; col < cols; ++col) {
+    const std::size_t kind = col % kinds.size();
+    if (kinds[kind] != qb::FeatureOptions()) options.per_feature.emplace_back(kinds[kind]).feature = col;
+    if (is_categorical(kind)) options.categorical.push_back(col);
+  }
+  const auto wide = cases::table<P>(cells, cols, options);
+  const Bins bins = bins_of(wide);
+  for (std::size_t col = 0; col < cols; col += 19) {
+    INFO("column ", col);
+    std::vector<double> own;
+    Bins own_bins;
+    for (std::size_t at = col; at < cells.size(); at += cols) {
+      own.push_back(cells[at]);
+      own_bins.push_back(bins[at]);
+    }
+    qb::Options alone{.max_bin = 16, .per_feature = {kinds[col % kinds.size()]}, .max_categories = 12};
+    if (is_categorical(col % kinds.size())) alone.categorical = {0};
+    const auto narrow = column<qb::Host>(own, alone);
+    CHECK(wide.cuts().values(col) == narrow.cuts().values(0));
+    CHECK(wide.cuts().pooled(col) == narrow.cuts().pooled(0));
+    CHECK((own_bins == bins_of(narrow)));
+  }
+}
+
 TEST_CASE("settings follow their features in a wide sparse table, and when a sketch is reordered") {
   const std::vector offsets{0, 2, 4, 5, 6};
   const std::vector indices{5, 90'000, 5, 90'000, 90'000, 90'000};
