@@ -82,7 +82,7 @@ void revise_categories(Revision& revision, Schema& schema, const Options& option
   const std::uint64_t feature = schema.feature_in(slot);
   const FeatureType type = schema.types[slot];
   const auto weights = schema.category_weights.find(feature);
-  const auto weight_of = [&](const std::string& category) {
+  const auto weight_of = [&](const auto& category) {
     if (weights == schema.category_weights.end()) return WeightSum();
     const WeightSum weight = weights->second.of(category);
     if (!(weight.high < most_weight)) refuse_weights(schema, slot);
@@ -105,7 +105,7 @@ void revise_categories(Revision& revision, Schema& schema, const Options& option
     const ChosenBins::Feature& facts = chosen.features[slot];
     std::size_t bin = 0;
     pooled = choose_categories(keys, special_keys(own, type.domain), cap, [&](std::uint64_t key) {
-      if (!facts.is_weighed) return weight_of(category_key({key, type.domain}));
+      if (!facts.is_weighed) return weight_of(Scalar(key, type.domain));
       while (bin < seen.size() && seen[bin] < key) ++bin;
       return bin < seen.size() && seen[bin] == key ? chosen.weights[facts.first_weight + bin] : WeightSum();
     });
