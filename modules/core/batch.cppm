@@ -27,8 +27,15 @@ Ledger* ledger_of(const P& policy) {
   return host_beside(policy).ledger();
 }
 
-/// The entries of a sparse batch in host memory. It is safe before the offsets are checked.
-std::uint64_t entries_in(const BatchView& batch);
+/// Throws `UsageError` unless each listed row is one of so many.
+void check_row_numbers(std::span<const std::uint64_t> listed, std::uint64_t rows);
+
+/// Whether the rows follow each other with no gap.
+bool is_one_piece(const MatrixView& matrix);
+
+/// Appends the cells of a host matrix, one row after another. `row_major` views such bytes.
+void append_rows(std::vector<std::byte>& to, const MatrixView& from);
+MatrixView row_major(std::span<const std::byte> bytes, ElementType type, std::uint64_t width);
 
 /// The host memory that a batch's cells and rows' metadata take, with the codes that stages make for it.
 std::uint64_t memory_of(const BatchView& batch);
@@ -51,32 +58,10 @@ struct Fetcher {
   }
 };
 
-/// An array readable on the host: the original if it is there, or else a copy.
-class HostArray {
- public:
-  HostArray(const ArrayView& array, MemorySpace space, Fetch fetch);
-  HostArray(const HostArray&) = delete;
-  HostArray& operator=(const HostArray&) = delete;
-  ~HostArray() = default;
-
-  [[nodiscard]] const ArrayView& view() const { return view_; }
-
- private:
-  std::vector<std::byte> bytes_;
-  ArrayView view_;
-};
-
-/// As `HostArray`, for a matrix. Device memory is fetched in one piece, from the lowest cell to the highest.
-class HostMatrix {
- public:
-  HostMatrix(const MatrixView& matrix, MemorySpace space, Fetch fetch);
-
-  [[nodiscard]] const MatrixView& view() const { return view_; }
-
- private:
-  std::optional<HostArray> bytes_;
-  MatrixView view_;
-};
+/// A matrix or an array that the host can read: the original if it is there, or else a view of `copy`. Device memory is
+/// fetched in one piece, from the lowest cell to the highest.
+MatrixView fetch_matrix(MatrixView matrix, MemorySpace space, Fetch fetch, std::vector<std::byte>& copy);
+ArrayView fetch_array(const ArrayView& array, MemorySpace space, Fetch fetch, std::vector<std::byte>& copy);
 
 /// The cells of a batch in either memory space, readable on the host. Device memory is fetched when it is first asked
 /// for, and what is returned lasts as long as this object.
@@ -99,10 +84,9 @@ class HostCells {
  private:
   const BatchView* batch_;
   Fetch fetch_;
-  std::optional<HostMatrix> dense_;
-  std::vector<std::unique_ptr<HostArray>> arrays_;
-  std::vector<std::unique_ptr<HostMatrix>> matrices_;  ///< These three are for `whole_batch`.
-  std::vector<ColumnView> columns_;
+  std::optional<MatrixView> dense_;
+  std::vector<std::vector<std::byte>> copies_;
+  std::vector<ColumnView> columns_;  ///< These two are for `whole_batch`.
   std::vector<std::uint64_t> offsets_;
 };
 
@@ -170,6 +154,29 @@ class RowWeights {
   std::vector<double> on_host_;
   Buffer<double, P> on_device_;
   UploadedBatch<P> uploaded_;
+};
+
+/// Borrowed host batches that a stage holds back, so that its kernels read them as one. Each batch would otherwise
+/// cost a round of all the threads and, in a sketch, a check of every count.
+class PendingBatches {
+ public:
+  /// Whether a batch is dense or columnar, not too long, and after a stage's conversions still has the given cells.
+  [[nodiscard]] static bool can_wait(const BatchView& given, const BatchView& converted);
+
+  /// Whether such a batch is like those that are here, and there is room for it.
+  [[nodiscard]] bool can_take(const BatchView& batch) const;
+
+  /// Copies its descriptors.
+  void add(BatchView batch);
+
+  [[nodiscard]] std::span<const BatchView> views() const { return views_; }
+  [[nodiscard]] std::uint64_t rows() const { return rows_; }
+
+ private:
+  std::vector<BatchView> views_;
+  std::uint64_t rows_ = 0;
+  std::vector<std::vector<ColumnView>> columns_;
+  std::vector<std::vector<std::uint64_t>> missing_keys_;
 };
 
 template <KernelPolicy P>
@@ -244,6 +251,12 @@ class GroupIds {
   std::int64_t greatest_ = std::numeric_limits<std::int64_t>::min();
   bool all_rise_ = true;  ///< Whether `ids_` is sorted as a whole, so that no runs need merging.
 };
+
+/// A cell of a column that holds text. Its code is trusted.
+inline std::string_view text_at(const ColumnView& column, std::uint64_t row) {
+  return column.dictionary.empty() ? column.values.at<std::string_view>(row)
+                                   : column.dictionary[column.values.as<std::size_t>(row)];
+}
 
 /// Whether a column of a host batch says nothing of its feature's kind: whatever its type, every cell is null or NaN.
 bool is_untyped(const BatchView& batch, std::uint64_t col);
