@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <exception>
 #include <memory>
+#include <new>
 #include <quantbin/api/key.hpp>
 #include <quantbin/api/weight_sum.hpp>
 #include <vector>
@@ -102,14 +103,27 @@ struct SketchRoutes {
   }
 };
 
-/// Leaves new elements uninitialised, so that the threads that fill an array are the first to touch it.
+/// Leaves new elements uninitialised, so that the threads that fill an array are the first to touch it. A long array
+/// starts at a huge page.
 template <class T>
-struct UninitializedAllocator : std::allocator<T> {
+struct UninitializedAllocator {
+  using value_type = T;
+
   UninitializedAllocator() = default;
   template <class Other>
   explicit UninitializedAllocator(const UninitializedAllocator<Other>& /*other*/) {}
 
+  bool operator==(const UninitializedAllocator&) const = default;
+
   static void construct(T* /*element*/) {}
+  static T* allocate(std::size_t count) { return static_cast<T*>(::operator new(count * sizeof(T), alignment(count))); }
+  static void deallocate(T* data, std::size_t count) { ::operator delete(data, alignment(count)); }
+
+ private:
+  static std::align_val_t alignment(std::size_t count) {
+    constexpr std::size_t huge_page = std::size_t{2} << 20U;
+    return std::align_val_t{count * sizeof(T) >= 2 * huge_page ? huge_page : alignof(T)};
+  }
 };
 
 /// A key for each bin. A wide table has many millions.

@@ -23,6 +23,8 @@ OwnMissingValues values_of(const FeatureOptions& own) {
   return {own.feature, missing_keys(own.missing), own.missing_words};
 }
 
+bool have_same_bits(Scalar one, Scalar two) { return one.key == two.key && one.domain == two.domain; }
+
 /// The same cells as columns that can be changed. The result borrows from `columns`.
 BatchView in_columns(BatchView batch, std::vector<ColumnView>& columns) {
   columns.resize(batch.cols);
@@ -94,6 +96,8 @@ BatchView OwnMissing<P>::apply(const BatchView& batch, std::span<const FeatureOp
   }
   std::vector<std::uint64_t> keys;
   std::vector<std::pair<std::uint64_t, std::size_t>> key_counts;  // By feature.
+  std::span<const Scalar> previous;                               // Neighbours most often have the same.
+  MissingKeys all;
   for (const FeatureOptions& own : settings) {
     if (own.feature >= batch.cols) break;
     const ColumnView column = batch.column(own.feature);
@@ -102,7 +106,8 @@ BatchView OwnMissing<P>::apply(const BatchView& batch, std::span<const FeatureOp
       swept.push_back(values_of(own));
       continue;
     }
-    const MissingKeys all = missing_keys(own.missing);
+    if (!std::ranges::equal(std::exchange(previous, own.missing), own.missing, have_same_bits))
+      all = missing_keys(own.missing);
     const auto domain = static_cast<int>(domain_of(column.values.type));
     const std::size_t count = column.literal ? 0 : all.counts[domain];
     keys.insert(keys.end(), all.keys[domain], all.keys[domain] + count);

@@ -216,15 +216,16 @@ PackPlan plan_with_new_cuts(const P& policy, Passes<P>& passes, CommunicatorRef 
 template <QuantizePolicy P>
 void run(const P& policy, SourceRef source, CommunicatorRef world, CutsRequest request, Sink& sink) {
   const bool given = request.options == nullptr;
-  Options options;
+  std::optional<Options> completed;  // Those of a wide table take long to copy.
   together(world, [&] {
     sink.open();
-    if (!given) options = source.complete(*request.options);
+    if (!given && source.has_settings()) completed = source.complete(*request.options);
   });
+  const Options* options = completed ? &*completed : request.options;
 
-  Passes<P> passes(policy, source, given ? nullptr : &options, !sink.bounds_memory());
+  Passes<P> passes(policy, source, options, !sink.bounds_memory());
   PackPlan plan = given ? PackPlan{cuts_for_source(*request.cuts, source), *request.pack_options}
-                        : plan_with_new_cuts(policy, passes, world, options);
+                        : plan_with_new_cuts(policy, passes, world, *options);
 
   std::optional<Monitor> monitor;
   together(world, [&] {

@@ -89,7 +89,7 @@ BinBudget::BinBudget(Host policy, const Schema& schema, const Options& options, 
     }
   }
   for (std::uint64_t slot = 0; has_forced_cuts() && slot < whole_.size(); ++slot)
-    whole_[slot].unwanted = !forced_.contains(slot);
+    whole_[slot].unwanted = reduced_[slot].max_bin == whole_[slot].max_bin;
 }
 
 std::size_t BinBudget::bins_with_forced(const ChosenBins& chosen, std::uint64_t slot) const {
@@ -102,7 +102,7 @@ std::size_t BinBudget::bins_with_forced(const ChosenBins& chosen, std::uint64_t 
 
 std::size_t BinBudget::spare_bins(const ChosenBins& first, std::uint64_t slot) const {
   // A rule that did not use all its bins has given each value its own.
-  if (!forced_.contains(slot) || first.offsets[slot + 1] - first.offsets[slot] < reduced_[slot].max_bin) return 0;
+  if (whole_[slot].unwanted || first.offsets[slot + 1] - first.offsets[slot] < reduced_[slot].max_bin) return 0;
   return whole_[slot].max_bin - bins_with_forced(first, slot);
 }
 

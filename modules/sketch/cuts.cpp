@@ -174,8 +174,11 @@ std::vector<std::uint32_t> float_cuts_of(const CutsData& data, const Host* polic
     if (float_cut(below, cut, inside) != detail::nearest_float(cut)) all_nearest = false;
   };
   for_each_cut(compare);
-  std::vector<std::uint32_t> keys(all_nearest ? 0 : data.lower.size());
+  std::vector<std::uint32_t> keys;
   if (all_nearest) return keys;
+  host::reserve_huge(keys, data.lower.size());
+  if (policy != nullptr) host::fault_in(*policy, keys.data(), data.lower.size() * sizeof(std::uint32_t));
+  keys.resize(data.lower.size());
   // The element of a feature's first bin stays 0.
   const auto write = [&](std::uint32_t bin, std::uint64_t below, std::uint64_t cut, std::uint64_t inside) {
     const std::uint64_t key =

@@ -75,9 +75,9 @@ struct Revision {
   std::optional<BinKeys> keys{};  ///< Nothing if the chosen ones stay.
 };
 
-/// Rearranges a text feature's strings in the schema, and changes nothing else of that.
-void revise_categories(Revision& revision, Schema& schema, const Options& options, const FeatureOptions& own,
-                       const ChosenBins& chosen) {
+/// Of `data`, it changes only the feature's own strings.
+void revise_categories(Revision& revision, CutsData& data, const Schema& schema, const Options& options,
+                       const FeatureOptions& own, const ChosenBins& chosen) {
   const std::uint64_t slot = revision.slot;
   const std::uint64_t feature = schema.feature_in(slot);
   const FeatureType type = schema.types[slot];
@@ -92,7 +92,7 @@ void revise_categories(Revision& revision, Schema& schema, const Options& option
   KeyVector keys;
   bool pooled = false;
   if (type.text) {
-    std::vector<std::string>& strings = schema.texts.at(slot);
+    std::vector<std::string>& strings = data.texts.at(slot);
     host::sort_strings(strings);
     pooled = choose_categories(strings, own.special_words, cap, weight_of);
     if (const auto declared = schema.orders.find(slot); declared != schema.orders.end())
@@ -184,7 +184,7 @@ void revise_numbers(Revision& revision, const Schema& schema, const Options& opt
 }
 
 /// Rising by slot.
-std::vector<Revision> revisions_of(const Host& policy, Schema& schema, const Options& options,
+std::vector<Revision> revisions_of(const Host& policy, CutsData& data, const Schema& schema, const Options& options,
                                    const ChosenBins& chosen) {
   std::vector<Revision> revisions;
   std::uint64_t work = 0;
@@ -195,7 +195,7 @@ std::vector<Revision> revisions_of(const Host& policy, Schema& schema, const Opt
         type.kind == FeatureKind::categorical && options.max_categories != 0 && bins > options.max_categories;
     if (!type.text && !over_cap && options_of(options.per_feature, schema.feature_in(slot)) == nullptr) continue;
     revisions.push_back({slot, type});
-    work += 512 + 8 * (type.text ? schema.texts[slot].size() : bins);
+    work += 512 + 8 * (type.text ? data.texts[slot].size() : bins);
   }
   host::for_each_index(policy, revisions.size(), work, [&](std::uint64_t index) {
     Revision& revision = revisions[index];
@@ -204,7 +204,7 @@ std::vector<Revision> revisions_of(const Host& policy, Schema& schema, const Opt
     // A column with no values passes for one of numbers, whatever it was meant to hold.
     if (categorical || !host::keys_of(chosen, revision.slot).lower.empty())
       check_settings(schema, options, own, revision.slot);
-    categorical ? revise_categories(revision, schema, options, own, chosen)
+    categorical ? revise_categories(revision, data, schema, options, own, chosen)
                 : revise_numbers(revision, schema, options, own, chosen);
     revision.settings.feature = schema.feature_in(revision.slot);
     revision.settings.missing = std::move(own.missing);
@@ -265,6 +265,24 @@ void add_bins(const Host& policy, CutsData& data, const Schema& schema, ChosenBi
   });
 }
 
+/// `data` has the schema's strings and notes.
+Cuts complete_cuts(const Host& policy, CutsData data, const Schema& schema, const Options& options,
+                   CutOptions cut_options, ChosenBins chosen) {
+  check_total_bins(chosen.offsets.back());
+  // The chosen bins and the cuts. Strings are on their sketch's account.
+  Charge charge(policy.ledger());
+  charge.raise_to(cuts_memory(schema.width(), 3 * schema.types.size(), 2 * chosen.offsets.back() + schema.width()));
+  data.names = schema.names;
+  data.missing = options.missing;
+  data.absent = options.absent;
+  data.index_base = options.index_base;
+  data.max_bin = cut_options.max_bin == 0 ? options.max_bin : cut_options.max_bin;
+  add_stats(data, schema, chosen);
+  std::vector<Revision> revisions = revisions_of(policy, data, schema, options, chosen);
+  add_bins(policy, data, schema, chosen, revisions);
+  return Cuts(std::move(data), &policy);
+}
+
 }  // namespace
 
 std::vector<FeatureRule> cut_rules(const Schema& schema, const Options& options, CutOptions cut_options) {
@@ -283,24 +301,20 @@ std::vector<FeatureRule> cut_rules(const Schema& schema, const Options& options,
   return rules;
 }
 
-Cuts assemble_cuts(const Host& policy, Schema schema, const Options& options, CutOptions cut_options,
+Cuts assemble_cuts(const Host& policy, const Schema& schema, const Options& options, CutOptions cut_options,
                    ChosenBins chosen) {
-  check_total_bins(chosen.offsets.back());
-  // The chosen bins and the cuts. Strings are on their sketch's account.
-  Charge charge(policy.ledger());
-  charge.raise_to(cuts_memory(schema.width(), 3 * schema.types.size(), 2 * chosen.offsets.back() + schema.width()));
   CutsData data;
-  data.names = schema.names;
-  data.missing = options.missing;
-  data.absent = options.absent;
-  data.index_base = options.index_base;
-  data.max_bin = cut_options.max_bin == 0 ? options.max_bin : cut_options.max_bin;
-  add_stats(data, schema, chosen);
-  std::vector<Revision> revisions = revisions_of(policy, schema, options, chosen);
-  add_bins(policy, data, schema, chosen, revisions);
+  data.texts = schema.texts;
+  data.notes = schema.notes;
+  return complete_cuts(policy, std::move(data), schema, options, cut_options, std::move(chosen));
+}
+
+Cuts assemble_cuts(const Host& policy, Schema&& schema, const Options& options, CutOptions cut_options,
+                   ChosenBins chosen) {
+  CutsData data;
   data.texts = std::move(schema.texts);
   data.notes = std::move(schema.notes);
-  return Cuts(std::move(data), &policy);
+  return complete_cuts(policy, std::move(data), schema, options, cut_options, std::move(chosen));
 }
 
 }  // namespace quantbin::detail

@@ -57,7 +57,7 @@ Sketcher<P>::Sketcher(P policy, Options options, SketchUse use)
       own_missing_(policy_),
       weights_(policy_),
       zeros_(policy_) {
-  schema_.notes.reading = options_.reading;
+  schema_.notes.reading = use == SketchUse::mergeable ? options_.reading : std::exchange(options_.reading, {});
 }
 
 template <SketchPolicy P>

@@ -117,7 +117,11 @@ class BinBudget {
 
 /// Adds names, strings and each feature's own settings to the bins that the rule chose. If that changes no key, the
 /// cuts take over the arrays of `chosen`.
-Cuts assemble_cuts(const Host& policy, Schema schema, const Options& options, CutOptions cut_options,
+Cuts assemble_cuts(const Host& policy, const Schema& schema, const Options& options, CutOptions cut_options,
+                   ChosenBins chosen);
+
+/// The same, taking over the schema's strings too.
+Cuts assemble_cuts(const Host& policy, Schema&& schema, const Options& options, CutOptions cut_options,
                    ChosenBins chosen);
 
 /// What is to become of a sketch, which decides how much of its error budget pushes may spend.

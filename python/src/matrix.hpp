@@ -137,7 +137,7 @@ struct Matrix {
   OnAnyPolicy<qb::QuantizedMatrix, qb::PagedQuantizedMatrix> held;
 };
 
-inline Matrix quantize(const Table& table, const std::variant<qb::Options, qb::Cuts>& how,
+inline Matrix quantize(const Table& table, std::variant<qb::Options, qb::Cuts> how,
                        const std::optional<qb::StoreOptions>& store, bool refuse_unseen, int device, unsigned threads,
                        nb::handle progress) {
   const qb::Control control = control_for(progress);
@@ -151,7 +151,7 @@ inline Matrix quantize(const Table& table, const std::variant<qb::Options, qb::C
         return run(*cuts, qb::PackOptions{.unseen = refuse_unseen ? qb::Unseen::error : qb::Unseen::missing,
                                           .control = control});
       }
-      qb::Options options = std::get<qb::Options>(how);
+      qb::Options& options = std::get<qb::Options>(how);
       options.control = control;
       return run(options);
     });

@@ -157,8 +157,8 @@ __global__ void __launch_bounds__(histogram_threads) sum_dense_rows(const __grid
   add_warp_total(*task.total, total);
 }
 
-/// The same for all rows without gradients, and with no total. A thread's rows are a whole number of words apart, which
-/// leaves a third of the instructions.
+/// The same for all rows without gradients, and with no total. A thread's rows are a whole number of words apart, so
+/// its symbols are all at one shift.
 __global__ void __launch_bounds__(histogram_threads) count_dense_rows(const __grid_constant__ HistogramTask task) {
   constexpr int in_flight = 2 * rows_in_flight;
   static_assert(histogram_threads / 32 % 32 == 0, "a block takes a multiple of 32 rows at once");

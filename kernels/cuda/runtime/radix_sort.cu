@@ -6,6 +6,7 @@
 #include <cub/device/device_radix_sort.cuh>
 #include <quantbin/cuda/runtime/block_team.cuh>
 #include <quantbin/cuda/runtime/radix_sort.hpp>
+#include <vector>
 
 namespace quantbin::gpu {
 namespace {
@@ -15,14 +16,17 @@ static_assert(digit_count == block_threads, "each thread looks after one digit")
 
 struct SortPass {
   Segments segments;
-  std::uint32_t parts;        ///< In each segment.
-  std::uint32_t part_length;  ///< Whole tiles.
-  std::uint32_t* counts;      ///< By block and digit.
+  std::uint32_t parts;          ///< In each segment.
+  std::uint32_t part_length;    ///< Whole tiles.
+  std::uint32_t* counts;        ///< By block and digit.
+  const std::uint32_t* listed;  ///< The segments to sort, or null for the first.
   std::uint32_t byte = 0;
   const std::uint32_t* from = nullptr;
   std::uint32_t* to = nullptr;
 
-  [[nodiscard]] __device__ std::uint32_t segment_start() const { return blockIdx.x / parts * segments.pitch; }
+  [[nodiscard]] __device__ std::uint32_t segment_start() const {
+    return (listed != nullptr ? listed[blockIdx.x / parts] : blockIdx.x / parts) * segments.pitch;
+  }
   [[nodiscard]] __device__ std::uint32_t first() const { return segment_start() + blockIdx.x % parts * part_length; }
   [[nodiscard]] __device__ std::uint32_t last() const {
     return min(first() + part_length, segment_start() + segments.length);
@@ -160,32 +164,111 @@ __global__ void __launch_bounds__(block_threads, 3) move_by_digit(const __grid_c
   }
 }
 
+/// Finishes sorting by 64-bit keys, after the passes for their bytes from `pass.byte` up. Each item finds its place in
+/// the run that has those bytes. A long run is left as it is, and its segment is marked unless the run is in order.
+template <std::uint32_t Words>
+__global__ void __launch_bounds__(block_threads)
+    order_runs(const __grid_constant__ SortPass pass, std::uint32_t* unsorted) {
+  constexpr std::uint32_t longest_run = 64;
+  const auto* items = reinterpret_cast<const SortItem<Words>*>(pass.from);
+  const auto key_at = [items](std::uint32_t at) { return __ldg(reinterpret_cast<const std::uint64_t*>(items + at)); };
+  const std::uint32_t start = pass.segment_start();
+  const std::uint32_t end = start + pass.segments.length;
+  const std::uint32_t last = pass.last();
+  // This spares the search in columns whose runs are all ties.
+  bool falls = false;
+  for (std::uint32_t at = max(pass.first(), start + longest_run + 1) - longest_run + threadIdx.x;
+       at < min(last + longest_run, end); at += block_threads) {
+    falls |= key_at(at - 1) > key_at(at);
+  }
+  falls = __syncthreads_or(falls) != 0;
+  bool gave_up = false;
+  for (std::uint32_t at = pass.first() + threadIdx.x; at < last; at += block_threads) {
+    std::uint32_t place = at;
+    if (falls) {
+      const std::uint64_t key = key_at(at);
+      const auto in_run = [&](std::uint32_t other) { return (key_at(other) ^ key) >> 8 * pass.byte == 0; };
+      bool is_long = (at >= start + longest_run && in_run(at - longest_run)) ||
+                     (at + longest_run < end && in_run(at + longest_run));
+      std::uint32_t low = at;
+      std::uint32_t high = at + 1;
+      for (; !is_long && low > start && in_run(low - 1); --low) place -= key_at(low - 1) > key ? 1 : 0;
+      for (; !is_long && high < end && in_run(high); ++high) place += key_at(high) < key ? 1 : 0;
+      is_long = is_long || high - low > longest_run;
+      if (is_long) place = at;
+      gave_up |= is_long && at > start && key_at(at - 1) > key;
+    }
+    reinterpret_cast<SortItem<Words>*>(pass.to)[place] = items[at];
+  }
+  if (__syncthreads_or(gave_up) != 0 && threadIdx.x == 0) unsorted[blockIdx.x / pass.parts] = 1;
+}
+
+/// Makes a pass for each of these bytes.
 template <std::uint32_t Words, int PerThread>
-void sort_items(DeviceBuffer<std::uint32_t>& words, DeviceBuffer<std::uint32_t>& spare, Segments segments,
-                std::uint32_t key_bytes) {
+void sort_by_bytes(DeviceBuffer<std::uint32_t>& words, DeviceBuffer<std::uint32_t>& spare, Segments segments,
+                   std::uint32_t first_byte, std::uint32_t last_byte, const std::uint32_t* listed = nullptr) {
   const Cuda policy = words.policy();
   constexpr std::uint32_t tile_items = block_threads * PerThread;
-  if (segments.length <= tile_items) {
-    const auto kernel = segments.length <= 2 * block_threads ? sort_tile<Words, 2>
-                        : segments.length <= tile_items / 2  ? sort_tile<Words, PerThread / 2>
-                                                             : sort_tile<Words, PerThread>;
-    return launch(policy, kernel, {segments.count}, words.data(), segments, key_bytes);
-  }
   const auto move = move_by_digit<Words, PerThread>;
   const std::uint64_t tiles = detail::divide_up(segments.length, tile_items);
   const std::uint64_t resident = resident_blocks(policy, move, block_threads, 0);
   const std::uint64_t part_tiles = detail::divide_up(tiles, row_splits(segments.count, resident, tiles));
   const std::uint64_t parts = detail::divide_up(tiles, part_tiles);
   DeviceBuffer<std::uint32_t> counts(policy, segments.count * parts * digit_count);
-  SortPass pass{segments, static_cast<std::uint32_t>(parts), static_cast<std::uint32_t>(part_tiles * tile_items),
-                counts.data()};
-  for (; pass.byte < key_bytes; ++pass.byte) {
+  SortPass pass{segments,
+                static_cast<std::uint32_t>(parts),
+                static_cast<std::uint32_t>(part_tiles * tile_items),
+                counts.data(),
+                listed,
+                first_byte};
+  for (; pass.byte < last_byte; ++pass.byte) {
     pass.from = words.data();
     pass.to = spare.data();
     launch(policy, count_digits, {segments.count * parts}, pass);
     launch(policy, move, {segments.count * parts}, pass);
     std::swap(words, spare);
   }
+}
+
+/// The upper bytes tell nearly all doubles apart. Segments in which they do not are sorted again by all.
+template <std::uint32_t Words, int PerThread>
+void sort_doubles(DeviceBuffer<std::uint32_t>& words, DeviceBuffer<std::uint32_t>& spare, Segments segments) {
+  constexpr std::uint32_t part_length = 4 * block_threads;
+  const Cuda policy = words.policy();
+  const std::uint32_t first_byte = segments.length <= 1U << 20U ? 4 : 3;
+  sort_by_bytes<Words, PerThread>(words, spare, segments, first_byte, 8);
+  MappedBuffer<std::uint32_t> unsorted = mapped<std::uint32_t>(policy, segments.count);
+  std::ranges::fill(unsorted.span(), 0);
+  const auto parts = static_cast<std::uint32_t>(detail::divide_up(segments.length, part_length));
+  launch(policy, order_runs<Words>, {std::uint64_t{segments.count} * parts},
+         SortPass{segments, parts, part_length, nullptr, nullptr, first_byte, words.data(), spare.data()},
+         unsorted.data());
+  policy.wait();
+  std::swap(words, spare);
+  std::vector<std::uint32_t> again;
+  for (std::uint32_t segment = 0; segment < segments.count; ++segment) {
+    if (unsorted.data()[segment] != 0) again.push_back(segment);
+  }
+  if (again.empty()) return;
+  // An even number of passes ends in the buffer that has the other segments.
+  segments.count = static_cast<std::uint32_t>(again.size());
+  sort_by_bytes<Words, PerThread>(words, spare, segments, 0, 8, upload<std::uint32_t>(policy, again).data());
+}
+
+template <std::uint32_t Words, int PerThread>
+void sort_items(DeviceBuffer<std::uint32_t>& words, DeviceBuffer<std::uint32_t>& spare, Segments segments,
+                std::uint32_t key_bytes) {
+  constexpr std::uint32_t tile_items = block_threads * PerThread;
+  if (segments.length <= tile_items) {
+    const auto kernel = segments.length <= 2 * block_threads ? sort_tile<Words, 2>
+                        : segments.length <= tile_items / 2  ? sort_tile<Words, PerThread / 2>
+                                                             : sort_tile<Words, PerThread>;
+    return launch(words.policy(), kernel, {segments.count}, words.data(), segments, key_bytes);
+  }
+  if constexpr (Words > 1) {
+    if (segments.doubles) return sort_doubles<Words, PerThread>(words, spare, segments);
+  }
+  sort_by_bytes<Words, PerThread>(words, spare, segments, 0, key_bytes);
 }
 
 /// One array of 64-bit items, as a sparse table of floats makes. CUB's own sort reads them half as often.

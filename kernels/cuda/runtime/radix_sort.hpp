@@ -13,7 +13,8 @@ struct Segments {
   std::uint32_t item_words;  ///< 1, 2 or 4.
   std::uint32_t count;
   std::uint32_t length;
-  std::uint32_t pitch;  ///< The items from the start of one to the start of the next.
+  std::uint32_t pitch;   ///< The items from the start of one to the start of the next.
+  bool doubles = false;  ///< The keys are likely to be those of doubles, which mostly differ in their upper bytes.
 };
 
 /// Sorts each segment by the first `key_bytes` of its items, as little-endian integers, and keeps the order of equals.

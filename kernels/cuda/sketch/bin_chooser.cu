@@ -17,21 +17,47 @@ namespace {
 
 using detail::ChosenBins;
 
+/// Gives each value a bin. A column may have a million categories, so several loads are kept in flight.
+template <class Team, class Values, class Rank>
+__device__ void list_values(Team team, const Values& values, const detail::CutWork<Rank>& work) {
+  constexpr std::uint32_t in_flight = 8;
+  for (std::uint64_t first = team.member(); first < values.size; first += in_flight * Team::size) {
+    std::uint64_t keys[in_flight];
+#pragma unroll
+    for (std::uint32_t i = 0; i < in_flight; ++i) {
+      keys[i] = values[min(first + i * Team::size, values.size - 1)].key;
+    }
+#pragma unroll
+    for (std::uint32_t i = 0; i < in_flight; ++i) {
+      if (const std::uint64_t bin = first + i * Team::size; bin < values.size)
+        work.starts[bin] = work.lower[bin] = keys[i];
+    }
+  }
+}
+
 struct SummarySource {
   using Rank = double;
+  using Whole = std::uint64_t;  ///< Holds the weight of a category.
   SummaryView table;
 
   /// The entries that a block reads.
   static std::uint64_t reads(const BinSlot& /*own*/, std::uint64_t size) { return size; }
 
+  [[nodiscard]] __device__ detail::Entries values_of(std::uint64_t slot, detail::FeatureRule /*rule*/) const {
+    return detail::entries_of(table, slot);
+  }
+
   template <class Team>
   __device__ ChosenBins::Feature operator()(Team team, std::uint64_t slot, detail::FeatureRule rule,
-                                            const detail::CutWork<Rank>& work, detail::WeightSum* weights) const {
-    const detail::Entries entries = detail::entries_of(table, slot);
-    if (!rule.capped || entries.size == 0) return detail::choose_bins(team, entries, table.headers[slot], rule, work);
-    choose_heaviest<std::uint64_t>(team, entries, 0, rule.max_bin, work, weights);
-    return {
-        .maximum = entries[entries.size - 1].key, .present = table.headers[slot].present, .weight = entries.weight()};
+                                            const std::uint64_t* shortlist, const detail::CutWork<Rank>& work,
+                                            detail::WeightSum* weights) const {
+    const detail::Entries entries = values_of(slot, rule);
+    const SummaryHeader& header = table.headers[slot];
+    const bool keeps_all = rule.categorical && entries.size <= rule.max_bin && header.lossy == 0;
+    if (entries.size == 0 || !(rule.capped || keeps_all)) return detail::choose_bins(team, entries, header, rule, work);
+    rule.capped ? choose_heaviest<Whole>(team, entries, shortlist, 0, rule.max_bin, work, weights)
+                : list_values(team, entries, work);
+    return {.maximum = entries[entries.size - 1].key, .present = header.present, .weight = entries.weight()};
   }
 };
 
@@ -62,27 +88,10 @@ DeviceBuffer<WholeWeight> running_whole_weights(SortedColumns& sorted, int unit)
   return running;
 }
 
-/// Gives each value a bin. A column may have a million categories, so several loads are kept in flight.
-template <class Team, class Rank>
-__device__ void list_values(Team team, const DistinctValues<Rank>& values, const detail::CutWork<Rank>& work) {
-  constexpr std::uint32_t in_flight = 8;
-  for (std::uint64_t first = team.member(); first < values.size; first += in_flight * Team::size) {
-    std::uint64_t keys[in_flight];
-#pragma unroll
-    for (std::uint32_t i = 0; i < in_flight; ++i) {
-      keys[i] = values.items.key(values.firsts[min(first + i * Team::size, values.size - 1)]);
-    }
-#pragma unroll
-    for (std::uint32_t i = 0; i < in_flight; ++i) {
-      if (const std::uint64_t bin = first + i * Team::size; bin < values.size)
-        work.starts[bin] = work.lower[bin] = keys[i];
-    }
-  }
-}
-
 template <class WholeRank>
 struct SortedSource {
   using Rank = WholeRank;
+  using Whole = WholeRank;
   SortedView sorted;
   const Rank* running;  ///< Null if there are no weights.
   int unit;
@@ -93,14 +102,20 @@ struct SortedSource {
     return own.rule.categorical ? size : 8 * own.bins;
   }
 
-  template <class Team>
-  __device__ ChosenBins::Feature operator()(Team team, std::uint64_t slot, detail::FeatureRule rule,
-                                            const detail::CutWork<Rank>& work, detail::WeightSum* weights) const {
+  [[nodiscard]] __device__ DistinctValues<Rank> values_of(std::uint64_t slot, detail::FeatureRule rule) const {
     const bool weighs = !rule.categorical || (rule.capped && weighs_categories);
     DistinctValues<Rank> values = sorted.values(slot, weighs ? running : nullptr);
     if (values.running != nullptr && slot != 0) values.base = running[values.extent.first_item - 1];
+    return values;
+  }
+
+  template <class Team>
+  __device__ ChosenBins::Feature operator()(Team team, std::uint64_t slot, detail::FeatureRule rule,
+                                            const std::uint64_t* shortlist, const detail::CutWork<Rank>& work,
+                                            detail::WeightSum* weights) const {
+    const DistinctValues<Rank> values = values_of(slot, rule);
     if (rule.capped) {
-      choose_heaviest<Rank>(team, values, weighs ? unit : 0, rule.max_bin, work, weights);
+      choose_heaviest<Whole>(team, values, shortlist, weighs_categories ? unit : 0, rule.max_bin, work, weights);
     } else if (values.size <= rule.max_bin) {
       list_values(team, values, work);
     } else {
@@ -119,12 +134,30 @@ constexpr std::uint32_t most_shared_bins = 256;
 
 constexpr std::uint64_t most_reads_for_a_small_team = 6000;
 
+/// A block to each part of each of the `listed` slots.
+template <class Source>
+struct MakeShortlists {
+  Source source;
+  const BinSlot* slots;
+  const std::uint32_t* listed;
+  std::uint64_t* shortlists;
+
+  __device__ void operator()(BlockTeam team, std::uint64_t index) const {
+    const std::uint32_t slot = listed[index / shortlist_parts];
+    const BinSlot own = slots[slot];
+    const auto part = static_cast<std::uint32_t>(index % shortlist_parts);
+    shortlist_heaviest<typename Source::Whole>(team, source.values_of(slot, own.rule), own.bins, part,
+                                               shortlists + own.first_listed + std::uint64_t{part} * own.bins);
+  }
+};
+
 template <class Source>
 struct ChooseBins {
   using Rank = typename Source::Rank;
 
   Source source;
   const BinSlot* slots;
+  const std::uint64_t* shortlists;
   detail::CutWork<Rank> all;  ///< Its `starts` get the representatives.
   detail::WeightSum* weights;
   ChosenBins::Feature* features;
@@ -139,7 +172,8 @@ struct ChooseBins {
     const std::uint64_t first = own.first_bin;
     detail::CutWork<Rank> work{runs, queue, starts, all.lower + first};
     if (own.bins > most_shared_bins) work = {all.runs + first, all.queue + first, all.starts + first, work.lower};
-    const ChosenBins::Feature chosen = source(team, slot, own.rule, work, weights + own.first_weight);
+    const std::uint64_t* shortlist = own.first_listed == no_shortlist ? nullptr : shortlists + own.first_listed;
+    const ChosenBins::Feature chosen = source(team, slot, own.rule, shortlist, work, weights + own.first_weight);
     static_assert(Team::size >= most_shared_bins);
     if (own.bins <= most_shared_bins && team.member() < own.bins)
       all.starts[first + team.member()] = starts[team.member()];
@@ -211,7 +245,9 @@ void BinChooser::add(const Source& source, std::span<const std::uint32_t> column
   std::vector<BinSlot> slots;
   slots.reserve(columns.size());
   std::uint64_t bins = 0;
-  std::uint64_t weights = 0;
+  std::uint32_t weights = 0;
+  std::uint32_t listed = 0;
+  Columns shortlisted;
   std::uint64_t reads = 0;
   bool fit_shared = true;
   for (std::size_t i = 0; i < columns.size(); ++i) {
@@ -219,6 +255,10 @@ void BinChooser::add(const Source& source, std::span<const std::uint32_t> column
     rule.capped = rule.capped && (rule.has_special || sizes[i] + 2 > rule.max_bin);
     const auto own = static_cast<std::uint32_t>(std::min<std::uint64_t>(sizes[i], rule.unwanted ? 0 : rule.max_bin));
     slots.push_back({rule, columns[i], own, bins, weights});
+    if (rule.capped && own != 0 && needs_shortlist(sizes[i], own)) {
+      slots.back().first_listed = std::exchange(listed, listed + shortlist_parts * own);
+      shortlisted.push_back(static_cast<std::uint32_t>(i));
+    }
     bins += own;
     weights += rule.capped ? own : 0;
     reads += Source::reads(slots.back(), sizes[i]);
@@ -230,8 +270,13 @@ void BinChooser::add(const Source& source, std::span<const std::uint32_t> column
   policy_.copy(part.slots_on_device.data(), part.slots.data(), part.slots_on_device.bytes());
   DeviceBuffer<detail::LightRun<typename Source::Rank>> runs(policy_, fit_shared ? 0 : bins);
   DeviceBuffer<std::uint32_t> queue(policy_, fit_shared ? 0 : bins);
+  DeviceBuffer<std::uint64_t> shortlists(policy_, listed);
+  for_each_team(policy_, shortlist_parts * shortlisted.size(),
+                MakeShortlists<Source>{source, part.slots_on_device.data(),
+                                       upload<std::uint32_t>(policy_, shortlisted).data(), shortlists.data()});
   const ChooseBins<Source> choose{source,
                                   part.slots_on_device.data(),
+                                  shortlists.data(),
                                   {runs.data(), queue.data(), part.keys.data() + bins, part.keys.data()},
                                   part.weights.data(),
                                   features_.data()};

@@ -8,13 +8,16 @@ namespace quantbin::gpu {
 
 struct SortedColumns;
 
+inline constexpr std::uint32_t no_shortlist = ~std::uint32_t{0};
+
 /// A column whose bins are being chosen.
 struct BinSlot {
   detail::FeatureRule rule;
   std::uint32_t column;
   std::uint32_t bins;
-  std::uint64_t first_bin;     ///< Among those of its part.
-  std::uint64_t first_weight;  ///< The same, counting only capped columns.
+  std::uint64_t first_bin;                    ///< Among those of its part.
+  std::uint32_t first_weight;                 ///< The same, counting only capped columns.
+  std::uint32_t first_listed = no_shortlist;  ///< Among the shortlists of those that have very many categories.
 };
 
 /// Applies the rule for cuts on the device, to summaries or straight to sorted columns, whose cuts are then exact.

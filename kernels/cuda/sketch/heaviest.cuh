@@ -60,10 +60,43 @@ __device__ void list_heaviest(Team team, const Values& values, std::uint32_t cou
   });
 }
 
-/// `choose_bins` for a `capped` rule, whose bins' weights it also writes. `Whole` holds those of `values`, in the unit.
+/// One block would take milliseconds over a million values, so those of a long column are first narrowed down by this
+/// many, which each list the heaviest in their own part.
+inline constexpr std::uint32_t shortlist_parts = 128;
+
+inline bool needs_shortlist(std::uint64_t values, std::uint32_t max_bin) {
+  return values >= shortlist_parts * std::max<std::uint64_t>(64, 2 * std::uint64_t{max_bin});
+}
+
+/// Those of some values that are listed, or else those from `first` on.
+template <class Values>
+struct SomeValues {
+  const Values& all;
+  const std::uint64_t* listed;
+  std::uint64_t first;
+  std::uint64_t size;
+
+  [[nodiscard]] __device__ auto weight() const { return all.weight(); }
+  __device__ auto operator[](std::uint64_t i) const { return all[listed != nullptr ? listed[i] : first + i]; }
+};
+
+/// Writes one part's `max_bin` places of a shortlist.
+template <class Whole, class Team, class Values>
+__device__ void shortlist_heaviest(Team team, const Values& values, std::uint32_t max_bin, std::uint32_t part,
+                                   std::uint64_t* out) {
+  const std::uint64_t first = values.size * part / shortlist_parts;
+  const std::uint64_t last = values.size * (part + 1) / shortlist_parts;
+  list_heaviest<Whole>(team, SomeValues<Values>{values, nullptr, first, last - first}, max_bin, out);
+  for (std::uint32_t i = team.member(); i < max_bin; i += Team::size) out[i] += first;
+}
+
+/// `choose_bins` for a `capped` rule, whose bins' weights it also writes. `Whole` holds those of `all`, in the unit.
+/// `shortlist` may be null.
 template <class Whole, class Team, class Values, class Rank>
-__device__ void choose_heaviest(Team team, const Values& values, int unit, std::uint32_t max_bin,
-                                const detail::CutWork<Rank>& work, detail::WeightSum* weights) {
+__device__ void choose_heaviest(Team team, const Values& all, const std::uint64_t* shortlist, int unit,
+                                std::uint32_t max_bin, const detail::CutWork<Rank>& work, detail::WeightSum* weights) {
+  const SomeValues<Values> values{all, shortlist, 0,
+                                  shortlist != nullptr ? std::uint64_t{shortlist_parts} * max_bin : all.size};
   const bool has_more = values.size > max_bin;
   if (has_more) list_heaviest<Whole>(team, values, max_bin, work.starts);
   for (std::uint64_t bin = team.member(); bin < (has_more ? max_bin : values.size); bin += Team::size) {

@@ -236,6 +236,7 @@ ColumnSorter::ColumnSorter(const Cuda& policy, std::span<const std::uint32_t> co
       slots_(static_cast<std::uint32_t>(columns.size())),
       rows_(static_cast<std::uint32_t>(rows)),
       pitch_(static_cast<std::uint32_t>(detail::divide_up(rows, strip_rows) * strip_rows)),
+      first_column_(columns.front()),
       rules_(rules),
       listed_(upload_list(policy, columns)),
       words_(policy, columns.size() * pitch_ * layout.words()),
@@ -252,6 +253,7 @@ void ColumnSorter::append(const BatchView& batch, const detail::MissingKeys& mis
   });
   launch(policy, kernel, {threads.blocks()}, owner.cells(), threads, batch.rows,
          Gathering{features(), words_.data(), pitch_, rows_taken_, weights_.data(), dropped_.data()});
+  doubles_ = batch.domain(first_column_) == Domain::f64;
   rows_taken_ += static_cast<std::uint32_t>(batch.rows);
 }
 
@@ -266,7 +268,7 @@ SortedColumns ColumnSorter::sort() {
   const Cuda policy = words_.policy();
   SortedColumns sorted{layout_, std::move(words_), DeviceBuffer<std::uint32_t>(policy),
                        DeviceBuffer<SlotExtent>(policy, slots_ + 1), std::move(weights_)};
-  sort_and_index(sorted, {layout_.words(), slots_, rows_, pitch_}, 4 * layout_.slot_word(), dropped_.data());
+  sort_and_index(sorted, {layout_.words(), slots_, rows_, pitch_, doubles_}, 4 * layout_.slot_word(), dropped_.data());
   return sorted;
 }
 

@@ -140,6 +140,8 @@ class ColumnSorter {
   std::uint32_t rows_;
   std::uint32_t pitch_;  ///< In items; whole strips.
   std::uint32_t rows_taken_ = 0;
+  std::uint32_t first_column_;
+  bool doubles_ = false;  ///< As in `Segments`.
   const detail::FeatureRule* rules_;
   DeviceBuffer<std::uint32_t> listed_;
   DeviceBuffer<std::uint32_t> words_;

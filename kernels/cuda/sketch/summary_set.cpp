@@ -274,7 +274,7 @@ void SummarySet::push_dense(const BatchJob& job, FingerprintTarget fingerprint) 
 
 bool SummarySet::is_quick_to_sort(const BatchJob& job, const Columns& columns) const {
   // A held column needs no summary, and in exact mode most counted ones are sorted after all.
-  const std::uint64_t share = !allowance_.only_bins ? 64 : allowance_.exact ? 8 : 32;
+  const std::uint64_t share = !allowance_.only_bins ? 64 : allowance_.exact ? 8 : 20;
   return job.batch.rows * columns.size() * ItemLayout::of(job.batch, columns.front()).cost() <=
          sort_bytes(policy_) / share;
 }

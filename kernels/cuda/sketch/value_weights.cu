@@ -5,6 +5,7 @@
 #include <quantbin/api/slice.hpp>
 #include <quantbin/cuda/runtime/alignment.hpp>
 #include <quantbin/cuda/sketch/sorted_columns.cuh>
+#include <quantbin/host/host.hpp>
 #include <vector>
 
 namespace quantbin::gpu {
@@ -69,9 +70,22 @@ DeviceBuffer<WeightTerm> add_stretches(const Cuda& policy, const Terms& terms, s
   return sums;
 }
 
-/// The columns fit one sort.
-std::vector<WeightTerm> weigh_columns(const Cuda& policy, const BatchView& batch,
-                                      std::span<const std::uint32_t> columns, const detail::MissingKeys& missing) {
+struct SplitTerms {
+  const WeightTerm* terms;
+  std::uint64_t count;
+  detail::KeyWeight* values;
+  std::uint64_t* ends;  ///< Of each slot that has terms.
+
+  __device__ void operator()(std::uint64_t i) const {
+    values[i] = terms[i].value;
+    if (i + 1 == count || terms[i + 1].slot != terms[i].slot) ends[terms[i].slot] = i + 1;
+  }
+};
+
+/// Gives `take` each column's place in the list and its sums, in host memory. The columns fit one sort.
+void weigh_columns(const Cuda& policy, const BatchView& batch, std::span<const std::uint32_t> columns,
+                   const detail::MissingKeys& missing,
+                   detail::FunctionRef<void(std::size_t, std::span<const detail::KeyWeight>)> take) {
   ColumnSorter sorter(policy, columns, batch.rows, ItemLayout::of(batch, columns.front()), nullptr);
   sorter.append(batch, missing);
   SortedColumns sorted = sorter.sort();
@@ -83,7 +97,17 @@ std::vector<WeightTerm> weigh_columns(const Cuda& policy, const BatchView& batch
     terms = sums.size();
     sums = add_stretches<const WeightTerm*>(policy, sums.data(), terms);
   }
-  return sums.to_vector();
+  DeviceBuffer<detail::KeyWeight> values(policy, sums.size());
+  DeviceBuffer<std::uint64_t> ends = zeroed<std::uint64_t>(policy, columns.size());
+  for_each_row(policy, sums.size(), SplitTerms{sums.data(), sums.size(), values.data(), ends.data()});
+  Buffer<detail::KeyWeight, Host> on_host(Host(std::pmr::new_delete_resource()), values.size());
+  policy.copy(on_host.data(), values.data(), values.bytes());
+  const std::vector<std::uint64_t> lasts = ends.to_vector();
+  for (std::uint64_t slot = 0, first = 0; slot < lasts.size(); ++slot) {
+    if (lasts[slot] == 0) continue;
+    take(slot, on_host.span().subspan(first, lasts[slot] - first));
+    first = lasts[slot];
+  }
 }
 
 }  // namespace
@@ -110,16 +134,16 @@ std::vector<std::vector<KeyWeight>> DeviceOperations<Cuda>::weigh_values(const C
     constexpr std::uint64_t parts = 4;
     const ItemLayout layout{wide, false, weighed.weighted()};
     const std::uint64_t step = std::min(batch.rows, layout.capacity(policy) / parts);
-    for_each_group(alike, std::max<std::uint64_t>(layout.most_columns(policy, step) / parts, 1),
-                   [&](std::span<const std::uint32_t> some) {
-                     for (std::uint64_t first = 0; first < batch.rows; first += step) {
-                       const BatchView piece = slice_rows(weighed, first, std::min(step, batch.rows - first), views);
-                       for (const WeightTerm& term : weigh_columns(policy, piece, some, missing)) {
-                         const auto place = std::ranges::lower_bound(columns, some[term.slot]) - columns.begin();
-                         result[place].push_back(term.value);
-                       }
-                     }
-                   });
+    const auto weigh = [&](std::span<const std::uint32_t> some) {
+      const auto take = [&](std::size_t slot, std::span<const KeyWeight> sums) {
+        std::vector<KeyWeight>& own = result[std::ranges::lower_bound(columns, some[slot]) - columns.begin()];
+        own.insert(own.end(), sums.begin(), sums.end());
+      };
+      for (std::uint64_t first = 0; first < batch.rows; first += step)
+        weigh_columns(policy, slice_rows(weighed, first, std::min(step, batch.rows - first), views), some, missing,
+                      take);
+    };
+    for_each_group(alike, std::max<std::uint64_t>(layout.most_columns(policy, step) / parts, 1), weigh);
   }
   return result;
 }

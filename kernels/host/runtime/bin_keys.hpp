@@ -23,8 +23,11 @@ void for_each_index(const Host& policy, std::uint64_t count, std::uint64_t work,
 /// Uninitialised, in pages that have been faulted in.
 inline detail::KeyVector room_for_keys(const Host& policy, std::size_t count) {
   detail::KeyVector keys;
-  reserve_huge(keys, count);
-  fault_in(policy, keys.data(), count * sizeof(std::uint64_t));
+  // Part of a huge page would take hundreds of faults, so a whole one is taken unless memory is limited.
+  constexpr std::size_t page_keys = huge_page / sizeof(std::uint64_t);
+  const bool rounds = count > page_keys && policy.ledger() == nullptr;
+  reserve_huge(keys, rounds ? detail::divide_up(count, page_keys) * page_keys : count);
+  fault_in(policy, keys.data(), keys.capacity() * sizeof(std::uint64_t));
   keys.resize(count);
   return keys;
 }

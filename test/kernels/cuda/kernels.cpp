@@ -212,6 +212,22 @@ TEST_CASE("a sort gives every value its ranks, at any length, with weights and w
   }
 }
 
+TEST_CASE("a sort orders doubles that differ only in their lower bytes, in runs of any length<Cuda>") {
+  const Cuda policy = Cuda::with_own_stream();
+  constexpr std::size_t rows = 9001;
+  const std::vector<std::uint64_t> runs{1, 7, 64, 65, 3, 500, 63, rows};
+  std::vector<double> cells;
+  for (const std::uint64_t i : samples::permutation(rows, 4)) {
+    for (const std::uint64_t run : runs) {
+      const std::uint64_t upper = i / run;
+      const std::uint64_t lower = i % run / 2;  // Each is there twice.
+      cells.push_back(1 + static_cast<double>(upper) * 0x1p-15 + static_cast<double>(lower) * 0x1p-50);
+    }
+  }
+  for (const std::vector<double>& weights : {std::vector<double>(), samples::weights(rows, 1)})
+    check_whole(policy, Table(policy, cells, runs.size(), weights));
+}
+
 TEST_CASE("categories are counted if they are small whole numbers, and sorted if not<Cuda>") {
   constexpr std::size_t rows = 100'000;
   LimitedMemory memory;
