@@ -280,8 +280,13 @@ void EllpackBuilder<P>::pack(std::span<const BatchView> batches, bool count_outs
   detail::PackReport report = write(batches, count_outside, fingerprint);
   demand({0, report.missing || format_.is_sparse()});
   if (report.missing && format_.layout == EllpackLayout::dense) {
-    make_room(rows);
-    report = write(batches, count_outside);
+    const EllpackFormat with_missing = ellpack_format(cuts_.cuts(), shape_);
+    if (P::space == MemorySpace::device && with_missing.bits == format_.bits) {
+      format_ = with_missing;  // A device has written the null symbols, and they fit.
+    } else {
+      make_room(rows);
+      report = write(batches, count_outside);
+    }
   }
   if (report.unseen != 0 && options_.unseen == Unseen::error) refuse_unseen(batches.front());
   extent_.unseen += report.unseen;
