@@ -49,6 +49,14 @@ MatrixRef::MatrixRef(const std::shared_ptr<const Ellpack<Host>>& page, const Met
       detail::Directory{.cuts = page->cuts(), .pages = std::vector(pages_.size(), info)});
 }
 
+MatrixRef MatrixRef::under(const Cuts& noted) const {
+  detail::Directory directory = *directory_;
+  directory.cuts = noted;
+  MatrixRef result = *this;
+  result.directory_ = std::make_shared<const detail::Directory>(std::move(directory));
+  return result;
+}
+
 bool MatrixRef::has_sparse_pages() const {
   return std::ranges::any_of(page_infos(), [](const PageInfo& page) { return page.format.is_sparse(); });
 }

@@ -34,7 +34,8 @@ class UseCounter {
   struct Count {
     std::uint64_t rows = 0;
     std::size_t exclusive_from = 0;  ///< A column.
-    bool missing = false;            ///< A row has had the code of a missing cell.
+    std::uint32_t missing_code = 0;  ///< The column's, which would cost three more misses of the cache there.
+    bool missing = false;            ///< A row has had that code.
   };
 
   std::span<const CodedColumn> columns_;
