@@ -4,8 +4,8 @@
 
 #include <cstdint>
 #include <exception>
-#include <map>
 #include <memory>
+#include <new>
 #include <quantbin/api/key.hpp>
 #include <quantbin/api/weight_sum.hpp>
 #include <vector>
@@ -64,7 +64,8 @@ struct FeatureRule {
   bool categorical = false;
   /// Only for choosing bins: they are the least category and the heaviest others, by their number of rows.
   bool capped = false;
-  bool unwanted = false;  ///< Only for choosing bins: a policy may give the feature none.
+  bool has_special = false;  ///< With `capped`. If not, a policy need not weigh `max_bin` - 2 categories or fewer.
+  bool unwanted = false;     ///< Only for choosing bins: a policy may give the feature none.
 };
 
 /// Thrown by a push, to stop a column of identifiers before it fills the memory. The stage knows the feature's name.
@@ -102,6 +103,32 @@ struct SketchRoutes {
   }
 };
 
+/// Leaves new elements uninitialised, so that the threads that fill an array are the first to touch it. A long array
+/// starts at a huge page.
+template <class T>
+struct UninitializedAllocator {
+  using value_type = T;
+
+  UninitializedAllocator() = default;
+  template <class Other>
+  explicit UninitializedAllocator(const UninitializedAllocator<Other>& /*other*/) {}
+
+  bool operator==(const UninitializedAllocator&) const = default;
+
+  static void construct(T* /*element*/) {}
+  static T* allocate(std::size_t count) { return static_cast<T*>(::operator new(count * sizeof(T), alignment(count))); }
+  static void deallocate(T* data, std::size_t count) { ::operator delete(data, alignment(count)); }
+
+ private:
+  static std::align_val_t alignment(std::size_t count) {
+    constexpr std::size_t huge_page = std::size_t{2} << 20U;
+    return std::align_val_t{count * sizeof(T) >= 2 * huge_page ? huge_page : alignof(T)};
+  }
+};
+
+/// A key for each bin. A wide table has many millions.
+using KeyVector = std::vector<std::uint64_t, UninitializedAllocator<std::uint64_t>>;
+
 /// Where a device has each bin's least key and representative.
 struct DeviceKeys {
   int device;
@@ -111,19 +138,21 @@ struct DeviceKeys {
 
 /// The bins that the rule for cuts chose, for every feature.
 struct ChosenBins {
-  std::vector<std::uint64_t> offsets;          ///< Per feature, plus one. A feature with no values has none.
-  std::vector<std::uint64_t> lower;            ///< Per bin: the least key in it.
-  std::vector<std::uint64_t> representatives;  ///< Per bin.
+  std::vector<std::uint64_t> offsets;  ///< Per feature, plus one. A feature with no values has none.
+  KeyVector lower;                     ///< Per bin: the least key in it.
+  KeyVector representatives;           ///< Per bin.
   struct Feature {
     std::uint64_t maximum = 0;  ///< A key.
     std::uint64_t present = 0;
     double rank_error = 0;  ///< As a share of `weight`.
     double weight = 0;
     bool is_exact = false;  ///< The rule was applied to the values themselves, and nothing was rounded.
+    bool is_weighed = false;
+    std::uint32_t first_weight = 0;  ///< If so, its first bin's place in `weights`.
   };
   std::vector<Feature> features;
-  std::map<std::uint64_t, std::vector<KeyWeight>> heaviest{};  ///< The bins of each `capped` feature, with weights.
-  std::shared_ptr<const DeviceKeys> resident{};                ///< The keys as a device chose them, if one did.
+  std::vector<WeightSum> weights{};              ///< Of the bins of `capped` features.
+  std::shared_ptr<const DeviceKeys> resident{};  ///< The keys as a device chose them, if one did.
 };
 
 }  // namespace detail

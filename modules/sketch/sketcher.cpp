@@ -57,7 +57,7 @@ Sketcher<P>::Sketcher(P policy, Options options, SketchUse use)
       own_missing_(policy_),
       weights_(policy_),
       zeros_(policy_) {
-  schema_.notes.reading = options_.reading;
+  schema_.notes.reading = use == SketchUse::mergeable ? options_.reading : std::exchange(options_.reading, {});
 }
 
 template <SketchPolicy P>
@@ -122,9 +122,11 @@ ChosenBins Sketcher<P>::choose_bins(std::span<const FeatureRule> its_rules) {
   if (counts_categories_ && caps_categories(options_)) {
     capped.assign(its_rules.begin(), its_rules.end());
     for (std::uint64_t f = 0; f < capped.size(); ++f) {
+      const std::uint32_t cap = capped[f].categorical && !schema_.types[f].text ? category_cap(options_, f) : 0;
+      if (cap == 0) continue;
+      const FeatureOptions* own = options_of(options_.per_feature, f);
       // One more shows that the cap is exceeded, and the least is wanted for the statistics.
-      if (capped[f].categorical && !schema_.types[f].text && category_cap(options_, f) != 0)
-        capped[f] = {category_cap(options_, f) + 2, true, true};
+      capped[f] = {cap + 2, true, true, own != nullptr && !(own->special.empty() && own->special_words.empty())};
     }
     its_rules = capped;
   }
@@ -143,7 +145,7 @@ ChosenBins Sketcher<P>::choose_bins(std::span<const FeatureRule> its_rules) {
 
 template <SketchPolicy P>
 ChosenBins Sketcher<P>::choose_bins(CutOptions cut_options) {
-  return BinBudget(schema_, options_, cut_rules(schema_, options_, cut_options))
+  return BinBudget(host_beside(policy_), schema_, options_, cut_rules(schema_, options_, cut_options))
       .choose([this](std::span<const FeatureRule> its_rules) { return choose_bins(its_rules); });
 }
 
@@ -210,7 +212,7 @@ template <SketchPolicy P>
 Cuts Sketcher<P>::cuts(CutOptions cut_options) {
   const Monitor monitor(options_.control, Stage::cuts);
   ChosenBins chosen = choose_bins(cut_options);
-  return assemble_cuts(schema_, options_, cut_options, std::move(chosen), ledger_of(policy_));
+  return assemble_cuts(host_beside(policy_), schema_, options_, cut_options, std::move(chosen));
 }
 
 template <SketchPolicy P>
@@ -231,9 +233,10 @@ Cuts Sketcher<P>::last_cuts() {
 
 template <SketchPolicy P>
 Cuts Sketcher<P>::last_cuts(ChosenBins chosen) {
-  const auto keys = chosen.resident && needs_no_additions(schema_, options_, chosen) ? chosen.resident : nullptr;
-  Cuts made = assemble_cuts(finish(), options_, {}, std::move(chosen), ledger_of(policy_));
-  if (keys) lent_keys_ = std::make_shared<const KeysLoan>(made, *keys, keys);
+  const std::shared_ptr<const DeviceKeys> keys = chosen.resident;
+  const std::uint64_t* on_host = chosen.lower.data();
+  Cuts made = assemble_cuts(host_beside(policy_), finish(), options_, {}, std::move(chosen));
+  if (keys && made.view().lower == on_host) lent_keys_ = std::make_shared<const KeysLoan>(made, *keys, keys);
   return made;
 }
 

@@ -130,9 +130,9 @@ class ByteReader {
     return value;
   }
 
-  template <PlainElement T>
-  std::vector<T> get_array() {
-    std::vector<T> values(get_count(sizeof(T)));
+  template <PlainElement T, class Vector = std::vector<T>>
+  Vector get_array() {
+    Vector values(get_count(sizeof(T)));
     get_into(std::span(values));
     return values;
   }

@@ -10,7 +10,7 @@ import numpy as np
 from ._core import Batch, Cuts, FileReader, Options, Plan, Requests, Store, max_features, remembered
 from ._cuda import on_gpu
 from ._errors import DataError, UsageError
-from ._frames import as_frame, columns_without_zone, is_frame, is_in_memory, is_path
+from ._frames import as_frame, borrowed, columns_without_zone, is_frame, is_in_memory, is_path
 from ._names import Columns, numbered
 from ._reading import Reading, errors_in_python
 from ._roles import row_data
@@ -25,7 +25,9 @@ def _names_columns(role: str, value: object) -> bool:
 
 
 def _is_borrowed(part: Any) -> bool:
-    return on_gpu(part) or (type(part) is np.ndarray and part.dtype.kind in "biuf" and part.dtype.isnative)
+    if type(part) is np.ndarray:
+        return part.dtype.kind in "biuf" and part.dtype.isnative and part.itemsize <= 8
+    return on_gpu(part)
 
 
 def _locate(plan: Plan, columns: Columns) -> Requests | None:
@@ -197,7 +199,13 @@ class Source:
 
     def _read_frames(self, tables: Iterable[Any]) -> Iterator[Batch]:
         zoned = _zoned_features(self.reading.how) if isinstance(self.reading.how, Cuts) else None
+        plain_type, plain_width = None, 0  # Of the last table, if that is an array that the plan takes as it is.
         for table in tables:
+            # A list may hold thousands of short arrays, which take a GPU less time than the steps below do.
+            is_alike = type(table) is plain_type and table.ndim == 2 and _is_borrowed(table)
+            if is_alike and self._frames_plan and (read := Batch.dense(borrowed(table))).cols == plain_width:
+                yield self._frames_plan.assemble(read)
+                continue
             if zoned:
                 _check_zones(table, zoned)
             frame = as_frame(table, self.reading.threads)
@@ -209,7 +217,10 @@ class Source:
             plan = self._frames_plan
             if self._plan is None:
                 self._plan, self.columns = plan, columns
-            for read in frame.read(_locate(plan, columns)):
+            wanted = _locate(plan, columns)
+            is_plain = wanted is None and hasattr(table, "ndim") and _is_borrowed(table)
+            plain_type, plain_width = type(table) if is_plain else None, columns.width
+            for read in frame.read(wanted):
                 if self._replayed and plan.lacks_classes(read):
                     self._find_classes(plan)
                 batch = plan.assemble(read)
@@ -231,13 +242,12 @@ class Source:
                 self._frames_plan.reset()
             for are_paths, parts in itertools.groupby(self._parts, is_path):
                 for batch in self._read_files(parts) if are_paths else self._read_frames(parts):
+                    end = rows + batch.rows
                     for role, whole in self._arrays.items():
-                        if whole.rows < rows + batch.rows:
-                            raise DataError(
-                                f"`{role}` has {whole.rows} values, but the table has at least {rows + batch.rows} rows"
-                            )
+                        if whole.rows < end:
+                            raise DataError(f"`{role}` has {whole.rows} values, but the table has at least {end} rows")
                         batch.add_row_data(whole, rows)
-                    rows, count = rows + batch.rows, count + 1
+                    rows, count = end, count + 1
                     yield batch
             if self._frames_plan is not None:
                 self._frames_plan.finish()

@@ -8,6 +8,7 @@
 #include <quantbin/api/message.hpp>
 #include <quantbin/cuda/runtime/runtime.hpp>
 #include <quantbin/cuda/runtime/stager.hpp>
+#include <quantbin/host/runtime/huge_pages.hpp>
 #include <vector>
 
 namespace quantbin {
@@ -35,6 +36,9 @@ cudaPointerAttributes attributes_of(const Cuda& policy, const void* data) {
   check(cudaPointerGetAttributes(&attributes, data), "looking up an array");
   return attributes;
 }
+
+/// More than this is page-locked anew each time, which takes milliseconds.
+constexpr std::size_t most_pooled_bytes = std::size_t{4} << 20U;
 
 std::mutex mapped_mutex;
 
@@ -287,7 +291,11 @@ void Cuda::copy(void* to, const void* from, std::size_t bytes) const {
     return stager.flush();
   }
   if (bytes >= least_staged_bytes && is(cudaMemoryTypeDevice, from) && is(cudaMemoryTypeUnregistered, to)) {
-    return gpu::Stager(*this).download(static_cast<std::byte*>(to), static_cast<const std::byte*>(from), bytes);
+    host::fault_in(Host(), to, bytes);
+    const auto take = [to](std::size_t first, std::span<const std::byte> piece) {
+      std::ranges::copy(piece, static_cast<std::byte*>(to) + first);
+    };
+    return gpu::Stager(*this).download(static_cast<const std::byte*>(from), bytes, take);
   }
   if (bytes != 0) check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream()), "copying");
 }

@@ -3,35 +3,61 @@
 #include <thrust/iterator/transform_iterator.h>
 #include <thrust/scan.h>
 
-#include <array>
+#include <cstring>
 #include <numeric>
 #include <quantbin/algebra/cut_rule.hpp>
+#include <quantbin/cuda/runtime/stager.hpp>
 #include <quantbin/cuda/sketch/bin_chooser.hpp>
 #include <quantbin/cuda/sketch/heaviest.cuh>
 #include <quantbin/cuda/sketch/sorted_columns.cuh>
-#include <quantbin/host/host.hpp>
-#include <quantbin/host/runtime/huge_pages.hpp>
+#include <quantbin/host/runtime/bin_keys.hpp>
 
 namespace quantbin::gpu {
 namespace {
 
 using detail::ChosenBins;
 
+/// Gives each value a bin. A column may have a million categories, so several loads are kept in flight.
+template <class Team, class Values, class Rank>
+__device__ void list_values(Team team, const Values& values, const detail::CutWork<Rank>& work) {
+  constexpr std::uint32_t in_flight = 8;
+  for (std::uint64_t first = team.member(); first < values.size; first += in_flight * Team::size) {
+    std::uint64_t keys[in_flight];
+#pragma unroll
+    for (std::uint32_t i = 0; i < in_flight; ++i) {
+      keys[i] = values[min(first + i * Team::size, values.size - 1)].key;
+    }
+#pragma unroll
+    for (std::uint32_t i = 0; i < in_flight; ++i) {
+      if (const std::uint64_t bin = first + i * Team::size; bin < values.size)
+        work.starts[bin] = work.lower[bin] = keys[i];
+    }
+  }
+}
+
 struct SummarySource {
   using Rank = double;
+  using Whole = std::uint64_t;  ///< Holds the weight of a category.
   SummaryView table;
 
   /// The entries that a block reads.
   static std::uint64_t reads(const BinSlot& /*own*/, std::uint64_t size) { return size; }
 
+  [[nodiscard]] __device__ detail::Entries values_of(std::uint64_t slot, detail::FeatureRule /*rule*/) const {
+    return detail::entries_of(table, slot);
+  }
+
   template <class Team>
   __device__ ChosenBins::Feature operator()(Team team, std::uint64_t slot, detail::FeatureRule rule,
-                                            const detail::CutWork<Rank>& work, detail::WeightSum* weights) const {
-    const detail::Entries entries = detail::entries_of(table, slot);
-    if (!rule.capped || entries.size == 0) return detail::choose_bins(team, entries, table.headers[slot], rule, work);
-    choose_heaviest<std::uint64_t>(team, entries, 0, rule.max_bin, work, weights);
-    return {
-        .maximum = entries[entries.size - 1].key, .present = table.headers[slot].present, .weight = entries.weight()};
+                                            const std::uint64_t* shortlist, const detail::CutWork<Rank>& work,
+                                            detail::WeightSum* weights) const {
+    const detail::Entries entries = values_of(slot, rule);
+    const SummaryHeader& header = table.headers[slot];
+    const bool keeps_all = rule.categorical && entries.size <= rule.max_bin && header.lossy == 0;
+    if (entries.size == 0 || !(rule.capped || keeps_all)) return detail::choose_bins(team, entries, header, rule, work);
+    rule.capped ? choose_heaviest<Whole>(team, entries, shortlist, 0, rule.max_bin, work, weights)
+                : list_values(team, entries, work);
+    return {.maximum = entries[entries.size - 1].key, .present = header.present, .weight = entries.weight()};
   }
 };
 
@@ -65,6 +91,7 @@ DeviceBuffer<WholeWeight> running_whole_weights(SortedColumns& sorted, int unit)
 template <class WholeRank>
 struct SortedSource {
   using Rank = WholeRank;
+  using Whole = WholeRank;
   SortedView sorted;
   const Rank* running;  ///< Null if there are no weights.
   int unit;
@@ -75,14 +102,22 @@ struct SortedSource {
     return own.rule.categorical ? size : 8 * own.bins;
   }
 
-  template <class Team>
-  __device__ ChosenBins::Feature operator()(Team team, std::uint64_t slot, detail::FeatureRule rule,
-                                            const detail::CutWork<Rank>& work, detail::WeightSum* weights) const {
+  [[nodiscard]] __device__ DistinctValues<Rank> values_of(std::uint64_t slot, detail::FeatureRule rule) const {
     const bool weighs = !rule.categorical || (rule.capped && weighs_categories);
     DistinctValues<Rank> values = sorted.values(slot, weighs ? running : nullptr);
     if (values.running != nullptr && slot != 0) values.base = running[values.extent.first_item - 1];
+    return values;
+  }
+
+  template <class Team>
+  __device__ ChosenBins::Feature operator()(Team team, std::uint64_t slot, detail::FeatureRule rule,
+                                            const std::uint64_t* shortlist, const detail::CutWork<Rank>& work,
+                                            detail::WeightSum* weights) const {
+    const DistinctValues<Rank> values = values_of(slot, rule);
     if (rule.capped) {
-      choose_heaviest<Rank>(team, values, weighs ? unit : 0, rule.max_bin, work, weights);
+      choose_heaviest<Whole>(team, values, shortlist, weighs_categories ? unit : 0, rule.max_bin, work, weights);
+    } else if (values.size <= rule.max_bin) {
+      list_values(team, values, work);
     } else {
       const std::uint32_t bins = detail::plan_cuts(team, values, rule.max_bin, work).bins;
       for (std::uint32_t bin = team.member(); bin < bins; bin += Team::size) work.starts[bin] = work.lower[bin];
@@ -99,12 +134,30 @@ constexpr std::uint32_t most_shared_bins = 256;
 
 constexpr std::uint64_t most_reads_for_a_small_team = 6000;
 
+/// A block to each part of each of the `listed` slots.
+template <class Source>
+struct MakeShortlists {
+  Source source;
+  const BinSlot* slots;
+  const std::uint32_t* listed;
+  std::uint64_t* shortlists;
+
+  __device__ void operator()(BlockTeam team, std::uint64_t index) const {
+    const std::uint32_t slot = listed[index / shortlist_parts];
+    const BinSlot own = slots[slot];
+    const auto part = static_cast<std::uint32_t>(index % shortlist_parts);
+    shortlist_heaviest<typename Source::Whole>(team, source.values_of(slot, own.rule), own.bins, part,
+                                               shortlists + own.first_listed + std::uint64_t{part} * own.bins);
+  }
+};
+
 template <class Source>
 struct ChooseBins {
   using Rank = typename Source::Rank;
 
   Source source;
   const BinSlot* slots;
+  const std::uint64_t* shortlists;
   detail::CutWork<Rank> all;  ///< Its `starts` get the representatives.
   detail::WeightSum* weights;
   ChosenBins::Feature* features;
@@ -115,13 +168,15 @@ struct ChooseBins {
     __shared__ std::uint32_t queue[most_shared_bins];
     __shared__ std::uint64_t starts[most_shared_bins];
     const BinSlot own = slots[slot];
+    if (own.rule.unwanted) return;
     const std::uint64_t first = own.first_bin;
     detail::CutWork<Rank> work{runs, queue, starts, all.lower + first};
     if (own.bins > most_shared_bins) work = {all.runs + first, all.queue + first, all.starts + first, work.lower};
-    const ChosenBins::Feature chosen = source(team, slot, own.rule, work, weights + own.first_weight);
-    for (std::uint32_t bin = team.member(); bin < own.bins; bin += Team::size) {
-      all.starts[first + bin] = work.starts[bin];
-    }
+    const std::uint64_t* shortlist = own.first_listed == no_shortlist ? nullptr : shortlists + own.first_listed;
+    const ChosenBins::Feature chosen = source(team, slot, own.rule, shortlist, work, weights + own.first_weight);
+    static_assert(Team::size >= most_shared_bins);
+    if (own.bins <= most_shared_bins && team.member() < own.bins)
+      all.starts[first + team.member()] = starts[team.member()];
     if (team.member() == 0) features[own.column] = chosen;
   }
 };
@@ -155,39 +210,23 @@ struct OwnedKeys : detail::DeviceKeys {
   DeviceBuffer<std::uint64_t> memory;
 };
 
-/// Fewer keys than this come to the host through one mapped buffer.
-constexpr std::size_t few_keys = most_pooled_bytes / sizeof(std::uint64_t);
-
-/// The first touch of fresh memory takes longer than the device does over a wide table, so threads share it.
-void resize_keys(ChosenBins& chosen, std::size_t bins, std::size_t expected) {
-  constexpr std::size_t page_keys = host::huge_page / sizeof(std::uint64_t);
-  const std::array vectors{&chosen.lower, &chosen.representatives};
-  for (std::vector<std::uint64_t>* own : vectors) {
-    // With spare capacity, the keys end within a huge page.
-    if (own->capacity() < bins) host::reserve_huge(*own, expected + page_keys);
-    const std::size_t touched = std::min(bins + page_keys, own->capacity());
-    if (own->size() < bins) host::fault_in(Host(), own->data(), touched * sizeof(std::uint64_t));
-  }
-  Host().parallel_for(2, [&](std::size_t half, unsigned) { vectors[half]->resize(bins); });
-}
-
 /// Waits. Unless the two halves of the keys `differ`, only one need cross the link.
 void download_keys(const DeviceBuffer<std::uint64_t>& keys, bool differ, ChosenBins& chosen) {
-  const Cuda& policy = keys.policy();
-  const std::size_t bins = keys.size() / 2;
-  if (const std::size_t crossing = differ ? 2 * bins : bins; crossing < few_keys) {
-    MappedBuffer<std::uint64_t> landed = mapped<std::uint64_t>(policy, crossing);
-    policy.copy(landed.data(), keys.data(), landed.bytes());
-    policy.wait();
-    chosen.lower.assign(landed.data(), landed.data() + bins);
-    chosen.representatives.assign(landed.data() + crossing - bins, landed.data() + crossing);
-    return;
-  }
-  resize_keys(chosen, bins, bins);
-  policy.copy(chosen.lower.data(), keys.data(), keys.bytes() / 2);
-  if (differ) policy.copy(chosen.representatives.data(), keys.data() + bins, keys.bytes() / 2);
-  policy.wait();
-  if (!differ) host::copy_pages(Host(), chosen.representatives.data(), chosen.lower.data(), keys.bytes() / 2);
+  const std::size_t half = keys.bytes() / 2;
+  chosen.lower = host::room_for_keys(Host(), keys.size() / 2);
+  chosen.representatives = host::room_for_keys(Host(), keys.size() / 2);
+  const auto take = [&](std::size_t first, std::span<const std::byte> piece) {
+    const auto fill = [&](detail::KeyVector& to, std::size_t start) {
+      const std::size_t begin = std::max(first, start);
+      const std::size_t end = std::min(first + piece.size(), start + half);
+      if (begin >= end) return;
+      std::memcpy(reinterpret_cast<std::byte*>(to.data()) + (begin - start), &piece[begin - first], end - begin);
+    };
+    fill(chosen.lower, 0);
+    fill(chosen.representatives, differ ? half : 0);
+  };
+  const DeviceScope scope(keys.policy());
+  Stager(keys.policy()).download(reinterpret_cast<const std::byte*>(keys.data()), differ ? 2 * half : half, take);
 }
 
 }  // namespace
@@ -206,13 +245,20 @@ void BinChooser::add(const Source& source, std::span<const std::uint32_t> column
   std::vector<BinSlot> slots;
   slots.reserve(columns.size());
   std::uint64_t bins = 0;
-  std::uint64_t weights = 0;
+  std::uint32_t weights = 0;
+  std::uint32_t listed = 0;
+  Columns shortlisted;
   std::uint64_t reads = 0;
   bool fit_shared = true;
   for (std::size_t i = 0; i < columns.size(); ++i) {
-    const detail::FeatureRule rule = rules_[columns[i]];
-    const auto own = static_cast<std::uint32_t>(std::min<std::uint64_t>(sizes[i], rule.max_bin));
+    detail::FeatureRule rule = rules_[columns[i]];
+    rule.capped = rule.capped && (rule.has_special || sizes[i] + 2 > rule.max_bin);
+    const auto own = static_cast<std::uint32_t>(std::min<std::uint64_t>(sizes[i], rule.unwanted ? 0 : rule.max_bin));
     slots.push_back({rule, columns[i], own, bins, weights});
+    if (rule.capped && own != 0 && needs_shortlist(sizes[i], own)) {
+      slots.back().first_listed = std::exchange(listed, listed + shortlist_parts * own);
+      shortlisted.push_back(static_cast<std::uint32_t>(i));
+    }
     bins += own;
     weights += rule.capped ? own : 0;
     reads += Source::reads(slots.back(), sizes[i]);
@@ -224,8 +270,13 @@ void BinChooser::add(const Source& source, std::span<const std::uint32_t> column
   policy_.copy(part.slots_on_device.data(), part.slots.data(), part.slots_on_device.bytes());
   DeviceBuffer<detail::LightRun<typename Source::Rank>> runs(policy_, fit_shared ? 0 : bins);
   DeviceBuffer<std::uint32_t> queue(policy_, fit_shared ? 0 : bins);
+  DeviceBuffer<std::uint64_t> shortlists(policy_, listed);
+  for_each_team(policy_, shortlist_parts * shortlisted.size(),
+                MakeShortlists<Source>{source, part.slots_on_device.data(),
+                                       upload<std::uint32_t>(policy_, shortlisted).data(), shortlists.data()});
   const ChooseBins<Source> choose{source,
                                   part.slots_on_device.data(),
+                                  shortlists.data(),
                                   {runs.data(), queue.data(), part.keys.data() + bins, part.keys.data()},
                                   part.weights.data(),
                                   features_.data()};
@@ -245,27 +296,13 @@ void BinChooser::add_summaries(const SummaryView& table) {
   add(SummarySource{table}, column_range(0, rules_.size()), std::span(sizes).subspan(1));
 }
 
-void BinChooser::prepare_host_memory() {
-  std::uint64_t bins = 0;
-  std::uint64_t columns = 0;
-  for (const Part& part : parts_) {
-    bins += part.keys.size() / 2;
-    columns += part.slots.size();
-  }
-  if (2 * bins < few_keys || columns >= rules_.size()) return;
-  // Only what is touched takes memory, and that is at most half more than is sure to be needed.
-  const std::uint64_t expected = detail::divide_up(bins, columns) * rules_.size();
-  resize_keys(chosen_, std::min(expected, bins + bins / 2), expected);
-}
-
 void BinChooser::add_sorted(SortedColumns sorted, std::span<const std::uint32_t> columns,
                             const detail::WeightRange* weights) {
   const int unit = weights != nullptr && weights->greatest > 0 ? weights->lowest_place : 0;
   const DeviceBuffer<WholeWeight> running =
       weights != nullptr ? running_whole_weights(sorted, unit) : DeviceBuffer<WholeWeight>(policy_);
-  prepare_host_memory();
-  std::vector<std::uint64_t> sizes;
-  for (const SlotExtent& extent : sorted.extents.to_vector()) sizes.push_back(extent.values);
+  std::vector<std::uint64_t> sizes(sorted.extents.size());
+  std::ranges::transform(sorted.extents.to_vector(), sizes.begin(), &SlotExtent::values);
   if (weights != nullptr) {
     add(SortedSource<WholeWeight>{sorted.view(), running.data(), unit, weighs_categories_}, columns, sizes);
   } else {
@@ -280,7 +317,7 @@ void BinChooser::add_columns(const detail::ResidentTable& table, const Columns& 
     Columns alike;
     std::uint64_t most_bins = 1;
     for (const std::uint32_t col : columns) {
-      if (detail::is_wide(table.domains[col]) != wide) continue;
+      if (detail::is_wide(table.domains[col]) != wide || rules_[col].unwanted) continue;
       alike.push_back(col);
       const std::uint64_t max_bin = rules_[col].max_bin;
       if (max_bin > most_shared_bins && max_bin < table.rows) most_bins = std::max(most_bins, max_bin);
@@ -314,7 +351,7 @@ DeviceBuffer<std::uint64_t> BinChooser::joined_keys(std::span<const std::uint64_
 }
 
 ChosenBins BinChooser::finish() {
-  ChosenBins chosen = std::move(chosen_);
+  ChosenBins chosen;
   chosen.offsets.resize(rules_.size() + 1);
   for (const Part& part : parts_) {
     for (const BinSlot& slot : part.slots) chosen.offsets[slot.column + 1] += slot.bins;
@@ -326,13 +363,14 @@ ChosenBins BinChooser::finish() {
   chosen.features.assign(features_.data(), features_.data() + features_.size());
   for (const Part& part : parts_) {
     if (part.weights.size() == 0) continue;
-    const std::vector<detail::WeightSum> weights = part.weights.to_vector();
+    const std::size_t first = chosen.weights.size();
+    chosen.weights.resize(first + part.weights.size());
+    policy_.copy(&chosen.weights[first], part.weights.data(), part.weights.bytes());
+    policy_.wait();
     for (const BinSlot& slot : part.slots) {
       if (!slot.rule.capped) continue;
-      std::vector<detail::KeyWeight>& own = chosen.heaviest[slot.column];
-      for (std::uint32_t bin = 0; bin < slot.bins; ++bin) {
-        own.push_back({chosen.lower[chosen.offsets[slot.column] + bin], weights[slot.first_weight + bin]});
-      }
+      chosen.features[slot.column].is_weighed = true;
+      chosen.features[slot.column].first_weight = static_cast<std::uint32_t>(first + slot.first_weight);
     }
   }
   return chosen;

@@ -8,13 +8,16 @@ namespace quantbin::gpu {
 
 struct SortedColumns;
 
+inline constexpr std::uint32_t no_shortlist = ~std::uint32_t{0};
+
 /// A column whose bins are being chosen.
 struct BinSlot {
   detail::FeatureRule rule;
   std::uint32_t column;
   std::uint32_t bins;
-  std::uint64_t first_bin;     ///< Among those of its part.
-  std::uint64_t first_weight;  ///< The same, counting only capped columns.
+  std::uint64_t first_bin;                    ///< Among those of its part.
+  std::uint32_t first_weight;                 ///< The same, counting only capped columns.
+  std::uint32_t first_listed = no_shortlist;  ///< Among the shortlists of those that have very many categories.
 };
 
 /// Applies the rule for cuts on the device, to summaries or straight to sorted columns, whose cuts are then exact.
@@ -47,9 +50,6 @@ class BinChooser {
     DeviceBuffer<detail::WeightSum> weights;
   };
 
-  /// While a sort runs, makes room for the keys of the parts so far and of some of those to come.
-  void prepare_host_memory();
-
   void add_sorted(SortedColumns sorted, std::span<const std::uint32_t> columns, const detail::WeightRange* weights);
 
   /// `sizes` are the entries or distinct values that `source` has for each of the columns.
@@ -64,7 +64,6 @@ class BinChooser {
   bool weighs_categories_;
   MappedBuffer<detail::ChosenBins::Feature> features_;
   std::list<Part> parts_;
-  detail::ChosenBins chosen_;
   bool has_summaries_ = false;  ///< If not, each bin's least key is its representative.
   Drain drain_{policy_};
 };

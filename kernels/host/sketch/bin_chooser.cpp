@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <quantbin/api/cuts_view.hpp>
-#include <quantbin/host/runtime/huge_pages.hpp>
+#include <quantbin/host/runtime/bin_keys.hpp>
 #include <quantbin/host/sketch/bin_chooser.hpp>
 
 namespace quantbin::host {
@@ -87,33 +87,17 @@ detail::ChosenBins join_bins(const Host& policy, std::span<const FeatureBins> fe
   chosen.features.reserve(features.size());
   chosen.offsets.push_back(0);
   for (const FeatureBins& own : features) {
-    if (own.rows != nullptr) {
-      std::vector<detail::KeyWeight>& heaviest = chosen.heaviest[chosen.features.size()];
-      heaviest.resize(own.lower.size());
-      for (std::size_t i = 0; i < heaviest.size(); ++i)
-        heaviest[i] = {own.lower[i], {static_cast<double>(own.rows[i])}};
-    }
     chosen.offsets.push_back(chosen.offsets.back() + own.lower.size());
-    chosen.features.push_back(own.facts);
+    detail::ChosenBins::Feature& facts = chosen.features.emplace_back(own.facts);
+    if (own.rows == nullptr) continue;
+    facts.is_weighed = true;
+    facts.first_weight = static_cast<std::uint32_t>(chosen.weights.size());
+    for (const std::uint64_t rows : std::span(own.rows, own.lower.size()))
+      chosen.weights.push_back({static_cast<double>(rows)});
   }
-  const std::size_t bins = chosen.offsets.back();
-  for (std::vector<std::uint64_t>* keys : {&chosen.lower, &chosen.representatives}) {
-    reserve_huge(*keys, bins);
-    fault_in(policy, keys->data(), bins * sizeof(std::uint64_t));
-  }
-  const auto join = [&](std::size_t which, unsigned) {
-    std::vector<std::uint64_t>& keys = which == 0 ? chosen.lower : chosen.representatives;
-    for (const FeatureBins& own : features) {
-      const std::uint64_t* first = which == 0 ? own.lower.data() : own.representatives;
-      keys.insert(keys.end(), first, first + own.lower.size());
-    }
-  };
-  if (bins > 65'536) {
-    policy.parallel_for(2, join);
-  } else {
-    join(0, 0);
-    join(1, 0);
-  }
+  join_keys(policy, chosen, [&](std::uint64_t f) {
+    return KeySpans{features[f].lower, {features[f].representatives, features[f].lower.size()}};
+  });
   return chosen;
 }
 
