@@ -123,8 +123,12 @@ TrainerBins<Real>::TrainerBins(const Cuts& our_cuts, std::uint32_t feature, Brid
       if (bin_of[bin] < cuts.size() && cuts[bin_of[bin]] <= inside) ++bin_of[bin];
     }
   }
+  if (near_zero.empty()) return;
+  // Where LightGBM takes zero as missing, no number can reach the bin of zero, so these join the one above.
+  const bool zero_is_missing = lightgbm_missing(our_cuts, feature) == LightgbmMissing::as_zero;
+  const double joined = zero_is_missing ? step(lightgbm_zero_range, 1) : 0;
   for (const std::uint32_t bin : near_zero)
-    bin_of[bin] = static_cast<std::uint32_t>(std::ranges::upper_bound(cuts, Real{0}) - cuts.begin());
+    bin_of[bin] = static_cast<std::uint32_t>(std::ranges::upper_bound(cuts, joined) - cuts.begin());
 }
 
 template struct TrainerBins<float>;

@@ -266,6 +266,21 @@ def test_categories_of_any_type_are_scored_rightly_or_refused(trainer, ordered, 
             assert_scores(score(), codes)
 
 
+@pytest.mark.filterwarnings("ignore:.*LightGBM")
+@pytest.mark.parametrize("values", [[-1, -1e-40, 1e-40, 1], [-2e-37, -1e-37, 1e-37, 0]])
+def test_sparse_values_that_lightgbm_takes_for_zero_score_as_they_trained(values):
+    rows = scipy.sparse.csr_matrix(np.repeat(values, 50)[:, None])
+    matrix = qb.quantize(rows, label=np.repeat([0, 10, 20, 30], 50))
+    dataset, trained = qb.lightgbm.dataset(matrix), []
+
+    def note(scores, _):
+        trained.append(scores.copy())
+        return "none", 0, True
+
+    booster = lgb.train(LIGHTGBM, dataset, 1, valid_sets=[dataset], feval=note)
+    assert_scores(qb.Model(booster, matrix).predict(rows), trained[0])
+
+
 def test_xgboost_warns_of_integers_that_float32_merges():
     with pytest.warns(UserWarning, match="XGBoost reads float32.*'day'"):
         qb.xgboost.matrix(pd.DataFrame({"day": [20240103, 20240104, 20240105]}))
