@@ -8,7 +8,6 @@
 #include <quantbin/api/message.hpp>
 #include <quantbin/cuda/runtime/runtime.hpp>
 #include <quantbin/cuda/runtime/stager.hpp>
-#include <quantbin/host/runtime/huge_pages.hpp>
 #include <vector>
 
 namespace quantbin {
@@ -291,7 +290,6 @@ void Cuda::copy(void* to, const void* from, std::size_t bytes) const {
     return stager.flush();
   }
   if (bytes >= least_staged_bytes && is(cudaMemoryTypeDevice, from) && is(cudaMemoryTypeUnregistered, to)) {
-    host::fault_in(Host(), to, bytes);
     const auto take = [to](std::size_t first, std::span<const std::byte> piece) {
       std::ranges::copy(piece, static_cast<std::byte*>(to) + first);
     };
