@@ -63,7 +63,6 @@ namespace quantbin::detail {
 template <>
 void Unpacker<Host>::unpack(const Host& policy, const EllpackView& page, void* out, std::uint32_t width) {
   host::fault_in(policy, out, page.rows * page.cuts.features * width);
-  host::fault_in(policy, out, page.rows * page.cuts.features * width);
   visit_width(width, [&]<class Bin>(Bin) {
     if (page.format.is_sparse()) return host::unpack_sparse(policy, page, static_cast<Bin*>(out));
     const std::uint64_t features = page.cuts.features;
