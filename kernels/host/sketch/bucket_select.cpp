@@ -15,6 +15,8 @@
 namespace quantbin::host {
 namespace {
 
+constexpr std::size_t most_selected_buckets = std::numeric_limits<std::uint16_t>::max();
+
 /// Writes the bucket of each key.
 template <class Key>
 void find_buckets_of(std::span<const Key> keys, const detail::BucketMap<Key>& map, std::uint16_t* buckets) {
@@ -32,13 +34,8 @@ void find_buckets_of(std::span<const Key> keys, const detail::BucketMap<Key>& ma
 }  // namespace
 
 template <class Key>
-std::optional<detail::BucketMap<Key>> BucketSelector::fit(RawRun<Key> run, std::uint32_t max_bin) {
-  constexpr std::size_t most_buckets = std::numeric_limits<std::uint16_t>::max();
+std::optional<detail::BucketMap<Key>> BucketSelector::fit(RawRun<Key> run, std::uint32_t max_bin, std::size_t buckets) {
   const std::size_t size = run.keys.size();
-  const std::size_t buckets = std::min({size / 6, std::max<std::size_t>(48 * max_bin, 2048), most_buckets / 2});
-  // About three buckets are sorted for every two bins. The dearer a sort is, the sooner that pays.
-  const std::size_t least_for_bin = run.weights != nullptr ? 8 : sizeof(Key) == 8 ? 14 : 30;
-  if (buckets < least_for_bin * std::max(max_bin, 128U)) return std::nullopt;
   const std::size_t draws = std::clamp<std::size_t>(size / 64, 768, 2048);
   const std::span sample(reinterpret_cast<Key*>(sample_.ensure(draws)), draws);
   for (std::size_t i = 0; i < draws; ++i) sample[i] = run.keys[detail::sample_row(i, draws, size, nullptr)];
@@ -50,7 +47,7 @@ std::optional<detail::BucketMap<Key>> BucketSelector::fit(RawRun<Key> run, std::
   if (most_ties > 3 + 3 * draws / (2 * max_bin) || distinct.likely_values() < 4.0 * max_bin) return std::nullopt;
   // The fit errs toward more buckets, by about half. Narrow clusters would need so many that a sort is quicker.
   const double load = 1.5 * static_cast<double>(draws) / static_cast<double>(buckets);
-  return detail::fit_buckets(distinct, load, static_cast<std::uint32_t>(std::min(size / 2, most_buckets)),
+  return detail::fit_buckets(distinct, load, static_cast<std::uint32_t>(std::min(size / 2, most_selected_buckets)),
                              counts + draws);
 }
 
@@ -90,9 +87,14 @@ double BucketSelector::choose_buckets(std::size_t buckets, std::uint32_t max_bin
 template <class Key>
 std::optional<DistinctValues<Key>> BucketSelector::select(RawRun<Key> run, std::uint32_t max_bin,
                                                           Summarizer& summarizer) {
-  const std::optional<detail::BucketMap<Key>> map = fit(run, max_bin);
-  if (!map) return std::nullopt;
   const std::size_t size = run.keys.size();
+  const std::size_t bins = std::max(max_bin, 128U);  // The fit costs as much for fewer.
+  const std::size_t buckets = std::min({size / 6, 48 * bins, most_selected_buckets / 2});
+  // About three buckets are sorted for every two bins. The dearer a sort is, the sooner that pays.
+  const std::size_t least_for_bin = run.weights != nullptr ? 8 : sizeof(Key) == 8 ? 14 : 30;
+  if (buckets < least_for_bin * bins) return std::nullopt;
+  const std::optional<detail::BucketMap<Key>> map = fit(run, max_bin, buckets);
+  if (!map) return std::nullopt;
   std::uint16_t* bucket_of = bucket_of_.ensure(size);
   find_buckets_of<Key>(run.keys, *map, bucket_of);
   double* sums = sums_.ensure(map->buckets + 1);

@@ -31,7 +31,7 @@ class BucketSelector {
 
  private:
   template <class Key>
-  std::optional<detail::BucketMap<Key>> fit(RawRun<Key> run, std::uint32_t max_bin);
+  std::optional<detail::BucketMap<Key>> fit(RawRun<Key> run, std::uint32_t max_bin, std::size_t buckets);
 
   /// Turns each bucket's weight into that of the unwanted buckets before it, and returns the weight of all.
   double choose_buckets(std::size_t buckets, std::uint32_t max_bin);
