@@ -51,7 +51,7 @@ struct Cursor {
   static void put(T*& end, T value) {
     T* place = end++;
     *place = value;
-    __builtin_prefetch(place + 64 / sizeof(T), 1);
+    __builtin_prefetch(reinterpret_cast<const std::byte*>(place) + 64, 1);
   }
 
   Key* key;
