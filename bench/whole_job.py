@@ -64,8 +64,8 @@ def seconds(job: Callable[[], object], runs: int = 3) -> float:
 def compare(
     title: str, alone: Callable[[], object], with_ours: Callable[[], object], runs: int = 3, floor: float | None = None
 ) -> None:
-    """With a floor, it says whether that holds."""
-    theirs, ours = seconds(alone, runs), seconds(with_ours, runs)
+    """With a floor, it says whether that holds. Our calls are the shorter, and vary more, so they get more runs."""
+    theirs, ours = seconds(alone, runs), seconds(with_ours, 2 * runs + 1)
     verdict = "" if floor is None else f" {floor:g}: {'holds' if theirs / ours >= floor else 'MISSED'} |"
     print(f"| {title} | {theirs:.3g} | {ours:.3g} | {theirs / ours:.3g} |{verdict}", flush=True)
 

@@ -24,6 +24,45 @@ struct SharedWords {
   }
 };
 
+/// The same for a thread's own.
+struct OwnWords {
+  __device__ static std::uint64_t add(std::uint64_t* word, std::uint64_t amount) { return (*word += amount) - amount; }
+  __device__ static void raise(std::uint64_t* word, std::uint64_t value) { *word = detail::larger(*word, value); }
+};
+
+/// A thread's own sums for one bucket. In a column that is sorted, or mostly one value, all threads would otherwise
+/// queue for the same few words. It moves on once three values in a row have gone elsewhere.
+class HeldBucket {
+ public:
+  static constexpr std::uint32_t most_limbs = 2;
+
+  __device__ void add(std::uint64_t* bucket, detail::WeightScale scale, std::uint64_t key, double weight) {
+    if (bucket != bucket_) {
+      if (bucket_ != nullptr && ++misses_ < 3) return detail::add_value<SharedWords>(bucket, scale, key, weight);
+      flush(scale);
+      bucket_ = bucket;
+    }
+    misses_ = 0;
+    detail::add_value<OwnWords>(words_, scale, key, weight);
+  }
+
+  __device__ void flush(detail::WeightScale scale) {
+    using detail::BucketWord;
+    if (bucket_ == nullptr) return;
+    SharedWords::add(bucket_ + BucketWord::count, words_[BucketWord::count]);
+    SharedWords::raise(bucket_ + BucketWord::not_least, words_[BucketWord::not_least]);
+    SharedWords::raise(bucket_ + BucketWord::greatest, words_[BucketWord::greatest]);
+    detail::add_at_limb<SharedWords>(bucket_, scale, 0, words_[BucketWord::weight], 0);
+    detail::add_at_limb<SharedWords>(bucket_, scale, 1, words_[BucketWord::weight + 1], 0);
+    *this = {};
+  }
+
+ private:
+  std::uint64_t* bucket_ = nullptr;
+  std::uint64_t words_[detail::BucketWord::weight + most_limbs]{};
+  int misses_ = 0;
+};
+
 /// A `CountPlan` and its target, in device memory.
 struct Counting {
   CutsView lows;  ///< With a bin for each window.
@@ -35,9 +74,13 @@ struct Counting {
   detail::FingerprintTarget fingerprint;
 
   /// `window` is the feature's last that starts at or below the value, or its first.
-  __device__ void count(std::uint32_t feature, std::uint32_t window, Scalar value, double weight) const {
+  __device__ void count(std::uint32_t feature, std::uint32_t window, Scalar value, double weight,
+                        HeldBucket* held = nullptr) const {
     const std::uint64_t key = detail::cross(value.key, value.domain, lows.types[feature].domain).key;
-    target.count<SharedWords, SharedWords>(windows[lows.offsets[feature] + window], key, weight);
+    const Window& own = windows[lows.offsets[feature] + window];
+    if (held != nullptr && own.room == 0 && key - own.low <= own.span && target.scale.limbs <= HeldBucket::most_limbs)
+      return held->add(target.bucket(own.first_bucket + ((key - own.low) >> own.shift)), target.scale, key, weight);
+    target.count<SharedWords, SharedWords>(own, key, weight);
   }
 };
 
@@ -54,6 +97,7 @@ __global__ void __launch_bounds__(any_threads)
   const bool has_windows = counting.lows.bins(lane.col) != 0;
   const detail::FingerprintTarget& fingerprint = counting.fingerprint;
   std::uint64_t sum = 0;
+  HeldBucket held;
   lane.for_each_strip([&](std::uint64_t row, int count) {
     const Strip<Key> strip = read_strip<Key>(column, cells.missing, row, 1, 0, count);
     if (fingerprint.sum != nullptr) sum += fingerprint_of(strip, fingerprint.first_row + row, 1);
@@ -63,9 +107,10 @@ __global__ void __launch_bounds__(any_threads)
 #pragma unroll 1
     for (int i = 0; i < count; ++i) {
       const double weight = detail::row_weight(counting.weights, counting.hessians, row + i);
-      if (strip.has(i) && weight > 0) counting.count(lane.col, windows[i], {strip.keys[i], domain}, weight);
+      if (strip.has(i) && weight > 0) counting.count(lane.col, windows[i], {strip.keys[i], domain}, weight, &held);
     }
   });
+  held.flush(counting.target.scale);
   if (fingerprint.sum != nullptr) add_from_warp(*fingerprint.sum, sum * detail::column_hash(lane.col));
 }
 

@@ -13,7 +13,7 @@ bool DeviceOperations<Cuda>::can_choose_exact_bins(const Cuda& policy, std::uint
   const bool has_weight = weights != nullptr && weights->greatest > 0;
   const int weight_bits = has_weight ? std::ilogb(weights->greatest) + 1 - weights->lowest_place : 0;
   const gpu::ItemLayout widest{std::ranges::any_of(domains, is_wide), false, weights != nullptr};
-  return weight_bits + bit_width(rows) + rule_headroom_bits <= 128 && widest.most_columns(policy, rows) != 0;
+  return weight_bits + bit_width(rows) + rule_headroom_bits <= 128 && widest.fits_alone(policy, rows);
 }
 
 template <>

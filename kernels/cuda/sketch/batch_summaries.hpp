@@ -42,6 +42,8 @@ inline std::uint64_t sort_bytes(const Cuda& policy) { return policy.options().sc
 
 /// What a sort keeps of each cell, in words of 32 bits in this order: its key, its slot and its row.
 struct ItemLayout {
+  static constexpr std::uint64_t most_items = 1U << 29U;
+
   bool wide_key = false;
   bool has_slot = false;  ///< For sparse cells. Those of a dense column are sorted on their own.
   bool has_row = false;   ///< For weighted cells.
@@ -61,9 +63,18 @@ struct ItemLayout {
   /// The time that a sort takes for each item, roughly, where that for a bare 32-bit key is 1.
   [[nodiscard]] std::uint64_t cost() const { return (wide_key ? 3 : 1) * (has_row ? 2 : 1); }
 
-  /// The most items in one sort. It holds two copies of each, and a weight and a rank for each that has a row.
+  /// A sort holds two copies of each item, and a weight and a rank for each that has a row.
+  [[nodiscard]] std::uint64_t item_bytes() const { return 8 * words() + (has_row ? 16 : 0) + 1; }
+
+  /// The most items in one sort.
   [[nodiscard]] std::uint64_t capacity(const Cuda& policy) const {
-    return std::min<std::uint64_t>(sort_bytes(policy) / (8 * words() + (has_row ? 16 : 0) + 1), 1U << 29U);
+    return std::min(sort_bytes(policy) / item_bytes(), most_items);
+  }
+
+  /// Whether exact mode can sort one such column of a table on the device. Nothing is uploaded meanwhile, so it may
+  /// take nearly all of the scratch.
+  [[nodiscard]] bool fits_alone(const Cuda& policy, std::uint64_t rows) const {
+    return rows + 128 <= std::min(policy.options().scratch_bytes / 16 * 15 / item_bytes(), most_items);
   }
 
   /// The most dense columns of this height in one sort, which may be none. Each also has a KiB of counters.

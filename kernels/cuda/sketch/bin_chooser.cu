@@ -323,7 +323,7 @@ void BinChooser::add_columns(const detail::ResidentTable& table, const Columns& 
       if (max_bin > most_shared_bins && max_bin < table.rows) most_bins = std::max(most_bins, max_bin);
     }
     const ItemLayout layout{wide, false, table.weights != nullptr};
-    const std::uint64_t most = std::min(layout.most_columns(policy_, table.rows),
+    const std::uint64_t most = std::min(std::max<std::uint64_t>(layout.most_columns(policy_, table.rows), 1),
                                         detail::divide_up(sort_bytes(policy_), work_bytes_per_bin * most_bins));
     for_each_group(alike, most, [&](std::span<const std::uint32_t> some) {
       ColumnSorter sorter(policy_, some, table.rows, layout, rules_on_device);

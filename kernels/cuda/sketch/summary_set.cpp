@@ -259,7 +259,10 @@ void SummarySet::push_dense(const BatchJob& job, FingerprintTarget fingerprint) 
     if (!left.empty() && !allowance_.caps) left = count_categories(job, left, fingerprint);
     if (!numeric.empty()) left = united(left, count(counting, numeric, fingerprint));
   }
-  if (Columns all = united(uncounted[0], uncounted[1]); allowance_.only_bins && !all.empty()) {
+  // The batch may be an upload, which leaves a sort only its usual part of the scratch. One with `caps` never is.
+  const ItemLayout widest{!uncounted[1].empty(), false, job.batch.weighted()};
+  const bool has_room = allowance_.caps || widest.most_columns(policy_, job.batch.rows) != 0;
+  if (Columns all = united(uncounted[0], uncounted[1]); allowance_.only_bins && has_room && !all.empty()) {
     held_ = HeldBatch::of_columns(job, std::move(all));
   }
   for (const Columns& left : uncounted) {

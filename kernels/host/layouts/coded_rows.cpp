@@ -1,10 +1,12 @@
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <cstddef>
 #include <numeric>
 #include <quantbin/algebra/unpack.hpp>
 #include <quantbin/api/layout_views.hpp>
 #include <quantbin/host/layouts/coded_rows.hpp>
+#include <quantbin/host/read/simd_bins.hpp>
 #include <quantbin/host/read/tile.hpp>
 #include <vector>
 
@@ -14,6 +16,25 @@ namespace {
 /// Long enough for a write to a file, and short enough to stay in the cache.
 host::RowBlocks cached_rows(const EllpackView& page) {
   return {page.rows, 1, 32 * divide_up(4096, page.cuts.features)};
+}
+
+/// Among some cells of a dense page, from a multiple of 32.
+std::uint64_t count_nulls(const EllpackView& page, std::uint64_t first, std::uint64_t count) {
+  if (page.format.layout == EllpackLayout::dense) return 0;
+  const std::uint32_t bits = page.format.bits;
+  const auto null_symbol = static_cast<std::uint16_t>(page.format.null_symbol);
+  std::array<std::uint16_t, 1024> symbols;  // NOLINT(*-member-init)
+  std::uint64_t nulls = 0;
+  std::uint64_t cell = first;
+  // The last cells are read one by one, so that no load goes beyond the page.
+  for (; bits <= 14 && cell + symbols.size() + 64 <= first + count; cell += symbols.size()) {
+    host::unpack_symbols(reinterpret_cast<const std::byte*>(page.words) + cell / 8 * bits, bits, symbols);
+    std::uint16_t own = 0;
+    for (const std::uint16_t symbol : symbols) own += symbol == null_symbol ? 1 : 0;
+    nulls += own;
+  }
+  for (const DenseCells cells(page); cell < first + count; ++cell) nulls += cells.bin(cell) == missing_bin ? 1 : 0;
+  return nulls;
 }
 
 /// An entry for each bin of each feature, and after those one for its missing cells.
@@ -85,13 +106,8 @@ CodedRows::CodedRows(const Host& policy, const EllpackView& page, const RowCodin
     : policy_(policy), page_(page), coding_(coding), block_starts_(cached_rows(page).count() + 1) {
   const host::RowBlocks blocks = cached_rows(page);
   policy.parallel_for(blocks.count(), [&](std::size_t block, unsigned) {
-    const DenseCells cells(page);
-    const std::uint64_t first = blocks.first(block) * page.cuts.features;
     const std::uint64_t count = blocks.size(block) * page.cuts.features;
-    const std::uint64_t end = page.format.layout == EllpackLayout::dense ? first : first + count;
-    std::uint64_t missing = 0;
-    for (std::uint64_t cell = first; cell < end; ++cell) missing += cells.bin(cell) == missing_bin ? 1 : 0;
-    block_starts_[block + 1] = count - missing;
+    block_starts_[block + 1] = count - count_nulls(page, blocks.first(block) * page.cuts.features, count);
   });
   std::partial_sum(block_starts_.begin(), block_starts_.end(), block_starts_.begin());
 }

@@ -102,7 +102,18 @@ TEST_CASE_TEMPLATE("exact cuts are the rule's for every shape, with and without 
 }
 
 TEST_CASE_TEMPLATE("exact cuts are the rule's for columns that are too long to be sorted by default", P, POLICIES) {
-  check_exact<P>(samples::table<float>(70'000, shapes, 3), shapes, {}, {.max_bin = 100});
+  check_exact<P>(samples::table<float>(110'000, shapes, 3), shapes, {}, {.max_bin = 100});
+}
+
+TEST_CASE_TEMPLATE("long weighted columns that are sorted, or mostly one value, are counted exactly", P, POLICIES) {
+  constexpr std::size_t rows = 110'000;
+  const std::vector<std::uint64_t> order = samples::permutation(rows, 2);
+  std::vector<double> cells;
+  for (std::size_t row = 0; row < rows; ++row) {
+    cells.push_back(static_cast<double>(row) / 3);
+    cells.push_back(order[row] % 10 == 0 ? static_cast<double>(order[row] % 4999) : 0);
+  }
+  check_exact<P>(cells, 2, samples::weights(rows, 1), {.max_bin = 100});
 }
 
 TEST_CASE("exact mode reads a table twice, unless a budget forbids holding it") {
@@ -250,7 +261,7 @@ TEST_CASE_TEMPLATE("exact mode honours missing values, group weights, categories
 }
 
 TEST_CASE("exact mode under a budget reads a source four times, and notices weights that change") {
-  const std::vector<double> values = samples::column(samples::Shape::normal, 50'000, 1);
+  const std::vector<double> values = samples::column(samples::Shape::normal, 110'000, 1);
   const std::vector<double> weights = samples::weights(values.size(), 1);
   const std::vector<double> other_weights = samples::weights(values.size(), 2);
   const Weighted first = in_parts(values, 1, weights, 1).front();
