@@ -39,6 +39,13 @@ def on_gpu(array: Any) -> bool:
     return hasattr(array, "__cuda_array_interface__")
 
 
+def on_host(array: Any) -> Any:
+    """PyTorch and CuPy do not let NumPy copy their arrays from a GPU."""
+    if not on_gpu(array):
+        return array
+    return array.detach().cpu() if hasattr(array, "detach") else array.get() if hasattr(array, "get") else array
+
+
 def capsule_of(array: Any) -> Any:
     """The array is made ready on CUDA's default stream, which the library awaits."""
     torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")

@@ -214,14 +214,15 @@ class QuantizedMatrix:
 
         Args:
             gradients, hessians: A value for each row of the matrix. The hessians are 1 by default, and so count rows.
-                CUDA arrays, of float32 or float64, are summed on the GPU, where the matrix must be too.
+                Contiguous CUDA arrays, both float32 or both float64, are summed on the GPU, where the matrix must be too.
             rows: Those to sum over, as for `take` but with none repeated; by default, all. With such gradients they
                 may be a CUDA array of rising int64 positions.
         """
         count = self._core.rows
         rows_on_gpu = on_gpu(gradients) and on_gpu(rows)
         listed = None if rows is None or rows_on_gpu else np.sort(row_numbers(rows, count))
-        if listed is not None and (listed[1:] == listed[:-1]).any():
+        rising = rows if rows_on_gpu else listed
+        if rising is not None and (rising[1:] == rising[:-1]).any():
             raise UsageError("rows has a row twice; scale its gradient and hessian instead")
         if on_gpu(gradients):
             pair = borrowed(gradients), borrowed(gradients * 0 + 1 if hessians is None else hessians)

@@ -137,7 +137,8 @@ qb::GradientHistogram histogram_on_device(const qb::Ellpack<P>& page, const Arra
   const bool host_rows = listed && device_of(*listed) < 0;
   if (device_of(gradients) != device || device_of(hessians) != device ||
       (listed && !host_rows && device_of(*listed) != device))
-    throw qb::UsageError("gradients, hessians and rows on a GPU must be on the matrix's");
+    throw qb::UsageError(
+        "with gradients on a GPU, the hessians, the matrix and any CUDA array of rows must be on the same one");
   policy.wait_for(nullptr);  // The package has made the arrays ready on CUDA's default stream.
   qb::Gradients<P> pairs(policy, page.first_row());
   const auto assign = [&]<class T>(T) {

@@ -179,8 +179,11 @@ def test_a_histogram_of_gradients_on_a_gpu(torch, rows):
     assert matrix.histogram(placed, placed * 2).total.tolist() == [gradients.sum(), 2 * gradients.sum()]
     with pytest.raises(qb.UsageError, match="both float32"):
         matrix.histogram(placed, placed.float())
-    with pytest.raises(qb.UsageError, match="matrix's"):
+    with pytest.raises(qb.UsageError, match="the hessians"):
         matrix.histogram(placed, gradients)
+    with pytest.raises(qb.UsageError, match="a row twice"):
+        matrix.histogram(placed, rows=torch.tensor([4, 4], device="cuda"))
+    assert np.array_equal(matrix.take(placed > 0).bins(), bins[gradients > 0])
     with pytest.raises(qb.UsageError):
         matrix.histogram(placed, rows=torch.tensor([3, -1], device="cuda"))
     with pytest.raises(qb.DataError, match="5 values"):
