@@ -214,7 +214,8 @@ class QuantizedMatrix:
 
         Args:
             gradients, hessians: A value for each row of the matrix. The hessians are 1 by default, and so count rows.
-                Contiguous CUDA arrays, both float32 or both float64, are summed on the GPU, where the matrix must be too.
+                CUDA arrays are summed on the GPU, where the matrix must be too. They must be contiguous, and both
+                float32 or both float64.
             rows: Those to sum over, as for `take` but with none repeated; by default, all. With such gradients they
                 may be a CUDA array of rising int64 positions.
         """
