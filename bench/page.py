@@ -1,7 +1,7 @@
 """Puts a benchmark's output into docs/performance.md, as in `bench_trainer_calls | python bench/page.py calls`.
 
 It replaces what stands between `<!-- NAME -->` and the next `<!-- end -->`. Lines that start with `|` become a table,
-without any column of targets, and others stay plain text.
+without empty columns or any of targets, and others stay plain text.
 """
 
 import itertools
@@ -15,7 +15,11 @@ PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
 
 def _table(lines: Iterable[str]) -> list[str]:
     rows = [[cell.strip() for cell in line.strip("| ").split("|")] for line in lines if not line.startswith("|-")]
-    shown = [at for at, heading in enumerate(rows[0]) if heading not in ("target", "floor")]
+    shown = [
+        at
+        for at, heading in enumerate(rows[0])
+        if heading not in ("target", "floor") and any(row[at] for row in rows[1:] if at < len(row))
+    ]
     written = [f"| {' | '.join(row[at] if at < len(row) else '' for at in shown)} |" for row in rows]
     return [written[0], "|---" * len(shown) + "|", *written[1:]]
 

@@ -244,7 +244,8 @@ def main() -> None:
     options = parser.parse_args()
     clock = time.process_time if options.cpu_time else clock
     rows, labels = dense_table(options.rows)
-    print("| job | alone, s | with quantbin, s | times as fast | floor |")
+    if options.parts != ["jobs"]:
+        print("| job | alone, s | with quantbin, s | times as fast | floor |")
     with tempfile.TemporaryDirectory() as folder:
         parts: dict[str, Callable[[], object]] = {
             "binners": lambda: compare_binners(rows),
