@@ -39,8 +39,8 @@ def on_gpu(array: Any) -> bool:
     return hasattr(array, "__cuda_array_interface__")
 
 
-def on_host(array: Any) -> Any:
-    """PyTorch and CuPy do not let NumPy copy their arrays from a GPU."""
+def downloaded(array: Any) -> Any:
+    """A host copy of a GPU's array, which PyTorch and CuPy do not let NumPy make. Anything else is left as it is."""
     if not on_gpu(array):
         return array
     return array.detach().cpu() if hasattr(array, "detach") else array.get() if hasattr(array, "get") else array

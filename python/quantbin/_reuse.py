@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _core
-from ._cuda import on_host
+from ._cuda import downloaded
 from ._cuts import Cuts
 from ._errors import DataError, UsageError
 from ._names import Column
@@ -21,7 +21,7 @@ Item = TypeVar("Item")
 def row_numbers(rows: Any, count: int) -> NDArray[np.uint64]:
     """Takes positions, a flag for each row, or a slice, as NumPy does."""
     refuse_masked("rows", rows)
-    listed = np.arange(*rows.indices(count)) if isinstance(rows, slice) else np.asarray(on_host(rows))
+    listed = np.arange(*rows.indices(count)) if isinstance(rows, slice) else np.asarray(downloaded(rows))
     if listed.ndim != 1 or (listed.size and listed.dtype.kind not in "biu"):
         raise UsageError("rows must be a list of positions, a flag for each row, or a slice")
     if listed.dtype.kind == "b":
@@ -36,7 +36,7 @@ def row_numbers(rows: Any, count: int) -> NDArray[np.uint64]:
 
 def per_row(name: str, values: Any, count: int) -> NDArray[np.float64]:
     refuse_masked(name, values)
-    array = np.ascontiguousarray(on_host(values), np.float64)
+    array = np.ascontiguousarray(downloaded(values), np.float64)
     if array.shape != (count,):
         raise DataError(f"`{name}` has the shape {array.shape}, but the matrix has {count} rows")
     return array

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ._columns import holds_numbers
 from ._core import Batch, Cuts, FileReader, Options, Plan, Requests, Store, max_features, remembered
 from ._cuda import on_gpu
 from ._errors import DataError, UsageError
@@ -26,7 +27,7 @@ def _names_columns(role: str, value: object) -> bool:
 
 def _is_borrowed(part: Any) -> bool:
     if type(part) is np.ndarray:
-        return part.dtype.kind in "biuf" and part.dtype.isnative and part.itemsize <= 8
+        return holds_numbers(part) and part.dtype.isnative
     return on_gpu(part)
 
 
