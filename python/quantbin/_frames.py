@@ -268,15 +268,12 @@ def _from_sparse(matrix: Any) -> Frame:
     return Frame(Columns(None, matrix.shape[1], is_matrix=True), read)
 
 
-def _few_categories(dtype: Any, most: int) -> Any:
-    """A series of them, or None. Polars' columns may share their categories with others that have far more."""
-    try:
-        dtype.categories[most]
-    except IndexError:
-        return words if len(words := dtype.categories.to_series()) else None
-    except (AttributeError, TypeError):  # Older releases do not list them.
-        pass
-    return None
+def _few_categories(codes: Any, dtype: Any) -> Any:
+    """A Polars series of those up to the greatest code, or None: other columns may have added far more."""
+    polars, greatest = sys.modules["polars"], codes.max()
+    if greatest is None or greatest >= len(codes) or not hasattr(polars.col("").cat, "to"):  # Polars 1 lacks that.
+        return None
+    return polars.select(polars.int_range(greatest + 1, dtype=codes.dtype).cat.to(dtype).cast(str)).to_series()
 
 
 def _with_polars_codes(data: Any) -> tuple[Any, dict[int, Batch]]:
@@ -288,8 +285,11 @@ def _with_polars_codes(data: Any) -> tuple[Any, dict[int, Batch]]:
     if not _is(data, "polars", "DataFrame") or data.height < 2048:
         return data, dictionaries
     for at, dtype in enumerate(data.dtypes):
-        if _is(dtype, "polars", "Categorical") and (words := _few_categories(dtype, data.height)) is not None:
-            data = (data if dictionaries else data.clone()).replace_column(at, data.to_series(at).to_physical())
+        if not _is(dtype, "polars", "Categorical"):
+            continue
+        codes = data.to_series(at).to_physical()
+        if (words := _few_categories(codes, dtype)) is not None:
+            data = (data if dictionaries else data.clone()).replace_column(at, codes)
             dictionaries[at] = from_arrow(words, "categories", 0)
     return data, dictionaries
 

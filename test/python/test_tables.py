@@ -154,6 +154,13 @@ def test_strings_get_the_bins_of_their_sorted_values_in_every_frame(rows, words)
     assert forms[-1].dtypes == [shared]
 
 
+def test_a_long_dictionary_keeps_the_entries_that_any_row_uses():
+    codes = np.zeros(200_000, np.int32)
+    codes[[0, 70_000, -1]] = 1, 3, 4
+    table = pa.table({"s": pa.DictionaryArray.from_arrays(codes, ["a", "b", "unused", "c", "d"])})
+    assert qb.quantize(table, threads=3).cuts["s"].values == ["a", "b", "c", "d"]
+
+
 def test_a_long_polars_category_takes_any_role():
     frame = pl.DataFrame({"x": np.arange(3000), "y": ["b", "a", "c"] * 1000}).cast({"y": pl.Categorical})
     matrix = qb.quantize(frame, label="y", keep="y")
