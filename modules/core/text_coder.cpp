@@ -1,11 +1,12 @@
 module;
 #include <algorithm>
 #include <array>
-#include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <limits>
 #include <memory_resource>
+#include <mutex>
 #include <quantbin/api/batch.hpp>
 #include <quantbin/api/function_ref.hpp>
 #include <quantbin/api/message.hpp>
@@ -109,15 +110,22 @@ class BatchTexts {
   /// Finds the entries in use, of the dictionaries that have more than `most_entries`.
   void mark_used(std::uint64_t most_entries) {
     for (TextList& list : lists) list.used.resize(list.by_entry && list.items() > most_entries ? list.items() + 1 : 0);
-    for_each_part([&](const TextList& list) { return list.used.empty() ? 0 : batch_->rows; },
-                  [&](TextPart rows) {
-                    // Threads that mark the same few entries would contend, and a test of many is mispredicted.
-                    const bool tests = rows.list->items() < batch_->rows / 64;
-                    for_each_entry(rows, [tests, used = rows.list->used.data()](std::uint64_t, std::uint64_t entry) {
-                      const std::atomic_ref mark(used[entry]);
-                      if (!tests || mark.load(std::memory_order_relaxed) == 0) mark.store(1, std::memory_order_relaxed);
-                    });
-                  });
+    // Threads that marked the same entries would contend, so each part marks a copy, and has rows enough to repay that.
+    std::vector<TextPart> all;
+    for (TextList& list : lists) {
+      const std::uint64_t rows = std::max<std::uint64_t>(8 * part_size, 8 * list.used.size());
+      for (std::uint64_t at = 0; !list.used.empty() && at < batch_->rows; at += rows)
+        all.push_back({&list, at, std::min(at + rows, batch_->rows)});
+    }
+    std::mutex mutex;
+    for_each(all.size(), [&](std::size_t index) {
+      std::vector<std::uint8_t>& used = all[index].list->used;
+      std::vector<std::uint8_t> own(used.size());
+      for_each_entry(all[index], [marks = own.data()](std::uint64_t, std::uint64_t entry) { marks[entry] = 1; });
+      if (all[index].last - all[index].first == batch_->rows) return used.swap(own);
+      const std::scoped_lock lock(mutex);
+      std::ranges::transform(used, own, used.begin(), std::bit_or<std::uint8_t>());
+    });
   }
 
   /// Calls `visit(texts, items)` for the strings of some items, a block at a time.

@@ -76,22 +76,26 @@ bool is_consistent(const CutsData& data, std::uint64_t feature) {
 }
 
 /// Sets `ordered_features`, and checks that each feature's strings differ. The result borrows them.
-std::vector<detail::CategoryIndex> index_strings(CutsData& data) {
+std::vector<detail::CategoryIndex> index_strings(CutsData& data, const Host* policy) {
   data.ordered_features.clear();
-  std::vector<detail::CategoryIndex> indexes(data.texts.empty() ? 0 : data.types.size());
-  for (const auto& [feature, all] : data.texts) {
-    if (feature >= indexes.size() || !data.types[feature].text) continue;
+  if (data.texts.empty()) return {};
+  std::vector<detail::CategoryIndex> indexes(data.types.size());
+  std::vector<std::uint8_t> is_ordered(data.types.size());
+  for_each_feature(data, policy, [&](std::uint64_t feature) {
+    if (!data.types[feature].text) return;
+    const std::vector<std::string>& all = data.texts.at(feature);
     const FeatureOptions* own = data.settings_of(feature);
     const auto strings = std::span(all).first(all.size() - (own != nullptr && own->max_categories != 0 ? 1 : 0));
     const host::StringIndex& index = (indexes[feature] = {strings, host::StringIndex(strings)}).index;
-    if (!rises(strings)) {
-      data.ordered_features.push_back(feature);
-      for (std::size_t bin = 0; bin < strings.size(); ++bin) {
-        if (index.position_of(strings, strings[bin]) != bin) refuse_feature(data, feature);
-      }
+    is_ordered[feature] = rises(strings) ? 0 : 1;
+    for (std::size_t bin = 0; is_ordered[feature] != 0 && bin < strings.size(); ++bin) {
+      if (index.position_of(strings, strings[bin]) != bin) refuse_feature(data, feature);
     }
     if (all.size() > strings.size() && index.position_of(strings, all.back()) != host::StringIndex::absent)
       refuse_feature(data, feature);
+  });
+  for (std::uint64_t feature = 0; feature < is_ordered.size(); ++feature) {
+    if (is_ordered[feature] != 0) data.ordered_features.push_back(feature);
   }
   return indexes;
 }
@@ -386,7 +390,7 @@ Cuts::Cuts(CutsData data, const Host* policy) {
   for (const auto& [feature, time] : data.notes.times) times[feature] = time;
   const auto contents = std::make_shared<Contents>(Contents{
       std::move(data), missing, std::move(settings), std::move(settings_of), std::move(float_cuts), std::move(times)});
-  contents->categories = index_strings(contents->data);
+  contents->categories = index_strings(contents->data, policy);
   if (!contents->data.names.empty()) contents->names = host::StringIndex(contents->data.names);
   contents->loans = std::make_shared<detail::KeysLoans>();
   contents_ = contents;
