@@ -141,9 +141,9 @@ Cuts exact_cuts(CommunicatorRef world, Sketcher<P>& sketch, const WeightScale& s
   std::optional<BinBudget> budget;
   std::optional<ChosenBins> second_guess;  // The sketch's bins for the budget's second choice, until that starts.
   std::optional<ChosenBins> first_choice;  // From then on.
-  const auto start = [&](std::span<const FeatureRule> rules, const ChosenBins& approximate) {
+  const auto start = [&](std::span<const FeatureRule> rules, ChosenBins approximate) {
     charge.raise_to(planning_memory(rules.size(), approximate.lower.size()));
-    refiner.emplace(planner, host::RefinerStart{schema.types, rules, &approximate, scale, options.absent});
+    refiner.emplace(planner, host::RefinerStart{schema.types, rules, std::move(approximate), scale, options.absent});
   };
   const auto next_plan = [&] {
     const Monitor monitor(options.control, Stage::cuts);
@@ -152,13 +152,13 @@ Cuts exact_cuts(CommunicatorRef world, Sketcher<P>& sketch, const WeightScale& s
     } else {
       if (world.size() > 1) sketch.drop_slots();  // The other workers do not know them.
       budget.emplace(planner, sketch.schema(), options, cut_rules(sketch.schema(), options, {}));
-      const ChosenBins approximate = sketch.choose_bins(budget->first_rules());
+      ChosenBins approximate = sketch.choose_bins(budget->first_rules());
       if (budget->has_forced_cuts()) second_guess = sketch.choose_bins(budget->second_rules());
       schema = sketch.finish();
-      start(budget->first_rules(), approximate);
+      start(budget->first_rules(), std::move(approximate));
     }
     if (second_guess && refiner->plan().windows.empty() && budget->has_spare_bins(refiner->bins())) {
-      first_choice = refiner->bins();
+      first_choice = std::move(refiner->bins());
       start(budget->second_rules(), *std::exchange(second_guess, std::nullopt));
     }
     charge.raise_to(planning_memory(schema.types.size(), refiner->plan().windows.size()));
@@ -174,7 +174,7 @@ Cuts exact_cuts(CommunicatorRef world, Sketcher<P>& sketch, const WeightScale& s
         [&] { return encode(plan, *counts); });
   }
   return share_cuts(world, [&] {
-    ChosenBins chosen = first_choice ? budget->fill(*first_choice, refiner->bins()) : refiner->bins();
+    ChosenBins chosen = first_choice ? budget->fill(*first_choice, refiner->bins()) : std::move(refiner->bins());
     return assemble_cuts(planner, std::move(schema), options, {}, std::move(chosen));
   });
 }

@@ -6,6 +6,7 @@
 #include <map>
 #include <quantbin/host/exact/histogram.hpp>
 #include <quantbin/host/exact/refiner.hpp>
+#include <quantbin/host/runtime/bin_keys.hpp>
 #include <utility>
 #include <vector>
 
@@ -84,18 +85,19 @@ bool is_settled(const detail::ChosenBins::Feature& feature, detail::WeightScale 
 void throw_changed_source() { throw DataError("the source gave other values or weights on a later pass"); }
 
 struct Refiner::State {
+  /// One whose bins the sketch did not settle.
   struct Feature {
+    std::uint64_t index;
     Histogram histogram;  ///< Emptied once the bins are known.
     Verdict verdict;
-    detail::ChosenBins::Feature facts;
     std::uint32_t max_bin;
   };
 
   /// One window for each approximate bin. Absent zeros get one to themselves, so no later pass needs them.
-  void plan_first_pass(std::uint64_t f, bool zeros, const Budget& budget) {
-    const Feature& feature = features[f];
+  void plan_first_pass(const Feature& feature, bool zeros, const Budget& budget) {
+    const std::uint64_t f = feature.index;
     std::vector<std::uint64_t> lows = feature.verdict.lower;
-    std::uint64_t high = feature.facts.maximum;
+    std::uint64_t high = bins.features[f].maximum;
     if (zeros) {
       const std::uint64_t zero = detail::zero_key(plan.types[f].domain);
       high = std::max(high, zero);
@@ -106,7 +108,7 @@ struct Refiner::State {
     if (lows.empty()) return;
     // The square root balances this pass's buckets against the next one's records.
     const auto balanced = static_cast<std::uint64_t>(
-        std::sqrt(static_cast<double>(feature.facts.present) / static_cast<double>(lows.size())));
+        std::sqrt(static_cast<double>(bins.features[f].present) / static_cast<double>(lows.size())));
     const std::uint64_t parts =
         std::clamp<std::uint64_t>(std::min(balanced, budget.buckets / lows.size()), 2, most_first_parts);
     for (std::size_t i = 0; i < lows.size(); ++i) {
@@ -165,8 +167,8 @@ struct Refiner::State {
   }
 
   /// Replaces each unresolved bucket by what its window found. The first pass has windows but no buckets to replace.
-  void refine(std::uint64_t f, detail::BucketCounts& counts) {
-    Feature& feature = features[f];
+  void refine(Feature& feature, detail::BucketCounts& counts) {
+    const std::uint64_t f = feature.index;
     const auto windows = std::span(plan.windows).subspan(plan.offsets[f], plan.offsets[f + 1] - plan.offsets[f]);
     if (windows.empty()) return;
     const Histogram& old = feature.histogram;
@@ -185,20 +187,36 @@ struct Refiner::State {
     }
     for (; next < old.size(); ++next) refined.append(old.bucket(next));
     feature.verdict = judge(refined, feature.max_bin, policy.memory());
-    if (refined.size() != 0) feature.facts.maximum = refined.greatest(refined.size() - 1);
+    if (refined.size() != 0) bins.features[f].maximum = refined.greatest(refined.size() - 1);
     feature.histogram =
         feature.verdict.unresolved.empty() ? Histogram(plan.scale, policy.memory()) : std::move(refined);
   }
 
+  /// Puts the refined features' keys in place of the sketch's.
+  void update_bins() {
+    std::vector<const Feature*> refined(bins.features.size());
+    for (const Feature& feature : features) refined[feature.index] = &feature;
+    const auto own_keys = [&](std::uint64_t f) {
+      return refined[f] == nullptr ? keys_of(bins, f) : KeySpans{refined[f]->verdict.lower, refined[f]->verdict.lower};
+    };
+    detail::ChosenBins exact{
+        .offsets = {0}, .lower = {}, .representatives = {}, .features = bins.features, .weights = bins.weights};
+    for (std::uint64_t f = 0; f < refined.size(); ++f)
+      exact.offsets.push_back(exact.offsets.back() + own_keys(f).lower.size());
+    join_keys(policy, exact, own_keys);
+    bins = std::move(exact);
+  }
+
   Host policy;
-  CountPlan plan;
-  std::vector<Feature> features;
-  std::vector<detail::WeightSum> weights;
+  detail::ChosenBins bins;
+  CountPlan plan{};
+  std::vector<Feature> features{};  ///< Rising by index.
 };
 
-Refiner::Refiner(const Host& policy, const RefinerStart& start)
-    : state_(std::make_unique<State>(State{policy, {}, {}, start.approximate->weights})) {
-  const detail::ChosenBins& chosen = *start.approximate;
+Refiner::Refiner(const Host& policy, RefinerStart start)
+    : state_(std::make_unique<State>(State{policy, std::move(start.approximate)})) {
+  detail::ChosenBins& chosen = state_->bins;
+  chosen.resident.reset();
   const bool zeros = start.absent == Absent::zero;
   CountPlan& first = state_->plan;
   first.types.assign(start.types.begin(), start.types.end());
@@ -206,14 +224,13 @@ Refiner::Refiner(const Host& policy, const RefinerStart& start)
   first.buckets = first.row_buckets = zeros ? start.types.size() + 1 : 0;
   const Budget budget(start.types.size(), start.scale);
   for (std::uint64_t f = 0; f < start.types.size(); ++f) {
-    const std::uint64_t* keys = chosen.representatives.data();
-    state_->features.push_back({Histogram(start.scale, policy.memory()),
-                                {{keys + chosen.offsets[f], keys + chosen.offsets[f + 1]}, {}},
-                                chosen.features[f],
-                                start.rules[f].max_bin});
-    state_->features.back().facts.rank_error = 0;
-    if (!start.rules[f].categorical && !is_settled(chosen.features[f], start.scale))
-      state_->plan_first_pass(f, zeros, budget);
+    if (!start.rules[f].categorical && !is_settled(chosen.features[f], start.scale)) {
+      const std::span keys = keys_of(chosen, f).representatives;
+      state_->features.push_back(
+          {f, Histogram(start.scale, policy.memory()), {{keys.begin(), keys.end()}, {}}, start.rules[f].max_bin});
+      state_->plan_first_pass(state_->features.back(), zeros, budget);
+    }
+    chosen.features[f].rank_error = 0;
     close_feature(first);
   }
 }
@@ -224,28 +241,20 @@ const CountPlan& Refiner::plan() const { return state_->plan; }
 
 void Refiner::learn(detail::BucketCounts counts) {
   State& state = *state_;
-  state.policy.parallel_for(state.features.size(), [&](std::size_t f, unsigned) { state.refine(f, counts); });
+  state.policy.parallel_for(state.features.size(),
+                            [&](std::size_t at, unsigned) { state.refine(state.features[at], counts); });
   const auto unfinished = std::ranges::count_if(
       state.features, [](const State::Feature& feature) { return !feature.verdict.unresolved.empty(); });
   const Budget budget(static_cast<std::uint64_t>(unfinished), state.plan.scale);
   state.plan = {.types = std::move(state.plan.types), .scale = state.plan.scale};
-  for (const State::Feature& feature : state.features) {
-    state.plan_later_pass(feature, budget);
+  auto next = state.features.begin();
+  for (std::uint64_t f = 0; f < state.plan.types.size(); ++f) {
+    if (next != state.features.end() && next->index == f) state.plan_later_pass(*next++, budget);
     close_feature(state.plan);
   }
+  if (state.plan.windows.empty()) state.update_bins();
 }
 
-detail::ChosenBins Refiner::bins() const {
-  detail::ChosenBins chosen;
-  chosen.offsets.push_back(0);
-  for (const State::Feature& feature : state_->features) {
-    chosen.lower.insert(chosen.lower.end(), feature.verdict.lower.begin(), feature.verdict.lower.end());
-    chosen.offsets.push_back(chosen.lower.size());
-    chosen.features.push_back(feature.facts);
-  }
-  chosen.representatives = chosen.lower;
-  chosen.weights = state_->weights;
-  return chosen;
-}
+detail::ChosenBins& Refiner::bins() { return state_->bins; }
 
 }  // namespace quantbin::host

@@ -13,7 +13,7 @@ namespace quantbin::host {
 struct RefinerStart {
   std::span<const FeatureType> types;
   std::span<const detail::FeatureRule> rules;
-  const detail::ChosenBins* approximate;
+  detail::ChosenBins approximate;
   detail::WeightScale scale;
   Absent absent;
 };
@@ -21,7 +21,7 @@ struct RefinerStart {
 /// Decides what each pass of exact mode is to count, until the rule for cuts depends on nothing unknown.
 class Refiner {
  public:
-  Refiner(const Host& policy, const RefinerStart& start);
+  Refiner(const Host& policy, RefinerStart start);
   Refiner(const Refiner&) = delete;
   Refiner& operator=(const Refiner&) = delete;
   ~Refiner();
@@ -33,7 +33,8 @@ class Refiner {
   /// contradict an earlier pass.
   void learn(detail::BucketCounts counts);
 
-  [[nodiscard]] detail::ChosenBins bins() const;
+  /// They are exact once the plan has no windows, and may then be moved from.
+  [[nodiscard]] detail::ChosenBins& bins();
 
  private:
   struct State;
