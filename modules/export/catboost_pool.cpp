@@ -190,7 +190,7 @@ std::vector<std::string> category_texts(const Cuts& cuts, std::uint32_t feature)
 /// The features as CatBoost is to have them.
 class PoolFeatures {
  public:
-  explicit PoolFeatures(const MatrixRef& matrix) {
+  PoolFeatures(const MatrixRef& matrix, const Control& control) {
     const Cuts& cuts = matrix.cuts();
     std::vector<std::uint64_t> counts;
     std::set<std::string> taken;
@@ -199,7 +199,11 @@ class PoolFeatures {
       if (cuts.kind(f) == FeatureKind::numeric) {
         add_numeric(cuts, f);
       } else {
-        if (counts.empty()) counts = count_cells(matrix);
+        if (counts.empty()) {
+          const Control stop_only{control.stop};
+          detail::Monitor monitor(stop_only, Stage::pack);
+          counts = detail::count_pages(cuts, matrix.pages(), monitor);
+        }
         add_categorical(cuts, f, std::span(counts).subspan(cuts.offsets()[f], cuts.bins(f)), matrix.rows());
         if (!has_plain_categories(cuts, f)) name += "_code";
       }
@@ -214,12 +218,6 @@ class PoolFeatures {
   BridgeLosses losses;
 
  private:
-  static std::vector<std::uint64_t> count_cells(const MatrixRef& matrix) {
-    detail::BinCounter counter(Host(), matrix.cuts());
-    for (const auto& page : matrix.pages()) counter.add(page->view());
-    return counter.counts();
-  }
-
   void add_column(std::uint32_t feature, std::vector<std::uint32_t> codes, std::size_t distinct) {
     columns.push_back({{{feature, std::move(codes)}}, distinct <= 256 ? 8U : distinct <= 65'536 ? 16U : 32U});
   }
@@ -299,7 +297,7 @@ BridgeLosses save_catboost_pool(const std::string& path, const MatrixRef& matrix
     throw LimitError(detail::message("a CatBoost pool has 1 to 2^32 - 1 rows, but the table has {}", matrix.rows()));
   OutputFile output(path, options.durability);
   const detail::File& file = detail::internals(output);
-  PoolFeatures features(matrix);
+  PoolFeatures features(matrix, options.control);
   const bool file_names_classes = options.classes.empty() && matrix.label_infos().size() == 1;
   for (const std::string& name : file_names_classes ? matrix.label_infos()[0].classes : options.classes)
     features.schema.text(2, name);

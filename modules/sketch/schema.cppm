@@ -30,7 +30,10 @@ bool calls_for_slots(const BatchView& batch, std::uint64_t width);
 /// A hash table of the weight of each key.
 class KeyWeights {
  public:
-  /// Adds up to 512 rows of a host column of numbers, by their checked weights, or 1 for each if there are none.
+  static constexpr std::size_t most_rows = 512;
+
+  /// Adds up to `most_rows` rows of a host column of numbers, by their checked weights, or 1 for each if there are
+  /// none.
   void add(const ColumnView& column, const ArrayView& weights, std::uint64_t first, std::uint64_t last,
            const MissingKeys& missing);
 

@@ -30,6 +30,9 @@ namespace detail {
 /// Completes the rows in each global bin with what packing recorded of those rows.
 BinCounts complete_counts(const Cuts& cuts, const PageExtent& extent, std::vector<std::uint64_t> counts);
 
+/// The rows of some pages in each global bin.
+std::vector<std::uint64_t> count_pages(const Cuts& cuts, const Pages<Ellpack<Host>>& pages, Monitor& monitor);
+
 /// A page's rows in each global bin.
 template <DevicePolicy P>
 std::vector<std::uint64_t> count_page(const Ellpack<P>& page) {

@@ -77,17 +77,21 @@ BinCounts detail::complete_counts(const Cuts& cuts, const PageExtent& extent, st
   return table;
 }
 
+std::vector<std::uint64_t> detail::count_pages(const Cuts& cuts, const Pages<Ellpack<Host>>& pages, Monitor& monitor) {
+  BinCounter counter(Host(), cuts);
+  for (const auto& page : pages) {
+    counter.add(page->view());
+    monitor.advance(page->rows());
+  }
+  return counter.counts();
+}
+
 BinCounts count_bins(const PagedQuantizedMatrix& matrix, const Control& control) {
   const detail::QuantizedFile& file = detail::internals(matrix);
   std::vector<std::uint64_t> counts = file.bin_counts();
   if (counts.empty()) {
     detail::Monitor monitor(control, Stage::pack, matrix.rows());
-    detail::BinCounter counter(Host(), matrix.cuts());
-    for (const auto& page : matrix.pages()) {
-      counter.add(page->view());
-      monitor.advance(page->rows());
-    }
-    counts = counter.counts();
+    counts = detail::count_pages(matrix.cuts(), matrix.pages(), monitor);
   }
   BinCounts table = detail::naming_file(
       file.name(), [&] { return detail::complete_counts(matrix.cuts(), file.extent(), std::move(counts)); });
