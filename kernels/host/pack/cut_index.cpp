@@ -112,6 +112,22 @@ void CutIndex::find_categories(std::uint32_t feature, std::span<const Key> keys,
 template void CutIndex::find_categories(std::uint32_t, std::span<const std::uint32_t>, std::uint32_t*) const;
 template void CutIndex::find_categories(std::uint32_t, std::span<const std::uint64_t>, std::uint32_t*) const;
 
+template <class Visit>
+void CutIndex::for_each_code(std::uint32_t feature, std::uint32_t end, const Visit& visit) const {
+  const Domain domain = cuts_.types[feature].domain;
+  const RowBlocks blocks(cuts_.bins(feature) - (cuts_.pooled(feature) ? 1 : 0), 1, TileReader::piece_rows);
+  visit_key(domain, [&]<class Key>(Key) {
+    std::array<Key, TileReader::piece_rows> keys;             // NOLINT(*-member-init)
+    std::array<std::uint32_t, TileReader::piece_rows> codes;  // NOLINT(*-member-init)
+    for (std::size_t block = 0; block < blocks.count(); ++block) {
+      const std::span own(cuts_.lower + cuts_.offsets[feature] + blocks.first(block), blocks.size(block));
+      std::ranges::transform(own, keys.begin(), [](std::uint64_t key) { return static_cast<Key>(key); });
+      find_whole_numbers<Key>({keys.data(), own.size()}, domain, end, end, codes.data());
+      for (std::size_t i = 0; i < own.size(); ++i) visit(static_cast<std::uint32_t>(blocks.first(block) + i), codes[i]);
+    }
+  });
+}
+
 std::uint32_t CutIndex::end_of_codes(std::uint32_t feature) const {
   const FeatureType type = cuts_.types[feature];
   const std::uint32_t own_bins = cuts_.bins(feature) - (cuts_.pooled(feature) ? 1 : 0);
@@ -120,14 +136,10 @@ std::uint32_t CutIndex::end_of_codes(std::uint32_t feature) const {
       (type.domain == Domain::f32 && domains_[feature] == Domain::f64)) {
     return 0;
   }
-  const std::uint64_t most = std::min<std::uint64_t>(std::max<std::uint64_t>(8 * own_bins, 4096), 1U << 24U);
-  std::uint64_t end = 0;
-  for (const std::uint64_t key : std::span(cuts_.lower + cuts_.offsets[feature], own_bins)) {
-    const detail::Crossing whole = detail::cross(key, type.domain, Domain::u32);
-    if (!whole.exact || whole.key >= most) return 0;
-    end = whole.key + 1;
-  }
-  return static_cast<std::uint32_t>(end);
+  const std::uint32_t most = std::clamp(8 * own_bins, 4096U, 1U << 24U);
+  std::uint32_t greatest = 0;
+  for_each_code(feature, most, [&](std::uint32_t /*bin*/, std::uint32_t code) { greatest = std::max(greatest, code); });
+  return greatest < most ? greatest + 1 : 0;
 }
 
 void CutIndex::build_code_tables() {
@@ -148,10 +160,10 @@ void CutIndex::build_code_tables() {
   code_bins_.ensure(offsets.back());
   for_each_feature([&](std::uint32_t f) {
     const std::span<std::uint32_t> table = code_bins_.span().subspan(offsets[f], offsets[f + 1] - offsets[f]);
+    if (table.empty()) return;
     std::ranges::fill(table, other_bin(f));
-    for (std::uint32_t bin = 0; !table.empty() && bin < cuts_.bins(f) - (cuts_.pooled(f) ? 1 : 0); ++bin) {
-      table[detail::cross(cuts_.lower[cuts_.offsets[f] + bin], cuts_.types[f].domain, Domain::u32).key] = bin;
-    }
+    for_each_code(f, static_cast<std::uint32_t>(table.size() - 1),
+                  [table](std::uint32_t bin, std::uint32_t code) { table[code] = bin; });
   });
   code_offsets_ = std::move(offsets);
 }
@@ -227,10 +239,9 @@ void CutIndex::list_roots() {
   for (std::uint32_t f = 0; f < cuts_.features; ++f) {
     const SearchTree& tree = trees_[share_trees ? roots_[f] : f];
     roots_[f] = root_word(tree);
-    const std::uint32_t first_bin = tree.bias + (0x1111'1111U >> (32 - 4 * tree.depth));
-    if (first_bin == 0) continue;
+    if (tree.first_bin() == 0) continue;
     first_bins_.resize(cuts_.features);
-    first_bins_[f] = first_bin;
+    first_bins_[f] = tree.first_bin();
   }
 }
 

@@ -78,6 +78,11 @@ class CutIndex {
     return cuts_.pooled(feature) ? cuts_.bins(feature) - 1 : missing_bin;
   }
 
+  /// Calls `visit(bin, code)` for each category of a feature of numbers. The code is its value if that is whole and
+  /// below `end`, and otherwise `end`.
+  template <class Visit>
+  void for_each_code(std::uint32_t feature, std::uint32_t end, const Visit& visit) const;
+
   /// If a feature suits a table of its categories, one more than the greatest. Otherwise 0.
   [[nodiscard]] std::uint32_t end_of_codes(std::uint32_t feature) const;
 

@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <atomic>
-#include <bit>
 #include <quantbin/algebra/symbols.hpp>
 #include <quantbin/host/pack/bit_writer.hpp>
 #include <quantbin/host/pack/cut_index.hpp>
@@ -14,8 +13,6 @@ namespace {
 
 using detail::PackReport;
 using detail::PackTarget;
-
-static_assert(std::endian::native == std::endian::little, "8-bit symbols are written as bytes of 32-bit words");
 
 constexpr std::uint64_t packed_task_cells = std::uint64_t{1} << 15U;
 constexpr std::uint64_t sparse_step_cells = 2048;
@@ -42,32 +39,6 @@ struct Scratch {
   Buffer<std::uint64_t, Host> offsets;
   OwnCounters counters;
 };
-
-/// `write_symbols` for narrower types, which it overwrites. The symbols start at this cell, and may go on to later
-/// rows.
-template <class Symbol>
-void write_cells(std::span<Symbol> symbols, const PackTarget& target, std::uint64_t row, std::uint64_t col) {
-  const std::uint32_t bits = target.format.bits;
-  const std::uint64_t first = (target.first_row + row) * target.format.stride + col;
-  if constexpr (sizeof(Symbol) == 1) {
-    Host::copy(reinterpret_cast<std::byte*>(target.words) + first, symbols.data(), symbols.size());
-  } else if constexpr (sizeof(Symbol) == 2) {
-    // Any 32 symbols fill whole words. Those before and after such a stretch share words with other rows.
-    const std::size_t head = std::min<std::size_t>((0 - first) % 32, symbols.size());
-    const std::size_t body = (symbols.size() - head) / 32 * 32;
-    const auto write_few = [&](std::size_t from, std::size_t count) {
-      std::array<std::uint32_t, 32> few{};
-      std::ranges::copy(symbols.subspan(from, count), few.begin());
-      if (count != 0) write_symbols(std::span(few).first(count), target.words, bits, first + from);
-    };
-    write_few(0, head);
-    write_few(head + body, symbols.size() - head - body);
-    pack_in_place(symbols.subspan(head, body), bits);
-    Host::copy(target.words + (first + head) / 32 * bits, symbols.data() + head, body / 8 * bits);
-  } else {
-    write_symbols(symbols, target.words, bits, first);
-  }
-}
 
 PackReport operator+(PackReport left, PackReport right) {
   return {left.missing || right.missing, left.unseen + right.unseen};
@@ -147,7 +118,7 @@ struct PackerState {
       });
     });
     if (range.cols == 1) {
-      write_cells(std::span(columns, range.rows), target, range.first_row, 0);
+      write_symbols(std::span(columns, range.rows), target, range.first_row);
       return report;
     }
     // A few rows at a time stay in the cache until they are written.
@@ -158,8 +129,8 @@ struct PackerState {
       columns_to_rows(columns + bands.first(band), pitch, bands.size(band), range.cols, symbols);
       const std::size_t together = range.cols == batch.cols() ? bands.size(band) : 1;
       for (std::size_t row = 0; row < bands.size(band); row += together) {
-        write_cells(std::span(symbols + row * range.cols, together * range.cols), target,
-                    range.first_row + bands.first(band) + row, range.first_col);
+        write_symbols(std::span(symbols + row * range.cols, together * range.cols), target,
+                      range.first_row + bands.first(band) + row, range.first_col);
       }
     }
     return report;
@@ -276,13 +247,7 @@ struct PackerState {
                  return bin_sparse<Key>(rows.count, batch.domain(0), format, out, scratch, outside);
                });
     });
-    if (format.bits <= 8 || format.bits > 16) {
-      write_symbols(symbols, target, range.first_row);
-      return report;
-    }
-    auto* narrow = reinterpret_cast<std::uint16_t*>(scratch.columns.ensure(symbols.size() * sizeof(std::uint16_t)));
-    narrow_bins(symbols, narrow);
-    write_cells(std::span(narrow, symbols.size()), target, range.first_row, 0);
+    write_symbols(symbols, target, range.first_row);
     return report;
   }
 

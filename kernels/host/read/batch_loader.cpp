@@ -110,7 +110,7 @@ WeightRange BatchLoader<Host>::weight_range(const BatchView& batch) const {
     for (std::size_t done = 0; done < blocks.size(block); done += weights.size()) {
       const std::span some(weights.data(), std::min(weights.size(), blocks.size(block) - done));
       load_weights(batch.row_data, blocks.first(block) + done, some);
-      for (const double weight : some) range.include(WeightRange::of(weight));
+      range.include(range_of_weights(some));
     }
     ranges[block] = range;
   });

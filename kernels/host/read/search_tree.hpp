@@ -17,6 +17,12 @@ struct SearchTree {
   static constexpr std::size_t fanout = 16;
   static constexpr std::size_t top_separators = fanout * fanout;
 
+  /// The first leaf's number comes after 1 + 16 + 256 + ... nodes. It is the top 4 bits of this for each level.
+  static constexpr std::uint32_t level_sizes = 0x1111'1111;
+
+  /// The bin of the first leaf.
+  [[nodiscard]] std::uint32_t first_bin() const { return bias + (level_sizes >> (32 - 4 * depth)); }
+
   std::uint64_t first_separator = 0;
   std::uint32_t bias = 0;  ///< Added, wrapping, to the number of the leaf reached to give the bin.
   std::uint8_t depth = 0;

@@ -323,8 +323,7 @@ std::size_t pass_few_cuts(const Key* HWY_RESTRICT keys, std::size_t count, const
   };
   const std::size_t lanes = hn::Lanes(tag);
   const std::uint32_t cuts = tree.upper_cuts;
-  const std::uint32_t first_leaf_bin = tree.bias + 1;  // Wrapping.
-  const auto first_bin = hn::Set(tag, static_cast<Signed>(first_leaf_bin));
+  const auto first_bin = hn::Set(tag, static_cast<Signed>(tree.first_bin()));
   count -= count % (2 * lanes);
   for (std::size_t i = 0; i < count; i += 2 * lanes) {
     const auto probe0 = probe(i);
@@ -440,8 +439,8 @@ void search_many(const Key* HWY_RESTRICT keys, const std::uint32_t* HWY_RESTRICT
       const auto step = hn::IfThenElseZero(hn::Lt(hn::Set(tag, level), depth), hn::Sub(next, place));
       hn::Store(hn::Add(node, step), tag, &nodes[i]);
       steps = hn::Or(steps, step);
-      // The first leaf comes after 1 + 16 + 256 + ... nodes.
-      const auto first_leaf = hn::Shr(hn::Set(tag, 0x1111'1111U), hn::Sub(hn::Set(tag, 32), hn::ShiftLeft<2>(depth)));
+      const auto first_leaf =
+          hn::Shr(hn::Set(tag, SearchTree::level_sizes), hn::Sub(hn::Set(tag, 32), hn::ShiftLeft<2>(depth)));
       hn::Store(hn::Sub(next, first_leaf), tag, &passed[i]);
     }
     more = hn::ReduceMax(tag, steps);

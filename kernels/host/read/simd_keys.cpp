@@ -128,6 +128,21 @@ std::size_t make_keys(const std::byte* floats, Key* bits, std::size_t count) {
   return nans;
 }
 
+template <class Key>
+void flip_signs(const std::byte* integers, Key* keys, std::size_t count) {
+  constexpr Key top_bit = ~(~Key{0} >> 1U);
+  std::size_t i = 0;
+#if HWY_TARGET != HWY_SCALAR
+  const hn::ScalableTag<Key> tag;
+  const hn::ScalableTag<std::uint8_t> bytes;
+  for (; i + hn::Lanes(tag) <= count; i += hn::Lanes(tag)) {
+    const auto raw = hn::LoadU(bytes, reinterpret_cast<const std::uint8_t*>(integers) + i * sizeof(Key));
+    hn::StoreU(hn::Xor(hn::BitCast(tag, raw), hn::Set(tag, top_bit)), tag, keys + i);
+  }
+#endif
+  for (; i < count; ++i) keys[i] = detail::load<Key>(integers + i * sizeof(Key)) ^ top_bit;
+}
+
 void widen(const std::byte* floats, double* doubles, std::size_t count) {
   std::size_t i = 0;
 #if HWY_TARGET != HWY_SCALAR
@@ -293,6 +308,39 @@ Falls<T> falls_among(const std::byte* numbers, std::size_t count) {
 #endif
   for (; i < count; ++i) falls = {falls.count + (at(i - 1) >= at(i) ? 1 : 0), std::max(falls.greatest, at(i))};
   return falls;
+}
+
+template <class Key>
+bool never_fall(const Key* keys, std::size_t count) {
+  const hn::ScalableTag<Key> tag;
+  std::size_t i = 0;
+  for (; i + hn::Lanes(tag) < count; i += hn::Lanes(tag)) {
+    if (!hn::AllFalse(tag, hn::Lt(hn::LoadU(tag, keys + i + 1), hn::LoadU(tag, keys + i)))) return false;
+  }
+  return std::is_sorted(keys + i, keys + count);
+}
+
+// Positive doubles compare as their bits do.
+detail::WeightRange weights_range(const double* weights, std::size_t count) {
+  constexpr int mantissa_bits = 52;
+  const hn::ScalableTag<std::int64_t> tag;
+  const hn::RebindToFloat<decltype(tag)> doubles;
+  const auto none = hn::Set(tag, hwy::LimitsMax<std::int64_t>());
+  auto places = none;
+  auto least = none;
+  auto greatest = hn::Zero(tag);
+  for (std::size_t i = 0; i < count; i += hn::Lanes(tag)) {
+    const auto bits = hn::BitCast(tag, hn::LoadN(doubles, weights + i, count - i));
+    const auto positive = hn::Gt(bits, hn::Zero(tag));
+    const auto exponent = hn::Max(hn::ShiftRight<mantissa_bits>(bits), hn::Set(tag, 1));
+    const auto zeros = hn::TrailingZeroCount(hn::Or(bits, hn::Set(tag, std::int64_t{1} << mantissa_bits)));
+    places = hn::Min(places, hn::IfThenElse(positive, hn::Add(exponent, zeros), none));
+    least = hn::Min(least, hn::IfThenElse(positive, bits, none));
+    greatest = hn::Max(greatest, bits);
+  }
+  if (hn::ReduceMax(tag, greatest) == 0) return {};
+  return {static_cast<int>(hn::ReduceMin(tag, places)) - 1023 - mantissa_bits,
+          detail::bit_copy<double>(hn::ReduceMin(tag, least)), detail::bit_copy<double>(hn::ReduceMax(tag, greatest))};
 }
 
 bool all_between(const double* values, std::size_t count, double least, double greatest) {
@@ -547,6 +595,12 @@ std::size_t floats_to_keys(const void* floats, std::span<Key> keys) {
   return HWY_DYNAMIC_DISPATCH_T(table)(static_cast<const std::byte*>(floats), keys.data(), keys.size());
 }
 
+template <class Key>
+void integers_to_keys(const std::byte* integers, std::span<Key> keys) {
+  HWY_EXPORT_T(table, flip_signs<Key>);
+  HWY_DYNAMIC_DISPATCH_T(table)(integers, keys.data(), keys.size());
+}
+
 void widen_floats(const std::byte* floats, std::span<double> doubles) {
   HWY_EXPORT_T(table, widen);
   HWY_DYNAMIC_DISPATCH_T(table)(floats, doubles.data(), doubles.size());
@@ -585,6 +639,17 @@ template <class T>
 Falls<T> count_falls(const std::byte* numbers, std::size_t count) {
   HWY_EXPORT_T(table, falls_among<T>);
   return HWY_DYNAMIC_DISPATCH_T(table)(numbers, count);
+}
+
+template <class Key>
+bool are_sorted(std::span<const Key> keys) {
+  HWY_EXPORT_T(table, never_fall<Key>);
+  return HWY_DYNAMIC_DISPATCH_T(table)(keys.data(), keys.size());
+}
+
+detail::WeightRange range_of_weights(std::span<const double> weights) {
+  HWY_EXPORT_T(table, weights_range);
+  return HWY_DYNAMIC_DISPATCH_T(table)(weights.data(), weights.size());
 }
 
 bool doubles_within(std::span<const double> values, double least, double greatest) {
@@ -643,6 +708,10 @@ HashedKeys hash_keys(std::span<const Key> keys, const std::uint32_t* row_hashes)
 using std::size_t, std::span, std::uint32_t, std::uint64_t;
 template size_t floats_to_keys(const void*, span<uint32_t>);
 template size_t floats_to_keys(const void*, span<uint64_t>);
+template void integers_to_keys(const std::byte*, span<uint32_t>);
+template void integers_to_keys(const std::byte*, span<uint64_t>);
+template bool are_sorted(span<const uint32_t>);
+template bool are_sorted(span<const uint64_t>);
 template size_t mark_missing(span<uint32_t>, uint32_t);
 template size_t mark_missing(span<uint64_t>, uint64_t);
 template size_t drop_key(span<uint32_t>, uint32_t);

@@ -6,20 +6,25 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <quantbin/algebra/weight_range.hpp>
 #include <quantbin/host/read/buckets.hpp>
 #include <span>
 #include <utility>
 
 namespace quantbin::host {
 
-/// Copies `rows` x `cols` cells of 4 or 8 bytes, contiguous within a row, into columns `pitch` bytes apart. `cols` is 4
-/// or more.
+/// Copies `rows` x `cols` cells of 4 or 8 bytes, contiguous within a row, into columns `pitch` bytes apart. A row has
+/// 16 bytes or more.
 void transpose_cells(const std::byte* cells, std::size_t cell_bytes, std::int64_t row_stride, std::size_t rows,
                      std::size_t cols, std::byte* columns, std::size_t pitch);
 
 /// Turns floats or doubles at any alignment into keys, perhaps in place; returns how many were NaN.
 template <class Key>
 std::size_t floats_to_keys(const void* floats, std::span<Key> keys);
+
+/// Turns signed integers of the keys' width, at any alignment, into keys.
+template <class Key>
+void integers_to_keys(const std::byte* integers, std::span<Key> keys);
 
 /// Converts floats at any alignment.
 void widen_floats(const std::byte* floats, std::span<double> doubles);
@@ -96,6 +101,13 @@ struct Falls {
 /// For `count` numbers like keys, at any alignment.
 template <class T>
 Falls<T> count_falls(const std::byte* numbers, std::size_t count);
+
+/// `std::ranges::is_sorted`, which is several times slower.
+template <class Key>
+bool are_sorted(std::span<const Key> keys);
+
+/// That of some checked weights.
+detail::WeightRange range_of_weights(std::span<const double> weights);
 
 /// Whether none is beyond the limits, or NaN.
 bool doubles_within(std::span<const double> values, double least, double greatest);

@@ -72,9 +72,10 @@ void load_raw(const ArrayView& values, std::uint64_t first, std::size_t count, s
   if (holds_plain_floats(values)) return;
   detail::visit_type(values.type, [&]<class T>(T) {
     auto* out = reinterpret_cast<detail::KeyOf<T>*>(keys);
-    constexpr bool is_raw_key = sizeof(T) >= 4 && std::is_unsigned_v<T>;
-    if (values.stride == sizeof(T) && is_raw_key) {
-      Host::copy(out, values.address(first), count * sizeof(T));
+    constexpr bool is_as_wide_as_key = sizeof(T) >= 4 && std::is_integral_v<T>;
+    if (values.stride == sizeof(T) && is_as_wide_as_key) {
+      std::is_signed_v<T> ? integers_to_keys(values.address(first), std::span(out, count))
+                          : Host::copy(out, values.address(first), count * sizeof(T));
     } else if (values.stride == 0 && count != 0) {
       const auto key = raw_key(values.at<T>(0));
       key == 0 ? Host::zero(out, count * sizeof(key)) : void(std::fill_n(out, count, key));
@@ -102,7 +103,7 @@ bool is_row_major(const BatchView& batch, TileRange range) {
 void load_raw_tile(const BatchView& batch, TileRange range, std::byte* keys, std::size_t pitch) {
   const ArrayView corner = batch.column(range.first_col).values;
   const std::size_t cell_bytes = detail::size_of(corner.type);
-  if ((corner.type == ElementType::f32 || corner.type == ElementType::f64) && range.cols >= 4 &&
+  if ((corner.type == ElementType::f32 || corner.type == ElementType::f64) && range.cols * cell_bytes >= 16 &&
       is_row_major(batch, range)) {
     return transpose_cells(corner.address(range.first_row), cell_bytes, corner.stride, range.rows, range.cols, keys,
                            pitch);
@@ -245,11 +246,25 @@ void load_weights(const ChunkedBatch& batch, std::uint64_t first, std::span<doub
 void TileReader::copy(const ChunkedBatch& batch, TileRange range, const detail::MissingKeys& missing,
                       const KeyColumns& to) {
   batch.for_each_chunk(range.first_row, range.rows, [&](ChunkRows chunk) {
+    const auto place_of = [&](std::uint64_t col, std::uint64_t row, std::size_t key_bytes) {
+      return to.keys + (col - range.first_col) * to.pitch + (chunk.first_of_all + row - to.first_row) * key_bytes;
+    };
+    const auto add_missing = [&](std::uint64_t col, std::size_t count) {
+      if (count != 0)
+        std::atomic_ref(to.missing_counts[col - range.first_col]).fetch_add(count, std::memory_order_relaxed);
+    };
+    // The processor fetches ahead in a long column by itself, so that needs no tiles.
+    if (chunk.count >= 2 * piece_rows && is_contiguous(chunk.batch->column(range.first_col).values)) {
+      for (std::uint64_t col = range.first_col; col < range.first_col + range.cols; ++col) {
+        std::byte* keys = place_of(col, 0, detail::is_wide(batch.domain(col)) ? 8 : 4);
+        add_missing(col, load_keys(chunk.batch->column(col), chunk.first, chunk.count, missing, keys));
+      }
+      return;
+    }
     const auto write = [&]<class Key>(const ColumnPiece<Key>& piece) {
-      const std::size_t c = piece.col - range.first_col;
-      const std::uint64_t row = chunk.first_of_all + (piece.first_row - chunk.first) - to.first_row;
-      Host::copy(to.keys + c * to.pitch + row * sizeof(Key), piece.keys.data(), piece.keys.size_bytes());
-      if (piece.missing != 0) std::atomic_ref(to.missing_counts[c]).fetch_add(piece.missing, std::memory_order_relaxed);
+      Host::copy(place_of(piece.col, piece.first_row - chunk.first, sizeof(Key)), piece.keys.data(),
+                 piece.keys.size_bytes());
+      add_missing(piece.col, piece.missing);
     };
     read(*chunk.batch, {chunk.first, chunk.count, range.first_col, range.cols}, missing, {}, write);
   });

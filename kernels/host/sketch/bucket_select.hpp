@@ -21,7 +21,9 @@ class BucketSelector {
         wanted_(policy),
         keys_(policy),
         weights_(policy),
-        ranks_(policy) {}
+        ranks_(policy),
+        whole_sums_(policy),
+        whole_ranks_(policy) {}
 
   /// The values that the rule needs for so many bins, with their ranks in the whole run. Each also carries the weight
   /// of any that were left out after it. They are valid until the next call of this or of the summarizer. There are
@@ -29,12 +31,29 @@ class BucketSelector {
   template <class Key>
   std::optional<DistinctValues<Key>> select(RawRun<Key> run, std::uint32_t max_bin, Summarizer& summarizer);
 
- private:
+  /// The same for weights that `WholeRanks` hold, in units of 2^`unit`.
   template <class Key>
-  std::optional<detail::BucketMap<Key>> fit(RawRun<Key> run, std::uint32_t max_bin, std::size_t buckets);
+  std::optional<ExactValues<Key>> select_exactly(RawRun<Key> run, std::uint32_t max_bin, int unit,
+                                                 Summarizer& summarizer);
 
-  /// Turns each bucket's weight into that of the unwanted buckets before it, and returns the weight of all.
-  double choose_buckets(std::size_t buckets, std::uint32_t max_bin);
+ private:
+  /// Fits buckets to a sample, and writes the bucket of each key.
+  template <class Key>
+  std::optional<detail::BucketMap<Key>> divide(RawRun<Key> run, std::uint32_t max_bin);
+
+  /// Marks the wanted buckets, and turns each bucket's weight into that of the unwanted buckets before it. `sums` has
+  /// one more element, for the end. `ranks` has the weight below each bucket and then the total, which is positive.
+  template <class Rank>
+  void choose_buckets(std::span<Rank> sums, const Rank* ranks, std::uint32_t max_bin);
+
+  /// The cells of the wanted buckets, unless they are most of the run.
+  template <class Key>
+  std::optional<RawRun<Key>> take(RawRun<Key> run);
+
+  /// Writes the rank in the whole run of each of the values that were taken, and the total. Returns the heaviest one's
+  /// own weight.
+  template <class Key, class Values, class Rank>
+  Rank rank_in_run(const Values& values, const detail::BucketMap<Key>& map, const Rank* sums, Rank* ranks);
 
   Buffer<std::uint64_t, Host> sample_;
   Buffer<std::uint16_t, Host> bucket_of_;  ///< For each key.
@@ -44,6 +63,8 @@ class BucketSelector {
   Buffer<std::uint64_t, Host> keys_;   ///< Of the wanted buckets.
   Buffer<double, Host> weights_;
   Buffer<double, Host> ranks_;
+  Buffer<WholeRanks::Rank, Host> whole_sums_;
+  Buffer<WholeRanks::Rank, Host> whole_ranks_;
 };
 
 }  // namespace quantbin::host

@@ -1,6 +1,7 @@
 #include <hwy/contrib/sort/vqsort.h>
 
 #include <numeric>
+#include <quantbin/algebra/sorted_run.hpp>
 #include <quantbin/host/read/bucket_fit.hpp>
 #include <quantbin/host/read/simd_bins.hpp>
 #include <quantbin/host/read/tile.hpp>
@@ -210,9 +211,28 @@ class IntervalCount final : public CountOf<Key, Weight> {
     return greatest;
   }
 
+  /// Keys that rise, as times and serial numbers do, come in a run for each bucket. It overwrites their places.
+  void count_sorted(std::span<const Key> keys, const std::uint64_t* weights, std::span<std::uint32_t> places) {
+    const auto weight_of = [weights](std::uint32_t first, std::uint32_t last) {
+      return static_cast<Weight>(Base::weighted ? std::reduce(weights + first, weights + last) : last - first);
+    };
+    for (std::uint32_t& place : places) place >>= bucket_fraction_bits;
+    std::array<std::uint32_t, TileReader::piece_rows + spare_lanes> starts;  // NOLINT(*-member-init)
+    const std::size_t runs = find_value_starts<std::uint32_t>(places, starts.data());
+    for (std::size_t run = 0; run < runs; ++run) {
+      const std::uint32_t first = starts[run];
+      const std::uint32_t last = starts[run + 1];
+      const auto above = static_cast<std::uint32_t>(
+          detail::gallop(first + 1, last, [&](std::uint64_t i) { return keys[i] != keys[first]; }));
+      buckets_[places[first]].add(Bucket{keys[first], {weight_of(first, above), weight_of(above, last)}});
+    }
+  }
+
   void count(std::span<const Key> keys, const std::uint64_t* weights) override {
     std::array<std::uint32_t, TileReader::piece_rows> places;  // NOLINT(*-member-init)
     greatest_ = std::max(greatest_, find_places(keys, places.data()));
+    if (!compact_.started() && are_sorted(keys))
+      return count_sorted(keys, weights, std::span(places).first(keys.size()));
     const auto bucket_of = [&, buckets = buckets_.data()](std::size_t i) -> Bucket& {
       return buckets[places[i] >> bucket_fraction_bits];
     };

@@ -15,6 +15,11 @@ using detail::Solo;
 
 namespace {
 
+template <class Key>
+void sort_keys(std::span<Key> keys) {
+  if (!are_sorted<Key>(keys)) hwy::VQSort(keys.data(), keys.size(), hwy::SortAscending());
+}
+
 /// A key that a third of a small sample holds, if there is one.
 template <class Key>
 std::optional<Key> frequent_key(std::span<const Key> keys) {
@@ -47,7 +52,7 @@ Summarizer::SortedWords Summarizer::sort_weighted(RawRun<Key> run) {
   std::uint64_t* aside = words + keys.size();
   auto [count, set_aside] =
       make_words<Key>(keys, run.weights, {least, lost_bits, position_bits}, frequent_key<Key>(keys), words, aside);
-  hwy::VQSort(words, count, hwy::SortAscending());
+  sort_keys(std::span(words, count));
   if (set_aside != 0) {
     std::uint64_t* place = std::lower_bound(words, words + count, aside[0]);
     std::copy_backward(place, words + count, words + count + set_aside);
@@ -75,7 +80,7 @@ Summarizer::SortedWords Summarizer::sort_weighted(RawRun<Key> run) {
 template <class Key>
 detail::SortedRun<const Key*> Summarizer::sort(RawRun<Key> run, detail::FeatureRule rule) {
   if (run.weights == nullptr || rule.categorical) {
-    if (!std::ranges::is_sorted(run.keys)) hwy::VQSort(run.keys.data(), run.keys.size(), hwy::SortAscending());
+    sort_keys(run.keys);
     return {run.keys.data(), run.keys.size()};
   }
   const SortedWords sorted = sort_weighted(run);
@@ -103,11 +108,7 @@ ExactValues<Key> Summarizer::exact_values(RawRun<Key> run, int unit) {
   Rank rank = ranks[0] = 0;
   for (std::size_t i = 0, value = 0; i < sorted.count; ++i) {
     __builtin_prefetch(run.weights + sorted.origin(std::min(i + 32, sorted.count - 1)));
-    // In two halves, each of which a signed integer holds. No step rounds.
-    const double units = run.weights[sorted.origin(i)] * units_per_weight;
-    const auto high = static_cast<std::int64_t>(units * 0x1p-56);
-    const auto low = static_cast<std::int64_t>(units - static_cast<double>(high) * 0x1p56);
-    rank += (Rank{static_cast<std::uint64_t>(high)} << 56U) + static_cast<std::uint64_t>(low);
+    rank += WholeRanks::units_of(run.weights[sorted.origin(i)], units_per_weight);
     value += i == 0 || keys[i] != keys[i - 1] ? 1 : 0;
     ranks[value] = rank;
   }

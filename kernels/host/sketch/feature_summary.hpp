@@ -72,6 +72,14 @@ struct WholeRanks {
 
   /// Whether the rule for cuts can take so many such weights.
   static bool hold(const detail::WeightRange& range, std::uint64_t count);
+
+  /// It converts two halves, each of which a signed integer holds. No step rounds.
+  static Rank units_of(double weight, double units_per_weight) {
+    const double units = weight * units_per_weight;
+    const auto high = static_cast<std::int64_t>(units * 0x1p-56);
+    const auto low = static_cast<std::int64_t>(units - static_cast<double>(high) * 0x1p56);
+    return (Rank{static_cast<std::uint64_t>(high)} << 56U) + static_cast<std::uint64_t>(low);
+  }
 };
 
 /// As `DistinctValues`, with weights that are summed without rounding.
@@ -88,6 +96,7 @@ struct ExactValues : WholeRanks {
     return {keys[starts[index]], ranks[index], ranks[index + 1], ranks[index + 1] - ranks[index]};
   }
 
+  [[nodiscard]] Rank rank(std::uint64_t index) const { return ranks[index]; }
   [[nodiscard]] Rank weight() const { return ranks[size]; }
 
   template <class IsHeavy, class Visit>

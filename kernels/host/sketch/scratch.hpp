@@ -47,8 +47,11 @@ struct SketchScratch {
   template <class Key>
   FeatureBins cut_run(RawRun<Key> run, detail::FeatureRule rule, const detail::WeightRange* exact) {
     const bool weighs = run.weights != nullptr && !rule.categorical;
-    if (weighs && exact != nullptr && WholeRanks::hold(*exact, run.keys.size()))
-      return chooser.choose_exactly(summarizer.exact_values(run, exact->lowest_place), rule);
+    if (weighs && exact != nullptr && WholeRanks::hold(*exact, run.keys.size())) {
+      const auto selected = selector.select_exactly(run, rule.max_bin, exact->lowest_place, summarizer);
+      if (selected) routes.selected_cells += run.keys.size();
+      return chooser.choose_exactly(selected ? *selected : summarizer.exact_values(run, exact->lowest_place), rule);
+    }
     const auto selected = rule.categorical ? std::nullopt : selector.select(run, rule.max_bin, summarizer);
     if (selected) routes.selected_cells += run.keys.size();
     const DistinctValues<Key> values = selected ? *selected : summarizer.distinct_values(run, rule);

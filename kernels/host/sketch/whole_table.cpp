@@ -37,7 +37,10 @@ class ColumnSorter {
         weights_(policy, batch.weighted() ? batch.rows() : 0),
         missing_counts_(batch.cols()),
         bins_(batch.cols()) {
-    load_weights(batch, 0, weights_.span());
+    const RowBlocks blocks(weights_.size(), sizeof(double), huge_page);
+    policy.parallel_for(blocks.count(), [&](std::size_t block, unsigned) {
+      load_weights(batch, blocks.first(block), weights_.span().subspan(blocks.first(block), blocks.size(block)));
+    });
     if (!exact) return;
     exact_.emplace();
     batch.for_each_chunk(0, batch.rows(), [&](ChunkRows chunk) {

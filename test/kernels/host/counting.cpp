@@ -12,6 +12,7 @@
 #include <quantbin/host/runtime/strings.hpp>
 #include <quantbin/host/sketch/column_count.hpp>
 #include <set>
+#include <tuple>
 
 #include "support/test.hpp"
 
@@ -117,12 +118,13 @@ void check_table(const std::vector<Column>& columns, const std::vector<double>& 
 
 /// The routes by which some batches of floats are sketched and cut.
 template <class Batches>
-qb::detail::SketchRoutes routes_of(const Batches& batches, qb::detail::FeatureRule rule = {256, false}) {
+qb::detail::SketchRoutes routes_of(const Batches& batches, qb::detail::FeatureRule rule = {256, false},
+                                   bool exact = false) {
   const std::vector rules(batches[0].view().cols, rule);
   qb::detail::Summaries<qb::Host> summaries(qb::Host::with_threads(3));
   summaries.set_rules(rules);
   for (const auto& batch : batches)
-    summaries.push(batch.view(), {}, {0.0625, 0.125, batches.size() == 1 ? 0.25 : 0}, {});
+    summaries.push(batch.view(), {}, {0.0625, 0.125, batches.size() == 1 ? 0.25 : 0, exact}, {});
   CHECK(summaries.choose_bins(rules).features.back().present != 0);
   return summaries.routes();
 }
@@ -211,13 +213,16 @@ TEST_CASE_TEMPLATE("bucket select gives the rule's own cuts, and leaves columns 
   for (std::size_t row = 0; row < rows; ++row) whole_weights[row] = static_cast<double>(qb::detail::scramble(row) % 4);
   const auto batch = qb::dense(cells, rows, columns.size());
   const Truth truth(cells, columns.size());
+  Truth fine(cells, columns.size(), whole_weights);  // No double holds their sums, but the oracle does.
+  for (std::size_t row = 0; row < rows; row += 3) fine.weights[row] *= 1 + 0x1p-37;
   for (const std::uint32_t max_bin : {3U, 50U, 256U}) {
     CAPTURE(max_bin);
     CHECK(truth.departure_from_rule(qb::quantize(batch, {.max_bin = max_bin}).cuts()) == "");
-    // With weights, exact mode sorts everything.
     const auto weighted = batch.with_weights(whole_weights);
     const qb::Cuts exact = qb::quantize(weighted, {.max_bin = max_bin, .exact = true}).cuts();
     CHECK(qb::quantize(weighted, {.max_bin = max_bin}).cuts().same_bins(exact));
+    const auto finely = batch.with_weights(fine.weights);
+    CHECK(fine.departure_from_rule(qb::quantize(finely, {.max_bin = max_bin, .exact = true}).cuts()) == "");
   }
   constexpr std::size_t half = 100'000 / sizeof(T);  // Two such batches stay in the insert buffer.
   const auto routes_in = [&](std::size_t col) {
@@ -226,6 +231,9 @@ TEST_CASE_TEMPLATE("bucket select gives the rule's own cuts, and leaves columns 
   };
   CHECK(routes_in(0).selected_cells == 2 * half);
   CHECK(routes_in(3).selected_cells == 0);
+  const std::vector<T> normal = table_of<T>({columns[0]});
+  const auto part = qb::dense(normal.data(), rows, 1).with_weights(fine.weights);
+  CHECK(routes_of(std::vector{part, part}, {256, false}, true).selected_cells == 2 * rows);
 }
 
 TEST_CASE("a sketch keeps no batch of a list, even if a later one is refused") {
@@ -423,6 +431,38 @@ TEST_CASE("a count that shares the cache has the exact ranks of its entries") {
 TEST_CASE("ordinary columns keep the guarantee") {
   check_table<float>(ordinary_columns(), {}, {table_rows, 44'000, 5000});
   check_table<double>(ordinary_columns(), {}, {66'000});
+}
+
+TEST_CASE("columns that rise throughout or in stretches keep the guarantee") {
+  const std::vector<Column> columns{
+      [](auto row, double, auto) { return static_cast<double>(row); },
+      [](auto row, double, auto) { return std::floor(static_cast<double>(row) / 7); },
+      [](auto row, double, auto) {
+        return static_cast<double>(row % 5000 * 10) + std::floor(static_cast<double>(row) / 5e4);
+      },
+      [](auto row, double, auto) { return std::clamp(static_cast<double>(row), 3e4, 1e5); },
+      [](auto row, double x, auto) { return row % 3000 == 0 ? 1e5 * x : static_cast<double>(row); },
+  };
+  check_table<float>(columns, {}, {table_rows, 44'000});
+  check_table<double>(columns, samples::weights(table_rows, 2), {table_rows});
+  CHECK(routes_of(batches_of(table_of<float>(columns), {}, table_rows)).counted_cells > 3 * table_rows);
+}
+
+TEST_CASE("the range of some weights is that of each, on any instruction set") {
+  const std::vector<double> kinds{0, -0.0, 1, 0.1, 3, 0x1p-1074, 0x3p-1060, 0x1p-1022, 1e300, 0x1.8p40, 48};
+  for (std::uint64_t seed = 0; seed < 400; ++seed) {
+    hwy::DisableTargets(seed % 2 == 0 ? 0 : HWY_SSE2 - 1);
+    std::vector<double> weights(seed % 23);
+    qb::detail::WeightRange expected;
+    for (std::size_t i = 0; i < weights.size(); ++i) {
+      weights[i] = kinds[(seed + qb::detail::scramble(seed + 1000 * i) % 2) % kinds.size()];
+      expected.include(qb::detail::WeightRange::of(weights[i]));
+    }
+    const qb::detail::WeightRange found = qb::host::range_of_weights(weights);
+    CHECK(std::tie(found.lowest_place, found.least, found.greatest) ==
+          std::tie(expected.lowest_place, expected.least, expected.greatest));
+  }
+  hwy::DisableTargets(0);
 }
 
 TEST_CASE("columns made to defeat the count keep the guarantee") {

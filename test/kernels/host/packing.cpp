@@ -10,6 +10,9 @@
 #include <quantbin/api/operations.hpp>
 #include <quantbin/api/slice.hpp>
 #include <quantbin/host/host.hpp>
+#include <quantbin/host/pack/bit_writer.hpp>
+#include <span>
+#include <utility>
 #include <vector>
 
 #include "support/samples.hpp"
@@ -146,6 +149,24 @@ TEST_CASE("the packer writes the right symbols, of any width, and no others") {
     CHECK(wrong_symbols<float>(9001, 13, 9) == 0);
   }
   hwy::DisableTargets(0);
+}
+
+TEST_CASE("a stretch of symbols of any width changes its own bits alone") {
+  for (std::uint32_t bits = 1; bits <= 32; ++bits) {
+    for (const auto& [first, count] : {std::pair{0U, 64U}, {5U, 3U}, {31U, 34U}, {37U, 2200U}}) {
+      const EllpackFormat format{EllpackLayout::dense, bits, 1, 0};
+      std::vector<std::uint32_t> words(format.words(first + count + 40), 0x5a5a'5a5aU);
+      std::vector<std::uint32_t> expected = words;
+      std::vector<std::uint32_t> symbols(count);
+      for (std::uint32_t i = 0; i < count; ++i) {
+        symbols[i] = static_cast<std::uint32_t>(scramble(i + bits) >> (64 - bits));
+        for (std::uint32_t bit = 0, at = (first + i) * bits; bit < bits; ++bit, ++at)
+          expected[at / 32] = (expected[at / 32] & ~(1U << at % 32)) | (symbols[i] >> bit & 1U) << at % 32;
+      }
+      host::write_symbols(std::span(symbols), {words.data(), format, 0}, first);
+      CHECK_MESSAGE(words == expected, bits, " bits from symbol ", first);
+    }
+  }
 }
 
 TEST_CASE("every pass fingerprints each cell once, whichever way its column goes") {
