@@ -235,7 +235,11 @@ def _bins_of(cuts: Cuts, ref: object, max_bin: int | None, declared: dict[str, A
         anchor = xgboost.DMatrix(rows, nthread=1, feature_types=types, enable_categorical=True)
     else:
         rows = scipy.sparse.csr_matrix(table, shape)
-        anchor = xgboost.QuantileDMatrix(rows, max_bin=max_bin, feature_types=types, enable_categorical=True)
+        # Each of XGBoost's threads has work for every feature, which a few cells in each do not repay.
+        threads = 1 if len(values) < 8 * len(cuts) else None
+        anchor = xgboost.QuantileDMatrix(
+            rows, max_bin=max_bin, nthread=threads, feature_types=types, enable_categorical=True
+        )
     return _Bins(cuts, anchor, max_bin, _categories_for(declared, cuts), types)
 
 
