@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.28)
-project(quantbin VERSION 0.2.0 LANGUAGES CXX
+project(quantbin VERSION 0.3.0 LANGUAGES CXX
         DESCRIPTION "Quantile cuts and compressed bin matrices for gradient-boosted trees")
 
 include(GNUInstallDirs)
