@@ -83,7 +83,7 @@ class CellColumn {
   bool stored_;
   bool keeps_integers_;  ///< Whether an integer that a double would round stops `put`.
   ElementType type_ = ElementType::i64;
-  std::vector<std::uint64_t> values_;  ///< Room for one of `type_` in each row.
+  Buffer<std::uint64_t, Host> values_{Host()};  ///< Room for one of `type_` in each row.
   std::vector<std::string_view> texts_;
   std::vector<std::uint32_t> codes_;
   std::vector<std::string> strings_;

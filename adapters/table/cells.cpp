@@ -6,6 +6,8 @@ module;
 #include <optional>
 #include <quantbin/api/batch.hpp>
 #include <quantbin/api/error.hpp>
+#include <quantbin/api/policy.hpp>
+#include <quantbin/host/host.hpp>
 #include <quantbin/host/runtime/strings.hpp>
 #include <span>
 #include <string>
@@ -168,7 +170,7 @@ CellColumn::CellColumn(const CellParser& cell_parser, const ColumnRequest& reque
 
 void CellColumn::resize(std::size_t rows) {
   present_.resize(rows);
-  kind_ == CellKind::text ? texts_.resize(rows) : values_.resize(rows);
+  kind_ == CellKind::text ? texts_.resize(rows) : void(values_.ensure(rows));
 }
 
 template <class T>
@@ -263,8 +265,14 @@ void CellColumn::encode_texts() {
   for (std::size_t row = 0; row < texts_.size(); ++row) {
     if (present_[row] == 0) texts_[row] = "";
   }
-  for (std::size_t row = 0; row < texts_.size(); row += block)
-    index.add(strings_, std::span(texts_).subspan(row, std::min(block, texts_.size() - row)), nowhere, &codes_[row]);
+  for (std::size_t row = 0; row < texts_.size(); row += block) {
+    const std::span<const std::string_view> rest = std::span(texts_).subspan(row);
+    const std::size_t count = std::min(block, rest.size());
+    // A column's cells lie a row apart, in text that has left the cache.
+    for (const std::string_view next : rest.subspan(count, std::min(block, rest.size() - count)))
+      __builtin_prefetch(next.data());
+    index.add(strings_, rest.first(count), nowhere, &codes_[row]);
+  }
   dictionary_.assign(strings_.begin(), strings_.end());
 }
 

@@ -6,6 +6,7 @@ module;
 #include <memory>
 #include <quantbin/api/error.hpp>
 #include <quantbin/api/message.hpp>
+#include <quantbin/api/policy.hpp>
 #include <quantbin/host/host.hpp>
 #include <span>
 #include <string>
@@ -156,8 +157,13 @@ std::string_view TextWindow::peek(std::size_t size) {
     end_ -= begin_;
     begin_ = 0;
     while (end_ < size && !ended_) {
-      if (end_ == buffer_.size()) buffer_.resize(std::min(size, std::max<std::size_t>(4 * end_, 1U << 16U)));
-      const std::size_t count = stream_->read(std::span(buffer_).subspan(end_, std::min(size, buffer_.size()) - end_));
+      if (end_ == buffer_.size()) {
+        // Room that a short stream never fills is never touched, and so takes no memory.
+        Buffer<char, Host> larger(buffer_.policy(), std::min(size, std::max<std::size_t>(4 * end_, 1U << 24U)));
+        Host::copy(larger.data(), buffer_.data(), end_);
+        buffer_ = std::move(larger);
+      }
+      const std::size_t count = stream_->read(buffer_.span().subspan(end_, std::min(size, buffer_.size()) - end_));
       end_ += count;
       ended_ = count == 0;
     }

@@ -231,7 +231,7 @@ class TextWindow {
   std::unique_ptr<ByteStream> stream_;
   std::string path_;
   std::uint64_t lines_ = 0;  ///< Those consumed.
-  std::string buffer_;
+  Buffer<char, Host> buffer_{Host()};
   std::size_t begin_ = 0;
   std::size_t end_ = 0;
   bool ended_ = false;

@@ -9,6 +9,7 @@
 #include <cmath>
 #include <cstdint>
 #include <quantbin/api/message.hpp>
+#include <quantbin/host/runtime/simd_text.hpp>
 #include <string>
 #include <string_view>
 #include <system_error>
@@ -48,10 +49,8 @@ inline bool loses_digits(std::string_view text, double value) {
 
 /// The lines that `text` ends, whether with LF, CRLF or CR.
 inline std::uint64_t count_lines(std::string_view text) {
-  const char ending = text.find('\n') == std::string_view::npos ? '\r' : '\n';
-  std::uint64_t lines = 0;
-  for (std::size_t at = text.find(ending); at != std::string_view::npos; at = text.find(ending, at + 1)) ++lines;
-  return lines;
+  const std::size_t line_feeds = host::count_byte(text, '\n');
+  return line_feeds != 0 ? line_feeds : host::count_byte(text, '\r');
 }
 
 /// The length of the first line, with its ending.

@@ -8,7 +8,7 @@
 #include <format>
 #include <iomanip>
 #include <locale>
-#include <numeric>
+#include <quantbin/host/runtime/simd_text.hpp>
 #include <sstream>
 #include <tuple>
 #include <utility>
@@ -59,18 +59,17 @@ bool holds_whole_rows(std::string_view cell, char delimiter, std::size_t width) 
 class RowSplitter {
  public:
   RowSplitter(std::string_view text, CsvSyntax syntax, std::string& unescaped)
-      : text_(text), syntax_(syntax), unescaped_(&unescaped) {
-    for (const char mark : {syntax.delimiter, '\n', '\r'}) stops_[static_cast<unsigned char>(mark)] = true;
-    if (syntax.escape != '\0') stops_[static_cast<unsigned char>(syntax.escape)] = true;
-  }
+      : text_(text),
+        syntax_(syntax),
+        unescaped_(&unescaped),
+        stops_(text, {syntax.delimiter, '\n', '\r', syntax.escape != '\0' ? syntax.escape : '\n'}) {}
 
   /// Appends at most `most` cells of the row that starts at `at`, and moves that to its line break. Returns its width.
   std::size_t split(std::size_t& at, std::size_t most, std::vector<CellPlace>& cells) const {
     const std::string_view text = text_;
     for (std::size_t width = 1, begin = at;; ++width) {
-      std::size_t end = begin;
+      std::size_t end = stops_.find(begin);
       const bool quoted = begin < text.size() && syntax_.quote != '\0' && text[begin] == syntax_.quote;
-      while (!quoted && end < text.size() && !stops_[static_cast<unsigned char>(text[end])]) ++end;
       CellPlace cell = between(begin, end);
       if (quoted || !ends_cell(end)) std::tie(cell, end) = marked_cell(begin, quoted);
       if (width <= most) cells.push_back(cell);
@@ -115,7 +114,7 @@ class RowSplitter {
   std::string_view text_;
   CsvSyntax syntax_;
   std::string* unescaped_;
-  std::array<bool, 256> stops_{};  ///< The characters that end a run of plain text.
+  host::ByteFinder stops_;  ///< Of the characters that end a run of plain text.
 };
 
 }  // namespace
@@ -228,9 +227,8 @@ void CsvBlock::drop_rows(const std::vector<bool>& dropped) {
 }
 
 bool is_utf8(std::string_view text) {
+  if (host::is_ascii(text)) return true;  // Many times faster.
   const std::span bytes(reinterpret_cast<const char8_t*>(text.data()), text.size());
-  if (std::reduce(bytes.begin(), bytes.end(), char8_t{0}, std::bit_or()) < 0x80)
-    return true;  // ASCII, many times faster.
   const auto& utf8 = std::use_facet<std::codecvt<char32_t, char8_t, std::mbstate_t>>(std::locale::classic());
   std::mbstate_t state{};
   return std::cmp_equal(utf8.length(state, bytes.data(), bytes.data() + bytes.size(), bytes.size()), bytes.size());

@@ -65,9 +65,11 @@ bool same_letters(std::string_view cell, std::string_view lower) {
 }
 
 bool is_missing_text(std::string_view cell) {
-  constexpr std::array spellings{""sv,    "NA"sv,  "N/A"sv,  "n/a"sv,  "#N/A"sv, "#NA"sv, "<NA>"sv,
-                                 "NaN"sv, "nan"sv, "NULL"sv, "null"sv, "NaT"sv,  "\\N"sv};
-  return cell.size() <= 4 && std::ranges::find(spellings, cell) != spellings.end();
+  constexpr std::array spellings{"NA"sv,  "N/A"sv, "n/a"sv,  "#N/A"sv, "#NA"sv, "<NA>"sv,
+                                 "NaN"sv, "nan"sv, "NULL"sv, "null"sv, "NaT"sv, "\\N"sv};
+  // Comparing one letter first spares most short words a call for each spelling.
+  const auto spells = [cell](std::string_view word) { return word.starts_with(cell.front()) && word == cell; };
+  return cell.empty() || (cell.size() <= 4 && std::ranges::any_of(spellings, spells));
 }
 
 bool is_missing_number(std::string_view cell) {
