@@ -1,8 +1,6 @@
 // Turns the command line into the library's sources and options.
 
 module;
-#include <unistd.h>
-
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
@@ -23,11 +21,6 @@ module quantbin.tool;
 import quantbin;
 
 namespace quantbin::tool {
-namespace {
-
-std::uint64_t machine_memory() { return static_cast<std::uint64_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE)); }
-
-}  // namespace
 
 FileSource open_table(const Command& command, const Components& components, const std::vector<std::string>& paths,
                       CommunicatorRef world, const std::optional<Cuts>& reference, ProgressBar& bar) {
@@ -45,7 +38,7 @@ FileSource open_table(const Command& command, const Components& components, cons
   if (command.memory != 0) {
     options.fit_batches_to(command.memory);
   } else if (command.name == "quantize" && !reference) {
-    options.cache_bytes = machine_memory() / 4 / options.parts;
+    options.cache_in_spare_memory();
   }
   // All ranks open every file, so only the first warns of what that finds. Later, each warns of its own files.
   const auto warns = std::make_shared<bool>(world.rank() == 0);

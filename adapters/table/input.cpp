@@ -233,7 +233,9 @@ std::unique_ptr<Input> open_input(const InputFile& file, const FileOptions& opti
       throw FormatError(message("{}: only text can be read compressed; decompress it first", file.path));
     if (format == FileFormat::npy) return open_npy(file, options);
     if (decoders.open_stored == nullptr) refuse();
-    return with_constant_columns(decoders.open_stored(file, format, options), file, options);
+    std::unique_ptr<Input> input = with_constant_columns(decoders.open_stored(file, format, options), file, options);
+    input->is_columnar = true;
+    return input;
   }
   if (!options.encoding.empty()) {
     text = open_text(options.encoding);

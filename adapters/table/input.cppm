@@ -164,6 +164,7 @@ class Input : public Header {
   [[nodiscard]] virtual std::uint64_t position() const = 0;
 
   std::optional<std::uint64_t> rows;  ///< Set only for a file that is one matrix.
+  bool is_columnar = false;           ///< Parquet or Feather, whose columns are decoded in parallel.
   SparseRows sparse_rows;             ///< What the last batch of a sparse file views.
   std::shared_ptr<const void> memory;
 };

@@ -71,6 +71,7 @@ struct FileOptions {
   std::size_t batch_bytes = std::size_t{16} << 20U;  ///< About how much text, or decoded data, makes a batch.
 
   /// If the decoded table fits in this many bytes, the first pass keeps it in a scratch file and later ones read that.
+  /// Parquet and Feather are not kept where many threads decode them sooner.
   std::uint64_t cache_bytes = 0;
   std::string scratch{};  ///< The folder for that file. If empty, the system's temporary folder.
 
@@ -98,13 +99,17 @@ struct FileOptions {
 
   /// Adds text to the list of this name, or sets the option to it, as in `set("skip_rows", "2")`. `classes/0` is those
   /// of the first label, and `none` is no character. It takes neither `reference` and `columns`, nor the options for
-  /// batches, threads, workers and the cache. Throws `UsageError`.
+  /// batches, threads and workers. Throws `UsageError`.
   void set(std::string_view name, const std::string& value);
 
   /// Lowers `batch_bytes` to suit a memory budget. Parsing a batch takes a few times its size.
   void fit_batches_to(std::uint64_t memory) {
     batch_bytes = std::min<std::uint64_t>(batch_bytes, std::max<std::uint64_t>(memory / 32, 64U << 10U));
   }
+
+  /// For a table that will be read twice with no memory budget: sets `cache_bytes` to a quarter of the machine's
+  /// memory, shared among the `parts`.
+  void cache_in_spare_memory();
 };
 
 }  // namespace quantbin

@@ -2,6 +2,8 @@
 // how the other interfaces give their options.
 
 module;
+#include <unistd.h>
+
 #include <algorithm>
 #include <concepts>
 #include <map>
@@ -328,6 +330,8 @@ void quantbin::FileOptions::set(std::string_view name, const std::string& value)
   offer("group_file", group_file);
   offer("missing", missing);
   offer("index_base", index_base);
+  offer("cache_bytes", cache_bytes);
+  offer("scratch", scratch);
   offer("features_only", features_only);
   offer("may_widen", may_widen);
   offer("hash_groups", hash_groups);
@@ -337,4 +341,8 @@ void quantbin::FileOptions::set(std::string_view name, const std::string& value)
     offer(name, classes[label]);
   }
   if (!known) throw UsageError(detail::message("there is no option {}", detail::files::quote(name)));
+}
+
+void quantbin::FileOptions::cache_in_spare_memory() {
+  cache_bytes = static_cast<std::uint64_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE)) / 4 / parts;
 }

@@ -10,6 +10,7 @@ module;
 #include <quantbin/api/error.hpp>
 #include <quantbin/api/message.hpp>
 #include <quantbin/api/slice.hpp>
+#include <quantbin/host/host.hpp>
 #include <span>
 #include <string>
 #include <utility>
@@ -130,12 +131,19 @@ class FileTable {
     if (!batch) {
       planned.finish();
       cache_.finish();
-    } else if ((input_ && input_->rows) || batch->layout == BatchLayout::dense) {
-      cache_.give_up();  // A mapped matrix needs no decoding.
-    } else {
+    } else if (repays_caching(*batch)) {
       cache_.write(*batch);
+    } else {
+      cache_.give_up();
     }
     return batch.has_value();
+  }
+
+  /// A mapped matrix needs no decoding. One thread copies rows to the cache and back, which takes as long as about four
+  /// take to decode a columnar file again. Text takes far longer to parse.
+  [[nodiscard]] bool repays_caching(const BatchView& batch) const {
+    if ((input_ && input_->rows) || batch.layout == BatchLayout::dense) return false;
+    return !input_ || !input_->is_columnar || batch.cols <= 4 || reading_threads(options).concurrency() <= 4;
   }
 
   /// The next rows of this file or a later one.

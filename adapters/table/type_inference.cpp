@@ -65,18 +65,24 @@ bool same_letters(std::string_view cell, std::string_view lower) {
 }
 
 bool is_missing_text(std::string_view cell) {
-  constexpr std::array spellings{"NA"sv,  "N/A"sv, "n/a"sv,  "#N/A"sv, "#NA"sv, "<NA>"sv,
-                                 "NaN"sv, "nan"sv, "NULL"sv, "null"sv, "NaT"sv, "\\N"sv};
-  // Comparing one letter first spares most short words a call for each spelling.
-  const auto spells = [cell](std::string_view word) { return word.starts_with(cell.front()) && word == cell; };
-  return cell.empty() || (cell.size() <= 4 && std::ranges::any_of(spellings, spells));
+  static constexpr std::array spellings{"NA"sv,  "N/A"sv, "n/a"sv,  "#N/A"sv, "#NA"sv, "<NA>"sv,
+                                        "NaN"sv, "nan"sv, "NULL"sv, "null"sv, "NaT"sv, "\\N"sv};
+  // Most words are told by their first letter, and so take no branch on their length, which would be mispredicted.
+  static constexpr auto starts_one = [] {
+    std::array<bool, 256> starts{};
+    for (const std::string_view word : spellings) starts[static_cast<unsigned char>(word.front())] = true;
+    return starts;
+  }();
+  return cell.empty() ||
+         (starts_one[static_cast<unsigned char>(cell.front())] && std::ranges::count(spellings, cell) != 0);
 }
 
 bool is_missing_number(std::string_view cell) {
   constexpr std::array spellings{"na"sv, "n/a"sv, "n.a."sv, "nan"sv, "null"sv,   "none"sv,  "-"sv,
                                  "--"sv, "?"sv,   "."sv,    "nil"sv, "\u2013"sv, "\u2014"sv};
   const auto spells = [cell](std::string_view word) { return same_letters(cell, word); };
-  return is_missing_text(cell) || (cell.size() <= 4 && std::ranges::any_of(spellings, spells));
+  return is_missing_text(cell) ||
+         (!is_digit(cell.back()) && cell.size() <= 4 && std::ranges::any_of(spellings, spells));
 }
 
 std::string as_plain_number(std::string_view cell, char decimal, char thousands) {

@@ -196,10 +196,7 @@ bool has_kept_cell(const QuantizedFile& file, std::size_t column) {
 class Manifest {
  public:
   explicit Manifest(const QuantizedFile& first)
-      : directory_{.cuts = first.cuts(),
-                   .labels = first.directory().labels,
-                   .kept = first.directory().kept,
-                   .files = std::vector<PartInfo>()} {}
+      : directory_{.cuts = first.cuts(), .labels = first.directory().labels, .kept = first.directory().kept} {}
 
   void add(const std::string& name, const QuantizedFile& part) {
     if (part.directory().files) throw UsageError(message("{} is a manifest, and not a part", part.name()));

@@ -182,6 +182,8 @@ class Source:
             known, more = self._from_earlier_parts()
             are_all_paths = isinstance(self._parts, list | tuple) and len(paths) == len(self._parts)
             options = self.reading.options(None, hash_groups=not are_all_paths, **more)
+            if self._replayed and are_all_paths and not self.reading.memory:
+                options.cache_in_spare_memory()
             self._readers[paths] = FileReader.open(paths, options, known)
         reader = self._readers[paths]
         self._plan = self._plan or reader.plan

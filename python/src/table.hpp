@@ -261,6 +261,7 @@ inline void bind_tables(nb::module_& core) {
            [](qb::FileOptions& options, const std::string& name, const nb::iterable& values) {
              for (const nb::handle value : values) options.set(name, from_text(value));
            })
+      .def("cache_in_spare_memory", &qb::FileOptions::cache_in_spare_memory)
       .def("add_columns", &add_columns);
   nb::class_<Requests>(core, "Requests").def("listed", &Requests::listed).def("pick", &Requests::pick);
   nb::class_<ArrowFrame>(core, "ArrowFrame")

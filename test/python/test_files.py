@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 
 import quantbin as qb
+import quantbin._decoders
 
 
 @pytest.fixture(autouse=True)
@@ -134,6 +135,22 @@ def test_bad_options_for_files_are_refused():
         qb.quantize("a.csv", max_bins=3)
     with pytest.raises(qb.UsageError, match="`decimal` says how to read files"):
         qb.quantize([[1.0]], decimal=",")
+
+
+def test_text_is_parsed_once_unless_memory_is_limited(monkeypatch):
+    rows = np.random.default_rng(0).integers(0, 50, (5000, 3))
+    pd.DataFrame(rows, columns=["a", "b", "y"]).to_csv("table.csv.gz", index=False)
+    opened, text_chunks = [], qb._decoders.text_chunks
+    monkeypatch.setattr(qb._decoders, "text_chunks", lambda *file: opened.append(file) or text_chunks(*file))
+
+    def times_opened(**arguments):
+        opened.clear()
+        matrix = qb.quantize("table.csv.gz", label="y", **arguments)
+        assert np.array_equal(matrix.bins(), rows[:, :2])
+        assert np.array_equal(matrix.label, rows[:, 2])
+        return len(opened)
+
+    assert times_opened() < times_opened(memory="1G")
 
 
 def test_files_mix_with_frames_and_arrays():

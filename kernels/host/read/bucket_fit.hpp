@@ -37,7 +37,8 @@ KeyRanges<Key> fit_ranges(std::span<const Key> keys, int margin_shift) {
     width = rest;
   }
   starts[ranges.count - 1] = 0;
-  std::sort(starts.begin(), starts.begin() + std::min<std::size_t>(ranges.count, starts.size()));
+  std::ranges::fill(std::span(starts).subspan(ranges.count), keys.size());  // The unused ones sort last.
+  std::ranges::sort(starts);
   const Key margin = (width >> margin_shift) + 1;
   Key total = 0;
   for (std::uint32_t r = 0; r < ranges.count; ++r) {
