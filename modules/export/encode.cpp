@@ -4,6 +4,7 @@ module;
 #include <cstddef>
 #include <cstdint>
 #include <limits>
+#include <quantbin/algebra/unpack.hpp>
 #include <quantbin/api/batch.hpp>
 #include <quantbin/api/ellpack_view.hpp>
 #include <quantbin/api/error.hpp>
@@ -135,15 +136,20 @@ void Encoder<Real>::add_numeric_ranges(std::uint32_t feature) {
 }
 
 template <detail::FloatOrDouble Real>
-Real Encoder<Real>::encoded(std::uint32_t feature, std::uint32_t bin, Real value) const {
+[[gnu::always_inline]] inline Real Encoder<Real>::encoded(const Range* ranges, std::uint32_t bin, Real value) {
   if (bin == missing_bin) return std::numeric_limits<Real>::quiet_NaN();
-  const Range& range = ranges_[cuts_.view().offsets[feature] + bin];
+  const Range& range = ranges[bin];
   value = std::min(std::max(value, range.low), range.high);
   if (std::is_same_v<Real, float> || !range.zero_is_absent || std::abs(value) > detail::lightgbm_zero_range)
     return value;
   // LightGBM would take this stored value as missing.
   const Real beyond_zero = detail::step(static_cast<Real>(detail::lightgbm_zero_range), 1);
   return range.high >= beyond_zero ? beyond_zero : std::max(-beyond_zero, range.low);
+}
+
+template <detail::FloatOrDouble Real>
+auto Encoder<Real>::ranges_of(std::uint32_t feature) const -> const Range* {
+  return ranges_.data() + cuts_.view().offsets[feature];
 }
 
 template <detail::FloatOrDouble Real>
@@ -155,7 +161,7 @@ void Encoder<Real>::encode_on_host(const Host& policy, const BatchView& batch, s
     encode_entries(policy, batch, entries);
     std::vector<Real> absent(cuts.features);
     for (std::uint32_t f = 0; f < cuts.features; ++f)
-      absent[f] = encoded(f, cuts_.absent() == Absent::zero ? cuts.bin(f, 0) : missing_bin, 0);
+      absent[f] = encoded(ranges_of(f), cuts_.absent() == Absent::zero ? cuts.bin(f, 0) : missing_bin, 0);
     const SparseView& cells = batch.sparse;
     for_row_blocks(policy, batch.rows, out.size(), [&](std::uint64_t first, std::uint64_t last) {
       const auto start = cells.offsets.as<std::uint64_t>(0);
@@ -174,13 +180,17 @@ void Encoder<Real>::encode_on_host(const Host& policy, const BatchView& batch, s
   const BatchView cells = times.apply(
       batch, [&](std::uint64_t col) { return detail::counts_in_ticks(cuts, static_cast<std::uint32_t>(col)); });
   for_row_blocks(policy, batch.rows, out.size(), [&](std::uint64_t first, std::uint64_t last) {
-    for (std::uint32_t f = 0; f < cuts.features; ++f) {
+    const std::uint64_t width = cuts.features;
+    for (std::uint32_t f = 0; f < width; ++f) {
       const auto write = [&](const auto& value_at) {
-        const bool zero_is_absent = cuts.bins(f) != 0 && ranges_[cuts.offsets[f]].zero_is_absent;
-        for (std::uint64_t row = first; row < last; ++row) {
+        // No store can change copies, so they stay in registers.
+        const detail::DenseCells own_bins(bins);
+        const Range* ranges = ranges_of(f);
+        Real* own_out = out.data();
+        const bool zero_is_absent = cuts.bins(f) != 0 && ranges->zero_is_absent;
+        for (std::uint64_t row = first, cell = first * width + f; row < last; ++row, cell += width) {
           const Real value = value_at(row);
-          out[row * cuts.features + f] =
-              encoded(f, zero_is_absent && value == 0 ? missing_bin : bins.bin(row, f), value);
+          own_out[cell] = encoded(ranges, zero_is_absent && value == 0 ? missing_bin : own_bins.bin(cell), value);
         }
       };
       const ColumnView column = cells.column(f);
@@ -189,7 +199,7 @@ void Encoder<Real>::encode_on_host(const Host& policy, const BatchView& batch, s
         continue;
       }
       detail::visit_type(column.values.type, [&]<class T>(T) {
-        write([&](std::uint64_t row) { return detail::convert_to<Real>(column.values.at<T>(row)); });
+        write([values = column.values](std::uint64_t row) { return detail::convert_to<Real>(values.at<T>(row)); });
       });
     }
   });
@@ -200,7 +210,7 @@ void Encoder<Real>::encode_entries(const Host& policy, const BatchView& batch, s
   for_each_entry(
       policy, batch, cuts_, [&](std::uint64_t entries) { check_room(out.size(), entries); },
       [&](std::uint64_t at, std::uint32_t feature, std::uint32_t bin, auto value) {
-        out[at] = encoded(feature, bin, detail::convert_to<Real>(value));
+        out[at] = encoded(ranges_of(feature), bin, detail::convert_to<Real>(value));
       });
 }
 
@@ -211,7 +221,7 @@ std::vector<Real> Encoder<Real>::bin_ends(BinEnd end) const {
   ends.reserve(cuts_.total_bins());
   for (std::uint32_t f = 0; f < cuts_.features(); ++f) {
     if (std::is_same_v<Real, double> || cuts_.kind(f) == FeatureKind::categorical) {
-      for (std::uint32_t bin = 0; bin < cuts_.bins(f); ++bin) ends.push_back(encoded(f, bin, far));
+      for (std::uint32_t bin = 0; bin < cuts_.bins(f); ++bin) ends.push_back(encoded(ranges_of(f), bin, far));
       continue;
     }
     // Floats have no ranges, since a plain number stays as it is.

@@ -78,7 +78,8 @@ class Encoder {
   };
 
   void add_numeric_ranges(std::uint32_t feature);
-  [[nodiscard]] Real encoded(std::uint32_t feature, std::uint32_t bin, Real value) const;
+  [[nodiscard]] const Range* ranges_of(std::uint32_t feature) const;
+  [[nodiscard]] static Real encoded(const Range* ranges, std::uint32_t bin, Real value);
   void encode_on_host(const Host& policy, const BatchView& batch, std::span<Real> out) const;
   [[nodiscard]] std::vector<Real> encode_all(detail::SourceRef source) const;
 
