@@ -45,12 +45,25 @@ FeatureBins BinChooser::choose_heaviest(const Values& values, const SummaryHeade
           rows};
 }
 
+// The rule gives the same in more steps, which in a short or sparse table take as long as the sort.
+template <class Key>
+FeatureBins BinChooser::choose_all(const DistinctValues<Key>& values) {
+  const std::span keys(room_for(values.size), values.size);
+  std::ranges::transform(std::span(values.starts, values.size), keys.begin(),
+                         [sorted = values.keys](std::uint32_t start) { return sorted[start]; });
+  used_ += keys.size();
+  return {keys, keys.data(), {.maximum = keys.back(), .present = values.header.present, .weight = values.weight()}};
+}
+
 template <class Values>
 FeatureBins BinChooser::choose(const Values& values, const SummaryHeader& header, detail::FeatureRule rule) {
   // Too many categories must show as too many bins.
   if (rule.capped && values.size > max_categories) rule = {max_categories + 1, true};
   const std::size_t bins = std::min<std::size_t>(values.size, rule.max_bin);
   if (rule.capped && bins != 0) return choose_heaviest(values, header, static_cast<std::uint32_t>(bins));
+  if constexpr (!std::is_same_v<Values, detail::Entries>) {
+    if (bins == values.size && bins != 0) return choose_all(values);
+  }
   const std::size_t most_runs = bins < values.size ? bins : 0;
   std::uint64_t* lower = room_for(2 * bins);
   std::uint64_t* representatives = lower + bins;

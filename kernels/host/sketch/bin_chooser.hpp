@@ -34,6 +34,10 @@ class BinChooser {
   template <class Values>
   FeatureBins choose_heaviest(const Values& values, const SummaryHeader& header, std::uint32_t bins);
 
+  /// For values, at least one, that each get a bin.
+  template <class Key>
+  FeatureBins choose_all(const DistinctValues<Key>& values);
+
   /// Room for so many keys after the `used_` ones.
   std::uint64_t* room_for(std::size_t count);
 

@@ -163,8 +163,19 @@ const Summary& Summarizer::summarize(RawRun<Key> run, detail::FeatureRule rule, 
   const detail::SortedRun<const Key*> sorted = sort(run, rule);
   result_.header = detail::run_header(Solo(), sorted, present, rule);
   result_.entries.clear();
-  const bool skipped = detail::walk_run(Solo(), sorted, std::uint64_t{rule.max_bin} + 1,
-                                        detail::gap_limit(result_.header, rule, allowance),
+  const double limit = detail::gap_limit(result_.header, rule, allowance);
+  if (limit <= 0) {
+    // Every value is kept, as categories are, and one sweep finds them sooner than a search for each.
+    std::uint32_t* starts = starts_.ensure(present + spare_lanes);
+    result_.entries.resize(find_value_starts<Key>({sorted.keys, sorted.size}, starts));
+    for (SummaryEntry& entry : result_.entries) {
+      const double below = sorted.rank(starts[0]);
+      const double through = sorted.rank(starts[1]);
+      entry = {sorted.keys[*starts++], below, through, through - below};
+    }
+    return result_;
+  }
+  const bool skipped = detail::walk_run(Solo(), sorted, std::uint64_t{rule.max_bin} + 1, limit,
                                         [&](const SummaryEntry& entry) { result_.entries.push_back(entry); });
   result_.header.lossy = skipped ? 1 : 0;
   return result_;
