@@ -38,6 +38,9 @@ class CountSink : public Sink {
     // Closing a page visits every feature, so a wide table gets larger ones.
     std::uint64_t wanted = std::max<std::uint64_t>(1U << 20U, std::uint64_t{16} * plan.cuts.features());
     if constexpr (P::space == MemorySpace::host) {
+      // Counting one also wakes every thread, and brings the count of every bin into the cache.
+      wanted =
+          std::max({wanted, std::uint64_t{policy_.concurrency()} << 19U, std::uint64_t{8} * plan.cuts.total_bins()});
       counter_.emplace(policy_, plan.cuts);
     } else {
       wanted = std::max<std::uint64_t>(wanted, policy_.options().scratch_bytes / 2);

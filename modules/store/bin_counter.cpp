@@ -20,23 +20,38 @@ std::size_t first_symbol_of(const CutsView& cuts, std::uint32_t feature, bool ze
   return std::size_t{cuts.offsets[feature]} + (zeros ? feature : 0);
 }
 
+/// Counts the cells of some features.
 template <class Read>
-void count_dense(const EllpackView& page, bool zeros, std::uint64_t* counters, const Read& read) {
+void count_features(const EllpackView& page, std::uint32_t first_feature, std::uint32_t last_feature, bool zeros,
+                    std::uint64_t* counters, const Read read) {
   const CutsView cuts = page.cuts;
   const std::uint64_t null_symbol = page.format.null_symbol;
+  std::uint64_t unwanted = 0;
   // A block of rows is read a feature at a time, so that the counts in use fit the fastest cache.
   constexpr std::uint64_t block_rows = 512;
   for (std::uint64_t first = 0; first < page.rows; first += block_rows) {
     const std::uint64_t end = std::min(first + block_rows, page.rows) * cuts.features;
-    for (std::uint32_t f = 0; f < cuts.features; ++f) {
+    for (std::uint32_t f = first_feature; f < last_feature; ++f) {
       std::uint64_t* own = counters + first_symbol_of(cuts, f, zeros);
-      const std::uint64_t missing = zeros ? cuts.bins(f) : cuts.offsets[cuts.features] - cuts.offsets[f];
+      std::uint64_t* missing = zeros ? own + cuts.bins(f) : &unwanted;
       for (std::uint64_t at = first * cuts.features + f; at < end; at += cuts.features) {
         const std::uint64_t symbol = read(at);
-        ++own[symbol == null_symbol ? missing : symbol];
+        ++*(symbol == null_symbol ? missing : own + symbol);
       }
     }
   }
+}
+
+/// Threads share out the features, so they need no counts of their own. Each takes at most a cache line of each row.
+template <class Read>
+void count_dense(const Host& policy, const EllpackView& page, bool zeros, std::uint64_t* counters, const Read& read) {
+  const std::uint64_t features = page.cuts.features;
+  const std::uint64_t wanted = std::max<std::uint64_t>(policy.concurrency(), divide_up(features, 64));
+  const std::uint64_t tasks = std::min({wanted, features, page.rows * features / 32'768 + 1});
+  const auto start_of = [&](std::size_t task) { return static_cast<std::uint32_t>(features * task / tasks); };
+  policy.parallel_for(tasks, [&](std::size_t task, unsigned) {
+    count_features(page, start_of(task), start_of(task + 1), zeros, counters, read);
+  });
 }
 
 }  // namespace
@@ -60,9 +75,9 @@ void BinCounter::add(const EllpackView& page) {
   if (page.format.is_sparse()) {
     for (std::uint64_t at = 0, symbols = page.rows * page.format.stride; at < symbols; ++at) ++counters[read(at)];
   } else if (bits == 8) {
-    count_dense(page, zeros, counters, read_byte);
+    count_dense(by_symbol_.policy(), page, zeros, counters, read_byte);
   } else {
-    count_dense(page, zeros, counters, read);
+    count_dense(by_symbol_.policy(), page, zeros, counters, read);
   }
   rows_ += page.rows;
 }
