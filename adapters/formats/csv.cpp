@@ -107,7 +107,7 @@ class CsvInput final : public Input {
   /// Replaces the pieces by those of about `size` more bytes. False at the end.
   bool load(std::size_t size) {
     cells_.resize(host_.concurrency());  // That of the caller's arena, which may change.
-    for (const Piece& piece : pieces_) text_.consume(piece.text.size());
+    for (const Piece& piece : pieces_) text_.consume(piece.text.size(), piece.lines);
     // Each column costs a little for every piece, so those of a wide file are longer.
     const std::size_t least = std::min(std::max(piece_bytes, 64 * width), size / 4);
     std::vector<std::string_view> texts;
@@ -119,10 +119,10 @@ class CsvInput final : public Input {
       texts = cut_window(least);
     }
     pieces_.resize(texts.size());
-    for (std::size_t at = 0; at < texts.size(); ++at) {
+    host_.parallel_for(texts.size(), [&](std::size_t at, unsigned) {
       pieces_[at].text = texts[at];
       pieces_[at].lines = count_lines(texts[at]) + (texts[at].ends_with('\n') || texts[at].ends_with('\r') ? 0 : 1);
-    }
+    });
     return !pieces_.empty();
   }
 

@@ -1,8 +1,10 @@
 module;
+#include <fcntl.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <array>
 #include <cerrno>
-#include <cstdio>
 #include <memory>
 #include <quantbin/api/error.hpp>
 #include <quantbin/api/message.hpp>
@@ -11,6 +13,7 @@ module;
 #include <span>
 #include <string>
 #include <system_error>
+#include <utility>
 #include <vector>
 
 #include "numbers.hpp"
@@ -24,14 +27,22 @@ namespace {
 
 class FileStream final : public ByteStream {
  public:
-  explicit FileStream(const std::string& path) : path_(path), file_(std::fopen(path.c_str(), "rb")) {
-    if (file_ == nullptr) fail();
+  FileStream(const std::string& path, Host threads)
+      : path_(path), descriptor_(::open(path.c_str(), O_RDONLY | O_CLOEXEC)), threads_(std::move(threads)) {
+    if (descriptor_ < 0) fail();
   }
-  ~FileStream() override { std::fclose(file_); }
+  ~FileStream() override { ::close(descriptor_); }
 
+  /// One thread copies a cached file more slowly than a few parse it, so they share that too.
   std::size_t read(std::span<char> into) override {
-    const std::size_t count = std::fread(into.data(), 1, into.size(), file_);
-    if (std::ferror(file_) != 0) fail();
+    constexpr std::size_t part_bytes = std::size_t{1} << 20U;
+    std::vector<std::size_t> counts(divide_up(into.size(), part_bytes));
+    threads_.parallel_for(counts.size(), [&](std::size_t part, unsigned) {
+      const std::size_t first = part * part_bytes;
+      counts[part] = read_at(position_ + first, into.subspan(first, std::min(part_bytes, into.size() - first)));
+    });
+    std::size_t count = 0;
+    for (std::size_t part = 0; part < counts.size() && count == part * part_bytes; ++part) count += counts[part];
     position_ += count;
     return count;
   }
@@ -39,12 +50,22 @@ class FileStream final : public ByteStream {
   [[nodiscard]] std::uint64_t position() const override { return position_; }
 
  private:
+  /// It may read fewer bytes than there are, but none only at the end.
+  [[nodiscard]] std::size_t read_at(std::uint64_t offset, std::span<char> into) const {
+    for (;;) {
+      const ssize_t count = ::pread(descriptor_, into.data(), into.size(), static_cast<off_t>(offset));
+      if (count >= 0) return static_cast<std::size_t>(count);
+      if (errno != EINTR) fail();
+    }
+  }
+
   [[noreturn]] void fail() const {
     throw IoError(message("cannot read {}: {}", path_, std::generic_category().message(errno)));
   }
 
   std::string path_;
-  std::FILE* file_;
+  int descriptor_;
+  Host threads_;
   std::uint64_t position_ = 0;
 };
 
@@ -137,8 +158,10 @@ Host reading_threads(const FileOptions& options) {
 TextWindow::TextWindow(std::unique_ptr<ByteStream> stream, std::string path)
     : stream_(std::move(stream)), path_(std::move(path)) {}
 
-void TextWindow::consume(std::size_t size) {
-  lines_ += count_lines({buffer_.data() + begin_, size});
+void TextWindow::consume(std::size_t size) { consume(size, count_lines({buffer_.data() + begin_, size})); }
+
+void TextWindow::consume(std::size_t size, std::uint64_t lines) {
+  lines_ += lines;
   begin_ += size;
 }
 
@@ -222,7 +245,8 @@ std::unique_ptr<Input> open_input(const InputFile& file, const FileOptions& opti
         message("{}: Parquet, Feather, compressed text and `encoding` need quantbin's Arrow component", file.path));
   };
   const auto open_text = [&](const std::string& encoding) {
-    if (compression.empty() && encoding.empty()) return TextWindow(open_stream(file.path), file.path);
+    if (compression.empty() && encoding.empty())
+      return TextWindow(std::make_unique<FileStream>(file.path, reading_threads(options)), file.path);
     if (decoders.open_text == nullptr) refuse();
     return TextWindow(decoders.open_text(file.path, compression, encoding), file.path);
   };
@@ -253,7 +277,7 @@ std::string extension_of(std::string_view path) {
   return extension;
 }
 
-std::unique_ptr<ByteStream> open_stream(const std::string& path) { return std::make_unique<FileStream>(path); }
+std::unique_ptr<ByteStream> open_stream(const std::string& path) { return std::make_unique<FileStream>(path, Host()); }
 
 std::string quote(std::string_view text) {
   std::size_t length = std::min<std::size_t>(text.size(), 80);

@@ -209,6 +209,9 @@ class TextWindow {
 
   void consume(std::size_t size);
 
+  /// The same, for a caller that has counted the lines in those bytes.
+  void consume(std::size_t size, std::uint64_t lines);
+
   /// A part of the last view, to be changed in place.
   [[nodiscard]] std::span<char> edit(std::string_view part) {
     return {buffer_.data() + (part.data() - buffer_.data()), part.size()};
