@@ -363,11 +363,15 @@ std::size_t Histograms<Host>::partition(const Host& policy, const View& page, st
         last = some.back();
         const std::uint64_t* next = rows.data() + std::min(first + some.size(), end - some.size());
         const auto read_bin = bin_of;  // No store can change a copy.
+        // `missing_bin` wraps to 0.
+        const auto decide = [&](std::size_t i) { sides[i] = table[read_bin(some[i]) + 1]; };
+        std::size_t done = 0;
+        for (constexpr std::size_t line_rows = 8; done + line_rows <= some.size(); done += line_rows) {
+          __builtin_prefetch(next + done);
 #pragma GCC unroll 8
-        for (std::size_t i = 0; i < some.size(); ++i) {
-          __builtin_prefetch(next + i);
-          sides[i] = table[read_bin(some[i]) + 1];  // `missing_bin` wraps to 0.
+          for (std::size_t i = 0; i < line_rows; ++i) decide(done + i);
         }
+        for (; done < some.size(); ++done) decide(done);
         const std::size_t lefts = host::split_rows(some, sides.data(), left, right);
         left += lefts;
         right += some.size() - lefts;
