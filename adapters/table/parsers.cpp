@@ -129,7 +129,11 @@ RowScan scan_rows(std::span<char> bytes, std::size_t least, bool last, CsvSyntax
   const auto parts = [&](char letter) { return letter == syntax.delimiter || is_line_break(letter); };
   RowScan scan;
   std::size_t end = line_end(least);
-  for (std::size_t at = 0, mark = 0; (mark = next_mark(text.substr(0, end), at, syntax)) < end;) {
+  // One thread scans a whole file, so the usual quotes are checked together, and not cell by cell.
+  const bool is_plain =
+      next_mark(text.substr(0, end), 0, syntax) == end ||
+      (syntax.escape == '\0' && host::has_plain_quotes(text.substr(0, end), syntax.quote, syntax.delimiter));
+  for (std::size_t at = 0, mark = 0; !is_plain && (mark = next_mark(text.substr(0, end), at, syntax)) < end;) {
     std::size_t start = mark;
     while (start > at && pads(text[start - 1])) --start;
     const bool opens = text[mark] == syntax.quote && (start == 0 || (start > at && parts(text[start - 1])));

@@ -73,8 +73,8 @@ bool is_missing_text(std::string_view cell) {
     for (const std::string_view word : spellings) starts[static_cast<unsigned char>(word.front())] = true;
     return starts;
   }();
-  return cell.empty() ||
-         (starts_one[static_cast<unsigned char>(cell.front())] && std::ranges::count(spellings, cell) != 0);
+  return cell.empty() || (starts_one[static_cast<unsigned char>(cell.front())] && cell.size() <= 4 &&
+                          std::ranges::count(spellings, cell) != 0);
 }
 
 bool is_missing_number(std::string_view cell) {

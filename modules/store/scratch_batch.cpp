@@ -24,6 +24,7 @@ namespace {
 template <class T>
 std::size_t needed_size(std::span<const std::byte> bytes) {
   T bits = 0;
+#pragma GCC unroll 8
   for (std::size_t at = 0; at < bytes.size(); at += sizeof(T)) {
     const T value = load<T>(&bytes[at]);
     bits |= value < 0 ? ~value : value;
@@ -42,6 +43,7 @@ void resize_integers(std::span<const std::byte> from, std::size_t from_size, std
   to.resize(count * to_size);
   visit_size(from_size, [&]<class From>(From) {
     visit_size(to_size, [count, in = from.data(), out = to.data()]<class To>(To) {
+#pragma GCC unroll 8
       for (std::size_t i = 0; i < count; ++i) {
         const auto value = convert_to<To>(load<From>(in + i * sizeof(From)));
         std::memcpy(out + i * sizeof(To), &value, sizeof(To));

@@ -16,6 +16,10 @@ std::size_t count_byte(std::string_view text, char byte);
 
 bool is_ascii(std::string_view text);
 
+/// Whether each quote in some delimited rows opens a cell at its start, closes it at its end, or is doubled within it,
+/// and no such cell has a line break. Every line break then ends a row.
+bool has_plain_quotes(std::string_view rows, char quote, char delimiter);
+
 /// `find_first_of` for many short searches of one text. It marks the wanted bytes in a bitmap, so that a search takes
 /// no branch that depends on how far it goes, up to 56 bytes.
 class ByteFinder {
