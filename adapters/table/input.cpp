@@ -30,13 +30,15 @@ class FileStream final : public ByteStream {
   FileStream(const std::string& path, Host threads)
       : path_(path), descriptor_(::open(path.c_str(), O_RDONLY | O_CLOEXEC)), threads_(std::move(threads)) {
     if (descriptor_ < 0) fail();
+    is_pipe_ = ::lseek(descriptor_, 0, SEEK_CUR) < 0;
   }
   ~FileStream() override { ::close(descriptor_); }
 
-  /// One thread copies a cached file more slowly than a few parse it, so they share that too.
+  /// One thread copies a cached file more slowly than a few parse it, so they share that too. A pipe has no offsets,
+  /// and gives one part at a time.
   std::size_t read(std::span<char> into) override {
     constexpr std::size_t part_bytes = std::size_t{1} << 20U;
-    std::vector<std::size_t> counts(divide_up(into.size(), part_bytes));
+    std::vector<std::size_t> counts(is_pipe_ ? 1 : divide_up(into.size(), part_bytes));
     threads_.parallel_for(counts.size(), [&](std::size_t part, unsigned) {
       const std::size_t first = part * part_bytes;
       counts[part] = read_at(position_ + first, into.subspan(first, std::min(part_bytes, into.size() - first)));
@@ -53,7 +55,8 @@ class FileStream final : public ByteStream {
   /// It may read fewer bytes than there are, but none only at the end.
   [[nodiscard]] std::size_t read_at(std::uint64_t offset, std::span<char> into) const {
     for (;;) {
-      const ssize_t count = ::pread(descriptor_, into.data(), into.size(), static_cast<off_t>(offset));
+      const ssize_t count = is_pipe_ ? ::read(descriptor_, into.data(), into.size())
+                                     : ::pread(descriptor_, into.data(), into.size(), static_cast<off_t>(offset));
       if (count >= 0) return static_cast<std::size_t>(count);
       if (errno != EINTR) fail();
     }
@@ -66,6 +69,7 @@ class FileStream final : public ByteStream {
   std::string path_;
   int descriptor_;
   Host threads_;
+  bool is_pipe_ = false;
   std::uint64_t position_ = 0;
 };
 
