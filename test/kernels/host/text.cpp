@@ -38,7 +38,8 @@ TEST_CASE("quotes are plain exactly where a cell-by-cell reading finds them so")
       do {
         at = text.find_first_of("\"\r\n", at + 1);
         if (at == std::string_view::npos || text[at] != '"') return false;
-      } while (++at < text.size() && text[at] == '"');
+        ++at;
+      } while (at < text.size() && text[at] == '"');
       if (at < text.size() && text[at] != ',' && text[at] != '\n' && text[at] != '\r') return false;
     }
     return true;
