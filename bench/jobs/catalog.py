@@ -135,7 +135,7 @@ def listed(scale: float, cuda: bool) -> list[Job]:
         replace(scored, title="`encode` of a pandas frame, 500k x 24", result="encode", peer="to_numpy"),
         replace(scored, title="`Model.predict` of that frame", result="predict", peer="the booster alone"),
         replace(scored, title="drift of that frame", result="drift", peer="NumPy"),
-        Job(frame, "csv", title="a CSV file of 2M x 24", peer="Polars' read", cpu_time=True),
+        Job(frame, "csv", title="a CSV file of 2M x 24, in CPU time", peer="Polars' read", cpu_time=True),
         Job(frame, "parquet", title="the same as Parquet", peer="Polars' read", cpu_time=True),
     ]
 
