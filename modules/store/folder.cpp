@@ -132,10 +132,9 @@ class PageJoiner {
                    .parts = head.directory().parts,
                    .labels = head.directory().labels,
                    .bin_counts = std::vector<std::uint64_t>(head.cuts().total_bins()),
+                   .kept = head.directory().kept,
                    .is_share = is_share},
-        name_(head.name()) {
-    directory_.kept = head.directory().kept;  // In the list above, it draws a false warning from GCC 15 at -O3.
-  }
+        name_(head.name()) {}
 
   /// Takes the file's rows from `first` up to `end`, which may lie beyond them.
   void add(const SharedFile& file, const PageStores::OfPage& store, std::uint64_t first, std::uint64_t end) {
@@ -196,9 +195,8 @@ bool has_kept_cell(const QuantizedFile& file, std::size_t column) {
 /// Checks that files are the parts of one table, and describes that table.
 class Manifest {
  public:
-  explicit Manifest(const QuantizedFile& first) : directory_{.cuts = first.cuts(), .labels = first.directory().labels} {
-    directory_.kept = first.directory().kept;
-  }
+  explicit Manifest(const QuantizedFile& first)
+      : directory_{.cuts = first.cuts(), .labels = first.directory().labels, .kept = first.directory().kept} {}
 
   void add(const std::string& name, const QuantizedFile& part) {
     if (part.directory().files) throw UsageError(message("{} is a manifest, and not a part", part.name()));

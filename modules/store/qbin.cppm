@@ -164,8 +164,8 @@ struct Directory {
   std::vector<PageInfo> pages{};
   std::vector<LabelInfo> labels{};
   std::vector<std::uint64_t> bin_counts{};  ///< Empty if the file has none.
-  OutsideCounts outside{};
   std::vector<KeptInfo> kept{};
+  OutsideCounts outside{};  // Before a member whose copy can throw, it draws a false warning from GCC 15 at -O3.
   std::optional<std::vector<PartInfo>> files{};  ///< Set in a folder's manifest, which has no pages of its own.
   bool is_share = false;                         ///< Whether other workers have other rows. It is not stored.
 };
