@@ -143,12 +143,13 @@ std::uint64_t float_cut(std::uint64_t below, std::uint64_t cut, std::uint64_t in
   const auto is_float = [](std::uint64_t key) { return detail::cross(key, Domain::f64, Domain::f32).exact; };
   if (detail::nearest_float(below) == nearest && is_float(below)) return nearest + 1;
   // A cut that is no value of the data is forced, or else the very next double after a value. In that case the value
-  // represents its bin, or at least has fewer digits than the cut.
+  // represents its bin, or is a float32, or at least has fewer digits than the cut.
   const auto digits = [](std::uint64_t key) {
     std::array<char, 32> text{};
     return std::to_chars(text.begin(), text.end(), detail::from_key<double>(key)).ptr - text.begin();
   };
-  const bool follows_value = cut < inside && !is_float(cut) && (below == cut - 1 || digits(cut - 1) < digits(cut));
+  const bool follows_value =
+      cut < inside && !is_float(cut) && (below == cut - 1 || is_float(cut - 1) || digits(cut - 1) < digits(cut));
   return follows_value ? detail::nearest_float(cut - 1) + 1 : nearest;
 }
 
