@@ -33,9 +33,9 @@ def searched(cuts: qb.Cuts, table: torch.Tensor, coded: range) -> torch.Tensor:
     return bins
 
 
-def agrees(result: torch.Tensor | list[qb.Drift], bins: torch.Tensor) -> bool:
-    if isinstance(result, torch.Tensor):
-        return bool(torch.equal(result, bins))
+def agrees(result: torch.Tensor | list[qb.Drift], table: torch.Tensor, bins: torch.Tensor) -> bool:
+    if isinstance(result, torch.Tensor):  # Encoding leaves plain floats as they are.
+        return bool(torch.equal(result, table if result.is_floating_point() else bins))
     return all(drift.counts.tolist() == bins[:, at].int().bincount().tolist() for at, drift in enumerate(result))
 
 
@@ -64,6 +64,8 @@ def jobs() -> Iterator[tuple[str, torch.Tensor, range, Callable[[], Any]]]:
 
     cuts, out = qb.quantize(table).cuts, torch.empty(table.shape, dtype=torch.int16, device="cuda")
     yield "transform to the device", table, none, lambda: (cuts, cuts.transform(table, out=out))
+    encoded = torch.empty_like(table)
+    yield "encode to the device", table, none, lambda: (cuts, cuts.encode(table, out=encoded))
     reference = qb.quantize(table)
     yield "compare", table, none, lambda: (reference.cuts, qb.compare(reference, table))
     array = table.cpu().numpy()
@@ -92,6 +94,6 @@ for name, rows, with_code, job in jobs():
     made = job()
     if isinstance(made, qb.QuantizedMatrix):
         made = made.cuts, made.bins(out=torch.empty(rows.shape, dtype=torch.int16, device="cuda"))
-    if not agrees(made[1], searched(made[0], rows, with_code)):
+    if not agrees(made[1], rows, searched(made[0], rows, with_code)):
         sys.exit(f"{name}: the bins are wrong")
     print(f"{name:28} {median * 1e3:8.2f} ms {rows.numel() / median / 1e9:7.1f} G values/s")

@@ -122,6 +122,9 @@ struct CallbackWorld {
   void receive(int from, std::span<std::byte> bytes) const;
 };
 
+/// For work where a batch is, on its stream.
+AnyPolicy policy_of(const BatchView& batch);
+
 /// A `qb_options` in the library's terms. Only the constructor's checks come before a collective call.
 class Settings {
  public:

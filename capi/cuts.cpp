@@ -70,13 +70,16 @@ qb_status qb_cuts_encode(const qb_cuts* cuts, const qb_source* source, void* out
     if (type != QB_FLOAT32 && type != QB_FLOAT64) throw UsageError("rows are encoded as QB_FLOAT32 or QB_FLOAT64");
     typed_array(out, type, capacity, "out");
     CallbackSource batches(source);
+    std::optional<MemorySpace> space;
     const auto encode = [&]<class Real>(std::optional<Encoder<Real>>& encoder) {
       if (const std::scoped_lock held(cuts->lock); !encoder) encoder.emplace(own);
       detail::SourceRef(batches).for_each_batch([&](const BatchView& batch) {
         if (batch.rows > capacity / own.features() - done)
           throw UsageError(detail::message("there is room for {} values, but the rows need more", capacity));
-        encoder->encode_rows(Host(), batch,
-                             {static_cast<Real*>(out) + done * own.features(), batch.rows * own.features()});
+        const std::span room(static_cast<Real*>(out) + done * own.features(), batch.rows * own.features());
+        if (std::exchange(space, batch.space).value_or(batch.space) != batch.space)
+          throw UsageError("the batches to encode must all be in host memory, or all on the device");
+        std::visit([&](const auto& policy) { encoder->encode_rows(policy, batch, room); }, policy_of(batch));
         done += batch.rows;
       });
     };

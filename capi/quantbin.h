@@ -308,8 +308,8 @@ qb_status qb_cuts_is_pooled(const qb_cuts* cuts, uint32_t feature, int32_t* out)
 qb_status qb_cuts_get_time(const qb_cuts* cuts, uint32_t feature, qb_time* out);
 
 /// Writes the source's rows, row-major, as a model of these cuts takes them: QB_FLOAT64 for LightGBM, or QB_FLOAT32 for
-/// XGBoost and CatBoost. A category becomes its code, a time nanoseconds, and what is missing NaN. The source is in
-/// host memory, and `capacity` counts values. Sets `rows`.
+/// XGBoost and CatBoost. A category becomes its code, a time nanoseconds, and what is missing NaN. `out` is where the
+/// source's batches are, on the host or the device, and `capacity` counts its values. Sets `rows`.
 qb_status qb_cuts_encode(const qb_cuts* cuts, const qb_source* source, void* out, qb_type type, uint64_t capacity,
                          uint64_t* rows);
 

@@ -16,6 +16,14 @@ std::vector<Scalar> scalars(const void* values, qb_type type, std::uint32_t coun
   return copies;
 }
 
+AnyPolicy cuda_on([[maybe_unused]] Stream stream) {
+#ifdef QUANTBIN_C_CUDA
+  return Cuda(stream);
+#else
+  throw DeviceError("this quantbin was built without CUDA");
+#endif
+}
+
 }  // namespace
 
 std::vector<FeatureOptions> feature_options(const qb_feature_options* first, std::uint32_t count) {
@@ -48,16 +56,16 @@ Settings::Settings(const qb_options* given) : given_(read_options(given, "option
   if (given_.communicator != nullptr) world_.emplace(given_.communicator);
 }
 
+AnyPolicy policy_of(const BatchView& batch) {
+  return batch.space == MemorySpace::host ? Host() : cuda_on(batch.stream);
+}
+
 AnyPolicy Settings::policy() const {
   if (given_.device == QB_HOST) return given_.threads == 0 ? Host() : Host::with_threads(given_.threads);
   if (given_.device != QB_CUDA) {
     throw UsageError(detail::message("device is {}; it must be QB_HOST or QB_CUDA", given_.device));
   }
-#ifdef QUANTBIN_C_CUDA
-  return Cuda(static_cast<Stream>(given_.stream));
-#else
-  throw DeviceError("this quantbin was built without CUDA");
-#endif
+  return cuda_on(static_cast<Stream>(given_.stream));
 }
 
 Options Settings::options() const {

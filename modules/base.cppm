@@ -122,8 +122,8 @@ using detail::absent_bins, detail::Access, detail::ArrowBatches, detail::ArraySh
     detail::as_stored, detail::counts_in_ticks, detail::time_kind_of, detail::TimeTraits, detail::KeyRange,
     detail::OutsideTarget, detail::GroupCount, detail::row_parts, detail::UploadedBatch, detail::Unpacker,
     detail::KeyWeight, detail::WeightSum;
-using detail::DeviceKeys, detail::DeviceOperations, detail::entries_in, detail::GroupStart, detail::KeyVector,
-    detail::WeightRange;
+using detail::DeviceKeys, detail::DeviceOperations, detail::EncodedRange, detail::entries_in, detail::GroupStart,
+    detail::KeyVector, detail::WeightRange;
 }  // namespace quantbin::detail
 
 export namespace quantbin::detail {

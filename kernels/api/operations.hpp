@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <quantbin/algebra/encoding.hpp>
 #include <quantbin/api/batch.hpp>
 #include <quantbin/api/ellpack_view.hpp>
 #include <quantbin/api/function_ref.hpp>
@@ -287,6 +288,12 @@ struct DeviceOperations {
   /// for each group of columns that fits the scratch.
   static void choose_exact_bins(const P& policy, const ResidentTable& table, std::span<const FeatureRule> rules,
                                 ChosenBins& bins);
+
+  /// Writes a checked dense or columnar batch's encoded cells row-major into the policy's memory, and waits. `page` has
+  /// its bins, and `ranges`, in host memory, an element for each global bin.
+  template <class Real>
+  static void encode(const P& policy, const BatchView& batch, const EllpackView& page,
+                     std::span<const EncodedRange<Real>> ranges, Real* out);
 
   /// A page's rows in each global bin. `on_host` are its cuts.
   static std::vector<std::uint64_t> count_bins(const P& policy, const EllpackView& page, const CutsView& on_host);

@@ -4,6 +4,7 @@ module;
 #include <cstddef>
 #include <cstdint>
 #include <limits>
+#include <quantbin/algebra/encoding.hpp>
 #include <quantbin/algebra/unpack.hpp>
 #include <quantbin/api/batch.hpp>
 #include <quantbin/api/ellpack_view.hpp>
@@ -26,24 +27,10 @@ import quantbin.pages;
 namespace quantbin {
 namespace {
 
+using detail::encoded;
+
 /// Few enough for a block of rows to stay in the cache while it is written a column at a time.
 constexpr std::uint64_t encoded_block_cells = 4096;
-
-/// Also checks the batch against the cuts.
-Ellpack<Host> bins_to_encode(const Host& policy, const BatchView& batch, const Cuts& cuts) {
-  const Control control;
-  detail::Monitor monitor(control, Stage::pack);
-  EllpackBuilder<Host> builder(policy, cuts);
-  detail::check_structure(batch);
-  builder.reserve(batch.rows);
-  builder.append(batch, monitor);
-  return builder.finish();
-}
-
-void check_room(std::uint64_t given, std::uint64_t needed) {
-  if (given != needed)
-    throw UsageError(detail::message("there is room for {} values, but the batch has {}", given, needed));
-}
 
 /// Calls `visit(first, last)` for blocks of rows, in parallel.
 template <class Visit>
@@ -62,7 +49,7 @@ void for_each_entry(const Host& policy, const BatchView& batch, const Cuts& cuts
                     const Visit& visit) {
   if (batch.layout != BatchLayout::sparse || batch.space != MemorySpace::host)
     throw UsageError("only a sparse batch in host memory has entries to bin");
-  static_cast<void>(bins_to_encode(policy, batch, cuts));
+  static_cast<void>(detail::bins_to_encode(policy, batch, cuts));
   const std::uint64_t entries = detail::entries_in(batch);
   make_room(entries);
   const SparseView& cells = batch.sparse;
@@ -136,15 +123,9 @@ void Encoder<Real>::add_numeric_ranges(std::uint32_t feature) {
 }
 
 template <detail::FloatOrDouble Real>
-[[gnu::always_inline]] inline Real Encoder<Real>::encoded(const Range* ranges, std::uint32_t bin, Real value) {
-  if (bin == missing_bin) return std::numeric_limits<Real>::quiet_NaN();
-  const Range& range = ranges[bin];
-  value = std::min(std::max(value, range.low), range.high);
-  if (std::is_same_v<Real, float> || !range.zero_is_absent || std::abs(value) > detail::lightgbm_zero_range)
-    return value;
-  // LightGBM would take this stored value as missing.
-  const Real beyond_zero = detail::step(static_cast<Real>(detail::lightgbm_zero_range), 1);
-  return range.high >= beyond_zero ? beyond_zero : std::max(-beyond_zero, range.low);
+void Encoder<Real>::check_room(std::uint64_t given, std::uint64_t needed) {
+  if (given != needed)
+    throw UsageError(detail::message("there is room for {} values, but the batch has {}", given, needed));
 }
 
 template <detail::FloatOrDouble Real>
@@ -161,7 +142,7 @@ void Encoder<Real>::encode_on_host(const Host& policy, const BatchView& batch, s
     encode_entries(policy, batch, entries);
     std::vector<Real> absent(cuts.features);
     for (std::uint32_t f = 0; f < cuts.features; ++f)
-      absent[f] = encoded(ranges_of(f), cuts_.absent() == Absent::zero ? cuts.bin(f, 0) : missing_bin, 0);
+      absent[f] = encoded(ranges_of(f), cuts_.absent() == Absent::zero ? cuts.bin(f, 0) : missing_bin, Real{0});
     const SparseView& cells = batch.sparse;
     for_row_blocks(policy, batch.rows, out.size(), [&](std::uint64_t first, std::uint64_t last) {
       const auto start = cells.offsets.as<std::uint64_t>(0);
@@ -174,7 +155,7 @@ void Encoder<Real>::encode_on_host(const Host& policy, const BatchView& batch, s
     });
     return;
   }
-  const Ellpack<Host> page = bins_to_encode(policy, batch, cuts_);
+  const Ellpack<Host> page = detail::bins_to_encode(policy, batch, cuts_);
   const EllpackView bins = page.view();
   detail::TimeColumns times;
   const BatchView cells = times.apply(

@@ -12,6 +12,18 @@ namespace detail {
 template <class T>
 concept FloatOrDouble = std::is_same_v<T, float> || std::is_same_v<T, double>;
 
+/// Also checks the batch against the cuts.
+template <PackPolicy P>
+Ellpack<P> bins_to_encode(const P& policy, const BatchView& batch, const Cuts& cuts) {
+  const Control control;
+  Monitor monitor(control, Stage::pack);
+  EllpackBuilder<P> builder(policy, cuts);
+  check_structure(batch);
+  builder.reserve(batch.rows);
+  builder.append(batch, monitor);
+  return builder.finish();
+}
+
 }  // namespace detail
 
 /// The features, rising, whose bins a trainer's number type cannot keep when it reads raw rows.
@@ -48,14 +60,24 @@ class Encoder {
     return encode_all(detail::SourceRef(source));
   }
 
-  /// One batch, into host memory for exactly its rows x the cuts' features. A device batch is copied to the host first.
+  /// One batch. `out` has exactly its rows x the cuts' features, and is where the batch is: on the host or the device.
   template <detail::KernelPolicy P>
   void encode_rows(const P& policy, const BatchView& batch, std::span<Real> out) const {
     detail::check_structure(batch);
     if (batch.space == MemorySpace::host) return encode_on_host(detail::host_beside(policy), batch, out);
     detail::check_cells(policy, batch, 0);
-    const detail::Fetcher<P> fetch{&policy, batch.space};
-    encode_on_host(Host(), detail::HostCells(batch, fetch).whole_batch(), out);
+    if constexpr (P::space == MemorySpace::device) {
+      if (batch.layout != BatchLayout::sparse) {
+        const Ellpack<P> page = detail::bins_to_encode(policy, batch, cuts_);
+        check_room(out.size(), batch.rows * cuts_.features());
+        return detail::DeviceOperations<P>::template encode<Real>(policy, batch, page.view(), ranges_, out.data());
+      }
+      std::vector<Real> rows(out.size());
+      const detail::Fetcher<P> fetch{&policy, batch.space};
+      encode_on_host(Host(), detail::HostCells(batch, fetch).whole_batch(), rows);
+      policy.copy(out.data(), rows.data(), out.size_bytes());
+      policy.wait();
+    }
   }
 
   /// A sparse batch's entries in their order, from the first row's. With the same indices they are a sparse table for
@@ -70,16 +92,11 @@ class Encoder {
   [[nodiscard]] std::vector<Real> bin_ends(BinEnd end) const;
 
  private:
-  /// What the values of one of our bins are kept within.
-  struct Range {
-    Real low;
-    Real high;
-    bool zero_is_absent = false;  ///< The cuts' sparse table left its zeros out, and they are missing.
-  };
+  using Range = detail::EncodedRange<Real>;
 
+  static void check_room(std::uint64_t given, std::uint64_t needed);
   void add_numeric_ranges(std::uint32_t feature);
   [[nodiscard]] const Range* ranges_of(std::uint32_t feature) const;
-  [[nodiscard]] static Real encoded(const Range* ranges, std::uint32_t bin, Real value);
   void encode_on_host(const Host& policy, const BatchView& batch, std::span<Real> out) const;
   [[nodiscard]] std::vector<Real> encode_all(detail::SourceRef source) const;
 
@@ -115,8 +132,7 @@ class BinEncoder {
 
 namespace detail {
 
-/// LightGBM takes a value within this of zero as zero, and keeps the thresholds of its trees within the second.
-inline constexpr double lightgbm_zero_range = 1e-35F;
+/// LightGBM keeps the thresholds of its trees within this of zero.
 inline constexpr double lightgbm_most_threshold = 1e300;
 
 /// A numeric feature in a trainer that reads `Real`: LightGBM for doubles, and XGBoost or CatBoost for floats.

@@ -7,6 +7,7 @@ module;
 #include <cstdint>
 #include <limits>
 #include <numeric>
+#include <quantbin/algebra/encoding.hpp>
 #include <quantbin/api/cuts_view.hpp>
 #include <quantbin/api/internals.hpp>
 #include <string>

@@ -3,6 +3,7 @@ module;
 #include <cmath>
 #include <cstdint>
 #include <limits>
+#include <quantbin/algebra/encoding.hpp>
 #include <quantbin/api/cuts_view.hpp>
 #include <quantbin/api/error.hpp>
 #include <quantbin/api/message.hpp>

@@ -15,7 +15,7 @@ from numpy.typing import DTypeLike, NDArray
 from . import _core
 from ._cuda import on_gpu
 from ._errors import UsageError
-from ._frames import borrowed
+from ._frames import borrowed, is_immutable
 from ._names import Column, Columns
 from ._reading import FileOptions, Reading, checked_options
 from ._settings import device_number, thread_count
@@ -54,15 +54,24 @@ def bin_type(cuts: _core.Cuts) -> np.dtype[Any]:
     return np.min_scalar_type(-max(cuts.most_bins, 1))
 
 
+def _check_out(out: Any) -> None:
+    if isinstance(out, np.ndarray):
+        if not out.dtype.isnative or not out.flags.writeable:
+            raise UsageError("`out` must be writable, and in the machine's byte order")
+    elif not on_gpu(out):
+        raise UsageError(f"`out` is a {type(out).__name__} that is not on a GPU; give a NumPy or CUDA array")
+    elif is_immutable(out):
+        raise UsageError("`out` is a JAX array, which must never change; give a CuPy or PyTorch one")
+
+
 def read_bins(matrix: _core.Matrix, out: Any = None) -> Any:
     """Returns `out`, or a new array."""
     if out is None:
         out = np.empty((matrix.rows, matrix.cuts.features), bin_type(matrix.cuts))
-    elif isinstance(out, np.ndarray):
-        if out.dtype.kind not in "iu" or not out.dtype.isnative or not out.flags.writeable:
-            raise UsageError("`out` must be writable, and hold integers in the machine's byte order")
-    elif not on_gpu(out):
-        raise UsageError(f"`out` is a {type(out).__name__} that is not on a GPU; give a NumPy or CUDA array")
+    elif isinstance(out, np.ndarray) and out.dtype.kind not in "iu":
+        raise UsageError(f"`out` holds {out.dtype}; give integers")
+    else:
+        _check_out(out)
     matrix.read_bins(borrowed(out))
     return out
 
@@ -280,23 +289,56 @@ class Cuts:
             parts.append(scipy.sparse.csr_array((bins, indices, offsets), shape=(batch.rows, len(self))))
         return parts[0] if len(parts) == 1 else scipy.sparse.vstack(parts, format="csr")
 
+    @overload
     def encode(
-        self, data: Any, dtype: DTypeLike = np.float64, *, threads: int | None = None, **options: Unpack[FileOptions]
-    ) -> NDArray[np.floating[Any]]:
+        self,
+        data: Any,
+        dtype: DTypeLike = np.float64,
+        *,
+        out: None = None,
+        threads: int | None = None,
+        **options: Unpack[FileOptions],
+    ) -> NDArray[np.floating[Any]]: ...
+    @overload
+    def encode(self, data: Any, *, out: Out, threads: int | None = None, **options: Unpack[FileOptions]) -> Out: ...
+    def encode(
+        self,
+        data: Any,
+        dtype: DTypeLike = np.float64,
+        *,
+        out: Any = None,
+        threads: int | None = None,
+        **options: Unpack[FileOptions],
+    ) -> Any:
         """Raw rows as a model trained on these cuts takes them: float64 for LightGBM, and float32 for XGBoost.
 
         A time is in nanoseconds, a category is its code, and what is missing or unseen is NaN. Numbers stay, unless
         the trainer would then give them another bin than it was trained with. `Model` does this and scores the rows.
+
+        Args:
+            out: A NumPy or CUDA array to fill and return instead: contiguous, row-major, and of float32 or float64,
+                which then stands for `dtype`. Rows on a GPU go to an array there without passing through the host.
         """
+        if out is not None:
+            _check_out(out)
+            dtype = np.float32 if out.dtype.itemsize == 4 else np.float64
         if np.dtype(dtype).kind != "f":
             raise UsageError(f"dtype is {np.dtype(dtype)}; only floats have a NaN for missing cells")
         real: Real = np.float32 if np.dtype(dtype).itemsize <= 4 else np.float64
-        parts = []
+        parts, rows = [], 0
         for batch in self._source(data, options, threads).batches():
             if batch.is_sparse:
                 raise UsageError("sparse rows would become dense; score them with quantbin.Model, or make them dense")
-            parts.append(self._encode(batch, real, thread_count(threads)))
-        return (parts[0] if len(parts) == 1 else np.concatenate(parts)).astype(dtype, copy=False)
+            first, rows = rows, rows + batch.rows
+            if out is None:
+                parts.append(self._encode_densely(batch, real, thread_count(threads)))
+            elif tuple(out.shape[1:]) == (len(self),) and rows <= out.shape[0]:
+                self._encoder(real).encode_rows(batch, borrowed(out[first:rows]), thread_count(threads))
+        if out is None:
+            return (parts[0] if len(parts) == 1 else np.concatenate(parts)).astype(dtype, copy=False)
+        if tuple(out.shape) != (rows, len(self)):
+            raise UsageError(f"`out` must have the shape ({rows}, {len(self)})")
+        return out
 
     def _encoder(self, real: Real) -> _core.FloatEncoder:
         if real not in self._encoders:

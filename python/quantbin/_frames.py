@@ -80,6 +80,11 @@ def is_sparse(data: object) -> bool:
     return _is(data, "scipy.sparse", "sparray") or _is(data, "scipy.sparse", "spmatrix")
 
 
+def is_immutable(data: object) -> bool:
+    """JAX lends its arrays' memory as if it could be written."""
+    return _is(data, "jax", "Array")
+
+
 def is_data_frame(data: object) -> bool:
     """Whether it is a whole table of pandas, Polars or PyArrow."""
     return _is(data, "pandas", "DataFrame") or _is(data, "polars", "DataFrame") or _is(data, "pyarrow", "Table")

@@ -66,6 +66,11 @@ class QuantizedMatrix:
         return self._core.rows, len(self.cuts)
 
     @property
+    def device(self) -> str:
+        """It is "cuda:N" if the bins are on a GPU, and "cpu" if they are in host memory or a file."""
+        return "cpu" if (number := self._core.device) < 0 else f"cuda:{number}"
+
+    @property
     def unseen(self) -> int:
         """How many cells became missing because the cuts lack their category."""
         return self._core.unseen

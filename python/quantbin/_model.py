@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _core
+from ._cuda import downloaded
 from ._cuts import Cuts, Real, read_bins
 from ._errors import DataError, UsageError
 from ._frames import is_sparse
@@ -134,7 +135,7 @@ class Model:
         parts, done = [], 0
         for rows in self._encoded(data, trainer):
             count = rows.shape[0]
-            own = {} if margins is None else {"base_margin": np.asarray(margins)[done : done + count]}
+            own = {} if margins is None else {"base_margin": np.asarray(downloaded(margins))[done : done + count]}
             if trainer == "xgboost" and not hasattr(self.booster, "get_booster"):
                 import xgboost
 

@@ -1,4 +1,4 @@
-"""Host arrays to a GPU, as the CuPy arrays that XGBoost takes there."""
+"""The CuPy arrays that XGBoost takes on a GPU, and copies of host arrays in them."""
 
 import os
 from concurrent.futures import ThreadPoolExecutor
@@ -6,7 +6,7 @@ from types import ModuleType
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from ._errors import DeviceError
 
@@ -30,8 +30,15 @@ def free_bytes(device: int) -> int:
         raise DeviceError(f"GPU {device} cannot be used: {error}") from None
 
 
+def empty(shape: tuple[int, ...], dtype: DTypeLike, device: int) -> Any:
+    """An array whose memory goes back to the device with it."""
+    cupy = _cupy()
+    with cupy.cuda.Device(device), cupy.cuda.using_allocator(None):
+        return cupy.empty(shape, dtype)
+
+
 def upload(rows: NDArray[Any], device: int, threads: int) -> Any:
-    """A row-major copy, whose memory goes back to the device with it.
+    """A row-major copy.
 
     The link is several times as fast as one thread can copy into pinned memory, so each thread has a buffer of its own.
     """
@@ -40,8 +47,7 @@ def upload(rows: NDArray[Any], device: int, threads: int) -> Any:
     step = max(_BUFFER_BYTES // (rows.shape[1] * dtype.itemsize), 1)
     starts = range(0, len(rows), step)
     threads = max(min(threads or os.cpu_count() or 1, _MOST_THREADS, len(starts)), 1)
-    with cupy.cuda.Device(device), cupy.cuda.using_allocator(None):
-        result = cupy.empty(rows.shape, dtype)
+    result = empty(rows.shape, dtype, device)
 
     def send(thread: int) -> None:
         with cupy.cuda.Device(device):

@@ -26,7 +26,7 @@ from ._matrix import QuantizedMatrix, Reference, cuts_of, quantize
 from ._roles import refuse_masked
 from ._settings import device_number, numbers_of
 from ._sketch import Sketch
-from ._upload import free_bytes, upload
+from ._upload import empty, free_bytes, upload
 
 __all__ = ["ExtMemQuantileDMatrix", "QuantileDMatrix", "external_matrix", "matrix"]
 
@@ -151,8 +151,11 @@ def _feature_names(cuts: Cuts, misread: Container[int] | None) -> list[str] | No
 
 def _encoded(data: Any, cuts: Cuts, labels: dict[int, Any] | None, threads: int) -> tuple[Any, list[str] | None]:
     """The table as XGBoost is to read it, and its features' names. Without `labels`, dense rows are an array."""
+    if on_gpu(data):
+        out = empty((data.shape[0], len(cuts)), np.float32, cuts._source(data).device)
+        return cuts.encode(data, out=out), _feature_names(cuts, None)
     parts, frame = [], None
-    names_categories = bool(cuts.categorical) and not isinstance(data, np.ndarray) and not on_gpu(data)
+    names_categories = bool(cuts.categorical) and not isinstance(data, np.ndarray)
     for batch in cuts._source(data).batches():
         parts.append(cuts._encode(batch, np.float32, threads))
         if names_categories and not batch.is_sparse:

@@ -73,6 +73,13 @@ auto with_policy(int device, unsigned threads, const Call& call) {
 #endif
 }
 
+/// The reverse of `with_policy`.
+template <class P>
+int device_of_policy([[maybe_unused]] const P& policy) {
+  if constexpr (P::space == qb::MemorySpace::device) return policy.options().device;
+  return -1;
+}
+
 /// Lets Python's signal handlers run, so that Ctrl-C stops the call, and tells `progress`, which it borrows.
 inline qb::Control control_for(nb::handle progress = nb::none()) {
   return {.progress = [progress](const qb::Progress& done) {

@@ -24,15 +24,42 @@ inline nb::tuple sparse_pattern(const Batch& batch) {
   return nb::make_tuple(to_array(std::move(offsets)), to_array(std::move(indices)));
 }
 
+/// Encodes the batch where it is, into memory on a CUDA device or, for -1, on the host.
+template <class Real>
+void encode_to(int device, const qb::Encoder<Real>& encoder, const Batch& batch, std::span<Real> out,
+               unsigned threads) {
+  // The package has made the array ready on CUDA's default stream.
+  const auto await_array = [device]<class P>(const P& policy) {
+    if constexpr (P::space == qb::MemorySpace::device) {
+      if (device >= 0) policy.wait_for(nullptr);
+    }
+  };
+  with_policy(batch.device(), threads, [&]<class P>(const P& policy) {
+    if (device == batch.device()) {
+      await_array(policy);
+      return encoder.encode_rows(policy, batch.view(), out);
+    }
+    qb::Buffer<Real, P> rows(policy, out.size());
+    encoder.encode_rows(policy, batch.view(), rows.span());
+    with_policy(device < 0 ? batch.device() : device, threads, [&](const auto& copier) {
+      await_array(copier);
+      copier.copy(out.data(), rows.data(), out.size_bytes());
+      copier.wait();
+    });
+  });
+}
+
 template <class Real>
 void bind_encoder(nb::module_& core, const char* name) {
   using nb::literals::operator""_a;
   using Encoder = qb::Encoder<Real>;
   using Out = nb::ndarray<Real, nb::c_contig, nb::device::cpu>;
-  const auto encode_rows = [](const Encoder& encoder, const Batch& batch, const Out& out, unsigned threads) {
+  const auto encode_rows = [](const Encoder& encoder, const Batch& batch, const nb::ndarray<>& out, unsigned threads) {
+    const Array array(out);
+    if (out.dtype() != nb::dtype<Real>()) throw qb::UsageError("`out` must hold float32 or float64");
+    check_row_major(array);
     const nb::gil_scoped_release released;
-    with_policy(batch.device(), threads,
-                [&](const auto& policy) { encoder.encode_rows(policy, batch.view(), {out.data(), out.size()}); });
+    encode_to(device_of(array), encoder, batch, std::span(static_cast<Real*>(out.data()), out.size()), threads);
   };
   const auto encode_entries = [](const Encoder& encoder, const Batch& batch, const Out& out, unsigned threads) {
     const nb::gil_scoped_release released;

@@ -11,9 +11,7 @@ void unpack_on(int device, const qb::Ellpack<P>& page, void* out, qb::ElementTyp
     if constexpr (Policy::space == qb::MemorySpace::device) there.policy().wait_for(nullptr);
     qb::unpack(there, out, type, page.rows() * page.features());
   };
-  int page_device = -1;
-  if constexpr (P::space == qb::MemorySpace::device) page_device = page.policy().options().device;
-  if (page_device == device) return unpack(page);
+  if (device_of_policy(page.policy()) == device) return unpack(page);
   with_policy(device, 0, [&](const auto& policy) { unpack(page.to(policy)); });
 }
 
@@ -73,10 +71,7 @@ struct Matrix {
       }
       const qb::MatrixView cells = matrix_of(array);
       const std::int64_t row_bytes = width * matrix.features();
-      if (out.size() != 0 && ((matrix.rows() > 1 && cells.first_column.stride != row_bytes) ||
-                              (matrix.features() > 1 && cells.column_stride != width))) {
-        throw qb::UsageError("`out` must be contiguous and row-major");
-      }
+      check_row_major(array);
       if constexpr (std::is_same_v<Held, qb::PagedQuantizedMatrix>) {
         for (const auto& page : matrix.pages()) {
           const auto skipped = static_cast<std::int64_t>(page->first_row() - matrix.first_row());
@@ -132,6 +127,17 @@ struct Matrix {
     return visit([](const auto& matrix) { return qb::MatrixRef(matrix); });
   }
 
+  /// -1 unless the bins are on a GPU.
+  [[nodiscard]] int device() const {
+    return visit([]<class Held>(const Held& matrix) {
+      if constexpr (std::is_same_v<Held, qb::PagedQuantizedMatrix>) {
+        return -1;
+      } else {
+        return device_of_policy(matrix.policy());
+      }
+    });
+  }
+
   [[nodiscard]] bool in_file() const { return std::holds_alternative<qb::PagedQuantizedMatrix>(held); }
 
   OnAnyPolicy<qb::QuantizedMatrix, qb::PagedQuantizedMatrix> held;
@@ -176,6 +182,7 @@ inline void bind_matrix(nb::module_& core) {
       .def("read_bins", &Matrix::read_bins, "out"_a.noconvert())
       .def("kept", &Matrix::kept)
       .def("classes", &Matrix::classes)
+      .def_prop_ro("device", &Matrix::device)
       .def_prop_ro("in_file", &Matrix::in_file)
       .def("row_data", &Matrix::row_data);
   core.def("finish_folder", [](const nb::bytes& its_folder, const nb::iterable& its_names) {

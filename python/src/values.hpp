@@ -129,4 +129,11 @@ inline qb::MatrixView matrix_of(const Array& array) {
   return array.ndim() == 1 ? qb::MatrixView{first, 1, 0} : qb::MatrixView{first, array.shape(1), step(1)};
 }
 
+/// For an array of two dimensions that is to be written.
+inline void check_row_major(const Array& out) {
+  if (out.size() == 0) return;
+  if ((out.shape(0) > 1 && std::cmp_not_equal(out.stride(0), out.shape(1))) || (out.shape(1) > 1 && out.stride(1) != 1))
+    throw qb::UsageError("`out` must be contiguous and row-major");
+}
+
 }  // namespace bindings

@@ -72,6 +72,19 @@ TEST_CASE_TEMPLATE("saved cuts bin a source that can be read only once", P, POLI
   qb_cuts_free(loaded);
 }
 
+TEST_CASE_TEMPLATE("rows are encoded where they are", P, POLICIES) {
+  const P policy = make_policy<P>();
+  const Table<P> table(policy, 300, 1);
+  const Source source({table.batch(0, 100), table.batch(100, 200)});
+  const CutsHandle cuts = cuts_from(create(source, options_for(policy)).get());
+  qb::Buffer<float, P> out(policy, table.cells.size());
+  std::uint64_t rows = 0;
+  REQUIRE_OK(qb_cuts_encode(cuts.get(), &source.calls, out.data(), QB_FLOAT32, out.size(), &rows));
+  CHECK(rows == 300);
+  const auto same = [](float one, float two) { return one == two || (std::isnan(one) && std::isnan(two)); };
+  CHECK(std::ranges::equal(out.to_vector(), table.cells, same));
+}
+
 TEST_CASE_TEMPLATE("columns bring nulls, strings, names, missing values and weighted groups", P, POLICIES) {
   const std::vector<std::int64_t> sizes{1, 2, 3, 4, -1};
   const std::vector<std::uint8_t> codes{0, 1, 0, 0, 1};

@@ -93,6 +93,24 @@ def test_cuts_transform_a_device_tensor(torch, rows):
         cuts.transform(tensor, device="cpu")
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_rows_are_encoded_from_and_to_either_side(torch, rows, dtype):
+    rows[:, 0] = np.arange(len(rows)) % 9 - 4
+    cuts, tensor = qb.quantize(rows[:8], categorical=[0]).cuts, torch.from_numpy(rows).cuda()
+    expected = rows.astype(dtype)
+    expected[:, 0] = np.where(rows[:, 0] == 4, np.nan, rows[:, 0] + 4)
+    assert np.array_equal(cuts.encode(tensor, dtype), expected, equal_nan=True)
+    for table in (tensor, list(tensor.split(150_001)), rows):
+        out = torch.from_numpy(np.zeros_like(expected)).cuda()
+        assert cuts.encode(table, out=out) is out
+        assert np.array_equal(out.cpu().numpy(), expected, equal_nan=True)
+
+
+def test_a_matrix_says_where_it_is(torch, rows):
+    matrix = qb.quantize(torch.from_numpy(rows).cuda())
+    assert (matrix.device, matrix.take([1]).device, matrix.select([1]).device) == ("cuda:0", "cuda:0", "cpu")
+
+
 @pytest.mark.parametrize("transposed", [False, True])
 def test_a_device_tensor_is_not_copied(torch, transposed):
     size = 8 << 30  # Far more than the scratch, and than the 2 GiB that the library's pool may hold already.

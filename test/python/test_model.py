@@ -233,6 +233,32 @@ def test_a_decimal_scores_alike_in_both_widths(trainer, made, scored):
         assert_scores(score(), [0, 1, 2, 3, 4])
 
 
+@pytest.mark.parametrize("rows", [6000, 300_000])
+def test_floats_that_were_held_as_doubles_have_the_same_bins_as_floats(rows):
+    floats = np.random.default_rng(5).normal(size=(rows, 1)).astype(np.float32)
+    doubles = floats.astype(np.float64)
+    matrix = qb.quantize([floats[:2000], doubles[2000:]])
+    expected = np.searchsorted(matrix.cuts[0].values, doubles, "right")
+    assert np.array_equal(matrix.bins(), expected)
+    assert np.array_equal(matrix.cuts.transform(floats), expected)
+
+
+def test_rows_are_encoded_into_a_given_array():
+    rows = np.array([[0.5, -3], [np.nan, 8], [2.5, 8]])
+    cuts, expected = qb.quantize(rows, categorical=[1]).cuts, [[0.5, 0], [np.nan, 1], [2.5, 1]]
+    for dtype in (np.float32, np.float64):
+        out = np.zeros((3, 2), dtype)
+        assert cuts.encode([rows[:1], rows[1:]], out=out) is out
+        assert np.array_equal(out, expected, equal_nan=True)
+    for shape in ((2, 2), (4, 2), (2, 3), 6):
+        with pytest.raises(qb.UsageError, match=r"shape \(3, 2\)"):
+            cuts.encode(rows, out=np.zeros(shape))
+    with pytest.raises(qb.UsageError, match="float32 or float64"):
+        cuts.encode(rows, out=np.zeros((3, 2), np.int32))
+    with pytest.raises(qb.UsageError, match="row-major"):
+        cuts.encode(rows, out=np.zeros((3, 2), order="F"))
+
+
 @pytest.mark.parametrize("trainer", TRAINERS)
 def test_the_dense_copy_of_a_sparse_table_scores_as_it_does(trainer):
     cells = np.array([[0, 0], [1, -1], [0, 2]] * 50, float)

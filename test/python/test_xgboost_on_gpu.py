@@ -52,6 +52,18 @@ def test_each_route_gives_the_model_of_the_host_matrix(form, monkeypatch):
                 booster.inplace_predict(table)
 
 
+def test_device_rows_that_need_encoding_stay_there(monkeypatch):
+    table, y = draw("floats")
+    table[:, 0] = np.arange(len(y)) % 5
+    table[::3, 1] = -999
+    y, cuts = y + table[:, 0], qb.quantize(table, categorical=[0], columns={1: {"missing": -999}}).cuts
+    right = qb.Model(xgb.train(PARAMETERS, qb.xgboost.matrix(table, y, ref=cuts), 5), cuts).predict(table)
+    with monkeypatch.context() as patch:
+        patch.delattr(qb.Cuts, "_encode_densely")  # The way to the host.
+        train = qb.xgboost.matrix(pytest.importorskip("cupy").asarray(table), y, ref=cuts)
+    np.testing.assert_allclose(qb.Model(xgb.train(PARAMETERS, train, 5), cuts).predict(table), right, atol=1e-4)
+
+
 def test_a_missing_gpu_is_named():
     with pytest.raises(qb.DeviceError, match="GPU 99"):
         qb.xgboost.matrix(np.eye(2), device="cuda:99")

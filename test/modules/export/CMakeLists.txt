@@ -1,1 +1,1 @@
-quantbin_test(exports)
+quantbin_test(exports GPU)

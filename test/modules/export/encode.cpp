@@ -34,6 +34,49 @@ TEST_CASE("encoded rows have numbers as they are, categories as codes, times as 
   CHECK_REFUSED(qb::Encoder<float>(cuts).encode_rows(qb::Host(), table.view(), room), qb::UsageError, "room for 11");
 }
 
+TEST_CASE_TEMPLATE("a batch is encoded where it is, in either layout and as sparse rows", P, POLICIES) {
+  const P policy = make_policy<P>();
+  constexpr std::size_t rows = 1003;
+  constexpr std::size_t cols = 11;
+  // The second column has categories that stand for themselves, and the third others, which are numbered.
+  const auto cell = [](std::size_t row, std::size_t col) {
+    if ((row + col) % 7 == 0) return -999.0;
+    return col == 1   ? static_cast<double>(row % 5)
+           : col == 2 ? static_cast<double>(row % 3) - 0.5
+                      : static_cast<double>(row * col) / 4;
+  };
+  std::vector<double> by_row;
+  std::vector<double> by_column(rows * cols);
+  std::vector<double> expected;
+  std::vector<int> offsets{0};
+  std::vector<int> indices;
+  for (std::size_t row = 0; row < rows; ++row) {
+    for (std::size_t col = 0; col < cols; ++col) {
+      const double value = by_column[col * rows + row] = by_row.emplace_back(cell(row, col));
+      expected.push_back(value == -999 ? -1 : col == 2 ? value + 0.5 : value);
+      indices.push_back(static_cast<int>(col));
+    }
+    offsets.push_back(static_cast<int>(indices.size()));
+  }
+  const qb::Cuts cuts = qb::quantize(qb::dense(by_row, rows, cols), {.missing = {-999}, .categorical = {1, 2}}).cuts();
+  const auto check = [&]<class Real>(const auto& batch, Real) {
+    qb::Buffer<Real, P> out(policy, rows * cols);
+    const qb::Encoder<Real> encoder(cuts);
+    encoder.encode_rows(policy, resident(policy, batch).view(), out.span());
+    CHECK(comparable(out.to_vector()) == std::vector<Real>(expected.begin(), expected.end()));
+    CHECK_REFUSED(encoder.encode_rows(policy, resident(policy, batch).view(), out.span().subspan(1)), qb::UsageError,
+                  "room for");
+  };
+  const auto values = place(policy, by_row);
+  const auto columns = place(policy, by_column);
+  const auto placed_offsets = place(policy, offsets);
+  const auto placed_indices = place(policy, indices);
+  check(qb::dense(values.data(), rows, cols), 0.0F);
+  check(qb::dense(values.data(), rows, cols), 0.0);
+  check(qb::dense(columns.data(), rows, cols, {1, rows}), 0.0F);
+  check(qb::csr(placed_offsets.span(), placed_indices.span(), values.span(), cols), 0.0F);
+}
+
 TEST_CASE("times that float32 would merge are encoded into the bins of the exported cuts") {
   std::vector<std::chrono::sys_time<std::chrono::milliseconds>> times;
   for (std::int64_t tick = 0; tick < 3000; ++tick)
