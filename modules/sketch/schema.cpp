@@ -229,13 +229,16 @@ bool Schema::admit(const BatchView& batch, const Options& options, HasValues has
       extend_order(*this, col, column.dictionary, extended);
   }
   const bool sparse = batch.layout == BatchLayout::sparse;
-  const bool changed = widen(
-      *this, batch.cols, !sparse, batch.names, sparse ? uniform : 0,
-      [&](std::uint64_t col) { return type_in(batch, col, feature_in(col), options); }, has_values,
-      [&](std::uint64_t col) { return !is_untyped(batch, col); });
+  const bool has_one_type = batch.layout != BatchLayout::columns;
+  const auto type_of = [&](std::uint64_t col) { return type_in(batch, col, feature_in(col), options); };
+  const bool changed = widen(*this, batch.cols, !sparse, batch.names, has_one_type ? uniform : 0, type_of, has_values,
+                             [&](std::uint64_t col) { return !is_untyped(batch, col); });
   annotate(*this, times, std::move(extended));
   notes.sparse = !fixed_width;
-  while (sparse && uniform < batch.cols && types[uniform].domain == types.front().domain) ++uniform;
+  // A dense column with no values may have left a slot of another kind as it was.
+  while (has_one_type && uniform < batch.cols && types[uniform].domain == types.front().domain &&
+         (sparse || types[uniform] == type_of(uniform)))
+    ++uniform;
   return changed;
 }
 
@@ -267,8 +270,8 @@ bool Schema::join(const Schema& other, HasValues has_values, HasValues other_has
 }
 
 bool Schema::matches_domains(const BatchView& batch) const {
-  const bool sparse = batch.layout == BatchLayout::sparse;
-  for (std::uint64_t col = sparse && uniform != 0 ? std::min(uniform, batch.cols) - 1 : 0; col < batch.cols; ++col) {
+  const std::uint64_t alike = batch.layout == BatchLayout::columns ? 0 : std::min(uniform, batch.cols);
+  for (std::uint64_t col = alike == 0 ? 0 : alike - 1; col < batch.cols; ++col) {
     if (batch.domain(col) != types[col].domain) return false;
   }
   return true;

@@ -96,7 +96,8 @@ struct Schema {
   bool fixed_width = false;  ///< A dense batch has settled the number of features.
   std::uint64_t rows = 0;
   std::uint64_t longest_row = 0;  ///< In stored cells; a dense row stores them all.
-  /// So many of the first slots have one domain, and the kind that a sparse batch gives them, and need no check.
+  /// So many of the first slots have one domain, and the kind that a matrix or sparse batch gives them, and need no
+  /// check.
   std::uint64_t uniform = 0;
 
   [[nodiscard]] std::uint64_t width() const { return slots.in_use() ? slots.slot_of.size() : types.size(); }

@@ -253,3 +253,25 @@ def test_a_list_of_frames_is_converted_once_unless_memory_is_limited(memory, rea
     parts = [Counted({"x": [2.5, 1.5], "town": ["b", "c"]}), Counted({"x": [0.5], "town": ["a"]})]
     assert qb.quantize(parts, memory=memory).bins().tolist() == [[2, 1], [1, 2], [0, 0]]
     assert Counted.exports == reads * len(parts)
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int8, np.uint64])
+def test_many_batches_of_a_few_rows_are_binned_as_one_array(order, dtype):
+    random = np.random.default_rng(0)
+    cells = random.integers(0, 100, (1300, 70)).astype(dtype)
+    cells[cells == 0] = np.nan if cells.dtype.kind == "f" else np.iinfo(dtype).max
+    ends = np.sort(random.integers(0, len(cells), 200))
+    parts = [np.array(part, order=order) for part in np.split(cells, ends)]
+    for threads in (1, 3):
+        matrix = qb.quantize(parts, missing=5, threads=threads)
+        for at, column in enumerate(cells.T):
+            is_missing = (column != column) | (column == 5)
+            expected = np.searchsorted(np.unique(column[~is_missing]), column)
+            assert np.array_equal(matrix.bins()[:, at], np.where(is_missing, -1, expected))
+
+
+def test_an_array_with_no_values_hides_no_later_change_of_kind():
+    categories = pd.DataFrame({0: pd.Categorical([1.0, 2.0])})
+    with pytest.raises(qb.DataError, match="is categorical, but numeric from row 4"):
+        qb.quantize([categories, np.full((2, 1), np.nan), np.ones((2, 1))])

@@ -108,13 +108,12 @@ struct PackerState {
     auto* columns = reinterpret_cast<Symbol*>(scratch.columns.ensure((range.cols + side) * pitch * sizeof(Symbol)));
     std::uint32_t* bins = scratch.bins.ensure(TileReader::piece_rows);
     PackReport report;
-    batch.for_each_chunk(range.first_row, range.rows, [&](ChunkRows chunk) {
-      Symbol* corner = columns + (chunk.first_of_all - range.first_row);
-      const TileRange own{chunk.first, chunk.count, range.first_col, range.cols};
-      scratch.tiles.read(*chunk.batch, own, *cuts.missing, fingerprint, [&](const auto& piece) {
-        report = report + bin_piece(*chunk.batch, piece, target.format.null_symbol, bins, outside);
+    scratch.tiles.for_each_part(batch, range, [&](const BatchView& part, TileRange own, std::uint64_t first_of_all) {
+      Symbol* corner = columns + (first_of_all - range.first_row);
+      scratch.tiles.read(part, own, *cuts.missing, fingerprint, [&](const auto& piece) {
+        report = report + bin_piece(part, piece, target.format.null_symbol, bins, outside);
         narrow_bins({bins, piece.keys.size()},
-                    corner + (piece.col - own.first_col) * pitch + (piece.first_row - own.first_row));
+                    corner + (piece.col - range.first_col) * pitch + (piece.first_row - own.first_row));
       });
     });
     if (range.cols == 1) {

@@ -245,28 +245,28 @@ void load_weights(const ChunkedBatch& batch, std::uint64_t first, std::span<doub
 
 void TileReader::copy(const ChunkedBatch& batch, TileRange range, const detail::MissingKeys& missing,
                       const KeyColumns& to) {
-  batch.for_each_chunk(range.first_row, range.rows, [&](ChunkRows chunk) {
+  for_each_part(batch, range, [&](const BatchView& part, TileRange own, std::uint64_t first_of_all) {
     const auto place_of = [&](std::uint64_t col, std::uint64_t row, std::size_t key_bytes) {
-      return to.keys + (col - range.first_col) * to.pitch + (chunk.first_of_all + row - to.first_row) * key_bytes;
+      return to.keys + (col - range.first_col) * to.pitch + (first_of_all + row - to.first_row) * key_bytes;
     };
     const auto add_missing = [&](std::uint64_t col, std::size_t count) {
       if (count != 0)
         std::atomic_ref(to.missing_counts[col - range.first_col]).fetch_add(count, std::memory_order_relaxed);
     };
     // The processor fetches ahead in a long column by itself, so that needs no tiles.
-    if (chunk.count >= 2 * piece_rows && is_contiguous(chunk.batch->column(range.first_col).values)) {
-      for (std::uint64_t col = range.first_col; col < range.first_col + range.cols; ++col) {
+    if (own.rows >= 2 * piece_rows && is_contiguous(part.column(own.first_col).values)) {
+      for (std::uint64_t col = own.first_col; col < own.first_col + own.cols; ++col) {
         std::byte* keys = place_of(col, 0, detail::is_wide(batch.domain(col)) ? 8 : 4);
-        add_missing(col, load_keys(chunk.batch->column(col), chunk.first, chunk.count, missing, keys));
+        add_missing(col, load_keys(part.column(col), own.first_row, own.rows, missing, keys));
       }
       return;
     }
     const auto write = [&]<class Key>(const ColumnPiece<Key>& piece) {
-      Host::copy(place_of(piece.col, piece.first_row - chunk.first, sizeof(Key)), piece.keys.data(),
+      Host::copy(place_of(piece.col, piece.first_row - own.first_row, sizeof(Key)), piece.keys.data(),
                  piece.keys.size_bytes());
       add_missing(piece.col, piece.missing);
     };
-    read(*chunk.batch, {chunk.first, chunk.count, range.first_col, range.cols}, missing, {}, write);
+    read(part, own, missing, {}, write);
   });
 }
 

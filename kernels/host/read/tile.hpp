@@ -12,6 +12,7 @@
 #include <quantbin/host/read/chunked_batch.hpp>
 #include <quantbin/host/read/fingerprint.hpp>
 #include <quantbin/host/read/simd_keys.hpp>
+#include <quantbin/host/read/stacked_rows.hpp>
 #include <span>
 #include <vector>
 
@@ -22,13 +23,6 @@ using detail::visit_key;
 /// The bytes from one transposed column to the next. An odd number of cache lines keeps the columns out of each
 /// other's cache sets.
 inline std::size_t column_pitch(std::size_t column_bytes) { return (detail::divide_up(column_bytes, 64) | 1U) * 64; }
-
-struct TileRange {
-  std::uint64_t first_row;
-  std::size_t rows;
-  std::uint64_t first_col;
-  std::size_t cols;
-};
 
 /// Writes the keys of `count` cells from `first`, of 4 or 8 bytes as the column's domain has it, and returns
 /// how many are missing. A missing cell gets the key of all ones.
@@ -108,7 +102,7 @@ class TileReader {
   static constexpr std::size_t tile_cols = 32;
   static constexpr std::size_t piece_rows = 512;
 
-  explicit TileReader(const Host& policy) : keys_(policy), row_hashes_(policy) {}
+  explicit TileReader(const Host& policy) : keys_(policy), row_hashes_(policy), stacked_(policy) {}
 
   /// Calls `visit(piece)` for each `ColumnPiece` of the range, and adds its cells to the fingerprint. A column's pieces
   /// come in row order, and have at most `piece_rows` rows. Taller tiles suit a visitor that has much to bring into the
@@ -117,6 +111,11 @@ class TileReader {
   void read(const BatchView& batch, TileRange range, const detail::MissingKeys& missing,
             const BatchFingerprint& fingerprint, const Visit& visit, std::size_t tile_rows = piece_rows) {
     walk(batch, range, missing, fingerprint, {visit, visit}, tile_rows);
+  }
+
+  /// `StackedRows::for_each_part`, whose visitor may call `read`.
+  void for_each_part(const ChunkedBatch& batch, TileRange range, StackedRows::Visit visit) {
+    stacked_.for_each_part(batch, range, visit);
   }
 
   /// Writes each column of the range as `load_keys` would.
@@ -133,6 +132,7 @@ class TileReader {
 
   Buffer<std::byte, Host> keys_;
   Buffer<std::uint32_t, Host> row_hashes_;
+  StackedRows stacked_;
 };
 
 /// Adds the first `rows` rows of a batch to its fingerprint, in a sweep of its own.
