@@ -39,7 +39,8 @@ def row_data(role: str, value: Any, classes: Sequence[str] | None, may_number: b
     if role == "group" and array.dtype.kind == "O" and not any(isinstance(cell, str | None) for cell in array):
         array = np.unique(array, return_inverse=True)[1]  # Any objects that sort, such as tuples or UUIDs.
     classes = classes if array.ndim == 1 else None
-    if array.dtype.kind in "biuf" and not classes and not (role == "group" and array.dtype == np.uint64):
+    needs_numbering = role == "group" and (array.dtype.kind == "f" or array.dtype == np.uint64)
+    if array.dtype.kind in "biuf" and not classes and not needs_numbering:
         return Batch.row_data(role, borrowed(array)), []
     if array.ndim != 1 or (array.dtype.kind in "mM" and role != "group"):
         raise DataError(f"`{role}` holds {array.dtype}; give numbers, with none missing")

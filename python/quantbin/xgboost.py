@@ -503,13 +503,23 @@ def matrix(
         cuts._check_recoded_numbers(is_sparse(rows), stacklevel=4)
     names = arguments.pop("feature_names", None) or bins.ref.feature_names or names
     arguments |= {"label": label, "weight": weight, "feature_names": names}
+
+    def through_our_bins() -> QuantileDMatrix:
+        own = quantize(data, ref=cuts, threads=threads)
+        train = ref if isinstance(ref, _OnCuts) else None
+        where = max(gpu, own._core.device)
+        # The table has been checked above.
+        return _from_bins(QuantileDMatrix, own, train, max_bin, where, encoded=True, arguments=arguments)
+
     if room is not None and isinstance(rows, np.ndarray):
         if 2 * rows.nbytes > room:  # XGBoost's bins must fit beside it.
-            own = quantize(data, ref=cuts, threads=threads)
-            train = ref if isinstance(ref, _OnCuts) else None
-            # The table has been checked above.
-            return _from_bins(QuantileDMatrix, own, train, max_bin, gpu, encoded=True, arguments=arguments)
+            return through_our_bins()
         rows = upload(rows, gpu, threads)
-    if as_it_is:
-        arguments["missing"] = next(iter(cuts._core.missing), None)
-    return bins.mark(QuantileDMatrix(rows, feature_types=bins.types, **bins.arguments, **arguments))
+    code = {"missing": next(iter(cuts._core.missing), None)} if as_it_is else {}
+    try:
+        return bins.mark(QuantileDMatrix(rows, feature_types=bins.types, **bins.arguments, **arguments, **code))
+    except xgboost.core.XGBoostError as error:
+        # It refuses infinities, which are too rare for every table to be searched for them first.
+        if "`inf`" not in str(error):
+            raise
+    return through_our_bins()

@@ -307,6 +307,15 @@ def test_sparse_values_that_lightgbm_takes_for_zero_score_as_they_trained(values
     assert_scores(qb.Model(booster, matrix).predict(rows), trained[0])
 
 
+@pytest.mark.parametrize("form", [np.asarray, scipy.sparse.csr_matrix, pd.DataFrame])
+def test_xgboost_takes_a_raw_table_with_infinities(form):
+    table = form(np.array([[-np.inf], [1], [2], [np.inf]] * 50, np.float32))
+    matrix = qb.xgboost.matrix(table, [0, 1, 2, 3] * 50)
+    booster = xgb.train({"eta": 1, "lambda": 0}, matrix, 1)
+    # XGBoost can have no cut at infinity, so the last two values share a bin.
+    assert np.allclose(qb.Model(booster, matrix.cuts).predict(table), [0, 1, 2.5, 2.5] * 50, atol=1e-5)
+
+
 def test_xgboost_warns_of_integers_that_float32_merges():
     with pytest.warns(UserWarning, match="XGBoost reads float32.*'day'"):
         qb.xgboost.matrix(pd.DataFrame({"day": [20240103, 20240104, 20240105]}))

@@ -82,7 +82,8 @@ def test_groups():
         for data, group in ((rows, ids), (frame, "g"), ([frame[:2], pa.table(frame[2:])], "g")):
             with pytest.raises(qb.DataError, match="row 2: an earlier group's id comes back"):
                 qb.quantize(data, group=group)
-    for ids in (["q", "q", "q", "p"], [2**64 - 1] * 3 + [2**64 - 2], [Decimal(10**20 + 1)] * 3 + [Decimal(10**20)]):
+    long_ids = [2**64 - 1] * 3 + [2**64 - 2], [Decimal(10**20 + 1)] * 3 + [Decimal(10**20)]
+    for ids in (["q", "q", "q", "p"], [7.0] * 3 + [2.0], *long_ids):
         frame = pd.DataFrame({"x": rows, "g": ids})
         for data, group in ((rows, ids), (rows, frame.g), (frame, "g"), ([frame[:2], pa.table(frame[2:])], "g")):
             assert qb.quantize(data, group=group).group_sizes.tolist() == [3, 1]
