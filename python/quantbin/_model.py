@@ -55,6 +55,14 @@ def _check_features(booster: Any, trainer: str, cuts: Cuts) -> None:
         )
 
 
+def _within_range(rows: Any) -> Any:
+    """Encoded rows, dense or sparse, with any float32 brought within `_FINITE` in place."""
+    values = rows.data if is_sparse(rows) else rows
+    if values.dtype == np.float32:
+        np.clip(values, -_FINITE, _FINITE, out=values)
+    return rows
+
+
 def _hashed_values(categories: Iterable[Any]) -> Any:
     """Each as CatBoost takes it, which is never as a float, and last a missing one."""
     values = [value if isinstance(value, str) else int(value) if value % 1 == 0 else str(value) for value in categories]
@@ -153,14 +161,12 @@ class Model:
         real: Real = np.float64 if trainer == "lightgbm" else np.float32
         for batch in cuts._source(data).batches():
             if batch.is_sparse and trainer != "catboost" and cuts._encoder(real).can_stay_sparse:
-                yield cuts._encode(batch, real)
+                yield _within_range(cuts._encode(batch, real))
                 continue
             step = max(_DENSE_CELLS // len(cuts) if batch.is_sparse else batch.rows, 1)
             for first in range(0, max(batch.rows, 1), step):
                 block = batch.sparse_rows(first, step) if batch.is_sparse else batch
-                rows = cuts._encode_densely(block, real)
-                if real is np.float32:
-                    np.clip(rows, -_FINITE, _FINITE, out=rows)
+                rows = _within_range(cuts._encode_densely(block, real))
                 yield _for_catboost(rows, block, cuts, self.booster) if trainer == "catboost" else rows
 
     def __repr__(self) -> str:
