@@ -99,12 +99,12 @@ def compare(
         with contextlib.suppress(FormatError):  # It may be a folder of tables, and not of parts.
             data = open(data)
     if isinstance(data, QuantizedMatrix):
-        new = _core.BinCounts.of_matrix(data._core)
+        new = data._bin_counts
     else:
         source = cuts._source(data, options, threads)
         where = device_number(device, source.device)
         new = _core.BinCounts.of_rows(source.table(), cuts._core, where, thread_count(threads))
-    old = _core.BinCounts.of_matrix(before._core)
+    old = before._bin_counts
     indices, offsets = old.stability(new, groups).tolist(), cuts._core.offsets
     features = zip(
         indices, _rows_by_feature(new, offsets, ""), _rows_by_feature(old, offsets, "reference_"), strict=True

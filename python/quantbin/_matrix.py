@@ -90,6 +90,11 @@ class QuantizedMatrix:
         return read_bins(self._core, out)
 
     @functools.cached_property
+    def _bin_counts(self) -> _core.BinCounts:
+        """Kept, since one reference is compared with many tables."""
+        return _core.BinCounts.of_matrix(self._core)
+
+    @functools.cached_property
     def _row_data(self) -> dict[str, NDArray[Any]]:
         return {role: _read_only(values) for role, values in self._core.row_data().items()}
 

@@ -13,6 +13,13 @@ namespace {
 
 constexpr unsigned histogram_threads = 1024;
 
+// Few cards but the H100 run 2,048 threads on a multiprocessor.
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ != 900
+constexpr unsigned count_blocks = 1;
+#else
+constexpr unsigned count_blocks = 2;
+#endif
+
 /// The rows that a thread loads before it uses any, which hides the latency of memory.
 constexpr int rows_in_flight = 4;
 
@@ -30,6 +37,9 @@ struct HistogramTask {
   std::uint32_t lanes = 1;        ///< The threads that share a row; a power of two.
   std::uint32_t width = 1;        ///< The features of a dense page that a block takes; at most `lanes`.
   std::uint32_t shared_bins = 0;  ///< A feature's later bins are added straight to `sums`.
+
+  /// Of 32 bits, for each bin in shared memory. A count takes one, which leaves room for a second block.
+  [[nodiscard]] __host__ __device__ std::uint32_t words() const { return gradients.pairs != nullptr ? 4 : 1; }
 
   /// Without gradients, the rows are counted.
   [[nodiscard]] __device__ GradientPair pair(std::uint64_t row) const {
@@ -63,7 +73,7 @@ class SharedSums {
   __device__ SharedSums(const HistogramTask& task, std::uint32_t columns, GradientPair* sums)
       : task_(task), columns_(columns), plane_(task.shared_bins * columns), sums_(sums) {
     extern __shared__ std::uint32_t histogram_words[];
-    for (std::uint32_t i = threadIdx.x; i < 4 * plane_; i += histogram_threads) histogram_words[i] = 0;
+    for (std::uint32_t i = threadIdx.x; i < task.words() * plane_; i += histogram_threads) histogram_words[i] = 0;
     words_ = histogram_words + threadIdx.x % columns;
     __syncthreads();
   }
@@ -85,8 +95,12 @@ class SharedSums {
     for (std::uint32_t bin = threadIdx.x / columns_; bin < min(bins, task_.shared_bins);
          bin += histogram_threads / columns_) {
       const std::uint32_t* low = words_ + bin * columns_;
-      add_to_device(sums_[bin],
-                    {units_at(low) * task_.units.gradient, units_at(low + 2 * plane_) * task_.units.hessian});
+      if (task_.words() == 1) {
+        add_to_device(sums_[bin], {static_cast<double>(*low), 0});
+      } else {
+        add_to_device(sums_[bin],
+                      {units_at(low) * task_.units.gradient, units_at(low + 2 * plane_) * task_.units.hessian});
+      }
     }
   }
 
@@ -159,7 +173,8 @@ __global__ void __launch_bounds__(histogram_threads) sum_dense_rows(const __grid
 
 /// The same for all rows without gradients, and with no total. A thread's rows are a whole number of words apart, so
 /// its symbols are all at one shift.
-__global__ void __launch_bounds__(histogram_threads) count_dense_rows(const __grid_constant__ HistogramTask task) {
+__global__ void __launch_bounds__(histogram_threads, count_blocks)
+    count_dense_rows(const __grid_constant__ HistogramTask task) {
   constexpr int in_flight = 2 * rows_in_flight;
   static_assert(histogram_threads / 32 % 32 == 0, "a block takes a multiple of 32 rows at once");
   const DenseLane own(task);
@@ -213,7 +228,8 @@ __global__ void __launch_bounds__(histogram_threads) sum_sparse_rows(const __gri
 
 /// Gives a block as many features as the card's shared memory holds, evened out over the blocks.
 void launch_sums(const Cuda& policy, HistogramTask task, const CutsView& on_host) {
-  const auto room = static_cast<std::uint32_t>(shared_memory(policy) / sizeof(GradientPair));
+  const std::size_t bin_bytes = task.words() * sizeof(std::uint32_t);
+  const auto room = static_cast<std::uint32_t>(shared_memory(policy) / bin_bytes);
   const bool sparse = task.page.format.is_sparse();
   std::uint64_t groups = 1;
   if (sparse) {
@@ -229,9 +245,9 @@ void launch_sums(const Cuda& policy, HistogramTask task, const CutsView& on_host
     task.shared_bins = std::min(most_bins, room / task.lanes);
   }
   const auto kernel = sparse ? sum_sparse_rows : task.gradients.pairs != nullptr ? sum_dense_rows : count_dense_rows;
-  const std::size_t bytes = std::size_t{task.shared_bins} * (sparse ? 1 : task.lanes) * sizeof(GradientPair);
+  const std::size_t bytes = std::size_t{task.shared_bins} * (sparse ? 1 : task.lanes) * bin_bytes;
   // A block should read a few cells for each sum that it must clear and flush.
-  const std::uint64_t most_splits = task.rows * task.lanes / (4 * (bytes / sizeof(GradientPair) + histogram_threads));
+  const std::uint64_t most_splits = task.rows * task.lanes / (4 * (bytes / bin_bytes + histogram_threads));
   const std::uint64_t splits =
       row_splits(groups, resident_blocks(policy, kernel, histogram_threads, bytes), most_splits);
   launch(policy, kernel, {groups * splits, histogram_threads, bytes}, task);
@@ -398,8 +414,7 @@ std::size_t Histograms<Cuda>::partition(const Cuda& policy, const View& page, st
 template <>
 std::vector<std::uint64_t> DeviceOperations<Cuda>::count_bins(const Cuda& policy, const EllpackView& page,
                                                               const CutsView& on_host) {
-  constexpr double unit_shift = 0x1p52;  // Its last bit is 1.
-  const DeviceBuffer<GradientPair> sums = sum_on_device(policy, page, on_host, {nullptr, {unit_shift, unit_shift}}, {});
+  const DeviceBuffer<GradientPair> sums = sum_on_device(policy, page, on_host, {}, {});
   DeviceBuffer<std::uint64_t> counts(policy, sums.size() - 1);
   for_each_row(policy, counts.size(), TakeCounts{sums.data(), counts.data()});
   return counts.to_vector();
