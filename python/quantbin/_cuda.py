@@ -3,7 +3,7 @@
 import contextlib
 import ctypes
 import sys
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -46,6 +46,10 @@ def downloaded(array: Any) -> Any:
     return array.detach().cpu() if hasattr(array, "detach") else array.get() if hasattr(array, "get") else array
 
 
+def refuse_sparse() -> NoReturn:
+    raise DataError('a sparse array on a GPU is not supported; give a SciPy matrix, with device="cuda"')
+
+
 def capsule_of(array: Any) -> Any:
     """The array is made ready on CUDA's default stream, which the library awaits."""
     torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
@@ -57,6 +61,8 @@ def capsule_of(array: Any) -> Any:
     # PyTorch and CuPy order the hand-over on the current device's stream, so that must be the array's device.
     current: Any = contextlib.nullcontext()
     if torch is not None and isinstance(array, torch.Tensor):
+        if array.layout is not torch.strided:
+            refuse_sparse()
         current = torch.cuda.device(array.device)
     elif cupy is not None and isinstance(array, cupy.ndarray):
         current = array.device

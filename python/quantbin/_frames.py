@@ -10,7 +10,7 @@ import numpy as np
 
 from ._columns import from_arrow, from_numpy, from_pandas, holds_numbers, in_native_order, is_arrow_column
 from ._core import ArrowFrame, Batch, Requests, max_features
-from ._cuda import capsule_of, on_gpu
+from ._cuda import capsule_of, on_gpu, refuse_sparse
 from ._errors import DataError, LimitError
 from ._names import Columns
 
@@ -212,6 +212,10 @@ def _from_sequence(cells: Any, name: str, read_as: int) -> Batch:
         return from_pandas(getattr(cells, "array", cells), name, read_as)
     if is_arrow_column(cells):
         return from_arrow(cells, name, read_as)
+    if on_gpu(cells):
+        if cells.ndim != 1:
+            raise DataError(f"the column {name} has {cells.ndim} dimensions; give a value for each row")
+        return Batch.dense(capsule_of(cells))
     # NumPy would make text of numbers among strings, and floats of large integers.
     plain = np.fromiter(cells, object, len(cells)) if isinstance(cells, list | tuple) else on_host(cells)
     return from_numpy(plain, name, read_as)
@@ -332,6 +336,8 @@ def as_frame(data: Any, threads: int) -> Frame:
         data = data.collect()
     if is_sparse(data):
         return _from_sparse(data)
+    if _is(data, "cupyx.scipy.sparse", "spmatrix"):
+        refuse_sparse()
     if isinstance(data, Mapping):
         return _from_dict(data)
     if isinstance(data, list | tuple) and data and isinstance(data[0], Mapping):

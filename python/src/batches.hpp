@@ -91,6 +91,8 @@ class Batch {
     batch.columns_.reserve(picks.size());
     std::vector<std::shared_ptr<const void>> owners;
     for (const Batch* last = nullptr; const auto& [part, position] : picks) {
+      if (part->device_ != first.device_)
+        throw qb::UsageError("a table's columns must all be in host memory, or all on one GPU");
       batch.columns_.push_back(part->column_at(position));
       if (std::exchange(last, part) != part) owners.insert(owners.end(), part->owners_.begin(), part->owners_.end());
     }

@@ -106,6 +106,22 @@ def test_rows_are_encoded_from_and_to_either_side(torch, rows, dtype):
         assert np.array_equal(out.cpu().numpy(), expected, equal_nan=True)
 
 
+def test_a_dict_of_device_columns(torch, rows):
+    tensor = torch.from_numpy(rows).cuda()
+    matrix = qb.quantize({"a": tensor[:, 1], "y": tensor[:, 0], "b": tensor[:, 2].double()}, label="y", exact=True)
+    assert matrix.cuts.names == ("a", "b") and np.array_equal(matrix.label, rows[:, 0])
+    assert_binned_as(matrix, rows[:, 1:3])
+    with pytest.raises(qb.UsageError, match="all on one GPU"):
+        qb.quantize({"a": rows[:, 0], "b": tensor[:, 1]})
+
+
+def test_sparse_device_arrays_are_refused(torch, cupy):
+    sparse = pytest.importorskip("cupyx.scipy.sparse")
+    for table in (torch.eye(3, device="cuda").to_sparse(), sparse.csr_matrix(cupy.eye(3))):
+        with pytest.raises(qb.DataError, match="give a SciPy matrix"):
+            qb.quantize(table)
+
+
 def test_a_matrix_says_where_it_is(torch, rows):
     matrix = qb.quantize(torch.from_numpy(rows).cuda())
     assert (matrix.device, matrix.take([1]).device, matrix.select([1]).device) == ("cuda:0", "cuda:0", "cpu")
