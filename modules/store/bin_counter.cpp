@@ -1,5 +1,6 @@
 module;
 #include <algorithm>
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <quantbin/api/ellpack_view.hpp>
@@ -20,25 +21,41 @@ std::size_t first_symbol_of(const CutsView& cuts, std::uint32_t feature, bool ze
   return std::size_t{cuts.offsets[feature]} + (zeros ? feature : 0);
 }
 
+/// Counts some rows' cells in `Width` neighbouring features. They take turns, since a column's neighbouring cells often
+/// share a bin, and each addition to it would wait for the one before.
+template <std::uint32_t Width, class Read>
+void count_block(const EllpackView& page, std::uint32_t first_feature, std::uint64_t first_row, std::uint64_t last_row,
+                 bool zeros, std::uint64_t* counters, const Read read) {
+  const std::uint64_t features = page.cuts.features;
+  const std::uint64_t null_symbol = page.format.null_symbol;
+  std::array<std::uint64_t*, Width> own{};
+  std::array<std::uint64_t*, Width> missing{};
+  std::array<std::uint64_t, Width> unwanted{};
+  for (std::uint32_t i = 0; i < Width; ++i) {
+    own[i] = counters + first_symbol_of(page.cuts, first_feature + i, zeros);
+    missing[i] = zeros ? own[i] + page.cuts.bins(first_feature + i) : &unwanted[i];
+  }
+  for (std::uint64_t at = first_row * features + first_feature; at < last_row * features; at += features) {
+#pragma GCC unroll 4
+    for (std::uint32_t i = 0; i < Width; ++i) {
+      const std::uint64_t symbol = read(at + i);
+      ++*(symbol == null_symbol ? missing[i] : own[i] + symbol);
+    }
+  }
+}
+
 /// Counts the cells of some features.
 template <class Read>
 void count_features(const EllpackView& page, std::uint32_t first_feature, std::uint32_t last_feature, bool zeros,
                     std::uint64_t* counters, const Read read) {
-  const CutsView cuts = page.cuts;
-  const std::uint64_t null_symbol = page.format.null_symbol;
-  std::uint64_t unwanted = 0;
-  // A block of rows is read a feature at a time, so that the counts in use fit the fastest cache.
+  // A block of rows is read a few features at a time, so that the counts in use fit the fastest cache.
   constexpr std::uint64_t block_rows = 512;
   for (std::uint64_t first = 0; first < page.rows; first += block_rows) {
-    const std::uint64_t end = std::min(first + block_rows, page.rows) * cuts.features;
-    for (std::uint32_t f = first_feature; f < last_feature; ++f) {
-      std::uint64_t* own = counters + first_symbol_of(cuts, f, zeros);
-      std::uint64_t* missing = zeros ? own + cuts.bins(f) : &unwanted;
-      for (std::uint64_t at = first * cuts.features + f; at < end; at += cuts.features) {
-        const std::uint64_t symbol = read(at);
-        ++*(symbol == null_symbol ? missing : own + symbol);
-      }
-    }
+    const std::uint64_t last = std::min(first + block_rows, page.rows);
+    std::uint32_t f = first_feature;
+    for (; f + 4 <= last_feature; f += 4) count_block<4>(page, f, first, last, zeros, counters, read);
+    for (; f + 2 <= last_feature; f += 2) count_block<2>(page, f, first, last, zeros, counters, read);
+    for (; f < last_feature; ++f) count_block<1>(page, f, first, last, zeros, counters, read);
   }
 }
 
