@@ -15,6 +15,9 @@ constexpr std::uint64_t most_exact_bytes = std::uint64_t{384} << 20U;
 /// What weights add to that for each row: a weight, two words to sort by, and a rank of two words.
 constexpr std::uint64_t weighted_row_bytes = 40;
 
+/// One thread cuts a column of up to so many rows sooner than many threads would, in the passes that refine a sketch.
+constexpr std::uint64_t most_lone_rows = std::uint64_t{1} << 20U;
+
 /// A call can be stopped after about this many cells.
 constexpr std::uint64_t step_cells = std::uint64_t{1} << 27U;
 
@@ -140,7 +143,8 @@ bool WholeTable<Host>::suits(const Host& policy, std::span<const BatchView> batc
   const std::uint64_t threads = policy.concurrency();
   const std::uint64_t row_bytes =
       widest_key(batch.front()) + sizeof(std::uint32_t) + (batch.weighted() ? weighted_row_bytes : 0);
-  return 3 * batch.cols() >= threads && std::min(batch.cols(), threads) * batch.rows() * row_bytes <= most_exact_bytes;
+  const bool is_quicker = 3 * batch.cols() >= threads || batch.rows() <= most_lone_rows;
+  return is_quicker && std::min(batch.cols(), threads) * batch.rows() * row_bytes <= most_exact_bytes;
 }
 
 template <>
