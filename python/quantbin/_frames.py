@@ -80,6 +80,11 @@ def is_sparse(data: object) -> bool:
     return _is(data, "scipy.sparse", "sparray") or _is(data, "scipy.sparse", "spmatrix")
 
 
+def is_plain_csr(data: Any) -> bool:
+    """Whether it is a sparse matrix that is read without a copy."""
+    return is_sparse(data) and data.format == "csr" and bool(data.has_canonical_format)
+
+
 def is_immutable(data: object) -> bool:
     """JAX lends its arrays' memory as if it could be written."""
     return _is(data, "jax", "Array")
@@ -280,9 +285,9 @@ def _from_sparse(matrix: Any) -> Frame:
 def _few_categories(codes: Any, dtype: Any) -> Any:
     """A Polars series of those up to the greatest code, or None: other columns may have added far more."""
     polars, greatest = sys.modules["polars"], codes.max()
-    if greatest is None or greatest >= len(codes) or not hasattr(polars.col("").cat, "to"):  # Polars 1 lacks that.
+    if greatest is None or greatest >= len(codes) or not hasattr(codes.cat, "to"):  # Polars 1 lacks that.
         return None
-    return polars.select(polars.int_range(greatest + 1, dtype=codes.dtype).cat.to(dtype).cast(str)).to_series()
+    return polars.Series(np.arange(greatest + 1), dtype=codes.dtype).cat.to(dtype).cast(str)
 
 
 def _with_polars_codes(data: Any) -> tuple[Any, dict[int, Batch]]:

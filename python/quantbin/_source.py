@@ -11,7 +11,7 @@ from ._columns import holds_numbers
 from ._core import Batch, Cuts, FileReader, Options, Plan, Requests, Store, max_features, remembered
 from ._cuda import on_gpu
 from ._errors import DataError, UsageError
-from ._frames import as_frame, borrowed, columns_without_zone, is_frame, is_in_memory, is_path
+from ._frames import as_frame, borrowed, columns_without_zone, is_frame, is_in_memory, is_path, is_plain_csr
 from ._names import Columns, numbered
 from ._reading import Reading, errors_in_python
 from ._roles import row_data
@@ -124,7 +124,10 @@ class Source:
         holds_frames = replayed and not reading.memory
         is_held = self._in_memory and (
             len(self._parts) == 1
-            or all(_is_borrowed(part) or (holds_frames and is_in_memory(part)) for part in self._parts)
+            or all(
+                _is_borrowed(part) or is_plain_csr(part) or (holds_frames and is_in_memory(part))
+                for part in self._parts
+            )
         )
         self._held: list[Batch] | None = list(self._started) if is_held else None
 

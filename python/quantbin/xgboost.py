@@ -21,7 +21,7 @@ from ._blocks import Blocks, check_matrix
 from ._cuda import on_gpu
 from ._cuts import Cuts
 from ._errors import DataError, FormatError, UsageError
-from ._frames import declared_categories, is_sparse
+from ._frames import declared_categories, is_plain_csr, is_sparse
 from ._matrix import QuantizedMatrix, Reference, cuts_of, quantize
 from ._roles import refuse_masked
 from ._settings import device_number, numbers_of
@@ -65,7 +65,7 @@ def _is_read_as_it_is(data: Any, cuts: Cuts) -> bool:
     """Whether XGBoost, told of one missing value at most, reads the table as we do."""
     core = cuts._core
     if is_sparse(data):
-        plain = data.format == "csr" and data.has_canonical_format and data.shape[1] == len(cuts)
+        plain = is_plain_csr(data) and data.shape[1] == len(cuts)
     else:
         plain = on_gpu(data) or (type(data) is np.ndarray and data.ndim == 2 and data.dtype.kind in "iuf")
         plain = plain and not core.made_from_sparse
