@@ -268,8 +268,8 @@ PagedQuantizedMatrix select_features(const MatrixRef& matrix, std::span<const st
   return copier.finish();
 }
 
-PagedQuantizedMatrix take_rows(const MatrixRef& matrix, std::span<const std::uint64_t> rows, const StoreOptions& store,
-                               const Control& control) {
+PagedQuantizedMatrix subset(const MatrixRef& matrix, std::span<const std::uint64_t> rows, const StoreOptions& store,
+                            const Control& control) {
   detail::check_row_numbers(rows, matrix.rows());
   const PageExtent extent{
       .rows = rows.size(),

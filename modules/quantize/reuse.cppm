@@ -26,8 +26,8 @@ PagedQuantizedMatrix select_features(const MatrixRef& matrix, std::span<const st
 
 /// The listed rows, counted from the matrix's first. They may repeat. A rising list takes one sweep; any other takes
 /// scratch files, and eight sweeps for each eightfold of the pages.
-PagedQuantizedMatrix take_rows(const MatrixRef& matrix, std::span<const std::uint64_t> rows, const StoreOptions& store,
-                               const Control& control = {});
+PagedQuantizedMatrix subset(const MatrixRef& matrix, std::span<const std::uint64_t> rows, const StoreOptions& store,
+                            const Control& control = {});
 
 /// All the parts' rows, under the first one's cuts. If a part starts with the group id that the last ended with, that
 /// is one group. Throws `UsageError` unless their cuts give the same bins, and `DataError` if their names, classes,

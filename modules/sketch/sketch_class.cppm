@@ -31,7 +31,8 @@ class Sketch {
     sketcher_.merge(snapshot, detail::internals(snapshot).spent);
   }
 
-  /// Adds every row of a source, in one pass. If that throws, the sketch is usable but may hold part of a batch.
+  /// Adds every row of a source, in one pass. If the source throws, the sketch holds exactly the earlier batches. After
+  /// another error it is usable, but may hold part of a batch.
   template <SourceFor<P> S>
   void push(S&& source) {
     forget_answers();

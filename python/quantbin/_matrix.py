@@ -155,7 +155,7 @@ class QuantizedMatrix:
 
         Adjacent rows of one ranking group stay a group.
         """
-        return self._like_this(_core.take_rows(self._core, row_numbers(rows, self._core.rows)))
+        return self._like_this(_core.subset(self._core, row_numbers(rows, self._core.rows)))
 
     def select(self, columns: Column | Iterable[Column]) -> "QuantizedMatrix":
         """Some features, in the given order, under `cuts.select(columns)`. Bins on a GPU come to the host."""

@@ -27,10 +27,10 @@ inline void save_matrix(const Matrix& matrix, const nb::bytes& path, const nb::i
   qb::concat({&ref, 1}, store, interruptible());
 }
 
-inline Matrix take_rows(const Matrix& matrix, const Flat<std::uint64_t>& rows) {
+inline Matrix subset(const Matrix& matrix, const Flat<std::uint64_t>& rows) {
   return matrix.visit([&]<class Held>(const Held& held) {
     if constexpr (std::is_same_v<Held, qb::PagedQuantizedMatrix>) {
-      return Matrix{qb::take_rows(held, span_of(rows), {}, interruptible())};
+      return Matrix{qb::subset(held, span_of(rows), {}, interruptible())};
     } else {
       return Matrix{held.subset(span_of(rows))};
     }
@@ -177,7 +177,7 @@ inline std::vector<double> device_histogram(const Matrix& matrix, const Array& g
 inline void bind_reuse(nb::module_& core) {
   const nb::call_guard<nb::gil_scoped_release> released;
   core.def("save_matrix", &save_matrix);
-  core.def("take_rows", &take_rows, released);
+  core.def("subset", &subset, released);
   core.def("select_features", &select_features, released);
   core.def("concat", &concat, released);
   core.def("replace_roles", &replace_roles, released);

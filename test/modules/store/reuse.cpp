@@ -35,12 +35,12 @@ TEST_CASE("rows are taken in any order from any number of pages") {
   for (const std::uint64_t page_bytes : {900U, 9000U, 900'000U}) {
     const auto paged = qb::quantize_paged(table.batches(3), {.page_bytes = page_bytes}, whole.cuts());
     CHECK((paged.page_infos().size() > 64) == (page_bytes == 900));
-    const auto taken = qb::take_rows(paged, rows, {});
+    const auto taken = qb::subset(paged, rows, {});
     taken.verify();
     CHECK((tables::all_bins(taken.pages()) == picked(bins, 5, rows, first_numbers(5))));
     CHECK((taken.metadata().arrays() == whole.metadata().subset(rows).arrays()));
-    CHECK(qb::take_rows(paged, {}, {}).rows() == 0);
-    CHECK_REFUSED(qb::take_rows(paged, RowNumbers{1501}, {}), qb::UsageError, "no row 1501");
+    CHECK(qb::subset(paged, {}, {}).rows() == 0);
+    CHECK_REFUSED(qb::subset(paged, RowNumbers{1501}, {}), qb::UsageError, "no row 1501");
   }
 }
 
