@@ -120,14 +120,11 @@ class Source:
         self.device: int = first.device
         self._started: Iterator[Batch] | None = itertools.chain([first], rest)
         # Batches that are held are known not to change between passes. Arrays are borrowed, so many cost nothing.
-        # Frames are held to be converted only once, unless memory is limited.
-        holds_frames = replayed and not reading.memory
+        # Unless memory is limited, frames are held to be converted only once, and sparse rows to be binned together.
+        may_hold = is_in_memory if replayed else is_plain_csr
         is_held = self._in_memory and (
             len(self._parts) == 1
-            or all(
-                _is_borrowed(part) or is_plain_csr(part) or (holds_frames and is_in_memory(part))
-                for part in self._parts
-            )
+            or all(_is_borrowed(part) or (not reading.memory and may_hold(part)) for part in self._parts)
         )
         self._held: list[Batch] | None = list(self._started) if is_held else None
 
