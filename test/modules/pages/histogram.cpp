@@ -102,7 +102,7 @@ void check_every_layout(const Source& source, const Truth& truth, const qb::Opti
 }  // namespace
 
 TEST_CASE_TEMPLATE("histograms and partitions of dense tables equal a plain loop's, in every layout", P, POLICIES) {
-  const std::size_t rows = 500 + thinned(19'500);
+  const std::size_t rows = 5 * (100 + thinned(3900));
   const std::vector<double> full = samples::column(samples::Shape::normal, rows * 11, 3);
   const std::vector<float> gappy = samples::table<float>(rows, 13, 4);
   for (const std::uint32_t max_bin : {256U, 1000U}) {
