@@ -6,9 +6,9 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
-#include <quantbin/algebra/encoding.hpp>
 #include <quantbin/api/batch.hpp>
 #include <quantbin/api/ellpack_view.hpp>
+#include <quantbin/api/encoding.hpp>
 #include <quantbin/api/function_ref.hpp>
 #include <quantbin/api/gradient.hpp>
 #include <quantbin/api/policy.hpp>

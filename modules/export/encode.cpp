@@ -4,10 +4,10 @@ module;
 #include <cstddef>
 #include <cstdint>
 #include <limits>
-#include <quantbin/algebra/encoding.hpp>
 #include <quantbin/algebra/unpack.hpp>
 #include <quantbin/api/batch.hpp>
 #include <quantbin/api/ellpack_view.hpp>
+#include <quantbin/api/encoding.hpp>
 #include <quantbin/api/error.hpp>
 #include <quantbin/api/function_ref.hpp>
 #include <quantbin/api/message.hpp>

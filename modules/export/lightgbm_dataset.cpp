@@ -12,8 +12,8 @@ module;
 #include <cstdint>
 #include <limits>
 #include <optional>
-#include <quantbin/algebra/encoding.hpp>
 #include <quantbin/api/ellpack_view.hpp>
+#include <quantbin/api/encoding.hpp>
 #include <quantbin/api/error.hpp>
 #include <quantbin/api/function_ref.hpp>
 #include <quantbin/api/internals.hpp>

@@ -7,8 +7,8 @@ module;
 #include <cstdint>
 #include <limits>
 #include <numeric>
-#include <quantbin/algebra/encoding.hpp>
 #include <quantbin/api/cuts_view.hpp>
+#include <quantbin/api/encoding.hpp>
 #include <quantbin/api/internals.hpp>
 #include <string>
 #include <type_traits>

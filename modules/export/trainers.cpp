@@ -3,8 +3,8 @@ module;
 #include <cmath>
 #include <cstdint>
 #include <limits>
-#include <quantbin/algebra/encoding.hpp>
 #include <quantbin/api/cuts_view.hpp>
+#include <quantbin/api/encoding.hpp>
 #include <quantbin/api/error.hpp>
 #include <quantbin/api/message.hpp>
 #include <range/v3/range/conversion.hpp>

@@ -1,5 +1,5 @@
-#include <quantbin/algebra/encoding.hpp>
 #include <quantbin/algebra/unpack.hpp>
+#include <quantbin/api/encoding.hpp>
 #include <quantbin/cuda/read/cells.cuh>
 
 namespace quantbin::gpu {
