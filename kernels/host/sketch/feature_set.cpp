@@ -26,7 +26,7 @@ constexpr std::size_t most_held_words = std::size_t{1} << 24U;
 }  // namespace
 
 struct FeatureSet::Wave {
-  TileRange range;
+  TileRange range;  ///< Its columns are counted among the selected ones.
   std::size_t run_rows;
   std::size_t pitch;  ///< Bytes from one column of a run to the next.
   const double* weights;
@@ -117,6 +117,10 @@ void FeatureSet::push_dense(const ChunkedBatch& batch, const detail::MissingKeys
       all_wait ? std::vector<CountedColumn>() : count(batch, missing, fingerprint);
   const auto is_left = [](const CountedColumn& column) { return column.last >= Attempt::sort; };
   if (!all_wait && std::ranges::none_of(counted, is_left)) return;
+  const std::size_t tail = batch.rows() % run_rows();
+  const std::uint64_t in_runs = batch.rows() - (tail < buffer_rows_ ? tail : 0);
+  select(counted, Attempt::sort);
+  if (in_runs != 0 && !selected_.empty()) sort_runs(batch, in_runs, missing);
   std::vector<ColumnView> columns;
   batch.for_each_chunk(0, batch.rows(), [&](ChunkRows chunk) {
     if (chunk.first_of_all != 0) drain_full_buffers();
@@ -124,102 +128,105 @@ void FeatureSet::push_dense(const ChunkedBatch& batch, const detail::MissingKeys
                                ? *chunk.batch
                                : detail::slice_rows(*chunk.batch, chunk.first, chunk.count, columns);
     selected_.clear();
-    all_wait ? insert(rows, 0, missing, fingerprint) : push_uncounted(rows, counted, missing, fingerprint);
+    if (all_wait) return insert(rows, 0, missing, fingerprint);
+    const std::uint64_t sorted_rows = std::min(in_runs - std::min(in_runs, chunk.first_of_all), chunk.count);
+    for (const Attempt route : {Attempt::wait, Attempt::sort}) {
+      select(counted, route);
+      if (!selected_.empty()) insert_selected(rows, route == Attempt::sort ? sorted_rows : 0, missing, fingerprint);
+    }
   });
 }
 
-void FeatureSet::push_uncounted(const BatchView& batch, std::span<const CountedColumn> counted,
-                                const detail::MissingKeys& missing, const BatchFingerprint& fingerprint) {
-  for (const Attempt route : {Attempt::wait, Attempt::sort}) {
-    selected_.clear();
-    std::vector<ColumnView> columns;
-    for (std::uint32_t col = 0; col < batch.cols; ++col) {
-      if (counted[col].last != route) continue;
-      selected_.push_back(col);
-      columns.push_back(batch.column(col));
-    }
-    if (columns.empty()) continue;
-    BatchView rest = batch;
-    if (columns.size() < batch.cols) {
-      rest.layout = BatchLayout::columns;
-      rest.cols = columns.size();
-      rest.columns = columns;
-    }
-    const BatchFingerprint its_fingerprint = fingerprint.select(selected_);
-    const std::size_t tail = rest.rows % run_rows();
-    const std::uint64_t in_runs = route == Attempt::wait ? 0 : rest.rows - (tail < buffer_rows_ ? tail : 0);
-    if (in_runs > 0) {
-      sweep_fingerprint(policy_, rest, in_runs, missing, its_fingerprint);
-      sort_runs(rest, in_runs, missing);
-    }
-    if (in_runs < rest.rows) insert(rest, in_runs, missing, its_fingerprint);
+void FeatureSet::select(std::span<const CountedColumn> counted, Attempt route) {
+  selected_.clear();
+  for (std::uint32_t col = 0; col < counted.size(); ++col) {
+    if (counted[col].last == route) selected_.push_back(col);
   }
 }
 
-const double* FeatureSet::weights_of(const BatchView& batch, std::uint64_t first_row, std::size_t rows) {
+void FeatureSet::insert_selected(const BatchView& batch, std::uint64_t first_row, const detail::MissingKeys& missing,
+                                 const BatchFingerprint& fingerprint) {
+  BatchView rest = batch;
+  std::vector<ColumnView> columns;
+  if (selected_.size() < batch.cols) {
+    for (const std::uint32_t col : selected_) columns.push_back(batch.column(col));
+    rest.layout = BatchLayout::columns;
+    rest.cols = columns.size();
+    rest.columns = columns;
+  }
+  const BatchFingerprint its_fingerprint = fingerprint.select(selected_);
+  if (first_row != 0) sweep_fingerprint(policy_, rest, first_row, missing, its_fingerprint);
+  if (first_row < rest.rows) insert(rest, first_row, missing, its_fingerprint);
+}
+
+const double* FeatureSet::weights_of(const ChunkedBatch& batch, std::uint64_t first_row, std::size_t rows) {
   if (!batch.weighted()) return nullptr;
   double* weights = weights_.ensure(rows);
   const RowBlocks blocks(rows, 1, rows_per_load_task);
   policy_.parallel_for(blocks.count(), [&](std::size_t block, unsigned) {
-    load_weights(batch.row_data, first_row + blocks.first(block), {weights + blocks.first(block), blocks.size(block)});
+    load_weights(batch, first_row + blocks.first(block), {weights + blocks.first(block), blocks.size(block)});
   });
   return weights;
 }
 
-void FeatureSet::sort_runs(const BatchView& batch, std::uint64_t rows, const detail::MissingKeys& missing) {
+void FeatureSet::sort_runs(const ChunkedBatch& batch, std::uint64_t rows, const detail::MissingKeys& missing) {
+  const std::size_t cols = selected_.size();
   std::size_t key_bytes = sizeof(std::uint32_t);
-  for (std::uint64_t col = 0; col < batch.cols; ++col) {
+  for (const std::uint32_t col : selected_) {
     if (detail::is_wide(batch.domain(col))) key_bytes = sizeof(std::uint64_t);
   }
   const std::size_t run = std::min<std::uint64_t>(run_rows(), rows);
   const std::size_t wave_runs = std::max<std::size_t>(wave_bytes / (run * key_bytes), policy_.concurrency());
-  const std::size_t wave_cols =
-      std::min<std::uint64_t>(batch.cols, wave_runs > 16 ? wave_runs - wave_runs % 16 : wave_runs);
+  const std::size_t wave_cols = std::min(cols, wave_runs > 16 ? wave_runs - wave_runs % 16 : wave_runs);
   const std::size_t wave_rows = run * (wave_runs / wave_cols);
   const std::size_t pitch = column_pitch(run * key_bytes);
   for (std::uint64_t row = 0; row < rows; row += wave_rows) {
     const std::size_t count = std::min<std::uint64_t>(wave_rows, rows - row);
     const double* weights = weights_of(batch, row, count);
-    for (std::uint64_t col = 0; col < batch.cols; col += wave_cols) {
-      Wave wave{{row, count, col, std::min<std::size_t>(wave_cols, batch.cols - col)}, run, pitch, weights, {}};
+    for (std::uint64_t col = 0; col < cols; col += wave_cols) {
+      Wave wave{{row, count, col, std::min<std::size_t>(wave_cols, cols - col)}, run, pitch, weights, {}};
       load_wave(batch, wave, missing);
       summarize_wave(batch, wave, missing);
     }
   }
 }
 
-void FeatureSet::load_wave(const BatchView& batch, Wave& wave, const detail::MissingKeys& missing) {
+void FeatureSet::load_wave(const ChunkedBatch& batch, Wave& wave, const detail::MissingKeys& missing) {
   const TileRange& all = wave.range;
   wave.missing.resize(wave.runs() * all.cols);
   std::byte* keys = wave_.ensure(wave.missing.size() * wave.pitch);
   const RowBlocks blocks(all.rows, 1, rows_per_load_task);
   threads_.parallel_for(blocks.count(), [&](std::size_t block, SketchScratch& scratch) {
     const std::size_t run = blocks.first(block) / wave.run_rows;
-    scratch.tiles.copy(ChunkedBatch(batch),
-                       {all.first_row + blocks.first(block), blocks.size(block), all.first_col, all.cols}, missing,
-                       {keys + run * all.cols * wave.pitch, wave.pitch, all.first_row + run * wave.run_rows,
-                        &wave.missing[run * all.cols]});
+    const std::uint32_t* cols = selected_.data() + all.first_col;
+    for (std::size_t first = 0, last = 0; first < all.cols; first = last) {
+      while (last < all.cols && cols[last] - cols[first] == last - first) ++last;  // Neighbours are read together.
+      const std::size_t at = run * all.cols + first;
+      scratch.tiles.copy(batch, {all.first_row + blocks.first(block), blocks.size(block), cols[first], last - first},
+                         missing,
+                         {keys + at * wave.pitch, wave.pitch, all.first_row + run * wave.run_rows, &wave.missing[at]});
+    }
   });
 }
 
-void FeatureSet::summarize_wave(const BatchView& batch, const Wave& wave, const detail::MissingKeys& missing) {
+void FeatureSet::summarize_wave(const ChunkedBatch& batch, const Wave& wave, const detail::MissingKeys& missing) {
   const TileRange& all = wave.range;
   const auto summarize = [&](std::size_t at, SketchScratch& scratch) -> const Summary& {
-    const std::uint64_t col = all.first_col + at % all.cols;
+    const std::uint64_t col = selected_[all.first_col + at % all.cols];
     const std::size_t first = at / all.cols * wave.run_rows;
     return *visit_key(batch.domain(col), [&]<class Key>(Key) {
       const std::span keys(reinterpret_cast<Key*>(wave_.data() + at * wave.pitch),
                            std::min(wave.run_rows, all.rows - first));
       scratch.routes.sorted_cells += keys.size();
-      const RawRun<Key> run = scratch.present_cells<Key>({col, all.first_row + first, keys, wave.missing[at]},
-                                                         wave.weights == nullptr ? nullptr : wave.weights + first,
-                                                         ChunkedBatch(batch), missing);
-      return &scratch.summarizer.summarize(run, feature_of(col).rule, allowance_.batch);
+      const RawRun<Key> run =
+          scratch.present_cells<Key>({col, all.first_row + first, keys, wave.missing[at]},
+                                     wave.weights == nullptr ? nullptr : wave.weights + first, batch, missing);
+      return &scratch.summarizer.summarize(run, features_[col].rule, allowance_.batch);
     });
   };
   const auto absorb = [&](std::size_t at, const Summary& of_run, SketchScratch& scratch) {
-    const std::uint64_t col = all.first_col + at % all.cols;
-    Feature& feature = feature_of(col);
+    const std::uint64_t col = selected_[all.first_col + at % all.cols];
+    Feature& feature = features_[col];
     if (!feature.rule.categorical || feature.summary.entries.size() < 2 * wave.run_rows) {
       return scratch.summarizer.merge_into(feature.summary, of_run, feature.rule, allowance_.running);
     }
@@ -248,9 +255,9 @@ void FeatureSet::summarize_wave(const BatchView& batch, const Wave& wave, const 
 void FeatureSet::insert(const BatchView& batch, std::uint64_t first_row, const detail::MissingKeys& missing,
                         const BatchFingerprint& fingerprint) {
   const std::size_t rows = batch.rows - first_row;
-  const double* weights = weights_of(batch, first_row, rows);
+  const double* weights = weights_of(ChunkedBatch(batch), first_row, rows);
   const auto append = [&]<class Key>(const ColumnPiece<Key>& piece) {
-    Feature& feature = feature_of(piece.col);
+    Feature& feature = features_[selected_.empty() ? piece.col : selected_[piece.col]];
     InsertBuffer& buffer = feature.buffer;
     const std::size_t present = piece.keys.size() - piece.missing;
     const std::size_t rest = present * (batch.rows - piece.first_row) / piece.keys.size();

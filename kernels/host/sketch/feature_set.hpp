@@ -48,21 +48,22 @@ class FeatureSet {
  private:
   struct Wave;
 
-  /// The feature of a column of the batch being sorted or buffered.
-  [[nodiscard]] Feature& feature_of(std::uint64_t col) { return features_[selected_.empty() ? col : selected_[col]]; }
-
   void push_dense(const ChunkedBatch& batch, const detail::MissingKeys& missing, BatchFingerprint fingerprint);
-  /// Sorts or buffers the columns of a batch that are left for that.
-  void push_uncounted(const BatchView& batch, std::span<const CountedColumn> counted,
-                      const detail::MissingKeys& missing, const BatchFingerprint& fingerprint);
+  /// Selects the columns that counting has left to this route.
+  void select(std::span<const CountedColumn> counted, Attempt route);
+  /// Buffers the selected columns from `first_row` on, and fingerprints all their rows.
+  void insert_selected(const BatchView& batch, std::uint64_t first_row, const detail::MissingKeys& missing,
+                       const BatchFingerprint& fingerprint);
   /// Counts the columns of a long batch, and says what is left to do with each.
   std::vector<CountedColumn> count(const ChunkedBatch& batch, const detail::MissingKeys& missing,
                                    BatchFingerprint& fingerprint);
   [[nodiscard]] std::size_t run_rows() const;
-  const double* weights_of(const BatchView& batch, std::uint64_t first_row, std::size_t rows);
-  void sort_runs(const BatchView& batch, std::uint64_t rows, const detail::MissingKeys& missing);
-  void load_wave(const BatchView& batch, Wave& wave, const detail::MissingKeys& missing);
-  void summarize_wave(const BatchView& batch, const Wave& wave, const detail::MissingKeys& missing);
+  const double* weights_of(const ChunkedBatch& batch, std::uint64_t first_row, std::size_t rows);
+  /// Summarizes the first rows of the selected columns.
+  void sort_runs(const ChunkedBatch& batch, std::uint64_t rows, const detail::MissingKeys& missing);
+  void load_wave(const ChunkedBatch& batch, Wave& wave, const detail::MissingKeys& missing);
+  void summarize_wave(const ChunkedBatch& batch, const Wave& wave, const detail::MissingKeys& missing);
+  /// The batch has all the columns or, if some are selected, only those.
   void insert(const BatchView& batch, std::uint64_t first_row, const detail::MissingKeys& missing,
               const BatchFingerprint& fingerprint);
   /// False if it has filled no insert buffer.
@@ -93,7 +94,7 @@ class FeatureSet {
   SparseBuffer sparse_;
   Buffer<double, Host> weights_;
   FixedWeights fixed_weights_;
-  std::vector<std::uint32_t> selected_;  ///< Empty unless only some of a batch's columns are being sorted or buffered.
+  std::vector<std::uint32_t> selected_;  ///< The columns of a counted batch that are being sorted or buffered.
   detail::Allowance allowance_;
   std::size_t buffer_rows_ = 0;       ///< A batch of fewer rows goes to the insert buffers.
   std::size_t gathered_bytes_ = 0;    ///< What each buffer may hold in a long and narrow table, if that is more.

@@ -182,7 +182,9 @@ TEST_CASE("the batches of a column that drifts are gathered, and keep the guaran
 }
 
 TEST_CASE("batches that are all in memory are counted or sorted as one, and so get the whole table's cuts") {
-  const std::vector<double> cells = table_of<double>(ordinary_columns());
+  std::vector<Column> columns = ordinary_columns();
+  for (const std::ptrdiff_t at : {1, 2, 5}) columns.insert(columns.begin() + at, hostile_columns()[1]);  // Sorted.
+  const std::vector<double> cells = table_of<double>(columns);
   std::vector<double> weights(table_rows);
   for (std::size_t row = 0; row < table_rows; ++row) weights[row] = static_cast<double>(row % 7) / 10;
   for (const std::vector<double>& its_weights : {std::vector<double>(), weights}) {
