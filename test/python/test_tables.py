@@ -275,3 +275,20 @@ def test_an_array_with_no_values_hides_no_later_change_of_kind():
     categories = pd.DataFrame({0: pd.Categorical([1.0, 2.0])})
     with pytest.raises(qb.DataError, match="is categorical, but numeric from row 4"):
         qb.quantize([categories, np.full((2, 1), np.nan), np.ones((2, 1))])
+
+
+@pytest.mark.parametrize("made", [np.float32, np.float64])
+@pytest.mark.parametrize("given", [np.float32, np.float64, np.int32])
+def test_one_sparse_row_under_wide_cuts_has_the_bins_that_it_has_among_many(made, given):
+    """A few entries are searched for without the index that many are."""
+    random = np.random.default_rng(0)
+    cells = np.zeros((600, 400))
+    cells[:, :6] = random.integers(-40, 40, (600, 6)) / [1, 10, 1, 1, 0.001, 7]
+    table = scipy.sparse.csr_matrix(cells.astype(made))
+    cuts = qb.quantize(table[:300], max_bin=20, categorical=[2, 3, 9], columns={3: {"max_categories": 5}}).cuts
+    cells[::2, 9] = cells[1::2, 10] = 1  # In features that had no values.
+    rows = scipy.sparse.csr_matrix(cells.astype(given))
+    alone = np.concatenate([cuts.transform(rows[at]) for at in range(600)])
+    assert np.array_equal(alone, cuts.transform(rows))
+    stored = rows[:, 0].toarray().ravel()
+    assert np.array_equal(alone[:, 0], np.where(stored == 0, -1, np.searchsorted(cuts[0].values, stored, "right")))

@@ -261,7 +261,28 @@ void CutIndex::build_tables() {
   });
 }
 
-void CutIndex::prepare(const BatchView& batch, std::uint64_t rows) {
+std::uint32_t CutIndex::search_cuts(std::uint32_t feature, std::uint64_t key) const {
+  const std::uint32_t end = std::max(searched_bins(feature) - (cuts_.pooled(feature) ? 1 : 0), 1U);
+  const auto is_above = [&](std::uint64_t bin) {
+    std::uint64_t cut = 0;
+    return !detail::cut_key(cuts_, feature, static_cast<std::uint32_t>(bin), domains_[feature], cut) || cut > key;
+  };
+  return static_cast<std::uint32_t>(detail::first_where(1, end, is_above) - 1);
+}
+
+void CutIndex::prepare(const ChunkedBatch& all) {
+  const BatchView& batch = all.front();
+  const std::uint64_t rows = all.rows();
+  if (direct_entries_ && batch.layout == BatchLayout::sparse) {
+    std::uint64_t& entries = *direct_entries_;
+    all.for_each_chunk(0, rows, [&entries](ChunkRows chunk) { entries += detail::entries_in(*chunk.batch); });
+    // Searching the cuts for an entry takes as long as building the trees of 128 bins, and a feature counts as 16.
+    if (128 * entries < cuts_.offsets[cuts_.features] + std::uint64_t{16} * cuts_.features) {
+      if (domains_.empty() || domains_[0] != batch.domain(0)) domains_.assign(cuts_.features, batch.domain(0));
+      return;
+    }
+  }
+  direct_entries_.reset();
   // Sparse batches and a few rows do without the trees' binary tops, which double their memory.
   const bool wants_tops = batch.layout != BatchLayout::sparse && rows_ + rows >= rows_that_repay_tops;
   bool current = built_ && sparse_ == (batch.layout == BatchLayout::sparse) && (with_tops_ || !wants_tops);

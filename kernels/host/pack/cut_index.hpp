@@ -3,19 +3,22 @@
 #include <algorithm>
 #include <array>
 #include <memory_resource>
+#include <optional>
 #include <quantbin/api/batch.hpp>
 #include <quantbin/api/cuts_view.hpp>
 #include <quantbin/api/policy.hpp>
 #include <quantbin/host/host.hpp>
 #include <quantbin/host/read/buckets.hpp>
+#include <quantbin/host/read/chunked_batch.hpp>
 #include <quantbin/host/read/simd_bins.hpp>
 #include <vector>
 
 namespace quantbin::host {
 
-/// Finds keys' bins, under cuts carried into the domains of a batch's columns. Every feature has a search tree. Once
-/// there have been rows enough to repay it, a feature whose cuts allow one also gets a lookup table, unless its
-/// tree is as fast. Categories that are small whole numbers get a table of each number's bin.
+/// Finds keys' bins, under cuts carried into the domains of a batch's columns. Every feature has a search tree, unless
+/// there have been only a few sparse rows. Once there have been rows enough to repay it, a feature whose cuts allow one
+/// also gets a lookup table, unless its tree is as fast. Categories that are small whole numbers get a table of each
+/// number's bin.
 class CutIndex {
  public:
   CutIndex(const Host& policy, const CutsView& cuts)
@@ -32,9 +35,8 @@ class CutIndex {
         code_offsets_(policy.memory()),
         code_bins_(policy) {}
 
-  /// Call before searching so many rows that are like a batch's. It rebuilds the index if their domains, layout or
-  /// number call for that.
-  void prepare(const BatchView& batch, std::uint64_t rows);
+  /// Call before searching a batch. It rebuilds the index if the batch's domains, layout or size call for that.
+  void prepare(const ChunkedBatch& all);
 
   /// For a column of a dense or columnar batch.
   template <class Key>
@@ -43,6 +45,10 @@ class CutIndex {
   /// For the entries of a sparse batch.
   template <class Key>
   void search(const std::uint32_t* features, std::span<const Key> keys, std::uint32_t* bins) const {
+    if (direct_entries_) {
+      for (std::size_t i = 0; i < keys.size(); ++i) bins[i] = search_cuts(features[i], keys[i]);
+      return;
+    }
     for (std::size_t done = 0; done < keys.size(); done += scattered_keys) {
       search_scattered<Key>(keys.data() + done, features + done, std::min(scattered_keys, keys.size() - done),
                             roots_.data(), {separators<Key>(), separators_.size() / sizeof(Key)}, bins + done);
@@ -91,6 +97,9 @@ class CutIndex {
     return cuts_.types[feature].text ? 1 : cuts_.bins(feature);
   }
 
+  /// What a search of the feature's tree would give, from the cuts themselves.
+  [[nodiscard]] std::uint32_t search_cuts(std::uint32_t feature, std::uint64_t key) const;
+
   /// Calls `build(feature, cuts)` for each feature, in parallel, with a span of its cuts as keys of its domain.
   template <class Build>
   void for_each_cuts(const Build& build);
@@ -108,6 +117,8 @@ class CutIndex {
   bool sparse_ = false;
   bool with_tops_ = false;
   std::uint64_t rows_ = 0;  ///< Since the trees were built.
+  /// The sparse entries that have been searched without trees. Nothing once trees are wanted.
+  std::optional<std::uint64_t> direct_entries_ = 0;
   std::pmr::vector<SearchTree> trees_;
   /// Each feature's tree in a wide sparse table, whose features without cuts share one. Otherwise empty.
   std::pmr::vector<std::uint32_t> tree_of_;

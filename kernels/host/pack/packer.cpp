@@ -265,7 +265,7 @@ struct PackerState {
 };
 
 PackReport PackerState::pack(const ChunkedBatch& batch, const PackTarget& target, const BatchFingerprint& fingerprint) {
-  index.prepare(batch.front(), batch.rows());
+  index.prepare(batch);
   const std::uint64_t stride = target.format.stride;
   const Host& policy = absent_bins.policy();
   // Sparse rows go a few at a time, which leaves the cache to the trees.
