@@ -1,7 +1,7 @@
 """Puts a benchmark's output into docs/performance.md, as in `bench_trainer_calls | python bench/page.py calls`.
 
 It replaces what stands between `<!-- NAME -->` and the next `<!-- end -->`. Lines that start with `|` become a table,
-without empty columns or any of targets, and others stay plain text.
+without empty columns or any of targets or stages, and others stay plain text.
 """
 
 import itertools
@@ -11,6 +11,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
+LEFT_OUT = ("target", "floor", "sketch ms", "cuts ms", "pack ms")
 
 
 def _table(lines: Iterable[str]) -> list[str]:
@@ -18,7 +19,7 @@ def _table(lines: Iterable[str]) -> list[str]:
     shown = [
         at
         for at, heading in enumerate(rows[0])
-        if heading not in ("target", "floor") and any(row[at] for row in rows[1:] if at < len(row))
+        if heading not in LEFT_OUT and any(row[at] for row in rows[1:] if at < len(row))
     ]
     written = [f"| {' | '.join(row[at] if at < len(row) else '' for at in shown)} |" for row in rows]
     return [written[0], "|---" * len(shown) + "|", *written[1:]]

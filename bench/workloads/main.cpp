@@ -103,9 +103,10 @@ void print(const std::string& line) {
 constexpr const char* detail_header = "sketch ms | cuts ms | pack ms | error, bins | certified | peak MiB | page MiB |";
 
 std::string details(const Measurement& result) {
-  return format("{:.2f} | {:.2f} | {:.2f} | {:.3f} | {:.3f} | {} | {} |", result.stages.sketch * 1e3,
-                result.stages.cuts * 1e3, result.stages.pack * 1e3, result.measured_error, result.certified_error,
-                result.peak_bytes >> 20U, result.page_bytes >> 20U);
+  const std::string errors =
+      result.is_checked ? format("{:.3f} | {:.3f}", result.measured_error, result.certified_error) : "|";
+  return format("{:.2f} | {:.2f} | {:.2f} | {} | {} | {} |", result.stages.sketch * 1e3, result.stages.cuts * 1e3,
+                result.stages.pack * 1e3, errors, result.peak_bytes >> 20U, result.page_bytes >> 20U);
 }
 
 void print_mean(const std::vector<double>& results, const char* unit) {

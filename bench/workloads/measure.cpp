@@ -43,6 +43,7 @@ void check(const Workload& workload, const Table& table, const qb::Ellpack<qb::H
         if (bin == 0) return;
         const std::scoped_lock lock(mutex);
         result.measured_error = std::max(result.measured_error, measured / bin);
+        result.is_checked = true;
         result.certified_error = std::max(result.certified_error, certified / bin);
       });
 }

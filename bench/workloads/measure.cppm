@@ -29,6 +29,7 @@ struct MemoryUse {
 struct Measurement {
   double seconds = 0;  ///< The median.
   qb::StageTimes stages{};
+  bool is_checked = false;    ///< Whether the two errors were found.
   double measured_error = 0;  ///< In bins, the worst of the checked columns.
   double certified_error = 0;
   std::size_t peak_bytes = 0;
