@@ -13,7 +13,7 @@ namespace {
 
 constexpr unsigned histogram_threads = 1024;
 
-// Few cards but the H100 run 2,048 threads on a multiprocessor.
+// Two blocks need 2,048 threads on a multiprocessor, which an H100 has and many cards lack.
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ != 900
 constexpr unsigned count_blocks = 1;
 #else

@@ -111,7 +111,7 @@ TEST_CASE_TEMPLATE("histograms and partitions of dense tables equal a plain loop
   }
   // More features than a CUDA block takes, and more bins than its shared memory holds.
   check_every_layout<P>(qb::dense(gappy, rows / 5, 65), Truth(gappy, 65), {});
-  check_every_layout<P>(qb::dense(full.data(), rows, 1), Truth(std::vector(full.begin(), full.begin() + rows), 1),
+  check_every_layout<P>(qb::dense(full.data(), rows, 1), Truth(std::vector(full.data(), full.data() + rows), 1),
                         {.max_bin = 20'000});
 }
 
