@@ -30,7 +30,7 @@ Out = TypeVar("Out")
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Feature:
-    """What cuts know of one feature. Times are nanoseconds since 1970."""
+    """What cuts know of one feature. Its cuts or categories are its `values`. Times are nanoseconds since 1970."""
 
     name: str
     kind: Literal["numeric", "categorical"]

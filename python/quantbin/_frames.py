@@ -113,7 +113,7 @@ def _is_table(data: object) -> bool:
     """Whether an element of a list is a whole table, and not a row."""
     if isinstance(data, Mapping):
         return not _is_row(data)
-    return is_path(data) or hasattr(type(data), "columns") or getattr(data, "ndim", 0) == 2
+    return is_path(data) or hasattr(type(data), "columns") or getattr(data, "ndim", 0) == 2 or is_sparse(data)
 
 
 def is_frame(data: object) -> bool:
@@ -275,6 +275,8 @@ def _from_sparse(matrix: Any) -> Frame:
             rows.sum_duplicates()
         yield Batch.sparse(rows.indptr, rows.indices, rows.data, rows.shape[1])
 
+    if matrix.ndim == 1:
+        raise DataError("a sparse table has two dimensions, not 1; take a row as `table[[i]]`")
     if matrix.ndim != 2 or matrix.dtype.kind not in "biuf":
         raise DataError(f"a sparse table has two dimensions of real numbers, not {matrix.ndim} of {matrix.dtype}")
     if matrix.shape[1] > max_features:

@@ -292,3 +292,10 @@ def test_one_sparse_row_under_wide_cuts_has_the_bins_that_it_has_among_many(made
     assert np.array_equal(alone, cuts.transform(rows))
     stored = rows[:, 0].toarray().ravel()
     assert np.array_equal(alone[:, 0], np.where(stored == 0, -1, np.searchsorted(cuts[0].values, stored, "right")))
+
+
+def test_sparse_rows_of_one_dimension_are_refused_alone_and_in_a_list():
+    table = scipy.sparse.csr_array(np.eye(3))
+    for rows in (table[0], [table[0], table[1]]):
+        with pytest.raises(qb.DataError, match="take a row as"):
+            qb.quantize(rows)
