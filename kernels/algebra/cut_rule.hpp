@@ -4,6 +4,7 @@
 // exact mode: it needs +, -, < and multiplication by a count. Nothing divides, so ties are exact.
 // `Values` is `BasicEntries<Rank>`, or a type with the same members that makes its entries on demand.
 
+#include <cmath>
 #include <quantbin/algebra/sorted_run.hpp>
 #include <type_traits>
 
@@ -135,15 +136,16 @@ QUANTBIN_PORTABLE inline BinBounds narrow_claims(std::uint32_t run_count, std::u
   double high = 0;
   for (int round = 0; round < 10 && bounds.least < spare && spare < bounds.most; ++round) {
     const double part = static_cast<double>(spare - bounds.least) / static_cast<double>(bounds.most - bounds.least);
-    const double guess = high != 0 ? low + (high - low) * part : larger(2 * low, static_cast<double>(spare) / total);
-    // With 16 bits, its product with a count of rows is exact, so equal claims fall on the same side.
-    const auto rate = bit_copy<double>(bit_copy<std::uint64_t>(guess) >> 37U << 37U);
+    const double rate = high != 0 ? low + (high - low) * part : larger(2 * low, static_cast<double>(spare) / total);
     if (rate <= low) break;
     std::uint64_t met = 0;
     for (std::uint32_t r = 0; r < run_count; ++r) {
       const double due = runs[r].twice_weight * rate;
       const auto whole = static_cast<std::int64_t>(due);
-      const std::int64_t claims = whole + (static_cast<double>(whole) < due ? 1 : 0) - (each_gets_one ? 0 : 1);
+      // Equal claims must fall on the same side, so it matters whether a whole number came of rounding.
+      const bool has_rest = static_cast<double>(whole) == due && due != 0 ? std::fma(runs[r].twice_weight, rate, -due) > 0
+                                                                          : static_cast<double>(whole) < due;
+      const std::int64_t claims = whole + (has_rest ? 1 : 0) - (each_gets_one ? 0 : 1);
       const std::int64_t least = runs[r].bins;
       const std::int64_t most = runs[r].first_bin;
       const std::int64_t raised = claims < least ? least : claims;

@@ -9,6 +9,7 @@
 #include <optional>
 #include <quantbin/host/read/buckets.hpp>
 #include <span>
+#include <tuple>
 
 namespace quantbin::detail {
 
@@ -103,17 +104,21 @@ inline double safe_load(double limit) {
   return std::min(root * root, 0.55 * limit);
 }
 
-/// A map in which no bucket should get over `load` of the sample's draws, besides those of its least key; none if that
-/// takes more than `most_buckets`. `positions` is scratch, with an element for each key.
+/// How many buckets each of a map's segments needs.
+struct SegmentNeeds {
+  std::array<double, BucketMap<std::uint32_t>::segments> parts{};
+  double total = 0;
+  double if_even = 0;  ///< What the total would be if keys were spread evenly within each segment.
+};
+
+/// For `fit_buckets`, whose map has its positions, and here gets its splits.
 template <class Key>
-std::optional<BucketMap<Key>> fit_buckets(DistinctSample<Key> sample, double load, std::uint32_t most_buckets,
-                                          std::uint32_t* positions) {
+SegmentNeeds weigh_segments(DistinctSample<Key> sample, double load, BucketMap<Key>& map, std::uint32_t* positions) {
   constexpr std::uint32_t segments = BucketMap<Key>::segments;
   constexpr std::uint32_t shift = BucketMap<Key>::segment_shift;
   constexpr double segment_width = 1U << shift;
   const std::size_t size = sample.keys.size();
-  BucketMap<Key> map{.ranges = fit_ranges(sample.keys, 2)};
-  for (std::size_t i = 0; i < size; ++i) positions[i] = map.ranges.position(sample.keys[i]);
+  for (std::size_t i = 0; i < size; ++i) positions[i] = map.position(sample.keys[i]);
   // However frequent a value is, it needs only to be apart from its neighbours.
   const auto most_draws = static_cast<std::uint32_t>(2 * load) + 1;
   const std::uint32_t least_split_draws = std::max(most_draws / 4, 3U);
@@ -149,16 +154,44 @@ std::optional<BucketMap<Key>> fit_buckets(DistinctSample<Key> sample, double loa
     if (last + 1 == size) break;
   }
 
-  const double keys_in_segment = std::ldexp(1, static_cast<int>(8 * sizeof(Key) - 32 + shift - map.ranges.shift));
-  for (std::uint32_t s = 0; s <= map.ranges.position(~Key{0}) >> shift; ++s) {
+  const int key_bits = static_cast<int>(8 * sizeof(Key) - 32 + shift - map.ranges.shift);
+  const double keys_in_segment = map.is_stretched ? segment_width : std::ldexp(1, key_bits);
+  SegmentNeeds needs;
+  for (std::uint32_t s = 0, last = map.position(~Key{0}) >> shift; s <= last; ++s) {
     // A segment that drew little may have been unlucky, or may hold the end of its neighbour's slope.
     const double unlucky = (own_draws[s] + 2 * std::sqrt(own_draws[s]) + 5) / load;
     const double beside = std::max(wanted[s == 0 ? 0 : s - 1], wanted[std::min(s + 1, segments - 1)]) / 2;
-    const double parts = std::ceil(std::min(std::max({wanted[s], unlucky, beside}), keys_in_segment));
-    if (map.buckets + parts >= most_buckets) return std::nullopt;
-    map.parts[s] = static_cast<std::uint64_t>(parts);
+    needs.parts[s] = std::ceil(std::min(std::max({wanted[s], unlucky, beside}), keys_in_segment));
+    needs.total += needs.parts[s] + 1;
+    needs.if_even += unlucky;
+  }
+  return needs;
+}
+
+/// A map in which no bucket should get over `load` of the sample's draws, besides those of its least key; none if that
+/// takes more than `most_buckets`. `positions` is scratch, with an element for each key.
+template <class Key>
+std::optional<BucketMap<Key>> fit_buckets(DistinctSample<Key> sample, double load, std::uint32_t most_buckets,
+                                          std::uint32_t* positions) {
+  constexpr std::uint32_t segments = BucketMap<Key>::segments;
+  BucketMap<Key> map{.ranges = fit_ranges(sample.keys, 2)};
+  SegmentNeeds needs = weigh_segments(sample, load, map, positions);
+  // Stretching costs time for every key, so it must spare many buckets.
+  if (needs.total > std::max(2.5 * needs.if_even, std::min(most_buckets / 2.0, 8192.0))) {
+    BucketMap<Key> stretched{.ranges = map.ranges, .is_stretched = true};
+    for (std::uint32_t s = 0, first = 0; s < segments; ++s) {
+      const auto width = static_cast<std::uint32_t>(needs.parts[s] / needs.total * 65'000) + 1;
+      stretched.stretches[s] = first << 16U | width;
+      first += width;
+    }
+    const SegmentNeeds fewer = weigh_segments(sample, load, stretched, positions);
+    if (fewer.total < needs.total / 1.5) std::tie(map, needs) = std::tie(stretched, fewer);
+  }
+  if (needs.total > most_buckets) return std::nullopt;
+  for (std::uint32_t s = 0; s < segments && needs.parts[s] != 0; ++s) {
+    map.parts[s] = static_cast<std::uint64_t>(needs.parts[s]);
     map.base[s] = map.buckets - s * map.parts[s];
-    map.buckets += static_cast<std::uint32_t>(parts) + 1;
+    map.buckets += static_cast<std::uint32_t>(map.parts[s]) + 1;
   }
   return map;
 }

@@ -43,6 +43,19 @@ struct BucketMap {
 
   bool has_splits = false;
 
+  /// If keys crowd into small parts of some segments, as narrow clusters do, positions are first *stretched*: a coarser
+  /// map, whose `divisions` these are, gives each a bucket and a fraction of 16 bits, which are the new position.
+  std::array<std::uint32_t, segments> stretches{};
+  bool is_stretched = false;
+
+  [[nodiscard]] std::uint32_t position(Key key) const {
+    const std::uint32_t plain = ranges.position(key);
+    if (!is_stretched) return plain;
+    const std::uint32_t stretch = stretches[plain >> segment_shift];
+    const std::uint64_t within = std::uint64_t{plain << (32 - segment_shift)} * (stretch << 16U);
+    return (stretch & 0xffff'0000U) + static_cast<std::uint32_t>(within >> 32U);
+  }
+
   /// For `find_buckets`, if there are fewer than 2^16 buckets.
   [[nodiscard]] std::array<std::uint32_t, segments> divisions() const {
     std::array<std::uint32_t, segments> all{};
@@ -51,14 +64,15 @@ struct BucketMap {
     return all;
   }
 
-  /// `Splits` may be false unless `has_splits`.
-  template <bool Splits = true>
-  [[nodiscard]] std::uint64_t bucket(Key key, std::uint64_t position) const {
-    const std::uint64_t segment = position >> segment_shift;
-    return ((position * parts[segment]) >> segment_shift) + base[segment] +
-           (Splits && before_split[segment] < key ? 1 : 0);
+  [[nodiscard]] std::uint64_t bucket(Key key) const {
+    const std::uint64_t own = position(key);
+    const std::uint64_t segment = own >> segment_shift;
+    return ((own * parts[segment]) >> segment_shift) + base[segment] + (before_split[segment] < key ? 1 : 0);
   }
 };
+
+/// A key's slot in a hash table of 2^(64 - `shift`) slots.
+inline std::size_t home_slot(std::uint64_t key, int shift) { return (key * 0x9e3779b97f4a7c15U) >> shift; }
 
 /// `Weight` is an unsigned integer: a count of rows, or weight in fixed point.
 template <class Key, class Weight>

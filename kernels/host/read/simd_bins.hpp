@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <quantbin/api/key.hpp>
 #include <quantbin/host/read/search_tree.hpp>
+#include <quantbin/host/read/simd_keys.hpp>
 #include <span>
 
 namespace quantbin::host {
@@ -26,6 +27,15 @@ inline constexpr int bucket_fraction_bits = 12;
 /// and its number of buckets in the low one.
 void find_buckets(std::span<const std::uint32_t> positions, const std::uint32_t* divisions, std::uint32_t* buckets,
                   int fraction_bits);
+
+/// Writes `map.position` of each key, and returns the greatest key. `scratch` has as much room.
+template <class Key>
+Key find_positions(std::span<const Key> keys, const detail::BucketMap<Key>& map, std::uint32_t* scratch,
+                   std::uint32_t* positions) {
+  const Key greatest = find_positions(keys, map.ranges, 0, map.is_stretched ? scratch : positions);
+  if (map.is_stretched) find_buckets({scratch, keys.size()}, map.stretches.data(), positions, 16);
+  return greatest;
+}
 
 /// Adds a bucket to each of those whose key is above its segment's element of `before_split`. It does nothing, and
 /// returns false, on an instruction set that is no faster at that than a plain loop.

@@ -1,5 +1,7 @@
 #include <algorithm>
+#include <array>
 #include <cstring>
+#include <numeric>
 #include <quantbin/algebra/counting.hpp>
 #include <quantbin/algebra/fingerprint.hpp>
 #include <quantbin/api/key.hpp>
@@ -219,12 +221,13 @@ std::size_t drop(Key* keys, std::size_t count, Key key) {
   return kept;
 }
 
-template <class Key>
-DroppedKeys drop_weighted(Key* keys, std::size_t count, std::uint64_t* weights, Key key) {
-  const hn::ScalableTag<std::uint64_t> tag;
+template <class Types, class Key = typename Types::first_type, class Weight = typename Types::second_type>
+DroppedKeys<Weight> drop_weighted(Key* keys, std::size_t count, const Weight* weights, Weight* kept_weights, Key key) {
+  const hn::CappedTag<std::uint64_t, 8> tag;
   const hn::Rebind<Key, decltype(tag)> key_tag;
+  const hn::Rebind<Weight, decltype(tag)> weight_tag;
   const std::size_t lanes = hn::Lanes(tag);
-  auto sums = hn::Zero(tag);
+  HWY_ALIGN std::array<Weight, 16> sums{};  // As many for any width of vector, so that they round the same.
   std::size_t kept = 0;
   std::size_t i = 0;
   const auto load = [&](std::size_t at) HWY_ATTR {
@@ -234,29 +237,34 @@ DroppedKeys drop_weighted(Key* keys, std::size_t count, std::uint64_t* weights, 
       return hn::LoadU(tag, keys + at);
     }
   };
-  const auto keep = [&](hn::Vec<decltype(tag)> some, hn::Vec<decltype(tag)> their_weights) HWY_ATTR {
+  const auto keep = [&](hn::Vec<decltype(tag)> some, hn::Vec<decltype(weight_tag)> their_weights,
+                        Weight* sum) HWY_ATTR {
     const auto others = hn::Ne(some, hn::Set(tag, key));
-    sums = hn::Add(sums, hn::IfThenZeroElse(others, their_weights));
+    const auto stays = hn::RebindMask(weight_tag, others);
+    hn::Store(hn::Add(hn::Load(weight_tag, sum), hn::IfThenZeroElse(stays, their_weights)), weight_tag, sum);
     if constexpr (sizeof(Key) == 4) {
       hn::StoreU(hn::TruncateTo(key_tag, hn::Compress(some, others)), key_tag, keys + kept);
     } else {
       hn::StoreU(hn::Compress(some, others), tag, keys + kept);
     }
-    hn::StoreU(hn::Compress(their_weights, others), tag, weights + kept);
+    hn::StoreU(hn::Compress(their_weights, stays), weight_tag, kept_weights + kept);
     kept += hn::CountTrue(tag, others);
   };
-  for (; i + 2 * lanes <= count; i += 2 * lanes) {
-    const auto later = load(i + lanes);
-    const auto later_weights = hn::LoadU(tag, weights + i + lanes);
-    keep(load(i), hn::LoadU(tag, weights + i));
-    keep(later, later_weights);
+  while (i + sums.size() <= count) {
+    HWY_UNROLL(4)
+    for (std::size_t at = 0; at < sums.size(); at += 2 * lanes, i += 2 * lanes) {
+      const auto later = load(i + lanes);
+      const auto later_weights = hn::LoadU(weight_tag, weights + i + lanes);
+      keep(load(i), hn::LoadU(weight_tag, weights + i), &sums[at]);
+      keep(later, later_weights, &sums[at + lanes]);
+    }
   }
-  std::uint64_t sum = hn::ReduceSum(tag, sums);
+  Weight sum = std::accumulate(sums.begin(), sums.end(), Weight{0});
   for (; i < count; ++i) {
     const bool stays = keys[i] != key;
     sum += stays ? 0 : weights[i];
     keys[kept] = keys[i];
-    weights[kept] = weights[i];
+    kept_weights[kept] = weights[i];
     kept += stays ? 1 : 0;
   }
   return {kept, sum};
@@ -403,11 +411,11 @@ std::pair<std::uint64_t, std::uint64_t> weighted_range(const std::uint64_t* keys
 }
 
 template <class Key>
-WordCounts to_words(const Key* keys, std::size_t count, const double* weights, WordLayout layout,
-                    std::optional<Key> frequent, std::uint64_t* words, std::uint64_t* aside) {
+std::size_t to_words(const Key* keys, std::size_t count, const double* weights, WordLayout layout,
+                     std::uint64_t* words) {
   const hn::ScalableTag<std::uint64_t> tag;
   const hn::RebindToFloat<decltype(tag)> doubles;
-  WordCounts written{};
+  std::size_t written = 0;
   std::size_t i = 0;
   for (; i + hn::Lanes(tag) <= count; i += hn::Lanes(tag)) {
     auto some = hn::Zero(tag);
@@ -418,19 +426,13 @@ WordCounts to_words(const Key* keys, std::size_t count, const double* weights, W
     }
     const auto high = hn::ShiftRightSame(hn::Sub(some, hn::Set(tag, layout.least)), layout.lost_bits);
     const auto made = hn::Or(hn::ShiftLeftSame(high, layout.position_bits), hn::Iota(tag, i));
-    auto counts = hn::RebindMask(tag, hn::Gt(hn::LoadU(doubles, weights + i), hn::Zero(doubles)));
-    if (frequent) {
-      const auto is_frequent = hn::And(counts, hn::Eq(some, hn::Set(tag, *frequent)));
-      hn::StoreU(hn::Compress(made, is_frequent), tag, aside + written.aside);
-      written.aside += hn::CountTrue(tag, is_frequent);
-      counts = hn::AndNot(is_frequent, counts);
-    }
-    hn::StoreU(hn::Compress(made, counts), tag, words + written.words);
-    written.words += hn::CountTrue(tag, counts);
+    const auto counts = hn::RebindMask(tag, hn::Gt(hn::LoadU(doubles, weights + i), hn::Zero(doubles)));
+    hn::StoreU(hn::Compress(made, counts), tag, words + written);
+    written += hn::CountTrue(tag, counts);
   }
   for (; i < count; ++i) {
     const std::uint64_t word = (keys[i] - layout.least) >> layout.lost_bits << layout.position_bits | i;
-    if (weights[i] > 0) (keys[i] == frequent ? aside[written.aside++] : words[written.words++]) = word;
+    if (weights[i] > 0) words[written++] = word;
   }
   return written;
 }
@@ -623,10 +625,11 @@ std::size_t drop_key(std::span<Key> keys, Key key) {
   return HWY_DYNAMIC_DISPATCH_T(table)(keys.data(), keys.size(), key);
 }
 
-template <class Key>
-DroppedKeys drop_key(std::span<Key> keys, std::uint64_t* weights, Key key) {
-  HWY_EXPORT_T(table, drop_weighted<Key>);
-  return HWY_DYNAMIC_DISPATCH_T(table)(keys.data(), keys.size(), weights, key);
+template <class Key, class Weight>
+DroppedKeys<Weight> drop_key(std::span<Key> keys, const Weight* weights, Weight* kept_weights, Key key) {
+  using WeightedKey = std::pair<Key, Weight>;  // The macro takes no comma.
+  HWY_EXPORT_T(table, drop_weighted<WeightedKey>);
+  return HWY_DYNAMIC_DISPATCH_T(table)(keys.data(), keys.size(), weights, kept_weights, key);
 }
 
 template <class Key>
@@ -669,10 +672,9 @@ std::pair<std::uint64_t, std::uint64_t> range_of_weighted(std::span<const std::u
 }
 
 template <class Key>
-WordCounts make_words(std::span<const Key> keys, const double* weights, WordLayout layout, std::optional<Key> frequent,
-                      std::uint64_t* words, std::uint64_t* aside) {
+std::size_t make_words(std::span<const Key> keys, const double* weights, WordLayout layout, std::uint64_t* words) {
   HWY_EXPORT_T(table, to_words<Key>);
-  return HWY_DYNAMIC_DISPATCH_T(table)(keys.data(), keys.size(), weights, layout, frequent, words, aside);
+  return HWY_DYNAMIC_DISPATCH_T(table)(keys.data(), keys.size(), weights, layout, words);
 }
 
 std::size_t split_rows(std::span<const std::uint64_t> rows, const std::uint8_t* sides, std::uint64_t* left,
@@ -716,18 +718,18 @@ template size_t mark_missing(span<uint32_t>, uint32_t);
 template size_t mark_missing(span<uint64_t>, uint64_t);
 template size_t drop_key(span<uint32_t>, uint32_t);
 template size_t drop_key(span<uint64_t>, uint64_t);
-template DroppedKeys drop_key(span<uint32_t>, uint64_t*, uint32_t);
-template DroppedKeys drop_key(span<uint64_t>, uint64_t*, uint64_t);
+template DroppedKeys<uint64_t> drop_key(span<uint32_t>, const uint64_t*, uint64_t*, uint32_t);
+template DroppedKeys<uint64_t> drop_key(span<uint64_t>, const uint64_t*, uint64_t*, uint64_t);
+template DroppedKeys<double> drop_key(span<uint32_t>, const double*, double*, uint32_t);
+template DroppedKeys<double> drop_key(span<uint64_t>, const double*, double*, uint64_t);
 template size_t find_value_starts(span<const uint32_t>, uint32_t*);
 template size_t find_value_starts(span<const uint64_t>, uint32_t*);
 template Falls<uint32_t> count_falls(const std::byte*, size_t);
 template Falls<uint64_t> count_falls(const std::byte*, size_t);
 template detail::HeavyValues find_heavier(span<const uint32_t>, uint32_t, uint32_t*);
 template detail::HeavyValues find_heavier(span<const double>, double, uint32_t*);
-template WordCounts make_words(span<const uint32_t>, const double*, WordLayout, std::optional<uint32_t>, uint64_t*,
-                               uint64_t*);
-template WordCounts make_words(span<const uint64_t>, const double*, WordLayout, std::optional<uint64_t>, uint64_t*,
-                               uint64_t*);
+template size_t make_words(span<const uint32_t>, const double*, WordLayout, uint64_t*);
+template size_t make_words(span<const uint64_t>, const double*, WordLayout, uint64_t*);
 template size_t drop_weightless(span<uint32_t>, uint64_t*);
 template size_t drop_weightless(span<uint64_t>, uint64_t*);
 template uint32_t find_positions(span<const uint32_t>, const detail::KeyRanges<uint32_t>&, int, uint32_t*);

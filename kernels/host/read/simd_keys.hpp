@@ -5,7 +5,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <optional>
 #include <quantbin/algebra/weight_range.hpp>
 #include <quantbin/host/read/buckets.hpp>
 #include <span>
@@ -40,14 +39,16 @@ std::size_t mark_missing(std::span<Key> keys, Key key);
 template <class Key>
 std::size_t drop_key(std::span<Key> keys, Key key);
 
+template <class Weight>
 struct DroppedKeys {
   std::size_t kept;
-  std::uint64_t weight;  ///< Of those dropped; wrapping.
+  Weight weight;  ///< Of those dropped.
 };
 
-/// The same with their weights.
-template <class Key>
-DroppedKeys drop_key(std::span<Key> keys, std::uint64_t* weights, Key key);
+/// The same with their weights, whose place may be the same or have as much room. `Weight` is `std::uint64_t`, whose
+/// sum wraps, or `double`, whose sum is rounded the same by every instruction set.
+template <class Key, class Weight>
+DroppedKeys<Weight> drop_key(std::span<Key> keys, const Weight* weights, Weight* kept_weights, Key key);
 
 /// Moves the keys of positive weight to the front, in order and with their weights, and returns their count.
 template <class Key>
@@ -63,16 +64,9 @@ struct WordLayout {
   int position_bits;
 };
 
-struct WordCounts {
-  std::size_t words;
-  std::size_t aside;
-};
-
-/// Writes a word for each key of positive weight, in order: to `aside` if it is the `frequent` one, and else to
-/// `words`. Each needs room for all the keys.
+/// Writes a word for each key of positive weight, in order, and returns their count. It needs room for all the keys.
 template <class Key>
-WordCounts make_words(std::span<const Key> keys, const double* weights, WordLayout layout, std::optional<Key> frequent,
-                      std::uint64_t* words, std::uint64_t* aside);
+std::size_t make_words(std::span<const Key> keys, const double* weights, WordLayout layout, std::uint64_t* words);
 
 /// Copies the rows whose side is 1 to `left` and those of 0 to `right`, in order, and returns how many went left. Each
 /// needs room for all the rows. `left` may be at or before the rows themselves.

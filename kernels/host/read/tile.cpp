@@ -99,13 +99,14 @@ bool is_row_major(const BatchView& batch, TileRange range) {
   return true;
 }
 
-/// `load_raw` for each column of a tile.
-void load_raw_tile(const BatchView& batch, TileRange range, std::byte* keys, std::size_t pitch) {
+/// `load_raw` for each column of a tile, after the `skipped` keys at the start of each.
+void load_raw_tile(const BatchView& batch, TileRange range, std::byte* keys, std::size_t pitch,
+                   std::size_t skipped = 0) {
   const ArrayView corner = batch.column(range.first_col).values;
   const std::size_t cell_bytes = detail::size_of(corner.type);
   if ((corner.type == ElementType::f32 || corner.type == ElementType::f64) && range.cols * cell_bytes >= 16 &&
       is_row_major(batch, range)) {
-    return transpose_cells(corner.address(range.first_row), cell_bytes, corner.stride, range.rows, range.cols, keys,
+    return transpose_cells(corner.address(range.first_row), cell_bytes, corner.stride, range.rows, range.cols, keys + skipped * cell_bytes,
                            pitch);
   }
   // Columns that share cache lines take turns, so that the lines are still there.
@@ -114,7 +115,7 @@ void load_raw_tile(const BatchView& batch, TileRange range, std::byte* keys, std
     for (std::size_t c = 0; c < range.cols; ++c) {
       const ArrayView values = batch.column(range.first_col + c).values;
       const std::size_t key_bytes = detail::is_wide(detail::domain_of(values.type)) ? 8 : 4;
-      load_raw(values, range.first_row + done, std::min(step, range.rows - done), keys + c * pitch + done * key_bytes);
+      load_raw(values, range.first_row + done, std::min(step, range.rows - done), keys + c * pitch + (skipped + done) * key_bytes);
     }
   }
 }
@@ -261,12 +262,29 @@ void TileReader::copy(const ChunkedBatch& batch, TileRange range, const detail::
       }
       return;
     }
-    const auto write = [&]<class Key>(const ColumnPiece<Key>& piece) {
-      Host::copy(place_of(piece.col, piece.first_row - own.first_row, sizeof(Key)), piece.keys.data(),
-                 piece.keys.size_bytes());
-      add_missing(piece.col, piece.missing);
+    const RowBlocks across(own.cols, 1, tile_cols);
+    const RowBlocks down(own.rows, 1, piece_rows);
+    const auto tile_at = [&](std::size_t at) -> TileRange {
+      const std::size_t row = at / across.count();
+      if (row == down.count()) return {};
+      const std::size_t col = at % across.count();
+      return {own.first_row + down.first(row), down.size(row), own.first_col + across.first(col), across.size(col)};
     };
-    read(part, own, missing, {}, write);
+    for (std::size_t at = 0; at < across.count() * down.count(); ++at) {
+      const TileRange tile = tile_at(at);
+      const std::uint64_t row = tile.first_row - own.first_row;
+      Prefetcher prefetcher(part, tile_at(at + 1), tile.cols);
+      load_raw_tile(part, tile, place_of(tile.first_col, 0, 0) , to.pitch, first_of_all + row - to.first_row);
+      for (std::uint64_t col = tile.first_col; col < tile.first_col + tile.cols; ++col) {
+        prefetcher.step();
+        const ColumnView column = part.column(col);
+        const Domain domain = detail::domain_of(column.values.type);
+        visit_key(domain, [&]<class Key>(Key) {
+          const std::span keys(reinterpret_cast<Key*>(place_of(col, row, sizeof(Key))), tile.rows);
+          add_missing(col, finish_keys(column, domain, tile.first_row, keys, missing));
+        });
+      }
+    }
   });
 }
 

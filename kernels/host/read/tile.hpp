@@ -77,7 +77,7 @@ struct ColumnPiece {
                                        std::uint64_t* words) const {
     if (missing == 0) return keys;
     constexpr auto mark = static_cast<Key>(~Key{0});
-    if (mark_missing(keys, mark) == missing) return keys.first(drop_key(keys, words, mark).kept);
+    if (mark_missing(keys, mark) == missing) return keys.first(drop_key(keys, words, words, mark).kept);
     std::size_t kept = 0;
     for (std::size_t i = 0; i < keys.size(); ++i) {
       if (is_missing(keys[i], column, first_row + i, missing_keys)) continue;

@@ -1,12 +1,9 @@
-#include <hwy/contrib/sort/vqsort.h>
-
 #include <array>
 #include <cmath>
 #include <limits>
 #include <numeric>
-#include <quantbin/algebra/counting.hpp>
 #include <quantbin/algebra/sorted_run.hpp>
-#include <quantbin/host/read/bucket_fit.hpp>
+#include <quantbin/host/read/sample.hpp>
 #include <quantbin/host/read/simd_bins.hpp>
 #include <quantbin/host/read/tile.hpp>
 #include <quantbin/host/sketch/bucket_select.hpp>
@@ -26,7 +23,7 @@ void find_buckets_of(std::span<const Key> keys, const detail::BucketMap<Key>& ma
   std::array<std::uint32_t, 1024> places;     // NOLINT(*-member-init)
   for (std::size_t done = 0; done < keys.size(); done += positions.size()) {
     const std::size_t count = std::min(positions.size(), keys.size() - done);
-    find_positions(keys.subspan(done, count), map.ranges, 0, positions.data());
+    find_positions(keys.subspan(done, count), map, places.data(), positions.data());
     find_buckets({positions.data(), count}, divisions.data(), places.data(), 0);
     narrow_bins({places.data(), count}, buckets + done);
   }
@@ -52,18 +49,14 @@ std::optional<detail::BucketMap<Key>> BucketSelector::divide(RawRun<Key> run, st
   const std::size_t least_for_bin = run.weights != nullptr ? 8 : sizeof(Key) == 8 ? 14 : 30;
   if (buckets < least_for_bin * bins) return std::nullopt;
   const std::size_t draws = std::clamp<std::size_t>(size / 64, 768, 2048);
-  const std::span sample(reinterpret_cast<Key*>(sample_.ensure(draws)), draws);
-  for (std::size_t i = 0; i < draws; ++i) sample[i] = run.keys[detail::sample_row(i, draws, size, nullptr)];
-  if (run.weights == nullptr && are_sorted<Key>(sample)) return std::nullopt;
-  hwy::VQSort(sample.data(), draws, hwy::SortAscending());
-  std::uint32_t* counts = places_.ensure(2 * draws);
-  const detail::DistinctSample<Key> distinct = detail::fold_sample(sample, counts);
-  const std::uint32_t most_ties = *std::max_element(counts, counts + distinct.keys.size());
+  if (run.weights == nullptr && are_sorted<Key>(run.keys)) return std::nullopt;
+  const detail::DistinctSample<Key> distinct = sample_keys<Key>(run.keys, draws, sample_);
+  const std::uint32_t most_ties = *std::max_element(distinct.counts, distinct.counts + distinct.keys.size());
   if (most_ties > 3 + 3 * draws / (2 * max_bin) || distinct.likely_values() < 4.0 * max_bin) return std::nullopt;
-  // The fit errs toward more buckets, by about half. Narrow clusters would need so many that a sort is quicker.
+  // The fit errs toward more buckets, by about half.
   const double load = 1.5 * static_cast<double>(draws) / static_cast<double>(buckets);
   const std::optional<detail::BucketMap<Key>> map = detail::fit_buckets(
-      distinct, load, static_cast<std::uint32_t>(std::min(size / 2, most_selected_buckets)), counts + draws);
+      distinct, load, static_cast<std::uint32_t>(std::min(size / 2, most_selected_buckets)), places_.ensure(draws));
   if (map) find_buckets_of<Key>(run.keys, *map, bucket_of_.ensure(size));
   return map;
 }
@@ -165,9 +158,10 @@ std::optional<DistinctValues<Key>> BucketSelector::select(RawRun<Key> run, std::
 }
 
 template <class Key>
-std::optional<ExactValues<Key>> BucketSelector::select_exactly(RawRun<Key> run, std::uint32_t max_bin, int unit,
-                                                               Summarizer& summarizer) {
+std::optional<ExactValues<Key>> BucketSelector::select_exactly(RawRun<Key> run, std::uint32_t max_bin,
+    const detail::WeightRange& range, Summarizer& summarizer) {
   using Rank = WholeRanks::Rank;
+  const int unit = range.lowest_place;
   const std::optional<detail::BucketMap<Key>> map = divide(run, max_bin);
   if (!map) return std::nullopt;
   Rank* sums = whole_sums_.ensure(map->buckets + 1);
@@ -182,7 +176,7 @@ std::optional<ExactValues<Key>> BucketSelector::select_exactly(RawRun<Key> run, 
   const std::optional<RawRun<Key>> taken = take(run);
   if (!taken) return std::nullopt;
 
-  ExactValues<Key> values = summarizer.exact_values(*taken, unit);
+  ExactValues<Key> values = summarizer.exact_values(*taken, range);
   Rank* ranks = whole_ranks_.ensure(values.size + 1);
   if (values.size <= max_bin || rank_in_run(values, *map, sums, ranks) * max_bin > total) return std::nullopt;
   values.ranks = ranks;
@@ -197,8 +191,8 @@ template std::optional<DistinctValues<std::uint32_t>> BucketSelector::select(Raw
 template std::optional<DistinctValues<std::uint64_t>> BucketSelector::select(RawRun<std::uint64_t>, std::uint32_t,
                                                                              Summarizer&);
 template std::optional<ExactValues<std::uint32_t>> BucketSelector::select_exactly(RawRun<std::uint32_t>, std::uint32_t,
-                                                                                  int, Summarizer&);
+                                                                                  const detail::WeightRange&, Summarizer&);
 template std::optional<ExactValues<std::uint64_t>> BucketSelector::select_exactly(RawRun<std::uint64_t>, std::uint32_t,
-                                                                                  int, Summarizer&);
+                                                                                  const detail::WeightRange&, Summarizer&);
 
 }  // namespace quantbin::host

@@ -31,9 +31,9 @@ class BucketSelector {
   template <class Key>
   std::optional<DistinctValues<Key>> select(RawRun<Key> run, std::uint32_t max_bin, Summarizer& summarizer);
 
-  /// The same for weights that `WholeRanks` hold, in units of 2^`unit`.
+  /// The same for weights in this range, which `WholeRanks` hold.
   template <class Key>
-  std::optional<ExactValues<Key>> select_exactly(RawRun<Key> run, std::uint32_t max_bin, int unit,
+  std::optional<ExactValues<Key>> select_exactly(RawRun<Key> run, std::uint32_t max_bin, const detail::WeightRange& range,
                                                  Summarizer& summarizer);
 
  private:

@@ -111,9 +111,9 @@ class CountOf : public ColumnCount {
   void add_keys(void* data, std::size_t size, std::uint64_t* weights) final {
     auto* keys = static_cast<Key*>(data);
     for (const Key key : std::span(frequent_.keys).first(frequent_.size)) {
-      DroppedKeys dropped{};
+      DroppedKeys<std::uint64_t> dropped{};
       if constexpr (weighted) {
-        dropped = drop_key(std::span(keys, size), weights, key);
+        dropped = drop_key(std::span(keys, size), weights, weights, key);
       } else {
         dropped.kept = drop_key(std::span(keys, size), key);
         dropped.weight = size - dropped.kept;
@@ -181,13 +181,13 @@ class IntervalCount final : public CountOf<Key, Weight> {
  private:
   void count(Key key, Weight weight) override {
     greatest_ = std::max(greatest_, key);
-    buckets_[map_.bucket(key, map_.ranges.position(key))].add(key, weight);
+    buckets_[map_.bucket(key)].add(key, weight);
   }
 
   /// Writes each key's bucket in fixed point, as `find_buckets` does, and returns the greatest key.
   Key find_places(std::span<const Key> keys, std::uint32_t* places) const {
     std::array<std::uint32_t, TileReader::piece_rows> positions;  // NOLINT(*-member-init)
-    const Key greatest = find_positions(keys, map_.ranges, 0, positions.data());
+    const Key greatest = find_positions(keys, map_, places, positions.data());
     bool splits_left = map_.has_splits;
     if (map_.buckets > 0xffff) {
       for (std::size_t i = 0; i < keys.size(); ++i) {
@@ -320,13 +320,12 @@ class Histogram final : public CountOf<Key, Weight> {
     return std::bit_ceil(std::max({std::size_t{64}, std::min<std::size_t>(16 * values, 8192), values + values / 2}));
   }
 
-  static std::size_t home_of(Key key, int shift) { return (key * std::uint64_t{0x9e3779b97f4a7c15U}) >> shift; }
   [[nodiscard]] int shift() const { return std::countl_zero(std::uint64_t{buckets_.size()}) + 1; }
   [[nodiscard]] bool is_full() const { return values_ > most_values; }
 
   /// Where the key is, or would go.
   [[nodiscard]] std::size_t index_of(Key key) const {
-    std::size_t at = home_of(key, shift());
+    std::size_t at = detail::home_slot(key, shift());
     while (buckets_[at].least != key && buckets_[at].ties() != 0) at = (at + 1) & (buckets_.size() - 1);
     return at;
   }
@@ -356,7 +355,7 @@ class Histogram final : public CountOf<Key, Weight> {
     // A key of all ones matches an empty bucket, and so goes uncounted in `values_`. The table has room for that.
 #pragma GCC unroll 4
     for (std::size_t i = 0; i < keys.size(); ++i) {
-      Bucket& bucket = buckets[home_of(keys[i], bits)];
+      Bucket& bucket = buckets[detail::home_slot(keys[i], bits)];
       if (bucket.least == keys[i]) [[likely]] {
         bucket.weights[0] += Base::weight_at(weights, i);
       } else {
@@ -374,6 +373,25 @@ class Histogram final : public CountOf<Key, Weight> {
 /// The widest gap that the goal allows in a long column without weights, in even shares.
 double allowed_gap(CountGoal goal) {
   return detail::gap_limit({.present = ~std::uint64_t{0}, .share = 1}, goal.rule, goal.allowance);
+}
+
+/// Whether draws that are in row order wander as a random walk does: they rise and fall, but stay near their
+/// neighbours. Such a column's density has peaks that are too narrow for a sample to show.
+template <class Key>
+bool wanders(std::span<const Key> draws) {
+  constexpr std::size_t probes = 64;
+  const std::size_t half = draws.size() / 2;
+  if (half < 4 * probes) return false;
+  const auto distance = [draws](std::size_t i, std::size_t j) {
+    return std::max(draws[i], draws[j]) - std::min(draws[i], draws[j]);
+  };
+  std::size_t near = 0;
+  std::size_t rises = 0;
+  for (std::size_t i = 0; i < probes * (half / probes); i += half / probes) {
+    near += distance(i, i + 1) < distance(i, i + half) ? 1 : 0;
+    rises += draws[i] < draws[i + 1] ? 1 : 0;
+  }
+  return near > probes * 13 / 16 && rises > probes / 8 && rises < probes * 7 / 8;
 }
 
 template <template <class, class> class Count, class Key, class Shape>
@@ -395,6 +413,7 @@ template <class Key>
 std::unique_ptr<ColumnCount> ColumnCount::fit(const Host& policy, std::span<Key> sample, std::size_t draws,
                                               CountOutlook outlook, CountGoal goal) {
   if (sample.empty()) return nullptr;
+  const bool is_rough = wanders<Key>(sample);
   hwy::VQSort(sample.data(), sample.size(), hwy::SortAscending());
   Buffer<std::uint32_t, Host> scratch(policy, 2 * sample.size());
   std::uint32_t* counts = scratch.data();
@@ -404,10 +423,13 @@ std::unique_ptr<ColumnCount> ColumnCount::fit(const Host& policy, std::span<Key>
     return make_count<Histogram>(policy, distinct.keys.size(), outlook.unit, frequent);
   }
   const double keys_per_draw = outlook.rows / static_cast<double>(draws);
-  const double limit = allowed_gap(goal) * distinct.share(goal.rule.max_bin) * keys_per_draw;
+  const double gap = allowed_gap(goal) * distinct.share(goal.rule.max_bin) * keys_per_draw;
+  // The heaviest row is seldom its bucket's least, and so takes up much of that one's gap. A part of it is allowed for
+  // as chance.
+  const double limit = std::min(gap, 1.4 * (gap - outlook.heaviest_part * outlook.rows));
   if (limit < 4) return nullptr;
   // A sample that is mostly one value, or missing, fits the rest loosely, and uneven weights leave no room for that.
-  const bool is_loose = outlook.unit != 0 && distinct.keys.size() < draws / 4;
+  const bool is_loose = is_rough || (outlook.unit != 0 && distinct.keys.size() < draws / 4);
   const double load = detail::safe_load(limit) / keys_per_draw / (outlook.retry ? 2 : 1) / (is_loose ? 1.5 : 1);
   const double most = std::min(keys_per_draw * static_cast<double>(sample.size()) / 2, most_buckets);
   const auto map = detail::fit_buckets(distinct, load, static_cast<std::uint32_t>(most), counts + sample.size());

@@ -9,9 +9,9 @@
 namespace quantbin::host {
 
 /// Up to this many keys are sorted, or selected from, and cut in less time than a count takes, if they are all that a
-/// feature has. The buckets for many bins do not fit the cache.
-constexpr std::uint64_t most_sorted_keys(std::uint32_t max_bin) {
-  return std::uint64_t{256} * std::clamp(max_bin, 400U, 4096U);
+/// feature has. The buckets for many bins do not fit the cache. With weights, one heavy row can fail a short count.
+constexpr std::uint64_t most_sorted_keys(std::uint32_t max_bin, bool weighted) {
+  return std::uint64_t{256} * std::clamp(max_bin, weighted ? 1024U : 400U, 4096U);
 }
 
 class Feature {
@@ -37,6 +37,11 @@ class Feature {
   /// `SketchScratch::cut_run`.
   [[nodiscard]] FeatureBins choose_bins(detail::FeatureRule cut_rule, detail::Allowance allowance,
                                         const detail::WeightRange* exact, SketchScratch& scratch) const;
+
+  /// How wide the gaps may be in the summary of its next run. The first need leave no room for a merge.
+  [[nodiscard]] double run_allowance(detail::Allowance allowance) const {
+    return summary.entries.empty() ? allowance.running : allowance.batch;
+  }
 
   [[nodiscard]] bool has_count() const { return count_ != nullptr; }
 

@@ -221,7 +221,9 @@ void FeatureSet::summarize_wave(const ChunkedBatch& batch, const Wave& wave, con
       const RawRun<Key> run =
           scratch.present_cells<Key>({col, all.first_row + first, keys, wave.missing[at]},
                                      wave.weights == nullptr ? nullptr : wave.weights + first, batch, missing);
-      return &scratch.summarizer.summarize(run, features_[col].rule, allowance_.batch);
+      const Feature& feature = features_[col];
+      return &scratch.summarizer.summarize(run, feature.rule,
+                                           first == 0 ? feature.run_allowance(allowance_) : allowance_.batch);
     });
   };
   const auto absorb = [&](std::size_t at, const Summary& of_run, SketchScratch& scratch) {

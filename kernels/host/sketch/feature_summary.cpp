@@ -1,8 +1,7 @@
 #include <hwy/contrib/sort/vqsort.h>
 
-#include <array>
 #include <cmath>
-#include <optional>
+#include <numeric>
 #include <quantbin/algebra/sorted_run.hpp>
 #include <quantbin/host/read/simd_keys.hpp>
 #include <quantbin/host/sketch/feature_summary.hpp>
@@ -20,15 +19,10 @@ void sort_keys(std::span<Key> keys) {
   if (!are_sorted<Key>(keys)) hwy::VQSort(keys.data(), keys.size(), hwy::SortAscending());
 }
 
-/// A key that a third of a small sample holds, if there is one.
-template <class Key>
-std::optional<Key> frequent_key(std::span<const Key> keys) {
-  std::array<Key, 12> sample{};
-  if (keys.size() < 64 * sample.size()) return std::nullopt;
-  for (std::size_t i = 0; i < sample.size(); ++i) sample[i] = keys[keys.size() * i / sample.size()];
-  const auto votes = [&](Key key) { return std::ranges::count(sample, key); };
-  const Key most = std::ranges::max(sample, {}, votes);
-  return votes(most) >= 4 ? std::optional(most) : std::nullopt;
+/// A bound on what rounding has done to any rank of a run that had so many keys before its ties were combined.
+template <class Keys>
+double rounding_error(detail::SortedRun<Keys> sorted, std::size_t keys) {
+  return sorted.size == 0 ? 0 : sorted.rounding_error() / static_cast<double>(sorted.size) * static_cast<double>(keys);
 }
 
 }  // namespace
@@ -47,18 +41,9 @@ Summarizer::SortedWords Summarizer::sort_weighted(RawRun<Key> run) {
     std::tie(least, greatest) = range_of_weighted(keys, run.weights);
     lost_bits = std::max(detail::bit_width(greatest - least) + position_bits - 64, 0);
   }
-  std::uint64_t* words = pairs_.ensure(2 * keys.size());
-  // The words of one frequent key, such as zero, are made in order, so they are set aside while the others are sorted.
-  std::uint64_t* aside = words + keys.size();
-  auto [count, set_aside] =
-      make_words<Key>(keys, run.weights, {least, lost_bits, position_bits}, frequent_key<Key>(keys), words, aside);
+  std::uint64_t* words = pairs_.ensure(lost_bits == 0 ? keys.size() : 2 * keys.size());
+  const std::size_t count = make_words<Key>(keys, run.weights, {least, lost_bits, position_bits}, words);
   sort_keys(std::span(words, count));
-  if (set_aside != 0) {
-    std::uint64_t* place = std::lower_bound(words, words + count, aside[0]);
-    std::copy_backward(place, words + count, words + count + set_aside);
-    std::copy_n(aside, set_aside, place);
-    count += set_aside;
-  }
   const auto position = [mask = (std::uint64_t{1} << position_bits) - 1](std::uint64_t word) { return word & mask; };
   if (lost_bits == 0) {
     for (std::size_t i = 0; i < count; ++i) keys[i] = static_cast<Key>(least + (words[i] >> position_bits));
@@ -83,6 +68,7 @@ detail::SortedRun<const Key*> Summarizer::sort(RawRun<Key> run, detail::FeatureR
     sort_keys(run.keys);
     return {run.keys.data(), run.keys.size()};
   }
+  run = ties_.combine(run);
   const SortedWords sorted = sort_weighted(run);
   double* ranks = ranks_.ensure(sorted.count + 1);
   double rank = ranks[0] = 0;
@@ -96,9 +82,19 @@ bool WholeRanks::hold(const detail::WeightRange& range, std::uint64_t count) {
   return bits + detail::rule_headroom_bits <= 128;
 }
 
+// A rounded total that is below a power of two shows that no sum was rounded.
+bool WholeRanks::fit_doubles(const detail::WeightRange& range, std::span<const double> weights, int headroom_bits) {
+  const double limit = std::ldexp(1, range.lowest_place + 53 - headroom_bits);
+  return range.greatest < limit && (range.greatest * static_cast<double>(weights.size()) < limit ||
+                                    std::reduce(weights.begin(), weights.end()) < limit);
+}
+
 template <class Key>
-ExactValues<Key> Summarizer::exact_values(RawRun<Key> run, int unit) {
+ExactValues<Key> Summarizer::exact_values(RawRun<Key> run, const detail::WeightRange& range) {
   using Rank = WholeRanks::Rank;
+  const int unit = range.lowest_place;
+  const std::size_t present = run.keys.size();
+  if (WholeRanks::fit_doubles(range, {run.weights, present}, 0)) run = ties_.combine(run);
   const SortedWords sorted = sort_weighted(run);
   const Key* keys = run.keys.data();
   std::uint32_t* starts = starts_.ensure(run.keys.size() + spare_lanes);
@@ -121,13 +117,13 @@ ExactValues<Key> Summarizer::exact_values(RawRun<Key> run, int unit) {
           size,
           heaviest,
           {.maximum = size == 0 ? 0 : keys[sorted.count - 1],
-           .present = run.keys.size(),
+           .present = present,
            .weight = std::ldexp(static_cast<double>(rank), unit),
            .is_exact = true}};
 }
 
-template ExactValues<std::uint32_t> Summarizer::exact_values(RawRun<std::uint32_t>, int);
-template ExactValues<std::uint64_t> Summarizer::exact_values(RawRun<std::uint64_t>, int);
+template ExactValues<std::uint32_t> Summarizer::exact_values(RawRun<std::uint32_t>, const detail::WeightRange&);
+template ExactValues<std::uint64_t> Summarizer::exact_values(RawRun<std::uint64_t>, const detail::WeightRange&);
 
 template <class Key>
 DistinctValues<Key> Summarizer::distinct_values(RawRun<Key> run, detail::FeatureRule rule) {
@@ -136,7 +132,7 @@ DistinctValues<Key> Summarizer::distinct_values(RawRun<Key> run, detail::Feature
   const std::size_t size = find_value_starts<Key>({sorted.keys, sorted.size}, starts);
   double* ranks = sorted.ranks == nullptr ? nullptr : ranks_.data();
   DistinctValues<Key> values{
-      sorted.keys, starts, ranks, size, {.present = run.keys.size(), .drift = sorted.rounding_error()}};
+      sorted.keys, starts, ranks, size, {.present = run.keys.size(), .drift = rounding_error(sorted, run.keys.size())}};
   for (std::size_t i = 1; ranks != nullptr && size != sorted.size && i <= size; ++i) ranks[i] = ranks[starts[i]];
   values.most_of_others = 1;
   if (size <= rule.max_bin || rule.categorical || (ranks == nullptr && size == sorted.size)) return values;
@@ -162,6 +158,7 @@ const Summary& Summarizer::summarize(RawRun<Key> run, detail::FeatureRule rule, 
   const std::size_t present = run.keys.size();
   const detail::SortedRun<const Key*> sorted = sort(run, rule);
   result_.header = detail::run_header(Solo(), sorted, present, rule);
+  result_.header.drift = rounding_error(sorted, present);
   result_.entries.clear();
   const double limit = detail::gap_limit(result_.header, rule, allowance);
   if (limit <= 0) {

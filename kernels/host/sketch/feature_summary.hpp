@@ -8,6 +8,7 @@
 #include <quantbin/algebra/weight_range.hpp>
 #include <quantbin/api/policy.hpp>
 #include <quantbin/host/host.hpp>
+#include <quantbin/host/sketch/ties.hpp>
 #include <span>
 #include <vector>
 
@@ -26,13 +27,6 @@ struct Summary {
 
   std::pmr::vector<SummaryEntry> entries;
   SummaryHeader header;
-};
-
-/// The keys of present cells, in any order.
-template <class Key>
-struct RawRun {
-  std::span<Key> keys;
-  const double* weights = nullptr;
 };
 
 /// All the distinct values of a sorted run, as entries for the rule for cuts. They are made on demand, since the rule
@@ -73,9 +67,13 @@ struct WholeRanks {
   /// Whether the rule for cuts can take so many such weights.
   static bool hold(const detail::WeightRange& range, std::uint64_t count);
 
-  /// It converts two halves, each of which a signed integer holds. No step rounds.
+  /// Whether doubles hold every sum of a run's weights without rounding, even times 2^`headroom_bits`.
+  static bool fit_doubles(const detail::WeightRange& range, std::span<const double> weights, int headroom_bits);
+
+  /// A large weight is converted in two halves, each of which a signed integer holds. No step rounds.
   static Rank units_of(double weight, double units_per_weight) {
     const double units = weight * units_per_weight;
+    if (units < 0x1p63) return static_cast<std::uint64_t>(static_cast<std::int64_t>(units));
     const auto high = static_cast<std::int64_t>(units * 0x1p-56);
     const auto low = static_cast<std::int64_t>(units - static_cast<double>(high) * 0x1p56);
     return (Rank{static_cast<std::uint64_t>(high)} << 56U) + static_cast<std::uint64_t>(low);
@@ -111,7 +109,8 @@ struct ExactValues : WholeRanks {
 class Summarizer {
  public:
   explicit Summarizer(const Host& policy)
-      : pairs_(policy),
+      : ties_(policy),
+        pairs_(policy),
         ranks_(policy),
         whole_ranks_(policy),
         starts_(policy),
@@ -127,9 +126,9 @@ class Summarizer {
   template <class Key>
   DistinctValues<Key> distinct_values(RawRun<Key> run, detail::FeatureRule rule);
 
-  /// The same for weights that `WholeRanks` hold, in units of 2^`unit`.
+  /// The same for weights in this range, which `WholeRanks` hold.
   template <class Key>
-  ExactValues<Key> exact_values(RawRun<Key> run, int unit);
+  ExactValues<Key> exact_values(RawRun<Key> run, const detail::WeightRange& range);
 
   /// Merges two summaries and prunes the result into `target`, which may hold either, and is unchanged if this throws.
   void merge(SummaryRef one, SummaryRef two, detail::FeatureRule rule, double allowance, Summary& target);
@@ -153,6 +152,7 @@ class Summarizer {
   template <class Key>
   SortedWords sort_weighted(RawRun<Key> run);
 
+  TieCombiner ties_;
   Buffer<std::uint64_t, Host> pairs_;
   Buffer<double, Host> ranks_;
   Buffer<WholeRanks::Rank, Host> whole_ranks_;

@@ -12,6 +12,7 @@ namespace quantbin::host {
 bool FixedWeights::fit(const ChunkedBatch& batch) {
   struct BlockSums {
     double squares = 0;
+    double heaviest = 0;
     bool has_zeros = false;
   };
   const RowBlocks blocks(batch.rows(), 1, std::uint64_t{1} << 14U);
@@ -26,7 +27,12 @@ bool FixedWeights::fit(const ChunkedBatch& batch) {
       const std::uint64_t first = blocks.first(block) + done;
       const std::span some(weights.data(), std::min(weights.size(), blocks.size(block) - done));
       load_weights(batch, first, some);
-      if (!doubles_within(some, std::numeric_limits<double>::denorm_min(), INFINITY)) sums[block].has_zeros = true;
+      // Few pieces have a new greatest weight, and to learn that is quicker than to find it.
+      if (double& most = sums[block].heaviest; !doubles_within(some, std::numeric_limits<double>::denorm_min(), most)) {
+        const detail::WeightRange range = range_of_weights(some);
+        most = std::max(most, range.greatest);
+        if (!doubles_within(some, range.least, INFINITY)) sums[block].has_zeros = true;
+      }
       std::fill_n(some.data() + some.size(), (0 - some.size()) % group_rows, 0);
       for (std::size_t i = 0; i < some.size(); i += group_rows) {
         std::array<double, 2> halves{};
@@ -49,6 +55,7 @@ bool FixedWeights::fit(const ChunkedBatch& batch) {
   if (unit_ > 2 * unit || unit_ < unit / 2) unit_ = unit;
   double squares = 0;
   for (const BlockSums& sum : sums) squares += sum.squares;
+  heaviest_part_ = std::ranges::max(sums, {}, &BlockSums::heaviest).heaviest / total;
   has_zeros_ = std::ranges::any_of(sums, &BlockSums::has_zeros);
   effective_rows_ = total * total / squares;
   return true;

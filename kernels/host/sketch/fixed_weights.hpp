@@ -29,6 +29,9 @@ class FixedWeights {
   /// How many rows of equal weight would vary as much: Kish's effective sample size.
   [[nodiscard]] double effective_rows() const { return effective_rows_; }
 
+  /// The heaviest row's part of the total weight.
+  [[nodiscard]] double heaviest_part() const { return heaviest_part_; }
+
   /// Draws a row of the fitted batch from each of so many equal stretches of its weight.
   void sample(const ChunkedBatch& batch, std::span<std::uint32_t> rows) const;
 
@@ -38,6 +41,7 @@ class FixedWeights {
   Buffer<double, Host> before_;  ///< For each group of rows and the end: the weight of the groups before.
   double unit_ = 0;
   double effective_rows_ = 0;
+  double heaviest_part_ = 0;
   bool has_zeros_ = false;
 };
 

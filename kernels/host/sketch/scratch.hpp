@@ -26,10 +26,9 @@ struct SketchScratch {
                             const detail::MissingKeys& missing) {
     if (row_weights == nullptr || loaded.missing == 0) return {loaded.present(), row_weights};
     const std::span<Key> all = loaded.keys;
-    auto* words = reinterpret_cast<std::uint64_t*>(weights.ensure(all.size()));
-    Host::copy(words, row_weights, all.size() * sizeof(double));
+    weights.ensure(all.size());
     if (mark_missing(all, ~Key{0}) == loaded.missing)
-      return {all.first(drop_key(all, words, ~Key{0}).kept), weights.data()};
+      return {all.first(drop_key(all, row_weights, weights.data(), ~Key{0}).kept), weights.data()};
     std::size_t kept = 0;
     batch.for_each_chunk(loaded.first_row, all.size(), [&](ChunkRows chunk) {
       const ColumnView column = chunk.batch->column(loaded.col);
@@ -43,20 +42,25 @@ struct SketchScratch {
   }
 
   /// Applies the rule for cuts to all the values of a feature, which it may reorder. In exact mode `exact` is the range
-  /// of the weights, which are then summed as integers if 128 bits hold them. Otherwise it is null.
+  /// of the weights, which are then summed without rounding if 128 bits hold them. Otherwise it is null.
   template <class Key>
   FeatureBins cut_run(RawRun<Key> run, detail::FeatureRule rule, const detail::WeightRange* exact) {
     const bool weighs = run.weights != nullptr && !rule.categorical;
-    if (weighs && exact != nullptr && WholeRanks::hold(*exact, run.keys.size())) {
-      const auto selected = selector.select_exactly(run, rule.max_bin, exact->lowest_place, summarizer);
+    const bool is_whole = weighs && exact != nullptr && WholeRanks::hold(*exact, run.keys.size());
+    // The rule doubles ranks, multiplies them by a number of bins, and adds two such products.
+    const bool fits_doubles =
+        is_whole && WholeRanks::fit_doubles(*exact, {run.weights, run.keys.size()}, 2 + detail::bit_width(rule.max_bin));
+    if (is_whole && !fits_doubles) {
+      const auto selected = selector.select_exactly(run, rule.max_bin, *exact, summarizer);
       if (selected) routes.selected_cells += run.keys.size();
-      return chooser.choose_exactly(selected ? *selected : summarizer.exact_values(run, exact->lowest_place), rule);
+      return chooser.choose_exactly(selected ? *selected : summarizer.exact_values(run, *exact), rule);
     }
     const auto selected = rule.categorical ? std::nullopt : selector.select(run, rule.max_bin, summarizer);
     if (selected) routes.selected_cells += run.keys.size();
-    const DistinctValues<Key> values = selected ? *selected : summarizer.distinct_values(run, rule);
+    DistinctValues<Key> values = selected ? *selected : summarizer.distinct_values(run, rule);
+    if (fits_doubles) values.header.drift = 0;
     FeatureBins bins = chooser.choose(values, values.header, rule);
-    bins.facts.is_exact = !weighs;
+    bins.facts.is_exact = !weighs || fits_doubles;
     return bins;
   }
 

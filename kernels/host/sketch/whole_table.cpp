@@ -137,7 +137,7 @@ bool WholeTable<Host>::suits(const Host& policy, std::span<const BatchView> batc
   const ChunkedBatch batch(batches);
   std::uint32_t max_bin = 0;
   for (const FeatureRule rule : rules) max_bin = std::max(max_bin, rule.categorical ? 0 : rule.max_bin);
-  if (batch.rows() <= most_sorted_keys(max_bin)) return true;
+  if (batch.rows() <= most_sorted_keys(max_bin, batch.weighted())) return true;
   if (!exact || policy.ledger() != nullptr) return false;
   // Exact cuts are the same by any route, so this may depend on the threads. One thread sorts each column.
   const std::uint64_t threads = policy.concurrency();

@@ -48,7 +48,7 @@ TEST_CASE_TEMPLATE("a bucket map keeps order and stays in its buckets, whatever 
     std::ranges::sort(probes);
     std::vector<std::uint64_t> buckets;
     buckets.reserve(probes.size());
-    for (const Key key : probes) buckets.push_back(map->bucket(key, map->ranges.position(key)));
+    for (const Key key : probes) buckets.push_back(map->bucket(key));
     CHECK(std::ranges::is_sorted(buckets));
     CHECK(buckets.back() < map->buckets);
   }
@@ -73,9 +73,9 @@ TEST_CASE("buckets make a true summary, the same in any order and in any parts")
     std::vector<Counted> whole(map.buckets);
     std::vector<Counted> odd(map.buckets);
     std::vector<Counted> even(map.buckets);
-    for (const std::uint64_t key : keys) whole[map.bucket(key, map.ranges.position(key))].add(key, 1);
+    for (const std::uint64_t key : keys) whole[map.bucket(key)].add(key, 1);
     for (const std::uint64_t i : samples::permutation(keys.size(), 4)) {
-      (i % 2 == 1 ? odd : even)[map.bucket(keys[i], map.ranges.position(keys[i]))].add_seldom_less(keys[i], 1);
+      (i % 2 == 1 ? odd : even)[map.bucket(keys[i])].add_seldom_less(keys[i], 1);
     }
     for (std::size_t i = 0; i < odd.size(); ++i) odd[i].add(even[i]);
     const auto summarize = [&](const std::vector<Counted>& buckets) {
