@@ -252,9 +252,10 @@ QUANTBIN_PORTABLE void place_bins(const Team& team, const Values& entries, std::
     if (bin == part.first) {
       work.starts[bin] = first_where(run.first, run.last - later, reaches);
     } else {
+      const double entries_per_bin = static_cast<double>(static_cast<std::int64_t>(run.last - run.first)) / run.bins;
       // If the run's entries weighed the same, its first bins would have this many.
-      const auto even = [&](std::uint64_t bins) {
-        return ((run.last - run.first) * bins + (run.bins - 1) / 2) / run.bins;
+      const auto even = [&](std::int64_t bins) {
+        return static_cast<std::int64_t>(entries_per_bin * static_cast<double>(bins) + 0.499'999);
       };
       const std::uint64_t before = work.starts[bin - 1];
       const std::uint64_t guess = before + even(bin - run.first_bin) - even(bin - run.first_bin - 1);

@@ -285,11 +285,11 @@ void Sketcher<P>::push(const BatchView& batch, Monitor& monitor, FingerprintTarg
                                      Fetcher<P>{&policy_, batch.space}, weigh_values, counts_categories_);
   weights_charge_.raise_to(weights_bytes_);
   if constexpr (P::space == MemorySpace::host) {
-    const bool sorts_whole =
-        use_ == SketchUse::single_batch && WholeTable<P>::suits(policy_, {&coded, 1}, summary_rules_, options_.exact);
     // Absent zeros are counted batch by batch, and a budget may have no room for the entries of many.
     const bool goes_alone =
         coded.layout == BatchLayout::sparse && (options_.absent == Absent::zero || ledger_of(policy_) != nullptr);
+    const bool sorts_whole = use_ == SketchUse::single_batch && !goes_alone &&
+                             WholeTable<P>::suits(policy_, {&coded, 1}, summary_rules_, options_.exact);
     const bool waits = sorts_whole || (borrowed && !goes_alone && fingerprint.sum == nullptr &&
                                        schema_.matches_domains(coded) && PendingBatches::can_wait(batch, coded));
     if (!waits || !pending_.can_take(coded)) summarize_pending();

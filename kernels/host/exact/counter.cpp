@@ -199,7 +199,7 @@ template <>
 void Counter<Host>::count(const BatchView& batch, FingerprintTarget fingerprint) {
   State& state = *state_;
   const BatchFingerprint its_fingerprint(fingerprint, batch);
-  state.index.prepare(ChunkedBatch(batch));
+  state.index.prepare(ChunkedBatch(batch), divide_up(batch.rows, TileReader::piece_rows));
   const bool sparse = batch.layout == BatchLayout::sparse;
   const std::uint64_t groups = sparse ? 1 : divide_up(batch.cols, group_cols);
   const std::uint64_t wanted =

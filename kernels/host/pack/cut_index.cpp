@@ -4,16 +4,26 @@
 #include <quantbin/host/read/bucket_fit.hpp>
 #include <quantbin/host/read/tile.hpp>
 #include <quantbin/host/runtime/huge_pages.hpp>
+#include <ranges>
 #include <utility>
 
 namespace quantbin::host {
 namespace {
 
-constexpr std::uint64_t rows_that_repay_tops = 256;
+/// Storing a tree costs as much as building it a few times in the cache.
+constexpr std::uint64_t pieces_that_repay_storing = 4;
+constexpr std::uint32_t most_unstored_bins = 256;
+constexpr std::uint64_t rows_that_repay_building_tops = 24;
+constexpr std::uint64_t rows_that_repay_storing_tops = 128;
 constexpr std::uint64_t rows_that_repay_tables = 8192;
 
 /// A tree of one node is searched faster than a table, and a table's elements are bytes.
 bool suits_table(std::uint32_t bins) { return bins > SearchTree::fanout && bins <= 256; }
+
+template <class Key>
+TreeShape<Key> shape_of(std::uint32_t bins, bool with_top) {
+  return {bins, with_top && (sizeof(Key) == 4 || searches_in_registers())};
+}
 
 /// Features in groups that are each worth a task.
 RowBlocks feature_groups(const CutsView& cuts) {
@@ -74,9 +84,76 @@ struct CutIndex::Table {
 };
 
 template <class Key>
-void CutIndex::search(std::uint64_t feature, std::span<const Key> keys, std::uint32_t* bins) const {
+std::span<const Key> CutIndex::cuts_of(std::uint32_t feature, std::uint64_t* scratch) const {
+  const std::uint32_t end = std::max(searched_bins(feature) - (cuts_.pooled(feature) ? 1 : 0), 1U);
+  std::span<const std::uint64_t> cuts(end == 1 ? scratch : cuts_.lower + cuts_.offsets[feature] + 1, end - 1);
+  if (domains_[feature] != cuts_.types[feature].domain) {
+    std::uint32_t count = 0;
+    while (count + 1 < end && detail::cut_key(cuts_, feature, count + 1, domains_[feature], scratch[count])) ++count;
+    cuts = {scratch, count};
+  }
+  if constexpr (sizeof(Key) == 8) {
+    return cuts;
+  } else {
+    auto* narrow = reinterpret_cast<Key*>(scratch + cuts.size());
+    find_positions(cuts, Narrowing{.high = ~Key{0}}.ranges(), 0, narrow);
+    return {narrow, cuts.size()};
+  }
+}
+
+CutIndex::Narrowing CutIndex::Narrowing::of(std::span<const std::uint64_t> cuts) {
+  if (cuts.size() < SearchTree::fanout) return {};
+  const auto lost_bits = static_cast<std::uint32_t>(std::clamp(detail::bit_width(cuts.back() - cuts[0]) - 31, 0, 32));
+  const std::uint64_t step = std::uint64_t{1} << lost_bits;
+  const auto is_rounded = [=](std::uint64_t cut) { return ((cut - cuts[0]) & (step - 1)) != 0; };
+  if (cuts[0] < step || (step != 1 && std::ranges::any_of(cuts, is_rounded))) return {};
+  return {cuts[0] - step, cuts.back(), lost_bits};
+}
+
+template <class Key>
+SearchTree CutIndex::build_tree(std::uint32_t feature, bool with_top, std::uint64_t* scratch, Key* all,
+                                std::uint64_t first, [[maybe_unused]] Narrowing* narrowing) const {
+  const std::span<const Key> cuts = cuts_of<Key>(feature, scratch);
+  const TreeShape<Key> shape = shape_of<Key>(searched_bins(feature), with_top);
+  if constexpr (sizeof(Key) == 8) {
+    if (narrowing != nullptr && (*narrowing = Narrowing::of(cuts)).is_used()) {
+      auto* positions = reinterpret_cast<std::uint32_t*>(scratch + cuts.size());
+      find_positions(cuts, narrowing->ranges(), 0, positions);
+      const bool has_room = shape_of<std::uint32_t>(searched_bins(feature), true).separators() <= 2 * shape.separators();
+      return shape_of<std::uint32_t>(searched_bins(feature), with_top && has_room)
+          .build({positions, cuts.size()}, reinterpret_cast<std::uint32_t*>(all), 2 * first);
+    }
+  }
+  return shape.build(cuts, all, first);
+}
+
+template <class Key>
+void CutIndex::search_tree(std::span<const Key> keys, const SearchTree& tree, const Key* all,
+                           [[maybe_unused]] Narrowing narrowing, std::uint32_t* bins) {
+  if constexpr (sizeof(Key) == 8) {
+    if (narrowing.is_used()) {
+      std::array<std::uint32_t, TileReader::piece_rows> positions;  // NOLINT(*-member-init)
+      find_positions(keys, narrowing.ranges(), 0, positions.data());
+      return search_column<std::uint32_t>({positions.data(), keys.size()}, tree,
+                                          reinterpret_cast<const std::uint32_t*>(all), bins);
+    }
+  }
+  search_column(keys, tree, all, bins);
+}
+
+template <class Key>
+void CutIndex::search(std::uint64_t column, std::span<const Key> keys, std::uint32_t* bins) const {
+  const auto feature = static_cast<std::uint32_t>(column);
+  if (!built_) {
+    std::array<std::uint64_t, 2 * most_unstored_bins> scratch;                          // NOLINT(*-member-init)
+    alignas(64) std::array<Key, TreeShape<Key>(most_unstored_bins, true).separators()> all;  // NOLINT(*-member-init)
+    Narrowing narrowing;
+    const bool is_long = keys.size() >= rows_that_repay_building_tops;
+    const SearchTree tree = build_tree(feature, is_long, scratch.data(), all.data(), 0, is_long ? &narrowing : nullptr);
+    return search_tree(keys, tree, all.data(), narrowing, bins);
+  }
   const auto* table = static_cast<const Table<Key>*>(tables_.empty() ? nullptr : tables_[feature]);
-  if (table == nullptr) return search_column(keys, trees_[feature], separators<Key>(), bins);
+  if (table == nullptr) return search_tree(keys, trees_[feature], separators<Key>(), narrowings_[feature], bins);
   table->steps == 1 ? table->template search<1>(keys, bins) : table->template search<2>(keys, bins);
 }
 
@@ -145,20 +222,20 @@ std::uint32_t CutIndex::end_of_codes(std::uint32_t feature) const {
 void CutIndex::build_code_tables() {
   const auto is_coded = [](FeatureType type) { return type.kind == FeatureKind::categorical && !type.text; };
   if (std::none_of(cuts_.types, cuts_.types + cuts_.features, is_coded)) return;
-  const auto for_each_feature = [&, groups = feature_groups(cuts_)](const auto& visit) {
+  const auto for_each_index = [&, groups = feature_groups(cuts_)](const auto& visit) {
     policy_.parallel_for(groups.count(), [&](std::size_t group, unsigned) {
       for (std::size_t i = 0; i < groups.size(group); ++i) visit(static_cast<std::uint32_t>(groups.first(group) + i));
     });
   };
   std::pmr::vector<std::size_t> offsets(cuts_.features + 1, policy_.memory());
-  for_each_feature([&](std::uint32_t f) {
+  for_each_index([&](std::uint32_t f) {
     const std::uint32_t end = end_of_codes(f);
     offsets[f + 1] = end == 0 ? 0 : end + 1;
   });
   std::partial_sum(offsets.begin(), offsets.end(), offsets.begin());
   if (offsets.back() == 0) return;
   code_bins_.ensure(offsets.back());
-  for_each_feature([&](std::uint32_t f) {
+  for_each_index([&](std::uint32_t f) {
     const std::span<std::uint32_t> table = code_bins_.span().subspan(offsets[f], offsets[f + 1] - offsets[f]);
     if (table.empty()) return;
     std::ranges::fill(table, other_bin(f));
@@ -169,63 +246,59 @@ void CutIndex::build_code_tables() {
 }
 
 template <class Build>
-void CutIndex::for_each_cuts(const Build& build) {
+void CutIndex::for_each_feature(const Build& build) {
   const RowBlocks groups = feature_groups(cuts_);
   policy_.parallel_for(groups.count(), [&](std::size_t group, unsigned) {
     Buffer<std::uint64_t, Host> scratch(policy_);
     for (auto f = static_cast<std::uint32_t>(groups.first(group)); f < groups.first(group) + groups.size(group); ++f) {
-      visit_key(domains_[f], [&]<class Key>(Key) {
-        auto* crossed = reinterpret_cast<Key*>(scratch.ensure(searched_bins(f)));
-        std::size_t count = 0;
-        const std::uint32_t end = searched_bins(f) - (cuts_.pooled(f) ? 1 : 0);
-        const std::uint64_t* lower = cuts_.lower + cuts_.offsets[f];
-        const bool same_domain = domains_[f] == cuts_.types[f].domain;
-        for (std::uint32_t bin = 1; same_domain && bin < end; ++bin) crossed[count++] = static_cast<Key>(lower[bin]);
-        for (std::uint32_t bin = 1; !same_domain && bin < end; ++bin) {
-          std::uint64_t key = 0;
-          if (!detail::cut_key(cuts_, f, bin, domains_[f], key)) break;
-          crossed[count++] = static_cast<Key>(key);
-        }
-        build(f, std::span<const Key>(crossed, count));
-      });
+      visit_key(domains_[f], [&](auto key) { build(f, key, scratch.ensure(2 * std::size_t{searched_bins(f)})); });
     }
   });
 }
 
-void CutIndex::build_trees(const BatchView& batch, bool with_tops) {
+void CutIndex::note_domains(const BatchView& batch) {
+  const bool sparse = batch.layout == BatchLayout::sparse;
+  const bool uniform = batch.layout != BatchLayout::columns;
+  bool current = domains_.size() == cuts_.features && sparse_ == sparse;
+  for (std::uint32_t f = 0; current && f < cuts_.features; ++f) {
+    current = domains_[f] == batch.domain(f);
+    if (uniform && uniform_) break;
+  }
+  if (current) return;
   built_ = false;
-  sparse_ = batch.layout == BatchLayout::sparse;
-  uniform_ = batch.layout != BatchLayout::columns;
-  with_tops_ = with_tops;
   rows_ = 0;
   tables_.clear();
   code_offsets_.clear();
   domains_.resize(cuts_.features);
+  for (std::uint32_t f = 0; f < cuts_.features; ++f) domains_[f] = uniform && f != 0 ? domains_[0] : batch.domain(f);
+  sparse_ = sparse;
+  uniform_ = uniform;
+}
+
+void CutIndex::build_trees(bool with_tops) {
+  built_ = false;
+  with_tops_ = with_tops;
+  narrowings_.assign(sparse_ ? 0 : cuts_.features, {});
   tree_of_.resize(sparse_ && cuts_.features > 65'536 ? cuts_.features : 0);
   trees_.clear();
   if (tree_of_.empty()) trees_.reserve(cuts_.features);
   std::uint32_t first_uncut = tree_of_.empty() ? cuts_.features : 0;
   while (first_uncut < cuts_.features && searched_bins(first_uncut) > 1) ++first_uncut;
   const auto shares_tree = [&](std::uint32_t f) { return f > first_uncut && searched_bins(f) <= 1; };
-  const bool wide_tops = searches_in_registers();
-  const auto shape_of = [&]<class Key>(std::uint32_t f, Key) {
-    return TreeShape<Key>(searched_bins(f), with_tops_ && (sizeof(Key) == 4 || wide_tops));
-  };
   std::uint64_t bytes = 0;
   for (std::uint32_t f = 0; f < cuts_.features; ++f) {
-    domains_[f] = sparse_ && f != 0 ? domains_[0] : batch.domain(f);
     if (!tree_of_.empty()) tree_of_[f] = shares_tree(f) ? first_uncut : static_cast<std::uint32_t>(trees_.size());
     if (shares_tree(f)) continue;
     visit_key(domains_[f], [&]<class Key>(Key) {
       trees_.push_back({.first_separator = bytes / sizeof(Key)});
-      bytes += shape_of(f, Key()).separators() * sizeof(Key);
+      bytes += shape_of<Key>(searched_bins(f), with_tops).separators() * sizeof(Key);
     });
   }
   fault_in(policy_, separators_.ensure(bytes), bytes);
-  for_each_cuts([&]<class Key>(std::uint32_t f, std::span<const Key> cuts) {
+  for_each_feature([&]<class Key>(std::uint32_t f, Key, std::uint64_t* scratch) {
     if (shares_tree(f)) return;
     SearchTree& tree = trees_[tree_of_.empty() ? f : tree_of_[f]];
-    tree = shape_of(f, Key()).build(cuts, reinterpret_cast<Key*>(separators_.data()), tree.first_separator);
+    tree = build_tree(f, with_tops, scratch, reinterpret_cast<Key*>(separators_.data()), tree.first_separator, sparse_ ? nullptr : &narrowings_[f]);
   });
   if (sparse_) list_roots();
   built_ = true;
@@ -249,15 +322,16 @@ void CutIndex::build_tables() {
   std::pmr::vector<std::size_t> starts(cuts_.features + 1, policy_.memory());
   for (std::uint32_t f = 0; f < cuts_.features; ++f) {
     const std::size_t bytes = visit_key(domains_[f], []<class Key>(Key) { return column_pitch(sizeof(Table<Key>)); });
-    const bool tree_is_faster = searches_in_registers() && (!detail::is_wide(domains_[f]) || searched_bins(f) <= 64);
+    const bool is_narrow = !detail::is_wide(domains_[f]) || narrowings_[f].is_used();
+    const bool tree_is_faster = searches_in_registers() && (is_narrow || searched_bins(f) <= 64);
     starts[f + 1] = starts[f] + (suits_table(searched_bins(f)) && !tree_is_faster ? bytes : 0);
   }
   table_bytes_.ensure(starts.back());
   tables_.resize(cuts_.features);
-  for_each_cuts([&]<class Key>(std::uint32_t f, std::span<const Key> cuts) {
+  for_each_feature([&]<class Key>(std::uint32_t f, Key, std::uint64_t* scratch) {
     if (starts[f] == starts[f + 1]) return;
     auto* table = new (table_bytes_.data() + starts[f]) Table<Key>;
-    if (table->build(cuts)) tables_[f] = table;
+    if (table->build(cuts_of<Key>(f, scratch))) tables_[f] = table;
   });
 }
 
@@ -270,28 +344,24 @@ std::uint32_t CutIndex::search_cuts(std::uint32_t feature, std::uint64_t key) co
   return static_cast<std::uint32_t>(detail::first_where(1, end, is_above) - 1);
 }
 
-void CutIndex::prepare(const ChunkedBatch& all) {
-  const BatchView& batch = all.front();
-  const std::uint64_t rows = all.rows();
-  if (direct_entries_ && batch.layout == BatchLayout::sparse) {
+void CutIndex::prepare(const ChunkedBatch& all, std::uint64_t pieces) {
+  note_domains(all.front());
+  rows_ += all.rows();
+  if (sparse_ && direct_entries_) {
     std::uint64_t& entries = *direct_entries_;
-    all.for_each_chunk(0, rows, [&entries](ChunkRows chunk) { entries += detail::entries_in(*chunk.batch); });
+    all.for_each_chunk(0, all.rows(), [&entries](ChunkRows chunk) { entries += detail::entries_in(*chunk.batch); });
     // Searching the cuts for an entry takes as long as building the trees of 128 bins, and a feature counts as 16.
-    if (128 * entries < cuts_.offsets[cuts_.features] + std::uint64_t{16} * cuts_.features) {
-      if (domains_.empty() || domains_[0] != batch.domain(0)) domains_.assign(cuts_.features, batch.domain(0));
-      return;
-    }
+    if (128 * entries < cuts_.offsets[cuts_.features] + std::uint64_t{16} * cuts_.features) return;
+    direct_entries_.reset();
   }
-  direct_entries_.reset();
+  const auto is_small = [this](std::uint32_t f) { return searched_bins(f) <= most_unstored_bins; };
+  if (!sparse_ && !built_ && (pieces_ += pieces) < pieces_that_repay_storing &&
+      std::ranges::all_of(std::views::iota(0U, cuts_.features), is_small)) {
+    return;
+  }
   // Sparse batches and a few rows do without the trees' binary tops, which double their memory.
-  const bool wants_tops = batch.layout != BatchLayout::sparse && rows_ + rows >= rows_that_repay_tops;
-  bool current = built_ && sparse_ == (batch.layout == BatchLayout::sparse) && (with_tops_ || !wants_tops);
-  for (std::uint32_t f = 0; current && f < cuts_.features; ++f) {
-    current = domains_[f] == batch.domain(f);
-    if (batch.layout != BatchLayout::columns && uniform_) break;
-  }
-  if (!current) build_trees(batch, wants_tops);
-  rows_ += rows;
+  const bool wants_tops = !sparse_ && rows_ >= rows_that_repay_storing_tops;
+  if (!built_ || (wants_tops && !with_tops_)) build_trees(wants_tops);
   if (!sparse_ && tables_.empty() && rows_ >= rows_that_repay_tables) {
     build_code_tables();
     build_tables();

@@ -15,10 +15,10 @@
 
 namespace quantbin::host {
 
-/// Finds keys' bins, under cuts carried into the domains of a batch's columns. Every feature has a search tree, unless
-/// there have been only a few sparse rows. Once there have been rows enough to repay it, a feature whose cuts allow one
-/// also gets a lookup table, unless its tree is as fast. Categories that are small whole numbers get a table of each
-/// number's bin.
+/// Finds keys' bins, under cuts carried into the domains of a batch's columns. Every feature has a search tree. While
+/// there have been only a few rows, a column's tree is built where it is searched, and sparse entries do without. Once
+/// there have been rows enough to repay it, a feature whose cuts allow one also gets a lookup table, unless its tree is
+/// as fast. Categories that are small whole numbers get a table of each number's bin.
 class CutIndex {
  public:
   CutIndex(const Host& policy, const CutsView& cuts)
@@ -26,6 +26,7 @@ class CutIndex {
         cuts_(cuts),
         domains_(policy.memory()),
         trees_(policy.memory()),
+        narrowings_(policy.memory()),
         tree_of_(policy.memory()),
         roots_(policy.memory()),
         first_bins_(policy.memory()),
@@ -36,9 +37,10 @@ class CutIndex {
         code_bins_(policy) {}
 
   /// Call before searching a batch. It rebuilds the index if the batch's domains, layout or size call for that.
-  void prepare(const ChunkedBatch& all);
+  /// Each column is to be searched in about so many `pieces`.
+  void prepare(const ChunkedBatch& all, std::uint64_t pieces);
 
-  /// For a column of a dense or columnar batch.
+  /// For at most `TileReader::piece_rows` keys of a column of a dense or columnar batch.
   template <class Key>
   void search(std::uint64_t feature, std::span<const Key> keys, std::uint32_t* bins) const;
 
@@ -74,6 +76,20 @@ class CutIndex {
   template <class Key>
   struct Table;
 
+  /// A vector holds twice as many keys of 32 bits. So a column of 64 is searched by its keys' positions in this range,
+  /// if that rounds no cut, as with whole numbers.
+  struct Narrowing {
+    /// Unused unless the cuts, which do not fall, allow it.
+    static Narrowing of(std::span<const std::uint64_t> cuts);
+
+    [[nodiscard]] bool is_used() const { return high != 0; }
+    [[nodiscard]] detail::KeyRanges<std::uint64_t> ranges() const { return {{low}, {high}, 1, 32 - lost_bits}; }
+
+    std::uint64_t low = 0;
+    std::uint64_t high = 0;
+    std::uint32_t lost_bits = 0;
+  };
+
   /// A tree's `first_separator` counts keys of its own width from here.
   template <class Key>
   [[nodiscard]] const Key* separators() const {
@@ -100,11 +116,25 @@ class CutIndex {
   /// What a search of the feature's tree would give, from the cuts themselves.
   [[nodiscard]] std::uint32_t search_cuts(std::uint32_t feature, std::uint64_t key) const;
 
-  /// Calls `build(feature, cuts)` for each feature, in parallel, with a span of its cuts as keys of its domain.
-  template <class Build>
-  void for_each_cuts(const Build& build);
+  /// A feature's cuts, as keys of its column's domain. `scratch` has two words for each searched bin, here and below.
+  template <class Key>
+  [[nodiscard]] std::span<const Key> cuts_of(std::uint32_t feature, std::uint64_t* scratch) const;
 
-  void build_trees(const BatchView& batch, bool with_tops);
+  /// Writes at most the separators of the feature's shape, from `first` of `all`. It may narrow the keys unless `narrowing` is null.
+  template <class Key>
+  SearchTree build_tree(std::uint32_t feature, bool with_top, std::uint64_t* scratch, Key* all, std::uint64_t first,
+                        Narrowing* narrowing) const;
+
+  template <class Key>
+  static void search_tree(std::span<const Key> keys, const SearchTree& tree, const Key* all, Narrowing narrowing,
+                          std::uint32_t* bins);
+
+  /// Calls `build(feature, Key(), scratch)` for each feature, in parallel.
+  template <class Build>
+  void for_each_feature(const Build& build);
+
+  void note_domains(const BatchView& batch);
+  void build_trees(bool with_tops);
   void build_tables();
   void build_code_tables();
   void list_roots();
@@ -112,14 +142,16 @@ class CutIndex {
   Host policy_;
   CutsView cuts_;
   std::pmr::vector<Domain> domains_;
-  bool built_ = false;
+  bool built_ = false;  ///< Whether `trees_` are those of `domains_`.
   bool uniform_ = false;  ///< Whether all of `domains_` are known to be equal.
   bool sparse_ = false;
   bool with_tops_ = false;
-  std::uint64_t rows_ = 0;  ///< Since the trees were built.
+  std::uint64_t rows_ = 0;    ///< Since the domains last changed.
+  std::uint64_t pieces_ = 0;  ///< In which each column has been searched.
   /// The sparse entries that have been searched without trees. Nothing once trees are wanted.
   std::optional<std::uint64_t> direct_entries_ = 0;
   std::pmr::vector<SearchTree> trees_;
+  std::pmr::vector<Narrowing> narrowings_;  ///< Of each feature, unless batches are sparse.
   /// Each feature's tree in a wide sparse table, whose features without cuts share one. Otherwise empty.
   std::pmr::vector<std::uint32_t> tree_of_;
   std::pmr::vector<std::uint32_t> roots_;       ///< For sparse batches: each feature's `root_word`.

@@ -265,7 +265,6 @@ struct PackerState {
 };
 
 PackReport PackerState::pack(const ChunkedBatch& batch, const PackTarget& target, const BatchFingerprint& fingerprint) {
-  index.prepare(batch);
   const std::uint64_t stride = target.format.stride;
   const Host& policy = absent_bins.policy();
   // Sparse rows go a few at a time, which leaves the cache to the trees.
@@ -285,6 +284,8 @@ PackReport PackerState::pack(const ChunkedBatch& batch, const PackTarget& target
                         sparse ? std::clamp<std::uint64_t>(steps.count() / (2 * policy.concurrency()),
                                                            steps_in_task / 2, 4 * steps_in_task)
                                : std::clamp<std::uint64_t>(shared_out / dense_cells / 4, 1, steps_in_task));
+  const std::uint64_t chunks = std::min<std::uint64_t>(batch.chunks(), batch.rows() / StackedRows::long_chunk_rows + 1);
+  index.prepare(batch, std::max<std::uint64_t>(steps.count(), batch.rows() / TileReader::piece_rows) + chunks - 1);
   std::atomic<bool> missing = false;
   std::atomic<std::uint64_t> unseen = 0;
   const bool counts_apart = sparse && target.outside.counters != nullptr && policy.ledger() == nullptr &&

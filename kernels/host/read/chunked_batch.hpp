@@ -29,6 +29,7 @@ class ChunkedBatch {
   explicit ChunkedBatch(const BatchView& batch) : ChunkedBatch({&batch, 1}) {}
 
   [[nodiscard]] const BatchView& front() const { return chunks_.front(); }
+  [[nodiscard]] std::size_t chunks() const { return chunks_.size(); }
   [[nodiscard]] std::uint64_t rows() const { return rows_; }
   [[nodiscard]] std::uint64_t cols() const { return front().cols; }
   [[nodiscard]] Domain domain(std::uint64_t col) const { return front().domain(col); }

@@ -1,9 +1,9 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
-#include <quantbin/api/portable.hpp>
 #include <span>
 
 namespace quantbin::host {
@@ -30,46 +30,33 @@ struct SearchTree {
   bool has_top = false;
 };
 
+/// No key passes it.
+template <class Key>
+inline constexpr Key unused_separator = ~Key{0} >> 1U;
+
 /// The layout of a tree for some number of bins.
 template <class Key>
 class TreeShape {
  public:
   /// Only `search_column` uses the top.
-  explicit TreeShape(std::uint64_t bins, bool with_top) : with_top_(with_top) {
+  constexpr TreeShape(std::uint64_t bins, bool with_top) : with_top_(with_top) {
     for (; last_level_width_ * fanout < bins; last_level_width_ *= fanout, ++depth_) inner_nodes_ += last_level_width_;
-    node_separators_ = (inner_nodes_ + detail::divide_up(std::max<std::uint64_t>(bins, 1), fanout)) * fanout;
+    // A top is made from a power of two of the second level's separators.
+    const std::uint64_t used = with_top && depth_ == 2 ? std::bit_ceil(bins) : std::max<std::uint64_t>(bins, 1);
+    leaf_separators_ = (used + fanout - 1) / fanout * fanout;
   }
 
-  [[nodiscard]] std::uint64_t separators() const { return top_separators() + node_separators_; }
-
-  /// Writes `separators()` separators from `first`. The cuts, fewer than the bins, must not fall.
-  SearchTree build(std::span<const Key> cuts, Key* all_separators, std::uint64_t first) const {
-    const auto always_passed = static_cast<std::uint32_t>(std::ranges::upper_bound(cuts, Key{0}) - cuts.begin());
-    const auto stored = [rest = cuts.subspan(always_passed)](std::uint64_t cut) -> Key {
-      constexpr Key top_bit = ~(~Key{0} >> 1U);
-      return (cut < rest.size() ? rest[cut] - 1 : ~Key{0}) ^ top_bit;
-    };
-    const std::uint64_t span = last_level_width_ * fanout;
-    Key* separator = all_separators + first;
-    const Key* last_separator = separator + separators();
-    if (top_separators() != 0) *separator++ = 0;
-    for (std::uint64_t width = 1; width < top_separators(); width *= 2) {
-      for (std::uint64_t node = 0; node < width; ++node) *separator++ = stored(span / (2 * width) * (2 * node + 1) - 1);
-    }
-    for (std::uint64_t spacing = last_level_width_; spacing > 0; spacing /= fanout) {
-      for (std::uint64_t cut = spacing - 1; cut < span && separator != last_separator; cut += spacing)
-        *separator++ = stored(cut);
-    }
-    return {
-        first + top_separators(), always_passed - static_cast<std::uint32_t>(inner_nodes_ + last_level_width_), depth_,
-        static_cast<std::uint8_t>((cuts.size() - always_passed) / detail::divide_up(span, SearchTree::top_separators)),
-        top_separators() != 0};
+  [[nodiscard]] constexpr std::uint64_t separators() const {
+    return top_separators() + inner_nodes_ * fanout + leaf_separators_;
   }
+
+  /// Writes up to `separators()` separators from `first`. The cuts, fewer than the bins, must not fall.
+  SearchTree build(std::span<const Key> cuts, Key* all_separators, std::uint64_t first) const;
 
  private:
   static constexpr std::uint64_t fanout = SearchTree::fanout;
 
-  [[nodiscard]] std::uint64_t top_separators() const {
+  [[nodiscard]] constexpr std::uint64_t top_separators() const {
     return with_top_ && depth_ > 1 ? SearchTree::top_separators : 0;
   }
 
@@ -77,7 +64,7 @@ class TreeShape {
   std::uint8_t depth_ = 1;
   std::uint64_t inner_nodes_ = 0;
   std::uint64_t last_level_width_ = 1;
-  std::uint64_t node_separators_ = 0;  ///< The last level stops after the last cut.
+  std::uint64_t leaf_separators_ = 0;  ///< The last level stops after the last cut.
 };
 
 }  // namespace quantbin::host

@@ -210,6 +210,16 @@ void spread_symbols(const std::byte* packed, std::uint32_t bits, std::uint16_t* 
   }
 }
 
+/// The low 32 bits of each unsigned lane.
+template <class Narrow, class Vector>
+HWY_INLINE hn::Vec<Narrow> low_words([[maybe_unused]] Narrow narrow, Vector lanes) {
+  if constexpr (sizeof(hn::TFromV<Vector>) == 4) {
+    return lanes;
+  } else {
+    return hn::TruncateTo(narrow, lanes);
+  }
+}
+
 /// Takes vectors of probes from the first `Width` nodes of one of the top's levels, which starts at `top[level]`, down
 /// to a level on which they can reach `Last` nodes.
 template <std::size_t Width, std::size_t Last, class Lane, class Vectors>
@@ -227,7 +237,8 @@ HWY_INLINE void descend(const Lane* top, std::size_t level, const Vectors& probe
 }
 
 /// Writes the node, plus `offset`, that each key reaches among the `Last` below the top's node `root`. It takes
-/// `Together` vectors at a time, so that their steps overlap, and returns the first key that is left.
+/// `Together` vectors at a time, so that their steps overlap, and returns the first key that is left. One at a time, it
+/// leaves none.
 template <std::size_t Last, std::size_t Together, class Lane>
 HWY_INLINE std::size_t descend_top(const Lane* HWY_RESTRICT top, std::size_t root, const Lane* HWY_RESTRICT keys,
                                    std::size_t first, std::size_t count, std::uint32_t* HWY_RESTRICT out, Lane offset) {
@@ -235,34 +246,33 @@ HWY_INLINE std::size_t descend_top(const Lane* HWY_RESTRICT top, std::size_t roo
   const hn::RebindToUnsigned<decltype(tag)> unsigned_tag;
   const hn::Rebind<std::uint32_t, decltype(tag)> narrow;
   constexpr std::size_t lanes = lanes_of<Lane>;
-  for (; first + Together * lanes <= count; first += Together * lanes) {
+  for (; first + (Together == 1 ? 1 : Together * lanes) <= count; first += Together * lanes) {
     std::array<VectorOf<Lane>, Together> probes;  // NOLINT(*-member-init)
     std::array<VectorOf<Lane>, Together> nodes;   // NOLINT(*-member-init)
     HWY_UNROLL(8)
     for (std::size_t v = 0; v < Together; ++v) {
-      probes[v] = hn::Xor(hn::LoadU(tag, keys + first + v * lanes), hn::Set(tag, hwy::LimitsMin<Lane>()));
+      const auto some =
+          Together == 1 ? hn::LoadN(tag, keys + first, count - first) : hn::LoadU(tag, keys + first + v * lanes);
+      probes[v] = hn::Xor(some, hn::Set(tag, hwy::LimitsMin<Lane>()));
       nodes[v] = hn::Zero(tag);
     }
     descend<1, Last>(top, root, probes, nodes);
     HWY_UNROLL(8)
     for (std::size_t v = 0; v < Together; ++v) {
       const auto found = hn::BitCast(unsigned_tag, hn::Add(nodes[v], hn::Set(tag, offset)));
-      if constexpr (sizeof(Lane) == 4) {
-        hn::StoreU(found, narrow, out + first + v * lanes);
-      } else {
-        hn::StoreU(hn::TruncateTo(narrow, found), narrow, out + first + v * lanes);
-      }
+      Together == 1 ? hn::StoreN(low_words(narrow, found), narrow, out + first, count - first)
+                    : hn::StoreU(low_words(narrow, found), narrow, out + first + v * lanes);
     }
   }
   return first;
 }
 
-/// Finds the nodes on a tree's third level for the keys that fill whole vectors, and returns their count. Cuts fill the
-/// top from the left, so with few of them a search starts below its root. With 256 bits to a vector, the top's lower
-/// levels cost more than a comparison for each key.
+/// Finds the node on a tree's third level that each key reaches. Cuts fill the top from the left, so with few of them
+/// a search starts below its root. With 256 bits to a vector, the top's lower levels cost more than a comparison for
+/// each key.
 template <class Key>
-std::size_t pass_top(const Key* HWY_RESTRICT keys, std::size_t count, std::size_t cuts, const Key* separators,
-                     std::uint32_t* HWY_RESTRICT nodes) {
+void pass_top(const Key* HWY_RESTRICT keys, std::size_t count, std::size_t cuts, const Key* separators,
+              std::uint32_t* HWY_RESTRICT nodes) {
   using Lane = std::make_signed_t<Key>;
   constexpr std::size_t all = SearchTree::top_separators;
   constexpr std::uint32_t third_level = 1 + SearchTree::fanout;
@@ -270,21 +280,21 @@ std::size_t pass_top(const Key* HWY_RESTRICT keys, std::size_t count, std::size_
     const auto* top = reinterpret_cast<const Lane*>(separators) - all;
     const auto* probes = reinterpret_cast<const Lane*>(keys);
     const std::size_t most = descend_top<Last, word_lanes / 2>(top, root, probes, 0, count, nodes, offset);
-    return descend_top<Last, 1>(top, root, probes, most, count, nodes, offset);
+    descend_top<Last, 1>(top, root, probes, most, count, nodes, offset);
   };
   if (cuts < 32) return descend_all.template operator()<32>(all / 32, third_level);
   if constexpr (word_lanes == 16) {
     if (cuts < 64) return descend_all.template operator()<64>(all / 64, third_level);
-    return descend_all.template operator()<all>(1, third_level);
+    if (cuts < 128) return descend_all.template operator()<128>(all / 128, third_level);
+    descend_all.template operator()<all>(1, third_level);
   } else {
     constexpr std::size_t rest = all / 32;
-    count = descend_all.template operator()<32>(1, 0);
+    descend_all.template operator()<32>(1, 0);
     HWY_UNROLL(4)
     for (std::size_t i = 0; i < count; ++i) {
       const std::uint32_t first = nodes[i] * rest;
       nodes[i] = third_level + first + count_passed<rest>(keys[i], separators + SearchTree::fanout + first);
     }
-    return count;
   }
 }
 
@@ -292,63 +302,73 @@ std::size_t pass_top(const Key* HWY_RESTRICT keys, std::size_t count, std::size_
 template <class Key>
 void search_chunk(const Key* HWY_RESTRICT keys, std::size_t count, const SearchTree& tree, const Key* separators,
                   std::uint32_t* HWY_RESTRICT nodes) {
-  std::size_t placed = 0;
+  std::uint32_t level = 0;
   if constexpr (searches_top && (sizeof(Key) == 4 || word_lanes == 16)) {
-    if (tree.has_top) placed = pass_top(keys, count, tree.upper_cuts, separators, nodes);
+    if (tree.has_top) {
+      pass_top(keys, count, tree.upper_cuts, separators, nodes);
+      level = 2;
+    }
   }
-  for (std::size_t i = placed; i < count; ++i) nodes[i] = child(keys[i], separators, 0);
-  for (std::uint32_t level = 1; level < tree.depth; ++level) {
+  if (level == 0) {
+    for (std::size_t i = 0; i < count; ++i) nodes[i] = child(keys[i], separators, 0);
+    level = 1;
+  }
+  for (; level < tree.depth; ++level) {
     HWY_UNROLL(4)
-    for (std::size_t i = level == 1 ? placed : 0; i < count; ++i) nodes[i] = child(keys[i], separators, nodes[i]);
+    for (std::size_t i = 0; i < count; ++i) nodes[i] = child(keys[i], separators, nodes[i]);
   }
 }
 
-/// Searches a tree of one node by comparing vectors of keys with each cut. Returns how many keys filled whole vectors.
+/// Searches a tree of one node, by comparing vectors of keys with each cut or else by halving the node.
 template <class Key>
-std::size_t pass_few_cuts(const Key* HWY_RESTRICT keys, std::size_t count, const SearchTree& tree,
-                          const Key* separators, std::uint32_t* HWY_RESTRICT bins) {
-  using Signed = std::make_signed_t<Key>;
-  const hn::ScalableTag<Signed> tag;
+void pass_few_cuts(const Key* HWY_RESTRICT keys, std::size_t count, const SearchTree& tree, const Key* separators,
+                   std::uint32_t* HWY_RESTRICT bins) {
+  using Lane = std::make_signed_t<Key>;
+  const TagOf<Lane> tag;
   const hn::RebindToUnsigned<decltype(tag)> unsigned_tag;
   const hn::Rebind<std::uint32_t, decltype(tag)> narrow;
-  const auto probe = [&](std::size_t at) HWY_ATTR {
-    return hn::Xor(hn::LoadU(tag, reinterpret_cast<const Signed*>(keys) + at), hn::Set(tag, hwy::LimitsMin<Signed>()));
+  const auto* node = reinterpret_cast<const Lane*>(separators);
+  const auto first_bin = hn::Set(tag, static_cast<Lane>(tree.first_bin()));
+  const auto for_each_vector = [&](const auto& passed_by) HWY_ATTR {
+    const auto bins_of = [&](VectorOf<Lane> some) HWY_ATTR {
+      const auto passed = passed_by(hn::Xor(some, hn::Set(tag, hwy::LimitsMin<Lane>())));
+      return low_words(narrow, hn::BitCast(unsigned_tag, hn::Add(passed, first_bin)));
+    };
+    const auto* probes = reinterpret_cast<const Lane*>(keys);
+    std::size_t i = 0;
+    for (; i + hn::Lanes(tag) <= count; i += hn::Lanes(tag))
+      hn::StoreU(bins_of(hn::LoadU(tag, probes + i)), narrow, bins + i);
+    if (i < count) hn::StoreN(bins_of(hn::LoadN(tag, probes + i, count - i)), narrow, bins + i, count - i);
   };
-  const auto store = [&](hn::Vec<decltype(tag)> passed, std::size_t at) HWY_ATTR {
-    if constexpr (sizeof(Key) == 4) {
-      hn::StoreU(hn::BitCast(unsigned_tag, passed), narrow, bins + at);
-    } else {
-      hn::StoreU(hn::TruncateTo(narrow, hn::BitCast(unsigned_tag, passed)), narrow, bins + at);
+  if constexpr (searches_top && lanes_of<Lane> >= 8) {
+    if (tree.upper_cuts > 3) {
+      return for_each_vector([&](VectorOf<Lane> probe) HWY_ATTR {
+        auto place = hn::IfThenElseZero(hn::Lt(hn::Set(tag, node[7]), probe), hn::Set(tag, 8));
+        HWY_UNROLL(3)
+        for (Lane step = 4; step != 0; step /= 2) {
+          const auto cut = look_up<SearchTree::fanout>(node, hn::Add(place, hn::Set(tag, step - 1)));
+          place = hn::MaskedAddOr(place, hn::Lt(cut, probe), place, hn::Set(tag, step));
+        }
+        return place;
+      });
     }
-  };
-  const std::size_t lanes = hn::Lanes(tag);
-  const std::uint32_t cuts = tree.upper_cuts;
-  const auto first_bin = hn::Set(tag, static_cast<Signed>(tree.first_bin()));
-  count -= count % (2 * lanes);
-  for (std::size_t i = 0; i < count; i += 2 * lanes) {
-    const auto probe0 = probe(i);
-    const auto probe1 = probe(i + lanes);
-    auto passed0 = first_bin;
-    auto passed1 = first_bin;
-    for (std::uint32_t c = 0; c < cuts; ++c) {
-      const auto cut = hn::Set(tag, static_cast<Signed>(separators[c]));
-      passed0 = hn::Sub(passed0, hn::VecFromMask(tag, hn::Lt(cut, probe0)));
-      passed1 = hn::Sub(passed1, hn::VecFromMask(tag, hn::Lt(cut, probe1)));
-    }
-    store(passed0, i);
-    store(passed1, i + lanes);
   }
-  return count;
+  for_each_vector([&, cuts = tree.upper_cuts](VectorOf<Lane> probe) HWY_ATTR {
+    auto passed = hn::Zero(tag);
+    for (std::uint32_t c = 0; c < cuts; ++c)
+      passed = hn::Sub(passed, hn::VecFromMask(tag, hn::Lt(hn::Set(tag, node[c]), probe)));
+    return passed;
+  });
 }
 
 template <class Key>
 void search_one(const Key* keys, std::size_t count, const SearchTree& tree, const Key* separators,
                 std::uint32_t* bins) {
   separators += tree.first_separator;
+  if (tree.depth == 1) return pass_few_cuts(keys, count, tree, separators, bins);
   const hn::ScalableTag<std::uint32_t> tag;
   const std::uint32_t bias = tree.bias;
-  for (std::size_t first = tree.depth == 1 ? pass_few_cuts(keys, count, tree, separators, bins) : 0; first < count;
-       first += chunk_keys) {
+  for (std::size_t first = 0; first < count; first += chunk_keys) {
     const std::size_t last = std::min(first + chunk_keys, count);
     search_chunk(keys + first, last - first, tree, separators, bins + first);
     std::size_t i = first;

@@ -5,23 +5,27 @@
 namespace quantbin::host {
 namespace {
 
-/// Chunks that are this long on average are read as they are.
-constexpr std::size_t long_chunk_rows = 96;
+/// What is contiguous in every chunk.
+struct Contiguous {
+  bool rows = true;
+  bool columns = true;
+};
 
-/// Whether the rows are in short chunks, all matrices of one type whose rows, or else whose columns, are contiguous.
-bool repays_stacking(const ChunkedBatch& batch, TileRange range, bool by_column) {
+/// Neither, unless the range's rows are in short chunks that are all matrices of one type.
+Contiguous worth_stacking(const ChunkedBatch& batch, TileRange range) {
+  if (batch.chunks() <= 2) return {false, false};
   const ElementType type = batch.front().dense.first_column.type;
   const auto cell_bytes = static_cast<std::int64_t>(detail::size_of(type));
   std::size_t chunks = 0;
-  bool alike = true;
+  Contiguous all;
   batch.for_each_chunk(range.first_row, range.rows, [&](ChunkRows chunk) {
     const MatrixView& cells = chunk.batch->dense;
-    alike =
-        alike && chunk.batch->layout == BatchLayout::dense && cells.first_column.type == type &&
-        (by_column ? chunk.count == 1 || cells.first_column.stride == cell_bytes : cells.column_stride == cell_bytes);
+    const bool alike = chunk.batch->layout == BatchLayout::dense && cells.first_column.type == type;
+    all.rows = all.rows && alike && cells.column_stride == cell_bytes;
+    all.columns = all.columns && alike && (chunk.count == 1 || cells.first_column.stride == cell_bytes);
     ++chunks;
   });
-  return alike && chunks > 2 && range.rows < chunks * long_chunk_rows;
+  return chunks > 2 && range.rows < chunks * StackedRows::long_chunk_rows ? all : Contiguous{false, false};
 }
 
 void copy_lines(std::byte* to, std::size_t to_pitch, const std::byte* from, std::int64_t from_pitch, std::size_t lines,
@@ -38,8 +42,9 @@ void copy_lines(std::byte* to, std::size_t to_pitch, const std::byte* from, std:
 void StackedRows::for_each_part(const ChunkedBatch& batch, TileRange range, Visit visit) {
   const ElementType type = batch.front().dense.first_column.type;
   const std::size_t cell_bytes = detail::size_of(type);
-  const bool by_column = !repays_stacking(batch, range, false);
-  if (by_column && !repays_stacking(batch, range, true)) {
+  const Contiguous contiguous = worth_stacking(batch, range);
+  const bool by_column = !contiguous.rows;
+  if (by_column && !contiguous.columns) {
     return batch.for_each_chunk(range.first_row, range.rows, [&](ChunkRows chunk) {
       visit(*chunk.batch, {chunk.first, chunk.count, range.first_col, range.cols}, chunk.first_of_all);
     });

@@ -20,6 +20,9 @@ struct TileRange {
 /// One thread's scratch.
 class StackedRows {
  public:
+  /// Chunks that are this long on average are read as they are.
+  static constexpr std::size_t long_chunk_rows = 96;
+
   explicit StackedRows(const Host& policy) : cells_(policy) {}
 
   /// Takes a batch, a range of it, and the number that the range's first row has in the chunked batch.

@@ -15,6 +15,16 @@ namespace {
 
 constexpr std::size_t most_selected_buckets = std::numeric_limits<std::uint16_t>::max();
 
+/// About how many buckets to divide a run into; 0 if it is too short for that to pay.
+template <class Key>
+std::size_t buckets_for(RawRun<Key> run, std::uint32_t max_bin) {
+  const std::size_t bins = std::max(max_bin, 128U);  // The fit costs as much for fewer.
+  const std::size_t buckets = std::min({run.keys.size() / 6, 48 * bins, most_selected_buckets / 2});
+  // About three buckets are sorted for every two bins. The dearer a sort is, the sooner that pays.
+  const std::size_t least_for_bin = run.weights != nullptr ? 8 : sizeof(Key) == 8 ? 14 : 30;
+  return buckets < least_for_bin * bins ? 0 : buckets;
+}
+
 /// Writes the bucket of each key.
 template <class Key>
 void find_buckets_of(std::span<const Key> keys, const detail::BucketMap<Key>& map, std::uint16_t* buckets) {
@@ -41,13 +51,8 @@ const Rank* ranks_of(const Rank* sums, std::size_t buckets, Buffer<Rank, Host>& 
 }  // namespace
 
 template <class Key>
-std::optional<detail::BucketMap<Key>> BucketSelector::divide(RawRun<Key> run, std::uint32_t max_bin) {
+std::optional<detail::BucketMap<Key>> BucketSelector::divide(RawRun<Key> run, std::uint32_t max_bin, std::size_t buckets) {
   const std::size_t size = run.keys.size();
-  const std::size_t bins = std::max(max_bin, 128U);  // The fit costs as much for fewer.
-  const std::size_t buckets = std::min({size / 6, 48 * bins, most_selected_buckets / 2});
-  // About three buckets are sorted for every two bins. The dearer a sort is, the sooner that pays.
-  const std::size_t least_for_bin = run.weights != nullptr ? 8 : sizeof(Key) == 8 ? 14 : 30;
-  if (buckets < least_for_bin * bins) return std::nullopt;
   const std::size_t draws = std::clamp<std::size_t>(size / 64, 768, 2048);
   if (run.weights == nullptr && are_sorted<Key>(run.keys)) return std::nullopt;
   const detail::DistinctSample<Key> distinct = sample_keys<Key>(run.keys, draws, sample_);
@@ -126,7 +131,9 @@ Rank BucketSelector::rank_in_run(const Values& values, const detail::BucketMap<K
 template <class Key>
 std::optional<DistinctValues<Key>> BucketSelector::select(RawRun<Key> run, std::uint32_t max_bin,
                                                           Summarizer& summarizer) {
-  const std::optional<detail::BucketMap<Key>> map = divide(run, max_bin);
+  const std::size_t buckets = buckets_for(run, max_bin);
+  if (buckets == 0) return std::nullopt;
+  const std::optional<detail::BucketMap<Key>> map = divide(run, max_bin, buckets);
   if (!map) return std::nullopt;
   const std::size_t size = run.keys.size();
   const std::uint16_t* bucket_of = bucket_of_.data();
@@ -162,7 +169,9 @@ std::optional<ExactValues<Key>> BucketSelector::select_exactly(RawRun<Key> run, 
     const detail::WeightRange& range, Summarizer& summarizer) {
   using Rank = WholeRanks::Rank;
   const int unit = range.lowest_place;
-  const std::optional<detail::BucketMap<Key>> map = divide(run, max_bin);
+  const std::size_t buckets = buckets_for(run, max_bin);
+  if (buckets == 0) return std::nullopt;
+  const std::optional<detail::BucketMap<Key>> map = divide(run, max_bin, buckets);
   if (!map) return std::nullopt;
   Rank* sums = whole_sums_.ensure(map->buckets + 1);
   std::fill_n(sums, map->buckets, 0);

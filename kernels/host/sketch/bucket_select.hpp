@@ -37,9 +37,9 @@ class BucketSelector {
                                                  Summarizer& summarizer);
 
  private:
-  /// Fits buckets to a sample, and writes the bucket of each key.
+  /// Fits about so many buckets to a sample, and writes the bucket of each key.
   template <class Key>
-  std::optional<detail::BucketMap<Key>> divide(RawRun<Key> run, std::uint32_t max_bin);
+  std::optional<detail::BucketMap<Key>> divide(RawRun<Key> run, std::uint32_t max_bin, std::size_t buckets);
 
   /// Marks the wanted buckets, and turns each bucket's weight into that of the unwanted buckets before it. `sums` has
   /// one more element, for the end. `ranks` has the weight below each bucket and then the total, which is positive.

@@ -37,12 +37,18 @@ struct FeatureSet::Wave {
 
 void FeatureSet::set_rules(std::span<const detail::FeatureRule> rules) {
   // A sparse table may widen in every batch, which must not cost a sweep of its features.
-  const std::size_t first = rules.size() == features_.size() ? 0 : features_.size();
-  if (rules.size() > features_.capacity()) features_.reserve(std::max(rules.size(), features_.size() / 2 * 3));
-  while (features_.size() < rules.size()) features_.emplace_back(policy_.memory());
-  for (std::size_t f = first; f < rules.size(); ++f) {
-    features_[f].rule = rules[f];
-    if (!rules[f].categorical) largest_max_bin_ = std::max(largest_max_bin_, rules[f].max_bin);
+  const std::size_t first = rules.size() == rules_.size() ? 0 : rules_.size();
+  rules_.resize(rules.size());
+  std::ranges::copy(rules.subspan(first), rules_.data() + first);
+  applied_rules_ = std::min(applied_rules_, first);
+}
+
+void FeatureSet::apply_rules() {
+  if (rules_.size() > features_.capacity()) features_.reserve(std::max(rules_.size(), features_.size() / 2 * 3));
+  while (features_.size() < rules_.size()) features_.emplace_back(policy_.memory());
+  for (; applied_rules_ < rules_.size(); ++applied_rules_) {
+    const detail::FeatureRule rule = features_[applied_rules_].rule = rules_[applied_rules_];
+    if (!rule.categorical) largest_max_bin_ = std::max(largest_max_bin_, rule.max_bin);
   }
 }
 
@@ -54,6 +60,7 @@ std::size_t FeatureSet::run_rows() const {
 
 void FeatureSet::push(std::span<const BatchView> batches, const detail::MissingKeys& missing,
                       detail::Allowance allowance, detail::FingerprintTarget fingerprint) {
+  apply_rules();
   allowance_ = allowance;
   buffer_rows_ = run_rows() / buffers_per_run;
   for (const BatchView& batch : batches) {

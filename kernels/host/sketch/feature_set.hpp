@@ -12,6 +12,7 @@ class FeatureSet {
  public:
   explicit FeatureSet(const Host& policy)
       : policy_(policy),
+        rules_(policy.memory()),
         features_(policy.memory()),
         threads_(policy),
         wave_(policy),
@@ -32,6 +33,7 @@ class FeatureSet {
   /// Calls `task(index, feature, scratch)` for every feature, in parallel, once each has all its values.
   template <class Task>
   void for_each(const Task& task) {
+    apply_rules();
     drain_sparse();
     const std::size_t group = features_.size() / 1024 + 1;
     threads_.parallel_for(detail::divide_up(features_.size(), group), [&](std::size_t index, SketchScratch& scratch) {
@@ -41,13 +43,18 @@ class FeatureSet {
     });
   }
 
-  [[nodiscard]] std::span<Feature> features() { return features_; }
+  [[nodiscard]] std::span<Feature> features() {
+    apply_rules();
+    return features_;
+  }
   [[nodiscard]] const Host& policy() const { return policy_; }
   [[nodiscard]] detail::Allowance allowance() const { return allowance_; }
 
  private:
   struct Wave;
 
+  /// Makes the features, which a table that is cut without summaries never needs.
+  void apply_rules();
   void push_dense(const ChunkedBatch& batch, const detail::MissingKeys& missing, BatchFingerprint fingerprint);
   /// Selects the columns that counting has left to this route.
   void select(std::span<const CountedColumn> counted, Attempt route);
@@ -74,7 +81,7 @@ class FeatureSet {
                      const BatchFingerprint& fingerprint);
   void drain_sparse();
   /// The fingerprint is for the last batch. `is_last` says that no more rows are expected.
-  template <class Key, bool Weighted>
+  template <class Key>
   void scatter(std::span<const BatchView> batches, const detail::MissingKeys& missing,
                const BatchFingerprint& fingerprint, bool is_last);
   /// The size at which a feature's insert buffer is drained.
@@ -87,6 +94,8 @@ class FeatureSet {
   void drain_if_full(Feature& feature, SketchScratch& scratch) const;
 
   Host policy_;
+  std::pmr::vector<detail::FeatureRule> rules_;
+  std::size_t applied_rules_ = 0;  ///< How many of the first features have theirs.
   std::pmr::vector<Feature> features_;
   PerThread<SketchScratch> threads_;
   Buffer<std::byte, Host> wave_;

@@ -72,13 +72,7 @@ class InsertBuffer {
     if (weighted && !was_weighted) std::fill_n(block_.weights(), size_, 1.0);
     if (was_weighted && !weighted) std::fill_n(block_.weights() + size_, count, 1.0);
     is_weighted_ = weighted || was_weighted;
-    return {room<Key>().first, weighted ? room<Key>().second : nullptr};
-  }
-
-  /// The room that was last asked for.
-  template <class Key>
-  [[nodiscard]] std::pair<Key*, double*> room() {
-    return {reinterpret_cast<Key*>(block_.keys()) + size_, block_.has_weights ? block_.weights() + size_ : nullptr};
+    return {reinterpret_cast<Key*>(block_.keys()) + size_, weighted ? block_.weights() + size_ : nullptr};
   }
 
   /// Takes in the room that was last asked for, which the caller fills.

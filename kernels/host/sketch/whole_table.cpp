@@ -1,10 +1,12 @@
 // A table that is all in memory needs no sketch if its columns are short, or wanted exactly. Each column is
-// copied, sorted in whole or in part, and cut while it is in the cache, and nothing of it is kept.
+// copied, sorted in whole or in part, and cut while it is in the cache, and nothing of it is kept. Sparse rows are all
+// turned into columns first.
 
-#include <optional>
+#include <algorithm>
 #include <quantbin/api/operations.hpp>
 #include <quantbin/host/runtime/huge_pages.hpp>
 #include <quantbin/host/sketch/feature.hpp>
+#include <quantbin/host/sketch/scatter.hpp>
 
 namespace quantbin::host {
 namespace {
@@ -22,32 +24,35 @@ constexpr std::uint64_t most_lone_rows = std::uint64_t{1} << 20U;
 constexpr std::uint64_t step_cells = std::uint64_t{1} << 27U;
 
 std::size_t widest_key(const BatchView& batch) {
-  for (std::uint64_t col = 0; col < (batch.layout == BatchLayout::dense ? 1 : batch.cols); ++col) {
+  for (std::uint64_t col = 0; col < (batch.layout == BatchLayout::columns ? batch.cols : 1); ++col) {
     if (detail::is_wide(batch.domain(col))) return sizeof(std::uint64_t);
   }
   return sizeof(std::uint32_t);
 }
 
+/// What `SketchScratch::cut_run` needs in exact mode.
+detail::WeightRange weight_range_of(const Host& policy, std::span<const BatchView> batches) {
+  detail::WeightRange range;
+  for (const BatchView& batch : batches) range.include(detail::BatchLoader<Host>(policy).weight_range(batch));
+  return range;
+}
+
 class ColumnSorter {
  public:
   ColumnSorter(const Host& policy, const ChunkedBatch& batch, const detail::MissingKeys& missing,
-               std::span<const detail::FeatureRule> rules, bool exact)
+               std::span<const detail::FeatureRule> rules, const detail::WeightRange* exact)
       : batch_(&batch),
         missing_(&missing),
         rules_(rules),
         threads_(policy),
         pitch_(column_pitch(batch.rows() * widest_key(batch.front()))),
         weights_(policy, batch.weighted() ? batch.rows() : 0),
+        exact_(exact),
         missing_counts_(batch.cols()),
         bins_(batch.cols()) {
     const RowBlocks blocks(weights_.size(), sizeof(double), huge_page);
     policy.parallel_for(blocks.count(), [&](std::size_t block, unsigned) {
       load_weights(batch, blocks.first(block), weights_.span().subspan(blocks.first(block), blocks.size(block)));
-    });
-    if (!exact) return;
-    exact_.emplace();
-    batch.for_each_chunk(0, batch.rows(), [&](ChunkRows chunk) {
-      exact_->include(detail::BatchLoader<Host>(policy).weight_range(*chunk.batch));
     });
   }
 
@@ -108,7 +113,7 @@ class ColumnSorter {
     visit_key(batch_->domain(col), [&]<class Key>(Key) {
       const ColumnPiece<Key> loaded{col, 0, {reinterpret_cast<Key*>(keys), batch_->rows()}, missing_counts_[col]};
       bins_[col] = scratch.cut_run(scratch.present_cells(loaded, weights_.data(), *batch_, *missing_), rules_[col],
-                                   exact_ ? &*exact_ : nullptr);
+                                   exact_);
     });
   }
 
@@ -118,10 +123,70 @@ class ColumnSorter {
   PerThread<SketchScratch> threads_;
   std::size_t pitch_;
   Buffer<double, Host> weights_;
-  std::optional<detail::WeightRange> exact_;
+  const detail::WeightRange* exact_;
   std::vector<std::size_t> missing_counts_;
   std::vector<FeatureBins> bins_;
 };
+
+/// Whether the entries of sparse batches can all be copied at once.
+bool fit_memory(std::span<const BatchView> batches, std::size_t features) {
+  std::uint64_t entries = 0;
+  std::uint64_t rows = 0;
+  for (const BatchView& batch : batches) {
+    entries += detail::entries_in(batch);
+    rows += batch.rows;
+  }
+  const std::uint64_t bytes = entries * (widest_key(batches[0]) + (batches[0].weighted() ? sizeof(double) : 0));
+  return rows <= 2 * most_lone_rows && entries <= step_cells && bytes <= (16U << 20U) + (features << 17U);
+}
+
+template <class Key>
+detail::ChosenBins cut_sparse(const Host& policy, std::span<const BatchView> batches,
+                              const detail::MissingKeys& missing, std::span<const detail::FeatureRule> rules,
+                              const detail::WeightRange* exact) {
+  std::vector<std::uint32_t> starts(rules.size() + 1);
+  std::vector<std::uint32_t> sizes(rules.size());
+  Buffer<Key, Host> keys(policy);
+  Buffer<double, Host> weights(policy);
+  const bool weighted = batches[0].weighted();
+  const auto reserve = [&](std::span<const std::size_t> totals) {
+    for (std::size_t f = 0; f < rules.size(); ++f)
+      starts[f + 1] = starts[f] + static_cast<std::uint32_t>(f < totals.size() ? totals[f] : 0);
+    fault_in(policy, keys.ensure(starts.back()), starts.back() * sizeof(Key));
+    if (weighted) fault_in(policy, weights.ensure(starts.back()), starts.back() * sizeof(double));
+  };
+  const auto room_for = [&](std::size_t f, std::size_t /*count*/) {
+    return std::pair(keys.data() + starts[f], weighted ? weights.data() + starts[f] : nullptr);
+  };
+  const auto keep = [&](std::size_t f, std::size_t count) { sizes[f] = static_cast<std::uint32_t>(count); };
+  PerThread<SketchScratch> threads(policy);
+  scatter_rows<Key>(threads, batches, missing, {}, {reserve, room_for, keep});
+
+  // A few features have most of the entries. Tasks are stretches of about equal work, and the longest go first.
+  struct Stretch {
+    std::size_t first;
+    std::size_t last;
+    std::size_t work;
+  };
+  std::vector<Stretch> stretches{{}};
+  for (std::size_t f = 0; f < rules.size(); ++f) {
+    if (stretches.back().work + sizes[f] > 16'384) stretches.push_back({f, f, 0});
+    ++stretches.back().last;
+    stretches.back().work += sizes[f] + 16;
+  }
+  std::ranges::sort(stretches, std::greater(), &Stretch::work);
+  std::vector<FeatureBins> bins(rules.size());
+  threads.parallel_for(stretches.size(), [&](std::size_t task, SketchScratch& scratch) {
+    for (std::size_t f = stretches[task].first; f < stretches[task].last; ++f) {
+      if (rules[f].unwanted) continue;
+      const auto [own_keys, own_weights] = room_for(f, 0);
+      bins[f] = scratch.cut_run<Key>({{own_keys, sizes[f]}, own_weights}, rules[f], exact);
+    }
+  });
+  keys = Buffer<Key, Host>(policy);
+  weights = Buffer<double, Host>(policy);
+  return join_bins(policy, bins);
+}
 
 }  // namespace
 }  // namespace quantbin::host
@@ -133,7 +198,7 @@ using namespace host;
 template <>
 bool WholeTable<Host>::suits(const Host& policy, std::span<const BatchView> batches, std::span<const FeatureRule> rules,
                              bool exact) {
-  if (batches.front().layout == BatchLayout::sparse) return false;
+  if (batches.front().layout == BatchLayout::sparse) return policy.ledger() == nullptr && fit_memory(batches, rules.size());
   const ChunkedBatch batch(batches);
   std::uint32_t max_bin = 0;
   for (const FeatureRule rule : rules) max_bin = std::max(max_bin, rule.categorical ? 0 : rule.max_bin);
@@ -151,8 +216,12 @@ template <>
 ChosenBins WholeTable<Host>::choose_bins(const Host& policy, std::span<const BatchView> batches,
                                          const MissingKeys& missing, std::span<const FeatureRule> rules, bool exact,
                                          FunctionRef<void()> between_steps) {
+  const WeightRange range = exact ? weight_range_of(policy, batches) : WeightRange();
+  const WeightRange* if_exact = exact ? &range : nullptr;
   const ChunkedBatch batch(batches);
-  return ColumnSorter(policy, batch, missing, rules, exact).run(between_steps);
+  if (batch.front().layout != BatchLayout::sparse)
+    return ColumnSorter(policy, batch, missing, rules, if_exact).run(between_steps);
+  return visit_key(batch.domain(0), [&]<class Key>(Key) { return cut_sparse<Key>(policy, batches, missing, rules, if_exact); });
 }
 
 }  // namespace quantbin::detail
