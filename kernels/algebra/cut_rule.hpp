@@ -143,8 +143,9 @@ QUANTBIN_PORTABLE inline BinBounds narrow_claims(std::uint32_t run_count, std::u
       const double due = runs[r].twice_weight * rate;
       const auto whole = static_cast<std::int64_t>(due);
       // Equal claims must fall on the same side, so it matters whether a whole number came of rounding.
-      const bool has_rest = static_cast<double>(whole) == due && due != 0 ? std::fma(runs[r].twice_weight, rate, -due) > 0
-                                                                          : static_cast<double>(whole) < due;
+      const bool has_rest = static_cast<double>(whole) == due && due != 0
+                                ? std::fma(runs[r].twice_weight, rate, -due) > 0
+                                : static_cast<double>(whole) < due;
       const std::int64_t claims = whole + (has_rest ? 1 : 0) - (each_gets_one ? 0 : 1);
       const std::int64_t least = runs[r].bins;
       const std::int64_t most = runs[r].first_bin;

@@ -39,4 +39,11 @@ template <class Real>
   return value;
 }
 
+/// The same for a cell of a dense row, whose zero may stand for one that a sparse row leaves out.
+template <class Real>
+[[gnu::always_inline]] QUANTBIN_PORTABLE inline Real encoded_cell(const EncodedRange<Real>* ranges, std::uint32_t bin,
+                                                                  Real value) {
+  return encoded(ranges, bin != missing_bin && ranges[bin].zero_is_absent && value == 0 ? missing_bin : bin, value);
+}
+
 }  // namespace quantbin::detail

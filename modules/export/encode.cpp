@@ -168,11 +168,8 @@ void Encoder<Real>::encode_on_host(const Host& policy, const BatchView& batch, s
         const detail::DenseCells own_bins(bins);
         const Range* ranges = ranges_of(f);
         Real* own_out = out.data();
-        const bool zero_is_absent = cuts.bins(f) != 0 && ranges->zero_is_absent;
-        for (std::uint64_t row = first, cell = first * width + f; row < last; ++row, cell += width) {
-          const Real value = value_at(row);
-          own_out[cell] = encoded(ranges, zero_is_absent && value == 0 ? missing_bin : own_bins.bin(cell), value);
-        }
+        for (std::uint64_t row = first, cell = first * width + f; row < last; ++row, cell += width)
+          own_out[cell] = encoded_cell(ranges, own_bins.bin(cell), value_at(row));
       };
       const ColumnView column = cells.column(f);
       if (column.holds_text()) {

@@ -65,18 +65,20 @@ class Encoder {
   void encode_rows(const P& policy, const BatchView& batch, std::span<Real> out) const {
     detail::check_structure(batch);
     if (batch.space == MemorySpace::host) return encode_on_host(detail::host_beside(policy), batch, out);
-    detail::check_cells(policy, batch, 0);
     if constexpr (P::space == MemorySpace::device) {
       if (batch.layout != BatchLayout::sparse) {
         const Ellpack<P> page = detail::bins_to_encode(policy, batch, cuts_);
         check_room(out.size(), batch.rows * cuts_.features());
         return detail::DeviceOperations<P>::template encode<Real>(policy, batch, page.view(), ranges_, out.data());
       }
+      detail::check_cells(policy, batch, 0);
       std::vector<Real> rows(out.size());
       const detail::Fetcher<P> fetch{&policy, batch.space};
       encode_on_host(Host(), detail::HostCells(batch, fetch).whole_batch(), rows);
       policy.copy(out.data(), rows.data(), out.size_bytes());
       policy.wait();
+    } else {
+      detail::check_cells(policy, batch, 0);  // It refuses a device's batch.
     }
   }
 

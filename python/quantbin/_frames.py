@@ -275,10 +275,10 @@ def _from_sparse(matrix: Any) -> Frame:
             rows.sum_duplicates()
         yield Batch.sparse(rows.indptr, rows.indices, rows.data, rows.shape[1])
 
-    if matrix.ndim == 1:
-        raise DataError("a sparse table has two dimensions, not 1; take a row as `table[[i]]`")
-    if matrix.ndim != 2 or matrix.dtype.kind not in "biuf":
-        raise DataError(f"a sparse table has two dimensions of real numbers, not {matrix.ndim} of {matrix.dtype}")
+    if matrix.ndim != 2:
+        raise DataError(f"a sparse table has two dimensions, not {matrix.ndim}; take a row as `table[[i]]`")
+    if matrix.dtype.kind not in "biuf":
+        raise DataError(f"a sparse table holds real numbers, not {matrix.dtype}")
     if matrix.shape[1] > max_features:
         raise LimitError(f"the table has {matrix.shape[1]} columns; the limit is {max_features}")
     return Frame(Columns(None, matrix.shape[1], is_matrix=True), read)

@@ -140,10 +140,11 @@ class Model:
     def _score(self, predict: Callable[..., Any], data: Any, arguments: dict[str, Any]) -> Any:
         trainer = _trainer_of(self.booster)
         margins = arguments.pop("base_margin", None) if trainer == "xgboost" else None
+        margins = None if margins is None else np.asarray(downloaded(margins))
         parts, done = [], 0
         for rows in self._encoded(data, trainer):
             count = rows.shape[0]
-            own = {} if margins is None else {"base_margin": np.asarray(downloaded(margins))[done : done + count]}
+            own = {} if margins is None else {"base_margin": margins[done : done + count]}
             if trainer == "xgboost" and not hasattr(self.booster, "get_booster"):
                 import xgboost
 

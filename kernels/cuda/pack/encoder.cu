@@ -13,7 +13,6 @@ __global__ void __launch_bounds__(block_threads)
   const std::uint32_t feature = threads.slot();
   const ArrayView column = cells.column(feature).values;
   const detail::EncodedRange<Real>* ranges = all_ranges + cuts.offsets[feature];
-  const bool zero_is_absent = cuts.bins(feature) != 0 && ranges->zero_is_absent;
   threads.for_each_strip(rows, [&](std::uint64_t first, int count) {
     Real values[strip_rows];
     detail::visit_type(column.type, [&](auto zero) {
@@ -25,7 +24,7 @@ __global__ void __launch_bounds__(block_threads)
     for (int i = 0; i < strip_rows; ++i) {
       if (i >= count) break;
       const std::uint64_t cell = (first + i) * cuts.features + feature;
-      out[cell] = detail::encoded(ranges, zero_is_absent && values[i] == 0 ? missing_bin : bins.bin(cell), values[i]);
+      out[cell] = detail::encoded_cell(ranges, bins.bin(cell), values[i]);
     }
   });
 }

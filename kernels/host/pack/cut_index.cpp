@@ -119,7 +119,8 @@ SearchTree CutIndex::build_tree(std::uint32_t feature, bool with_top, std::uint6
     if (narrowing != nullptr && (*narrowing = Narrowing::of(cuts)).is_used()) {
       auto* positions = reinterpret_cast<std::uint32_t*>(scratch + cuts.size());
       find_positions(cuts, narrowing->ranges(), 0, positions);
-      const bool has_room = shape_of<std::uint32_t>(searched_bins(feature), true).separators() <= 2 * shape.separators();
+      const bool has_room =
+          shape_of<std::uint32_t>(searched_bins(feature), true).separators() <= 2 * shape.separators();
       return shape_of<std::uint32_t>(searched_bins(feature), with_top && has_room)
           .build({positions, cuts.size()}, reinterpret_cast<std::uint32_t*>(all), 2 * first);
     }
@@ -145,7 +146,7 @@ template <class Key>
 void CutIndex::search(std::uint64_t column, std::span<const Key> keys, std::uint32_t* bins) const {
   const auto feature = static_cast<std::uint32_t>(column);
   if (!built_) {
-    std::array<std::uint64_t, 2 * most_unstored_bins> scratch;                          // NOLINT(*-member-init)
+    std::array<std::uint64_t, 2 * most_unstored_bins> scratch;                               // NOLINT(*-member-init)
     alignas(64) std::array<Key, TreeShape<Key>(most_unstored_bins, true).separators()> all;  // NOLINT(*-member-init)
     Narrowing narrowing;
     const bool is_long = keys.size() >= rows_that_repay_building_tops;
@@ -298,7 +299,8 @@ void CutIndex::build_trees(bool with_tops) {
   for_each_feature([&]<class Key>(std::uint32_t f, Key, std::uint64_t* scratch) {
     if (shares_tree(f)) return;
     SearchTree& tree = trees_[tree_of_.empty() ? f : tree_of_[f]];
-    tree = build_tree(f, with_tops, scratch, reinterpret_cast<Key*>(separators_.data()), tree.first_separator, sparse_ ? nullptr : &narrowings_[f]);
+    tree = build_tree(f, with_tops, scratch, reinterpret_cast<Key*>(separators_.data()), tree.first_separator,
+                      sparse_ ? nullptr : &narrowings_[f]);
   });
   if (sparse_) list_roots();
   built_ = true;

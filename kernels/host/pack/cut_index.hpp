@@ -120,7 +120,8 @@ class CutIndex {
   template <class Key>
   [[nodiscard]] std::span<const Key> cuts_of(std::uint32_t feature, std::uint64_t* scratch) const;
 
-  /// Writes at most the separators of the feature's shape, from `first` of `all`. It may narrow the keys unless `narrowing` is null.
+  /// Writes at most the separators of the feature's shape, from `first` of `all`. It may narrow the keys unless
+  /// `narrowing` is null.
   template <class Key>
   SearchTree build_tree(std::uint32_t feature, bool with_top, std::uint64_t* scratch, Key* all, std::uint64_t first,
                         Narrowing* narrowing) const;
@@ -142,7 +143,7 @@ class CutIndex {
   Host policy_;
   CutsView cuts_;
   std::pmr::vector<Domain> domains_;
-  bool built_ = false;  ///< Whether `trees_` are those of `domains_`.
+  bool built_ = false;    ///< Whether `trees_` are those of `domains_`.
   bool uniform_ = false;  ///< Whether all of `domains_` are known to be equal.
   bool sparse_ = false;
   bool with_tops_ = false;

@@ -78,7 +78,8 @@ using namespace host;
 
 template <>
 SparseShape BatchLoader<Host>::sparse_shape(const BatchView& batch) const {
-  const RowBlocks blocks(batch.rows, 1, 4096);
+  const std::uint64_t row_entries = batch.sparse.indices.size / std::max<std::uint64_t>(batch.rows, 1);
+  const RowBlocks blocks(batch.rows, std::clamp<std::uint64_t>(row_entries, 8, 128), task_cells / 2);
   std::vector<SparseShape> shapes(blocks.count());
   PerThread<RowChecker>(policy_).parallel_for(blocks.count(), [&](std::size_t block, RowChecker& checker) {
     shapes[block] = checker.check(batch, blocks.first(block), blocks.size(block));

@@ -106,8 +106,8 @@ void load_raw_tile(const BatchView& batch, TileRange range, std::byte* keys, std
   const std::size_t cell_bytes = detail::size_of(corner.type);
   if ((corner.type == ElementType::f32 || corner.type == ElementType::f64) && range.cols * cell_bytes >= 16 &&
       is_row_major(batch, range)) {
-    return transpose_cells(corner.address(range.first_row), cell_bytes, corner.stride, range.rows, range.cols, keys + skipped * cell_bytes,
-                           pitch);
+    return transpose_cells(corner.address(range.first_row), cell_bytes, corner.stride, range.rows, range.cols,
+                           keys + skipped * cell_bytes, pitch);
   }
   // Columns that share cache lines take turns, so that the lines are still there.
   const std::size_t step = is_contiguous(corner) ? range.rows : 128;
@@ -115,7 +115,8 @@ void load_raw_tile(const BatchView& batch, TileRange range, std::byte* keys, std
     for (std::size_t c = 0; c < range.cols; ++c) {
       const ArrayView values = batch.column(range.first_col + c).values;
       const std::size_t key_bytes = detail::is_wide(detail::domain_of(values.type)) ? 8 : 4;
-      load_raw(values, range.first_row + done, std::min(step, range.rows - done), keys + c * pitch + (skipped + done) * key_bytes);
+      load_raw(values, range.first_row + done, std::min(step, range.rows - done),
+               keys + c * pitch + (skipped + done) * key_bytes);
     }
   }
 }
@@ -274,7 +275,7 @@ void TileReader::copy(const ChunkedBatch& batch, TileRange range, const detail::
       const TileRange tile = tile_at(at);
       const std::uint64_t row = tile.first_row - own.first_row;
       Prefetcher prefetcher(part, tile_at(at + 1), tile.cols);
-      load_raw_tile(part, tile, place_of(tile.first_col, 0, 0) , to.pitch, first_of_all + row - to.first_row);
+      load_raw_tile(part, tile, place_of(tile.first_col, 0, 0), to.pitch, first_of_all + row - to.first_row);
       for (std::uint64_t col = tile.first_col; col < tile.first_col + tile.cols; ++col) {
         prefetcher.step();
         const ColumnView column = part.column(col);

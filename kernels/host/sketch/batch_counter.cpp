@@ -100,8 +100,9 @@ void BatchCounter::fit(Pending& pending, SketchScratch& scratch) {
     pending.attempt = Attempt::wait;
     return;
   }
-  const CountOutlook outlook = weights == nullptr ? CountOutlook{static_cast<double>(batch.rows()), 0, retry}
-                                                  : CountOutlook{weights->effective_rows(), weights->unit(), retry, weights->heaviest_part()};
+  const CountOutlook outlook =
+      weights == nullptr ? CountOutlook{static_cast<double>(batch.rows()), 0, retry}
+                         : CountOutlook{weights->effective_rows(), weights->unit(), retry, weights->heaviest_part()};
   column.count = ColumnCount::fit(scratch.policy, sample, rows.size(), outlook, column.goal);
   scratch.routes.fitted_counts += column.count ? 1 : 0;
 }

@@ -51,7 +51,8 @@ const Rank* ranks_of(const Rank* sums, std::size_t buckets, Buffer<Rank, Host>& 
 }  // namespace
 
 template <class Key>
-std::optional<detail::BucketMap<Key>> BucketSelector::divide(RawRun<Key> run, std::uint32_t max_bin, std::size_t buckets) {
+std::optional<detail::BucketMap<Key>> BucketSelector::divide(RawRun<Key> run, std::uint32_t max_bin,
+                                                             std::size_t buckets) {
   const std::size_t size = run.keys.size();
   const std::size_t draws = std::clamp<std::size_t>(size / 64, 768, 2048);
   if (run.weights == nullptr && are_sorted<Key>(run.keys)) return std::nullopt;
@@ -166,7 +167,8 @@ std::optional<DistinctValues<Key>> BucketSelector::select(RawRun<Key> run, std::
 
 template <class Key>
 std::optional<ExactValues<Key>> BucketSelector::select_exactly(RawRun<Key> run, std::uint32_t max_bin,
-    const detail::WeightRange& range, Summarizer& summarizer) {
+                                                               const detail::WeightRange& range,
+                                                               Summarizer& summarizer) {
   using Rank = WholeRanks::Rank;
   const int unit = range.lowest_place;
   const std::size_t buckets = buckets_for(run, max_bin);
@@ -200,8 +202,10 @@ template std::optional<DistinctValues<std::uint32_t>> BucketSelector::select(Raw
 template std::optional<DistinctValues<std::uint64_t>> BucketSelector::select(RawRun<std::uint64_t>, std::uint32_t,
                                                                              Summarizer&);
 template std::optional<ExactValues<std::uint32_t>> BucketSelector::select_exactly(RawRun<std::uint32_t>, std::uint32_t,
-                                                                                  const detail::WeightRange&, Summarizer&);
+                                                                                  const detail::WeightRange&,
+                                                                                  Summarizer&);
 template std::optional<ExactValues<std::uint64_t>> BucketSelector::select_exactly(RawRun<std::uint64_t>, std::uint32_t,
-                                                                                  const detail::WeightRange&, Summarizer&);
+                                                                                  const detail::WeightRange&,
+                                                                                  Summarizer&);
 
 }  // namespace quantbin::host

@@ -33,8 +33,8 @@ class BucketSelector {
 
   /// The same for weights in this range, which `WholeRanks` hold.
   template <class Key>
-  std::optional<ExactValues<Key>> select_exactly(RawRun<Key> run, std::uint32_t max_bin, const detail::WeightRange& range,
-                                                 Summarizer& summarizer);
+  std::optional<ExactValues<Key>> select_exactly(RawRun<Key> run, std::uint32_t max_bin,
+                                                 const detail::WeightRange& range, Summarizer& summarizer);
 
  private:
   /// Fits about so many buckets to a sample, and writes the bucket of each key.

@@ -17,9 +17,9 @@ struct CountGoal {
 
 /// What is known of the keys that a new count is for, besides a sample.
 struct CountOutlook {
-  double rows = 0;     ///< Missing cells included. Uneven weights make rows count for fewer.
-  double unit = 0;     ///< The weight that 1 stands for; 0 if there are no weights.
-  bool retry = false;  ///< A count of these keys has failed, so this one is to have finer buckets.
+  double rows = 0;           ///< Missing cells included. Uneven weights make rows count for fewer.
+  double unit = 0;           ///< The weight that 1 stands for; 0 if there are no weights.
+  bool retry = false;        ///< A count of these keys has failed, so this one is to have finer buckets.
   double heaviest_part = 0;  ///< The heaviest row's part of the total weight, if there are weights.
 };
 

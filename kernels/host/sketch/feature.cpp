@@ -58,7 +58,7 @@ void Feature::drain_buffer(detail::Allowance allowance, SketchScratch& scratch) 
   count_buffer(counted, scratch);
   end_count(counted, allowance, scratch);
   if (counted.last == Attempt::sort) {
-    scratch.summarizer.merge_into(summary, sort_buffer(run_allowance(allowance), scratch), rule, allowance.running);
+    scratch.summarizer.merge_into(summary, sort_buffer(allowance.batch, scratch), rule, allowance.running);
   }
   count_ && !had_count ? buffer.release() : buffer.clear();
 }
@@ -83,7 +83,8 @@ FeatureBins Feature::choose_bins(detail::FeatureRule cut_rule, detail::Allowance
   // What is merged with nothing keeps exact ranks. A cut is then within half a gap of its aim, so gaps may be doubled.
   const bool alone = summary.header.present == 0;
   const bool only_buffer = alone && !count_ && buffer.size() != 0;
-  const bool sorts_all = only_buffer && (exact != nullptr || buffer.size() <= most_sorted_keys(rule.max_bin, buffer.is_weighted()));
+  const bool sorts_all =
+      only_buffer && (exact != nullptr || buffer.size() <= most_sorted_keys(rule.max_bin, buffer.is_weighted()));
   const Attempt attempt = count_ ? Attempt::extend_count : Attempt::new_count;
   CountedColumn with_buffer{
       0, {rule, alone ? 2 * allowance.running : allowance.running}, count_.get(), attempt, attempt};

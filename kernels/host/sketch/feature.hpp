@@ -38,11 +38,6 @@ class Feature {
   [[nodiscard]] FeatureBins choose_bins(detail::FeatureRule cut_rule, detail::Allowance allowance,
                                         const detail::WeightRange* exact, SketchScratch& scratch) const;
 
-  /// How wide the gaps may be in the summary of its next run. The first need leave no room for a merge.
-  [[nodiscard]] double run_allowance(detail::Allowance allowance) const {
-    return summary.entries.empty() ? allowance.running : allowance.batch;
-  }
-
   [[nodiscard]] bool has_count() const { return count_ != nullptr; }
 
   /// Whether its counts have lately failed, as they do if the column drifts or its batches are too short for them.

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <bit>
 #include <quantbin/api/slice.hpp>
+#include <quantbin/host/runtime/huge_pages.hpp>
 #include <quantbin/host/sketch/feature_set.hpp>
 
 namespace quantbin::host {
@@ -124,6 +125,7 @@ void FeatureSet::push_dense(const ChunkedBatch& batch, const detail::MissingKeys
       all_wait ? std::vector<CountedColumn>() : count(batch, missing, fingerprint);
   const auto is_left = [](const CountedColumn& column) { return column.last >= Attempt::sort; };
   if (!all_wait && std::ranges::none_of(counted, is_left)) return;
+  if (all_wait) lend_buffers(batch);
   const std::size_t tail = batch.rows() % run_rows();
   const std::uint64_t in_runs = batch.rows() - (tail < buffer_rows_ ? tail : 0);
   select(counted, Attempt::sort);
@@ -142,6 +144,24 @@ void FeatureSet::push_dense(const ChunkedBatch& batch, const detail::MissingKeys
       if (!selected_.empty()) insert_selected(rows, route == Attempt::sort ? sorted_rows : 0, missing, fingerprint);
     }
   });
+}
+
+void FeatureSet::lend_buffers(const ChunkedBatch& batch) {
+  constexpr std::uint64_t most_rows = 1024;  // Longer columns cost more than their allocations.
+  if (batch.rows() != rows_ || rows_ > most_rows || lent_.size() != 0 || policy_.ledger() != nullptr) return;
+  const auto block_of = [&](std::uint64_t col) {
+    const bool weighted = batch.weighted() && !features_[col].rule.categorical;
+    const std::uint8_t key_bytes = detail::is_wide(batch.domain(col)) ? 8 : 4;
+    return InsertBuffer::Block{.capacity = rows_, .key_bytes = key_bytes, .has_weights = weighted};
+  };
+  std::size_t bytes = 0;
+  for (std::uint64_t col = 0; col < batch.cols(); ++col) bytes += block_of(col).bytes();
+  std::byte* place = lent_.ensure(bytes);
+  fault_in(policy_, place, bytes);
+  for (std::uint64_t col = 0; col < batch.cols(); ++col) {
+    const InsertBuffer::Block block = block_of(col);
+    features_[col].buffer.borrow(block, std::exchange(place, place + block.bytes()));
+  }
 }
 
 void FeatureSet::select(std::span<const CountedColumn> counted, Attempt route) {
@@ -228,9 +248,7 @@ void FeatureSet::summarize_wave(const ChunkedBatch& batch, const Wave& wave, con
       const RawRun<Key> run =
           scratch.present_cells<Key>({col, all.first_row + first, keys, wave.missing[at]},
                                      wave.weights == nullptr ? nullptr : wave.weights + first, batch, missing);
-      const Feature& feature = features_[col];
-      return &scratch.summarizer.summarize(run, feature.rule,
-                                           first == 0 ? feature.run_allowance(allowance_) : allowance_.batch);
+      return &scratch.summarizer.summarize(run, features_[col].rule, allowance_.batch);
     });
   };
   const auto absorb = [&](std::size_t at, const Summary& of_run, SketchScratch& scratch) {

@@ -56,6 +56,8 @@ class FeatureSet {
   /// Makes the features, which a table that is cut without summaries never needs.
   void apply_rules();
   void push_dense(const ChunkedBatch& batch, const detail::MissingKeys& missing, BatchFingerprint fingerprint);
+  /// Gives the insert buffers room in one allocation, if these few rows are the first.
+  void lend_buffers(const ChunkedBatch& batch);
   /// Selects the columns that counting has left to this route.
   void select(std::span<const CountedColumn> counted, Attempt route);
   /// Buffers the selected columns from `first_row` on, and fingerprints all their rows.

@@ -48,8 +48,8 @@ struct SketchScratch {
     const bool weighs = run.weights != nullptr && !rule.categorical;
     const bool is_whole = weighs && exact != nullptr && WholeRanks::hold(*exact, run.keys.size());
     // The rule doubles ranks, multiplies them by a number of bins, and adds two such products.
-    const bool fits_doubles =
-        is_whole && WholeRanks::fit_doubles(*exact, {run.weights, run.keys.size()}, 2 + detail::bit_width(rule.max_bin));
+    const bool fits_doubles = is_whole && WholeRanks::fit_doubles(*exact, {run.weights, run.keys.size()},
+                                                                  2 + detail::bit_width(rule.max_bin));
     if (is_whole && !fits_doubles) {
       const auto selected = selector.select_exactly(run, rule.max_bin, *exact, summarizer);
       if (selected) routes.selected_cells += run.keys.size();

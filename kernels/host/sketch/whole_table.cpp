@@ -112,8 +112,8 @@ class ColumnSorter {
     if (rules_[col].unwanted) return;
     visit_key(batch_->domain(col), [&]<class Key>(Key) {
       const ColumnPiece<Key> loaded{col, 0, {reinterpret_cast<Key*>(keys), batch_->rows()}, missing_counts_[col]};
-      bins_[col] = scratch.cut_run(scratch.present_cells(loaded, weights_.data(), *batch_, *missing_), rules_[col],
-                                   exact_);
+      bins_[col] =
+          scratch.cut_run(scratch.present_cells(loaded, weights_.data(), *batch_, *missing_), rules_[col], exact_);
     });
   }
 
@@ -198,7 +198,8 @@ using namespace host;
 template <>
 bool WholeTable<Host>::suits(const Host& policy, std::span<const BatchView> batches, std::span<const FeatureRule> rules,
                              bool exact) {
-  if (batches.front().layout == BatchLayout::sparse) return policy.ledger() == nullptr && fit_memory(batches, rules.size());
+  if (batches.front().layout == BatchLayout::sparse)
+    return policy.ledger() == nullptr && fit_memory(batches, rules.size());
   const ChunkedBatch batch(batches);
   std::uint32_t max_bin = 0;
   for (const FeatureRule rule : rules) max_bin = std::max(max_bin, rule.categorical ? 0 : rule.max_bin);
@@ -221,7 +222,8 @@ ChosenBins WholeTable<Host>::choose_bins(const Host& policy, std::span<const Bat
   const ChunkedBatch batch(batches);
   if (batch.front().layout != BatchLayout::sparse)
     return ColumnSorter(policy, batch, missing, rules, if_exact).run(between_steps);
-  return visit_key(batch.domain(0), [&]<class Key>(Key) { return cut_sparse<Key>(policy, batches, missing, rules, if_exact); });
+  return visit_key(batch.domain(0),
+                   [&]<class Key>(Key) { return cut_sparse<Key>(policy, batches, missing, rules, if_exact); });
 }
 
 }  // namespace quantbin::detail

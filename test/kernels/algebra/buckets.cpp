@@ -1,5 +1,6 @@
 // The bucket sketch: its maps keep order whatever they were fitted to, and its summaries are true.
 
+#include <map>
 #include <quantbin/host/read/bucket_fit.hpp>
 
 #include "columns.hpp"
@@ -53,6 +54,19 @@ TEST_CASE_TEMPLATE("a bucket map keeps order and stays in its buckets, whatever 
     CHECK(buckets.back() < map->buckets);
   }
   CHECK(fitted > 50);
+}
+
+TEST_CASE("a map is stretched over narrow clusters, and then needs far fewer buckets than they are narrow") {
+  std::vector<std::uint64_t> sample(6000);
+  for (std::size_t i = 0; i < sample.size(); ++i) sample[i] = ((1 + i % 12) << 40U) + (scramble(i) >> 30U);
+  std::ranges::sort(sample);
+  const BucketMap<std::uint64_t> map = fit(sample, 2).value_or(BucketMap<std::uint64_t>());
+  CHECK(map.is_stretched);
+  CHECK(map.buckets < 30'000);  // Even ones would be 64 times the 3,000 that the keys fill.
+  std::map<std::uint64_t, int> draws;
+  int most = 0;
+  for (const std::uint64_t key : sample) most = std::max(most, ++draws[map.bucket(key)]);
+  CHECK(most < 12);
 }
 
 TEST_CASE("buckets make a true summary, the same in any order and in any parts") {

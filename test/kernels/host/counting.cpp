@@ -164,6 +164,21 @@ TEST_CASE("the routes show a column that defeats the count") {
   CHECK(routes.failed_counts != 0);
 }
 
+TEST_CASE("narrow clusters and random walks are counted at the first attempt, and a very heavy row spares all") {
+  std::vector<double> walk(table_rows);
+  const std::vector<float> cells =
+      table_of<float>({[](auto, double x, auto random) { return 83 * static_cast<double>(1 + random % 12) + x; },
+                       [](auto, double x, auto random) { return std::pow(3, random % 9) * (1 + x / 500); },
+                       [&walk](auto row, double x, auto) { return walk[row] = (row == 0 ? 0 : walk[row - 1]) + x; }});
+  const qb::detail::SketchRoutes routes = routes_of(batches_of(cells, {}, table_rows));
+  CHECK(routes.counted_cells == cells.size());
+  CHECK(routes.failed_counts == 0);
+  CHECK(Truth(cells, 3).breach(qb::quantize(qb::dense(cells, table_rows, 3)).cuts()) == "");
+  std::vector<double> weights(table_rows, 1);
+  weights[5] = 400;
+  CHECK(routes_of(batches_of(cells, weights, table_rows)).fitted_counts == 0);
+}
+
 TEST_CASE("the batches of a column that drifts are gathered, and keep the guarantee") {
   constexpr std::size_t batch_rows = 33'000;
   std::vector<float> times(40 * batch_rows);
@@ -236,6 +251,78 @@ TEST_CASE_TEMPLATE("bucket select gives the rule's own cuts, and leaves columns 
   const std::vector<T> normal = table_of<T>({columns[0]});
   const auto part = qb::dense(normal.data(), rows, 1).with_weights(fine.weights);
   CHECK(routes_of(std::vector{part, part}, {256, false}, true).selected_cells == 2 * rows);
+}
+
+TEST_CASE_TEMPLATE("weighted ties that are combined give the rule's own cuts, rounded alike everywhere", T, float,
+                   double) {
+  constexpr std::size_t rows = 7001;
+  std::vector<Column> columns = ordinary_columns();
+  columns.emplace_back([](auto, double x, auto) { return std::clamp(x, -1.0, 1.0); });
+  columns.emplace_back([](auto, double x, auto) { return std::round(120 * x); });
+  columns.emplace_back([](auto, double x, auto random) { return random % 5 == 0 ? std::nan("") : std::floor(9 * x); });
+  columns.emplace_back([](auto, auto, auto) { return 4; });
+  std::vector<T> cells = table_of<T>(columns);
+  cells.resize(rows * columns.size());
+  // Doubles hold the rule's products of the first, only the sums of the second, and not even those of the third.
+  for (const double step : {0x1p-3, 0x1p-36, 0x1p-49}) {
+    CAPTURE(step);
+    std::vector<double> weights(rows);
+    for (std::size_t row = 0; row < rows; ++row)
+      weights[row] = static_cast<double>(qb::detail::scramble(row) % 4) * (1 + step * static_cast<double>(row % 3));
+    const Truth truth(cells, columns.size(), weights);
+    const auto batch = qb::dense(cells, rows, columns.size()).with_weights(weights);
+    for (const std::uint32_t max_bin : {20U, 256U})
+      CHECK(truth.departure_from_rule(qb::quantize(batch, {.max_bin = max_bin, .exact = true}).cuts()) == "");
+    CHECK(truth.breach(qb::quantize(batch).cuts()) == "");
+    const auto stored = qb::to_bytes(qb::sketch(batch).snapshot());
+    hwy::DisableTargets(HWY_SSE2 - 1);
+    CHECK((qb::to_bytes(qb::sketch(batch).snapshot()) == stored));
+    hwy::DisableTargets(0);
+  }
+}
+
+TEST_CASE("a weighted table that is too long to select from keeps the guarantee") {
+  constexpr std::size_t rows = 270'000;
+  const std::vector<double> cells = samples::column(samples::Shape::normal, rows, 2);
+  const std::vector<double> weights = samples::weights(rows, 3);
+  const qb::Cuts cuts = qb::quantize(qb::dense(cells, rows, 1).with_weights(weights)).cuts();
+  CHECK(cuts.stats(0).rank_error > 0);
+  CHECK(Truth(cells, 1, weights).breach(cuts) == "");
+}
+
+TEST_CASE("a sparse table in memory gets the rule's own cuts, whole or in batches that widen") {
+  constexpr std::size_t rows = 20'000;
+  constexpr std::uint32_t cols = 9;
+  std::vector<Column> columns = ordinary_columns();
+  columns.insert(columns.end(), {hostile_columns()[11], hostile_columns()[0], columns[0]});
+  std::vector<double> cells = table_of<double>(columns);
+  cells.resize(rows * cols);
+  std::vector<std::uint32_t> offsets{0};
+  std::vector<std::uint32_t> indices;
+  std::vector<double> values;
+  std::vector<double> weights(rows);
+  for (std::size_t at = 0; at < cells.size(); ++at) {
+    const std::size_t col = at % cols;
+    if (qb::detail::scramble(~at) % (1 + col * col) == 0 && (col + 1 < cols || at >= cells.size() / 2)) {
+      indices.push_back(static_cast<std::uint32_t>(col));
+      values.push_back(cells[at]);
+    } else {
+      cells[at] = std::nan("");
+    }
+    if (col + 1 == cols) offsets.push_back(static_cast<std::uint32_t>(indices.size()));
+    weights[at / cols] = static_cast<double>(at / cols % 5);
+  }
+  for (const std::vector<double>& own : {std::vector<double>(), weights}) {
+    const auto part = [&](std::size_t first, std::size_t count, std::uint32_t width) {
+      return qb::csr(std::span(offsets).subspan(first, count + 1), indices, values, width)
+          .with_weights(own.empty() ? std::span(own) : std::span(own).subspan(first, count));
+    };
+    const qb::Options options{.exact = !own.empty()};  // Or else the error would allow for rounding.
+    const qb::Cuts cuts = qb::quantize(qb::Host::with_threads(3), part(0, rows, cols), options).cuts();
+    CHECK(Truth(cells, cols, own).departure_from_rule(cuts) == "");
+    const std::vector halves{part(0, rows / 2, cols - 1), part(rows / 2, rows / 2, cols)};
+    CHECK(qb::quantize(halves).cuts().same_bins(cuts));
+  }
 }
 
 TEST_CASE("a sketch keeps no batch of a list, even if a later one is refused") {

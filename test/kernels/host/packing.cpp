@@ -4,6 +4,7 @@
 #include <hwy/targets.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <quantbin/algebra/exact_counts.hpp>
 #include <quantbin/algebra/fingerprint.hpp>
@@ -61,10 +62,10 @@ BatchView dense_batch(const std::vector<T>& cells, std::size_t cols) {
 
 /// Packs the table between two rows of ones, and returns how many symbols are wrong, in the page or unpacked.
 template <class T>
-std::size_t wrong_symbols(std::size_t rows, std::uint32_t cols, std::uint32_t bits) {
-  const std::vector<T> cells = samples::table<T>(rows, cols, bits);
+std::size_t wrong_symbols(const std::vector<T>& cells, const TestCuts& cuts, std::uint32_t bits) {
+  const std::uint32_t cols = cuts.view().features;
+  const std::size_t rows = cells.size() / cols;
   const std::uint32_t null_symbol = (1U << bits) - 1;
-  const TestCuts cuts(cells, cols, null_symbol);
   const EllpackFormat format{EllpackLayout::dense_with_missing, bits, cols, null_symbol};
   std::vector<std::uint32_t> words(format.words(rows + 2), ~0U);
   Packer<Host>(Host::with_threads(3), cuts.view(), cuts.view(), Absent::missing)
@@ -85,6 +86,12 @@ std::size_t wrong_symbols(std::size_t rows, std::uint32_t cols, std::uint32_t bi
     }
   }
   return wrong;
+}
+
+template <class T>
+std::size_t wrong_symbols(std::size_t rows, std::uint32_t cols, std::uint32_t bits) {
+  const std::vector<T> cells = samples::table<T>(rows, cols, bits);
+  return wrong_symbols(cells, TestCuts(cells, cols, (1U << bits) - 1), bits);
 }
 
 std::uint64_t fingerprint_by_definition(const BatchView& batch, std::uint64_t first_row) {
@@ -147,6 +154,36 @@ TEST_CASE("the packer writes the right symbols, of any width, and no others") {
     CHECK(wrong_symbols<float>(9001, 35, 8) == 0);
     CHECK(wrong_symbols<double>(9001, 13, 8) == 0);
     CHECK(wrong_symbols<float>(9001, 13, 9) == 0);
+  }
+  hwy::DisableTargets(0);
+}
+
+TEST_CASE_TEMPLATE("a tree of any size gives the right bins, whether it is stored or not", T, float, double) {
+  // Whole numbers of either sign and any spacing, whose trees may be narrowed, and one column of fractions.
+  constexpr std::uint32_t cols = 5;
+  const auto value = [](std::size_t at) {
+    const auto whole = static_cast<double>(scramble(at) % 3000);
+    return static_cast<T>(std::array{whole, (whole - 900) * 4096, whole * whole * whole, 0.0, whole / 7}[at % cols]);
+  };
+  std::vector<T> training(std::size_t{1000} * cols);
+  for (std::size_t at = 0; at < training.size(); ++at) training[at] = value(at);
+  for (const std::int64_t widest : {std::int64_t{1}, std::int64_t{HWY_AVX2}, std::int64_t{HWY_SSE2}}) {
+    hwy::DisableTargets(widest - 1);
+    for (const std::size_t bins : {2, 4, 5, 15, 16, 17, 32, 33, 64, 65, 128, 129, 255, 256, 257, 700}) {
+      CAPTURE(bins);
+      const TestCuts cuts(training, cols, bins);
+      for (const std::size_t rows : {3, 41, 900, 2500}) {
+        // The cuts' own values, those just beside them, and some far beyond them all.
+        std::vector<T> cells(rows * cols);
+        for (std::size_t at = 0; at < cells.size(); ++at) {
+          const T far = std::numeric_limits<T>::max();
+          const T own = value(at);
+          cells[at] = std::array{
+              own, own, own, std::nextafter(own, -far), std::nextafter(own, far), -far, far}[scramble(~at) % 7];
+        }
+        CHECK(wrong_symbols(cells, cuts, 10) == 0);
+      }
+    }
   }
   hwy::DisableTargets(0);
 }
