@@ -58,7 +58,9 @@ void write_wide(std::span<const std::uint32_t> symbols, std::uint32_t* __restric
   }
 }
 
-void write_groups(std::span<std::uint16_t> symbols, std::uint32_t* words, std::uint32_t bits) {
+template <class Symbol>
+  requires(sizeof(Symbol) < 4)
+void write_groups(std::span<Symbol> symbols, std::uint32_t* words, std::uint32_t bits) {
   pack_in_place(symbols, bits);
   Host::copy(words, symbols.data(), symbols.size() / 8 * bits);
 }
@@ -82,16 +84,13 @@ template <class Symbol>
 void write_symbols(std::span<Symbol> symbols, const detail::PackTarget& target, std::uint64_t row, std::uint64_t col) {
   const std::uint32_t bits = target.format.bits;
   const std::uint64_t first = (target.first_row + row) * target.format.stride + col;
-  if constexpr (sizeof(Symbol) == 1) {
-    Host::copy(reinterpret_cast<std::byte*>(target.words) + first, symbols.data(), symbols.size());
-  } else {
-    const std::size_t head = std::min<std::size_t>((0 - first) % group_symbols, symbols.size());
-    const std::size_t body = (symbols.size() - head) / group_symbols * group_symbols;
-    write_shared(symbols.first(head), target.words, bits, first);
-    write_shared(symbols.subspan(head + body), target.words, bits, first + head + body);
-    if (body != 0)
-      write_groups(symbols.subspan(head, body), target.words + (first + head) / group_symbols * bits, bits);
-  }
+  if (sizeof(Symbol) == 1 && bits == 8)
+    return Host::copy(reinterpret_cast<std::byte*>(target.words) + first, symbols.data(), symbols.size());
+  const std::size_t head = std::min<std::size_t>((0 - first) % group_symbols, symbols.size());
+  const std::size_t body = (symbols.size() - head) / group_symbols * group_symbols;
+  write_shared(symbols.first(head), target.words, bits, first);
+  write_shared(symbols.subspan(head + body), target.words, bits, first + head + body);
+  if (body != 0) write_groups(symbols.subspan(head, body), target.words + (first + head) / group_symbols * bits, bits);
 }
 
 template void write_symbols(std::span<std::uint8_t>, const detail::PackTarget&, std::uint64_t, std::uint64_t);

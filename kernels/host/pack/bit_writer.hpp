@@ -7,7 +7,7 @@
 namespace quantbin::host {
 
 /// Packs symbols into the target from one of its cells on, and may go on to later rows. It may overwrite them. `Symbol`
-/// is an unsigned integer of 16 or 32 bits, or a byte if the format has 8. Threads may write neighbouring stretches at
+/// is an unsigned integer of 8, 16 or 32 bits, which holds the format's. Threads may write neighbouring stretches at
 /// once: the two words that can be shared are updated atomically.
 template <class Symbol>
 void write_symbols(std::span<Symbol> symbols, const detail::PackTarget& target, std::uint64_t row,

@@ -231,7 +231,7 @@ struct PackerState {
     const EllpackFormat& format = target.format;
     if (batch.front().layout != BatchLayout::sparse) {
       if (range.cols == 0) return {};
-      if (format.bits == 8) return pack_dense<std::uint8_t>(batch, range, target, fingerprint, scratch, outside);
+      if (format.bits <= 8) return pack_dense<std::uint8_t>(batch, range, target, fingerprint, scratch, outside);
       if (format.bits <= 16) return pack_dense<std::uint16_t>(batch, range, target, fingerprint, scratch, outside);
       return pack_dense<std::uint32_t>(batch, range, target, fingerprint, scratch, outside);
     }

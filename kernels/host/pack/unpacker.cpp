@@ -7,6 +7,7 @@
 #include <quantbin/host/read/simd_bins.hpp>
 #include <quantbin/host/read/tile.hpp>
 #include <quantbin/host/runtime/huge_pages.hpp>
+#include <type_traits>
 #include <vector>
 
 namespace quantbin::host {
@@ -28,30 +29,38 @@ void unpack_sparse(const Host& policy, const EllpackView& page, Bin* out) {
   });
 }
 
+/// Unpacks whole groups of 32 symbols, from the start of one, and returns the first cell that is left. The last few are
+/// left too, so that no load goes beyond the page.
+template <class Symbol, class Bin>
+std::uint64_t unpack_groups(const EllpackView& page, std::uint64_t cell, std::uint64_t last, Bin* out) {
+  using Signed = std::make_signed_t<Symbol>;
+  const std::uint32_t bits = page.format.bits;
+  const auto null_symbol = static_cast<Signed>(page.format.layout == EllpackLayout::dense ? -1 : page.format.null_symbol);
+  std::array<Symbol, 2048 / sizeof(Symbol)> symbols;  // NOLINT(*-member-init)
+  while (cell + 96 <= last) {
+    const std::span some(symbols.data(), std::min<std::uint64_t>(symbols.size(), (last - cell - 64) / 32 * 32));
+    unpack_symbols(reinterpret_cast<const std::byte*>(page.words) + cell / 8 * bits, bits, some);
+    convert_array<Signed>(ArrayView::of(some), out + cell, [null_symbol](Signed symbol) {
+      return static_cast<Bin>(static_cast<Signed>(symbol | (symbol == null_symbol ? -1 : 0)));
+    });
+    cell += some.size();
+  }
+  return cell;
+}
+
 template <class Bin>
 void unpack_dense(const EllpackView& page, std::uint64_t first, std::uint64_t last, Bin* out) {
   const detail::DenseCells cells(page);
   const std::uint32_t bits = page.format.bits;
-  const bool has_nulls = page.format.layout != EllpackLayout::dense;
-  const auto* bytes = reinterpret_cast<const std::byte*>(page.words);
-  std::uint64_t cell = first;
-  if (bits == 8 && !has_nulls) {
-    const ArrayView symbols{bytes + first, last - first, 1, ElementType::u8};
+  if (bits == 8 && page.format.layout == EllpackLayout::dense) {
+    const ArrayView symbols{reinterpret_cast<const std::byte*>(page.words) + first, last - first, 1, ElementType::u8};
     return convert_array<std::uint8_t>(symbols, out + first,
                                        [](std::uint8_t symbol) { return static_cast<Bin>(symbol); });
   }
+  std::uint64_t cell = first;
   for (; cell < last && cell % 32 != 0; ++cell) out[cell] = unpacked<Bin>(cells.bin(cell));
-  const auto null_symbol = static_cast<std::int16_t>(has_nulls ? page.format.null_symbol : 0x7fff);
-  std::array<std::uint16_t, 1024> symbols;  // NOLINT(*-member-init)
-  // The last cells are read one by one, so that no load goes beyond the page.
-  while (bits <= 14 && cell + 96 <= last) {
-    const std::span some(symbols.data(), std::min<std::uint64_t>(symbols.size(), (last - cell - 64) / 32 * 32));
-    unpack_symbols(bytes + cell / 8 * bits, bits, some);
-    convert_array<std::int16_t>(ArrayView::of(some), out + cell, [null_symbol](std::int16_t symbol) {
-      return static_cast<Bin>(static_cast<std::int16_t>(symbol | (symbol == null_symbol ? -1 : 0)));
-    });
-    cell += some.size();
-  }
+  if (bits < 8) cell = unpack_groups<std::uint8_t>(page, cell, last, out);
+  if (bits >= 8 && bits <= 14) cell = unpack_groups<std::uint16_t>(page, cell, last, out);
   for (; cell < last; ++cell) out[cell] = unpacked<Bin>(cells.bin(cell));
 }
 

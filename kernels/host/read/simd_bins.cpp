@@ -184,29 +184,36 @@ bool fill_rows(const std::uint32_t* HWY_RESTRICT symbols, const std::uint64_t* H
   return hn::AllFalse(tag, falls);
 }
 
-void spread_symbols(const std::byte* packed, std::uint32_t bits, std::uint16_t* symbols, std::size_t count) {
+/// The low `width` bits of every other field of `apart` bits.
+constexpr std::uint64_t low_fields(std::uint32_t width, std::uint32_t apart) {
+  const std::uint64_t ones = apart == 8 ? 0x0001'0001'0001'0001U : apart == 16 ? 0x1'0000'0001U : 1;
+  return ((std::uint64_t{1} << width) - 1) * ones;
+}
+
+/// The reverse of `pack_symbols`.
+template <class Symbol>
+void spread_symbols(const std::byte* packed, std::uint32_t bits, Symbol* symbols, std::size_t count) {
   const hn::CappedTag<std::uint64_t, 8> tag;
-  const auto part = [&](hn::Vec<decltype(tag)> lanes, std::uint64_t low_mask, int apart, int width) HWY_ATTR {
-    const auto mask = hn::Set(tag, low_mask);
-    return hn::Or(hn::And(lanes, mask), hn::ShiftLeftSame(hn::And(hn::ShiftRightSame(lanes, width), mask), apart));
-  };
-  const auto width = static_cast<int>(bits);
-  auto* bytes = reinterpret_cast<std::byte*>(symbols);
-  HWY_ALIGN std::array<std::uint64_t, 256> fours;  // NOLINT(*-member-init)
-  for (std::size_t left = count / 4; left != 0;) {
-    const std::size_t size = std::min(left, fours.size());
+  auto* out = reinterpret_cast<std::byte*>(symbols);
+  HWY_ALIGN std::array<std::uint64_t, 256> words;  // NOLINT(*-member-init)
+  for (std::size_t left = count * sizeof(Symbol) / 8, size = 0; left != 0; left -= size, out += size * 8) {
+    size = std::min(left, words.size());
     HWY_UNROLL(4)
-    for (std::size_t i = 0; i < size; i += 2, packed += bits) {
-      fours[i] = detail::load<std::uint64_t>(packed);
-      fours[i + 1] = detail::load<std::uint64_t>(packed + bits / 2) >> (bits % 2 * 4);
+    for (std::size_t i = 0; i < size; i += sizeof(Symbol), packed += bits) {
+      words[i] = detail::load<std::uint64_t>(packed);
+      if constexpr (sizeof(Symbol) == 2) words[i + 1] = detail::load<std::uint64_t>(packed + bits / 2) >> (bits % 2 * 4);
     }
     for (std::size_t i = 0; i < size; i += hn::Lanes(tag)) {
-      const auto pairs = part(hn::Load(tag, fours.data() + i), (std::uint64_t{1} << (2 * bits)) - 1, 32, 2 * width);
-      hn::Store(part(pairs, ((std::uint64_t{1} << bits) - 1) * 0x1'0000'0001U, 16, width), tag, fours.data() + i);
+      auto lanes = hn::Load(tag, &words[i]);
+      HWY_UNROLL(3)
+      for (std::uint32_t apart = 32, width = bits * 4 / sizeof(Symbol); apart >= 8 * sizeof(Symbol); apart /= 2, width /= 2) {
+        const auto mask = hn::Set(tag, low_fields(width, apart));
+        const auto high = hn::And(hn::ShiftRightSame(lanes, static_cast<int>(width)), mask);
+        lanes = hn::Or(hn::And(lanes, mask), hn::ShiftLeftSame(high, static_cast<int>(apart)));
+      }
+      hn::Store(lanes, tag, &words[i]);
     }
-    std::memcpy(bytes, fours.data(), size * sizeof(std::uint64_t));
-    bytes += size * sizeof(std::uint64_t);
-    left -= size;
+    std::memcpy(out, words.data(), size * 8);
   }
 }
 
@@ -616,32 +623,37 @@ void to_rows(const Symbol* HWY_RESTRICT columns, std::size_t pitch, std::size_t 
 #endif
 }
 
-void pack_symbols(std::uint16_t* symbols, std::size_t count, std::uint32_t bits) {
-  // Neighbours are joined into pairs, and pairs into fours. Two of those fill `bits` bytes.
+/// Neighbours are joined into pairs, and so on, until each word has its symbols in its low bits. Eight symbols, which are
+/// one or two words, fill `bits` bytes.
+template <class Symbol>
+void pack_symbols(Symbol* symbols, std::size_t count, std::uint32_t bits) {
   const hn::CappedTag<std::uint64_t, 8> tag;
-  const auto join = [&](hn::Vec<decltype(tag)> lanes, std::uint64_t low_mask, int apart, int width) HWY_ATTR {
-    const auto mask = hn::Set(tag, low_mask);
-    return hn::Or(hn::And(lanes, mask),
-                  hn::ShiftRightSame(hn::And(lanes, hn::ShiftLeftSame(mask, apart)), apart - width));
-  };
-  const auto width = static_cast<int>(bits);
-  const std::uint64_t symbol_mask = (std::uint64_t{1} << bits) - 1;
-  auto* bytes = reinterpret_cast<std::uint8_t*>(symbols);
-  std::uint8_t* out = bytes;
-  for (std::size_t first = 0; first < count; first += 32, bytes += 64) {
-    HWY_ALIGN std::array<std::uint64_t, 8> fours;  // NOLINT(*-member-init)
-    std::memcpy(fours.data(), bytes, sizeof(fours));
-    HWY_UNROLL(4)
-    for (std::size_t i = 0; i < fours.size(); i += hn::Lanes(tag)) {
-      const auto pairs = join(hn::Load(tag, fours.data() + i), symbol_mask * 0x1'0000'0001U, 16, width);
-      hn::Store(join(pairs, 0xffff'ffffU, 32, 2 * width), tag, fours.data() + i);
+  const auto* in = reinterpret_cast<const std::byte*>(symbols);
+  auto* out = reinterpret_cast<std::byte*>(symbols);
+  HWY_ALIGN std::array<std::uint64_t, 128> words;  // NOLINT(*-member-init)
+  for (std::size_t left = count * sizeof(Symbol) / 8, size = 0; left != 0; left -= size, in += size * 8) {
+    size = std::min(left, words.size());
+    std::memcpy(words.data(), in, size * 8);
+    for (std::size_t i = 0; i < size; i += hn::Lanes(tag)) {
+      auto lanes = hn::Load(tag, &words[i]);
+      HWY_UNROLL(3)
+      for (std::uint32_t apart = 8 * sizeof(Symbol), width = bits; apart < 64; apart *= 2, width *= 2) {
+        const auto mask = hn::Set(tag, low_fields(width, apart));
+        const auto high = hn::And(hn::ShiftRightSame(lanes, static_cast<int>(apart)), mask);
+        lanes = hn::Or(hn::And(lanes, mask), hn::ShiftLeftSame(high, static_cast<int>(width)));
+      }
+      hn::Store(lanes, tag, &words[i]);
     }
     HWY_UNROLL(4)
-    for (std::size_t i = 0; i < fours.size(); i += 2, out += bits) {
-      const std::uint64_t low = fours[i] | (fours[i + 1] << (4 * bits));
-      const std::uint64_t high = fours[i + 1] >> (64 - 4 * bits);
-      std::memcpy(out, &low, sizeof(low));
-      std::memcpy(out + sizeof(low), &high, sizeof(high));
+    for (std::size_t i = 0; i < size; i += sizeof(Symbol), out += bits) {
+      if constexpr (sizeof(Symbol) == 1) {
+        std::memcpy(out, &words[i], 8);
+      } else {
+        const std::uint64_t low = words[i] | (words[i + 1] << (4 * bits));
+        const std::uint64_t high = words[i + 1] >> (64 - 4 * bits);
+        std::memcpy(out, &low, 8);
+        std::memcpy(out + 8, &high, 8);
+      }
     }
   }
 }
@@ -689,8 +701,9 @@ bool pad_rows(const std::uint32_t* symbols, std::span<const std::uint64_t> offse
   return HWY_DYNAMIC_DISPATCH_T(table)(symbols, offsets.data(), offsets.size() - 1, stride, filler, out);
 }
 
-void unpack_symbols(const std::byte* packed, std::uint32_t bits, std::span<std::uint16_t> symbols) {
-  HWY_EXPORT_T(table, spread_symbols);
+template <class Symbol>
+void unpack_symbols(const std::byte* packed, std::uint32_t bits, std::span<Symbol> symbols) {
+  HWY_EXPORT_T(table, spread_symbols<Symbol>);
   HWY_DYNAMIC_DISPATCH_T(table)(packed, bits, symbols.data(), symbols.size());
 }
 
@@ -732,9 +745,10 @@ void columns_to_rows(const Symbol* columns, std::size_t pitch, std::size_t rows,
   HWY_DYNAMIC_DISPATCH_T(table)(columns, pitch, rows, cols, out);
 }
 
-void pack_in_place(std::span<std::uint16_t> symbols, std::uint32_t bits) {
-  HWY_EXPORT_T(table, pack_symbols);
-  if (bits < 16) HWY_DYNAMIC_DISPATCH_T(table)(symbols.data(), symbols.size(), bits);
+template <class Symbol>
+void pack_in_place(std::span<Symbol> symbols, std::uint32_t bits) {
+  HWY_EXPORT_T(table, pack_symbols<Symbol>);
+  if (bits < 8 * sizeof(Symbol)) HWY_DYNAMIC_DISPATCH_T(table)(symbols.data(), symbols.size(), bits);
 }
 
 using std::size_t, std::span, std::uint16_t, std::uint32_t, std::uint64_t, std::uint8_t;
@@ -752,6 +766,10 @@ template bool all_within(span<const uint32_t>, uint32_t, uint32_t);
 template bool all_within(span<const uint64_t>, uint64_t, uint64_t);
 template BeyondCounts count_beyond(span<const uint32_t>, uint32_t, uint32_t);
 template BeyondCounts count_beyond(span<const uint64_t>, uint64_t, uint64_t);
+template void pack_in_place(span<uint8_t>, uint32_t);
+template void pack_in_place(span<uint16_t>, uint32_t);
+template void unpack_symbols(const std::byte*, uint32_t, span<uint8_t>);
+template void unpack_symbols(const std::byte*, uint32_t, span<uint16_t>);
 template void narrow_bins(span<const uint32_t>, uint8_t*);
 template void narrow_bins(span<const uint32_t>, uint16_t*);
 template void narrow_bins(span<const uint32_t>, uint32_t*);

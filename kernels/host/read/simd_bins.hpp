@@ -96,9 +96,11 @@ bool pad_rows(const std::uint32_t* symbols, std::span<const std::uint64_t> offse
               std::uint32_t filler, std::uint32_t* out);
 
 /// The reverse of `pack_in_place`, for `bits` of at most 14. It reads up to 8 bytes past the last symbol.
-void unpack_symbols(const std::byte* packed, std::uint32_t bits, std::span<std::uint16_t> symbols);
+template <class Symbol>
+void unpack_symbols(const std::byte* packed, std::uint32_t bits, std::span<Symbol> symbols);
 
-/// Packs the low `bits` of each symbol, in place and lowest first. The count is a multiple of 32.
-void pack_in_place(std::span<std::uint16_t> symbols, std::uint32_t bits);
+/// Packs the low `bits` of each symbol of 8 or 16 bits, in place and lowest first. The count is a multiple of 32.
+template <class Symbol>
+void pack_in_place(std::span<Symbol> symbols, std::uint32_t bits);
 
 }  // namespace quantbin::host

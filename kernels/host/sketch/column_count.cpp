@@ -239,6 +239,8 @@ class IntervalCount final : public CountOf<Key, Weight> {
     // A bucket's nth key is below its least so far once in n times at most, so a branch on that pays after a while.
     seen_ += keys.size();
     if (seen_ < (has_ties_ ? 4 : 8) * buckets_.size()) {
+      // Each update is too long for the processor to look far ahead.
+      for (std::size_t i = 0; buckets_.size() > 8192 && i < keys.size(); ++i) __builtin_prefetch(&bucket_of(i));
       return interleaved(keys.size(), [&](std::size_t i) { bucket_of(i).add(keys[i], Base::weight_at(weights, i)); });
     }
     if constexpr (!Base::weighted) {
