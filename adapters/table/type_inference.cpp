@@ -128,6 +128,8 @@ bool starts_like_number(std::string_view cell) {
 }
 
 bool looks_like_number(std::string_view cell) {
+  // Most words end here. The letters that are left start the currencies below.
+  if (!cell.empty() && is_letter(cell[0]) && "UEGC"sv.find(cell[0]) == npos) return false;
   std::string text = with_ascii_marks(cell);
   for (const std::string_view sign :
        {"\u20ac"sv, "\u00a3"sv, "\u00a5"sv, "\u20b9"sv, "USD"sv, "EUR"sv, "GBP"sv, "CHF"sv}) {

@@ -100,7 +100,10 @@ struct RowValues {
   /// Writes 1 for each row whose `row_weight` is 0 and 0 for the others, and says whether there is a 1.
   static bool mark_weightless(const P& policy, const BatchView& batch, float* out);
 
-  /// Writes the weights of some rows from `first`, or ones if there are none. Only the host has it, and the next.
+  /// Whether no weight is 0. Only the host has it, and those below.
+  static bool are_positive(const P& policy, const ArrayView& weights);
+
+  /// Writes the weights of some rows from `first`, or ones if there are none.
   static void load_weights(const ArrayView& weights, std::uint64_t first, std::span<double> out);
 
   /// For as many rows of a column of numbers as there are `weights`, and at most 512: writes the keys of the present

@@ -128,6 +128,16 @@ OutsideCounts outside_under(const Cuts& ours, const Cuts& theirs, const PageExte
   return counts;
 }
 
+/// Whether a row's weight may be 0. The host looks, unless that takes longer than to count a few columns' cells.
+template <class P>
+bool may_weigh_nothing([[maybe_unused]] const P& policy, const BatchView& batch) {
+  if constexpr (P::space == MemorySpace::host) {
+    if (batch.cols > 4 && batch.row_data.hessians.empty())
+      return !RowValues<P>::are_positive(policy, batch.row_data.weights);
+  }
+  return batch.weighted();
+}
+
 }  // namespace
 
 }  // namespace quantbin::detail
@@ -160,8 +170,10 @@ void EllpackBuilder<P>::append(const BatchView& batch, detail::Monitor& monitor,
   cells = detail::encode_texts(detail::host_beside(policy()), cells, cuts, options_.unseen, next_row(), coder_);
   if (batch.rows == 0) return;
   demand({longest_row, false});
-  // A row of weight 0 plays no part in the cuts, so it can lie outside them.
-  const bool count_outside = !own_cuts || batch.weighted() || !options_.group_weights.empty();
+  // A row of weight 0 plays no part in the cuts, so it can lie outside them. Once counted, later batches are too, so
+  // that they can be packed together.
+  const bool count_outside = !own_cuts || !options_.group_weights.empty() || pending_counts_outside_ ||
+                             detail::may_weigh_nothing(policy(), batch);
   const bool waits = P::space == MemorySpace::host && borrowed && fingerprint.sum == nullptr &&
                      options_.unseen != Unseen::error && detail::PendingBatches::can_wait(given, cells);
   if (!waits || !pending_.can_take(cells) || count_outside != pending_counts_outside_) pack_pending();

@@ -28,7 +28,8 @@ std::uint64_t count_nulls(const EllpackView& page, std::uint64_t first, std::uin
   std::uint64_t cell = first;
   // The last cells are read one by one, so that no load goes beyond the page.
   for (; bits <= 14 && cell + symbols.size() + 64 <= first + count; cell += symbols.size()) {
-    host::unpack_symbols<std::uint16_t>(reinterpret_cast<const std::byte*>(page.words) + cell / 8 * bits, bits, symbols);
+    host::unpack_symbols<std::uint16_t>(reinterpret_cast<const std::byte*>(page.words) + cell / 8 * bits, bits,
+                                        symbols);
     std::uint16_t own = 0;
     for (const std::uint16_t symbol : symbols) own += symbol == null_symbol ? 1 : 0;
     nulls += own;

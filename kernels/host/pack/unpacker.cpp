@@ -35,7 +35,8 @@ template <class Symbol, class Bin>
 std::uint64_t unpack_groups(const EllpackView& page, std::uint64_t cell, std::uint64_t last, Bin* out) {
   using Signed = std::make_signed_t<Symbol>;
   const std::uint32_t bits = page.format.bits;
-  const auto null_symbol = static_cast<Signed>(page.format.layout == EllpackLayout::dense ? -1 : page.format.null_symbol);
+  const auto null_symbol =
+      static_cast<Signed>(page.format.layout == EllpackLayout::dense ? -1 : page.format.null_symbol);
   std::array<Symbol, 2048 / sizeof(Symbol)> symbols;  // NOLINT(*-member-init)
   while (cell + 96 <= last) {
     const std::span some(symbols.data(), std::min<std::uint64_t>(symbols.size(), (last - cell - 64) / 32 * 32));

@@ -1,3 +1,4 @@
+#include <limits>
 #include <quantbin/algebra/row_values.hpp>
 #include <quantbin/api/operations.hpp>
 #include <quantbin/host/read/find_row.hpp>
@@ -15,6 +16,12 @@ bool RowValues<Host>::copy(const Host& policy, const MatrixView& from, const Val
   return visit_type(from.first_column.type, [&]<class T>(T) {
     return !host::find_row(policy, from.first_column.size, CopyValues<T>{from, rule, reinterpret_cast<T*>(to)});
   });
+}
+
+template <>
+bool RowValues<Host>::are_positive(const Host& policy, const ArrayView& weights) {
+  return host::are_within(policy, weights, std::numeric_limits<double>::denorm_min(),
+                          std::numeric_limits<double>::infinity());
 }
 
 template <>

@@ -201,12 +201,14 @@ void spread_symbols(const std::byte* packed, std::uint32_t bits, Symbol* symbols
     HWY_UNROLL(4)
     for (std::size_t i = 0; i < size; i += sizeof(Symbol), packed += bits) {
       words[i] = detail::load<std::uint64_t>(packed);
-      if constexpr (sizeof(Symbol) == 2) words[i + 1] = detail::load<std::uint64_t>(packed + bits / 2) >> (bits % 2 * 4);
+      if constexpr (sizeof(Symbol) == 2)
+        words[i + 1] = detail::load<std::uint64_t>(packed + bits / 2) >> (bits % 2 * 4);
     }
     for (std::size_t i = 0; i < size; i += hn::Lanes(tag)) {
       auto lanes = hn::Load(tag, &words[i]);
       HWY_UNROLL(3)
-      for (std::uint32_t apart = 32, width = bits * 4 / sizeof(Symbol); apart >= 8 * sizeof(Symbol); apart /= 2, width /= 2) {
+      for (std::uint32_t apart = 32, width = bits * 4 / sizeof(Symbol); apart >= 8 * sizeof(Symbol);
+           apart /= 2, width /= 2) {
         const auto mask = hn::Set(tag, low_fields(width, apart));
         const auto high = hn::And(hn::ShiftRightSame(lanes, static_cast<int>(width)), mask);
         lanes = hn::Or(hn::And(lanes, mask), hn::ShiftLeftSame(high, static_cast<int>(apart)));
@@ -623,8 +625,8 @@ void to_rows(const Symbol* HWY_RESTRICT columns, std::size_t pitch, std::size_t 
 #endif
 }
 
-/// Neighbours are joined into pairs, and so on, until each word has its symbols in its low bits. Eight symbols, which are
-/// one or two words, fill `bits` bytes.
+/// Neighbours are joined into pairs, and so on, until each word has its symbols in its low bits. Eight symbols, which
+/// are one or two words, fill `bits` bytes.
 template <class Symbol>
 void pack_symbols(Symbol* symbols, std::size_t count, std::uint32_t bits) {
   const hn::CappedTag<std::uint64_t, 8> tag;
