@@ -19,7 +19,8 @@ if(QUANTBIN_SANITIZE MATCHES thread)
 endif()
 # Highway has these include themselves.
 set_source_files_properties(host/read/search_tree.cpp host/read/simd_bins.cpp host/read/simd_keys.cpp
-                            host/runtime/simd_text.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+                            host/read/simd_symbols.cpp host/runtime/simd_text.cpp
+                            PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 # Optimizing `std::format` takes longer than compiling any other file here.
 set_source_files_properties(host/runtime/message.cpp PROPERTIES COMPILE_OPTIONS -O0)
 quantbin_unity(quantbin_host_kernels)

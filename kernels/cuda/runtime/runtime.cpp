@@ -252,6 +252,9 @@ Cuda::Cuda(Stream stream, CudaOptions options) : stream_(std::shared_ptr<void>()
     throw UsageError(
         detail::message("scratch_bytes is {}; it must be at least {}", options.scratch_bytes, least_scratch));
   }
+  // Where there is no driver at all, CUDA's own error would blame its version.
+  if (int version = 0; cudaDriverGetVersion(&version) == cudaSuccess && version == 0)
+    throw DeviceError("CUDA finds no GPU, as this machine has no NVIDIA driver");
   int count = 0;
   check(cudaGetDeviceCount(&count), "looking for a GPU");
   if (options.device < 0) check(cudaGetDevice(&options_.device), "finding the current device");

@@ -6,7 +6,7 @@
 #include <quantbin/algebra/unpack.hpp>
 #include <quantbin/api/layout_views.hpp>
 #include <quantbin/host/layouts/coded_rows.hpp>
-#include <quantbin/host/read/simd_bins.hpp>
+#include <quantbin/host/read/simd_symbols.hpp>
 #include <quantbin/host/read/tile.hpp>
 #include <vector>
 

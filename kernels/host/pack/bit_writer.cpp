@@ -4,7 +4,7 @@
 #include <bit>
 #include <quantbin/host/host.hpp>
 #include <quantbin/host/pack/bit_writer.hpp>
-#include <quantbin/host/read/simd_bins.hpp>
+#include <quantbin/host/read/simd_symbols.hpp>
 #include <utility>
 
 namespace quantbin::host {

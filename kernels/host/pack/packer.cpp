@@ -5,6 +5,7 @@
 #include <quantbin/host/pack/cut_index.hpp>
 #include <quantbin/host/pack/outside_adder.hpp>
 #include <quantbin/host/read/fingerprint.hpp>
+#include <quantbin/host/read/simd_symbols.hpp>
 #include <quantbin/host/read/tile.hpp>
 #include <ranges>
 

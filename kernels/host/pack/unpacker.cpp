@@ -4,7 +4,7 @@
 #include <quantbin/api/operations.hpp>
 #include <quantbin/host/host.hpp>
 #include <quantbin/host/layouts/slots.hpp>
-#include <quantbin/host/read/simd_bins.hpp>
+#include <quantbin/host/read/simd_symbols.hpp>
 #include <quantbin/host/read/tile.hpp>
 #include <quantbin/host/runtime/huge_pages.hpp>
 #include <type_traits>

@@ -5,6 +5,7 @@
 #include <quantbin/algebra/sorted_run.hpp>
 #include <quantbin/host/read/sample.hpp>
 #include <quantbin/host/read/simd_bins.hpp>
+#include <quantbin/host/read/simd_symbols.hpp>
 #include <quantbin/host/read/tile.hpp>
 #include <quantbin/host/sketch/bucket_select.hpp>
 #include <quantbin/host/sketch/interleaved.hpp>
