@@ -148,7 +148,7 @@ def test_progress_is_reported(capsys):
     seen = []
     qb.quantize(np.zeros((10, 2)), progress=lambda *report: seen.append(report))
     assert {("sketch", 10, 10), ("pack", 10, 10)} <= set(seen)
-    rows = np.arange(200_000.0)
+    rows = np.arange(300_000.0)
     qb.quantize(rows, weight=rows + 1, exact=True, memory="64M", progress=lambda *report: seen.append(report))
     assert {"sketch", "refine", "pack"} <= {stage for stage, _, _ in seen}
     qb.quantize(np.zeros((10, 2)), progress=True)

@@ -116,7 +116,8 @@ SearchTree CutIndex::build_tree(std::uint32_t feature, bool with_top, std::uint6
   const std::span<const Key> cuts = cuts_of<Key>(feature, scratch);
   const TreeShape<Key> shape = shape_of<Key>(searched_bins(feature), with_top);
   if constexpr (sizeof(Key) == 8) {
-    if (narrowing != nullptr && (*narrowing = Narrowing::of(cuts)).is_used()) {
+    if (narrowing != nullptr) *narrowing = Narrowing::of(cuts);
+    if (narrowing != nullptr && narrowing->is_used()) {
       auto* positions = reinterpret_cast<std::uint32_t*>(scratch + cuts.size());
       find_positions(cuts, narrowing->ranges(), 0, positions);
       const bool has_room =
@@ -349,6 +350,7 @@ std::uint32_t CutIndex::search_cuts(std::uint32_t feature, std::uint64_t key) co
 void CutIndex::prepare(const ChunkedBatch& all, std::uint64_t pieces) {
   note_domains(all.front());
   rows_ += all.rows();
+  pieces_ += pieces;
   if (sparse_ && direct_entries_) {
     std::uint64_t& entries = *direct_entries_;
     all.for_each_chunk(0, all.rows(), [&entries](ChunkRows chunk) { entries += detail::entries_in(*chunk.batch); });
@@ -357,7 +359,7 @@ void CutIndex::prepare(const ChunkedBatch& all, std::uint64_t pieces) {
     direct_entries_.reset();
   }
   const auto is_small = [this](std::uint32_t f) { return searched_bins(f) <= most_unstored_bins; };
-  if (!sparse_ && !built_ && (pieces_ += pieces) < pieces_that_repay_storing &&
+  if (!sparse_ && !built_ && pieces_ < pieces_that_repay_storing &&
       std::ranges::all_of(std::views::iota(0U, cuts_.features), is_small)) {
     return;
   }

@@ -105,6 +105,10 @@ void BatchCounter::fit(Pending& pending, SketchScratch& scratch) {
                          : CountOutlook{weights->effective_rows(), weights->unit(), retry, weights->heaviest_part()};
   column.count = ColumnCount::fit(scratch.policy, sample, rows.size(), outlook, column.goal);
   scratch.routes.fitted_counts += column.count ? 1 : 0;
+  // If one row weighs about as much as a gap may, a larger sample would be drawn for nothing.
+  const double present_part = static_cast<double>(sample.size()) / static_cast<double>(rows.size());
+  if (!column.count && outlook.heaviest_part * column.goal.rule.max_bin > 0.8 * column.goal.allowance * present_part)
+    pending.attempt = Attempt::finer_count;
 }
 
 // Moves on to the first attempt that yields a count to fill, if any does.
