@@ -11,7 +11,7 @@ namespace quantbin::host {
 /// Up to this many keys are sorted, or selected from, and cut in less time than a count takes, if they are all that a
 /// feature has. The buckets for many bins do not fit the cache. With weights, one heavy row can fail a short count.
 constexpr std::uint64_t most_sorted_keys(std::uint32_t max_bin, bool weighted) {
-  return std::uint64_t{256} * std::clamp(max_bin, weighted ? 1024U : 640U, 4096U);
+  return std::uint64_t{256} * std::clamp(max_bin, weighted ? 1024U : 400U, 4096U);
 }
 
 class Feature {
