@@ -425,10 +425,12 @@ std::unique_ptr<ColumnCount> ColumnCount::fit(const Host& policy, std::span<Key>
     return make_count<Histogram>(policy, distinct.keys.size(), outlook.unit, frequent);
   }
   const double keys_per_draw = outlook.rows / static_cast<double>(draws);
-  const double gap = allowed_gap(goal) * distinct.share(goal.rule.max_bin) * keys_per_draw;
-  // The heaviest row is seldom its bucket's least, and so takes up much of that one's gap. A part of it is allowed for
-  // as chance.
-  const double limit = std::min(gap, 1.4 * (gap - outlook.heaviest_part * outlook.rows));
+  const double share = distinct.share(goal.rule.max_bin);
+  const double gap = allowed_gap(goal) * share * keys_per_draw;
+  // The heaviest row takes up much of its bucket's gap, unless its cell is missing or a heavy value. A part of it is
+  // allowed for as chance.
+  const double light_part = share * goal.rule.max_bin / static_cast<double>(draws);
+  const double limit = std::min(gap, 1.4 * (gap - light_part * outlook.heaviest_part * outlook.rows));
   if (limit < 4) return nullptr;
   // A sample that is mostly one value, or missing, fits the rest loosely, and uneven weights leave no room for that.
   const bool is_loose = is_rough || (outlook.unit != 0 && distinct.keys.size() < draws / 4);

@@ -72,8 +72,7 @@ class ColumnSorter {
       }
     } else {
       // Sixteen columns use whole cache lines of a row.
-      const std::uint64_t ample = exact_ != nullptr ? most_exact_bytes / 2 : std::uint64_t{20} << 20U;
-      const std::uint64_t room = policy.ledger() != nullptr ? 0 : ample;
+      const std::uint64_t room = policy.ledger() != nullptr ? 0 : most_exact_bytes / 2;
       const std::size_t widest =
           std::max({threads, 2 * threads * cached_cols, std::min<std::size_t>(room / pitch_, 16)});
       const RowBlocks waves(cols, 1, detail::divide_up(cols, detail::divide_up(cols, widest)));
