@@ -95,7 +95,9 @@ def gpu_clock() -> float:
 def time_peer(peer: str, table: Table, clock: Callable[[], float]) -> float | None:
     try:
         call = PEERS[peer](table)
-        return call and median_time(call, clock, 4 if peer in OURSELVES else 2 if table.cuda else 1)[0]
+        # A library's first call may take longer than a small job, or any job on a GPU.
+        needs_warm_up = table.cuda or table.job.shape.cells < 10**6
+        return call and median_time(call, clock, 4 if peer in OURSELVES else 2 if needs_warm_up else 1)[0]
     except ImportError:
         return None
     except Exception as error:  # Each peer refuses some tables, in a way of its own.
